@@ -1,0 +1,66 @@
+"""Bayesian ridge, lasso and weighted linear regression: the exact MAP and the full posterior.
+
+>>> import bayesreg as br
+>>> posterior = br.Lasso().fit("y ~ .", table)  # doctest: +SKIP
+>>> posterior.summary()  # doctest: +SKIP
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Compressed",
+    "ConvergenceWarning",
+    "Estimate",
+    "Horseshoe",
+    "InputError",
+    "Lasso",
+    "LeastSquares",
+    "ModelWarning",
+    "NormalNoise",
+    "Path",
+    "Posterior",
+    "Ridge",
+    "StudentNoise",
+    "closed_form",
+    "compare",
+    "compress",
+    "load",
+]
+
+# Names load on first use: `bayesreg --help` and Dask workers never wait for JAX.
+_HOMES = {
+    "_errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
+    "_data.compressed": ("Compressed",),
+    "_data.intake": ("compress",),
+    "noise": ("NormalNoise", "StudentNoise"),
+    "_results.estimate": ("Estimate",),
+    "_results.path": ("Path",),
+    "_results.posterior": ("Posterior", "compare", "load"),
+    "_api": ("Horseshoe", "Lasso", "LeastSquares", "Ridge"),
+}
+
+if _typing.TYPE_CHECKING:
+    from . import closed_form
+    from ._api import Horseshoe, Lasso, LeastSquares, Ridge
+    from ._data.compressed import Compressed
+    from ._data.intake import compress
+    from ._errors import ConvergenceWarning, InputError, ModelWarning
+    from ._results.estimate import Estimate
+    from ._results.path import Path
+    from ._results.posterior import Posterior, compare, load
+    from .noise import NormalNoise, StudentNoise
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("closed_form", "sklearn"):
+            return _importlib.import_module(f".{name}", __name__)
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(_importlib.import_module(f".{module}", __name__), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

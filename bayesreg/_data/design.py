@@ -1,0 +1,181 @@
+"""The user's data as clean numbers: one row for each observation that counts."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError, check_choice, listed, warn
+from .._types import Array
+from .encoding import Encoding, Term, check_width, term_inputs
+from .factor import Factor
+from .formula import parse_formula, parse_terms
+from .rows import incomplete, row_values
+from .tables import all_numeric, as_frame, check_aligned, has_names, row_name, select, vector
+
+
+@dataclass(frozen=True)
+class Schema:
+    """All that is needed to read new rows as the training rows were read."""
+
+    features: Encoding
+    response: str
+    noise: Encoding = field(default_factory=lambda: Encoding(()))
+    formula: str | None = None
+    intercept: bool = True
+    named: bool = True  # False where the columns came from an array
+    row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    schema: Schema
+    X: Array
+    y: Array
+    weights: Array | None  # ω_i: the `weights`, or 1/σ_i²
+    counts: Array | None
+    Z: Array  # the noise terms' columns
+    labels: pd.Index
+    dropped: pd.Index  # the rows left out for missing values
+    unweighted: int = 0  # how many were left out for a weight or count of zero
+    checksum: int | None = None  # of X, where that is too large to copy
+
+    @property
+    def total_weights(self) -> Array | None:
+        """k_i·ω_i, the weight of a row with all its copies."""
+        if self.weights is None or self.counts is None:
+            return self.counts if self.weights is None else self.weights
+        return self.weights * self.counts
+
+    def take(self, rows: Array | slice) -> Self:
+        parts = {name: getattr(self, name) for name in ("X", "y", "weights", "counts", "Z", "labels")}
+        return replace(self, **{k: v[rows] for k, v in parts.items() if v is not None}, checksum=None)
+
+    def detached(self) -> Self:
+        """A design that later edits to the caller's arrays cannot silently change."""
+        parts = {name: getattr(self, name) for name in ("y", "weights", "counts", "Z")}
+        own = replace(self, **{k: v.copy() for k, v in parts.items() if v is not None})
+        if self.X.nbytes <= 2**25:
+            return replace(own, X=self.X.copy())
+        return replace(own, checksum=_checksum(self.X))
+
+    def check_unchanged(self) -> None:
+        if self.checksum is not None and self.checksum != _checksum(self.X):
+            raise InputError(
+                "X was changed in place after the fit, which keeps no copy of an array this "
+                "large. Fit again, or fit a copy."
+            )
+
+
+def _checksum(X: Array) -> int:
+    """Of about a thousand evenly spaced rows: enough to notice a column rescaled or shuffled."""
+    return zlib.crc32(X[:: max(1, len(X) // 1000)].tobytes())
+
+
+def design(
+    X: Any,
+    y: Any,
+    *,
+    row_sigma: Any = None,
+    weights: Any = None,
+    counts: Any = None,
+    missing: str = "raise",
+    noise_terms: str | Sequence[str | int] | None = None,
+) -> Design | None:
+    """Read `(X, y)` or `(formula, table)`. None where no row is left."""
+    check_choice("missing", missing, "raise", "drop")
+    if y is None:
+        raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
+    formula = X if isinstance(X, str) else None
+    table = X if formula is None else y
+    frame = as_frame(table)
+    arguments = {"row_sigma": row_sigma, "weights": weights, "counts": counts}
+    arguments = {name: value for name, value in arguments.items() if value is not None}
+    values = row_values(arguments, table, frame)
+    sources = {name: value if isinstance(value, str) else None for name, value in arguments.items()}
+    free = tuple(name for name in frame.columns.tolist() if name not in sources.values())
+
+    terms: list[Term] | None = None  # None: every free column, as it stands
+    response, intercept = None, True
+    if formula is not None:
+        response, terms, intercept = parse_formula(formula, free)
+    elif isinstance(y, str):
+        response = Factor(y)
+    else:
+        check_aligned(table, y, "y")
+        if np.ndim(y) == 0:
+            raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
+        values["y"] = vector(y, "y", frame.index)
+    of_response = response.inputs if response else ()
+    free = tuple(name for name in free if name not in of_response)
+    of_noise = _noise_terms(noise_terms, free)
+    if terms is None:
+        check_width(len(free))
+        if not all_numeric(select(frame, free)):
+            terms = [(Factor(name),) for name in free]
+
+    used = free if terms is None else term_inputs(terms)
+    frame = select(frame, tuple(dict.fromkeys(used + of_response + term_inputs(of_noise))))
+    counted = np.ones(len(frame), dtype=bool)
+    for name in values.keys() & {"weights", "counts"}:
+        counted &= values[name] != 0
+    lacking, where = incomplete(frame, values, missing, among=counted)
+    dropped = frame.index[lacking] if where else frame.index[:0]
+    if len(dropped):
+        warn(
+            f"Dropped {len(dropped):,} of {len(frame):,} rows for missing values in "
+            f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
+        )
+    if len(dropped) or not counted.all():
+        keep = counted & ~lacking
+        frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
+    if not len(frame):
+        return None
+
+    features = Encoding(free) if terms is None else Encoding.learn(terms, frame)
+    noise = Encoding.learn(of_noise, frame)
+    noise = noise.without_redundant(range(len(noise.names)), intercept=True)
+    name = response.name if response else getattr(y, "name", None)
+    schema = Schema(
+        features,
+        name if isinstance(name, str) and name else "y",
+        noise,
+        formula,
+        intercept,
+        has_names(table),
+        sources,
+    )
+    return Design(
+        schema,
+        X=features.encode(frame),
+        y=values["y"] if response is None else _response(response, frame),
+        weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
+        counts=values.get("counts"),
+        Z=noise.encode(frame) if of_noise else np.empty((len(frame), 0)),
+        labels=frame.index,
+        dropped=dropped,
+        unweighted=int(np.sum(~counted)),
+    )
+
+
+def _response(response: Factor, frame: pd.DataFrame) -> Array:
+    if response.computed:
+        response = response.learn(frame)
+    if response.parts:
+        raise InputError(f"The response {response.name} must be one number for each row.")
+    return response.encode(frame)[:, 0]
+
+
+def _noise_terms(terms: str | Sequence[str | int] | None, free: tuple[str, ...]) -> list[Term]:
+    if terms is None:
+        return []
+    if isinstance(terms, str) and terms not in free:
+        return parse_terms(terms, free)
+    names = [terms] if isinstance(terms, str) else terms
+    return [
+        (Factor(free[name] if isinstance(name, int) and 0 <= name < len(free) else str(name)),)
+        for name in names
+    ]

@@ -1,0 +1,67 @@
+"""A formula's text → its response and terms. formulaic does the parsing."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .._errors import InputError
+from .encoding import Term
+from .factor import Factor
+
+
+class Formula(NamedTuple):
+    response: Factor
+    terms: list[Term]
+    intercept: bool
+
+
+def parse_formula(text: str, available: Iterable[str]) -> Formula:
+    """`y ~ a + b`; a dot stands for the `available` columns that are not in the response."""
+    parsed = _parse(text, available)
+    if not (hasattr(parsed, "lhs") and len(parsed.lhs) == 1):
+        raise InputError(f"The formula {text!r} needs one response left of a tilde: 'y ~ a + b'.")
+    responses, _ = _terms(parsed.lhs, text)
+    if [len(term) for term in responses] != [1]:
+        raise InputError(f"The response of {text!r} must be one column or expression.")
+    terms, intercept = _terms(parsed.rhs, text)
+    if responses[0] in terms:
+        raise InputError(f"The response of {text!r} is also among its predictors.")
+    return Formula(responses[0][0], terms, intercept)
+
+
+def parse_terms(text: str, available: Iterable[str]) -> list[Term]:
+    """`~ a + b` or `a + b`."""
+    parsed = _parse(text, available)
+    if hasattr(parsed, "lhs"):
+        raise InputError(f"The noise terms {text!r} take no response: write them as '~ a + b'.")
+    return _terms(parsed, text)[0]
+
+
+def _parse(text: str, available: Iterable[str]) -> Any:
+    import formulaic
+
+    context = {"__formulaic_variables_available__": list(available)}
+    try:
+        return formulaic.Formula.from_spec(text, context=context)
+    except (formulaic.errors.FormulaicError, SyntaxError, ValueError, KeyError) as error:
+        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("\n\n", " At: ")
+        raise InputError(
+            f"Cannot read the formula {text!r}: {reason}. Put `backticks` around a name that has "
+            "spaces or signs."
+        ) from None
+
+
+def _terms(side: Any, text: str) -> tuple[list[Term], bool]:
+    if not all(hasattr(term, "factors") for term in side):
+        raise InputError(f"The formula {text!r} has parts split by '|'; groups are not supported.")
+    terms, intercept = [], False
+    for term in side:
+        methods = [factor.eval_method.value for factor in term.factors]
+        if str(term) == "1":
+            intercept = True
+        elif "literal" in methods:
+            raise InputError(f"The term {str(term)!r} has a bare number. Write I(2 * x) to scale x.")
+        else:
+            pairs = zip(term.factors, methods, strict=True)
+            terms.append(tuple(Factor(f.expr, computed=how == "python") for f, how in pairs))
+    return terms, intercept

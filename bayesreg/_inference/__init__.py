@@ -1,0 +1,1 @@
+"""A `Problem` → its mode, its posterior draws, and predictions from them."""

@@ -1,0 +1,78 @@
+"""Who gets the cores: this package's own threads, with BLAS held to one thread meanwhile.
+
+Chains and blocks of rows run side by side. BLAS threads under them would only spin against each
+other, and would make the last bits of a result depend on the machine's core count.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must see)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_lock = threading.Lock()
+_users = 0
+_limit: Any = None
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The last of any overlapping users restores the caller's setting."""
+    global _users, _limit
+    with _lock:
+        if _users == 0:
+            _limit = _controller().limit(limits=1, user_api="blas")
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _limit.restore_original_limits()
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    most: int = 64,
+    stop: threading.Event | None = None,
+) -> list[Result]:
+    """`map` on at most `most` threads. 
+
+    An error or Ctrl-C cancels what has not yet started, and sets `stop` for what is running.
+    """
+    workers = min(cores(), len(items), most)
+    with serial_blas():
+        if workers <= 1:
+            return [function(item) for item in items]
+        pool = ThreadPoolExecutor(workers)
+        try:
+            return list(pool.map(function, items))
+        finally:
+            if stop is not None:
+                stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def slices(n: int, size: int) -> list[slice]:
+    """Consecutive blocks of at most `size` that cover range(n)."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]

@@ -1,0 +1,163 @@
+"""The textbook formulas, in plain NumPy.
+
+Nothing here is shared with the engine, so each can be held against the other. Throughout,
+Ω = diag(weights), and X and y are centred on their weighted means where a formula says so.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._errors import InputError
+from ._types import Array
+
+__all__ = ["least_squares", "ridge", "ridge_posterior", "soft_threshold"]
+
+
+class _Solution(NamedTuple):
+    intercept: float
+    coef: Array
+
+
+class _Gaussian(NamedTuple):
+    """`mean` and `covariance` are those of (b, θ₁, …, θ_p), the bias first."""
+
+    intercept: float
+    coef: Array
+    mean: Array
+    covariance: Array
+
+
+def least_squares(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> _Solution:
+    """θ = (XᵀΩX)⁻¹XᵀΩy on centred data, and b = ȳ − x̄·θ."""
+    return ridge(X, y, 0.0, weights=weights)
+
+
+def ridge(
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: ArrayLike,
+    *,
+    weights: ArrayLike | None = None,
+    intercept_penalty: float = 0.0,
+) -> _Solution:
+    """Minimise Σ ω_i r_i² + Σ λ_j θ_j² + λ₀b², with λ = `penalty` and λ₀ = `intercept_penalty`.
+
+    θ = (XᵀΩX + Λ)⁻¹XᵀΩy on centred data. The term λ₀b² is an imaginary row at the origin with
+    weight λ₀, which is why it makes the fit depend on where the origin is. λ₀ = ∞ forces b = 0.
+    """
+    X, y, x_mean, y_mean = _centred(X, y, weights, intercept_penalty)
+    root = np.sqrt(_per_column(penalty, X))
+    n, p = X.shape
+    if p > n and root.all():
+        # The same minimum as a least-norm problem: n equations in √λ·θ and the residuals.
+        Q, R = np.linalg.qr(np.vstack([(X / root).T, np.eye(n)]))
+        coef = Q[:p] @ np.linalg.solve(R.T, y) / root
+    else:
+        # Λ is p imaginary rows; QR of the stack avoids squaring the condition number.
+        Q, R = _qr(np.vstack([X, np.diag(root)]))
+        coef = np.linalg.solve(R, Q[:n].T @ y)
+    return _Solution(float(y_mean - x_mean @ coef), coef)
+
+
+def ridge_posterior(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior_scale: ArrayLike,
+    sigma: float,
+    weights: ArrayLike | None = None,
+) -> _Gaussian:
+    """The exact posterior for θ_j ~ Normal(0, s_j²), a flat bias and a known σ.
+
+    θ has the ridge estimate for λ = σ²/s² as its mean and σ²(XᵀΩX + Λ)⁻¹ as its covariance, and
+    b | θ ~ Normal(ȳ − x̄·θ, σ²/Σω).
+    """
+    if not (sigma > 0 and np.all(np.asarray(prior_scale, float) > 0)):
+        raise InputError("sigma and prior_scale must be positive.")
+    penalty = sigma**2 / np.asarray(prior_scale, float) ** 2
+    intercept, coef = ridge(X, y, penalty, weights=weights)
+    X, y, x_mean, _ = _centred(X, y, weights, 0.0)
+    _, R = _qr(np.vstack([X, np.diag(np.sqrt(_per_column(penalty, X)))]))
+    root = sigma * np.vstack([-x_mean, np.eye(len(coef))]) @ np.linalg.inv(R)
+    covariance = root @ root.T
+    covariance[0, 0] += sigma**2 / _weights(weights, len(y)).sum()
+    return _Gaussian(intercept, coef, np.append(intercept, coef), covariance)
+
+
+def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:
+    """sign(z)·max(|z| − t, 0).
+
+    Where XᵀΩX is diagonal, the lasso is θ_j = soft_threshold(x_jᵀΩy, λ/2) / x_jᵀΩx_j.
+    """
+    value = np.asarray(value, float)
+    return np.sign(value) * np.maximum(np.abs(value) - threshold, 0.0) + 0.0  # never -0.0
+
+
+def _lasso_given_signs(
+    X: ArrayLike,
+    y: ArrayLike,
+    penalty: ArrayLike,
+    signs: Array,
+    *,
+    weights: ArrayLike | None = None,
+    intercept_penalty: float = 0.0,
+) -> _Solution:
+    """θ_A = (X_AᵀΩX_A)⁻¹(X_AᵀΩy − λg/2) on the active set A, where the signs g are not zero."""
+    X, y, x_mean, y_mean = _centred(X, y, weights, intercept_penalty)
+    penalty = _per_column(penalty, X)
+    active = (signs != 0) | (penalty == 0)
+    norms = np.linalg.norm(X[:, active], axis=0)
+    norms[norms == 0] = 1.0
+    inverse = np.linalg.pinv(X[:, active] / norms, rcond=1e-13)  # tied columns share an effect
+    coef = np.zeros(X.shape[1])
+    coef[active] = inverse @ (y - inverse.T @ ((penalty * signs)[active] / 2 / norms)) / norms
+    return _Solution(float(y_mean - x_mean @ coef), coef)
+
+
+def _centred(
+    X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, intercept_penalty: float
+) -> tuple[Array, Array, Array, float]:
+    """√Ω(X − x̄), √Ω(y − ȳ), x̄ and ȳ, the bias's imaginary row included."""
+    y = np.asarray(y, float).reshape(-1)
+    X = np.asarray(X, float)
+    X = X[:, None] if X.ndim == 1 else X
+    if X.ndim != 2 or len(X) != len(y):
+        raise InputError(f"X has shape {X.shape}, but y has {len(y)} values: give one row each.")
+    rows = np.column_stack([X, y])
+    if not np.isfinite(rows).all():
+        raise InputError("X and y must be finite: remove the rows with missing values.")
+    if not intercept_penalty >= 0:
+        raise InputError(f"intercept_penalty must not be negative, but is {intercept_penalty}.")
+    omega = _weights(weights, len(y))
+    mean = np.zeros(rows.shape[1])
+    if intercept_penalty < np.inf:
+        if intercept_penalty:
+            rows, omega = np.vstack([rows, mean]), np.append(omega, intercept_penalty)
+        for _ in range(2):  # the second pass removes the rounding error of the first
+            step = omega @ rows / omega.sum()
+            rows, mean = rows - step, mean + step
+    rows = np.sqrt(omega)[:, None] * rows
+    return rows[:, :-1], rows[:, -1], mean[:-1], mean[-1]
+
+
+def _weights(weights: ArrayLike | None, n: int) -> Array:
+    omega = np.ones(n) if weights is None else np.asarray(weights, float).reshape(-1)
+    if len(omega) not in (1, n) or not np.all(np.isfinite(omega) & (omega >= 0)) or not omega.any():
+        raise InputError(f"weights must be {n} finite numbers, none negative and not all zero.")
+    return np.broadcast_to(omega, n)
+
+
+def _per_column(penalty: ArrayLike, X: Array) -> Array:
+    penalty = np.asarray(penalty, float)
+    if penalty.shape not in ((), X.shape[1:]) or not np.all(np.isfinite(penalty) & (penalty >= 0)):
+        raise InputError(f"penalty must be one number ≥ 0, or one for each of {X.shape[1]} columns.")
+    return np.broadcast_to(penalty, X.shape[1])
+
+
+def _qr(stack: Array) -> tuple[Array, Array]:
+    Q, R = np.linalg.qr(stack)
+    if np.any(np.abs(np.diag(R)) <= 1e-14 * np.linalg.norm(stack, axis=0)):
+        raise InputError("The unpenalised columns are linearly dependent: drop or penalise some.")
+    return Q, R
