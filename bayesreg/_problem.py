@@ -16,7 +16,7 @@ from ._data.encoding import Encoding
 from ._data.reduced import Reduced
 from ._errors import InputError, listed, warn
 from ._hyperpriors import IMPROPER_POWERS, HalfStudentT, Improper
-from ._types import Array, Values
+from ._types import Array, Numeric, Values
 from .model import Spec
 from .noise import Noise
 from .priors import Flat, Prior
@@ -103,6 +103,13 @@ class Problem:
             "counts": rows.counts,
             "Z": rows.Z - self.noise_centre if len(self.noise_centre) else None,
         }
+
+    def equivalent_arguments(self, origin: Numeric) -> Values:
+        """The same for O(p) made-up rows that have this likelihood, measured from `origin`."""
+        rows, weight, count = self.statistics.equivalent_rows(origin)
+        ones = np.ones(len(rows))
+        X, y = rows[:, :-1], rows[:, -1]
+        return {"X": X, "y": y, "row_scale": ones * weight**-0.5, "counts": ones * count, "Z": None}
 
 
 def resolve(request: Request, data: Compressed, rows: Design | None) -> Problem:

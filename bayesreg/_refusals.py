@@ -23,6 +23,10 @@ MAX_LOCAL_COLUMNS = 2_000
 _RESERVED = ("intercept", "sigma", "prior_scale", "penalty", "scatter", "nu", "slab_scale")
 
 
+class NoNoiseError(InputError):
+    """The response is fitted exactly, so the posterior of σ piles up at zero."""
+
+
 def check_combination(noise: Noise, sigma: Any, schema: Schema, rows: Design | None) -> None:
     known = "row_sigma" in schema.row_arguments
     if known and sigma is not None:
@@ -116,7 +120,7 @@ def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
     learned = spec.learned
     for name, prior in learned.items():
         if isinstance(prior, HalfStudentT) and not np.all(prior.scale):
-            raise InputError(
+            raise NoNoiseError(
                 f"{response!r} is constant, so it cannot set the size of {name}. Give {name} as a "
                 "number, or check that this is the right response."
             )
@@ -135,7 +139,7 @@ def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
         )
     if np.sqrt(reduced.leftover) > EXACT * y_norm:
         return
-    rank, residual = _least_squares_residual(reduced)
+    rank, residual = least_squares_residual(reduced)
     if residual > EXACT * y_norm:
         return
     spare_rows = reduced.dof > rank + 1e-9
@@ -145,13 +149,13 @@ def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
         improper = spare_rows and "prior_scale" in learned
     if improper:
         cause = "is constant" if not y_norm else "is fitted exactly by the columns"
-        raise InputError(
+        raise NoNoiseError(
             f"{response!r} {cause}, so there is no noise from which to learn σ. Give sigma as a "
             "number, or look for a column that repeats the response, and for repeated rows."
         )
 
 
-def _least_squares_residual(reduced: Reduced) -> tuple[int, float]:
+def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
     """The rank of the penalised columns, and the norm of what they cannot fit."""
     norms = np.linalg.norm(reduced.X, axis=0)
     whole = np.sqrt(norms**2 + np.sum(reduced.flat_X**2, axis=0))

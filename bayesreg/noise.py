@@ -48,6 +48,9 @@ class Law:
     def quantile(self, probability: Array, values: Values) -> Array:
         return special.ndtri(probability)
 
+    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+        return random.standard_normal(shape)
+
     def variance(self, values: Values) -> Numeric:
         return 1.0
 
@@ -72,6 +75,9 @@ class Student(Law):
 
     def quantile(self, probability: Array, values: Values) -> Array:
         return special.stdtrit(values["nu"], probability)
+
+    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+        return random.standard_t(values["nu"], shape)
 
     def variance(self, values: Values) -> Numeric:
         with np.errstate(divide="ignore"):

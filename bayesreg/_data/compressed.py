@@ -8,7 +8,7 @@ import numpy as np
 
 from .._errors import InputError, listed
 from .._threads import slices
-from .._types import Array
+from .._types import Array, Numeric
 from .design import Design, Schema
 from .factorize import factorize, triangle
 from .rows import LARGEST
@@ -76,14 +76,14 @@ class Statistics:
         variance = self.plain_squares / self.count
         return np.sqrt(variance if intercept else variance + (self.origin + self.plain_mean) ** 2)
 
-    def equivalent_rows(self, intercept: bool) -> tuple[Array, float, float]:
-        """Rows of [X, y] − centre, one ω and one count k that together have this likelihood.
+    def equivalent_rows(self, origin: Numeric) -> tuple[Array, float, float]:
+        """Rows of [X, y] − origin, one ω and one count k that together have this likelihood.
 
         A pair of rows on either side of the mean stands for each row of the factor.
         """
         centred = self.factor[1:, 1:] if len(self.factor) > 1 else 0 * self.factor[:, 1:]
         steps = centred * np.sqrt(len(centred) / self.total_weight)
-        rows = np.vstack([steps, -steps]) + (self.mean - self.centre(intercept))
+        rows = np.vstack([steps, -steps]) + (self.mean - origin)
         return rows, self.total_weight / self.count, self.count / len(rows)
 
     def columns(self, source: Array) -> Self:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,19 @@ class Design:
             )
 
 
+class Emptied(NamedTuple):
+    """What became of the rows of a table that has none left."""
+
+    dropped: int
+    unweighted: int
+
+
+def no_rows() -> InputError:
+    return InputError(
+        "There are no rows to fit: the data is empty, or every row has a missing value or zero weight."
+    )
+
+
 def _checksum(X: Array) -> int:
     """Of about a thousand evenly spaced rows: enough to notice a column rescaled or shuffled."""
     return zlib.crc32(X[:: max(1, len(X) // 1000)].tobytes())
@@ -84,8 +97,9 @@ def design(
     counts: Any = None,
     missing: str = "raise",
     noise_terms: str | Sequence[str | int] | None = None,
-) -> Design | None:
-    """Read `(X, y)` or `(formula, table)`. None where no row is left."""
+    quiet: bool = False,
+) -> Design | Emptied:
+    """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped."""
     check_choice("missing", missing, "raise", "drop")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
@@ -124,7 +138,7 @@ def design(
         counted &= values[name] != 0
     lacking, where = incomplete(frame, values, missing, among=counted)
     dropped = frame.index[lacking] if where else frame.index[:0]
-    if len(dropped):
+    if len(dropped) and not quiet:
         warn(
             f"Dropped {len(dropped):,} of {len(frame):,} rows for missing values in "
             f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
@@ -133,7 +147,7 @@ def design(
         keep = counted & ~lacking
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
     if not len(frame):
-        return None
+        return Emptied(len(dropped), int(np.sum(~counted)))
 
     features = Encoding(free) if terms is None else Encoding.learn(terms, frame)
     noise = Encoding.learn(of_noise, frame)

@@ -75,14 +75,15 @@ def evaluate(expression: str, frame: pd.DataFrame, state: str) -> tuple[Any, str
     from formulaic.utils.stateful_transforms import stateful_eval
 
     tree, aliases = _parse(expression)
-    scope = {name: known[name] for name in TRANSFORMS}
-    scope |= {"C": _declare, "abs": np.abs, "sqrt": np.sqrt, "np": np}
+    functions = {name: known[name] for name in TRANSFORMS}
+    functions |= {"C": _declare, "abs": np.abs, "sqrt": np.sqrt}
+    scope = {f"_call_{name}": function for name, function in functions.items()} | {"np": np}
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             if node.func.id not in FUNCTIONS:
                 raise unknown_name("formula function", node.func.id, [*sorted(FUNCTIONS), "np.…"])
-            node.func.id, scope[f"_call_{node.func.id}"] = f"_call_{node.func.id}", scope[node.func.id]
-    for name in _variables(tree):  # a column may share a function's name, hence _call_ above
+            node.func.id = f"_call_{node.func.id}"  # a column may share a function's name
+    for name in _variables(tree):
         column = frame[aliases.get(name, name)]
         # Integers would overflow silently in x**5; the copy keeps the user's table safe.
         whole = is_numeric(column) and column.dtype != bool

@@ -1,10 +1,11 @@
 """The one door for data: arrays, tables, formulas, Dask collections or a `Compressed`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .._errors import InputError
 from .compressed import Compressed
-from .design import Design, design
+from .design import Design, design, no_rows
 
 
 def compress(
@@ -26,21 +27,19 @@ def compress(
         from .distributed import compress_collection
 
         return compress_collection(X, y, options)
-    return read(X, y, **options)[0]
+    return read(X, y, lambda columns: None, **options)[0]
 
 
-def read(X: Any, y: Any, **options: Any) -> tuple[Compressed, Design | None]:
-    """The data's statistics, and its rows if it has any."""
+def read(X: Any, y: Any, check_width: Callable[[int], None], **options: Any) -> tuple[Compressed, Design | None]:
+    """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
         extra = [name for name in ("row_sigma", "weights", "counts") if options[name] is not None]
         if y is not None or extra:
             raise InputError("A Compressed holds y and the weights already: give those to compress.")
+        check_width(len(X.names))
         return X, None
     rows = design(X, y, **options)
-    if rows is None:
+    if not isinstance(rows, Design):
         raise no_rows()
+    check_width(rows.X.shape[1])
     return Compressed._of(rows), rows
-
-
-def no_rows() -> InputError:
-    return InputError("There are no rows to fit: the data is empty, or every row was left out.")

@@ -85,7 +85,7 @@ class Lasso:
         self._y = y
         self._rounding = 1e-15 * float(np.linalg.norm(y))
 
-    def solve(self, penalty: Array) -> tuple[Array, Array]:
+    def solve(self, penalty: Array, share_ties: bool = True) -> tuple[Array, Array]:
         """The solution, and the columns among which it is not unique (usually none)."""
         active, threshold = self._active, penalty / (2 * self._norms)
         limit = threshold * (1 + 1e-13) + self._rounding
@@ -107,14 +107,9 @@ class Lasso:
         coef[active.index] = active.signs[active.index] * active.size
         tied = np.abs(slope) >= threshold * (1 - _TIED)
         shared = np.empty(0, dtype=int)
-        if active.index and (tied & (active.signs == 0)).any():
+        if share_ties and active.index and (tied & (active.signs == 0)).any():
             coef, shared = self._share(coef, np.sign(slope) * (tied & (active.signs == 0)))
         return coef / self._norms + 0.0, shared
-
-    @property
-    def rank(self) -> int:
-        """The degrees of freedom of the last solution."""
-        return len(self._active.index)
 
     def _enter(self, j: int, sign: float, threshold: Array) -> None:
         active, size = self._active, 0.0

@@ -59,7 +59,7 @@ def _compressed(problem: Problem, known: Values) -> Plan:
         values = spec.hyperparameters | {n: v[:, None] for n, v in draws.items() if v.ndim == 1}
         coef = draws.get("coef")
         if coef is None:
-            z = random.standard_normal((count, width))
+            z = fit.solver.aligned(random.standard_normal((count, width)))
             coef = fit.solver.transport(spec, values, values["sigma"], z, np).coef
         noise = values["sigma"] * random.standard_normal((count, len(reduced.flat_y) + 1))
         intercept, coef = reduced.complete(coef, noise)

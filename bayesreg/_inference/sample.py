@@ -118,6 +118,8 @@ def _collect(
     raw = {} if block is None else block.parameters
     raw = {name: value.reshape(count, *value.shape[2:]) for name, value in raw.items()}
     draws = plan.finish(raw, count, random)
+    if not plan.target.spec.intercept:
+        del draws["intercept"]
     draws = {name: draws[name].reshape(*shape, *draws[name].shape[1:]) for name in in_order(draws)}
     statistics = {}
     if block is not None:

@@ -60,7 +60,18 @@ class Spectral:
         room = _room(len(reduced.y), width)
         X, y = padded(reduced.X * profile, room), padded(reduced.y, room)
         left, singular, basis = ridge.svd(X)
-        return cls(singular, y @ left, reduced.leftover, basis @ offset, basis, profile, offset)
+        # An SVD's signs are arbitrary; fixing them makes equivalent data give the same draws.
+        signs = np.where(basis @ np.cos(np.arange(width)) < 0, -1.0, 1.0)
+        basis *= signs[:, None]
+        return cls(singular, signs * (y @ left), reduced.leftover, basis @ offset, basis, profile, offset)
+
+    @property
+    def _complete(self) -> bool:
+        return self.basis.shape[0] == self.basis.shape[1]
+
+    def aligned(self, z: Array) -> Array:
+        """A rotation of z after which `transport` does not depend on the choice of basis."""
+        return z @ self.basis.T if self._complete else z
 
     def marginal_only(self) -> Self:
         """What `log_evidence` reads, in a shape that depends on the number of columns alone."""
@@ -84,11 +95,10 @@ class Spectral:
         scale = spec.common_scale(values)
         gain = scale / sigma * self.singular
         shrink = 1 / xp.sqrt(1 + gain**2)
-        complete = self.basis.shape[0] == self.basis.shape[1]
-        along = z if complete else z @ self.basis.T
+        along = z if self._complete else z @ self.basis.T
         misfit = (self.y / sigma - gain * self.pull) * shrink
         rotated = shrink * (shrink * (self.pull + gain * self.y / sigma) + along)
-        if complete:
+        if self._complete:
             w = rotated @ self.basis
         else:
             w = self.offset + z + (rotated - self.pull - along) @ self.basis

@@ -1,0 +1,64 @@
+"""How results look in a terminal and in a notebook."""
+
+import textwrap
+from html import escape
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+_MOST_ROWS = 40
+_FORMATS = {"prob_positive": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
+
+
+def printable(text: object) -> str:
+    """Line breaks and terminal escapes in a user's name are shown, not obeyed."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`digits` significant digits, but never a power of ten for an everyday number."""
+    if 10**digits <= abs(value) + 0.5 < 1e9:
+        return f"{value:.0f}"
+    return f"{value:.{digits}g}"
+
+
+class Statements(dict[str, str]):
+    """A dict of sentences that prints one on each line."""
+
+    def __repr__(self) -> str:
+        width = max(map(len, self), default=0)
+        return "\n".join(f"{name:<{width}}  {printable(text)}" for name, text in self.items())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+class Display(NamedTuple):
+    title: str
+    above: list[str]
+    table: pd.DataFrame
+    below: list[str]
+
+    def text(self, most_rows: int | None = _MOST_ROWS) -> str:
+        def wrapped(lines: list[str]) -> str:
+            return "\n".join(textwrap.fill(printable(line), 96, subsequent_indent="  ") for line in lines)
+
+        table = self._cells().to_string(max_rows=most_rows) if len(self.table) else ""
+        parts = [wrapped([self._title(), *self.above]), table, wrapped(self.below)]
+        return "\n\n".join(filter(None, parts))
+
+    def html(self) -> str:
+        above, below = ("<br>".join(map(escape, lines)) for lines in (self.above, self.below))
+        table = self._cells().to_html(max_rows=_MOST_ROWS, border=0)
+        body = f"<p><b>{escape(self._title())}</b><br>{above}</p>{table}<p>{below}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+    def _title(self) -> str:
+        return textwrap.shorten(self.title, 200, placeholder=" …)")
+
+    def _cells(self) -> pd.DataFrame:
+        cells = {
+            name: [_FORMATS[name].format(v) if name in _FORMATS else number(v) for v in column]
+            for name, column in self.table.items()
+        }
+        return pd.DataFrame(cells, index=[printable(label) for label in self.table.index])

@@ -1,0 +1,206 @@
+"""The posterior as users see it. Each method is a short call to the module that does the work."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from .._errors import InputError
+from .._report.display import Display
+from .._types import Array
+from . import arviz, loo, prediction, summary, wording
+from .diagnostics import Diagnostics
+from .estimate import Estimate
+from .fit import Fit
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+
+class Posterior:
+    """The result of `fit`: draws from the posterior, beside the MAP of the same model."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    @property
+    def names(self) -> list[str]:
+        return self._fit.problem.names
+
+    @property
+    def coef(self) -> Array:
+        """The posterior mean of θ, of shape (p,)."""
+        return self._fit.draws["coef"].mean(axis=(0, 1))
+
+    @property
+    def intercept(self) -> float:
+        """The posterior mean of the bias; 0 for a model without one."""
+        return float(np.mean(self._fit.draws.get("intercept", 0.0)))
+
+    @property
+    def draws(self) -> "xr.Dataset":
+        """`intercept`, `coef` (chain, draw, feature), and each learned hyperparameter."""
+        return arviz.sample_groups(self._fit)["posterior"]
+
+    @property
+    def map_estimate(self) -> Estimate | None:
+        """The MAP of the same model; None for the horseshoe."""
+        return self._fit.estimate
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The likelihood and every prior, with the numbers that were used."""
+        return type(self._fit.priors)(self._fit.priors)
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self._fit.diagnostics
+
+    def summary(self, prob: float = 0.95, standardized: bool = False) -> pd.DataFrame:
+        """One row for each parameter, with an equal-tailed interval of probability `prob`.
+
+        `standardized=True` gives each coefficient per sd of its column, and the intercept at the
+        columns' means. Both stay in the units of y.
+        """
+        return summary.summarize(self._fit, prob, standardized)
+
+    def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
+        """The MAP beside the posterior; `gap_in_sd` is (MAP − mean)/sd."""
+        return summary.compare_map(self._fit, prob)
+
+    def predict(
+        self,
+        X: Any,
+        prob: float = 0.95,
+        row_sigma: Any = None,
+        weights: Any = None,
+        missing: str = "raise",
+    ) -> pd.DataFrame:
+        """The line at new rows (`mean, sd, lower, upper`), and a new observation there (`obs_…`).
+
+        After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
+        With scatter, `row_sigma=0` gives the true effect of a new study.
+        """
+        options = {"row_sigma": row_sigma, "weights": weights, "missing": missing}
+        return prediction.predict(self._fit, X, prob, **options)
+
+    def predict_draws(
+        self,
+        X: Any,
+        observation: bool = False,
+        row_sigma: Any = None,
+        weights: Any = None,
+        missing: str = "raise",
+        seed: int = 0,
+    ) -> "xr.DataArray":
+        """Draws (chain, draw, row) of the line, or of a new observation."""
+        options = {"row_sigma": row_sigma, "weights": weights, "missing": missing}
+        return prediction.predict_draws(self._fit, X, observation, seed, **options)
+
+    def contrast(self, rows_a: Any, rows_b: Any, prob: float = 0.95) -> pd.DataFrame:
+        """The line averaged over `rows_a` less that over `rows_b`, as one row of a summary."""
+        return prediction.contrast(self._fit, rows_a, rows_b, prob)
+
+    def loo(self) -> Any:
+        """ArviZ's result for PSIS leave-one-out. With `counts`, one copy of a row is left out."""
+        return loo.loo(self._fit)
+
+    def to_arviz(self, log_likelihood: bool = False, predictive: bool = False) -> Any:
+        """An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
+        return arviz.to_arviz(self._fit, log_likelihood, predictive)
+
+    def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
+        """Each coefficient's interval and MAP, by default per sd of its column."""
+        from . import plots
+
+        return plots.coefficients(self._fit, prob, standardized)
+
+    def plot_map_vs_posterior(self, prob: float = 0.95) -> "Figure":
+        """Each coefficient's marginal posterior, with its MAP, mean and interval."""
+        from . import plots
+
+        return plots.map_vs_posterior(self._fit, prob)
+
+    def plot_fit(self, prob: float = 0.95) -> "Figure":
+        """The data with the fitted line, or against the fitted values where p > 1."""
+        from . import plots
+
+        return plots.fit(self._fit, prob)
+
+    def plot_residuals(self) -> "Figure":
+        """Standardised residuals against the fitted values, and against the noise law's quantiles."""
+        from . import plots
+
+        return plots.residuals(self._fit)
+
+    def plot_predictive(self) -> "Figure":
+        """The distribution of y beside that of data sets simulated from the posterior."""
+        from . import plots
+
+        return plots.predictive(self._fit)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        prob: float = 0.95,
+        contrasts: Mapping[str, tuple[Any, Any]] | None = None,
+        new_data: Any = None,
+    ) -> None:
+        """Write one self-contained HTML file: a summary for a manager, then all a referee needs.
+
+        `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for.
+        """
+        from . import report
+
+        report.write(self._fit, path, title, prob, contrasts, new_data)
+
+    def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
+        """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
+        from . import storage
+
+        storage.save(self._fit, path, rows)
+
+    def _display(self, prob: float = 0.95) -> Display:
+        fit = self._fit
+        chains, draws, _ = fit.draws["coef"].shape
+        table = self.summary(prob).drop(columns=["mcse"] if fit.estimate else ["mcse", "map"])
+        notes = [f"{chains} × {draws:,} draws; lower and upper bound a {100 * prob:g}% interval."]
+        if fit.problem.choices.plug_in_sigma:
+            notes.append(f"σ is {fit.priors['sigma']}.")
+        if fit.estimate:
+            notes += wording.map_notes(fit.problem, fit.estimate.coef, fit.estimate._learned)
+        return Display(
+            f"Posterior of {fit.problem.choices.call}",
+            wording.data_lines(fit.problem),
+            table,
+            [*notes, *fit.run.notes, *fit.diagnostics._lines()],
+        )
+
+    def __repr__(self) -> str:
+        return self._display().text()
+
+    def _repr_html_(self) -> str:
+        return self._display().html()
+
+
+def load(path: str | os.PathLike[str]) -> Posterior:
+    """Open a fit written by `Posterior.save`. Nothing in the file is run as code."""
+    from . import storage
+
+    return Posterior(storage.load(path))
+
+
+def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:
+    """Rank fits to the same rows by LOO, best first.
+
+    `elpd_diff` is each fit's elpd less the best one's, so never positive, under any ArviZ.
+    """
+    given = posteriors.values() if isinstance(posteriors, Mapping) else ()
+    if not given or not all(isinstance(posterior, Posterior) for posterior in given):
+        raise InputError("compare takes a dict from names to the results of fit().")
+    return loo.compare({name: posterior._fit for name, posterior in posteriors.items()})

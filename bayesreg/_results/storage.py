@@ -1,0 +1,190 @@
+"""A fit as one netCDF file. The layout is in docs/saving.md; any change needs a new FORMAT."""
+
+import json
+import os
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .._data.compressed import Compressed, Statistics
+from .._data.design import Design, Schema
+from .._data.encoding import Encoding
+from .._data.expressions import outside_grammar
+from .._data.factor import Factor
+from .._data.reduced import Reduced
+from .._errors import InputError
+from .._files import replacing
+from .._inference.convergence import Mixing
+from .._inference.sample import Run, Settings, in_order
+from .._problem import Choices, Problem
+from .._report.display import Statements
+from .._types import Values
+from ..model import Spec
+from ..noise import LAWS
+from ..priors import PRIORS
+from .arviz import sample_groups
+from .diagnostics import Diagnostics
+from .estimate import Estimate
+from .fit import Fit, parameter_labels
+
+FORMAT = 1
+_ROW_ARRAYS = ("X", "y", "weights", "counts", "Z")
+
+
+def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
+    problem, spec, statistics = fit.problem, fit.problem.spec, fit.problem.statistics
+    check_storable(problem.schema)
+    header = {
+        "schema": asdict(problem.schema),
+        "row_counts": [problem.data._rows, problem.data._dropped, problem.data._unweighted],
+        "prior": type(spec.prior).__name__,
+        "law": next(name for name, law in LAWS.items() if law == spec.law),
+        "intercept": spec.intercept,
+        "scale_by_sigma": spec.scale_by_sigma,
+        "hyperparameters": spec.hyperparameters,
+        "choices": asdict(problem.choices),
+        "run": {"route": fit.run.route, "warmup": fit.run.warmup, "notes": fit.run.notes},
+        "exact": not fit.run.statistics,
+        "map": fit.estimate and [fit.estimate.intercept, fit.estimate._learned],
+        "priors": fit.priors,
+        "diagnostics": asdict(fit.diagnostics),
+        "settings": asdict(fit.settings),
+        "versions": fit.versions,
+        "data_hash": fit.data_hash,
+    }
+    arrays = vars(statistics) | fit.run.mixing._asdict()
+    arrays |= {"unit": spec.unit, "penalized": problem.penalized, "noise_centre": problem.noise_centre}
+    arrays |= {"map": fit.estimate.coef} if fit.estimate else {}
+    arrays.pop("mean", None)  # cached, not stored
+    groups = sample_groups(fit) | {"bayesreg": _unlabelled(arrays)}
+    posterior = groups["posterior"]
+    for name in posterior.coords.keys() - {"chain", "draw"}:  # the header has the exact names
+        posterior[name] = np.array([_storable(label) for label in posterior[name].values], dtype=str)
+    if rows:
+        design = problem.needing_rows("save(rows=True)")
+        groups["bayesreg_rows"] = _unlabelled({name: getattr(design, name) for name in _ROW_ARRAYS})
+        header["labels"] = [design.labels.name, design.labels.tolist(), design.dropped.tolist()]
+    text = json.dumps(header, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    groups["bayesreg"].attrs["header"] = text
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"bayesreg_format": FORMAT}), **groups})
+    checksums = {
+        f"/{name}": {v: {"fletcher32": True} for v in group.data_vars if group[v].size and group[v].ndim}
+        for name, group in groups.items()
+    }
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
+
+
+def check_storable(schema: Schema) -> None:
+    for factor in schema.features.factors + schema.noise.factors:
+        if factor.computed and (part := outside_grammar(factor.name)):
+            raise InputError(
+                f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside the "
+                "grammar that is safe to load (docs/saving.md). Add the term to the table as a column."
+            )
+
+
+def _storable(label: str) -> str:
+    return label.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def _unlabelled(arrays: Values) -> xr.Dataset:
+    return xr.Dataset(
+        {
+            name: ([f"{name}_{axis}" for axis in range(np.ndim(array))], array)
+            for name, array in arrays.items()
+            if array is not None
+        }
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with warnings.catch_warnings(action="ignore"), xr.open_datatree(path, engine="h5netcdf") as tree:
+            version = tree.attrs.get("bayesreg_format")
+            if version is None:
+                raise InputError(f"{path} is a netCDF file, but not a fit saved by bayesreg.")
+            if version != FORMAT:
+                raise InputError(
+                    f"{path} has format {version}, and this bayesreg reads format {FORMAT}. Upgrade "
+                    "bayesreg to open it."
+                )
+            groups = {
+                name: {key: variable.values for key, variable in group.data_vars.items()}
+                for name, group in tree.children.items()
+            }
+            return _restore(json.loads(tree["bayesreg"].attrs["header"]), groups)
+    except InputError:
+        raise
+    except Exception as error:  # whatever HDF5, JSON or a missing entry raises, the file is at fault
+        raise InputError(
+            f"{path} is not a whole fit saved by bayesreg: it is truncated, damaged or of another "
+            f"kind ({type(error).__name__}: {error}). Copy or save it again."
+        ) from None
+
+
+def _restore(header: dict[str, Any], groups: dict[str, Any]) -> Fit:
+    arrays, saved = groups["bayesreg"], header["schema"]
+    schema = Schema(**saved | {name: _encoding(**saved[name]) for name in ("features", "noise")})
+    check_storable(schema)  # before anything is evaluated
+    moments = (arrays[name] for name in ("plain_mean", "plain_squares"))
+    statistics = Statistics(arrays["origin"], arrays["factor"], float(arrays["count"]), *moments)
+    data = Compressed(schema, statistics, *header["row_counts"])
+    rows = None
+    if "bayesreg_rows" in groups:
+        name, *labels = header["labels"]
+        rows = Design(
+            schema,
+            *(groups["bayesreg_rows"].get(name) for name in _ROW_ARRAYS),
+            *(pd.Index([_hashable(v) for v in part], name=name, tupleize_cols=False) for part in labels),
+            data._unweighted,
+        )
+    penalized = arrays["penalized"]
+    spec = Spec(
+        {n: np.array(v) if isinstance(v, list) else v for n, v in header["hyperparameters"].items()},
+        arrays["unit"],
+        None if penalized.all() or not penalized.any() else penalized,
+        PRIORS[header["prior"]],
+        LAWS[header["law"]],
+        header["intercept"],
+        header["scale_by_sigma"],
+    )
+    reduced = Reduced.of(statistics, penalized, spec.intercept)
+    problem = Problem(data, rows, spec, reduced, arrays["noise_centre"], Choices(**header["choices"]))
+    draws = {name: groups["posterior"][name] for name in in_order(groups["posterior"])}
+    mixing = Mixing(arrays["ess"], arrays["r_hat"])
+    if draws["coef"].shape[2] != len(problem.names) or len(mixing.ess) != len(parameter_labels(problem, draws)):
+        raise ValueError("the draws do not match the features")
+    run = Run(draws, {} if header["exact"] else groups["sample_stats"], mixing, **_tuples(header["run"]))
+    mode = header["map"] and Estimate(arrays["map"], header["map"][0], problem, tuple(header["map"][1]))
+    return Fit(
+        problem,
+        run,
+        mode,
+        Statements(header["priors"]),
+        Diagnostics(**_tuples(header["diagnostics"])),
+        Settings(**header["settings"]),
+        header["versions"],
+        header["data_hash"],
+    )
+
+
+def _encoding(names: list[str], terms: list[list[dict[str, Any]]], kept: list[int] | None) -> Encoding:
+    factors = tuple(tuple(Factor(**_tuples(factor)) for factor in term) for term in terms)
+    return Encoding(tuple(names), factors, _hashable(kept))
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _tuples(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: _hashable(value) for name, value in record.items()}
