@@ -6,6 +6,7 @@ These classes are internal: users choose a prior by choosing `Ridge`, `Lasso` an
 from dataclasses import dataclass
 from typing import ClassVar
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions.transforms import PowerTransform
@@ -57,6 +58,10 @@ class Prior:
         """
         raise NotImplementedError
 
+    def smooth(self, t: Numeric, strength: Numeric) -> tuple[Numeric, Numeric]:
+        """A change of variable θ/s = g(t) under which the prior has no kink, and log g′(t)."""
+        return t, 0.0
+
 
 class Gaussian(Prior):
     """θ_j ~ Normal(0, s²), whose MAP is ridge regression with λ = σ²/s²."""
@@ -102,6 +107,13 @@ class Laplace(Prior):
         between = share[0] * share[1] * size.sum(axis=0) ** 2
         signed = share * size
         return signed[0] - signed[1], (share * within).sum(axis=0) + between, signed.sum(axis=0)
+
+    def smooth(self, t: Numeric, strength: Numeric) -> tuple[Numeric, Numeric]:
+        # g′(t) = 1 − a·(1 − |t|/h)₊². With this h, log g′ has a kink at zero that cancels the one
+        # in −|g|. Every crossing of a kink costs NUTS an error of first order in its step size.
+        width = 2 * strength / (1 - strength) ** 2
+        near = jnp.maximum(1 - jnp.abs(t) / width, 0.0)
+        return t - jnp.sign(t) * strength * width / 3 * (1 - near**3), jnp.log(1 - strength * near**2)
 
 
 class Horseshoe(Prior):

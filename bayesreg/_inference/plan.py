@@ -45,14 +45,14 @@ def _compressed(problem: Problem, known: Values) -> Plan:
     target: Target
     if prior.local:
         route = "NUTS on the scales, with the coefficients integrated out"
-        target = Marginal(spec, coordinates, _solver(spec.unit, fit, local=True), reduced.dof)
+        target = Marginal(spec, coordinates, _solver(spec.unit, fit, local=True), None, reduced.dof)
     elif prior.gaussian:
         route = "NUTS on the hyperparameters, with the coefficients integrated out"
         route = route if spec.learned else "exact draws from the Gaussian posterior"
-        target = Marginal(spec, coordinates, fit.solver.marginal_only(), reduced.dof)
+        target = Marginal(spec, coordinates, fit.solver.marginal_only(), None, reduced.dof)
     else:
         route = "NUTS on transported coefficients, with the data compressed"
-        target = Transport(spec, coordinates, fit.solver, reduced.dof)
+        target = Transport(spec, coordinates, fit.solver, fit.smoothing, reduced.dof)
         spread = np.append(spread, np.ones(width))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
@@ -95,6 +95,7 @@ def _row_by_row(problem: Problem, known: Values) -> Plan:
         spec,
         coordinates,
         _solver(problem.spec.unit[penalized], fit, spec.prior.local),
+        fit.smoothing,
         rows,
         reference if np.ndim(relative) else reference.sum(),
         flat_root @ reduced.flat_y,

@@ -16,6 +16,7 @@ from ..noise import noise_scale
 from . import ridge
 from .mode import reweighted, working_weights
 from .solvers import Spectral
+from .targets import Smoothing
 
 
 class Prefit(NamedTuple):
@@ -25,6 +26,7 @@ class Prefit(NamedTuple):
     coef: Array  # the penalised coefficients, roughly at their mean
     used: float  # the degrees of freedom that they take
     solver: Spectral  # for the Gaussian that stands in for the prior
+    smoothing: Smoothing | None = None  # for a prior with a kink
 
 
 def prefit(spec: Spec, reduced: Reduced, known: Values) -> Prefit:
@@ -104,7 +106,8 @@ def _propagate(spec: Spec, start: Prefit, known: Values) -> Prefit:
         if max(change, abs(sigma / old_sigma - 1), abs(scale / old_scale - 1)) < 0.03:
             break
     solver = Spectral.of(reduced, unit / np.sqrt(precision), shift / np.sqrt(precision))
-    return Prefit(reduced, sigma, scale, coef, used, solver)
+    smoothing = Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0))
+    return Prefit(reduced, sigma, scale, coef, used, solver, smoothing)
 
 
 class NoisePrefit(NamedTuple):

@@ -22,7 +22,6 @@ from . import ridge
 class Transported(NamedTuple):
     coef: Numeric
     log_det: Numeric  # log|A|, up to a constant
-    squares: Numeric  # Σω·r²/σ² at `coef`
 
 
 def padded(array: Array, length: int, fill: float = 0.0) -> Array:
@@ -33,7 +32,7 @@ def padded(array: Array, length: int, fill: float = 0.0) -> Array:
 
 def _room(rank: int, width: int) -> int:
     """The number of rows to pad to: all, unless the data is clearly wide."""
-    rounded = 16 * (rank // 16 + 1)
+    rounded = 8 * (rank // 8 + 1)
     return width if width <= 64 or 2 * rounded > width else rounded
 
 
@@ -95,8 +94,7 @@ class Spectral:
         scale = spec.common_scale(values)
         gain = scale / sigma * self.singular
         shrink = 1 / xp.sqrt(1 + gain**2)
-        along = z if self._complete else z @ self.basis.T
-        misfit = (self.y / sigma - gain * self.pull) * shrink
+        along = z if self._complete else (self.basis @ z.T).T
         rotated = shrink * (shrink * (self.pull + gain * self.y / sigma) + along)
         if self._complete:
             w = rotated @ self.basis
@@ -105,8 +103,12 @@ class Spectral:
         return Transported(
             scale * self.profile * w,
             xp.log(shrink).sum() + len(self.profile) * xp.log(scale),
-            ((shrink * (misfit - gain * along)) ** 2).sum(axis=-1) + self.leftover / sigma**2,
         )
+
+    def squares(self, coef: Numeric) -> Numeric:
+        """Σω·r² at these coefficients."""
+        residual = self.y - self.singular * (self.basis @ (coef / self.profile))
+        return residual @ residual + self.leftover
 
 
 @jax.tree_util.register_dataclass
@@ -179,5 +181,4 @@ class Dense:
         return Transported(
             sd * penalized * w,
             jnp.log(sd).sum() - jnp.log(jnp.diag(root)).sum(),
-            ((b - self.X @ (ratio * w)) ** 2).sum() + self.leftover / sigma**2,
         )

@@ -6,7 +6,7 @@ A position is one flat vector: the learned hyperparameters, then any transported
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from numpyro.infer.util import log_density
 from .._types import Numeric, Values
 from ..model import Spec, regression, sample_coefficients, sample_hyperparameters
 from ..noise import noise_scale
-from .solvers import Dense, Spectral
+from .solvers import Transported
 
 
 def _log_joint(model: Callable[..., Any], values: Values, **arguments: Any) -> Numeric:
@@ -55,11 +55,26 @@ class Coordinates:
         return values, log_jacobian
 
 
+class Smoothing(NamedTuple):
+    """How strongly to apply `Prior.smooth` to each penalised coefficient.
+
+    Smoothing bends the coordinates, which is harmful where the likelihood is much narrower than
+    the prior. So it fades as s/σ grows.
+    """
+
+    most: Numeric
+    column_norm: Numeric
+
+    def strength(self, ratio: Numeric) -> Numeric:
+        return 1 / (1 / self.most + ratio * self.column_norm)
+
+
 @dataclass(frozen=True)
 class Target:
     spec: Spec
     coordinates: Coordinates
-    solver: Spectral | Dense
+    solver: Any  # Spectral or Dense
+    smoothing: Smoothing | None
 
     def log_density(self, position: Numeric) -> Numeric:
         raise NotImplementedError
@@ -70,6 +85,16 @@ class Target:
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
         return self.coordinates.constrain(self.spec, self.solver, position)
+
+    def _transport(self, values: Values, sigma: Numeric, z: Numeric) -> Transported:
+        """The penalised coefficients at z."""
+        coef, log_det = self.solver.transport(self.spec, values, sigma, z)
+        if self.smoothing is None:
+            return Transported(coef, log_det)
+        scale = self.spec.common_scale(values) * self.spec.unit[-len(coef) :]
+        strength = self.smoothing.strength(self.spec.common_scale(values) / sigma)
+        t, log_slope = self.spec.prior.smooth(coef / scale, strength)
+        return Transported(scale * t, log_det + jnp.sum(log_slope))
 
     def _learned(self, values: Values) -> Values:
         return {name: values[name] for name in self.spec.learned}
@@ -112,8 +137,8 @@ class Transport(Target):
     def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
         values, log_jacobian = self._hyperparameters(position)
         sigma = values["sigma"]
-        moved = self.solver.transport(self.spec, values, sigma, position[self.coordinates.size :])
-        log_likelihood = -0.5 * moved.squares - self.dof * jnp.log(sigma)
+        moved = self._transport(values, sigma, position[self.coordinates.size :])
+        log_likelihood = -0.5 * self.solver.squares(moved.coef) / sigma**2 - self.dof * jnp.log(sigma)
         return values | {"coef": moved.coef}, log_likelihood + moved.log_det + log_jacobian
 
     def log_density(self, position: Numeric) -> Numeric:
@@ -146,7 +171,7 @@ class RowByRow(Target):
         sigma = jnp.sum(self.reference / scale**2) ** -0.5
         flat = len(self.flat_mean) + self.spec.intercept
         z_flat, z = jnp.split(position[self.coordinates.size :], [flat])
-        moved = self.solver.transport(self.spec, values, sigma, z)
+        moved = self._transport(values, sigma, z)
         flat_coef = self.flat_mean - self.flat_slope @ moved.coef
         flat_coef += sigma * self.flat_root @ z_flat[int(self.spec.intercept) :]
         values["coef"] = jnp.concatenate([flat_coef, moved.coef])
