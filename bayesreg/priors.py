@@ -20,6 +20,7 @@ __all__: list[str] = []
 
 @dataclass(frozen=True)
 class Prior:
+    regression: ClassVar[str]  # as in "Bayesian … regression"
     formula: ClassVar[str]
 
     power: ClassVar[int | None] = None
@@ -66,6 +67,7 @@ class Prior:
 class Gaussian(Prior):
     """θ_j ~ Normal(0, s²), whose MAP is ridge regression with λ = σ²/s²."""
 
+    regression = "ridge"
     formula = "Normal(0, {scale})"
     power = 2
 
@@ -76,6 +78,7 @@ class Gaussian(Prior):
 class Flat(Gaussian):
     """p(θ) ∝ 1, the limit of a Gaussian as s → ∞: no coefficient is penalised."""
 
+    regression = "linear"
     formula = "flat"
 
     def distribution(self, scale: Numeric) -> dist.Distribution:
@@ -85,6 +88,7 @@ class Flat(Gaussian):
 class Laplace(Prior):
     """p(θ_j) ∝ exp(−|θ_j|/s), whose MAP is the lasso with λ = 2σ²/s."""
 
+    regression = "lasso"
     formula = "Laplace(0, {scale})"
     power = 1
     gaussian = False
@@ -123,6 +127,7 @@ class Horseshoe(Prior):
     the shrinkage meets the slab, a Student-t with 4 degrees of freedom and scale 2·sd(y).
     """
 
+    regression = "regularised-horseshoe"
     formula = "Normal(0, (({scale} · local_scale)⁻² + slab_scale⁻²)^−½)"
     local = True
 

@@ -41,6 +41,11 @@ class Predictor:
         chains, draws, _ = self.draws["coef"].shape
         return chains * draws
 
+    def thinned(self, count: int) -> "Predictor":
+        """With at most `count` evenly spaced draws."""
+        kept = np.linspace(0, self.count - 1, min(count, self.count)).astype(int)
+        return Predictor(self.spec, {name: self.values[name][None, kept] for name in self.draws})
+
     def blocks(self, n: int) -> list[slice]:
         """Blocks of rows whose draws take a few megabytes."""
         return slices(n, 2**19 // self.count)

@@ -74,7 +74,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
             if automatic and diverged and acceptance < 0.99:
                 acceptance = 0.95 if acceptance < 0.9 else 0.98 if acceptance < 0.98 else 0.995
-                notes = [f"Started again with smaller steps (target acceptance {acceptance}) after divergences."]
+                notes = [f"After divergences, sampling began again with a target acceptance of {acceptance}."]
                 medians = {name: np.median(run.draws[name], axis=(0, 1)) for name in problem.spec.learned}
                 plan, sampler, warmup = make_plan(problem, medians), None, 2 * plan.warmup
             elif automatic and slow and thinning < _MOST_THINNING:
@@ -85,7 +85,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
             else:
                 break
     if thinning > 1:
-        notes.append(f"Ran {thinning} times as long, and kept one draw in {thinning}, to mix well.")
+        notes.append(f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}.")
     return run._replace(notes=tuple(notes))
 
 

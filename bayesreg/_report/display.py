@@ -1,5 +1,6 @@
 """How results look in a terminal and in a notebook."""
 
+import re
 import textwrap
 from html import escape
 from typing import Any, NamedTuple
@@ -62,3 +63,10 @@ class Display(NamedTuple):
             for name, column in self.table.items()
         }
         return pd.DataFrame(cells, index=[printable(label) for label in self.table.index])
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text that begins like a formula."""
+    if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")):
+        return cell if re.fullmatch(r"[-+][\d.,]*\d([eE][-+]?\d+)?", cell) else f"'{cell}"
+    return cell

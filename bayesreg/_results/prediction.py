@@ -49,9 +49,17 @@ def predict_draws(fit: Fit, X: Any, observation: bool, seed: int, **options: Any
 
 
 def contrast(fit: Fit, rows_a: Any, rows_b: Any, prob: float) -> pd.DataFrame:
-    difference = _average_row(fit, rows_a, "rows_a") - _average_row(fit, rows_b, "rows_b")
+    difference = _difference(fit, rows_a, rows_b)
     table = describe_draws((fit.draws["coef"] @ difference)[..., None], ["contrast"], prob)
     return table.assign(map=fit.estimate.coef @ difference) if fit.estimate else table
+
+
+def contrast_draws(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
+    return fit.draws["coef"] @ _difference(fit, rows_a, rows_b)
+
+
+def _difference(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
+    return _average_row(fit, rows_a, "rows_a") - _average_row(fit, rows_b, "rows_b")
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:

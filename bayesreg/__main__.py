@@ -1,0 +1,7 @@
+"""`python -m bayesreg`."""
+
+import sys
+
+from ._cli import run
+
+sys.exit(run())

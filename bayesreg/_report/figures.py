@@ -1,0 +1,235 @@
+"""Figures from plain arrays. They are made without pyplot, so they leave no global state."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy.ndimage import gaussian_filter1d
+
+from .._types import Array
+from .display import printable
+
+# Okabe and Ito's palette, which stays distinct under colour blindness. Shapes differ as well.
+BLUE, VERMILION, GREEN, SKY, ORANGE, PURPLE = "#0072B2", "#D55E00", "#009E73", "#56B4E9", "#E69F00", "#CC79A7"
+GREY = "#767676"
+WIDTH = 6.0
+_MOST_ROWS, _MOST_PANELS = 30, 12
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """So that a notebook shows it even where pyplot was never imported."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=110)
+        return picture.getvalue()
+
+
+class Marginals(NamedTuple):
+    """One entry for each coefficient."""
+
+    names: Sequence[str]
+    mean: Array
+    lower: Array
+    upper: Array
+    mode: Array | None
+
+    def take(self, which: Array) -> "Marginals":
+        mode = None if self.mode is None else self.mode[which]
+        names = [self.names[j] for j in which]
+        return Marginals(names, self.mean[which], self.lower[which], self.upper[which], mode)
+
+
+@cache
+def _drawable() -> frozenset[int]:
+    return frozenset(font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap())
+
+
+def plain(text: str, most: int = 28, any_glyph: bool = False) -> str:
+    """A user's text as a label: never mathtext, never endless, and never an empty box.
+
+    A character that the font lacks is shown by its code, unless a browser is to draw it.
+    """
+    text = printable(text)
+    if not any_glyph:
+        text = "".join(c if ord(c) in _drawable() else ascii(c)[1:-1] for c in text)
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    return text.replace("$", r"\$")
+
+
+def _figure(height: float) -> Figure:
+    return _Figure(figsize=(WIDTH, height), layout="constrained")
+
+
+def _tidy(axes: Any, xlabel: str = "", ylabel: str = "") -> Any:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    return axes
+
+
+def _legend(figure: Figure, axes: Any) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2)
+
+
+def _points(axes: Any, x: Array, y: Array, **style: Any) -> None:
+    many = len(x) > 300
+    axes.scatter(x, y, s=7 if many else 16, alpha=0.45 if many else 0.8, lw=0, rasterized=many, **{"color": BLUE} | style)
+
+
+def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
+    """A labelled row for each coefficient; beyond thirty, for the largest, under a view of all."""
+    p = len(all_of.names)
+    crowded = p > _MOST_ROWS
+    shown = all_of.take(np.argsort(-np.abs(all_of.mean))[:20]) if crowded else all_of
+    height = 1.2 + 0.25 * len(shown.names)
+    figure = _figure(height + 2 * crowded)
+    if crowded:
+        top, bottom = figure.subfigures(2, 1, height_ratios=[2, height])
+        overview, axes = _tidy(top.subplots(), f"all {p:,} features, in order"), bottom.subplots()
+        overview.axhline(0, color=GREY, lw=0.8)
+        overview.vlines(np.arange(p), all_of.lower, all_of.upper, color=SKY, lw=np.clip(200 / p, 0.5, 2), rasterized=True)
+        overview.plot(all_of.mean, ".", color=BLUE, ms=2.5, rasterized=True)
+        axes.set_title("the 20 largest", loc="left", size="medium")
+    else:
+        axes = figure.subplots()
+    rows = np.arange(len(shown.names))
+    axes.axvline(0, color=GREY, lw=0.8)
+    axes.hlines(rows, shown.lower, shown.upper, color=SKY, lw=3.5, label=interval)
+    axes.plot(shown.mean, rows, "o", color=BLUE, ms=5.5, label="posterior mean")
+    if shown.mode is not None:
+        axes.plot(shown.mode, rows, "x", color=VERMILION, ms=6, mew=1.6, label="MAP")
+    axes.set_yticks(rows, shown.names)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    _legend(bottom if crowded else figure, _tidy(axes, xlabel))  # type: ignore[arg-type]
+    return figure
+
+
+def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str) -> Figure:
+    """A panel for each coefficient; beyond twelve, for the most telling, under a view of all."""
+    assert all_of.mode is not None
+    p, which = len(all_of.names), np.arange(len(all_of.names))
+    if crowded := p > _MOST_PANELS:
+        strong = np.argsort(-np.abs(all_of.mean) / (all_of.upper - all_of.lower + 1e-300))
+        zeros = strong[all_of.mode[strong] == 0][:3]
+        which = np.append(strong[~np.isin(strong, zeros)][: 9 - len(zeros)], zeros)
+    columns = min(len(which), 3)
+    lines = -(-len(which) // columns)
+    height = 0.5 + 1.25 * lines + (lines == 1) * 0.5
+    figure = _figure(height + 2.6 * crowded)
+    panels: Any = figure
+    if crowded:
+        top, panels = figure.subfigures(2, 1, height_ratios=[2.6, height])
+        axes = _tidy(top.subplots(), f"MAP of all {p:,} coefficients, per sd of the column", "posterior")
+        axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
+        axes.vlines(all_of.mode * sds, all_of.lower * sds, all_of.upper * sds, color=SKY, lw=1, rasterized=True)
+        axes.plot(all_of.mode * sds, all_of.mean * sds, ".", color=BLUE, ms=4, rasterized=True)
+    for at, j in enumerate(which, 1):
+        axes = _tidy(panels.add_subplot(lines, columns, at))
+        x, density = _density(draws[:, j], *np.quantile(draws[:, j], [0.0005, 0.9995]))
+        inside = (x >= all_of.lower[j]) & (x <= all_of.upper[j])
+        axes.plot(x, density, color=BLUE, lw=1)
+        axes.fill_between(x, density, where=inside, color=SKY, alpha=0.5, lw=0, label=interval)
+        axes.axvline(all_of.mean[j], color=BLUE, lw=2.2, label="posterior mean")
+        axes.axvline(all_of.mode[j], color=VERMILION, lw=1.6, ls=(0, (3, 2)), label="MAP")
+        axes.set_title(all_of.names[j] + "\nMAP = 0" * bool(all_of.mode[j] == 0), size=9)
+        axes.set(yticks=[], ylim=(0, None))
+        axes.spines["left"].set_visible(False)
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.ticklabel_format(axis="x", scilimits=(-3, 5))
+        axes.tick_params(labelsize=9)
+    _legend(panels, axes)
+    return figure
+
+
+def _density(values: Array, low: float, high: float, weights: Array | None = None) -> tuple[Array, Array]:
+    """A kernel density estimate on a grid, with Silverman's bandwidth."""
+    pad = 0.05 * (high - low) or 1e-3 * abs(low) or 1.0
+    heights, edges = np.histogram((values - low + pad) / (high - low + 2 * pad), 160, (0, 1), weights=weights)
+    quartiles = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
+    bandwidth = 0.9 * (min(values.std(), quartiles) or values.std()) * len(values) ** -0.2
+    span = high - low + 2 * pad
+    smooth = gaussian_filter1d(heights.astype(float), np.clip(160 * bandwidth / span, 0.5, 40), mode="constant")
+    return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / (len(values) if weights is None else weights.sum())
+
+
+def line_fit(x: Array, y: Array, errors: Array | None, grid: Array, bands: Array, labels: tuple[str, str, str]) -> Figure:
+    """`bands` has the columns of a prediction table, at the points of `grid`."""
+    figure = _figure(3.8)
+    axes = _tidy(figure.subplots(), *labels[:2])
+    if np.isfinite(bands[:, 5]).all():
+        axes.fill_between(grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"new row, {labels[2]}")
+    axes.fill_between(grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"line, {labels[2]}")
+    axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
+    if errors is not None and len(x) <= 300:
+        axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
+    _points(axes, x, y, color="black", zorder=3)
+    _legend(figure, axes)
+    return figure
+
+
+def observed_against_fitted(fitted: Array, y: Array, response: str) -> Figure:
+    figure = _figure(3.8)
+    axes = _tidy(figure.subplots(), f"fitted {response}", f"observed {response}")
+    axes.axline((fitted.mean(), fitted.mean()), slope=1, color=GREY, lw=0.8)
+    _points(axes, fitted, y)
+    return figure
+
+
+def residuals(fitted: Array, standardised: Array, expected: Array) -> Figure:
+    """`expected` holds the noise law's quantiles for the sorted residuals."""
+    figure = _figure(2.9)
+    left, right = figure.subplots(1, 2, sharey=True)
+    _tidy(left, "fitted value", "residual / noise scale").axhline(0, color=GREY, lw=0.8)
+    left.xaxis.set_major_locator(MaxNLocator(4))
+    _points(left, fitted, standardised)
+    _tidy(right, "quantile of the noise law").axline((0, 0), slope=1, color=GREY, lw=0.8)
+    _points(right, expected, np.sort(standardised))
+    return figure
+
+
+def predictive(y: Array, simulated: Array, counts: Array | None, response: str) -> Figure:
+    figure = _figure(2.9)
+    axes = _tidy(figure.subplots(), response, "density")
+    low, high = np.quantile(simulated, [0.002, 0.998])
+    low, high = min(low, y.min()), max(high, y.max())
+    for k, values in enumerate(simulated):
+        label = None if k else "simulated from the fit"
+        axes.plot(*_density(values, low, high, counts), color=SKY, alpha=0.5, lw=0.8, label=label)
+    axes.plot(*_density(y, low, high, counts), color="black", lw=2, label="observed")
+    axes.set(yticks=[], ylim=(0, None))
+    _legend(figure, axes)
+    return figure
+
+
+def path(penalties: Array, coef: Array, names: Sequence[str], held_out: tuple[Array, Array] | None) -> Figure:
+    order = np.argsort(penalties)
+    penalties, coef = penalties[order], coef[order]
+    figure = _figure(3.4 if held_out is None else 5.2)
+    panels = figure.subplots(1 + (held_out is not None), 1, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + (held_out is not None)])[:, 0]
+    axes = _tidy(panels[0], ylabel="MAP, per sd of the column")
+    named = np.argsort(-np.abs(coef).mean(axis=0))[:10]
+    marker = "o" if len(penalties) == 1 else ""
+    if len(names) > len(named):
+        axes.plot(penalties, np.delete(coef, named, axis=1), color="#BBBBBB", lw=0.6, marker=marker, rasterized=True)
+    colours = [BLUE, VERMILION, GREEN, ORANGE, PURPLE]
+    lines = [
+        axes.plot(penalties, coef[:, j], color=colours[k % 5], ls="-" if k < 5 else "--", marker=marker)[0]
+        for k, j in enumerate(named)
+    ]
+    # A leading space, since Matplotlib leaves a label that starts with an underscore out.
+    labels = [" " + plain(names[j], 18) for j in named]
+    figure.legend(lines, labels, loc="outside right upper", frameon=False, fontsize=9, handletextpad=0.3)
+    if held_out is not None:
+        error, spread = (part[order] for part in held_out)
+        _tidy(panels[1], ylabel="held-out error ± s.e.").plot(penalties, error, color=BLUE, marker=marker)
+        panels[1].fill_between(penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0)
+        for axes in panels:
+            axes.axvline(penalties[error.argmin()], color="black", ls=":", lw=1)
+    panels[-1].set(xscale="log", xlabel="penalty λ" + " (dotted: least error)" * (held_out is not None))
+    return figure

@@ -1,0 +1,96 @@
+"""The report's building blocks, and their assembly into one self-contained HTML page."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+GENERATOR = '<meta name="generator" content="bayesreg">'
+
+
+class Effect(NamedTuple):
+    """A sentence in three parts, of which the middle one is set in bold."""
+
+    before: str
+    size: str
+    after: str
+
+
+class Table(NamedTuple):
+    head: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    note: str = ""
+
+
+class Facts(NamedTuple):
+    pairs: dict[str, str]
+
+
+class Picture(NamedTuple):
+    source: str
+    caption: str
+
+
+class Alert(NamedTuple):
+    text: str
+
+
+class Code(NamedTuple):
+    text: str
+
+
+Block = str | Table | Facts | Picture | Alert | Code
+
+
+class Overview(NamedTuple):
+    title: str
+    subtitle: str
+    status: str  # "good", "caution" or "bad"
+    verdict: str
+    reasons: list[str]
+    effects: list[Effect]
+    contrasts: list[Effect]
+    precision: str
+
+
+def supported(value: float, error: float) -> str:
+    """`value` down to the first decimal place whose unit is no smaller than `error`."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "∞"
+    if not error > 0:
+        error = abs(value) * 1e-4 or 1.0
+    place = math.ceil(math.log10(max(error, abs(value) * 1e-15)))
+    rounded = round(value, -place) + 0.0
+    if rounded and not 1e-5 <= abs(rounded) < 1e12:
+        text = f"{rounded:.{max(math.floor(math.log10(abs(rounded))) - place, 0)}e}"
+    else:
+        text = f"{rounded:,.{max(-place, 0) if rounded or place > -7 else 0}f}"
+    return text.replace("-", "−")
+
+
+def picture(figure: Any, caption: str) -> Picture:
+    """As SVG whose text stays text, so that the reader's browser supplies any character."""
+    import matplotlib
+
+    svg = io.BytesIO()
+    style = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
+        figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
+    return Picture("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
+
+
+def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    return templates.get_template("page.html").render(top=overview, sections=sections, generator=GENERATOR)

@@ -1,0 +1,72 @@
+"""How much the coefficients owe to the prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.compressed import Statistics
+from .._data.reduced import Reduced
+from .._errors import InputError
+from .._inference.mode import working_weights
+from .._inference.sample import Settings, sample
+from .._problem import Problem
+from .._refusals import check_flat_columns
+from .._types import Array
+from ..noise import LAWS
+from .fit import Fit
+
+
+def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
+    """Posterior means under other priors, by their names, and a sentence on the method."""
+    problem, spec = fit.problem, fit.problem.spec
+    gaussian = _with_gaussian_noise(fit)
+    factors = {"half": 0.5, "double": 2.0}
+    if spec.prior.local:
+        means = {name: _reweighted(fit, factor) for name, factor in factors.items()}
+        method = "The scale of the prior on the global scale is halved and doubled, by reweighting the draws."
+    elif gaussian is None:
+        raise InputError("Refitting under this noise model needs the training rows.")
+    else:
+        scale = spec.hyperparameters["prior_scale"]
+        means = {name: _refitted(gaussian.holding({"prior_scale": k * scale})) for name, k in factors.items()}
+        method = "The model is refitted with the prior scale held at half and at twice its value"
+        method += " (the posterior median)." if "prior_scale" in fit.draws else "."
+        if not problem.plain_noise:
+            method += " The noise is held as fitted, in the form of a weight for each row."
+    if gaussian is not None:
+        flat = np.zeros(len(problem.names), dtype=bool)
+        try:
+            check_flat_columns(gaussian.statistics, tuple(problem.names), ~flat, spec.intercept)
+        except InputError:
+            return means, f"{method} There is no unpenalised fit: the columns are linearly dependent."
+        means["unpenalised"] = Reduced.of(gaussian.statistics, flat, spec.intercept).complete(np.empty(0))[1]
+    return means, method
+
+
+def _with_gaussian_noise(fit: Fit) -> Problem | None:
+    problem, values = fit.problem, fit.problem.spec.hyperparameters
+    if problem.plain_noise or problem.rows is None:
+        return problem if problem.plain_noise else None
+    drawn = fit.predictor.values
+    fitted = np.mean(drawn["intercept"]) + problem.rows.X @ drawn["coef"].mean(axis=0)
+    statistics = Statistics.of(replace(problem.rows, weights=working_weights(problem, values, fitted)))
+    kept = {name: values[name] for name in ("sigma", "prior_scale")}
+    return replace(
+        problem,
+        data=replace(problem.data, _statistics=statistics),
+        spec=replace(problem.spec, hyperparameters=kept, law=LAWS["Normal"]),
+        reduced=Reduced.of(statistics, problem.penalized, problem.spec.intercept),
+    )
+
+
+def _refitted(problem: Problem) -> Array:
+    draws = 1000 if len(problem.names) <= 64 else 250
+    settings = Settings(draws=draws, chains=2, warmup=100, progress=False)
+    return sample(problem, settings).draws["coef"].mean(axis=(0, 1))
+
+
+def _reweighted(fit: Fit, factor: float) -> Array:
+    """Two half-Cauchy densities differ by at most `factor`, so these weights are well behaved."""
+    values = fit.predictor.values
+    relative = values["prior_scale"] / fit.problem.choices.default_scale
+    return np.average(values["coef"], axis=0, weights=(1 + relative**2) / (1 + (relative / factor) ** 2))
