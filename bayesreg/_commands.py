@@ -72,7 +72,7 @@ def fit(arguments: Namespace) -> None:
     else:
         shown = posterior._display(arguments.prob)
         used = f"Columns used: {listed(posterior._fit.problem.schema.features.inputs, 60)}."
-        print(shown._replace(above=[*shown.above, used]).text(most_rows=None))
+        print(shown._replace(above=[*shown.above, used]).text(most_rows=None), flush=True)
     if arguments.save:
         posterior.save(arguments.save)
         print(f"Saved the fit to {arguments.save}", file=sys.stderr)

@@ -44,7 +44,7 @@ class Sampler:
             if not count:
                 continue
             block, done = self._run(count, acceptance), round(share * length)
-            step = np.exp(np.mean([chain.tuning[1] for chain in self._chains]))
+            step = np.exp(np.median([chain.tuning[1] for chain in self._chains]))
             self.step_size = float(_rounded(step))
             if share < 1 and count >= 10:
                 self._update_metric(block, skip=count // 3 if share == _WINDOWS[0] else 0)
@@ -55,9 +55,10 @@ class Sampler:
 
     def _update_metric(self, block: Block, skip: int) -> None:
         # For a Gaussian, sd(position)/sd(gradient) is the variance however few the draws are.
+        # It is capped, since a chain that has not yet met a steep wall sees almost no gradient.
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
         with np.errstate(all="ignore"):
-            variance = np.sqrt(position / gradient)
+            variance = np.minimum(np.sqrt(position / gradient), position)
         self._variance = _rounded(np.where(np.isfinite(variance) & (variance > 0), variance, self._variance))
 
     def _run(self, count: int, acceptance: float) -> Block:

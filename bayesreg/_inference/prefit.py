@@ -97,7 +97,8 @@ def _propagate(spec: Spec, start: Prefit, known: Values) -> Prefit:
 
         old_sigma, old_scale = sigma, scale
         if "sigma" not in known:
-            estimate = np.sqrt(reduced.squares(coef) / max(reduced.dof - used - 1, 0.5))
+            # MacKay's update, for the mode of log σ: that of σ itself may be zero on wide data.
+            estimate = np.sqrt((reduced.squares(coef) + sigma**2) / max(reduced.dof - used, 0.1))
             sigma = float(np.clip(estimate, sigma / 1.5, sigma * 1.5))
         if "prior_scale" not in known:
             scale *= float(np.clip((size.sum() + 1) / (len(size) + 1), 0.5, 2))

@@ -56,7 +56,9 @@ def _describe(fit: Fit, group: _Group, centred: Array, prob: float) -> Effect:
         return difference(subject, coef[..., order[-1]] - coef[..., order[0]], response, prob)
     if len(group.columns) == 1:
         sd = np.linalg.norm(centred[:, group.columns])
-        step = 10.0 ** np.floor(np.log10(3 * sd)) if sd else 1.0  # a round step of the size of the data
+        share = fit.problem.statistics.mean[group.columns[0]] % 1
+        indicator = not sd or np.isclose(sd**2, share * (1 - share), atol=0)
+        step = 1.0 if indicator else 10.0 ** np.floor(np.log10(2.5 * sd))  # round, and within the data
         subject = f"An increase of {step:,.15g} in {fit.problem.names[group.columns[0]]}"
         return difference(subject, step * coef[..., 0], response, prob)
     root = np.linalg.qr(centred[:, group.columns], mode="r")

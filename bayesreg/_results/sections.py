@@ -154,7 +154,7 @@ def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[B
         values = (supported(v[i], np.abs(design.y - fitted).mean() / 100) for v in (design.y, fitted))
         return [design.labels[i], *values, supported(residual[i], 0.1)]
 
-    head = [kind, "observed", "fitted", "residual / scale"]
+    head = [kind, "observed", "fitted", "scaled residual"]
     rows = [[*cells(validation.suspect_rows[k]), f"{influence[k]:.2g}", supported(left.pareto_k[k], 0.01)] for k in np.argsort(-influence)[:5]]
     note = (
         "Influence is how much a row's log density falls when it is left out; over all rows it sums to "

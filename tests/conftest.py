@@ -1,0 +1,67 @@
+import os
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, settings
+from sklearn.datasets import load_diabetes
+
+import bayesreg as br
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+_compilations = []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: _compilations.append(event) if "backend_compile" in event else None
+)
+
+
+@pytest.fixture
+def compilations():
+    """A list that grows by one each time that XLA compiles."""
+    _compilations.clear()
+    return _compilations
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """In CI only absent reference data excuses a skip."""
+    report = yield
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("BAYESREG_NO_SKIPS") and "reference data" not in str(report.longrepr):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def diabetes():
+    return load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+
+
+@pytest.fixture(scope="session")
+def diabetes_lasso(diabetes):
+    return br.Lasso().fit(*diabetes)
+
+
+@pytest.fixture(scope="session")
+def _table():
+    random = np.random.default_rng(5)
+    table = pd.DataFrame(
+        {
+            "x": random.uniform(1, 9, 90),
+            "z": random.normal(size=90),
+            "g": random.choice(["a", "b", "c"], 90),
+            "h": random.choice(["u", "v"], 90),
+            "w": random.uniform(0.5, 2, 90),
+        }
+    )
+    signal = 1 + 2 * np.log(table.x) - table.z + table.g.map({"a": 0, "b": 2, "c": -1})
+    return table.assign(y=signal + 0.5 * random.normal(size=90))
+
+
+@pytest.fixture
+def table(_table):
+    """Two numbers, two factors, a weight and a response."""
+    return _table.copy()

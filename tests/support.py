@@ -1,0 +1,68 @@
+"""Data and assertions that several test files share.
+
+Monte Carlo checks allow 4.5 standard errors. Each then has a false-alarm rate of 7e-6, and the
+suite's thousand or so together have one of under 1% whenever the draws change.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayesreg._inference.convergence import standard_error
+
+ROOT = Path(__file__).parents[1]
+ERRORS = 4.5
+
+x5 = np.array([-2.0, -1, 0, 1, 2])
+y5 = np.array([-1.0, 1, 2, 2, 6])
+
+
+def regression_data(n, p, seed=0, noise=1.0):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n, p)) + 0.5 * random.normal(size=(n, 1)) + random.normal(size=p)
+    coef = np.r_[2.0, -1.0, 0.5, np.zeros(p)][:p]
+    return X, 3 + X @ coef + noise * random.normal(size=n)
+
+
+def mean_and_error(draws):
+    draws = np.asarray(draws, dtype=float)
+    flat = draws.reshape(*draws.shape[:2], -1)
+    return flat.mean(axis=(0, 1)), standard_error(flat)
+
+
+def assert_mean(draws, expected, other_error=0.0, errors=ERRORS):
+    """`draws` has shape (chain, draw, …); `other_error` is the standard error of `expected`."""
+    mean, error = mean_and_error(draws)
+    z = (mean - np.ravel(expected)) / np.hypot(error, np.ravel(other_error))
+    assert np.abs(z).max() < errors, f"mean {mean}, expected {expected}, z {z}"
+
+
+def assert_moments(draws, mean, sd):
+    assert_mean(draws, mean)
+    assert_mean((np.asarray(draws) - mean) ** 2, np.square(sd))
+
+
+def assert_same_posterior(a, b):
+    """Two sets of draws agree in mean and variance, within their combined errors."""
+    centre = np.asarray(b).mean(axis=(0, 1))
+    for power in (1, 2):
+        assert_mean((np.asarray(a) - centre) ** power, *mean_and_error((np.asarray(b) - centre) ** power))
+
+
+def grid_moments(log_density, values):
+    """Mean and sd by quadrature on an evenly spaced grid."""
+    weights = np.exp(log_density - log_density.max())
+    values = np.broadcast_to(values, weights.shape)
+    mean = np.average(values, weights=weights)
+    return mean, np.sqrt(np.average((values - mean) ** 2, weights=weights))
+
+
+def reference(name):
+    folder = ROOT / "../shared/reference" / name
+    if not folder.is_dir():
+        pytest.skip(f"the reference data {name} is not beside this checkout")
+    table = pd.read_csv(folder / "data.csv", float_precision="round_trip")
+    return table, json.loads((folder / "expected.json").read_text())
