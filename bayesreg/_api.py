@@ -43,7 +43,7 @@ class Model(Options):
     """
 
     sigma: Any = None
-    noise: Noise = NormalNoise()
+    noise: Noise = NormalNoise()  # noqa: RUF009 (immutable)
     intercept: bool = True
 
     _prior: ClassVar[priors.Prior]
@@ -134,7 +134,9 @@ class Model(Options):
         if self._prior.power is None:
             raise InputError(NO_MAP)
         if not self.noise._plain or isinstance(request.prior_scale, tuple | dict):
-            raise InputError("A path takes plain Gaussian noise, and per-feature values as penalty.")
+            raise InputError(
+                "A path takes plain Gaussian noise, and per-feature values as penalty."
+            )
         default = penalties is None and request.penalty is None and request.prior_scale is None
         request = replace(
             request,
@@ -209,7 +211,7 @@ def _problem(
 class LeastSquares(Model):
     """A flat prior on every coefficient. The MAP minimises Σ ω_i r_i².
 
-    Under plain Gaussian noise σ has Jeffreys' prior, so the intervals are the classical t intervals.
+    Under plain Gaussian noise σ has Jeffreys' prior, which gives the classical t intervals.
 
     Args:
         sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for the default.
@@ -262,12 +264,16 @@ def _per_feature(name: str, given: Any, flat: float) -> Any:
     """One hyperparameter, or numbers by position or by name. The value `flat` means unpenalised."""
 
     def number(value: Any) -> float:
-        if isinstance(value, numbers.Real) and not isinstance(value, bool):
-            if value == flat or 1e-150 <= float(value) <= 1e150:
-                return float(value)
-        raise InputError(f"{name} must be positive numbers ({flat:g} for unpenalised), not {value!r}.")
+        real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        if real and (value == flat or 1e-150 <= float(value) <= 1e150):
+            return float(value)
+        raise InputError(
+            f"{name} must be positive numbers ({flat:g} for unpenalised), not {value!r}."
+        )
 
-    if isinstance(given, Mapping) or (hasattr(given, "iloc") and given.index.inferred_type == "string"):
+    if isinstance(given, Mapping) or (
+        hasattr(given, "iloc") and given.index.inferred_type == "string"
+    ):
         return {key: number(value) for key, value in given.items()}
     given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, list | tuple):
@@ -316,7 +322,7 @@ class Horseshoe(Shrinking):
     It has no MAP.
 
     Args:
-        expected_nonzero: A guess at how many coefficients matter. By default half of them, up to 10.
+        expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
         sigma, noise, unpenalized, intercept, standardize: As for `Ridge`.
     """
 
@@ -327,7 +333,9 @@ class Horseshoe(Shrinking):
     def __post_init__(self) -> None:
         super().__post_init__()
         expected = self.expected_nonzero
-        if expected is not None and not (isinstance(expected, numbers.Real) and 0 < expected < np.inf):
+        if expected is not None and not (
+            isinstance(expected, numbers.Real) and 0 < expected < np.inf
+        ):
             raise InputError(f"expected_nonzero must be a positive number, not {expected!r}.")
 
     def _request(self) -> Request:

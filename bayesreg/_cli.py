@@ -12,7 +12,12 @@ from typing import Any
 from . import __version__
 from ._errors import InputError
 
-MODELS = {"lasso": "Lasso", "ridge": "Ridge", "least-squares": "LeastSquares", "horseshoe": "Horseshoe"}
+MODELS = {
+    "lasso": "Lasso",
+    "ridge": "Ridge",
+    "least-squares": "LeastSquares",
+    "horseshoe": "Horseshoe",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -58,7 +63,9 @@ def _cache_compiled_code() -> None:
         status = folder.stat()
     except OSError:
         return
-    if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
+    if hasattr(os, "getuid") and (
+        status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    ):
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
@@ -71,7 +78,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bayesreg",
-        description="Bayesian ridge, lasso and weighted regression: the exact MAP and the posterior.",
+        description="Bayesian ridge, lasso and weighted regression: exact MAP and full posterior.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"bayesreg {__version__}")
@@ -94,7 +101,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--model", choices=MODELS, default="lasso", help="(default: lasso)")
     add("--penalty", type=float, metavar="L", help="fix λ; by default the prior's scale is learned")
     add("--prior-scale", type=float, metavar="S", help="fix the prior's scale s")
-    add("--standardize", action=argparse.BooleanOptionalAction, help="apply the prior to columns of unit sd (default: unless λ or s is given)")
+    add(
+        "--standardize",
+        action=argparse.BooleanOptionalAction,
+        help="apply the prior to columns of unit sd (default: unless λ or s is given)",
+    )
     add("--unpenalized", **columns, help="columns or terms with a flat prior")
     add("--sigma", type=_sigma, metavar="S", help="fix the noise sd; or 'jeffreys' or 'flat'")
     add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
@@ -105,7 +116,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add = _output_arguments(fit)
     add("--draws", type=int, default=1000, metavar="N", help="for each of 4 chains (default: 1000)")
     add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
-    add("--stream", action=argparse.BooleanOptionalAction, help="read in chunks and keep no rows (default: for a large file)")
+    add(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="read in chunks and keep no rows (default: for a large file)",
+    )
     add("--report", type=Path, metavar="OUT.html", help="write a report")
     add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
     add("--json", action="store_true", help="print JSON in place of the table")

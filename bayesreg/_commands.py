@@ -37,11 +37,16 @@ def demo(arguments: Namespace) -> None:
     table = data.rename(columns=names | {"target": "progression"})
     text = table.to_csv(index=False, float_format="%.10g", lineterminator="\n").encode()
     file = _free_name("diabetes", ".csv", ours=lambda content: content == text)
-    report = _free_name("diabetes-report", ".html", ours=lambda content: GENERATOR.encode() in content)
+    report = _free_name(
+        "diabetes-report", ".html", ours=lambda content: GENERATOR.encode() in content
+    )
     with replacing(file) as scratch:
         scratch.write_bytes(text)
     command = ["fit", str(file), "--target", "progression", "--report", str(report)]
-    print(f"Wrote {file}: the 442 diabetes patients of Efron, Hastie, Johnstone and Tibshirani (2004).")
+    print(
+        f"Wrote {file}: the 442 diabetes patients of Efron, Hastie, Johnstone and Tibshirani "
+        "(2004)."
+    )
     print(f"\n$ bayesreg {shlex.join(command)}\n", flush=True)
     fit(parse(command))
 
@@ -49,7 +54,11 @@ def demo(arguments: Namespace) -> None:
 def _free_name(stem: str, suffix: str, ours: Callable[[bytes], bool]) -> Path:
     """The first of stem, stem-2, … that is unused, or that the demo itself wrote."""
     paths = (Path(f"{stem}{f'-{k}' * (k > 1)}{suffix}") for k in itertools.count(1))
-    return next(p for p in paths if not (p.exists() or p.is_symlink()) or (p.is_file() and ours(p.read_bytes())))
+    return next(
+        p
+        for p in paths
+        if not (p.exists() or p.is_symlink()) or (p.is_file() and ours(p.read_bytes()))
+    )
 
 
 def fit(arguments: Namespace) -> None:
@@ -59,13 +68,17 @@ def fit(arguments: Namespace) -> None:
     options = {name: getattr(arguments, name) for name in ("row_sigma", "weights", "counts")}
     options["missing"] = "drop" if arguments.drop_missing else "raise"
     settings = {"draws": arguments.draws, "seed": arguments.seed}
-    stream = model.noise._plain and source.is_large() if arguments.stream is None else arguments.stream
+    stream = (
+        model.noise._plain and source.is_large() if arguments.stream is None else arguments.stream
+    )
     if stream:
-        total = sum((compress_chunk(*data, **options) for data in _data(source, arguments, True)), Partial())
+        total = sum(
+            (compress_chunk(*data, **options) for data in _data(source, arguments, True)), Partial()
+        )
         posterior = model.fit(total.finish(), **settings)
     else:
-        (data,) = _data(source, arguments, False)
-        posterior = model.fit(*data, **options, **settings)
+        ((X, y),) = _data(source, arguments, False)
+        posterior = model.fit(X, y, **options, **settings)
 
     if arguments.json:
         print(json.dumps(_as_json(posterior, arguments.prob), indent=2, allow_nan=False))
@@ -91,7 +104,9 @@ def _model(arguments: Namespace) -> _api.Model:
     for name in ("penalty", "prior_scale", "standardize", "unpenalized", "sigma"):
         if (value := getattr(arguments, name)) not in (None, []):
             if name not in (field.name for field in fields(kind)):
-                raise InputError(f"--{name.replace('_', '-')} has no meaning for --model {arguments.model}.")
+                raise InputError(
+                    f"--{name.replace('_', '-')} has no meaning for --model {arguments.model}."
+                )
             options[name] = value
     return kind(**options)
 
@@ -105,13 +120,17 @@ def _data(source: Source, arguments: Namespace, stream: bool) -> Iterator[tuple[
     """The file, whole or in chunks, as the first two arguments of `fit`."""
     totals = TotalsWatch()
     frames = (source.frame(*chunk) for chunk in source.chunks()) if stream else [source.whole()]
-    with tqdm(desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False, disable=not stream) as bar:
+    with tqdm(
+        desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False, disable=not stream
+    ) as bar:
         for number, frame in enumerate(frames):
             totals.see(frame)
             for name in set(arguments.exclude).difference(frame.columns):
                 raise unknown_name("column", name, frame.columns)
             frame = frame.drop(columns=arguments.exclude)
-            if number == 0 and (arguments.target or "." in arguments.formula.split("~")[-1].split()):
+            if number == 0 and (
+                arguments.target or "." in arguments.formula.split("~")[-1].split()
+            ):
                 warn_of_counters(frame, frame.columns)
             yield (arguments.formula, frame) if arguments.formula else (frame, arguments.target)
             bar.update(len(frame))
@@ -124,7 +143,9 @@ def _check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
     for output in filter(None, outputs):
         check_writable(output)
         for other in taken:
-            if output.resolve() == other.resolve() or (output.exists() and other.exists() and output.samefile(other)):
+            if output.resolve() == other.resolve() or (
+                output.exists() and other.exists() and output.samefile(other)
+            ):
                 raise InputError(f"Writing {output} would overwrite {other}. Choose another name.")
         taken.append(output)
 
@@ -135,28 +156,39 @@ def _as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
 
     fit, diagnostics = posterior._fit, posterior.diagnostics
     table = posterior.summary(prob).to_dict("index")
-    rows = {label: {name: finite(value) for name, value in row.items()} for label, row in table.items()}
-    result = {"format": 1, "model": fit.problem.choices.call, "response": fit.problem.schema.response}
+    rows = {
+        label: {name: finite(value) for name, value in row.items()} for label, row in table.items()
+    }
+    result = {
+        "format": 1,
+        "model": fit.problem.choices.call,
+        "response": fit.problem.schema.response,
+    }
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
     result["coef"] = {name: rows.pop(name) for name in posterior.names}
     if names := fit.problem.schema.noise.names:
         result["noise_coef"] = {name: rows.pop(f"(noise: {name})") for name in names}
     data = fit.problem.data
-    return result | {"sigma": None} | {label[1:-1]: row for label, row in rows.items()} | {
-        "columns": fit.problem.schema.features.inputs,
-        "standardized": fit.problem.choices.standardized,
-        "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},
-        "priors": posterior.priors,
-        "diagnostics": {
-            "ok": diagnostics.ok,
-            "problems": diagnostics.problems,
-            "divergences": diagnostics.divergences,
-            "min_ess": finite(diagnostics.min_ess),
-            "max_r_hat": finite(diagnostics.max_r_hat),
-            "route": diagnostics.route,
-            "chi_square": diagnostics.chi_square,
-        },
-    }
+    return (
+        result
+        | {"sigma": None}
+        | {label[1:-1]: row for label, row in rows.items()}
+        | {
+            "columns": fit.problem.schema.features.inputs,
+            "standardized": fit.problem.choices.standardized,
+            "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},
+            "priors": posterior.priors,
+            "diagnostics": {
+                "ok": diagnostics.ok,
+                "problems": diagnostics.problems,
+                "divergences": diagnostics.divergences,
+                "min_ess": finite(diagnostics.min_ess),
+                "max_r_hat": finite(diagnostics.max_r_hat),
+                "route": diagnostics.route,
+                "chi_square": diagnostics.chi_square,
+            },
+        }
+    )
 
 
 def predict(arguments: Namespace) -> None:
@@ -169,16 +201,24 @@ def predict(arguments: Namespace) -> None:
         _write_predictions(load(arguments.fit), _source(arguments), arguments, out)
 
 
-def _write_predictions(posterior: Posterior, source: Source, arguments: Namespace, out: TextIO) -> None:
+def _write_predictions(
+    posterior: Posterior, source: Source, arguments: Namespace, out: TextIO
+) -> None:
     """The input's own cells, then the predictions, in the input's separator and decimal mark."""
     schema = posterior._fit.problem.schema
     factors = schema.features.factors + schema.noise.factors
     text = [factor.name for factor in factors if factor.categorical and not factor.computed]
     for number, (cells, labels) in enumerate(source.chunks()):
         frame = source.frame(cells, labels, text)
-        given = {name: getattr(arguments, name) for name in ("row_sigma", "weights") if getattr(arguments, name)}
+        given = {
+            name: getattr(arguments, name)
+            for name in ("row_sigma", "weights")
+            if getattr(arguments, name)
+        }
         given = given or {  # the column that gave the training rows their noise, if it is here too
-            name: column for name, column in schema.row_arguments.items() if name != "counts" and column in frame
+            name: column
+            for name, column in schema.row_arguments.items()
+            if name != "counts" and column in frame
         }
         missing = "drop" if arguments.drop_missing else "raise"
         result = posterior.predict(frame, arguments.prob, missing=missing, **given)

@@ -1,4 +1,4 @@
-"""Priors for positive hyperparameters: the defaults that NumPyro lacks, and checks on the user's."""
+"""Priors for positive hyperparameters: defaults that NumPyro lacks, and checks on the user's."""
 
 import inspect
 import math
@@ -33,7 +33,11 @@ class HalfStudentT(dist.Distribution):
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
         df = self.df
         constant = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * math.pi / 4) / 2
-        return constant - jnp.log(self.scale) - (df + 1) / 2 * jnp.log1p((value / self.scale) ** 2 / df)
+        return (
+            constant
+            - jnp.log(self.scale)
+            - (df + 1) / 2 * jnp.log1p((value / self.scale) ** 2 / df)
+        )
 
 
 class Improper(dist.Distribution):
@@ -64,7 +68,7 @@ def bounds(distribution: dist.Distribution) -> tuple[float, float]:
 
 
 def checked(name: str, value: Any, *words: str) -> Any:
-    """A hyperparameter option: None, one of `words`, a positive float or a positive distribution."""
+    """A hyperparameter: None, one of `words`, a positive float or a positive distribution."""
     if value is None or (isinstance(value, str) and value in words):
         return value
     if is_learned(value):
@@ -75,9 +79,9 @@ def checked(name: str, value: Any, *words: str) -> Any:
             )
         return value
     number = value.item() if getattr(value, "shape", None) == () else value
-    if isinstance(number, numbers.Real) and not isinstance(number, bool):
-        if 1 / LARGEST <= float(number) <= LARGEST:
-            return float(number)
+    real = isinstance(number, numbers.Real) and not isinstance(number, bool)
+    if real and 1 / LARGEST <= float(number) <= LARGEST:
+        return float(number)
     choices = ", ".join(["a positive number", "a NumPyro distribution", *map(repr, words)])
     raise InputError(f"{name} must be {choices} or None, not {value!r}.")
 
@@ -86,7 +90,9 @@ def describe(thing: Any, digits: int | None = 4) -> str:
     """A distribution or transform as the call that builds it; NumPyro's repr has no numbers."""
     if isinstance(thing, HalfStudentT):
         scale = describe(np.max(thing.scale), digits)
-        return f"HalfCauchy(scale={scale})" if thing.df == 1 else f"HalfStudentT(df=3, scale={scale})"
+        return (
+            f"HalfCauchy(scale={scale})" if thing.df == 1 else f"HalfStudentT(df=3, scale={scale})"
+        )
     if isinstance(thing, Improper):
         return "1/σ (Jeffreys)" if thing.power else "flat"
     if isinstance(thing, list | tuple):

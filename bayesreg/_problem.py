@@ -78,7 +78,9 @@ class Problem:
     @property
     def plain_noise(self) -> bool:
         """Whether the likelihood depends on the rows only through `statistics`."""
-        return self.spec.law.gaussian and not {"scatter", "noise_coef"} & set(self.spec.hyperparameters)
+        return self.spec.law.gaussian and not {"scatter", "noise_coef"} & set(
+            self.spec.hyperparameters
+        )
 
     def holding(self, values: Values) -> Self:
         """The same problem with these hyperparameters fixed."""
@@ -142,8 +144,9 @@ def resolve(request: Request, data: Compressed, rows: Design | None) -> Problem:
     varying = penalized & (spread > 0)
     if (penalized & ~varying).any():
         warn(
-            f"Constant column(s) {listed(np.array(features.names)[penalized & ~varying])}: the data "
-            "say nothing about them, so their MAP is 0 and their posterior is the prior. Remove them."
+            f"Constant column(s) {listed(np.array(features.names)[penalized & ~varying])}: the "
+            "data say nothing about them, so their MAP is 0 and their posterior is the prior. "
+            "Remove them."
         )
     if one_scale and not standardized and request.standardize == "auto":
         _warn_of_mixed_units(option, features.names, spread, varying)
@@ -164,7 +167,9 @@ def resolve(request: Request, data: Compressed, rows: Design | None) -> Problem:
             default_scale = _default_scale(request, statistics, int(varying.sum()), y_spread, sigma)
             given = HalfStudentT(1, default_scale)
         elif option == "penalty":
-            given = prior.scale_for(given if one_scale else np.where(penalized, given, 1), values["sigma"])
+            given = prior.scale_for(
+                given if one_scale else np.where(penalized, given, 1), values["sigma"]
+            )
         if not one_scale:
             unit, given = np.where(penalized, unit * given, 1.0), 1.0
         values |= {"prior_scale": given} | prior.hyperpriors(int(penalized.sum()), y_spread)
@@ -183,7 +188,9 @@ def resolve(request: Request, data: Compressed, rows: Design | None) -> Problem:
         ),
         Reduced.of(statistics, penalized, intercept),
         np.empty(0) if rows is None else _moments(rows.Z, rows.counts)[0],
-        Choices(request.call, standardized and bool(penalized.any()), one_scale, default_scale, plug_in),
+        Choices(
+            request.call, standardized and bool(penalized.any()), one_scale, default_scale, plug_in
+        ),
     )
 
 
@@ -196,7 +203,9 @@ def _per_feature(option: str, given: Any, features: Encoding, flat: set[int]) ->
         for name, value in given.items():
             values[features.find(name)] = value
         if np.isnan(values).any():
-            raise InputError(f"{option} has no value for {listed(np.array(names)[np.isnan(values)])}.")
+            raise InputError(
+                f"{option} has no value for {listed(np.array(names)[np.isnan(values)])}."
+            )
         return values
     if len(given) != len(names):
         raise InputError(
@@ -220,9 +229,10 @@ def _warn_of_mixed_units(option: str, names: tuple[str, ...], spread: Array, amo
     if among.any() and spread[among].max() > 10 * spread[among].min():
         low, high = np.where(among, spread, np.inf).argmin(), np.where(among, spread, 0).argmax()
         warn(
-            f"One {option} applies to columns whose sds run from {spread[low]:.3g} ({names[low]!r}) "
-            f"to {spread[high]:.3g} ({names[high]!r}), so it shrinks some far more than others. "
-            "Pass standardize=True to treat them alike, or standardize=False if this is meant."
+            f"One {option} applies to columns whose sds run from {spread[low]:.3g} "
+            f"({names[low]!r}) to {spread[high]:.3g} ({names[high]!r}), so it shrinks some far "
+            "more than others. Pass standardize=True to treat them alike, or standardize=False if "
+            "this is meant."
         )
 
 
@@ -242,7 +252,9 @@ def _noise_hyperparameters(
     if rows is not None and noise.terms is not None:
         refusals.check_noise_terms(rows)
         # One sd of a term multiplies the noise by e at one prior sd.
-        values["noise_coef"] = dist.Normal(0.0, 1 / _moments(rows.Z, rows.counts)[1], validate_args=False)
+        values["noise_coef"] = dist.Normal(
+            0.0, 1 / _moments(rows.Z, rows.counts)[1], validate_args=False
+        )
     return values
 
 

@@ -31,7 +31,9 @@ class Options:
 
     @staticmethod
     def _names(option: str, given: Any) -> tuple[str | int, ...]:
-        items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        items = (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        )
         if any(isinstance(i, bool) or not isinstance(i, str | numbers.Integral) for i in items):
             raise InputError(f"{option} must list columns by name or position, not {given!r}.")
         return tuple(str(item) if isinstance(item, str) else int(item) for item in items)

@@ -32,7 +32,8 @@ def check_combination(noise: Noise, sigma: Any, schema: Schema, rows: Design | N
     if known and sigma is not None:
         raise InputError(
             "row_sigma gives every row's standard deviation, so sigma has no meaning. To learn a "
-            "common factor pass weights=1/row_sigma**2; for extra scatter, NormalNoise(scatter=True)."
+            "common factor pass weights=1/row_sigma**2; for extra scatter, "
+            "NormalNoise(scatter=True)."
         )
     if noise.scatter is not False and not known:
         raise InputError(
@@ -41,8 +42,8 @@ def check_combination(noise: Noise, sigma: Any, schema: Schema, rows: Design | N
         )
     if noise.terms is not None and known:
         raise InputError(
-            "terms learns each row's σ_i, and row_sigma says that they are known. Drop one, or pass "
-            "weights=1/row_sigma**2 to learn a departure from them."
+            "terms learns each row's σ_i, and row_sigma says that they are known. Drop one, or "
+            "pass weights=1/row_sigma**2 to learn a departure from them."
         )
     if rows is None and not noise._plain:
         raise InputError(

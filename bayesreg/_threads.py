@@ -55,7 +55,7 @@ def parallel_map(
     most: int = 64,
     stop: threading.Event | None = None,
 ) -> list[Result]:
-    """`map` on at most `most` threads. 
+    """`map` on at most `most` threads.
 
     An error or Ctrl-C cancels what has not yet started, and sets `stop` for what is running.
     """

@@ -152,7 +152,9 @@ def _weights(weights: ArrayLike | None, n: int) -> Array:
 def _per_column(penalty: ArrayLike, X: Array) -> Array:
     penalty = np.asarray(penalty, float)
     if penalty.shape not in ((), X.shape[1:]) or not np.all(np.isfinite(penalty) & (penalty >= 0)):
-        raise InputError(f"penalty must be one number ≥ 0, or one for each of {X.shape[1]} columns.")
+        raise InputError(
+            f"penalty must be one number ≥ 0, or one for each of {X.shape[1]} columns."
+        )
     return np.broadcast_to(penalty, X.shape[1])
 
 

@@ -51,7 +51,7 @@ def regression(
     counts: Numeric = None,
     Z: Numeric = None,
 ) -> None:
-    """Row i has relative noise `row_scale[i]`, noise terms `Z[i]`, and was seen `counts[i]` times."""
+    """Row i has relative noise `row_scale[i]` and noise terms `Z[i]`, and counts `counts[i]`."""
     values = sample_hyperparameters(spec)
     coef = sample_coefficients(spec, values)
     flat = dist.ImproperUniform(dist.constraints.real, (), ())
@@ -59,7 +59,10 @@ def regression(
 
     mean = intercept + X @ coef
     scale = noise_scale(values, row_scale, Z, jnp)
-    with numpyro.plate("rows", len(X)), numpyro.handlers.scale(scale=1 if counts is None else counts):
+    with (
+        numpyro.plate("rows", len(X)),
+        numpyro.handlers.scale(scale=1 if counts is None else counts),
+    ):
         numpyro.sample("y", spec.law.distribution(mean, scale, values), obs=y)
 
 

@@ -117,7 +117,8 @@ class Laplace(Prior):
         # in −|g|. Every crossing of a kink costs NUTS an error of first order in its step size.
         width = 2 * strength / (1 - strength) ** 2
         near = jnp.maximum(1 - jnp.abs(t) / width, 0.0)
-        return t - jnp.sign(t) * strength * width / 3 * (1 - near**3), jnp.log(1 - strength * near**2)
+        moved = t - jnp.sign(t) * strength * width / 3 * (1 - near**3)
+        return moved, jnp.log(1 - strength * near**2)
 
 
 class Horseshoe(Prior):

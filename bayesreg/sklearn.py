@@ -44,7 +44,11 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         self.seed = seed
 
     def set_params(self, **params: Any) -> Self:
-        options = {n.removeprefix("model__"): params.pop(n) for n in list(params) if n.startswith("model__")}
+        options = {
+            n.removeprefix("model__"): params.pop(n)
+            for n in list(params)
+            if n.startswith("model__")
+        }
         super().set_params(**params)
         if options:
             valid = [field.name for field in fields(self._model())]
@@ -59,7 +63,9 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=float)
             if not sample_weight.any():
-                raise InputError("Every sample_weight is zero: at least one weight must be positive.")
+                raise InputError(
+                    "Every sample_weight is zero: at least one weight must be positive."
+                )
         settings = {name: getattr(self, name) for name in ("draws", "chains", "warmup", "seed")}
         settings |= {"counts": sample_weight, "progress": False}
         model = self._model()
@@ -71,7 +77,10 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
             fixed: dict[str, Any] = {"sigma": 1e-6 * (size or 1.0)}
             if not size and isinstance(model, Penalized) and model.prior_scale is None:
                 fixed["prior_scale"] = 1e-6
-            warn(f"The columns fit y exactly, so σ cannot be learned. It is fixed at {fixed['sigma']:.3g}.")
+            warn(
+                "The columns fit y exactly, so σ cannot be learned. It is fixed at "
+                f"{fixed['sigma']:.3g}."
+            )
             self.posterior_ = replace(model, **fixed).fit(self._named(X), y, **settings)
         self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
         return self
@@ -87,7 +96,9 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
 
     def _model(self) -> Model:
         if not isinstance(self.model, Model | None):
-            raise InputError(f"model must be such as bayesreg.Lasso(), or None, not {self.model!r}.")
+            raise InputError(
+                f"model must be such as bayesreg.Lasso(), or None, not {self.model!r}."
+            )
         return self.model or Ridge()
 
     def _named(self, X: Array) -> Any:

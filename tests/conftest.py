@@ -9,7 +9,13 @@ from sklearn.datasets import load_diabetes
 
 import bayesreg as br
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 
 _compilations = []
@@ -30,7 +36,11 @@ def pytest_runtest_makereport(item, call):
     """In CI only absent reference data excuses a skip."""
     report = yield
     skipped = report.skipped and not hasattr(report, "wasxfail")
-    if skipped and os.environ.get("BAYESREG_NO_SKIPS") and "reference data" not in str(report.longrepr):
+    if (
+        skipped
+        and os.environ.get("BAYESREG_NO_SKIPS")
+        and "reference data" not in str(report.longrepr)
+    ):
         report.outcome = "failed"
     return report
 

@@ -49,7 +49,9 @@ def assert_same_posterior(a, b):
     """Two sets of draws agree in mean and variance, within their combined errors."""
     centre = np.asarray(b).mean(axis=(0, 1))
     for power in (1, 2):
-        assert_mean((np.asarray(a) - centre) ** power, *mean_and_error((np.asarray(b) - centre) ** power))
+        assert_mean(
+            (np.asarray(a) - centre) ** power, *mean_and_error((np.asarray(b) - centre) ** power)
+        )
 
 
 def grid_moments(log_density, values):

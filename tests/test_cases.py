@@ -33,7 +33,11 @@ def test_prediction_remembers_the_centring():
 
 @pytest.mark.parametrize(
     ("rows", "error", "dof"),
-    [({"weights": 4}, 0.341565, 3), ({"counts": 4}, 0.139443, 18), ({"row_sigma": 0.5}, 0.158114, np.inf)],
+    [
+        ({"weights": 4}, 0.341565, 3),
+        ({"counts": 4}, 0.139443, 18),
+        ({"row_sigma": 0.5}, 0.158114, np.inf),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:The rows scatter more")
 def test_each_kind_of_weight_has_its_meaning(rows, error, dof):
@@ -47,20 +51,33 @@ def test_weights_reach_the_fit_the_prediction_and_the_map():
     posterior = KNOWN.fit(x5, y5, row_sigma=SIGMAS, **LONG)
     assert_moments(posterior.draws.coef, 0.721311, 0.319380)
     assert_mean(posterior.draws.intercept, 1.606557)
-    assert_allclose(posterior.predict([0, 0], row_sigma=[1, 2]).obs_sd, [1.152332, 2.080353], rtol=SD_ERROR)
-    assert_allclose(br.Lasso(prior_scale=0.2).map(x5, y5, row_sigma=SIGMAS).coef, 0.431227, atol=1e-6)
+    assert_allclose(
+        posterior.predict([0, 0], row_sigma=[1, 2]).obs_sd, [1.152332, 2.080353], rtol=SD_ERROR
+    )
+    assert_allclose(
+        br.Lasso(prior_scale=0.2).map(x5, y5, row_sigma=SIGMAS).coef, 0.431227, atol=1e-6
+    )
 
 
 @pytest.mark.filterwarnings("ignore:LOO.* is unreliable")
-@pytest.mark.parametrize(("model", "rows", "elpd"), [(KNOWN, {"row_sigma": SIGMAS}, -9.774285), (RIDGE, {}, -11.014346)])
+@pytest.mark.parametrize(
+    ("model", "rows", "elpd"), [(KNOWN, {"row_sigma": SIGMAS}, -9.774285), (RIDGE, {}, -11.014346)]
+)
 def test_loo_keeps_the_row_data(model, rows, elpd):
-    runs = [br.compare({"": model.fit(x5, y5, **rows, draws=5000, seed=seed)}).elpd.item() for seed in range(12)]
+    runs = [
+        br.compare({"": model.fit(x5, y5, **rows, draws=5000, seed=seed)}).elpd.item()
+        for seed in range(12)
+    ]
     assert abs(np.mean(runs) - elpd) < ERRORS * np.std(runs, ddof=1) / np.sqrt(12) < 0.1
 
 
 def test_the_null_space_keeps_its_prior():
     with pytest.warns(br.ModelWarning, match="Constant.*x2"):
-        coef = br.Ridge(prior_scale=1, sigma=1).fit([[1, 1, 0], [-1, -1, 0]], [1, -1]).draws.coef.values
+        coef = (
+            br.Ridge(prior_scale=1, sigma=1)
+            .fit([[1, 1, 0], [-1, -1, 0]], [1, -1])
+            .draws.coef.values
+        )
     assert_mean(coef, [0.4, 0.4, 0])
     apart = coef - [0.4, 0.4, 0]
     assert_mean(apart[..., None] * apart[..., None, :], [[0.6, -0.4, 0], [-0.4, 0.6, 0], [0, 0, 1]])
@@ -88,7 +105,9 @@ jax.config.update("jax_enable_x64", sys.argv[1] == "on")
 if sys.argv[1] == "started":
     jax.numpy.ones(3).sum()
 import os, threadpoolctl, scipy.linalg
-state = lambda: (dict(jax.config.values), dict(os.environ), jax.device_count(), threadpoolctl.threadpool_info(), jax.numpy.ones(1).dtype)
+def state():
+    settings = dict(jax.config.values), dict(os.environ), threadpoolctl.threadpool_info()
+    return settings, jax.device_count(), jax.numpy.ones(1).dtype
 before = state()
 import bayesreg as br
 posterior = br.Lasso().fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6])
@@ -97,7 +116,9 @@ print(posterior.coef.item().hex())
 """
     here = br.Lasso().fit(x5, y5).coef.item().hex()
     for mode in ("on", "started"):
-        assert subprocess.check_output([sys.executable, "-c", script, mode], text=True).strip() == here
+        assert (
+            subprocess.check_output([sys.executable, "-c", script, mode], text=True).strip() == here
+        )
 
 
 @pytest.mark.parametrize("model", [RIDGE, br.Lasso(penalty=5.0, standardize=True)], ids=repr)
@@ -122,7 +143,12 @@ def test_collinear_columns():
 def test_constant_response():
     estimate = RIDGE.fit(x5, np.full(5, 3.0)).map_estimate
     assert (estimate.coef[0], estimate.intercept) == (0, 3)
-    for model in (br.Ridge(prior_scale=1), br.Ridge(sigma=1), br.LeastSquares(), br.Horseshoe(sigma=1)):
+    for model in (
+        br.Ridge(prior_scale=1),
+        br.Ridge(sigma=1),
+        br.LeastSquares(),
+        br.Horseshoe(sigma=1),
+    ):
         with pytest.raises(br.InputError, match="constant"):
             model.fit(x5, np.full(5, 3.0))
 
@@ -151,7 +177,9 @@ def test_a_missing_value_does_not_misalign_rows():
 
 def test_a_column_vector_is_not_broadcast():
     flat = KNOWN.fit(x5, y5, row_sigma=SIGMAS)
-    assert_array_equal(KNOWN.fit(x5, y5[:, None], row_sigma=SIGMAS[:, None]).draws.coef, flat.draws.coef)
+    assert_array_equal(
+        KNOWN.fit(x5, y5[:, None], row_sigma=SIGMAS[:, None]).draws.coef, flat.draws.coef
+    )
 
 
 def test_the_laplace_map_is_the_lasso_and_not_the_mean():
@@ -201,7 +229,12 @@ def test_data_is_not_baked_into_compiled_code(model, compilations):
 def test_a_saved_fit_opens_in_a_new_process(tmp_path):
     posterior = RIDGE.fit(pd.DataFrame({"x": x5}), y5)
     posterior.save(tmp_path / "fit.nc")
-    script = "import bayesreg, sys; p = bayesreg.load(sys.argv[1]); print(p.names, p.coef, p.predict({'x': 3})['mean'][0])"
-    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "fit.nc"], text=True)
+    script = (
+        "import bayesreg, sys; p = bayesreg.load(sys.argv[1]); "
+        "print(p.names, p.coef, p.predict({'x': 3})['mean'][0])"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "fit.nc"], text=True
+    )
     assert printed.strip() == f"['x'] {posterior.coef} {posterior.predict({'x': 3})['mean'][0]}"
     assert_mean(posterior.predict_draws({"x": 3}), 5)

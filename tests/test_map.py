@@ -28,7 +28,9 @@ def test_ridge_equals_closed_form_and_scikit_learn(n, p, intercept):
     X, y = regression_data(n, p)
     weights = np.random.default_rng(1).uniform(0.2, 3, n)
     estimate = br.Ridge(penalty=3.0, intercept=intercept).map(X, y, weights=weights)
-    exact = br.closed_form.ridge(X, y, 3.0, weights=weights, intercept_penalty=0 if intercept else np.inf)
+    exact = br.closed_form.ridge(
+        X, y, 3.0, weights=weights, intercept_penalty=0 if intercept else np.inf
+    )
     peer = linear_model.Ridge(alpha=3.0, fit_intercept=intercept).fit(X, y, weights)
     assert_same(estimate, exact.coef, exact.intercept)
     assert_same(estimate, peer.coef_, peer.intercept_)
@@ -81,9 +83,13 @@ def test_lasso_optimality_conditions_on_awkward_problems(seed):
         estimate = br.Lasso(penalty=penalty, standardize=False).map(X, y)
         slope = 2 * centred.T @ (y - y.mean() - centred @ estimate.coef)
         norms = np.linalg.norm(centred, axis=0)
-        rounding = 1e-9 * penalty + 1e-12 * norms * (np.linalg.norm(y) + norms @ np.abs(estimate.coef))
+        rounding = 1e-9 * penalty + 1e-12 * norms * (
+            np.linalg.norm(y) + norms @ np.abs(estimate.coef)
+        )
         assert np.all(np.abs(slope) <= penalty + rounding)
-        assert np.all((np.abs(slope - penalty * np.sign(estimate.coef)) <= rounding)[estimate.coef != 0])
+        assert np.all(
+            (np.abs(slope - penalty * np.sign(estimate.coef)) <= rounding)[estimate.coef != 0]
+        )
 
 
 def exact_ridge(X, y, penalty):
@@ -131,12 +137,25 @@ def test_a_penalised_bias_depends_on_the_origin():
     assert np.abs(far.coef - near.coef).max() > 1e3
 
 
-@pytest.mark.parametrize("model", [br.Ridge(penalty=30.0), br.Lasso(penalty=30.0), br.Lasso(penalty=30.0, intercept=False, unpenalized=[4]), br.LeastSquares()], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        br.Ridge(penalty=30.0),
+        br.Lasso(penalty=30.0),
+        br.Lasso(penalty=30.0, intercept=False, unpenalized=[4]),
+        br.LeastSquares(),
+    ],
+    ids=repr,
+)
 @pytest.mark.parametrize("compressed", [False, True])
 def test_check_passes_on_the_estimate_and_fails_on_a_perturbed_one(model, compressed):
     X, y = regression_data(60, 8)
     weights = np.linspace(0.5, 2, 60)
-    estimate = model.map(br.compress(X, y, weights=weights)) if compressed else model.map(X, y, weights=weights)
+    estimate = (
+        model.map(br.compress(X, y, weights=weights))
+        if compressed
+        else model.map(X, y, weights=weights)
+    )
     assert estimate.check().ok
     for j in (0, 7):
         wrong = replace(estimate, coef=estimate.coef + 1e-6 * (np.arange(8) == j)).check()

@@ -8,7 +8,15 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 from numpyro import infer, optim
 from scipy import stats
-from support import assert_mean, assert_moments, assert_same_posterior, grid_moments, regression_data, x5, y5
+from support import (
+    assert_mean,
+    assert_moments,
+    assert_same_posterior,
+    grid_moments,
+    regression_data,
+    x5,
+    y5,
+)
 
 import bayesreg as br
 from bayesreg._inference import convergence
@@ -27,7 +35,9 @@ def test_ridge_equals_the_exact_gaussian_posterior(n, p, by_nuts):
     weights = np.linspace(0.5, 2, n)
     # A fixed Student-t this near to normal sends the same posterior through NUTS, row by row.
     noise = br.StudentNoise(1e6) if by_nuts else br.NormalNoise()
-    posterior = br.Ridge(prior_scale=0.7, sigma=1.3, noise=noise, standardize=False).fit(X, y, weights=weights)
+    posterior = br.Ridge(prior_scale=0.7, sigma=1.3, noise=noise, standardize=False).fit(
+        X, y, weights=weights
+    )
     A = sm.add_constant(X)
     covariance = np.linalg.inv(A.T * weights @ A / 1.3**2 + np.diag([0] + [0.7**-2] * p))
     mean = covariance @ (A.T * weights @ y) / 1.3**2
@@ -58,11 +68,33 @@ def half_t3(value, scale):
 @pytest.mark.parametrize(
     ("model", "log_prior"),
     [
-        (br.Ridge(), lambda t, s, sigma: stats.norm.logpdf(t * 2**0.5, 0, s) + stats.cauchy.logpdf(s, 0, y5.std()) + half_t3(sigma, y5.std())),
-        (br.Lasso(), lambda t, s, sigma: stats.laplace.logpdf(t * 2**0.5, 0, s) + stats.cauchy.logpdf(s, 0, y5.std()) + half_t3(sigma, y5.std())),
         (
-            br.Lasso(prior_scale=dist.Uniform(np.exp(-6.0), np.exp(1.0)), sigma="jeffreys", scale_by_sigma=True),
-            lambda t, s, sigma: stats.laplace.logpdf(t, 0, s * sigma) - np.log(sigma) + np.where(s < np.e, 0, -np.inf),
+            br.Ridge(),
+            lambda t, s, sigma: (
+                stats.norm.logpdf(t * 2**0.5, 0, s)
+                + stats.cauchy.logpdf(s, 0, y5.std())
+                + half_t3(sigma, y5.std())
+            ),
+        ),
+        (
+            br.Lasso(),
+            lambda t, s, sigma: (
+                stats.laplace.logpdf(t * 2**0.5, 0, s)
+                + stats.cauchy.logpdf(s, 0, y5.std())
+                + half_t3(sigma, y5.std())
+            ),
+        ),
+        (
+            br.Lasso(
+                prior_scale=dist.Uniform(np.exp(-6.0), np.exp(1.0)),
+                sigma="jeffreys",
+                scale_by_sigma=True,
+            ),
+            lambda t, s, sigma: (
+                stats.laplace.logpdf(t, 0, s * sigma)
+                - np.log(sigma)
+                + np.where(s < np.e, 0, -np.inf)
+            ),
         ),
     ],
     ids=["ridge", "lasso", "scaled-by-sigma"],
@@ -88,7 +120,9 @@ def test_lasso_with_correlated_and_unpenalised_columns_against_quadrature():
     squares = sum((row[2] - a * row[0] - b * row[1]) ** 2 for row in centred)
     for unpenalized, penalty in [((), np.abs(a) + np.abs(b)), ((0,), np.abs(b))]:
         density = -squares / 2 - penalty / 0.1
-        draws = br.Lasso(prior_scale=0.1, sigma=1, unpenalized=unpenalized).fit(X, y, draws=5000).draws
+        draws = (
+            br.Lasso(prior_scale=0.1, sigma=1, unpenalized=unpenalized).fit(X, y, draws=5000).draws
+        )
         assert_moments(draws.coef[..., 0], *grid_moments(density, a))
         assert_moments(draws.coef[..., 1], *grid_moments(density, b))
 
@@ -121,12 +155,17 @@ def test_a_penalty_fixes_sigma_at_the_residuals_of_the_map(diabetes):
     X, y = (part.to_numpy() for part in diabetes)
     centred = X - X.mean(axis=0)
     hat = np.trace(centred @ np.linalg.solve(centred.T @ centred + 500 * np.eye(10), centred.T))
-    for model in (br.Ridge(penalty=500, standardize=False), br.Lasso(penalty=5000, standardize=False)):
+    for model in (
+        br.Ridge(penalty=500, standardize=False),
+        br.Lasso(penalty=5000, standardize=False),
+    ):
         posterior = model.fit(X, y)
         mode = posterior.map_estimate
         used = 1 + (hat if isinstance(model, br.Ridge) else np.count_nonzero(mode.coef))
         sigma = np.sqrt(np.sum((y - mode.predict(X)) ** 2) / (442 - used))
-        assert posterior.priors["sigma"] == f"fixed at {sigma:.4g}, estimated from the MAP's residuals"
+        assert (
+            posterior.priors["sigma"] == f"fixed at {sigma:.4g}, estimated from the MAP's residuals"
+        )
         assert_allclose(mode.penalty, model.penalty)
         assert "sigma" not in posterior.draws
 
@@ -139,17 +178,41 @@ def test_no_columns_gives_the_posterior_of_a_mean():
 
 def test_summary_and_compare_map(diabetes, diabetes_lasso):
     draws, table = diabetes_lasso.draws, diabetes_lasso.summary(prob=0.8)
-    assert list(table.columns) == ["mean", "sd", "lower", "upper", "map", "prob_positive", "mcse", "ess", "r_hat"]
-    assert list(table.index) == ["(intercept)", *diabetes[0], "(sigma)", "(prior_scale)", "(penalty)"]
+    assert list(table.columns) == [
+        "mean",
+        "sd",
+        "lower",
+        "upper",
+        "map",
+        "prob_positive",
+        "mcse",
+        "ess",
+        "r_hat",
+    ]
+    assert list(table.index) == [
+        "(intercept)",
+        *diabetes[0],
+        "(sigma)",
+        "(prior_scale)",
+        "(penalty)",
+    ]
     bmi = draws.coef.sel(feature="bmi").values
-    assert_allclose(table.loc["bmi", "mean":"upper"], [bmi.mean(), bmi.std(ddof=1), *np.quantile(bmi, [0.1, 0.9])])
+    assert_allclose(
+        table.loc["bmi", "mean":"upper"],
+        [bmi.mean(), bmi.std(ddof=1), *np.quantile(bmi, [0.1, 0.9])],
+    )
     assert_allclose(table.loc["(penalty)", "mean"], (2 * draws.sigma**2 / draws.prior_scale).mean())
     scaled = diabetes_lasso.summary(standardized=True)
-    assert_allclose(scaled.loc["bmi", ["mean", "map"]], table.loc["bmi", ["mean", "map"]] * diabetes[0].bmi.std(ddof=0))
+    assert_allclose(
+        scaled.loc["bmi", ["mean", "map"]],
+        table.loc["bmi", ["mean", "map"]] * diabetes[0].bmi.std(ddof=0),
+    )
     assert_allclose(scaled.loc["(intercept)", "map"], diabetes[1].mean())
     compared = diabetes_lasso.compare_map()
     assert compared.loc["age", "map_is_zero"]
-    assert_allclose(compared.loc["age", "gap_in_sd"], -table.loc["age", "mean"] / table.loc["age", "sd"])
+    assert_allclose(
+        compared.loc["age", "gap_in_sd"], -table.loc["age", "mean"] / table.loc["age", "sd"]
+    )
 
 
 def test_diagnostics_equal_those_of_arviz():
@@ -164,7 +227,9 @@ def test_diagnostics_equal_those_of_arviz():
     ess, r_hat = convergence.mixing(draws)
     assert_allclose(ess, [arviz.ess(d) for d in each], rtol=1e-2)
     assert_allclose(r_hat, [arviz.rhat(d) for d in each], rtol=1e-4)
-    assert_allclose(convergence.standard_error(draws), np.ravel([arviz.mcse(d) for d in each]), rtol=1e-2)
+    assert_allclose(
+        convergence.standard_error(draws), np.ravel([arviz.mcse(d) for d in each]), rtol=1e-2
+    )
 
 
 def test_a_short_run_warns_and_names_a_remedy(diabetes):
@@ -187,17 +252,40 @@ def test_numpyro_model_runs_under_mcmc_svi_and_predictive():
     ours = model.fit(X, y, **options).draws
     with jax.enable_x64(True):
         function, kwargs = model.numpyro_model(X, y, **options)
-        mcmc = infer.MCMC(infer.NUTS(function, target_accept_prob=0.9), num_warmup=500, num_samples=6000, progress_bar=False)
+        mcmc = infer.MCMC(
+            infer.NUTS(function, target_accept_prob=0.9),
+            num_warmup=500,
+            num_samples=6000,
+            progress_bar=False,
+        )
         mcmc.run(jax.random.key(0), **kwargs)
         for name, draws in mcmc.get_samples(group_by_chain=True).items():
-            assert_same_posterior(*(np.log(d) if name == "prior_scale" else d for d in (ours[name].values, np.asarray(draws))))
+            assert_same_posterior(
+                *(
+                    np.log(d) if name == "prior_scale" else d
+                    for d in (ours[name].values, np.asarray(draws))
+                )
+            )
 
         guide = infer.autoguide.AutoMultivariateNormal(function)
-        result = infer.SVI(function, guide, optim.Adam(0.01), infer.Trace_ELBO()).run(jax.random.key(0), 4000, progress_bar=False, **kwargs)
-        assert np.all(np.abs(guide.median(result.params)["coef"] - ours.coef.mean(("chain", "draw")).values) < ours.coef.std(("chain", "draw")).values)
+        result = infer.SVI(function, guide, optim.Adam(0.01), infer.Trace_ELBO()).run(
+            jax.random.key(0), 4000, progress_bar=False, **kwargs
+        )
+        assert np.all(
+            np.abs(guide.median(result.params)["coef"] - ours.coef.mean(("chain", "draw")).values)
+            < ours.coef.std(("chain", "draw")).values
+        )
 
-        new = infer.Predictive(function, mcmc.get_samples())(jax.random.key(1), X=X[:3], spec=kwargs["spec"])
-        assert_mean(np.asarray(new["y"])[None] - np.asarray(mcmc.get_samples()["intercept"][:, None] + mcmc.get_samples()["coef"] @ X[:3].T), 0)
+        new = infer.Predictive(function, mcmc.get_samples())(
+            jax.random.key(1), X=X[:3], spec=kwargs["spec"]
+        )
+        assert_mean(
+            np.asarray(new["y"])[None]
+            - np.asarray(
+                mcmc.get_samples()["intercept"][:, None] + mcmc.get_samples()["coef"] @ X[:3].T
+            ),
+            0,
+        )
 
 
 def test_numpyro_model_warns_of_float32():

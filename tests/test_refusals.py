@@ -46,7 +46,10 @@ REFUSED = [
     (lambda: br.Ridge().fit(X * 1e200, y), "'x0' are too large or too small"),
     (lambda: br.Ridge().fit(changed(X, (3, 1), np.nan), y), "'x1' has a missing value in row 3"),
     (lambda: br.Ridge().fit(np.ma.masked_greater(X, 1), y), "missing value"),
-    (lambda: br.Ridge().fit(changed(X, (3, 1), np.inf), y, missing="drop"), "'x1' is infinite in row 3"),
+    (
+        lambda: br.Ridge().fit(changed(X, (3, 1), np.inf), y, missing="drop"),
+        "'x1' is infinite in row 3",
+    ),
     (lambda: br.Ridge().fit(pd.DataFrame(X), pd.Series(y)[::-1]), "another order"),
     (lambda: br.Ridge().fit(pd.DataFrame(X, columns=list("aab")), y), "named 'a'"),
     (lambda: br.Ridge().fit({"(sigma)": x5}, y5), "Rename"),
@@ -74,7 +77,10 @@ REFUSED = [
     (lambda: br.Ridge().path(X, y, penalties=[1, 0]), "positive numbers"),
     # Where there is no answer.
     (lambda: br.LeastSquares().map(WIDE, y_wide), "dependent on only 5 row"),
-    (lambda: br.LeastSquares().map(np.c_[X, X[:, 0] - X[:, 2]], y), "'x0', 'x2', 'x3' are linearly"),
+    (
+        lambda: br.LeastSquares().map(np.c_[X, X[:, 0] - X[:, 2]], y),
+        "'x0', 'x2', 'x3' are linearly",
+    ),
     (lambda: br.LeastSquares().map(np.c_[X, X[:, 0] + 1e6], y), "'x0', 'x3' are linearly"),
     (lambda: br.Ridge(penalty=[0, 0]).map(np.c_[x5, 2 * x5], y5), "linearly dependent"),
     (lambda: br.LeastSquares().map(np.c_[x5, np.ones(5)], y5), "'x1' are constant"),
@@ -90,7 +96,7 @@ REFUSED = [
 
 
 @pytest.mark.parametrize(("call", "message"), REFUSED, ids=[message for _, message in REFUSED])
-def test_refused_before_any_sampling(call, message, compilations):
+def test_refused_with_the_cause(call, message):
     with pytest.raises(br.InputError, match=message):
         call()
 

@@ -41,7 +41,11 @@ ROUTES = {
 def test_density_equals_the_plain_models(route):
     model, (n, p), kind = ROUTES[route]
     X, y = regression_data(n, p)
-    options = {"row_sigma": None, "weights": None, "counts": 1 + np.arange(n) % 2 if n > p else None}
+    options = {
+        "row_sigma": None,
+        "weights": None,
+        "counts": 1 + np.arange(n) % 2 if n > p else None,
+    }
     options[kind] = np.linspace(0.5, 2, n)
     problem = _problem(model._request(), X, y, missing="raise", **options)
     plan = make_plan(problem)
@@ -79,12 +83,17 @@ def test_density_equals_the_plain_models(route):
                 return given(rest) + jnp.linalg.slogdet(jacobian)[1]
             curvature = -jax.hessian(given)(rest)
             peak = jnp.linalg.solve(curvature, jax.grad(given)(rest))
-            return given(peak) - jnp.linalg.slogdet(curvature)[1] / 2 + jnp.linalg.slogdet(jacobian)[1]
+            return (
+                given(peak) - jnp.linalg.slogdet(curvature)[1] / 2 + jnp.linalg.slogdet(jacobian)[1]
+            )
 
         random = np.random.default_rng(0)
         positions = random.normal(size=(5, len(plan.spread))) * plan.spread
         quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
-        plain, ours = jax.jit(plain, **quick), jax.jit(jax.value_and_grad(target.log_density), **quick)
+        plain, ours = (
+            jax.jit(plain, **quick),
+            jax.jit(jax.value_and_grad(target.log_density), **quick),
+        )
         expected = np.array([plain(position) for position in positions])
         assert np.ptp(expected) > 0.1
         assert np.ptp(expected - [ours(position)[0] for position in positions]) < 1e-5

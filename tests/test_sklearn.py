@@ -25,7 +25,9 @@ def test_pipeline_cross_validation_and_search_in_worker_processes(diabetes):
     theirs = cross_val_score(make_pipeline(StandardScaler(), Ridge(alpha=30.0)), *diabetes)
     assert_allclose(ours, theirs, atol=0.005)
     grid = {"bayesregressor__model__penalty": [1e5, 10.0]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=3, n_jobs=2).fit(*diabetes)
+    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, cv=3, n_jobs=2).fit(
+        *diabetes
+    )
     assert search.best_estimator_[-1].model == br.Ridge(penalty=10.0)
 
 

@@ -15,7 +15,9 @@ from support import ROOT
 import bayesreg as br
 from bayesreg._results.arviz import _arviz
 
-FORMULA = "y ~ g * z + bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + scale(np.log(x))"
+FORMULA = (
+    "y ~ g * z + bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + scale(np.log(x))"
+)
 
 
 @pytest.fixture
@@ -29,7 +31,9 @@ def assert_same_fit(a, b, table):
     assert (a.priors, a.diagnostics) == (b.priors, b.diagnostics)
     assert a.draws.identical(b.draws)
     assert_frame_equal(a.summary(), b.summary(), check_exact=True)
-    assert_frame_equal(a.predict(table, weights="w"), b.predict(table, weights="w"), check_exact=True)
+    assert_frame_equal(
+        a.predict(table, weights="w"), b.predict(table, weights="w"), check_exact=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +54,13 @@ def test_a_fit_survives_saving_pickle_and_joblib(model, formula, table, tmp_path
     joblib.dump(posterior, tmp_path / "fit.joblib")
     small, whole = br.load(tmp_path / "small.nc"), br.load(tmp_path / "whole.nc")
     small.save(tmp_path / "again.nc")
-    for copy in (small, whole, br.load(tmp_path / "again.nc"), pickle.loads(pickle.dumps(posterior)), joblib.load(tmp_path / "fit.joblib")):
+    for copy in (
+        small,
+        whole,
+        br.load(tmp_path / "again.nc"),
+        pickle.loads(pickle.dumps(posterior)),
+        joblib.load(tmp_path / "fit.joblib"),
+    ):
         assert_same_fit(posterior, copy, table)
     assert pickle.loads(pickle.dumps(model)) == model
     assert whole.loo().pareto_k.identical(posterior.loo().pareto_k)
@@ -79,7 +89,9 @@ def test_the_committed_format_1_file_opens_whole():
     expected = json.loads((ROOT / "tests/data/format-1.json").read_text())
     assert_allclose(posterior.summary(), expected["summary"], rtol=1e-9)
     assert list(posterior.summary().index) == expected["labels"]
-    assert_allclose(posterior.predict(expected["new"], weights=2.0), expected["prediction"], rtol=1e-9)
+    assert_allclose(
+        posterior.predict(expected["new"], weights=2.0), expected["prediction"], rtol=1e-9
+    )
     assert posterior.priors == expected["priors"]
     assert posterior.map_estimate.check().ok
     assert posterior.to_arviz(log_likelihood=True).log_likelihood.y.shape == (2, 60, 40)
@@ -108,7 +120,16 @@ def test_a_formula_outside_the_grammar_is_refused_by_save(table, tmp_path):
 
 @pytest.mark.parametrize(
     "term",
-    ["open('ran', 'w')", "np.save('ran', x)", "x.to_csv('ran')", "np.log.__class__", "(lambda: x)()", "[v for v in x]", "I(x + 9**9**9)", "log(x)(x)"],
+    [
+        "open('ran', 'w')",
+        "np.save('ran', x)",
+        "x.to_csv('ran')",
+        "np.log.__class__",
+        "(lambda: x)()",
+        "[v for v in x]",
+        "I(x + 9**9**9)",
+        "log(x)(x)",
+    ],
 )
 def test_loading_runs_no_code(term, saved, monkeypatch):
     monkeypatch.chdir(saved.parent)
@@ -122,7 +143,12 @@ def test_loading_runs_no_code(term, saved, monkeypatch):
 def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
     whole, other = saved.read_bytes(), tmp_path / "other.nc"
     at = whole.index(br.load(saved).draws.intercept.values[0, :4].tobytes())
-    for content in (whole[: len(whole) // 2], whole[:at] + bytes(16) + whole[at + 16 :], b"", pickle.dumps(1)):
+    for content in (
+        whole[: len(whole) // 2],
+        whole[:at] + bytes(16) + whole[at + 16 :],
+        b"",
+        pickle.dumps(1),
+    ):
         other.write_bytes(content)
         with pytest.raises(br.InputError, match="truncated, damaged or of another kind"):
             br.load(other)

@@ -35,17 +35,31 @@ def test_formulas_equal_statsmodels_on_new_rows(formula, table):
     assert len(estimate.names) == len(peer.params) - ("Intercept" in peer.params)
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes, lambda t: t.astype(object), lambda t: t.to_dict("list")])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        pa.Table.from_pandas,
+        pd.DataFrame.convert_dtypes,
+        lambda t: t.astype(object),
+        lambda t: t.to_dict("list"),
+    ],
+)
 def test_every_kind_of_table_gives_the_same_fit(convert, table):
     expected = RIDGE.map("y ~ .", table, weights="w")
     assert expected.names == ["x", "z", "g[a]", "g[b]", "g[c]", "h[u]", "h[v]"]
-    for estimate in (RIDGE.map("y ~ .", convert(table), weights="w"), RIDGE.map(convert(table), "y", weights="w")):
+    for estimate in (
+        RIDGE.map("y ~ .", convert(table), weights="w"),
+        RIDGE.map(convert(table), "y", weights="w"),
+    ):
         assert estimate.names == expected.names
         assert_allclose(estimate.coef, expected.coef)
         assert_allclose(estimate.predict(convert(table.iloc[:, ::-1])), expected.predict(table))
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes])
+@pytest.mark.parametrize(
+    "convert", [pl.from_pandas, pa.Table.from_pandas, pd.DataFrame.convert_dtypes]
+)
 @pytest.mark.parametrize("column", ["x", "g", "y", "w"])
 def test_missing_values_are_named_or_dropped_in_every_kind_of_table(convert, column, table):
     expected = RIDGE.map("y ~ x + g", table.drop(index=4), weights="w")
@@ -62,10 +76,14 @@ def test_missing_values_are_named_or_dropped_in_every_kind_of_table(convert, col
 @pytest.mark.parametrize("model", [RIDGE, br.Lasso(penalty=5.0)], ids=repr)
 def test_a_penalised_factor_has_no_reference_level(model, table):
     first = model.map("y ~ g + h + z", table)
-    table = table.astype({"g": pd.CategoricalDtype(["c", "unused", "a", "b"]), "h": pd.CategoricalDtype(["v", "u"])})
+    table = table.astype(
+        {"g": pd.CategoricalDtype(["c", "unused", "a", "b"]), "h": pd.CategoricalDtype(["v", "u"])}
+    )
     second = model.map("y ~ g + h + z", table)
     assert second.names[:3] == ["g[c]", "g[a]", "g[b]"]
-    assert dict(zip(second.names, second.coef, strict=True)) == pytest.approx(dict(zip(first.names, first.coef, strict=True)))
+    assert dict(zip(second.names, second.coef, strict=True)) == pytest.approx(
+        dict(zip(first.names, first.coef, strict=True))
+    )
 
 
 def test_an_unpenalised_term_drops_a_level(table):
@@ -81,7 +99,9 @@ def test_an_unpenalised_term_drops_a_level(table):
 def test_awkward_names_work_in_formulas(table):
     odd = table.rename(columns={"x": "a b/c", "z": "log", "y": "σ out"})
     estimate = RIDGE.map("`σ out` ~ log(`a b/c`) + scale(log)", odd)
-    assert_allclose(estimate.predict(odd[:1]), RIDGE.map("y ~ log(x) + scale(z)", table).predict(table[:1]))
+    assert_allclose(
+        estimate.predict(odd[:1]), RIDGE.map("y ~ log(x) + scale(z)", table).predict(table[:1])
+    )
 
 
 def test_integer_powers_do_not_overflow():

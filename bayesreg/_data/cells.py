@@ -17,9 +17,13 @@ from .._types import Array
 from .tables import row_name
 
 _MISSING = pa.array(["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"])
-_TOTAL = re.compile(r"((grand|sub|overall)[ -]?)?(totals?|sum)( \(.*\))?:?|summe|gesamt", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand|sub|overall)[ -]?)?(totals?|sum)( \(.*\))?:?|summe|gesamt", re.IGNORECASE
+)
 _AVERAGE = re.compile(r"(mean|average|median|overall|all):?|total .*", re.IGNORECASE)
-_COUNTER = re.compile(r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|row|#|unnamed: 0|.*(?-i:[a-z]I[dD])", re.IGNORECASE)
+_COUNTER = re.compile(
+    r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|row|#|unnamed: 0|.*(?-i:[a-z]I[dD])", re.IGNORECASE
+)
 
 Sample = list[tuple[int, list[str]]]
 
@@ -37,8 +41,8 @@ class Header(NamedTuple):
             if filled[j].any():
                 at = int(filled[j].argmax())
                 raise InputError(
-                    f"Line {lines[at]} has {columns[j][at].as_py()!r} in column {j + 1}, which has no "
-                    f"name in line {self.line}. Name that column, or check --sep and --skip."
+                    f"Line {lines[at]} has {columns[j][at].as_py()!r} in column {j + 1}, which has "
+                    f"no name in line {self.line}. Name that column, or check --sep and --skip."
                 )
         keep = filled.any(axis=0)
         cells = pa.table([columns[j] for j in self.names], list(self.names.values()))
@@ -59,7 +63,9 @@ def find_header(sample: Sample, path: Path) -> Header:
     used = {j for _, cells in lower for j, cell in enumerate(cells) if cell}
     # An unnamed first column holds row labels, as pandas and R write them.
     unnamed = used - names.keys() - ({0} if not first[0] else set())
-    numeric = {j for j in used if all(_is_number(cells[j]) for _, cells in lower if cells[j:] and cells[j])}
+    numeric = {
+        j for j in used if all(_is_number(cells[j]) for _, cells in lower if cells[j:] and cells[j])
+    }
     for later, cells in rows[1 : min(len(rows) - 1, 30)]:
         complete = all(cells[j:] and cells[j] for j in used - {0} or used)
         if unnamed and complete and not any(_is_number(cells[j]) for j in numeric if cells[j:]):
@@ -67,12 +73,16 @@ def find_header(sample: Sample, path: Path) -> Header:
                 f"Line {line} of {path} ({listed(names.values(), 2)}) looks like a title, and line "
                 f"{later} like the header. Pass --skip {later - 1}."
             )
-    if all(map(_is_number, names.values())) or (numeric and all(_is_number(names.get(j, "")) for j in numeric)):
-        raise InputError(f"Line {line} of {path} holds numbers, not the names of columns. Add a header.")
+    if all(map(_is_number, names.values())) or (
+        numeric and all(_is_number(names.get(j, "")) for j in numeric)
+    ):
+        raise InputError(
+            f"Line {line} of {path} holds numbers, not the names of columns. Add a header."
+        )
     if max(names) >= width:
         raise InputError(
-            f"The header of {path} names {max(names) + 1} columns, but its rows have {width} cell(s). "
-            "Check --sep and --skip."
+            f"The header of {path} names {max(names) + 1} columns, but its rows have {width} "
+            "cell(s). Check --sep and --skip."
         )
     if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(f"More than one column of {path} is named {listed(twice)}. Rename one.")
@@ -144,7 +154,9 @@ class TotalsWatch:
         if certain or (matches and 2 * matches > len(last)):
             self._refuse(self._last.index, len(self._last) - 1, "is the sum of the rows above it")
 
-    def _check_labels(self, column: pd.Series, pattern: re.Pattern[str], most: int, tail: int = 0) -> None:
+    def _check_labels(
+        self, column: pd.Series, pattern: re.Pattern[str], most: int, tail: int = 0
+    ) -> None:
         if column.dtype.kind != "O":
             return
         try:
@@ -155,13 +167,15 @@ class TotalsWatch:
             if isinstance(value, str) and pattern.fullmatch(value):
                 rows = np.flatnonzero(column.isin([value]))
                 if len(rows) <= most:
-                    self._refuse(column.index, int(rows[0]), f"says {value!r} in column {column.name!r}")
+                    self._refuse(
+                        column.index, int(rows[0]), f"says {value!r} in column {column.name!r}"
+                    )
 
     @staticmethod
     def _refuse(labels: pd.Index, position: int, reason: str) -> None:
         raise InputError(
-            f"{row_name(labels, position).capitalize()} {reason}, so it looks like a total and not an "
-            "observation. Remove it; if it is an observation, relabel it or move it up."
+            f"{row_name(labels, position).capitalize()} {reason}, so it looks like a total and not "
+            "an observation. Remove it; if it is an observation, relabel it or move it up."
         )
 
 
@@ -169,6 +183,6 @@ def warn_of_counters(frame: pd.DataFrame, names: Collection[str]) -> None:
     """A numeric ID passes for a measurement, so say so where a column was not chosen by name."""
     for name in names:
         column = frame[name]
-        if column.dtype.kind in "iuf" and len(column) > 5 and _COUNTER.fullmatch(name):
-            if column.is_unique and not (column.dropna() % 1).any():
-                warn(f"Column {name!r} looks like an ID, and is fitted as a number. Consider --exclude.")
+        suspect = column.dtype.kind in "iuf" and len(column) > 5 and _COUNTER.fullmatch(name)
+        if suspect and column.is_unique and not (column.dropna() % 1).any():
+            warn(f"Column {name!r} looks like an ID, and is fitted as a number. See --exclude.")

@@ -146,7 +146,9 @@ class Compressed:
 
     @classmethod
     def _of(cls, rows: Design) -> Self:
-        return cls(rows.schema, Statistics.of(rows), len(rows.y), len(rows.dropped), rows.unweighted)
+        return cls(
+            rows.schema, Statistics.of(rows), len(rows.y), len(rows.dropped), rows.unweighted
+        )
 
     @property
     def names(self) -> list[str]:

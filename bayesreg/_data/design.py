@@ -1,7 +1,8 @@
 """The user's data as clean numbers: one row for each observation that counts."""
 
+import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -51,8 +52,12 @@ class Design:
         return self.weights * self.counts
 
     def take(self, rows: Array | slice) -> Self:
-        parts = {name: getattr(self, name) for name in ("X", "y", "weights", "counts", "Z", "labels")}
-        return replace(self, **{k: v[rows] for k, v in parts.items() if v is not None}, checksum=None)
+        parts = {
+            name: getattr(self, name) for name in ("X", "y", "weights", "counts", "Z", "labels")
+        }
+        return replace(
+            self, **{k: v[rows] for k, v in parts.items() if v is not None}, checksum=None
+        )
 
     def detached(self) -> Self:
         """A design that later edits to the caller's arrays cannot silently change."""
@@ -79,7 +84,8 @@ class Emptied(NamedTuple):
 
 def no_rows() -> InputError:
     return InputError(
-        "There are no rows to fit: the data is empty, or every row has a missing value or zero weight."
+        "There are no rows to fit: the data is empty, or every row has a missing value or zero "
+        "weight."
     )
 
 
@@ -110,7 +116,7 @@ def design(
     arguments = {name: value for name, value in arguments.items() if value is not None}
     values = row_values(arguments, table, frame)
     sources = {name: value if isinstance(value, str) else None for name, value in arguments.items()}
-    free = tuple(name for name in frame.columns.tolist() if name not in sources.values())
+    free = _without(frame.columns.tolist(), sources.values())
 
     terms: list[Term] | None = None  # None: every free column, as it stands
     response, intercept = None, True
@@ -120,11 +126,11 @@ def design(
         response = Factor(y)
     else:
         check_aligned(table, y, "y")
-        if np.ndim(y) == 0:
+        if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
         values["y"] = vector(y, "y", frame.index)
     of_response = response.inputs if response else ()
-    free = tuple(name for name in free if name not in of_response)
+    free = _without(free, of_response)
     of_noise = _noise_terms(noise_terms, free)
     if terms is None:
         check_width(len(free))
@@ -152,10 +158,10 @@ def design(
     features = Encoding(free) if terms is None else Encoding.learn(terms, frame)
     noise = Encoding.learn(of_noise, frame)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
-    name = response.name if response else getattr(y, "name", None)
+    called = response.name if response else getattr(y, "name", None)
     schema = Schema(
         features,
-        name if isinstance(name, str) and name else "y",
+        called if isinstance(called, str) and called else "y",
         noise,
         formula,
         intercept,
@@ -173,6 +179,10 @@ def design(
         dropped=dropped,
         unweighted=int(np.sum(~counted)),
     )
+
+
+def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(itertools.filterfalse(set(unwanted).__contains__, names))
 
 
 def _response(response: Factor, frame: pd.DataFrame) -> Array:

@@ -54,6 +54,7 @@ def _partitions(name: str, value: Any, table: Any) -> list[Any]:
     parts = parts or (value.to_delayed() if dask.is_dask_collection(value) else [])
     if len(parts) != count:
         raise InputError(
-            f"{name} must be a column's name, or a Dask collection with the table's {count} partitions."
+            f"{name} must be a column's name, or a Dask collection with the table's {count} "
+            "partitions."
         )
     return parts

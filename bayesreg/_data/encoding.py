@@ -70,7 +70,9 @@ class Encoding:
                 return floats(frame)
             return np.column_stack([numeric_column(frame[n], f"Column {n!r}") for n in self.names])
         encoded = {factor: factor.encode(frame) for factor in self.factors}
-        blocks = [reduce(_row_products, (encoded[factor] for factor in term)) for term in self.terms]
+        blocks = [
+            reduce(_row_products, (encoded[factor] for factor in term)) for term in self.terms
+        ]
         matrix = np.concatenate(blocks, axis=1, dtype=float)
         return matrix if self.kept is None else matrix[:, list(self.kept)]
 
@@ -81,7 +83,9 @@ class Encoding:
         if name in self.names:
             return [self.names.index(str(name))]
         found = [j for j, term in enumerate(self.term_of) if _key(term) == _key(str(name))]
-        found = found or [j for j, term in enumerate(self.term_of) if _key(term) == _key(f"C({name})")]
+        found = found or [
+            j for j, term in enumerate(self.term_of) if _key(term) == _key(f"C({name})")
+        ]
         if not found:
             raise unknown_name("column or term", name, dict.fromkeys(self.term_of))
         return found
@@ -97,7 +101,7 @@ class Encoding:
         flat = set(flat)
         starts = np.cumsum([0, *map(_width, self.terms)]).tolist()
         spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
-        names = {}
+        names: dict[int, str] = {}
         for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
             cells = dict(enumerate(_cells(term), start))
             if flat.issuperset(cells):
@@ -118,7 +122,9 @@ class Encoding:
         mine, theirs = self._spelled_out(), other._spelled_out()
         if sorted(map(term_label, mine)) != sorted(map(term_label, theirs)):
             differ = set(map(term_label, mine)) ^ set(map(term_label, theirs))
-            raise InputError(f"Only one of the two chunks has the columns {listed(sorted(differ))}.")
+            raise InputError(
+                f"Only one of the two chunks has the columns {listed(sorted(differ))}."
+            )
         twin = {factor.name: factor for term in theirs for factor in term}
         return self._of(tuple(tuple(f.merged(twin[f.name]) for f in term) for term in mine))
 
@@ -161,7 +167,9 @@ def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[str]:
 def _name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:
     """`g[b]` is level b's own effect; `g[T.b]` is its difference from the reference level."""
     return ":".join(
-        f"{factor.name}[{'T.' if contrast else ''}{factor.parts[at]}]" if factor.parts else factor.name
+        f"{factor.name}[{'T.' if contrast else ''}{factor.parts[at]}]"
+        if factor.parts
+        else factor.name
         for factor, at, contrast in itertools.zip_longest(term, cell, contrasted)
     )
 

@@ -94,7 +94,8 @@ def evaluate(expression: str, frame: pd.DataFrame, state: str) -> tuple[Any, str
             value = stateful_eval(ast.unparse(tree), scope, None, learned, None)
     except Exception as error:  # the expression is the user's: any failure is bad input
         raise InputError(f"Cannot evaluate {expression!r} in the formula: {error}") from None
-    return getattr(value, "__wrapped__", value), json.dumps(learned, default=_to_json, sort_keys=True)
+    state = json.dumps(learned, default=_to_json, sort_keys=True)
+    return getattr(value, "__wrapped__", value), state
 
 
 def _to_json(value: Any) -> Any:

@@ -75,7 +75,11 @@ class Factor:
             return self
         order = max(self.order, other.order, key=lambda levels: (len(levels), levels))
         levels = ordered(self.parts + other.parts, order)
-        if not self.computed and not near_duplicates(self.parts) and (doubt := near_duplicates(levels)):
+        if (
+            not self.computed
+            and not near_duplicates(self.parts)
+            and (doubt := near_duplicates(levels))
+        ):
             raise InputError(f"Across chunks, column {self.name!r} {doubt}")
         return replace(self, parts=levels, order=order)
 
@@ -90,7 +94,9 @@ class Factor:
             raise InputError(f"{self.name} does not give one value for each row.")
         column = pd.Series(getattr(value, "array", value), index=frame.index, name=self.name)
         if self.computed and (missing := column.isna().to_numpy()).any() and not is_numeric(column):
-            raise InputError(f"{self.name} has no value in {row_name(frame.index, missing.argmax())}.")
+            raise InputError(
+                f"{self.name} has no value in {row_name(frame.index, missing.argmax())}."
+            )
         return column
 
     def _with_levels(self, column: pd.Series, declared: Any) -> Self:

@@ -1,7 +1,7 @@
 """One pass over the rows: a small matrix with the same cross-products as √Ω·[1, X, y]."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._threads import parallel_map, slices
 from .._types import Array
@@ -67,7 +67,7 @@ def _split_off_mean(matrix: Array) -> Array:
     """One Householder reflection: with fewer rows than columns there is nothing to compress."""
     normal = matrix[:, 0].copy()
     normal[0] += np.linalg.norm(normal)
-    matrix -= np.outer(normal, 2 / (normal @ normal) * (normal @ matrix))
+    matrix = blas.dger(-2 / (normal @ normal), normal @ matrix, normal, a=matrix.T, overwrite_a=1).T
     matrix[1:, 0] = 0.0
     return matrix
 

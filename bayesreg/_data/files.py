@@ -78,7 +78,9 @@ class Source:
         scores = {sep: agreement(sep) for sep in _SEPARATORS}
         best = [sep for sep in scores if scores[sep] == max(scores.values())]
         if len(best) > 1 and scores[best[0]]:
-            raise InputError(f"{self.path} could be separated by {listed(best)}. Say which with --sep.")
+            raise InputError(
+                f"{self.path} could be separated by {listed(best)}. Say which with --sep."
+            )
         return best[0]
 
     @contextmanager
@@ -102,7 +104,9 @@ class Source:
         with io.TextIOWrapper(pa.input_stream(self.path), self.encoding, newline="") as text:
             lines = (line.lstrip("\ufeff") for line in itertools.islice(text, self.skip, None))
             reader = csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
-            rows = [(self.skip + reader.line_num, row) for row in itertools.islice(reader, _SAMPLE_ROWS)]
+            rows = [
+                (self.skip + reader.line_num, row) for row in itertools.islice(reader, _SAMPLE_ROWS)
+            ]
         if any("\0" in cell for _, row in rows for cell in row):
             raise UnicodeError
         return rows
@@ -132,7 +136,12 @@ class Source:
                 column_names=positions,
                 encoding=self.encoding,
             ),
-            arrow_csv.ParseOptions(delimiter=sep, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged),
+            arrow_csv.ParseOptions(
+                delimiter=sep,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_ragged,
+            ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
         )
         start = header.line + 1
@@ -147,9 +156,10 @@ class Source:
             if not ragged:
                 raise
             raise InputError(
-                f"Line {ragged[0].number} of {self.path} has {ragged[0].actual_columns} cell(s) where "
-                f"the others have {header.width}: {ragged[0].text[:60]!r}. Remove any note below the "
-                f"table, quote cells that contain {sep!r}, or give the separator with --sep."
+                f"Line {ragged[0].number} of {self.path} has {ragged[0].actual_columns} cell(s) "
+                f"where the others have {header.width}: {ragged[0].text[:60]!r}. Remove any note "
+                f"below the table, quote cells that contain {sep!r}, or give the separator with "
+                "--sep."
             ) from None
 
     def _workbook(self) -> Iterator[tuple[Any, pd.Index]]:
@@ -160,7 +170,9 @@ class Source:
             names = book.sheet_names
             if self.sheet is not None and self.sheet not in names:
                 raise unknown_name("sheet", self.sheet, names)
-            sheets = [book.get_sheet_by_name(name) for name in ([self.sheet] if self.sheet else names)]
+            sheets = [
+                book.get_sheet_by_name(name) for name in ([self.sheet] if self.sheet else names)
+            ]
         except CalamineError as error:
             raise InputError(f"Cannot read {self.path} as a workbook: {error}") from None
         filled = [sheet for sheet in sheets if sheet.width] or sheets[:1]
@@ -170,13 +182,19 @@ class Source:
             )
 
         def text(cell: Any) -> str:
-            return label(cell).replace(".", self.decimal or ".") if isinstance(cell, float) else str(cell)
+            return (
+                label(cell).replace(".", self.decimal or ".")
+                if isinstance(cell, float)
+                else str(cell)
+            )
 
         grid = enumerate(filled[0].to_python(skip_empty_area=False), 1)
         rows = [(line, [text(cell) for cell in row]) for line, row in grid if line > self.skip]
         header = find_header(rows[:_SAMPLE_ROWS], self.path)
         lines, body = zip(*(row for row in rows if row[0] > header.line), strict=True)
-        yield from header.apply([pa.array(column) for column in zip(*body, strict=True)], np.array(lines))
+        yield from header.apply(
+            [pa.array(column) for column in zip(*body, strict=True)], np.array(lines)
+        )
 
     def _parquet(self) -> Any:
         from pyarrow import parquet

@@ -60,7 +60,9 @@ def _terms(side: Any, text: str) -> tuple[list[Term], bool]:
         if str(term) == "1":
             intercept = True
         elif "literal" in methods:
-            raise InputError(f"The term {str(term)!r} has a bare number. Write I(2 * x) to scale x.")
+            raise InputError(
+                f"The term {str(term)!r} has a bare number. Write I(2 * x) to scale x."
+            )
         else:
             pairs = zip(term.factors, methods, strict=True)
             terms.append(tuple(Factor(f.expr, computed=how == "python") for f, how in pairs))

@@ -30,12 +30,16 @@ def compress(
     return read(X, y, lambda columns: None, **options)[0]
 
 
-def read(X: Any, y: Any, check_width: Callable[[int], None], **options: Any) -> tuple[Compressed, Design | None]:
+def read(
+    X: Any, y: Any, check_width: Callable[[int], None], **options: Any
+) -> tuple[Compressed, Design | None]:
     """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
         extra = [name for name in ("row_sigma", "weights", "counts") if options[name] is not None]
         if y is not None or extra:
-            raise InputError("A Compressed holds y and the weights already: give those to compress.")
+            raise InputError(
+                "A Compressed holds y and the weights already: give those to compress."
+            )
         check_width(len(X.names))
         return X, None
     rows = design(X, y, **options)

@@ -89,7 +89,9 @@ def near_duplicates(labels: Iterable[str]) -> str | None:
         spellings["".join(level.casefold().split())].append(level)
     for same in spellings.values():
         if len(same) > 1:
-            return f"has levels that differ only in letter case or spaces: {listed(same)}. Unify them."
+            return (
+                f"has levels that differ only in letter case or spaces: {listed(same)}. Unify them."
+            )
     return None
 
 

@@ -54,8 +54,12 @@ def read_new_rows(
                 X = schema.features.encode(frame)
                 if (huge := np.abs(X).max(axis=1, initial=0) > LARGEST).any():
                     row = row_name(frame.index, int(huge.argmax()))
-                    raise InputError(f"A value in {row} is past the limit of {LARGEST:g}. Correct it.")
-                yield NewRows(positions, X, schema.noise.encode(frame) if with_noise else None, values)
+                    raise InputError(
+                        f"A value in {row} is past the limit of {LARGEST:g}. Correct it."
+                    )
+                yield NewRows(
+                    positions, X, schema.noise.encode(frame) if with_noise else None, values
+                )
 
     return labels, encoded()
 

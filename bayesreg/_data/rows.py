@@ -77,9 +77,10 @@ def incomplete(
             if missing != "drop":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
                 raise InputError(
-                    f"{called} has a missing value in {row_name(frame.index, int(lacking.argmax()))}"
-                    f"{more}. Fill in the gaps, or leave out incomplete rows with missing='drop' "
-                    "(--drop-missing on the command line)."
+                    f"{called} has a missing value in "
+                    f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill in the gaps, or "
+                    "leave out incomplete rows with missing='drop' (--drop-missing on the command "
+                    "line)."
                 )
             rows |= lacking
             columns.append(name)

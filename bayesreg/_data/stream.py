@@ -21,7 +21,8 @@ class Partial:
     def finish(self) -> Compressed:
         if self.data is None:
             raise no_rows()
-        dropped, unweighted = self.data._dropped + self.dropped, self.data._unweighted + self.unweighted
+        dropped = self.data._dropped + self.dropped
+        unweighted = self.data._unweighted + self.unweighted
         if dropped:
             warn(f"Dropped {dropped:,} rows for missing values, and kept {self.data._rows:,}.")
         return replace(self.data, _dropped=dropped, _unweighted=unweighted)

@@ -134,7 +134,7 @@ def _from_array(data: Any) -> pd.DataFrame:
     if hasattr(data, "tocsr"):
         raise InputError("Sparse matrices are not supported. Convert with X.toarray().")
     if isinstance(data, np.ma.MaskedArray):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     try:
         array = np.asarray(data)
     except ValueError as error:

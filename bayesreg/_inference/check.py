@@ -40,7 +40,7 @@ def check(problem: Problem, intercept: float, coef: Array) -> Check:
     bias = intercept - centre[-1] + centre[:-1] @ coef
     penalty = penalties(problem)
 
-    options = {"weights": weights, "intercept_penalty": 0.0 if spec.intercept else np.inf}
+    options: Values = {"weights": weights, "intercept_penalty": 0.0 if spec.intercept else np.inf}
     if spec.prior.power == 2:
         exact = closed_form.ridge(X, y, penalty, **options)
     else:
@@ -54,7 +54,10 @@ def check(problem: Problem, intercept: float, coef: Array) -> Check:
     # At a kink each side has its own slope, and the density must fall on both.
     kink = 1e-200 * (coef == 0)
     with tracing():
-        right, left = (np.asarray(_slope(spec, arguments, np.append(bias, coef + side))) for side in (kink, -kink))
+        right, left = (
+            np.asarray(_slope(spec, arguments, np.append(bias, coef + side)))
+            for side in (kink, -kink)
+        )
     climb = np.maximum(np.maximum(right, -left), 0) * spec.hyperparameters["sigma"] ** 2
     # A column with no spread has no curvature either: there the estimate must simply be zero.
     steps = climb / np.sqrt(np.where(curvature > 0, curvature, 1.0))

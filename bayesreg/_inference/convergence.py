@@ -35,7 +35,7 @@ def mixing(draws: Array) -> Mixing:
 
     if draws.shape[1] < 4 or not draws.shape[2]:
         return Mixing(*np.full((2, draws.shape[2]), np.nan))
-    size = min(max(-(-draws.shape[2] // 2), 4), 2**17 // (draws.shape[0] * draws.shape[1]))
+    size = 2**17 // (draws.shape[0] * draws.shape[1])
     return Mixing(*np.concatenate(parallel_map(of, slices(draws.shape[2], size)), axis=1))
 
 

@@ -29,7 +29,9 @@ def default_grid(problem: Problem, size: int = 100) -> Array:
         return top * np.geomspace(1, 1e-3 if wide else 1e-4, size)
     squares = ridge.svd(reduced.X * relative**-0.5)[1] ** 2
     top = np.max(squares, initial=0) or 1.0
-    return np.geomspace(100 * top, np.min(squares, where=squares > 1e-8 * top, initial=top) / 100, size)
+    return np.geomspace(
+        100 * top, np.min(squares, where=squares > 1e-8 * top, initial=top) / 100, size
+    )
 
 
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
@@ -63,11 +65,13 @@ def held_out_error(problem: Problem, rows: Design, grid: Array, seed: int) -> tu
         residuals = _leave_one_out(problem, rows, grid)
     else:
         residuals = _leave_folds_out(problem, rows, grid, seed)
-    count, first, second = 0.0, 0.0, 0.0
+    count, (first, second) = 0.0, np.zeros((2, len(grid)))
     size = problem.statistics.spread(problem.spec.intercept)[-1] ** 2 or 1.0
     for at, residual in residuals:
         loss = weights[at, None] * residual**2 / size
-        count, first, second = count + counts[at].sum(), first + counts[at] @ loss, second + counts[at] @ loss**2
+        count += counts[at].sum()
+        first += counts[at] @ loss
+        second += counts[at] @ loss**2
     mean = first / count
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 

@@ -22,9 +22,11 @@ from numpyro.infer.util import ParamInfo
 from .._types import Array, Numeric, Values
 from .targets import RowByRow, Target
 
-BLOCK = 250
 MAX_DEPTH = 10
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging")
+
+# Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
+_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 _TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
 
@@ -32,7 +34,11 @@ _TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all thr
 @contextmanager
 def float64() -> Iterator[None]:
     """JAX's settings are per thread, so every thread that touches JAX enters this."""
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
         yield
 
 
@@ -65,8 +71,13 @@ def tuning(step_size: float) -> tuple[Any, ...]:
     return log_step, log_step, np.float64(0), np.int64(0), log_step
 
 
+def block_length(size: int) -> int:
+    """The most transitions in one call, for positions of this size."""
+    return 1000 if size <= 64 else 100
+
+
 class Block(NamedTuple):
-    """The first axis has `BLOCK` entries, of which only the transitions asked for are filled."""
+    """The first axis has `block_length` entries, filled only as far as was asked."""
 
     position: Numeric
     gradient: Numeric
@@ -93,7 +104,9 @@ def _advance(
     _, tune = dual_averaging(gamma=0.1)
 
     def step(chain: Chain) -> tuple[Chain, Block]:
-        key, for_coefficients = jax.random.split(jax.random.wrap_key_data(chain.key, impl="threefry2x32"))
+        key, for_coefficients = jax.random.split(
+            jax.random.wrap_key_data(chain.key, impl="threefry2x32")
+        )
         state = transition(
             template._replace(
                 i=chain.started,
@@ -113,7 +126,14 @@ def _advance(
         statistics = jnp.array([*energies, state.accept_prob, state.num_steps, state.diverging])
         key = jax.random.key_data(state.rng_key)
         return (
-            Chain(key, state.z, state.potential_energy, state.z_grad, tuned, jnp.ones_like(chain.started)),
+            Chain(
+                key,
+                state.z,
+                state.potential_energy,
+                state.z_grad,
+                tuned,
+                jnp.ones_like(chain.started),
+            ),
             Block(state.z, state.z_grad, statistics, target.parameters(state.z, for_coefficients)),
         )
 
@@ -121,8 +141,13 @@ def _advance(
         chain, record = step(carry[0])
         return chain, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record)
 
-    shapes = Block(chain.position, chain.gradient, np.zeros(len(STATISTICS)), jax.eval_shape(target.parameters, chain.position, key))
-    empty = jax.tree.map(lambda part: jnp.zeros((BLOCK, *part.shape)), shapes)
+    shapes = Block(
+        chain.position,
+        chain.gradient,
+        np.zeros(len(STATISTICS)),
+        jax.eval_shape(target.parameters, chain.position, key),
+    )
+    empty = jax.tree.map(lambda part: jnp.zeros((block_length(len(variance)), *part.shape)), shapes)
     return jax.lax.fori_loop(0, count, body, (chain, empty))
 
 
@@ -145,7 +170,7 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
     with tracing():
         lowered = jax.jit(fused if fuse else advance).lower(*arguments)
     try:
-        return lowered.compile()
+        return lowered.compile(_COMPILER_OPTIONS)
     except jax.errors.JaxRuntimeError:
         if not fuse:
             raise
@@ -153,7 +178,7 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
 
 
 def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tuple[Chain, Block]]:
-    """The compiled kernel for this target, as a function from NumPy values to NumPy values."""
+    """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
     leaves, structure = jax.tree.flatten(target)
     leaves = [np.asarray(leaf) for leaf in leaves]
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
@@ -164,17 +189,18 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
         kernel = _compiled(structure, tuple((a.shape, a.dtype) for a in leaves), size, device, fuse)
         leaves = jax.device_put(leaves, device)
 
-    def advance(chain: Chain, variance: Array, acceptance: float, count: int) -> tuple[Chain, Block]:
+    def advance(
+        chain: Chain, variance: Array, acceptance: float, count: int
+    ) -> tuple[Chain, Block]:
         with float64():
             result = kernel(leaves, chain, variance, np.float64(acceptance), np.int64(count))
-        chain, block = jax.tree.map(np.asarray, result)
-        return chain, jax.tree.map(lambda part: part[:count], block)
+        return result[0], jax.tree.map(lambda part: np.asarray(part)[:count], result[1])
 
     return advance
 
 
 def _device(heavy: bool) -> Any:
-    """A long loop of tiny steps stays on the CPU; only a large row-by-row likelihood may leave it."""
+    """A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave."""
     if not heavy:
         try:
             return jax.local_devices(backend="cpu")[0]

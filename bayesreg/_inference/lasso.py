@@ -66,11 +66,12 @@ class _ActiveSet:
     def settle(self, y: Array, threshold: Array) -> Array:
         """Minimise over the active columns, keeping their signs. Returns the residual."""
         while self.index:
-            fit = self.Qt @ y - dtrsv(self.R, threshold[self.index], trans=1)
+            Qt = self.Qt
+            fit = Qt @ y - dtrsv(self.R, threshold.take(self.index), trans=1)
             best = dtrsv(self.R, fit)
             if best.min() >= 0:
                 self.size = best
-                return y - fit @ self.Qt
+                return y - fit @ Qt
             self.advance(best - self.size)
         return y
 
@@ -120,7 +121,7 @@ class Lasso:
             size += active.advance(-np.where(np.abs(inside) > _DEPENDENT, inside, 0.0))
 
     def _share(self, coef: Array, waiting: Array) -> tuple[Array, Array]:
-        """Among equally good solutions, the one of least norm: it favours no column for its place."""
+        """Among equally good solutions, that of least norm: it favours no column for its place."""
         from scipy.optimize import nnls
 
         active = self._active

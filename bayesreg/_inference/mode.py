@@ -78,7 +78,9 @@ def solve(reduced: Reduced, penalty: Array, power: int | None) -> Mode:
     return Mode(float(intercept), coef, np.flatnonzero(reduced.penalized)[tied])
 
 
-def working_weights(problem: Problem, values: Values, fitted: Array | None, level: float = 0) -> Array:
+def working_weights(
+    problem: Problem, values: Values, fitted: Array | None, level: float = 0
+) -> Array:
     """The ω_i under which plain Gaussian noise has this noise's slope at `level + fitted`."""
     rows = problem.needing_rows("This noise model")
     arguments = problem.model_arguments(rows)
@@ -109,8 +111,8 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
     if left < 1 - 1e-9 or squares <= 1e-26 * total:
         cause = f"{max(left, 0):.2g} degrees of freedom" if left < 1 - 1e-9 else "no residual"
         raise InputError(
-            f"At this penalty the MAP leaves {cause}{' (y is constant)' * (not total)}, so σ cannot "
-            "be estimated. Give sigma, or a larger penalty."
+            f"At this penalty the MAP leaves {cause}{' (y is constant)' * (not total)}, so σ "
+            "cannot be estimated. Give sigma, or a larger penalty."
         )
     if left < 30:
         warn(

@@ -9,10 +9,8 @@ import numpy as np
 
 from .._threads import parallel_map
 from .._types import Array
-from .kernel import BLOCK, Block, Chain, bind, tuning
+from .kernel import Block, Chain, bind, block_length, tuning
 from .plan import Plan
-
-_WINDOWS = (0.15, 0.4, 0.75, 1.0)  # where each stage of the warm-up ends
 
 
 class Sampler:
@@ -34,20 +32,24 @@ class Sampler:
             for _ in range(chains)
         ]
         # Transitions per call: few enough that progress shows and Ctrl-C is heard.
+        self._most = block_length(size)
         work = sum(np.size(leaf) for leaf in jax.tree.leaves(plan.target))
-        self._pace = int(np.clip(10**6 // (work * (30 if plan.target.spec.prior.local else 1)), 1, BLOCK))
+        self._pace = int(
+            np.clip(10**6 // (work * (30 if plan.target.spec.prior.local else 1)), 1, self._most)
+        )
 
     def warm_up(self, length: int, acceptance: float) -> None:
         done = 0
-        for share in _WINDOWS:
+        # Where each stage ends. One or two coordinates need only one look at their spread.
+        for share in (0.4, 1.0) if len(self._variance) <= 2 else (0.2, 0.7, 1.0):
             count = max(round(share * length) - done, 0) + (not self._chains[0].started)
             if not count:
                 continue
-            block, done = self._run(count, acceptance), round(share * length)
-            step = np.exp(np.median([chain.tuning[1] for chain in self._chains]))
+            block, first, done = self._run(count, acceptance), not done, round(share * length)
+            step = np.exp(np.median([float(chain.tuning[1]) for chain in self._chains]))
             self.step_size = float(_rounded(step))
             if share < 1 and count >= 10:
-                self._update_metric(block, skip=count // 3 if share == _WINDOWS[0] else 0)
+                self._update_metric(block, skip=count // 3 if first else 0)
 
     def draw(self, count: int) -> Block:
         """Arrays of shape (chain, draw, …)."""
@@ -59,7 +61,9 @@ class Sampler:
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
         with np.errstate(all="ignore"):
             variance = np.minimum(np.sqrt(position / gradient), position)
-        self._variance = _rounded(np.where(np.isfinite(variance) & (variance > 0), variance, self._variance))
+        self._variance = _rounded(
+            np.where(np.isfinite(variance) & (variance > 0), variance, self._variance)
+        )
 
     def _run(self, count: int, acceptance: float) -> Block:
         stop = threading.Event()
@@ -70,7 +74,7 @@ class Sampler:
                 size, began = min(left, self._pace), time.perf_counter()
                 chain, block = self._advance(chain, self._variance, acceptance, size)
                 rate = size / (time.perf_counter() - began)
-                self._pace = max(1, min(int(0.1 * rate), 4 * self._pace, BLOCK))
+                self._pace = max(1, min(int(0.1 * rate), 4 * self._pace, self._most))
                 blocks.append(block)
                 left -= size
                 self._tick(size)

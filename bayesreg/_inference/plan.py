@@ -86,7 +86,9 @@ def _row_by_row(problem: Problem, known: Values) -> Plan:
     # Rows seen zero times round n up, so that data of about the same length shares compiled code.
     step = 2 ** max(n.bit_length() - 4, 6)
     rows = {
-        name: part if part is None else padded(part, step * -(-n // step), float(name == "row_scale"))
+        name: part
+        if part is None
+        else padded(part, step * -(-n // step), float(name == "row_scale"))
         for name, part in rows.items()
     }
     reference = rows.pop("reference")

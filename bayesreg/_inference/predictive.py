@@ -1,4 +1,4 @@
-"""What the draws say about rows: the line, a new observation, and the density of an observed one."""
+"""What the draws say about rows: the line, a new observation, and an observed one's density."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -36,11 +36,15 @@ def prefit(spec: Spec, reduced: Reduced, known: Values) -> Prefit:
     sigma, scale = _best_on_grid(solver, reduced.dof, known, spec.scale_by_sigma)
     gain = (scale / sigma * solver.singular) ** 2
     w = (scale / sigma) ** 2 * solver.singular * solver.y / (1 + gain)
-    rough = Prefit(reduced, sigma, scale, unit * (w @ solver.basis), np.sum(gain / (1 + gain)), solver)
+    rough = Prefit(
+        reduced, sigma, scale, unit * (w @ solver.basis), np.sum(gain / (1 + gain)), solver
+    )
     return rough if spec.prior.gaussian else _propagate(spec, rough, known)
 
 
-def _best_on_grid(solver: Spectral, dof: float, known: Values, by_sigma: bool) -> tuple[float, float]:
+def _best_on_grid(
+    solver: Spectral, dof: float, known: Values, by_sigma: bool
+) -> tuple[float, float]:
     """σ and s at the peak of a Gaussian prior's evidence, under vague priors on their logs."""
     total = float(solver.total_squares(0.0))
     typical = known.get("sigma") or np.sqrt(total / max(dof, 1)) or 1.0
@@ -123,8 +127,15 @@ def prefit_noise(problem: Problem, known: Values) -> NoisePrefit:
     prior_known = {name: known[name] for name in known.keys() & {"prior_scale"}}
     fit = prefit(spec, problem.reduced, prior_known)
     typical = fit.sigma * np.sqrt(problem.statistics.count / problem.statistics.total_weight)
-    guesses = {"sigma": fit.sigma, "scatter": typical / 2, "nu": 5.0, "noise_coef": 0 * problem.noise_centre}
-    values = {name: known.get(name, guesses[name]) for name in guesses if name in spec.hyperparameters}
+    guesses = {
+        "sigma": fit.sigma,
+        "scatter": typical / 2,
+        "nu": 5.0,
+        "noise_coef": 0 * problem.noise_centre,
+    }
+    values = {
+        name: known.get(name, guesses[name]) for name in guesses if name in spec.hyperparameters
+    }
     weights = np.ones(len(rows.y))
     for _ in range(12):
         centre = fit.reduced.centre
@@ -165,10 +176,14 @@ def _score_noise(
                 share = (values[name] / scale) ** 2 if name == "scatter" else np.ones(len(t))
                 slope, vague, pull = share[:, None], np.ones(1), np.ones(1)
             covariance[name] = np.linalg.inv(2 * (slope.T * counts) @ slope + np.diag(vague))
-            step = covariance[name] @ (counts * (spec.law.weight(t, values) * t**2 - 1) @ slope + pull)
+            step = covariance[name] @ (
+                counts * (spec.law.weight(t, values) * t**2 - 1) @ slope + pull
+            )
             step /= max(1.0, np.abs(slope @ step).max())
             if name not in known:
-                values[name] = values[name] + step if name == "noise_coef" else values[name] * np.exp(step[0])
+                values[name] = (
+                    values[name] + step if name == "noise_coef" else values[name] * np.exp(step[0])
+                )
         if "nu" in values and "nu" not in known:
             t, grid = standardised()[0], 2 + np.geomspace(0.05, 60, 12)
             fit = [counts @ spec.law.log_density(t, {"nu": nu}) for nu in grid]

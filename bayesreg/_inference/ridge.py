@@ -48,7 +48,7 @@ def moments(A: Array, b: Array) -> tuple[Array, Array]:
 
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
-    """The thin SVD, with small singular values accurate even if the columns' sizes differ vastly."""
+    """The thin SVD, with small singular values accurate even if columns differ vastly in size."""
     n, p = A.shape
     if not A.size:
         return np.empty((n, 0)), np.empty(0), np.empty((0, p))

@@ -74,18 +74,27 @@ def sample(problem: Problem, settings: Settings) -> Run:
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
             if automatic and diverged and acceptance < 0.99:
                 acceptance = 0.95 if acceptance < 0.9 else 0.98 if acceptance < 0.98 else 0.995
-                notes = [f"After divergences, sampling began again with a target acceptance of {acceptance}."]
-                medians = {name: np.median(run.draws[name], axis=(0, 1)) for name in problem.spec.learned}
+                notes = [
+                    "After divergences, sampling began again with a target acceptance of "
+                    f"{acceptance}."
+                ]
+                medians = {
+                    name: np.median(run.draws[name], axis=(0, 1)) for name in problem.spec.learned
+                }
                 plan, sampler, warmup = make_plan(problem, medians), None, 2 * plan.warmup
             elif automatic and slow and thinning < _MOST_THINNING:
                 extend(thinning * settings.draws)
                 more = _draw_thinned(sampler, settings.draws, thinning)
-                block = _thin(jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), block, more), 2)
+                block = _thin(
+                    jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), block, more), 2
+                )
                 thinning *= 2
             else:
                 break
     if thinning > 1:
-        notes.append(f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}.")
+        notes.append(
+            f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
+        )
     return run._replace(notes=tuple(notes))
 
 
@@ -135,8 +144,8 @@ def _collect(
     together = side_by_side(draws)
     if not np.isfinite(together).all() or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
         raise InputError(
-            "The posterior density overflows: sigma, prior_scale or their priors are many orders of "
-            "magnitude from what the data need. Check their units."
+            "The posterior density overflows: sigma, prior_scale or their priors are many orders "
+            "of magnitude from what the data need. Check their units."
         )
     return Run(draws, statistics, mixing(together), plan.route, warmup)
 

@@ -62,7 +62,9 @@ class Spectral:
         # An SVD's signs are arbitrary; fixing them makes equivalent data give the same draws.
         signs = np.where(basis @ np.cos(np.arange(width)) < 0, -1.0, 1.0)
         basis *= signs[:, None]
-        return cls(singular, signs * (y @ left), reduced.leftover, basis @ offset, basis, profile, offset)
+        return cls(
+            singular, signs * (y @ left), reduced.leftover, basis @ offset, basis, profile, offset
+        )
 
     @property
     def _complete(self) -> bool:
@@ -74,7 +76,9 @@ class Spectral:
 
     def marginal_only(self) -> Self:
         """What `log_evidence` reads, in a shape that depends on the number of columns alone."""
-        singular, y, pull = (padded(v, len(self.profile)) for v in (self.singular, self.y, self.pull))
+        singular, y, pull = (
+            padded(v, len(self.profile)) for v in (self.singular, self.y, self.pull)
+        )
         return type(self)(singular, y, self.leftover, pull, None, None, None)
 
     def total_squares(self, ratio: Numeric) -> Numeric:
@@ -140,7 +144,9 @@ class Dense:
         """Lower triangular, with a positive diagonal."""
         identity = jnp.eye(len(self.y))
         if self.gram is not None:
-            return jax.lax.linalg.cholesky(identity + self.gram * jnp.outer(ratio, ratio), symmetrize_input=False)
+            return jax.lax.linalg.cholesky(
+                identity + self.gram * jnp.outer(ratio, ratio), symmetrize_input=False
+            )
         A = self.X * ratio
         if not self.by_qr:
             return jax.lax.linalg.cholesky(identity + A @ A.T, symmetrize_input=False)
@@ -149,7 +155,8 @@ class Dense:
 
     def log_evidence(self, spec: Spec, values: Values, sigma: Numeric) -> Numeric:
         """As for `Spectral`. The gradient is known in closed form, and cheaper than autodiff's."""
-        log_sd, log_sigma = jnp.log(spec.prior.scales(spec.common_scale(values), values)), jnp.log(sigma)
+        log_sd = jnp.log(spec.prior.scales(spec.common_scale(values), values))
+        log_sigma = jnp.log(sigma)
         ratio, sigma = jax.lax.stop_gradient((jnp.exp(log_sd - log_sigma), sigma))
         root, b = self._root(ratio), self.y / sigma
         inverse = solve_triangular(root, jnp.eye(len(root)), lower=True)

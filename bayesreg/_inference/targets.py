@@ -111,8 +111,8 @@ class Marginal(Target):
         values, log_jacobian = self._hyperparameters(position)
         sigma = values["sigma"]
         log_prior = _log_joint(sample_hyperparameters, values, spec=self.spec)
-        log_evidence = self.solver.log_evidence(self.spec, values, sigma) - self.dof * jnp.log(sigma)
-        return log_prior + log_evidence + log_jacobian
+        log_evidence = self.solver.log_evidence(self.spec, values, sigma)
+        return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
@@ -138,7 +138,8 @@ class Transport(Target):
         values, log_jacobian = self._hyperparameters(position)
         sigma = values["sigma"]
         moved = self._transport(values, sigma, position[self.coordinates.size :])
-        log_likelihood = -0.5 * self.solver.squares(moved.coef) / sigma**2 - self.dof * jnp.log(sigma)
+        squares = self.solver.squares(moved.coef)
+        log_likelihood = -0.5 * squares / sigma**2 - self.dof * jnp.log(sigma)
         return values | {"coef": moved.coef}, log_likelihood + moved.log_det + log_jacobian
 
     def log_density(self, position: Numeric) -> Numeric:

@@ -42,7 +42,9 @@ class Display(NamedTuple):
 
     def text(self, most_rows: int | None = _MOST_ROWS) -> str:
         def wrapped(lines: list[str]) -> str:
-            return "\n".join(textwrap.fill(printable(line), 96, subsequent_indent="  ") for line in lines)
+            return "\n".join(
+                textwrap.fill(printable(line), 96, subsequent_indent="  ") for line in lines
+            )
 
         table = self._cells().to_string(max_rows=most_rows) if len(self.table) else ""
         parts = [wrapped([self._title(), *self.above]), table, wrapped(self.below)]

@@ -15,7 +15,8 @@ from .._types import Array
 from .display import printable
 
 # Okabe and Ito's palette, which stays distinct under colour blindness. Shapes differ as well.
-BLUE, VERMILION, GREEN, SKY, ORANGE, PURPLE = "#0072B2", "#D55E00", "#009E73", "#56B4E9", "#E69F00", "#CC79A7"
+BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
+SKY, ORANGE, PURPLE = "#56B4E9", "#E69F00", "#CC79A7"
 GREY = "#767676"
 WIDTH = 6.0
 _MOST_ROWS, _MOST_PANELS = 30, 12
@@ -46,7 +47,9 @@ class Marginals(NamedTuple):
 
 @cache
 def _drawable() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap())
+    return frozenset(
+        font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
+    )
 
 
 def plain(text: str, most: int = 28, any_glyph: bool = False) -> str:
@@ -66,6 +69,10 @@ def _figure(height: float) -> Figure:
     return _Figure(figsize=(WIDTH, height), layout="constrained")
 
 
+def _stacked(figure: Figure, *heights: float) -> Any:
+    return figure.subfigures(len(heights), 1, height_ratios=heights)
+
+
 def _tidy(axes: Any, xlabel: str = "", ylabel: str = "") -> Any:
     axes.spines[["top", "right"]].set_visible(False)
     axes.set(xlabel=xlabel, ylabel=ylabel)
@@ -74,12 +81,22 @@ def _tidy(axes: Any, xlabel: str = "", ylabel: str = "") -> Any:
 
 def _legend(figure: Figure, axes: Any) -> None:
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2)
+    figure.legend(
+        handles, labels, loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2
+    )
 
 
 def _points(axes: Any, x: Array, y: Array, **style: Any) -> None:
     many = len(x) > 300
-    axes.scatter(x, y, s=7 if many else 16, alpha=0.45 if many else 0.8, lw=0, rasterized=many, **{"color": BLUE} | style)
+    axes.scatter(
+        x,
+        y,
+        s=7 if many else 16,
+        alpha=0.45 if many else 0.8,
+        lw=0,
+        rasterized=many,
+        **{"color": BLUE} | style,
+    )
 
 
 def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
@@ -90,10 +107,17 @@ def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
     height = 1.2 + 0.25 * len(shown.names)
     figure = _figure(height + 2 * crowded)
     if crowded:
-        top, bottom = figure.subfigures(2, 1, height_ratios=[2, height])
+        top, bottom = _stacked(figure, 2, height)
         overview, axes = _tidy(top.subplots(), f"all {p:,} features, in order"), bottom.subplots()
         overview.axhline(0, color=GREY, lw=0.8)
-        overview.vlines(np.arange(p), all_of.lower, all_of.upper, color=SKY, lw=np.clip(200 / p, 0.5, 2), rasterized=True)
+        overview.vlines(
+            np.arange(p),
+            all_of.lower,
+            all_of.upper,
+            color=SKY,
+            lw=np.clip(200 / p, 0.5, 2),
+            rasterized=True,
+        )
         overview.plot(all_of.mean, ".", color=BLUE, ms=2.5, rasterized=True)
         axes.set_title("the 20 largest", loc="left", size="medium")
     else:
@@ -106,7 +130,7 @@ def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
         axes.plot(shown.mode, rows, "x", color=VERMILION, ms=6, mew=1.6, label="MAP")
     axes.set_yticks(rows, shown.names)
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    _legend(bottom if crowded else figure, _tidy(axes, xlabel))  # type: ignore[arg-type]
+    _legend(bottom if crowded else figure, _tidy(axes, xlabel))
     return figure
 
 
@@ -124,12 +148,21 @@ def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str)
     figure = _figure(height + 2.6 * crowded)
     panels: Any = figure
     if crowded:
-        top, panels = figure.subfigures(2, 1, height_ratios=[2.6, height])
-        axes = _tidy(top.subplots(), f"MAP of all {p:,} coefficients, per sd of the column", "posterior")
+        top, panels = _stacked(figure, 2.6, height)
+        axes = _tidy(
+            top.subplots(), f"MAP of all {p:,} coefficients, per sd of the column", "posterior"
+        )
         axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
-        axes.vlines(all_of.mode * sds, all_of.lower * sds, all_of.upper * sds, color=SKY, lw=1, rasterized=True)
+        axes.vlines(
+            all_of.mode * sds,
+            all_of.lower * sds,
+            all_of.upper * sds,
+            color=SKY,
+            lw=1,
+            rasterized=True,
+        )
         axes.plot(all_of.mode * sds, all_of.mean * sds, ".", color=BLUE, ms=4, rasterized=True)
-    for at, j in enumerate(which, 1):
+    for at, j in enumerate(which.tolist(), 1):
         axes = _tidy(panels.add_subplot(lines, columns, at))
         x, density = _density(draws[:, j], *np.quantile(draws[:, j], [0.0005, 0.9995]))
         inside = (x >= all_of.lower[j]) & (x <= all_of.upper[j])
@@ -147,24 +180,42 @@ def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str)
     return figure
 
 
-def _density(values: Array, low: float, high: float, weights: Array | None = None) -> tuple[Array, Array]:
+def _density(
+    values: Array, low: float, high: float, weights: Array | None = None
+) -> tuple[Array, Array]:
     """A kernel density estimate on a grid, with Silverman's bandwidth."""
     pad = 0.05 * (high - low) or 1e-3 * abs(low) or 1.0
-    heights, edges = np.histogram((values - low + pad) / (high - low + 2 * pad), 160, (0, 1), weights=weights)
+    heights, edges = np.histogram(
+        (values - low + pad) / (high - low + 2 * pad), 160, (0, 1), weights=weights
+    )
     quartiles = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
     bandwidth = 0.9 * (min(values.std(), quartiles) or values.std()) * len(values) ** -0.2
     span = high - low + 2 * pad
-    smooth = gaussian_filter1d(heights.astype(float), np.clip(160 * bandwidth / span, 0.5, 40), mode="constant")
-    return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / (len(values) if weights is None else weights.sum())
+    smooth = gaussian_filter1d(
+        heights.astype(float), np.clip(160 * bandwidth / span, 0.5, 40), mode="constant"
+    )
+    total = len(values) if weights is None else weights.sum()
+    return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / total
 
 
-def line_fit(x: Array, y: Array, errors: Array | None, grid: Array, bands: Array, labels: tuple[str, str, str]) -> Figure:
+def line_fit(
+    x: Array,
+    y: Array,
+    errors: Array | None,
+    grid: Array,
+    bands: Array,
+    labels: tuple[str, str, str],
+) -> Figure:
     """`bands` has the columns of a prediction table, at the points of `grid`."""
     figure = _figure(3.8)
     axes = _tidy(figure.subplots(), *labels[:2])
     if np.isfinite(bands[:, 5]).all():
-        axes.fill_between(grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"new row, {labels[2]}")
-    axes.fill_between(grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"line, {labels[2]}")
+        axes.fill_between(
+            grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"new row, {labels[2]}"
+        )
+    axes.fill_between(
+        grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"line, {labels[2]}"
+    )
     axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
         axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
@@ -207,29 +258,54 @@ def predictive(y: Array, simulated: Array, counts: Array | None, response: str) 
     return figure
 
 
-def path(penalties: Array, coef: Array, names: Sequence[str], held_out: tuple[Array, Array] | None) -> Figure:
+def path(
+    penalties: Array, coef: Array, names: Sequence[str], held_out: tuple[Array, Array] | None
+) -> Figure:
     order = np.argsort(penalties)
     penalties, coef = penalties[order], coef[order]
     figure = _figure(3.4 if held_out is None else 5.2)
-    panels = figure.subplots(1 + (held_out is not None), 1, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + (held_out is not None)])[:, 0]
+    panels = figure.subplots(
+        1 + (held_out is not None),
+        1,
+        sharex=True,
+        squeeze=False,
+        height_ratios=[2, 1][: 1 + (held_out is not None)],
+    )[:, 0]
     axes = _tidy(panels[0], ylabel="MAP, per sd of the column")
     named = np.argsort(-np.abs(coef).mean(axis=0))[:10]
     marker = "o" if len(penalties) == 1 else ""
     if len(names) > len(named):
-        axes.plot(penalties, np.delete(coef, named, axis=1), color="#BBBBBB", lw=0.6, marker=marker, rasterized=True)
+        axes.plot(
+            penalties,
+            np.delete(coef, named, axis=1),
+            color="#BBBBBB",
+            lw=0.6,
+            marker=marker,
+            rasterized=True,
+        )
     colours = [BLUE, VERMILION, GREEN, ORANGE, PURPLE]
     lines = [
-        axes.plot(penalties, coef[:, j], color=colours[k % 5], ls="-" if k < 5 else "--", marker=marker)[0]
+        axes.plot(
+            penalties, coef[:, j], color=colours[k % 5], ls="-" if k < 5 else "--", marker=marker
+        )[0]
         for k, j in enumerate(named)
     ]
     # A leading space, since Matplotlib leaves a label that starts with an underscore out.
     labels = [" " + plain(names[j], 18) for j in named]
-    figure.legend(lines, labels, loc="outside right upper", frameon=False, fontsize=9, handletextpad=0.3)
+    figure.legend(
+        lines, labels, loc="outside right upper", frameon=False, fontsize=9, handletextpad=0.3
+    )
     if held_out is not None:
         error, spread = (part[order] for part in held_out)
-        _tidy(panels[1], ylabel="held-out error ± s.e.").plot(penalties, error, color=BLUE, marker=marker)
-        panels[1].fill_between(penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0)
+        _tidy(panels[1], ylabel="held-out error ± s.e.").plot(
+            penalties, error, color=BLUE, marker=marker
+        )
+        panels[1].fill_between(
+            penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0
+        )
         for axes in panels:
             axes.axvline(penalties[error.argmin()], color="black", ls=":", lw=1)
-    panels[-1].set(xscale="log", xlabel="penalty λ" + " (dotted: least error)" * (held_out is not None))
+    panels[-1].set(
+        xscale="log", xlabel="penalty λ" + " (dotted: least error)" * (held_out is not None)
+    )
     return figure

@@ -78,8 +78,15 @@ def picture(figure: Any, caption: str) -> Picture:
     style = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg"}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
-        figure.savefig(svg, format="svg", dpi=150, metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]))
-    return Picture("data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption)
+        figure.savefig(
+            svg,
+            format="svg",
+            dpi=150,
+            metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]),
+        )
+    return Picture(
+        "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption
+    )
 
 
 def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
@@ -93,4 +100,6 @@ def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    return templates.get_template("page.html").render(top=overview, sections=sections, generator=GENERATOR)
+    return templates.get_template("page.html").render(
+        top=overview, sections=sections, generator=GENERATOR
+    )

@@ -21,27 +21,40 @@ class Finding(NamedTuple):
 
 def some_rows(n: int, most: int) -> Array:
     """All rows, or a fixed random sample of them."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    return (
+        np.arange(n)
+        if n <= most
+        else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    )
 
 
 def residuals_of(fit: Fit) -> tuple[Array, Array]:
-    """The posterior mean of the line at each row, and the residual over the noise's median scale."""
-    design, rows = fit.problem.needing_rows("A residual check"), fit.training_rows("A residual check")
+    """The line's posterior mean at each row, and the residual over the noise's median scale."""
+    design = fit.problem.needing_rows("A residual check")
+    rows = fit.training_rows("A residual check")
     values = fit.predictor.values
     fitted = np.mean(values["intercept"]) + rows.X @ values["coef"].mean(axis=0)
-    return fitted, (design.y - fitted) / noise_scale(fit.problem.spec.hyperparameters, rows.row_scale, rows.Z)
+    scale = noise_scale(fit.problem.spec.hyperparameters, rows.row_scale, rows.Z)
+    return fitted, (design.y - fitted) / scale
 
 
 def findings(fit: Fit) -> list[Finding]:
     """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
-    found = [Finding("the stated noise does not match the data", text) for text in fit.diagnostics._misfit]
+    found = [
+        Finding("the stated noise does not match the data", text)
+        for text in fit.diagnostics._misfit
+    ]
     if fit.problem.rows is None or len(fit.problem.rows.y) < 20:
         return found
     fitted, residual = residuals_of(fit)
     if residual.std() <= 1e-9:
         return found
     which = some_rows(len(fitted), 10_000)
-    checks = _changing_spread(fit, which, fitted, residual), _heavy_tails(fit, residual), _curvature(fitted[which], residual[which])
+    checks = (
+        _changing_spread(fit, which, fitted, residual),
+        _heavy_tails(fit, residual),
+        _curvature(fitted[which], residual[which]),
+    )
     return found + [finding for finding in checks if finding]
 
 
@@ -51,7 +64,9 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     columns, size = np.column_stack([design.X[which], fitted[which]]), np.abs(residual[which])
     ranks, size_ranks = stats.rankdata(columns, axis=0), stats.zscore(stats.rankdata(size))
     ranks -= ranks.mean(axis=0)
-    scores = np.nan_to_num(np.abs(size_ranks @ ranks) / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300))
+    scores = np.nan_to_num(
+        np.abs(size_ranks @ ranks) / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    )
     if scores.max() < -special.ndtri(0.0025 / len(scores)):
         return None
     by_column = len(scores) > 1 and scores[:-1].max() >= 0.8 * scores.max()
@@ -71,8 +86,9 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
         remedy = f"weights=1/row_sigma**2 and {remedy}"
     return Finding(
         "the spread of the residuals changes",
-        f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} as at "
-        f"the other, so the intervals are too narrow there and too wide elsewhere. Model this with {remedy}.",
+        f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} "
+        "as at the other, so the intervals are too narrow there and too wide elsewhere. Model this "
+        f"with {remedy}.",
     )
 
 
@@ -85,9 +101,9 @@ def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
         return None
     return Finding(
         "the residuals have heavy tails",
-        f"The residuals have heavier tails than a normal distribution (excess kurtosis {kurtosis:.1f}; "
-        f"the largest is {largest:.1f} sds out), so a few rows may steer the fit. Check those rows, and "
-        "model this with StudentNoise(), or --robust on the command line.",
+        "The residuals have heavier tails than a normal distribution (excess kurtosis "
+        f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit. "
+        "Check those rows, and model this with StudentNoise(), or --robust on the command line.",
     )
 
 
@@ -121,6 +137,8 @@ def validate(fit: Fit) -> Validation:
         return Validation(typical, typical, np.arange(n))
     # A row is influential to the extent that its log-likelihood varies between draws.
     few, y = fit.predictor.thinned(100), fit.problem.needing_rows("LOO").y
-    varies = np.concatenate([few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)])
+    varies = np.concatenate(
+        [few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)]
+    )
     suspects = np.argsort(-varies)[:100]
     return Validation(typical, leave_out(fit, suspects, pit=True), suspects)

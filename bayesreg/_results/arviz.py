@@ -67,7 +67,9 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
         groups["posterior"] = groups["posterior"].drop_dims("feature")
     if not (log_likelihood or predictive):
         if design is not None and design.counts is None:
-            groups["observed_data"] = xr.Dataset({"y": ("row", design.y.copy())}, {"row": _labels(design.labels)})
+            groups["observed_data"] = xr.Dataset(
+                {"y": ("row", design.y.copy())}, {"row": _labels(design.labels)}
+            )
         return _container(groups)
 
     rows, predictor = fit.training_rows("A log-likelihood or predictive group"), fit.predictor
@@ -75,14 +77,18 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
     # ArviZ knows nothing of counts, so each copy of a row gets its own entry.
     counts = np.ones(len(design.y)) if design.counts is None else design.counts
     if np.any(counts % 1):
-        raise InputError("ArviZ needs one entry for each copy of a row, so whole counts. Use loo().")
+        raise InputError(
+            "ArviZ needs one entry for each copy of a row, so whole counts. Use loo()."
+        )
     check_matrix_size(predictor.count, int(counts.sum()), "Use loo(), which works in blocks.")
     copies = np.repeat(np.arange(len(counts)), counts.astype(int))
     rows, y, labels = rows.take(copies), design.y[copies], {"row": _labels(design.labels[copies])}
     groups["observed_data"] = xr.Dataset({"y": ("row", y)}, labels)
 
     def group(values: Array) -> Any:
-        return _dataset({"y": values.T.reshape(*fit.draws["coef"].shape[:2], -1)}, {"y": "row"}, labels)
+        return _dataset(
+            {"y": values.T.reshape(*fit.draws["coef"].shape[:2], -1)}, {"y": "row"}, labels
+        )
 
     if log_likelihood:
         groups["log_likelihood"] = group(predictor.log_likelihood(rows, y)[0])
@@ -125,10 +131,14 @@ def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) ->
     import xarray as xr
 
     result = _loo(np.random.default_rng(0).normal(size=(2, 100)))
-    pointwise_array, k = (xr.DataArray(v, {"row": _labels(labels)}, "row") for v in (pointwise, pareto_k))
+    pointwise_array, k = (
+        xr.DataArray(v, {"row": _labels(labels)}, "row") for v in (pointwise, pareto_k)
+    )
     totals |= {"pareto_k": k, "scale": "log"}
     if _arviz()[1]:
         return dataclasses.replace(result, elpd_i=pointwise_array, log_weights=None, **totals)
     renamed = {"elpd": "elpd_loo", "p": "p_loo"}
-    totals = {renamed.get(name, name): value for name, value in totals.items()} | {"loo_i": pointwise_array}
+    totals = {renamed.get(name, name): value for name, value in totals.items()} | {
+        "loo_i": pointwise_array
+    }
     return type(result)(data=[totals[name] for name in result.index], index=result.index)

@@ -56,8 +56,9 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
     problems = []
     if divergences:
         problems.append(
-            f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may be "
-            "missed. Leave warmup at its default, or narrow the priors on sigma and prior_scale."
+            f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
+            "be missed. Leave warmup at its default, or narrow the priors on sigma and "
+            "prior_scale."
         )
     if draws < 4:
         problems.append("There are too few draws to judge. Use the default draws=1000.")
@@ -69,15 +70,16 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
     if (r_hat > MAX_R_HAT).any():
         worst = int(np.nanargmax(r_hat))
         problems.append(
-            f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}). Raise "
-            "draws; if it stays high the posterior has several modes, so fix sigma or prior_scale."
+            f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}). "
+            "Raise draws; if it stays high the posterior has several modes, so fix sigma or "
+            "prior_scale."
         )
     if (ess < MIN_ESS).any():
         worst = int(np.nanargmin(ess))
         enough = int(np.ceil(1.5 * draws * MIN_ESS / ess[worst] / 100) * 100)
         problems.append(
-            f"{labels[worst]} has an effective sample size of {ess[worst]:.0f}, below {MIN_ESS}, so "
-            f"its interval is rough. Use draws={enough} or more."
+            f"{labels[worst]} has an effective sample size of {ess[worst]:.0f}, below {MIN_ESS}, "
+            f"so its interval is rough. Use draws={enough} or more."
         )
     known = ~np.isnan(ess)
     chi_square = _chi_square(problem)

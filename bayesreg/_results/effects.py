@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.factorize import triangle
 from .._report.page import Effect, supported
 from .._types import Array
 from .fit import Fit
@@ -58,14 +59,15 @@ def _describe(fit: Fit, group: _Group, centred: Array, prob: float) -> Effect:
         sd = np.linalg.norm(centred[:, group.columns])
         share = fit.problem.statistics.mean[group.columns[0]] % 1
         indicator = not sd or np.isclose(sd**2, share * (1 - share), atol=0)
-        step = 1.0 if indicator else 10.0 ** np.floor(np.log10(2.5 * sd))  # round, and within the data
+        step = 1.0 if indicator else 10.0 ** np.floor(np.log10(2.5 * sd))  # round, and in range
         subject = f"An increase of {step:,.15g} in {fit.problem.names[group.columns[0]]}"
         return difference(subject, step * coef[..., 0], response, prob)
-    root = np.linalg.qr(centred[:, group.columns], mode="r")
+    root = triangle(centred[:, group.columns])
     mean, lower, upper = _numbers(np.linalg.norm(coef @ root.T, axis=-1), prob)[0]
     inputs = list(dict.fromkeys(group.inputs))
     return Effect(
-        f"{' and '.join(inputs)} {'acts through a curve' if len(inputs) == 1 else 'act together'}, typically moving {response} by",
+        f"{' and '.join(inputs)} {'acts through a curve' if len(inputs) == 1 else 'act together'}, "
+        f"typically moving {response} by",
         f"{mean} either way",
         f"({100 * prob:g}% interval {lower} to {upper}).",
     )
@@ -76,7 +78,9 @@ def difference(subject: str, draws: Array, response: str, prob: float) -> Effect
     sign = -1.0 if draws.mean() < 0 else 1.0
     direction, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
     (mean, lower, upper), clear = _numbers(sign * draws, prob)
-    interval = f"{lower} to {upper}" if clear else f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
+    interval = (
+        f"{lower} to {upper}" if clear else f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
+    )
     return Effect(
         f"{subject} goes with {response}",
         f"{direction} by {mean}",
@@ -87,4 +91,5 @@ def difference(subject: str, draws: Array, response: str, prob: float) -> Effect
 def _numbers(draws: Array, prob: float) -> tuple[list[str], bool]:
     row = describe_draws(draws[..., None], ["effect"], prob).iloc[0]
     error = max(row["mcse"], row["sd"] / 30)  # a manager needs no more digits than this
-    return [supported(row[name], error) for name in ("mean", "lower", "upper")], bool(row["lower"] > 0)
+    shown = [supported(row[name], error) for name in ("mean", "lower", "upper")]
+    return shown, bool(row["lower"] > 0)

@@ -49,7 +49,9 @@ class Estimate:
     def _display(self) -> Display:
         table = pd.DataFrame({"map": self.coef, "penalty": self.penalty}, index=self.names)
         if self._problem.spec.intercept:
-            table = pd.concat([pd.DataFrame([[self.intercept, 0.0]], ["(intercept)"], table.columns), table])
+            table = pd.concat(
+                [pd.DataFrame([[self.intercept, 0.0]], ["(intercept)"], table.columns), table]
+            )
         return Display(
             f"MAP estimate of {self._problem.choices.call}",
             wording.data_lines(self._problem),

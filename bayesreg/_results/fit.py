@@ -52,7 +52,9 @@ class Fit:
         parts = [self.problem.statistics.origin, self.problem.statistics.factor]
         if self.problem.rows is not None:
             rows = self.problem.needing_rows("A hash")
-            parts = [p for p in (rows.X, rows.y, rows.weights, rows.counts, rows.Z) if p is not None]
+            parts = [
+                p for p in (rows.X, rows.y, rows.weights, rows.counts, rows.Z) if p is not None
+            ]
         digest = hashlib.sha256()
         for part in parts:
             for block in slices(len(part), 4096):
@@ -88,7 +90,8 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
     held = problem.holding({name: np.median(run.draws[name], axis=(0, 1)) for name in learned})
     mode = None
     if problem.spec.prior.power is not None:
-        means = np.mean(run.draws.get("intercept", 0.0)), run.draws["coef"].mean(axis=(0, 1))
+        bias = float(np.mean(run.draws.get("intercept", 0.0)))
+        means = bias, run.draws["coef"].mean(axis=(0, 1))
         mode = estimate(held, learned, means if learned else None)
     return Fit(held, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
 

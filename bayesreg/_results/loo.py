@@ -46,12 +46,16 @@ def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOu
     for block in predictor.blocks(len(which)):
         part = rows.take(which[block])
         density, residual = predictor.log_likelihood(part, design.y[which[block]])
-        log_weights, result[2, block] = smoothed_weights(density * np.minimum(counts[block, None], 1))
+        log_weights, result[2, block] = smoothed_weights(
+            density * np.minimum(counts[block, None], 1)
+        )
         result[0, block] = logsumexp(density + log_weights, axis=1)
         result[1, block] = logsumexp(density, axis=1) - np.log(predictor.count)
         if pit:
             weights = np.exp(log_weights)
-            result[3, block] = np.sum(weights * predictor.spec.law.cdf(residual, predictor.values), axis=1)
+            result[3, block] = np.sum(
+                weights * predictor.spec.law.cdf(residual, predictor.values), axis=1
+            )
             result[4, block] = np.sum(weights * residual * predictor.scale(part), axis=1)
     return LeftOut(*result, counts)  # type: ignore[call-arg]
 
@@ -87,10 +91,12 @@ def loo(fit: Fit) -> Any:
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
-    (first_name, first), *others = ((name, fit.problem.needing_rows("LOO")) for name, fit in fits.items())
+    (first_name, first), *others = (
+        (name, fit.problem.needing_rows("LOO")) for name, fit in fits.items()
+    )
     for name, rows in others:
-        counts = (np.ones(len(r.y)) if r.counts is None else r.counts for r in (first, rows))
-        if not (np.array_equal(first.y, rows.y) and np.array_equal(*counts)):
+        a, b = (np.ones(len(r.y)) if r.counts is None else r.counts for r in (first, rows))
+        if not (np.array_equal(first.y, rows.y) and np.array_equal(a, b)):
             raise InputError(
                 f"{first_name!r} ({len(first.y):,} rows) and {name!r} ({len(rows.y):,} rows) were "
                 "fitted to different rows or responses, so their LOO scores cannot be compared. "

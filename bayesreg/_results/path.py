@@ -60,11 +60,15 @@ class Path:
 
     def _cross_validated(self) -> tuple[Array, Array]:
         if self._held_out is None:
-            raise InputError("Cross-validation needs at least three rows, and a Compressed has none.")
+            raise InputError(
+                "Cross-validation needs at least three rows, and a Compressed has none."
+            )
         return self._held_out
 
     def _display(self) -> Display:
-        table = pd.DataFrame({"penalty": self.penalties, "nonzero": np.count_nonzero(self.coef, axis=1)})
+        table = pd.DataFrame(
+            {"penalty": self.penalties, "nonzero": np.count_nonzero(self.coef, axis=1)}
+        )
         shown = set(np.linspace(0, len(table) - 1, 8).astype(int).tolist())
         notes = []
         if self._held_out is not None:
@@ -88,7 +92,12 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         grid = crossvalidation.default_grid(problem)
     else:
         grid = np.atleast_1d(penalties)
-        if grid.ndim != 1 or grid.dtype.kind not in "iuf" or not len(grid) or not np.all((grid > 0) & (grid < np.inf)):
+        if (
+            grid.ndim != 1
+            or grid.dtype.kind not in "iuf"
+            or not len(grid)
+            or not np.all((grid > 0) & (grid < np.inf))
+        ):
             raise InputError(f"penalties must be a list of positive numbers, not {penalties!r}.")
         grid = grid.astype(float)
     intercept, coef = crossvalidation.along(problem, grid)

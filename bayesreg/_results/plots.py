@@ -14,13 +14,16 @@ from .summary import NO_MAP
 _MOST_POINTS = 3000
 
 
-def _marginals(fit: Fit, prob: float, sds: np.ndarray | float, most: int, browser: bool) -> Marginals:
+def _marginals(
+    fit: Fit, prob: float, sds: np.ndarray | float, most: int, browser: bool
+) -> Marginals:
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
     draws = fit.predictor.values["coef"]
     lower, upper = np.quantile(draws, tail_probabilities(prob), axis=0) * sds
     names = [plain(name, most, browser) for name in fit.problem.names]
-    return Marginals(names, draws.mean(axis=0) * sds, lower, upper, fit.estimate and fit.estimate.coef * sds)
+    mode = None if fit.estimate is None else fit.estimate.coef * sds
+    return Marginals(names, draws.mean(axis=0) * sds, lower, upper, mode)
 
 
 def _sds(fit: Fit) -> np.ndarray:
@@ -38,7 +41,9 @@ def map_vs_posterior(fit: Fit, prob: float, browser: bool = False) -> Figure:
     if fit.estimate is None:
         raise InputError(NO_MAP)
     marginals = _marginals(fit, prob, 1.0, 24, browser)
-    return figures.map_vs_posterior(marginals, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval")
+    return figures.map_vs_posterior(
+        marginals, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
+    )
 
 
 def fit(fit: Fit, prob: float, browser: bool = False) -> Figure:
@@ -46,13 +51,21 @@ def fit(fit: Fit, prob: float, browser: bool = False) -> Figure:
     which = some_rows(len(design.y), _MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
     if len(fit.problem.names) != 1:
-        return figures.observed_against_fitted(residuals_of(fit)[0][which], design.y[which], response)
+        return figures.observed_against_fitted(
+            residuals_of(fit)[0][which], design.y[which], response
+        )
     x = design.X[:, 0]
     grid = np.linspace(x.min(), x.max(), 100)
     known = design.weights is None and schema.noise.names in ((), schema.features.names)
-    rows = Rows(grid[:, None], Z=grid[:, None] - fit.problem.noise_centre if schema.noise.names else None)
+    rows = Rows(
+        grid[:, None], Z=grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
+    )
     bands = fit.predictor.summarize(rows, tails, observation=known)
-    errors = design.weights[which] ** -0.5 if design.weights is not None and "row_sigma" in schema.row_arguments else None
+    errors = (
+        design.weights[which] ** -0.5
+        if design.weights is not None and "row_sigma" in schema.row_arguments
+        else None
+    )
     labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
     return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
 
@@ -73,4 +86,6 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     rows = fit.training_rows("A predictive check").take(which)
     simulated = fit.predictor.thinned(40).observations(rows, np.random.default_rng(0)).T
     counts = None if design.counts is None else design.counts[which]
-    return figures.predictive(design.y[which], simulated, counts, plain(fit.problem.schema.response, 40, browser))
+    return figures.predictive(
+        design.y[which], simulated, counts, plain(fit.problem.schema.response, 40, browser)
+    )

@@ -131,7 +131,7 @@ class Posterior:
         return plots.fit(self._fit, prob)
 
     def plot_residuals(self) -> "Figure":
-        """Standardised residuals against the fitted values, and against the noise law's quantiles."""
+        """Standardised residuals against the fitted values and the noise law's quantiles."""
         from . import plots
 
         return plots.residuals(self._fit)

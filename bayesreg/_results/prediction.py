@@ -41,10 +41,18 @@ def predict_draws(fit: Fit, X: Any, observation: bool, seed: int, **options: Any
             draws[:, new.positions] = predictor.observations(rows, random).T
         else:
             schema = fit.problem.schema
-            needed = schema.noise.inputs if new.Z is None else schema.row_arguments.keys() - {"counts"}
-            raise InputError(f"Draws of a new observation need its {listed(needed)}: pass that too.")
+            needed = (
+                schema.noise.inputs if new.Z is None else schema.row_arguments.keys() - {"counts"}
+            )
+            raise InputError(
+                f"Draws of a new observation need its {listed(needed)}: pass that too."
+            )
     shape = (*fit.draws["coef"].shape[:2], len(labels))
-    coords = {"chain": np.arange(shape[0]), "draw": np.arange(shape[1]), "row": labels.to_flat_index().to_numpy()}
+    coords = {
+        "chain": np.arange(shape[0]),
+        "draw": np.arange(shape[1]),
+        "row": labels.to_flat_index().to_numpy(),
+    }
     return xr.DataArray(draws.reshape(shape), coords, list(coords), fit.problem.schema.response)
 
 
@@ -76,7 +84,9 @@ def _average_row(fit: Fit, data: Any, name: str) -> Array:
     return np.sum([rows.X.sum(axis=0) for rows in blocks], axis=0) / len(labels)
 
 
-def _read(fit: Fit, X: Any, noise: bool = True, **options: Any) -> tuple[pd.Index, Iterator[NewRows]]:
+def _read(
+    fit: Fit, X: Any, noise: bool = True, **options: Any
+) -> tuple[pd.Index, Iterator[NewRows]]:
     if options["weights"] is not None and "row_sigma" in fit.problem.schema.row_arguments:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
     return read_new_rows(fit.problem.schema, X, noise=noise, **options)

@@ -23,12 +23,15 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
     factors = {"half": 0.5, "double": 2.0}
     if spec.prior.local:
         means = {name: _reweighted(fit, factor) for name, factor in factors.items()}
-        method = "The scale of the prior on the global scale is halved and doubled, by reweighting the draws."
+        method = "The draws are reweighted to a prior on the global scale half and twice as wide."
     elif gaussian is None:
         raise InputError("Refitting under this noise model needs the training rows.")
     else:
         scale = spec.hyperparameters["prior_scale"]
-        means = {name: _refitted(gaussian.holding({"prior_scale": k * scale})) for name, k in factors.items()}
+        means = {
+            name: _refitted(gaussian.holding({"prior_scale": k * scale}))
+            for name, k in factors.items()
+        }
         method = "The model is refitted with the prior scale held at half and at twice its value"
         method += " (the posterior median)." if "prior_scale" in fit.draws else "."
         if not problem.plain_noise:
@@ -38,8 +41,13 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         try:
             check_flat_columns(gaussian.statistics, tuple(problem.names), ~flat, spec.intercept)
         except InputError:
-            return means, f"{method} There is no unpenalised fit: the columns are linearly dependent."
-        means["unpenalised"] = Reduced.of(gaussian.statistics, flat, spec.intercept).complete(np.empty(0))[1]
+            return (
+                means,
+                f"{method} There is no unpenalised fit: the columns are linearly dependent.",
+            )
+        means["unpenalised"] = Reduced.of(gaussian.statistics, flat, spec.intercept).complete(
+            np.empty(0)
+        )[1]
     return means, method
 
 
@@ -49,7 +57,9 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
         return problem if problem.plain_noise else None
     drawn = fit.predictor.values
     fitted = np.mean(drawn["intercept"]) + problem.rows.X @ drawn["coef"].mean(axis=0)
-    statistics = Statistics.of(replace(problem.rows, weights=working_weights(problem, values, fitted)))
+    statistics = Statistics.of(
+        replace(problem.rows, weights=working_weights(problem, values, fitted))
+    )
     kept = {name: values[name] for name in ("sigma", "prior_scale")}
     return replace(
         problem,
@@ -69,4 +79,6 @@ def _reweighted(fit: Fit, factor: float) -> Array:
     """Two half-Cauchy densities differ by at most `factor`, so these weights are well behaved."""
     values = fit.predictor.values
     relative = values["prior_scale"] / fit.problem.choices.default_scale
-    return np.average(values["coef"], axis=0, weights=(1 + relative**2) / (1 + (relative / factor) ** 2))
+    return np.average(
+        values["coef"], axis=0, weights=(1 + relative**2) / (1 + (relative / factor) ** 2)
+    )

@@ -58,13 +58,19 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
         "data_hash": fit.data_hash,
     }
     arrays = vars(statistics) | fit.run.mixing._asdict()
-    arrays |= {"unit": spec.unit, "penalized": problem.penalized, "noise_centre": problem.noise_centre}
+    arrays |= {
+        "unit": spec.unit,
+        "penalized": problem.penalized,
+        "noise_centre": problem.noise_centre,
+    }
     arrays |= {"map": fit.estimate.coef} if fit.estimate else {}
     arrays.pop("mean", None)  # cached, not stored
     groups = sample_groups(fit) | {"bayesreg": _unlabelled(arrays)}
     posterior = groups["posterior"]
     for name in posterior.coords.keys() - {"chain", "draw"}:  # the header has the exact names
-        posterior[name] = np.array([_storable(label) for label in posterior[name].values], dtype=str)
+        posterior[name] = np.array(
+            [_storable(label) for label in posterior[name].values], dtype=str
+        )
     if rows:
         design = problem.needing_rows("save(rows=True)")
         groups["bayesreg_rows"] = _unlabelled({name: getattr(design, name) for name in _ROW_ARRAYS})
@@ -73,7 +79,9 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     groups["bayesreg"].attrs["header"] = text
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"bayesreg_format": FORMAT}), **groups})
     checksums = {
-        f"/{name}": {v: {"fletcher32": True} for v in group.data_vars if group[v].size and group[v].ndim}
+        f"/{name}": {
+            v: {"fletcher32": True} for v in group.data_vars if group[v].size and group[v].ndim
+        }
         for name, group in groups.items()
     }
     with replacing(path) as scratch:
@@ -84,8 +92,9 @@ def check_storable(schema: Schema) -> None:
     for factor in schema.features.factors + schema.noise.factors:
         if factor.computed and (part := outside_grammar(factor.name)):
             raise InputError(
-                f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside the "
-                "grammar that is safe to load (docs/saving.md). Add the term to the table as a column."
+                f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside "
+                "the grammar that is safe to load (docs/saving.md). Add the term to the table as a "
+                "column."
             )
 
 
@@ -108,14 +117,17 @@ def load(path: str | os.PathLike[str]) -> Fit:
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     try:
-        with warnings.catch_warnings(action="ignore"), xr.open_datatree(path, engine="h5netcdf") as tree:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            xr.open_datatree(path, engine="h5netcdf") as tree,
+        ):
             version = tree.attrs.get("bayesreg_format")
             if version is None:
                 raise InputError(f"{path} is a netCDF file, but not a fit saved by bayesreg.")
             if version != FORMAT:
                 raise InputError(
-                    f"{path} has format {version}, and this bayesreg reads format {FORMAT}. Upgrade "
-                    "bayesreg to open it."
+                    f"{path} has format {version}, and this bayesreg reads format {FORMAT}. "
+                    "Upgrade bayesreg to open it."
                 )
             groups = {
                 name: {key: variable.values for key, variable in group.data_vars.items()}
@@ -124,7 +136,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
             return _restore(json.loads(tree["bayesreg"].attrs["header"]), groups)
     except InputError:
         raise
-    except Exception as error:  # whatever HDF5, JSON or a missing entry raises, the file is at fault
+    except Exception as error:  # whatever HDF5, JSON or a missing entry raises
         raise InputError(
             f"{path} is not a whole fit saved by bayesreg: it is truncated, damaged or of another "
             f"kind ({type(error).__name__}: {error}). Copy or save it again."
@@ -141,15 +153,18 @@ def _restore(header: dict[str, Any], groups: dict[str, Any]) -> Fit:
     rows = None
     if "bayesreg_rows" in groups:
         name, *labels = header["labels"]
-        rows = Design(
-            schema,
-            *(groups["bayesreg_rows"].get(name) for name in _ROW_ARRAYS),
-            *(pd.Index([_hashable(v) for v in part], name=name, tupleize_cols=False) for part in labels),
-            data._unweighted,
+        kept, dropped = (
+            pd.Index([_hashable(v) for v in part], name=name, tupleize_cols=False)
+            for part in labels
         )
+        parts = {name: groups["bayesreg_rows"].get(name) for name in _ROW_ARRAYS}
+        rows = Design(schema, **parts, labels=kept, dropped=dropped, unweighted=data._unweighted)
     penalized = arrays["penalized"]
     spec = Spec(
-        {n: np.array(v) if isinstance(v, list) else v for n, v in header["hyperparameters"].items()},
+        {
+            n: np.array(v) if isinstance(v, list) else v
+            for n, v in header["hyperparameters"].items()
+        },
         arrays["unit"],
         None if penalized.all() or not penalized.any() else penalized,
         PRIORS[header["prior"]],
@@ -158,13 +173,21 @@ def _restore(header: dict[str, Any], groups: dict[str, Any]) -> Fit:
         header["scale_by_sigma"],
     )
     reduced = Reduced.of(statistics, penalized, spec.intercept)
-    problem = Problem(data, rows, spec, reduced, arrays["noise_centre"], Choices(**header["choices"]))
+    problem = Problem(
+        data, rows, spec, reduced, arrays["noise_centre"], Choices(**header["choices"])
+    )
     draws = {name: groups["posterior"][name] for name in in_order(groups["posterior"])}
     mixing = Mixing(arrays["ess"], arrays["r_hat"])
-    if draws["coef"].shape[2] != len(problem.names) or len(mixing.ess) != len(parameter_labels(problem, draws)):
+    if draws["coef"].shape[2] != len(problem.names) or len(mixing.ess) != len(
+        parameter_labels(problem, draws)
+    ):
         raise ValueError("the draws do not match the features")
-    run = Run(draws, {} if header["exact"] else groups["sample_stats"], mixing, **_tuples(header["run"]))
-    mode = header["map"] and Estimate(arrays["map"], header["map"][0], problem, tuple(header["map"][1]))
+    run = Run(
+        draws, {} if header["exact"] else groups["sample_stats"], mixing, **_tuples(header["run"])
+    )
+    mode = header["map"] and Estimate(
+        arrays["map"], header["map"][0], problem, tuple(header["map"][1])
+    )
     return Fit(
         problem,
         run,
@@ -177,7 +200,9 @@ def _restore(header: dict[str, Any], groups: dict[str, Any]) -> Fit:
     )
 
 
-def _encoding(names: list[str], terms: list[list[dict[str, Any]]], kept: list[int] | None) -> Encoding:
+def _encoding(
+    names: list[str], terms: list[list[dict[str, Any]]], kept: list[int] | None
+) -> Encoding:
     factors = tuple(tuple(Factor(**_tuples(factor)) for factor in term) for term in terms)
     return Encoding(tuple(names), factors, _hashable(kept))
 

@@ -10,7 +10,9 @@ from .._types import Array
 from .fit import Fit, parameter_labels
 
 
-def describe_draws(draws: Array, labels: list[str], prob: float, known: Mixing | None = None) -> pd.DataFrame:
+def describe_draws(
+    draws: Array, labels: list[str], prob: float, known: Mixing | None = None
+) -> pd.DataFrame:
     """One row for each parameter of draws shaped (chain, draw, parameter)."""
     flat = draws.reshape(draws.shape[0] * draws.shape[1], len(labels))
     lower, upper = np.quantile(flat, tail_probabilities(prob), axis=0)
@@ -36,7 +38,10 @@ def summarize(fit: Fit, prob: float, standardized: bool = False) -> pd.DataFrame
         modes |= {"intercept": fit.estimate.intercept, "coef": fit.estimate.coef}
     if standardized:
         statistics = problem.statistics
-        means, sds = (statistics.origin + statistics.plain_mean)[:-1], statistics.spread(spec.intercept)[:-1]
+        means, sds = (
+            (statistics.origin + statistics.plain_mean)[:-1],
+            statistics.spread(spec.intercept)[:-1],
+        )
         for values in (draws, modes) if fit.estimate else (draws,):
             if spec.intercept:
                 values["intercept"] = values["intercept"] + values["coef"] @ means
@@ -61,7 +66,7 @@ def summarize(fit: Fit, prob: float, standardized: bool = False) -> pd.DataFrame
 def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
     if fit.estimate is None:
         raise InputError(NO_MAP)
-    draws = {name: fit.draws[name] for name in ("intercept", "coef") if name in fit.draws}
+    draws = {name: value for name, value in fit.draws.items() if name in ("intercept", "coef")}
     labels = parameter_labels(fit.problem, draws)
     table = summarize(fit, prob).iloc[: len(labels)]
     table = table.assign(

@@ -1,5 +1,7 @@
 """The sentences in which results state the model, the data and the choices that were made."""
 
+from typing import Any
+
 import numpy as np
 
 from .._errors import listed
@@ -47,14 +49,14 @@ def state_priors(problem: Problem) -> Statements:
     return stated
 
 
-def _hyperprior(name: str, value: object) -> str:
+def _hyperprior(name: str, value: Any) -> str:
     if not is_learned(value):
         return f"fixed at {describe(value)}"
     match name, getattr(value, "base_dist", None), getattr(value, "transforms", [None])[0]:
-        case "slab_scale", base, _:
-            return f"√InverseGamma(2, {describe(base.rate)})"
+        case "slab_scale", _, _:
+            return f"√InverseGamma(2, {describe(value.base_dist.rate)})"
         case "noise_coef", _, _:
-            return f"Normal(0, {describe(value.scale)}), which is 1 per sd of its term"  # type: ignore[attr-defined]
+            return f"Normal(0, {describe(value.scale)}), which is 1 per sd of its term"
         case "nu", base, shift if describe(shift) == "AffineTransform(loc=2, scale=1)":
             return f"2 + {describe(base)}"
     return describe(value)
@@ -66,7 +68,10 @@ def data_lines(problem: Problem) -> list[str]:
     if "counts" in arguments:
         rows += f" (N = {problem.statistics.count:,.10g})"
     features = len(problem.names)
-    lines = [f"Response {problem.schema.response!r}; {rows}; {features:,} feature{'s' * (features != 1)}."]
+    lines = [
+        f"Response {problem.schema.response!r}; {rows}; {features:,} "
+        f"feature{'s' * (features != 1)}."
+    ]
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
     if data._unweighted:
@@ -74,7 +79,9 @@ def data_lines(problem: Problem) -> list[str]:
     for name, column in arguments.items():
         lines.append(f"Rows have {ROW_ARGUMENTS[name]}{f' (column {column!r})' if column else ''}.")
     if problem.choices.standardized:
-        lines.append("The prior applies to standardised columns; results are in the original units.")
+        lines.append(
+            "The prior applies to standardised columns; results are in the original units."
+        )
     elif problem.penalized.any():
         lines.append("The prior applies to the columns in their own units (not standardised).")
     return lines
@@ -86,14 +93,14 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
         notes.append(f"The MAP holds {' and '.join(learned)} at the posterior median.")
     if not problem.spec.law.gaussian:
         notes.append(
-            "Under Student-t noise the MAP is a local mode, reached by reweighted least squares from "
-            f"the {'posterior mean' if learned else 'Gaussian-noise fit'}."
+            "Under Student-t noise the MAP is a local mode, reached by reweighted least squares "
+            f"from the {'posterior mean' if learned else 'Gaussian-noise fit'}."
         )
     if problem.spec.prior.power == 1:
         zeros = int(np.sum(coef[problem.penalized] == 0))
         notes.append(
-            f"The MAP sets {zeros} of {int(problem.penalized.sum())} coefficients to zero. A zero is "
-            "no evidence of no effect: read its interval."
+            f"The MAP sets {zeros} of {int(problem.penalized.sum())} coefficients to zero. A zero "
+            "is no evidence of no effect: read its interval."
         )
         if "prior_scale" in learned:
             notes.append("At a learned prior scale the MAP keeps many more columns than are real.")
