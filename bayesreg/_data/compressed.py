@@ -41,7 +41,8 @@ class Statistics:
         return statistics
 
     def _check_range(self, rows: Design) -> None:
-        size = np.abs(self.factor[:, 1:]).max(axis=0) / abs(self.factor[0, 0])
+        extreme = np.maximum(self.factor.max(axis=0), -self.factor.min(axis=0))
+        size = extreme[1:] / abs(self.factor[0, 0])
         fits = (size <= LARGEST) & ((size >= 1 / LARGEST) | (size == 0))
         level = np.abs(self.origin)
         fits &= (level <= LARGEST) & ((size > 0) | (level >= 1 / LARGEST) | (level == 0))

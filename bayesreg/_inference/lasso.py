@@ -16,10 +16,10 @@ _TIED = 1e-9  # a column whose slope is this close to its penalty could be activ
 
 
 class _ActiveSet:
-    """The active columns, each times its sign, as Q·R; and their coefficients' sizes."""
+    """The active columns, at unit norm and times their signs, as Q·R; and their sizes."""
 
-    def __init__(self, columns: Array) -> None:
-        self.columns = columns  # one in each row
+    def __init__(self, columns: Array, norms: Array) -> None:
+        self.columns, self.norms = columns, norms  # a column of X in each row
         self.index: list[int] = []
         self.signs = np.zeros(len(columns))
         self.size = np.empty(0)
@@ -33,7 +33,7 @@ class _ActiveSet:
     def add(self, j: int, sign: float, size: float = 0.0) -> Array | None:
         """Append column j; or, if it lies in the span of the others, return its coordinates."""
         Qt, k = self.Qt, len(self.index)
-        rest = sign * self.columns[j]
+        rest = sign / self.norms[j] * self.columns[j]
         inside = Qt @ rest
         rest -= inside @ Qt
         again = Qt @ rest  # twice is enough for orthogonality to rounding error
@@ -82,7 +82,7 @@ class Lasso:
     def __init__(self, X: Array, y: Array) -> None:
         norms = np.sqrt(np.einsum("ij,ij->j", X, X))
         self._norms = np.where(norms > 0, norms, 1.0)
-        self._active = _ActiveSet(X.T / self._norms[:, None])
+        self._active = _ActiveSet(X.T, self._norms)
         self._y = y
         self._rounding = 1e-15 * float(np.linalg.norm(y))
 
@@ -93,7 +93,7 @@ class Lasso:
         barred: list[int] = []  # columns whose violation proved to be rounding error
         residual = active.settle(self._y, threshold)
         for _ in range(100 * (len(penalty) + 10)):
-            slope = active.columns @ residual
+            slope = active.columns @ residual / self._norms
             violation = np.abs(slope) - limit
             violation[active.index + barred] = 0.0
             j = int(violation.argmax())
@@ -127,7 +127,8 @@ class Lasso:
         active = self._active
         signs = active.signs + waiting
         index = np.flatnonzero(signs)
-        null = linalg.null_space((active.columns[index] * signs[index, None]).T, rcond=1e-11)
+        columns = active.columns[index].T * (signs / self._norms)[index]
+        null = linalg.null_space(columns, rcond=1e-11)
         if not null.size:
             return coef, index[:0]
         # The least-norm point of {sizes ≥ 0, same fit}: a least-distance problem, solved by NNLS.

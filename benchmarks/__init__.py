@@ -1,0 +1,1 @@
+"""Speed, memory and calibration. Run from the checkout: `python -m benchmarks --help`."""

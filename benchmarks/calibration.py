@@ -1,0 +1,192 @@
+"""Simulation-based calibration (Talts et al. 2018), and the coverage of default intervals.
+
+    python -m benchmarks.calibration [--share 0.1] [route …]
+
+Each replication draws parameters from the prior with NumPy, simulates data, fits through the
+package, and ranks the truth among the draws. If the posterior is right the ranks are uniform. The
+bias needs no prior: under a flat one its rank is uniform whatever its true value.
+"""
+
+import argparse
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import numpyro.distributions as dist
+from scipy import stats
+
+import bayesreg as br
+from bayesreg._api import _problem
+from bayesreg._inference.sample import Settings, sample
+
+from .measure import figure, heading, row, timed
+
+FALSE_ALARM = 0.001
+"""For each route, shared among its tests by Bonferroni's rule."""
+
+KEPT, THINNING = 49, 6
+
+
+class Route(NamedTuple):
+    prior: str
+    n: int
+    p: int
+    noise: str = "plain"
+    replications: int = 1000
+
+
+ROUTES = {
+    "flat, weighted": Route("flat", 8, 3, "weights"),
+    "ridge, tall": Route("ridge", 12, 3),
+    "ridge, wide": Route("ridge", 8, 70),
+    "ridge, known σ_i": Route("ridge", 12, 3, "row_sigma"),
+    "lasso, tall": Route("lasso", 12, 3),
+    "lasso, wide": Route("lasso", 8, 70),
+    "lasso, weighted": Route("lasso", 12, 3, "weights"),
+    "horseshoe, tall": Route("horseshoe", 20, 5),
+    "horseshoe, wide": Route("horseshoe", 8, 70, replications=200),
+    "lasso, Student-t": Route("lasso", 25, 3, "student"),
+    "ridge, scatter": Route("ridge", 15, 2, "scatter"),
+    "ridge, noise terms": Route("ridge", 25, 3, "terms"),
+    "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
+}
+
+
+def replicate(route, seed):
+    """The rank, from 0 to `KEPT`, of each true quantity among the draws."""
+    random = np.random.default_rng([seed, route.n, route.p])
+    n, p = route.n, route.p
+    X = random.normal(size=(n, p)) + random.normal(size=(n, 1)) + 1.0
+    truth, options, rows, noise = {"intercept": 2.0}, {}, {}, {}
+
+    def learned(name, median, spread):
+        truth[name] = median * np.exp(spread * random.normal())
+        return dist.LogNormal(np.log(median), spread)
+
+    if route.noise in ("row_sigma", "scatter"):
+        scale = rows["row_sigma"] = random.uniform(0.3, 1.5, n)
+    elif route.prior == "flat":  # Jeffreys' prior, which calibrates for any true σ
+        truth["sigma"], scale = 1.7, np.full(n, 1.7)
+    else:
+        options["sigma"] = learned("sigma", 1.0, 0.6)
+        scale = np.full(n, truth["sigma"])
+    if route.noise == "weights":
+        rows["weights"] = random.uniform(0.2, 5, n)
+        scale = scale / np.sqrt(rows["weights"])
+    if route.noise == "scatter":
+        noise["scatter"] = learned("scatter", 0.7, 0.7)
+        scale = np.hypot(scale, truth["scatter"])
+    if route.noise == "terms":
+        noise["terms"], truth["noise_coef"] = [0], random.normal(size=1) / X[:, 0].std()
+        scale = scale * np.exp((X[:, 0] - X[:, 0].mean()) * truth["noise_coef"])
+    errors = random.normal(size=n)
+    if route.noise == "student":
+        noise["nu"] = learned("nu", 5.0, 0.5)
+        errors = random.standard_t(truth["nu"], n)
+    options["noise"] = (br.StudentNoise if "nu" in noise else br.NormalNoise)(**noise)
+
+    replaced = {}
+    if route.prior == "flat":
+        model, truth["coef"] = br.LeastSquares(**options), np.arange(p, dtype=float)
+    elif route.prior == "horseshoe":
+        # The default slab takes its size from y, so it cannot be simulated from. Fix that size.
+        model = br.Horseshoe(standardize=False, **options)
+        truth["slab_scale"] = random.gamma(2, 1 / 8) ** -0.5
+        expected = min(p / 2, 10)
+        truth["prior_scale"] = abs(random.standard_cauchy()) * expected / (p - expected) / n**0.5
+        free = truth["prior_scale"] * truth["sigma"] * np.abs(random.standard_cauchy(p))
+        truth["coef"] = random.normal(size=p) * (free**-2 + truth["slab_scale"] ** -2) ** -0.5
+        replaced["slab_scale"] = model._prior.hyperpriors(p, 1.0)["slab_scale"]
+    else:
+        kind, draw = (
+            (br.Ridge, random.normal) if route.prior == "ridge" else (br.Lasso, random.laplace)
+        )
+        model = kind(prior_scale=learned("prior_scale", p**-0.5, 0.8), standardize=False, **options)
+        truth["coef"] = truth["prior_scale"] * draw(size=p)
+    y = truth["intercept"] + X @ truth["coef"] + scale * errors
+
+    given = (rows.get("row_sigma"), rows.get("weights"), None, "raise")
+    problem = _problem(model._request(), X, y, *given).holding(replaced)
+    settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
+    draws = {
+        name: d[0, THINNING - 1 :: THINNING] for name, d in sample(problem, settings).draws.items()
+    }
+
+    def quantities(values):
+        """Misfit depends on all parameters and on the data, so it sees what the marginals miss."""
+        residual = y - np.asarray(values["intercept"])[..., None] - values["coef"] @ X.T
+        shown = {name: values[name] for name in truth} | {"misfit": np.sum(residual**2, axis=-1)}
+        return {k: v[..., 0] if k.endswith("coef") else v for k, v in shown.items()}
+
+    true = quantities(truth)
+    return {name: int(np.sum(drawn < true[name])) for name, drawn in quantities(draws).items()}
+
+
+def least_p_value(ranks):
+    """Over each quantity's tests of the ranks' mean, spread and histogram, after Bonferroni."""
+    grid = stats.norm.ppf((np.arange(KEPT + 1) + 0.5) / (KEPT + 1))
+    found = {}
+    for name in ranks[0]:
+        values = np.array([replication[name] for replication in ranks])
+        for test, score in (("shift", grid), ("spread", np.abs(grid))):
+            z = (score[values].mean() - score.mean()) / score.std() * np.sqrt(len(values))
+            found[f"{name}, {test}"] = 2 * stats.norm.sf(abs(z))
+        bins = np.bincount(values * 10 // (KEPT + 1), minlength=10)
+        found[f"{name}, histogram"] = stats.chisquare(bins).pvalue
+    worst = min(found, key=found.get)
+    return min(1.0, found[worst] * len(found)), worst
+
+
+def calibrate(route, replications):
+    with warnings.catch_warnings(action="ignore"):
+        return least_p_value([replicate(route, seed) for seed in range(replications)])
+
+
+TRUTHS = {
+    "dense, 100 × 10": (100, np.tile([0.5, -0.5], 5)),
+    "sparse, 100 × 20": (100, np.r_[2.0, -2, np.zeros(18)]),
+    "weak, 30 × 10": (30, np.r_[0.4, np.zeros(9)]),
+    "sparse and wide, 30 × 60": (30, np.r_[2.0, -2, 2, np.zeros(57)]),
+}
+
+
+def coverage(model, n, coef, replications):
+    """How often 95% intervals hold the non-zero coefficients, the zero ones, and a new y."""
+    hits, new = [], []
+    for seed in range(replications):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(n + 50, len(coef)))
+        y = X @ coef + random.normal(size=n + 50)
+        with warnings.catch_warnings(action="ignore"):
+            posterior = model.fit(X[:n], y[:n], draws=500, chains=2, seed=seed, progress=False)
+        table, ahead = posterior.summary().loc[posterior.names], posterior.predict(X[n:])
+        hits.append(((table["lower"] <= coef) & (coef <= table["upper"])).to_numpy())
+        new.append(((ahead["obs_lower"] <= y[n:]) & (y[n:] <= ahead["obs_upper"])).mean())
+    hits = np.mean(hits, axis=0)
+    parts = hits[coef != 0], hits[coef == 0], new
+    return [f"{np.mean(part):.0%}" if len(part) else "" for part in parts]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration")
+    parser.add_argument("routes", nargs="*", help=f"'coverage', or of: {'; '.join(ROUTES)}")
+    parser.add_argument("--share", type=float, default=1.0, help="of the replications to run")
+    arguments = parser.parse_args()
+    chosen = arguments.routes or [*ROUTES, "coverage"]
+    heading("Calibration", "route", "replications", "adjusted p", "least on", "seconds", "result")
+    for name in (name for name in chosen if name != "coverage"):
+        count = round(arguments.share * ROUTES[name].replications)
+        seconds, (p, worst) = timed(calibrate, ROUTES[name], count)
+        verdict = "passed" if p > FALSE_ALARM else "**failed**"
+        row(name, f"{count:,}", f"{p:.2g}", worst, figure(seconds), verdict)
+    if "coverage" in chosen:
+        title = "Coverage of 95% intervals under the default priors"
+        heading(title, "truth", "model", "data sets", "non-zero θ", "zero θ", "new y")
+        for name, (n, coef) in TRUTHS.items():
+            for model, count in ((br.Ridge(), 200), (br.Lasso(), 200), (br.Horseshoe(), 30)):
+                count = round(arguments.share * count)
+                row(name, type(model).__name__, count, *coverage(model, n, coef, count))
+
+
+if __name__ == "__main__":
+    main()
