@@ -99,3 +99,19 @@ def test_density_equals_the_plain_models(route):
         assert np.ptp(expected - [ours(position)[0] for position in positions]) < 1e-5
         at, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(at)[1] @ step, ours(at + step)[0] - ours(at - step)[0], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "p"),
+    [
+        (br.LeastSquares(noise=br.NormalNoise(terms=[0])), 1),
+        (br.LeastSquares(noise=br.StudentNoise(4), sigma=1, intercept=False), 2),
+        (br.LeastSquares(noise=br.StudentNoise()), 0),
+        (br.Lasso(noise=br.StudentNoise(), intercept=False), 1),
+    ],
+    ids=repr,
+)
+def test_routes_with_empty_parts_compile_and_agree_with_the_mode(model, p):
+    posterior = model.fit(*regression_data(100, p), draws=200, progress=False)
+    assert posterior.compare_map()["gap_in_sd"].abs().max() < 0.5

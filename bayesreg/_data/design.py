@@ -14,7 +14,7 @@ from .._types import Array
 from .encoding import Encoding, Term, check_width, term_inputs
 from .factor import Factor
 from .formula import parse_formula, parse_terms
-from .rows import incomplete, row_values
+from .rows import incomplete, is_clean_matrix, row_values
 from .tables import all_numeric, as_frame, check_aligned, has_names, row_name, select, vector
 
 
@@ -132,9 +132,12 @@ def design(
     of_response = response.inputs if response else ()
     free = _without(free, of_response)
     of_noise = _noise_terms(noise_terms, free)
+    matrix = None  # X itself, where that is a clean array which pandas would only slow down
     if terms is None:
         check_width(len(free))
-        if not all_numeric(select(frame, free)):
+        if len(free) == frame.shape[1] and is_clean_matrix(table):
+            matrix = table
+        elif not all_numeric(select(frame, free)):
             terms = [(Factor(name),) for name in free]
 
     used = free if terms is None else term_inputs(terms)
@@ -142,7 +145,7 @@ def design(
     counted = np.ones(len(frame), dtype=bool)
     for name in values.keys() & {"weights", "counts"}:
         counted &= values[name] != 0
-    lacking, where = incomplete(frame, values, missing, among=counted)
+    lacking, where = incomplete(frame, values, missing, counted, clean=matrix is not None)
     dropped = frame.index[lacking] if where else frame.index[:0]
     if len(dropped) and not quiet:
         warn(
@@ -150,7 +153,7 @@ def design(
             f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
         )
     if len(dropped) or not counted.all():
-        keep = counted & ~lacking
+        keep, matrix = counted & ~lacking, None
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
     if not len(frame):
         return Emptied(len(dropped), int(np.sum(~counted)))
@@ -170,7 +173,7 @@ def design(
     )
     return Design(
         schema,
-        X=features.encode(frame),
+        X=features.encode(frame) if matrix is None else matrix,
         y=values["y"] if response is None else _response(response, frame),
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
         counts=values.get("counts"),

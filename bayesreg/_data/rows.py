@@ -53,14 +53,19 @@ def row_values(
 
 
 def incomplete(
-    frame: pd.DataFrame, values: dict[str, Array], missing: str, among: Array | bool = True
+    frame: pd.DataFrame,
+    values: dict[str, Array],
+    missing: str,
+    among: Array | bool = True,
+    clean: bool = False,
 ) -> tuple[Array, list[str]]:
     """Which rows lack a value, and in which columns; an error unless `missing="drop"`.
 
-    An infinite value is always an error: it is a fault in the data, not a gap.
+    An infinite value is always an error: it is a fault in the data, not a gap. A frame known to be
+    `clean` is not searched.
     """
     suspects = [(name, column) for name, column in values.items() if not _finite(column)]
-    if not _plainly_finite(frame):
+    if not (clean or _plainly_finite(frame)):
         suspects += [(name, frame[name]) for name in frame.columns]
     rows, columns = np.zeros(len(frame), dtype=bool), []
     for name, column in suspects:
@@ -85,6 +90,10 @@ def incomplete(
             rows |= lacking
             columns.append(name)
     return rows, columns
+
+
+def is_clean_matrix(data: Any) -> bool:
+    return type(data) is np.ndarray and data.ndim == 2 and data.dtype == float and _finite(data)
 
 
 def _finite(values: Array) -> bool:

@@ -4,6 +4,7 @@ Only numbers are arguments, so new data of the same shape, another seed, or anot
 compiles nothing. Everything runs in float64, and the caller's JAX settings stay as they are.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,11 @@ STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging")
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
 _COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+
+_FUSE_BELOW = (
+    0,
+    13,
+)  # XLA does not document the hint in `_compiled`, so only tested versions get it
 
 _TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
 
@@ -156,10 +162,17 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
     def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
         return _advance(jax.tree.unflatten(structure, leaves), *arguments)
 
-    def fused(*arguments: Any) -> tuple[Chain, Block]:
+    def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Block]:
+        parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
+        pairs = zip(parts, shapes, strict=True)
+        return advance([part.reshape(s).astype(dtype) for part, (s, dtype) in pairs], *arguments)
+
+    def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
         # On a small problem XLA spends longer scheduling operations than running them. This hint
         # has it emit the whole loop as one native function, which is up to eight times faster.
-        chain, block = jax.jit(advance)(*arguments)
+        # XLA aborts the process if such a function has an unused argument, so the leaves go as one.
+        packed = jnp.concatenate([leaf.ravel().astype(float) for leaf in leaves])
+        chain, block = jax.jit(unpacking)(packed, *arguments)
         hinted = set_xla_metadata(chain.position, xla_cpu_small_call="true", inlineable="false")
         return chain._replace(position=hinted), block
 
@@ -184,7 +197,8 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
     largest = max(leaf.size for leaf in leaves)
     device = _device(isinstance(target, RowByRow) and largest >= 10**6)
-    fuse = device.platform == "cpu" and largest <= 64**2 and not target.spec.prior.local
+    small = device.platform == "cpu" and largest <= 64**2 and not target.spec.prior.local
+    fuse = small and jax.__version_info__ < _FUSE_BELOW
     with _TRACING, float64():
         kernel = _compiled(structure, tuple((a.shape, a.dtype) for a in leaves), size, device, fuse)
         leaves = jax.device_put(leaves, device)

@@ -129,7 +129,9 @@ def _collect(
     draws = plan.finish(raw, count, random)
     if not plan.target.spec.intercept:
         del draws["intercept"]
-    draws = {name: draws[name].reshape(*shape, *draws[name].shape[1:]) for name in in_order(draws)}
+    # In C order, as a loaded fit has them: the order decides the last bit of a mean.
+    draws = {name: np.ascontiguousarray(draws[name]) for name in in_order(draws)}
+    draws = {name: value.reshape(*shape, *value.shape[1:]) for name, value in draws.items()}
     statistics = {}
     if block is not None:
         statistics = dict(zip(STATISTICS, np.moveaxis(block.statistics, -1, 0), strict=True))
