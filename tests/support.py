@@ -66,5 +66,5 @@ def reference(name):
     folder = ROOT / "../shared/reference" / name
     if not folder.is_dir():
         pytest.skip(f"the reference data {name} is not beside this checkout")
-    table = pd.read_csv(folder / "data.csv", float_precision="round_trip")
+    table = pd.read_csv(folder / "data.csv", engine="pyarrow")  # which rounds correctly
     return table, json.loads((folder / "expected.json").read_text())

@@ -1,0 +1,215 @@
+"""The `bayesreg` command, and the files that it reads."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import ROOT
+
+import bayesreg as br
+from bayesreg._cli import main
+
+pytestmark = pytest.mark.filterwarnings("always::bayesreg.ModelWarning")
+EXACT = ["--target", "y", "--model", "ridge", "--prior-scale", "2", "--sigma", "0.6", "--json"]
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        code, (out, err) = main([str(argument) for argument in arguments]), capsys.readouterr()
+        assert code == status, err
+        return out if status == 0 else err
+
+    return run
+
+
+@pytest.fixture
+def clean(table, tmp_path):
+    table = table[["x", "z", "g", "y"]].round(4).replace({"g": {"c": "ç"}})
+    table.to_csv(tmp_path / "clean.csv", index=False)
+    return table
+
+
+def maps(printed):
+    return {name: row["map"] for name, row in json.loads(printed)["coef"].items()}
+
+
+def csv(table, **options):
+    return table.to_csv(index=False, lineterminator="\n", **options)
+
+
+SAVED = {
+    "BOM and CRLF": (lambda t: "\ufeff" + csv(t).replace("\n", "\r\n"), []),
+    "semicolons": (lambda t: csv(t, sep=";"), []),
+    "tabs": (lambda t: csv(t, sep="\t"), []),
+    "decimal commas": (lambda t: csv(t, sep=";", decimal=","), ["--decimal", ","]),
+    "quoted decimal commas": (lambda t: csv(t, decimal=","), ["--decimal", ","]),
+    "spaces": (lambda t: csv(t).replace(",", " , "), []),
+    "empty rows": (lambda t: "\n" + csv(t[:5]) + ",,,\n\n" + csv(t[5:], header=False) + "\n", []),
+    "trailing separator": (lambda t: csv(t).replace("\n", ",\n"), []),
+    "title": (lambda t: "Survey, spring\n\n" + csv(t), ["--skip", "2"]),
+    "row labels": (lambda t: t.to_csv(), []),
+    "cp1252": (lambda t: csv(t).encode("cp1252"), ["--encoding", "cp1252"]),
+    "utf-16": (lambda t: csv(t, sep="\t").encode("utf-16"), ["--encoding", "utf-16"]),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_files_as_people_save_them(way, run, clean, tmp_path):
+    write, flags = SAVED[way]
+    content = write(clean)
+    (tmp_path / "a.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+    if flags:
+        assert flags[0] in run("fit", "a.csv", *EXACT, status=2)
+    assert maps(run("fit", "a.csv", *EXACT, *flags)) == maps(run("fit", "clean.csv", *EXACT))
+
+
+def test_parquet_and_workbooks(run, clean):
+    expected = br.Ridge(prior_scale=2, sigma=0.6).map("y ~ .", clean)
+    expected = pytest.approx(dict(zip(expected.names, expected.coef, strict=True)))
+    clean.to_parquet("a.parquet")
+    assert maps(run("fit", "a.parquet", *EXACT)) == expected
+    with pd.ExcelWriter("a.xlsx") as book:
+        pd.DataFrame({"note": ["see the next sheet"]}).to_excel(book, sheet_name="About")
+        clean.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+    assert "--sheet" in run("fit", "a.xlsx", *EXACT, status=2)
+    assert maps(run("fit", "a.xlsx", *EXACT, "--sheet", "Data")) == expected
+
+
+def changed(table, column, row, value):
+    table = table.astype({column: object})
+    table.loc[row, column] = value
+    return table
+
+
+def with_total(table, label):
+    return pd.concat([table, pd.DataFrame([table.sum(numeric_only=True)]).assign(g=label)])
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda t: changed(t, "x", 7, "unknown"), "line 9 has 'unknown'"),
+        (lambda t: changed(t, "y", 7, "?"), "line 9"),
+        (lambda t: changed(t, "x", 7, ""), "line 9. Fill in"),
+        (lambda t: changed(t, "g", 7, "A"), "letter case"),
+        (lambda t: t.assign(id=[f"P{i}" for i in t.index]), "as an ID"),
+        (lambda t: t.assign(day="01/02/2024"), "holds dates"),
+        (lambda t: with_total(t, "Total"), "Line 92 says 'Total'"),
+        (lambda t: with_total(t, "a"), "Line 92 is the sum"),
+        (lambda t: t[:0], "at least one row"),
+        (lambda t: t.rename(columns={"y": "Y"}), "Did you mean 'Y'"),
+    ],
+)
+@pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
+def test_misreads_are_never_silent(spoil, message, stream, run, clean):
+    spoil(clean).to_csv("a.csv", index=False)
+    assert message in run("fit", "a.csv", *EXACT, stream, status=2)
+
+
+def test_json_is_the_summary_of_the_same_fit(run, table):
+    table.to_csv("a.csv", index=False)
+    flags = ["--weights", "w", "--exclude", "h", "--unpenalized", "g", "--seed", 3, "--prob", 0.8]
+    printed = json.loads(run("fit", "a.csv", "--target", "y", *flags, "--json"))
+    posterior = br.Lasso(unpenalized=["g"]).fit("y ~ x + z + g", table, weights="w", seed=3)
+    summary = posterior.summary(0.8)
+    assert printed["format"] == 1
+    assert printed["rows"]["used"] == 90
+    assert printed["diagnostics"]["ok"]
+    assert printed["coef"]["g[T.b]"] == pytest.approx(summary.loc["g[T.b]"].to_dict())
+    assert printed["sigma"] == pytest.approx(summary.loc["(sigma)"].to_dict())
+
+
+@pytest.mark.parametrize(
+    ("flags", "key"),
+    [
+        (["--robust", "--noise-terms", "x"], "noise_coef"),
+        (["--row-sigma", "w", "--scatter"], "scatter"),
+        (["--model", "horseshoe"], "slab_scale"),
+    ],
+)
+def test_noise_and_prior_flags(flags, key, run, table):
+    table.to_csv("a.csv", index=False)
+    assert json.loads(run("fit", "a.csv", "--formula", "y ~ x + z + w", *flags, "--json"))[key]
+
+
+def test_streaming_equals_one_pass_when_a_level_comes_late(run):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=250_000), "g": "b"})
+    table.loc[249_000:, "g"] = "a"
+    table["y"] = table.x + (table.g == "a") + 0.6 * random.normal(size=len(table))
+    table.loc[[5, 200_000], "x"] = np.nan
+    table.to_csv("a.csv", index=False)
+    assert "line 7" in run("fit", "a.csv", *EXACT, "--stream", status=2)
+    streamed = run("fit", "a.csv", *EXACT, "--stream", "--drop-missing")
+    assert maps(streamed) == pytest.approx(maps(run("fit", "a.csv", *EXACT, "--drop-missing")))
+    assert json.loads(streamed)["rows"] == {"used": 249_998, "dropped": 2, "zero_weight": 0}
+
+
+def test_predict_writes_text_as_text(run, clean):
+    shown = run("fit", "clean.csv", "--formula", "y ~ log(x) + g", *EXACT[2:-1], "--save", "f.nc")
+    assert "Columns used: 'x', 'g'" in shown
+    new = pd.DataFrame({"=note": ["=1+1", "007", "-3"], "g": ["a", "b", "ç"], "x": [1, 2, 3]})
+    new.to_csv("new.csv", index=False)
+    run("predict", "f.nc", "new.csv", "--output", "out.csv")
+    written = pd.read_csv("out.csv", dtype={"'=note": str})
+    assert written["'=note"].tolist() == ["'=1+1", "007", "-3"]
+    assert_allclose(written.iloc[:, 3:], br.load("f.nc").predict(new))
+    assert pd.read_csv(io.StringIO(run("predict", "f.nc", "new.csv"))).shape == written.shape
+
+    new.assign(g="d").to_csv("new.csv", index=False)
+    assert "'d' in line 2" in run("predict", "f.nc", "new.csv", "--output", "out.csv", status=2)
+    assert len(pd.read_csv("out.csv")) == 3
+
+
+def test_no_output_overwrites_an_input(run, clean, tmp_path):
+    (tmp_path / "link").symlink_to("clean.csv")
+    before = (tmp_path / "clean.csv").read_bytes()
+    for flags in (
+        ["--save", "./clean.csv"],
+        ["--report", "link"],
+        ["--save", "o", "--report", "o"],
+    ):
+        assert "would overwrite" in run("fit", "clean.csv", *EXACT, *flags, status=2)
+    assert "would overwrite" in run("predict", "f.nc", "clean.csv", "--output", "f.nc", status=2)
+    assert (tmp_path / "clean.csv").read_bytes() == before
+
+
+def test_demo_keeps_a_file_that_is_not_its_own(run, tmp_path):
+    (tmp_path / "diabetes.csv").write_text("mine")
+    shown = run("demo")
+    assert "$ bayesreg fit diabetes-2.csv --target progression" in shown
+    assert "Diagnostics are fine" in shown
+    assert (tmp_path / "diabetes.csv").read_text() == "mine"
+    assert pd.read_csv("diabetes-2.csv").shape == (442, 11)
+    assert "MAP against posterior" in (tmp_path / "diabetes-report.html").read_text()
+
+
+def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
+    command = ["fit", tmp_path / "clean.csv", "--target", "y", "--draws", "2000000"]
+    script = (  # a test runner in the background passes on a setting that ignores Ctrl-C
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "runpy.run_module('bayesreg')"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script, *command],
+        cwd=ROOT,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        assert b"Sampling" in process.stderr.read(12)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate()
+    assert (process.returncode, out) == (130, b"")
+    assert err.endswith(b"bayesreg: interrupted\n")
+    assert b"100%" not in err
