@@ -102,6 +102,8 @@ def with_total(table, label):
         (lambda t: changed(t, "y", 7, "?"), "line 9"),
         (lambda t: changed(t, "x", 7, ""), "line 9. Fill in"),
         (lambda t: changed(t, "g", 7, "A"), "letter case"),
+        (lambda t: changed(t, "g", 7, "a."), "a final point"),
+        (lambda t: changed(t, "g", 7, "c\u0327"), "encoding of a letter"),
         (lambda t: t.assign(id=[f"P{i}" for i in t.index]), "as an ID"),
         (lambda t: t.assign(day="01/02/2024"), "holds dates"),
         (lambda t: with_total(t, "Total"), "Line 92 says 'Total'"),
@@ -114,6 +116,11 @@ def with_total(table, label):
 def test_misreads_are_never_silent(spoil, message, stream, run, clean):
     spoil(clean).to_csv("a.csv", index=False)
     assert message in run("fit", "a.csv", *EXACT, stream, status=2)
+
+
+def test_an_empty_column_is_named(run, clean):
+    clean.assign(notes=None).to_csv("a.csv", index=False)
+    assert "'notes'" in run("fit", "a.csv", *EXACT, "--drop-missing", status=2)
 
 
 def test_json_is_the_summary_of_the_same_fit(run, table):

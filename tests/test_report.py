@@ -11,6 +11,7 @@ from support import regression_data
 
 import bayesreg as br
 from bayesreg._report.page import supported
+from bayesreg._results.sensitivity import sensitivity
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{ cost $", "_hidden", "体重\n(kg)", "x" * 300]
 
@@ -71,6 +72,16 @@ def test_misfit_names_the_option_that_models_it(noise, advice, tmp_path):
     page = report(br.LeastSquares().fit(x, 3 * x + noise(x, random)), tmp_path)
     assert verdict(page) == ("caution" if advice else "good")
     assert (advice or "passed its checks") in page
+
+
+def test_sensitivity_has_the_unpenalised_fit_beside_a_penalised_factor(table):
+    posterior = br.Ridge().fit("y ~ x + g", table)
+    assert "Only their differences" in repr(posterior)
+    means, _ = sensitivity(posterior._fit)
+    x, a, b, c = means["unpenalised"]
+    assert [x, b - a, c - a] == pytest.approx(br.LeastSquares().map("y ~ x + g", table).coef)
+    assert abs(means["half"][0]) < abs(means["double"][0])
+    assert "unpenalised" not in sensitivity(br.Ridge().fit("y ~ x + I(2 * x)", table)._fit)[0]
 
 
 def test_a_bad_fit_says_so_at_the_top(diabetes, tmp_path):

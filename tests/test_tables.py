@@ -139,7 +139,7 @@ def test_bad_formulas(formula, message, table):
         (lambda t: [f"P{i:03}" for i in range(90)], "as an ID"),
         (lambda t: ["03/01/2024", "04/01/2024"] * 45, "holds dates"),
         (lambda t: pd.date_range("2024-01-01", periods=90), "holds dates"),
-        (lambda t: ["male", "Male ", "female"] * 30, "letter case or spaces"),
+        (lambda t: ["male", "Male ", "female"] * 30, "letter case, spaces"),
     ],
 )
 def test_columns_that_only_look_like_factors(values, message, table):

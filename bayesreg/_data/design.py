@@ -147,6 +147,11 @@ def design(
         counted &= values[name] != 0
     lacking, where = incomplete(frame, values, missing, counted, clean=matrix is not None)
     dropped = frame.index[lacking] if where else frame.index[:0]
+    if len(dropped) == len(frame) > 0 and not quiet:
+        raise InputError(
+            f"There are no rows to fit: each has a missing value in {listed(where)}. Leave out "
+            "any column that is empty."
+        )
     if len(dropped) and not quiet:
         warn(
             f"Dropped {len(dropped):,} of {len(frame):,} rows for missing values in "

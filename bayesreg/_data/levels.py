@@ -1,6 +1,7 @@
 """The levels of a factor, and the columns that only look like factors."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -86,11 +87,13 @@ def check_factor(column: pd.Series, name: str) -> None:
 def near_duplicates(labels: Iterable[str]) -> str | None:
     spellings = defaultdict(list)
     for level in labels:
-        spellings["".join(level.casefold().split())].append(level)
+        folded = unicodedata.normalize("NFKC", level).casefold()
+        spellings["".join(folded.split()).rstrip(".")].append(level)
     for same in spellings.values():
         if len(same) > 1:
             return (
-                f"has levels that differ only in letter case or spaces: {listed(same)}. Unify them."
+                "has levels that differ only in letter case, spaces, a final point or the encoding "
+                f"of a letter: {listed(same)}. Unify them."
             )
     return None
 
@@ -107,7 +110,10 @@ def _numbers(column: pd.Series, codes: Array, labels: list[str]) -> str | None:
         return None
     plain = pd.to_numeric(pd.Series(labels), errors="coerce").notna().to_numpy()
     if plain.all():
-        return f"holds numbers stored as text, such as {labels[0]!r}. Convert it to numbers."
+        return (
+            f"holds numbers stored as text, such as {labels[0]!r}. Convert it to numbers; in a "
+            "file, remove any row of units below the header."
+        )
     code = int(np.argmin(plain if numeric.all() else numeric))
     found = f"{row_name(column.index, int(np.argmax(codes == code)))} has {labels[code]!r}"
     if not numeric[code]:

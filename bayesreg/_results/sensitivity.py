@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.compressed import Statistics
+from .._data.encoding import MAX_COLUMNS
 from .._data.reduced import Reduced
 from .._errors import InputError
 from .._inference.mode import working_weights
 from .._inference.sample import Settings, sample
 from .._problem import Problem
-from .._refusals import check_flat_columns
+from .._refusals import EXACT
 from .._types import Array
 from ..noise import LAWS
 from .fit import Fit
@@ -36,19 +37,25 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         method += " (the posterior median)." if "prior_scale" in fit.draws else "."
         if not problem.plain_noise:
             method += " The noise is held as fitted, in the form of a weight for each row."
-    if gaussian is not None:
-        flat = np.zeros(len(problem.names), dtype=bool)
-        try:
-            check_flat_columns(gaussian.statistics, tuple(problem.names), ~flat, spec.intercept)
-        except InputError:
-            return (
-                means,
-                f"{method} There is no unpenalised fit: the columns are linearly dependent.",
-            )
-        means["unpenalised"] = Reduced.of(gaussian.statistics, flat, spec.intercept).complete(
-            np.empty(0)
-        )[1]
-    return means, method
+    if gaussian is None:
+        return means, method
+    unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
+    if unpenalised is None:
+        return means, f"{method} There is no unpenalised fit: the columns are linearly dependent."
+    return means | {"unpenalised": unpenalised}, method
+
+
+def _least_squares(problem: Problem, near: Array) -> Array | None:
+    """The unpenalised fit, if any. What a factor's levels share is not in it, and stays `near`."""
+    intercept = problem.spec.intercept
+    needed = len(problem.schema.features.without_redundant(range(MAX_COLUMNS), intercept).names)
+    matrix = problem.statistics.matrix(intercept)
+    X, y = matrix[:, :-1], matrix[:, -1]
+    norms = np.linalg.norm(X, axis=0)
+    if len(X) < needed or not norms.all():
+        return None
+    step, _, rank, _ = np.linalg.lstsq(X / norms, y - X @ near, rcond=EXACT)
+    return near + step / norms if rank == needed else None
 
 
 def _with_gaussian_noise(fit: Fit) -> Problem | None:

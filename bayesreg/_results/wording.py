@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._data.encoding import term_label
 from .._errors import listed
 from .._hyperpriors import describe, is_learned
 from .._problem import Problem
@@ -84,6 +85,14 @@ def data_lines(problem: Problem) -> list[str]:
         )
     elif problem.penalized.any():
         lines.append("The prior applies to the columns in their own units (not standardised).")
+    encoding = problem.schema.features
+    of_factors = {term_label(t) for t in encoding.terms if len(t) == 1 and t[0].categorical}
+    if shrunk := of_factors.intersection(np.array(encoding.term_of)[problem.penalized]):
+        lines.append(
+            f"Each level of {listed(sorted(shrunk))} has a coefficient. Only their differences "
+            "have meaning, and are far better known: use contrast(), or leave the factor "
+            "unpenalized."
+        )
     return lines
 
 
