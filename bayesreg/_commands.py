@@ -80,12 +80,22 @@ def fit(arguments: Namespace) -> None:
         ((X, y),) = _data(source, arguments, False)
         posterior = model.fit(X, y, **options, **settings)
 
+    try:
+        _show(posterior, arguments)
+    finally:  # a reader that stops early, as `head` does, must not cost the files
+        _write_files(posterior, arguments)
+
+
+def _show(posterior: Posterior, arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(_as_json(posterior, arguments.prob), indent=2, allow_nan=False))
     else:
         shown = posterior._display(arguments.prob)
         used = f"Columns used: {listed(posterior._fit.problem.schema.features.inputs, 60)}."
         print(shown._replace(above=[*shown.above, used]).text(most_rows=None), flush=True)
+
+
+def _write_files(posterior: Posterior, arguments: Namespace) -> None:
     if arguments.save:
         posterior.save(arguments.save)
         print(f"Saved the fit to {arguments.save}", file=sys.stderr)

@@ -201,6 +201,19 @@ def test_demo_keeps_a_file_that_is_not_its_own(run, tmp_path):
     assert "MAP against posterior" in (tmp_path / "diabetes-report.html").read_text()
 
 
+def test_a_reader_that_stops_early_does_not_cost_the_saved_fit(clean, tmp_path):
+    command = ["fit", tmp_path / "clean.csv", *EXACT[:-1], "--save", tmp_path / "fit.nc"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "bayesreg", *command],
+        cwd=ROOT,
+        env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
+        stdout=subprocess.PIPE,
+    ) as process:
+        process.stdout.close()
+    assert process.returncode == 141
+    assert br.load(tmp_path / "fit.nc").names[0] == "x"
+
+
 def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
     command = ["fit", tmp_path / "clean.csv", "--target", "y", "--draws", "2000000"]
     script = (  # a test runner in the background passes on a setting that ignores Ctrl-C

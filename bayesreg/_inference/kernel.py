@@ -176,7 +176,7 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
         hinted = set_xla_metadata(chain.position, xla_cpu_small_call="true", inlineable="false")
         return chain._replace(position=hinted), block
 
-    where = jax.sharding.SingleDeviceSharding(device)
+    where = jax.device_put(0, device).sharding
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
     chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32))
     arguments = leaves, chain, chain.position, np.float64(0), np.int64(0)
