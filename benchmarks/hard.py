@@ -6,7 +6,7 @@ import numpy as np
 
 import bayesreg as br
 
-from .measure import against, figure, heading, row, timed
+from .measure import against, figure, heading, row
 from .workloads import workload
 
 
@@ -31,7 +31,7 @@ def _pure_noise():
     return br.Lasso(), X, np.random.default_rng(1).normal(size=len(y))
 
 
-QUICK = {
+CASES = {
     "lasso; mid at 0.1 λ_max": lambda: _strong_penalty(0.1),
     "lasso; mid at 0.5 λ_max": lambda: _strong_penalty(0.5),
     "lasso; mid, σ = 0.25, s = 1e-4": lambda: (
@@ -43,18 +43,18 @@ QUICK = {
     "lasso; one huge coefficient, 400 zeros": _one_huge,
     "horseshoe; diabetes": lambda: (br.Horseshoe(), *workload("diabetes")),
     "horseshoe; mid": lambda: (br.Horseshoe(), *workload("mid")),
+    "horseshoe; wide": lambda: (br.Horseshoe(), *workload("wide")),
 }
-CASES = QUICK | {"horseshoe; wide": lambda: (br.Horseshoe(), *workload("wide"))}
 
 
 def main():
-    columns = "seconds, compiling included", "least ESS", "largest R̂", "more effort", "target"
+    columns = "least ESS", "largest R̂", "more effort", "target"
     heading("Hard posteriors", "model; data", *columns)
     for name, case in CASES.items():
         model, X, y = case()
         with warnings.catch_warnings(action="ignore"):
-            seconds, posterior = timed(model.fit, X, y, progress=False)
+            posterior = model.fit(X, y, progress=False)
         found = posterior.diagnostics
-        effort = " ".join(posterior._fit.run.notes) or "none"
-        numbers = figure(seconds), figure(found.min_ess), f"{found.max_r_hat:.3f}"
+        effort = found.route.partition(". ")[2] or "none"
+        numbers = figure(found.min_ess), f"{found.max_r_hat:.3f}"
         row(name, *numbers, effort, against("`diagnostics.ok`", found.ok))

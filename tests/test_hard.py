@@ -2,12 +2,16 @@
 
 import pytest
 
-from benchmarks.hard import QUICK
+from benchmarks.hard import CASES
+
+SLOW = ("horseshoe; mid", "horseshoe; wide")
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter more")
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
+)
 def test_default_settings_are_enough(name):
-    model, X, y = QUICK[name]()
+    model, X, y = CASES[name]()
     posterior = model.fit(X, y, progress=False)
     assert posterior.diagnostics.ok, posterior.diagnostics

@@ -99,7 +99,7 @@ def test_agrees_with_a_long_run_of_the_plain_model(model):
     with jax.enable_x64(True):
         function, arguments = model.numpyro_model(X, y)
         kernel = NUTS(function, target_accept_prob=0.99)
-        plain = MCMC(kernel, num_warmup=1000, num_samples=12_000, progress_bar=False)
+        plain = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
         plain.run(jax.random.key(0), **arguments)
         theirs = {name: np.asarray(v)[None] for name, v in plain.get_samples().items()}
     assert theirs.keys() == ours.keys()

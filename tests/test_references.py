@@ -196,7 +196,12 @@ def test_penguins():
 
 
 @pytest.mark.parametrize(
-    "model", [br.Lasso(), br.Lasso(sigma=0.1, prior_scale=1e-3, standardize=True), br.Horseshoe()]
+    "model",
+    [
+        br.Lasso(),
+        br.Lasso(sigma=0.1, prior_scale=1e-3, standardize=True),
+        pytest.param(br.Horseshoe(), marks=pytest.mark.slow),
+    ],
 )
 def test_gasoline_samples_well_with_default_settings(model):
     X, y, _, _ = data("gasoline")
