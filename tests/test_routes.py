@@ -4,6 +4,8 @@ The plain side uses only the function from `numpyro_model` and autodiff: Jacobia
 route has moved, and a Gaussian integral for what it has integrated out.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,10 +92,9 @@ def test_density_equals_the_plain_models(route):
         random = np.random.default_rng(0)
         positions = random.normal(size=(5, len(plan.spread))) * plan.spread
         quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
-        plain, ours = (
-            jax.jit(plain, **quick),
-            jax.jit(jax.value_and_grad(target.log_density), **quick),
-        )
+        plain = jax.jit(plain, **quick)
+        ours = jax.value_and_grad(type(target).log_density, argnums=1)
+        ours = partial(jax.jit(ours, **quick), target)  # an argument, as in the kernel
         expected = np.array([plain(position) for position in positions])
         assert np.ptp(expected) > 0.1
         assert np.ptp(expected - [ours(position)[0] for position in positions]) < 1e-5
