@@ -29,10 +29,8 @@ STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging")
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
 _COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
-_FUSE_BELOW = (
-    0,
-    13,
-)  # XLA does not document the hint in `_compiled`, so only tested versions get it
+# XLA does not document the hint in `_compiled`, so only tested versions of JAX get it.
+_FUSE_BELOW = (0, 13)
 
 _TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
 
