@@ -17,13 +17,16 @@ from tqdm import tqdm
 
 from . import _api
 from ._cli import MODELS, parse
-from ._data.cells import TotalsWatch, warn_of_counters
+from ._data.cells import TotalsWatch, respelled, warn_of_counters
+from ._data.encoding import term_inputs
 from ._data.files import Source
+from ._data.formula import parse_formula, parse_noise_terms
 from ._data.stream import Partial, compress_chunk
 from ._errors import InputError, listed, tail_probabilities, unknown_name
 from ._files import check_writable, replacing
 from ._report.display import spreadsheet_text
 from ._results.posterior import Posterior, load
+from ._results.storage import check_storable
 from .noise import NormalNoise, StudentNoise
 
 
@@ -134,10 +137,9 @@ def _data(source: Source, arguments: Namespace, stream: bool) -> Iterator[tuple[
         desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False, disable=not stream
     ) as bar:
         for number, frame in enumerate(frames):
-            totals.see(frame)
-            for name in set(arguments.exclude).difference(frame.columns):
-                raise unknown_name("column", name, frame.columns)
-            frame = frame.drop(columns=arguments.exclude)
+            if number == 0:
+                names = _checked_header(frame.columns.tolist(), arguments)
+            frame = totals.see(frame.set_axis(names, axis=1)).drop(columns=arguments.exclude)
             if number == 0 and (
                 arguments.target or "." in arguments.formula.split("~")[-1].split()
             ):
@@ -145,6 +147,23 @@ def _data(source: Source, arguments: Namespace, stream: bool) -> Iterator[tuple[
             yield (arguments.formula, frame) if arguments.formula else (frame, arguments.target)
             bar.update(len(frame))
     totals.finish()
+
+
+def _checked_header(names: list[str], arguments: Namespace) -> list[str]:
+    """The file's column names as the arguments spell them. What can be refused already, is."""
+    terms = parse_noise_terms(arguments.noise_terms, names)
+    wanted = {arguments.target, arguments.row_sigma, arguments.weights, arguments.counts}
+    if arguments.formula:
+        formula = parse_formula(arguments.formula, ())
+        terms += formula.terms
+        wanted.update(formula.response.inputs)
+    if arguments.save:
+        check_storable(itertools.chain(*terms))
+    wanted.update(term_inputs(terms), arguments.exclude, arguments.unpenalized)
+    names = respelled(names, wanted - {None})
+    for name in set(arguments.exclude).difference(names):
+        raise unknown_name("column", name, names)
+    return names
 
 
 def _check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
@@ -216,10 +235,13 @@ def _write_predictions(
 ) -> None:
     """The input's own cells, then the predictions, in the input's separator and decimal mark."""
     schema = posterior._fit.problem.schema
-    factors = schema.features.factors + schema.noise.factors
-    text = [factor.name for factor in factors if factor.categorical and not factor.computed]
+    text = [factor.name for factor in schema.factors if factor.categorical and not factor.computed]
+    wanted = {*schema.features.inputs, *schema.noise.inputs, *schema.row_arguments.values()}
+    wanted |= {arguments.row_sigma, arguments.weights}
     for number, (cells, labels) in enumerate(source.chunks()):
-        frame = source.frame(cells, labels, text)
+        if number == 0:
+            names = respelled(cells.column_names, set(filter(None, wanted)))
+        frame = source.frame(cells.rename_columns(names), labels, text)
         given = {
             name: getattr(arguments, name)
             for name in ("row_sigma", "weights")

@@ -27,6 +27,7 @@ def run(capsys, tmp_path, monkeypatch):
     def run(*arguments, status=0):
         code, (out, err) = main([str(argument) for argument in arguments]), capsys.readouterr()
         assert code == status, err
+        run.warnings = err
         return out if status == 0 else err
 
     return run
@@ -109,13 +110,50 @@ def with_total(table, label):
         (lambda t: with_total(t, "Total"), "Line 92 says 'Total'"),
         (lambda t: with_total(t, "a"), "Line 92 is the sum"),
         (lambda t: t[:0], "at least one row"),
-        (lambda t: t.rename(columns={"y": "Y"}), "Did you mean 'Y'"),
+        (lambda t: t.rename(columns={"y": "yy"}), "Did you mean 'yy'"),
     ],
 )
 @pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
 def test_misreads_are_never_silent(spoil, message, stream, run, clean):
     spoil(clean).to_csv("a.csv", index=False)
     assert message in run("fit", "a.csv", *EXACT, stream, status=2)
+
+
+@pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
+def test_a_header_in_another_letter_case(stream, run, table):
+    table.to_csv("lower.csv", index=False)
+    table.rename(columns=str.upper).to_csv("upper.csv", index=False)
+    flags = ["--formula", "y ~ log(x) + z + g", "--weights", "w", "--exclude", "h", *EXACT[2:]]
+    expected = run("fit", "lower.csv", *flags, stream, "--save", "f.nc")
+    assert run("fit", "upper.csv", *flags, stream) == expected
+    assert "'X', 'Z', 'G', 'H', 'W', 'Y' as 'x', 'z', 'g', 'h', 'w', 'y'" in run.warnings
+    lower, upper = (run("predict", "f.nc", name) for name in ("lower.csv", "upper.csv"))
+    assert upper.splitlines()[1:] == lower.splitlines()[1:]
+    assert upper.startswith("X,Z,G")
+
+
+def test_letter_case_is_not_guessed_between_two_columns(run, clean):
+    clean.rename(columns={"x": "AB", "y": "Ab"}).to_csv("a.csv", index=False)
+    assert "no column 'ab'" in run("fit", "a.csv", "--target", "ab", status=2)
+    clean.rename(columns={"x": "X"}).to_csv("a.csv", index=False)
+    assert "no column 'x'" in run("fit", "a.csv", "--formula", "y ~ x + X", status=2)
+
+
+@pytest.mark.parametrize("flags", [["--formula", "y ~ np.i0(x)"], ["--noise-terms", "np.i0(x)"]])
+def test_a_formula_that_cannot_be_saved_is_refused_before_the_fit(flags, run, clean):
+    flags = [*flags, "--target", "y"] if "--formula" not in flags else flags
+    # The fit itself would stop at the missing value.
+    changed(clean, "x", 7, "").to_csv("a.csv", index=False)
+    assert "cannot hold" in run("fit", "a.csv", *flags, "--save", "f.nc", status=2)
+
+
+def test_a_short_last_chunk_does_not_make_a_factor_an_id(run):
+    rows = 2**20 // 16 + 12  # one batch of a Parquet file of 16 columns, and a dozen rows
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 14))).add_prefix("x")
+    table = table.assign(g=[f"site {i % 30}" for i in range(rows)], y=0.6 * table.x0[::-1].values)
+    table.to_parquet("a.parquet")
+    streamed, whole = (run("fit", "a.parquet", *EXACT, f) for f in ("--stream", "--no-stream"))
+    assert maps(streamed) == pytest.approx(maps(whole))
 
 
 def test_an_empty_column_is_named(run, clean):

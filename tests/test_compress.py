@@ -45,6 +45,12 @@ def test_chunks_that_lack_a_level(model, table):
     assert_same_map(model.map(sum(chunks[::-1])), model.map(FORMULA, table, weights="w"))
 
 
+def test_a_spline_with_given_knots_merges(table):
+    formula = "y ~ bs(x, knots=[3, 6], lower_bound=1, upper_bound=9)"
+    merged = br.compress(formula, table[:40]) + br.compress(formula, table[40:])
+    assert_same_map(br.LeastSquares().map(merged), br.LeastSquares().map(formula, table))
+
+
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [

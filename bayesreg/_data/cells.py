@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,6 +89,20 @@ def find_header(sample: Sample, path: Path) -> Header:
     if 0 in used and 0 not in names:
         warn(f"The first column of {path} has no name, so it is taken for row labels and left out.")
     return Header(line, names, width)
+
+
+def respelled(names: Sequence[str], wanted: Collection[str]) -> list[str]:
+    """The header, with a name that lacks only the letter case of a wanted one given that case."""
+    lacking = {name.casefold(): name for name in set(wanted).difference(names)}
+    spellings = Counter(name.casefold() for name in {*names, *wanted})
+    changes = {
+        name: lacking[name.casefold()]
+        for name in names
+        if name.casefold() in lacking and spellings[name.casefold()] == 2 and name not in wanted
+    }
+    if changes:
+        warn(f"Reading the column(s) {listed(changes)} as {listed(changes.values())}.")
+    return [changes.get(name, name) for name in names]
 
 
 def _is_number(cell: str) -> bool:

@@ -13,7 +13,7 @@ from .._errors import InputError, check_choice, listed, warn
 from .._types import Array
 from .encoding import Encoding, Term, check_width, term_inputs
 from .factor import Factor
-from .formula import parse_formula, parse_terms
+from .formula import parse_formula, parse_noise_terms
 from .rows import incomplete, is_clean_matrix, row_values
 from .tables import all_numeric, as_frame, check_aligned, has_names, row_name, select, vector
 
@@ -29,6 +29,10 @@ class Schema:
     intercept: bool = True
     named: bool = True  # False where the columns came from an array
     row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        return self.features.factors + self.noise.factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +135,7 @@ def design(
         values["y"] = vector(y, "y", frame.index)
     of_response = response.inputs if response else ()
     free = _without(free, of_response)
-    of_noise = _noise_terms(noise_terms, free)
+    of_noise = parse_noise_terms(noise_terms, free)
     matrix = None  # X itself, where that is a clean array which pandas would only slow down
     if terms is None:
         check_width(len(free))
@@ -199,15 +203,3 @@ def _response(response: Factor, frame: pd.DataFrame) -> Array:
     if response.parts:
         raise InputError(f"The response {response.name} must be one number for each row.")
     return response.encode(frame)[:, 0]
-
-
-def _noise_terms(terms: str | Sequence[str | int] | None, free: tuple[str, ...]) -> list[Term]:
-    if terms is None:
-        return []
-    if isinstance(terms, str) and terms not in free:
-        return parse_terms(terms, free)
-    names = [terms] if isinstance(terms, str) else terms
-    return [
-        (Factor(free[name] if isinstance(name, int) and 0 <= name < len(free) else str(name)),)
-        for name in names
-    ]

@@ -22,6 +22,13 @@ _SEPARATORS = (",", ";", "\t", "|")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _SAMPLE_ROWS = 200
 
+Chunk = tuple[Any, pd.Index]  # an Arrow table of cells as the file has them, and its line numbers
+
+
+def _joined(parts: list[Chunk]) -> Chunk:
+    labels = parts[0][1].append([labels for _, labels in parts[1:]])
+    return pa.concat_tables(cells for cells, _ in parts), labels
+
 
 @dataclass(frozen=True)
 class Source:
@@ -48,11 +55,16 @@ class Source:
             return shape.num_rows * shape.num_columns > 10**7
         return self.is_text and self.path.is_file() and self.path.stat().st_size > 10**8
 
-    def chunks(self) -> Iterator[tuple[Any, pd.Index]]:
-        """Arrow tables of cells as the file has them, each with its rows' line numbers."""
+    def chunks(self) -> Iterator[Chunk]:
         read = self._text if self.is_text else self._columns if self._is_parquet else self._workbook
+        held: list[Chunk] = []
         with self._reading():
-            yield from read()
+            for chunk in read():
+                held.append(chunk)
+                if len(held) > 2:
+                    yield held.pop(0)
+        if held:  # the last may be so short that a factor in it would look like an ID
+            yield _joined(held)
 
     def frame(self, cells: Any, labels: pd.Index, text: Collection[str] = ()) -> pd.DataFrame:
         """Cells as numbers wherever a whole column is numbers, except in the `text` columns."""
@@ -64,8 +76,7 @@ class Source:
         parts = list(self.chunks())
         if not parts:
             raise InputError(f"{self.path} has no rows below its header.")
-        labels = parts[0][1].append([labels for _, labels in parts[1:]])
-        return self.frame(pa.concat_tables(cells for cells, _ in parts), labels)
+        return self.frame(*_joined(parts))
 
     def separator(self) -> str:
         """The given one, or else the one that splits the most lines."""
@@ -111,7 +122,7 @@ class Source:
             raise UnicodeError
         return rows
 
-    def _text(self) -> Iterator[tuple[Any, pd.Index]]:
+    def _text(self) -> Iterator[Chunk]:
         from pyarrow import csv as arrow_csv
 
         sep = self.separator()
@@ -162,7 +173,7 @@ class Source:
                 "--sep."
             ) from None
 
-    def _workbook(self) -> Iterator[tuple[Any, pd.Index]]:
+    def _workbook(self) -> Iterator[Chunk]:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
@@ -201,7 +212,7 @@ class Source:
 
         return parquet.ParquetFile(self.path, buffer_size=2**20, pre_buffer=False)
 
-    def _columns(self) -> Iterator[tuple[Any, pd.Index]]:
+    def _columns(self) -> Iterator[Chunk]:
         file = self._parquet()
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         start = 1

@@ -1,7 +1,7 @@
 """A formula's text → its response and terms. formulaic does the parsing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from .._errors import InputError
@@ -29,12 +29,20 @@ def parse_formula(text: str, available: Iterable[str]) -> Formula:
     return Formula(responses[0][0], terms, intercept)
 
 
-def parse_terms(text: str, available: Iterable[str]) -> list[Term]:
-    """`~ a + b` or `a + b`."""
-    parsed = _parse(text, available)
-    if hasattr(parsed, "lhs"):
-        raise InputError(f"The noise terms {text!r} take no response: write them as '~ a + b'.")
-    return _terms(parsed, text)[0]
+def parse_noise_terms(
+    given: str | Sequence[str | int] | None, available: Sequence[str]
+) -> list[Term]:
+    """`~ a + b`, `a + b`, one column's name, or a list of names and positions."""
+    if isinstance(given, str) and given not in available:
+        parsed = _parse(given, available)
+        if hasattr(parsed, "lhs"):
+            raise InputError(
+                f"The noise terms {given!r} take no response: write them as '~ a + b'."
+            )
+        return _terms(parsed, given)[0]
+    at: dict[str | int, str] = dict(enumerate(available))
+    names = [given] if isinstance(given, str) else given or ()
+    return [(Factor(at.get(name, str(name))),) for name in names]
 
 
 def _parse(text: str, available: Iterable[str]) -> Any:

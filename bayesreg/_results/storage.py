@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ _ROW_ARRAYS = ("X", "y", "weights", "counts", "Z")
 
 def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     problem, spec, statistics = fit.problem, fit.problem.spec, fit.problem.statistics
-    check_storable(problem.schema)
+    check_storable(problem.schema.factors)
     header = {
         "schema": asdict(problem.schema),
         "row_counts": [problem.data._rows, problem.data._dropped, problem.data._unweighted],
@@ -88,8 +89,8 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=checksums)
 
 
-def check_storable(schema: Schema) -> None:
-    for factor in schema.features.factors + schema.noise.factors:
+def check_storable(factors: Iterable[Factor]) -> None:
+    for factor in factors:
         if factor.computed and (part := outside_grammar(factor.name)):
             raise InputError(
                 f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside "
@@ -146,7 +147,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 def _restore(header: dict[str, Any], groups: dict[str, Any]) -> Fit:
     arrays, saved = groups["bayesreg"], header["schema"]
     schema = Schema(**saved | {name: _encoding(**saved[name]) for name in ("features", "noise")})
-    check_storable(schema)  # before anything is evaluated
+    check_storable(schema.factors)  # before anything is evaluated
     moments = (arrays[name] for name in ("plain_mean", "plain_squares"))
     statistics = Statistics(arrays["origin"], arrays["factor"], float(arrays["count"]), *moments)
     data = Compressed(schema, statistics, *header["row_counts"])
