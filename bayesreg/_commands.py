@@ -18,11 +18,11 @@ from tqdm import tqdm
 from . import _api
 from ._cli import MODELS, parse
 from ._data.cells import TotalsWatch, respelled, warn_of_counters
-from ._data.encoding import term_inputs
 from ._data.files import Source
-from ._data.formula import parse_formula, parse_noise_terms
+from ._data.formula import named_columns, parse_formula, parse_noise_terms
 from ._data.stream import Partial, compress_chunk
-from ._errors import InputError, listed, tail_probabilities, unknown_name
+from ._data.tables import check_columns
+from ._errors import InputError, listed, tail_probabilities
 from ._files import check_writable, replacing
 from ._report.display import spreadsheet_text
 from ._results.posterior import Posterior, load
@@ -151,18 +151,15 @@ def _data(source: Source, arguments: Namespace, stream: bool) -> Iterator[tuple[
 
 def _checked_header(names: list[str], arguments: Namespace) -> list[str]:
     """The file's column names as the arguments spell them. What can be refused already, is."""
-    terms = parse_noise_terms(arguments.noise_terms, names)
     wanted = {arguments.target, arguments.row_sigma, arguments.weights, arguments.counts}
-    if arguments.formula:
-        formula = parse_formula(arguments.formula, ())
-        terms += formula.terms
-        wanted.update(formula.response.inputs)
-    if arguments.save:
-        check_storable(itertools.chain(*terms))
-    wanted.update(term_inputs(terms), arguments.exclude, arguments.unpenalized)
+    wanted.update(named_columns(arguments.formula, arguments.noise_terms, names))
+    wanted.update(arguments.exclude, arguments.unpenalized)
     names = respelled(names, wanted - {None})
-    for name in set(arguments.exclude).difference(names):
-        raise unknown_name("column", name, names)
+    check_columns(arguments.exclude, names)
+    if arguments.save:
+        terms = parse_noise_terms(arguments.noise_terms, names)
+        terms += parse_formula(arguments.formula, names).terms if arguments.formula else []
+        check_storable(itertools.chain(*terms))
     return names
 
 

@@ -132,6 +132,21 @@ def test_a_header_in_another_letter_case(stream, run, table):
     assert upper.startswith("X,Z,G")
 
 
+@pytest.mark.parametrize(
+    ("formula", "terms"),
+    [("y ~ . - z", ["x"]), ("y ~ .:x", ["x", "z:x"]), ("y ~ ./x", ["x", "z", "x:z"])],
+)
+def test_names_beside_a_dot_in_another_letter_case(formula, terms, run, table):
+    table[["x", "z", "y"]].rename(columns=str.upper).to_csv("a.csv", index=False)
+    fitted = json.loads(run("fit", "a.csv", "--formula", formula, *EXACT[2:]))["coef"]
+    assert [name.lower() for name in fitted] == terms
+
+
+def test_a_mistyped_name_is_not_subtracted_from_the_noise_terms(run, clean):
+    clean.to_csv("a.csv", index=False)
+    assert "no column 'xx'" in run("fit", "a.csv", *EXACT, "--noise-terms", ". - xx", status=2)
+
+
 def test_letter_case_is_not_guessed_between_two_columns(run, clean):
     clean.rename(columns={"x": "AB", "y": "Ab"}).to_csv("a.csv", index=False)
     assert "no column 'ab'" in run("fit", "a.csv", "--target", "ab", status=2)

@@ -113,6 +113,7 @@ def test_integer_powers_do_not_overflow():
     ("formula", "message"),
     [
         ("y ~ X", "Did you mean 'x'"),
+        ("y ~ . - zz", "Did you mean 'z'"),
         ("x + z", "needs one response"),
         ("y + x ~ z", "needs one response"),
         ("y ~ (x", "Cannot read the formula"),

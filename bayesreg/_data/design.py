@@ -13,9 +13,18 @@ from .._errors import InputError, check_choice, listed, warn
 from .._types import Array
 from .encoding import Encoding, Term, check_width, term_inputs
 from .factor import Factor
-from .formula import parse_formula, parse_noise_terms
+from .formula import named_columns, parse_formula, parse_noise_terms
 from .rows import incomplete, is_clean_matrix, row_values
-from .tables import all_numeric, as_frame, check_aligned, has_names, row_name, select, vector
+from .tables import (
+    all_numeric,
+    as_frame,
+    check_aligned,
+    check_columns,
+    has_names,
+    row_name,
+    select,
+    vector,
+)
 
 
 @dataclass(frozen=True)
@@ -120,7 +129,8 @@ def design(
     arguments = {name: value for name, value in arguments.items() if value is not None}
     values = row_values(arguments, table, frame)
     sources = {name: value if isinstance(value, str) else None for name, value in arguments.items()}
-    free = _without(frame.columns.tolist(), sources.values())
+    columns = frame.columns.tolist()
+    free = _without(columns, sources.values())
 
     terms: list[Term] | None = None  # None: every free column, as it stands
     response, intercept = None, True
@@ -136,6 +146,7 @@ def design(
     of_response = response.inputs if response else ()
     free = _without(free, of_response)
     of_noise = parse_noise_terms(noise_terms, free)
+    check_columns(named_columns(formula, noise_terms, free), columns)
     matrix = None  # X itself, where that is a clean array which pandas would only slow down
     if terms is None:
         check_width(len(free))

@@ -1,7 +1,8 @@
 """A formula's text → its response and terms. formulaic does the parsing."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .._errors import InputError
@@ -45,12 +46,44 @@ def parse_noise_terms(
     return [(Factor(at.get(name, str(name))),) for name in names]
 
 
+def named_columns(
+    formula: str | None, noise_terms: str | Sequence[str | int] | None, columns: Collection[str]
+) -> list[str]:
+    """The columns that these texts spell out, even those that they only subtract."""
+    texts = [formula] if formula else []
+    if isinstance(noise_terms, str) and noise_terms not in columns:
+        texts.append(noise_terms)
+    return [name for text in texts for factor in _written(text) for name in factor.inputs]
+
+
+def _written(text: str) -> list[Factor]:
+    from formulaic.parser import DefaultFormulaParser
+
+    with _reading(text):
+        tokens = [
+            (t.token, t.kind and t.kind.value) for t in DefaultFormulaParser().get_tokens(text)
+        ]
+    return [
+        Factor(name, computed=kind == "python")
+        for name, kind in tokens
+        if kind in ("name", "python")
+    ]
+
+
 def _parse(text: str, available: Iterable[str]) -> Any:
     import formulaic
 
     context = {"__formulaic_variables_available__": list(available)}
-    try:
+    with _reading(text):
         return formulaic.Formula.from_spec(text, context=context)
+
+
+@contextmanager
+def _reading(text: str) -> Iterator[None]:
+    import formulaic
+
+    try:
+        yield
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, KeyError) as error:
         reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("\n\n", " At: ")
         raise InputError(

@@ -1,7 +1,7 @@
 """Whatever the user passes as a table or a column, as a pandas frame or a float vector."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -59,9 +59,13 @@ def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     present = frame.columns.tolist()
     if present == list(names):
         return frame
+    check_columns(names, present)
+    return frame[list(names)]
+
+
+def check_columns(names: Iterable[str], present: list[str]) -> None:
     for name in set(names).difference(present):
         raise unknown_name("column", name, present)
-    return frame[list(names)]
 
 
 def row_name(labels: pd.Index, position: int) -> str:
