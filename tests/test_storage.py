@@ -85,8 +85,8 @@ def test_arviz_and_xarray_open_the_file(saved):
 
 
 def test_the_committed_format_1_file_opens_whole():
-    posterior = br.load(ROOT / "tests/data/format-1.nc")
-    expected = json.loads((ROOT / "tests/data/format-1.json").read_text())
+    posterior = br.load(ROOT / "tests/storage/format1/first.nc")
+    expected = json.loads((ROOT / "tests/storage/format1/first.json").read_text())
     assert_allclose(posterior.summary(), expected["summary"], rtol=1e-9)
     assert list(posterior.summary().index) == expected["labels"]
     assert_allclose(

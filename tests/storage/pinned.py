@@ -1,0 +1,120 @@
+"""Small fits of every kind, saved by a release together with the answers that it gave.
+
+To pin a release, run this file with that release installed and a new folder as its argument. The
+folders beside it are a promise to users: never write one again.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+
+import bayesreg as br
+
+BASES = (
+    "y ~ bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + cs(v, df=3) "
+    "+ cc(u, df=3) + scale(np.log(x)) + standardize(z):h"
+)
+FUNCTIONS = (
+    "sqrt(y + 9) ~ exp10(w) + exp2(z) + exp(center(v)) + log2(x) + log10(u) + abs(z) "
+    "+ np.where(x > 5, z, 0) + I(p + q) + I(p & ~q) + {v * z}"
+)
+LEVELS = "y ~ C(year) + C(g, levels=['c', 'a', 'b']):z + C(x > 5) + C(p) + q + log(`unit price`)"
+
+
+def table(n=40, seed=0):
+    random = np.random.default_rng(seed)
+    t = pd.DataFrame({name: random.uniform(1, 9, n) for name in ("x", "u", "v", "unit price")})
+    t.iloc[0], t.iloc[1] = 1.0, 9.0  # so that every table has the same range
+    t["z"] = np.r_[-3, 3, random.uniform(-2, 2, n - 2)]
+    t["w"], t["sd"] = random.uniform(0.5, 1.1, (2, n))
+    t["k"] = 1 + np.arange(n) % 3
+    t["g"], t["h"] = np.resize(list("abc"), n), np.resize(["Łódź", "Łódź", "Oslo", "Oslo"], n)
+    t["year"] = np.resize([2007, 2008, 2008, 2009, 2009], n)
+    t["p"], t["q"] = np.arange(n) % 2 > 0, np.arange(n) % 7 > 2
+    signal = 1 + np.log(t.x) - t.z + t.g.map({"a": 0, "b": 2, "c": -1})
+    return t.assign(y=signal + t.sd * random.normal(size=n))
+
+
+def cases():
+    """By name: the model, the formula (None for arrays), the rows' options, and `rows=`."""
+    student, scatter = br.StudentNoise, br.NormalNoise(scatter=True)
+    known, weights, counts = {"row_sigma": "sd"}, {"weights": "w"}, {"counts": "k"}
+    plain = "y ~ log(x) + z + g"
+    return {
+        "flat": (br.LeastSquares(), "y ~ z * g + log(x)", {}, True),
+        "flat-known": (br.LeastSquares(), plain, known, False),
+        "flat-no-columns": (br.LeastSquares(noise=scatter), "y ~ 1", known, True),
+        "flat-student": (br.LeastSquares(noise=student(4), sigma="flat"), plain, counts, False),
+        "flat-functions": (br.LeastSquares(), FUNCTIONS, {}, False),
+        "ridge": (br.Ridge(), "y ~ .", weights | counts, False),
+        "ridge-arrays": (br.Ridge(intercept=False, scale_by_sigma=True), None, {}, True),
+        "ridge-bases": (br.Ridge(sigma=dist.Gamma(2.0, 2.0)), BASES, weights, True),
+        "ridge-levels": (br.Ridge(unpenalized=["year"]), LEVELS, {}, False),
+        "ridge-penalty": (br.Ridge(penalty={"log(x)": 0, "z": 2, "g": 5}), plain, counts, True),
+        "ridge-student": (br.Ridge(noise=student(scatter=True)), plain, known, True),
+        "ridge-terms": (br.Ridge(noise=br.NormalNoise(terms="h + z")), plain, {}, False),
+        "lasso": (br.Lasso(unpenalized=["g"]), "y ~ log(x) + z + g + u + v", weights, True),
+        "lasso-compressed": (br.Lasso(penalty=8.0, standardize=True), plain, {}, None),
+        "lasso-scale": (br.Lasso(prior_scale=dist.HalfNormal(1.0)), "y ~ 0 + g:h + z", {}, False),
+        "lasso-scatter": (br.Lasso(noise=scatter, prior_scale=0.7), plain, known | counts, True),
+        "lasso-student": (br.Lasso(noise=student(terms=["z"])), plain, weights, False),
+        "horseshoe": (br.Horseshoe(unpenalized=["z"]), plain + " + u + v", counts, True),
+        "horseshoe-known": (br.Horseshoe(expected_nonzero=2), plain, known, False),
+        "horseshoe-student": (br.Horseshoe(noise=student(terms="h")), plain, weights, True),
+    }
+
+
+def answers(posterior, formula, options, rows):
+    """All that a user can ask of a loaded fit, as JSON holds it."""
+    new = table(6, seed=1)
+    noise = {name: column for name, column in options.items() if name != "counts"}
+    new = new if formula else new[["x", "z", "u"]].to_numpy()
+    diagnostics, estimate = posterior.diagnostics, posterior.map_estimate
+    words = {
+        "names": posterior.names,
+        "labels": posterior.summary().index.tolist(),
+        "draws": {name: list(draws.dims) for name, draws in posterior.draws.items()},
+        "priors": dict(posterior.priors),
+        "title": repr(posterior).split("Response")[0].split(),
+        "diagnostics": [diagnostics.ok, diagnostics.problems, diagnostics.route],
+    }
+    numbers = {
+        "summary": posterior.summary(),
+        "standardized": posterior.summary(0.8, standardized=True),
+        "prediction": posterior.predict(new, **noise),
+        "observations": posterior.predict_draws(new, observation=True, **noise)[0, :3],
+        "contrast": posterior.contrast(new[:2], new[2:]),
+        "mixing": [diagnostics.divergences, diagnostics.min_ess, diagnostics.max_r_hat],
+        "chi_square": diagnostics.chi_square or [],
+    }
+    if estimate is not None:
+        numbers["map"] = [estimate.intercept, *estimate.coef]
+        numbers["penalty"] = estimate.penalty
+        numbers["map_prediction"] = estimate.predict(new)
+    if rows:
+        density = posterior.to_arviz(log_likelihood=True).log_likelihood["y"]
+        numbers["log_likelihood"] = density.mean(("chain", "draw"))
+    return {"words": words, "numbers": {k: np.asarray(v).tolist() for k, v in numbers.items()}}
+
+
+def main(folder):
+    warnings.simplefilter("ignore")
+    t, pinned = table().set_axis([f"case {i}" for i in range(40)]), {}
+    for name, (model, formula, options, rows) in cases().items():
+        data = (formula, t) if formula else (t[["x", "z", "u"]].to_numpy(), t.y.to_numpy())
+        data = [br.compress(*data)] if rows is None else data
+        posterior = model.fit(*data, **options, draws=60, chains=2, progress=False)
+        posterior.save(folder / f"{name}.nc", rows=bool(rows))
+        found = answers(br.load(folder / f"{name}.nc"), formula, options, rows)
+        pinned[name] = {"formula": formula, "options": options, "rows": bool(rows)} | found
+    lines = (f"{json.dumps(name)}: {json.dumps(case)}" for name, case in pinned.items())
+    (folder / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,34 @@
+"""Fits that the first release saved open whole, and answer as they did."""
+
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesreg as br
+from storage.pinned import answers
+
+FOLDER = Path(__file__).with_name("format1")
+PINNED = json.loads((FOLDER / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", PINNED)
+def test_answers_are_those_of_the_release(name, tmp_path):
+    pinned, old = PINNED[name], br.load(FOLDER / f"{name}.nc")
+    old.save(tmp_path / "again.nc", rows=pinned["rows"])
+    for posterior in (old, br.load(tmp_path / "again.nc")):
+        found = answers(posterior, pinned["formula"], pinned["options"], pinned["rows"])
+        assert found["words"] == pinned["words"]
+        assert found["numbers"].keys() == pinned["numbers"].keys()
+        for key, expected in pinned["numbers"].items():
+            assert_allclose(found["numbers"][key], expected, rtol=1e-9, atol=1e-12, err_msg=key)
+
+
+@pytest.mark.parametrize("name", ["flat-known", "ridge-penalty", "ridge-student", "horseshoe"])
+def test_the_report_and_the_check_still_work(name, tmp_path):
+    posterior = br.load(FOLDER / f"{name}.nc")
+    posterior.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ("check() passed" in page) == (posterior.map_estimate is not None)
+    assert ("shift in sds" in page) == (name != "flat-known")
