@@ -32,26 +32,26 @@ __all__ = [
 
 # Names load on first use: `bayesreg --help` and Dask workers never wait for JAX.
 _HOMES = {
-    "_errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
+    "_util.errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
     "_data.compressed": ("Compressed",),
     "_data.intake": ("compress",),
-    "noise": ("NormalNoise", "StudentNoise"),
+    "models.noise": ("NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
     "_results.path": ("Path",),
     "_results.posterior": ("Posterior", "compare", "load"),
-    "_api": ("Horseshoe", "Lasso", "LeastSquares", "Ridge"),
+    "models.base": ("Horseshoe", "Lasso", "LeastSquares", "Ridge"),
 }
 
 if _typing.TYPE_CHECKING:
     from . import closed_form
-    from ._api import Horseshoe, Lasso, LeastSquares, Ridge
     from ._data.compressed import Compressed
     from ._data.intake import compress
-    from ._errors import ConvergenceWarning, InputError, ModelWarning
     from ._results.estimate import Estimate
     from ._results.path import Path
     from ._results.posterior import Posterior, compare, load
-    from .noise import NormalNoise, StudentNoise
+    from ._util.errors import ConvergenceWarning, InputError, ModelWarning
+    from .models.base import Horseshoe, Lasso, LeastSquares, Ridge
+    from .models.noise import NormalNoise, StudentNoise
 else:
 
     def __getattr__(name: str) -> object:

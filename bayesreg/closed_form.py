@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._errors import InputError
-from ._types import Array
+from ._util.errors import InputError
+from ._util.types import Array
 
 __all__ = ["least_squares", "ridge", "ridge_posterior", "soft_threshold"]
 

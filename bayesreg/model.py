@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from ._hyperpriors import is_learned
-from ._types import Numeric, Values
-from .noise import Law, noise_scale
+from ._core.hyper import is_learned
+from ._util.types import Numeric, Values
+from .models.noise import Law, noise_scale
 from .priors import Prior
 
 __all__: list[str] = []

@@ -12,8 +12,8 @@ import numpyro.distributions as dist
 from numpyro.distributions.transforms import PowerTransform
 from scipy.special import erfcx
 
-from ._hyperpriors import HalfStudentT
-from ._types import Array, Numeric, Values
+from ._core.hyper import HalfStudentT
+from ._util.types import Array, Numeric, Values
 
 __all__: list[str] = []
 

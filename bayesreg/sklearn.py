@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._api import Model, Penalized, Ridge
-from ._errors import InputError, unknown_name, warn
-from ._refusals import NoNoiseError
-from ._types import Array
+from ._core.refusals import NoNoiseError
+from ._util.errors import InputError, unknown_name, warn
+from ._util.types import Array
+from .models.base import Model, Penalized, Ridge
 
 __all__ = ["BayesRegressor"]
 

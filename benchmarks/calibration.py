@@ -16,8 +16,8 @@ import numpyro.distributions as dist
 from scipy import stats
 
 import bayesreg as br
-from bayesreg._api import _problem
-from bayesreg._inference.sample import Settings, sample
+from bayesreg._engine.posterior.sample import Settings, sample
+from bayesreg.models.base import _problem
 
 from .measure import figure, heading, row, timed
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._errors import InputError, listed
-from .._threads import slices
-from .._types import Array, Numeric
+from .._util.errors import InputError, listed
+from .._util.threads import slices
+from .._util.types import Array, Numeric
 from .design import Design, Schema
-from .factorize import factorize, triangle
+from .qr import factorize, triangle
 from .rows import LARGEST
 
 

@@ -9,11 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, check_choice, listed, warn
-from .._types import Array
-from .encoding import Encoding, Term, check_width, term_inputs
-from .factor import Factor
-from .formula import named_columns, parse_formula, parse_noise_terms
+from .._util.errors import InputError, check_choice, listed, warn
+from .._util.types import Array
 from .rows import incomplete, is_clean_matrix, row_values
 from .tables import (
     all_numeric,
@@ -25,6 +22,9 @@ from .tables import (
     select,
     vector,
 )
+from .terms.encoding import Encoding, Term, check_width, term_inputs
+from .terms.formula import named_columns, parse_formula, parse_noise_terms
+from .terms.variable import Factor
 
 
 @dataclass(frozen=True)

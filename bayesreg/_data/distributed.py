@@ -6,7 +6,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from .._errors import InputError
+from .._util.errors import InputError
 from .compressed import Compressed
 from .stream import Partial, compress_chunk
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._errors import InputError
+from .._util.errors import InputError
 from .compressed import Compressed
 from .design import Design, design, no_rows
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError, check_choice, listed
-from .._types import Array
+from .._util.errors import InputError, check_choice, listed
+from .._util.types import Array
 from .design import Schema
 from .rows import LARGEST, incomplete, row_values
 from .tables import check_aligned, frames, has_names, row_name, select, vector

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from .._types import Array, Numeric
+from .._util.types import Array, Numeric
 from .compressed import Statistics
-from .factorize import triangle
+from .qr import triangle
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
-from .._threads import slices
-from .._types import Array
+from .._util.errors import InputError
+from .._util.threads import slices
+from .._util.types import Array
 from .tables import (
     all_numeric,
     check_aligned,

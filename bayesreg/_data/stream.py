@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from .._errors import warn
+from .._util.errors import warn
 from .compressed import Compressed
 from .design import Design, design, no_rows
 

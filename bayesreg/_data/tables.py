@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .._errors import InputError, listed, unknown_name
-from .._threads import slices
-from .._types import Array
+from .._util.errors import InputError, listed, unknown_name
+from .._util.threads import slices
+from .._util.types import Array
 
 
 def has_names(data: Any) -> bool:

@@ -1,1 +1,1 @@
-"""Tables and arrays in; text, figures and HTML out. Nothing here knows about a model."""
+"""All prose, figures and HTML."""

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
 
-from .._types import Array
+from .._util.types import Array
 from .display import printable
 
 # Okabe and Ito's palette, which stays distinct under colour blindness. Shapes differ as well.

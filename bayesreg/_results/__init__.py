@@ -1,1 +1,1 @@
-"""What users get back: estimates, posteriors and paths, and what is derived from them."""
+"""What users get back: `Posterior`, `Estimate` and `Path`."""

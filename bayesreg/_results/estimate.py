@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.problem import Problem
 from .._data.new_rows import read_new_rows
-from .._errors import listed, warn
-from .._inference.check import Check, check
-from .._inference.mode import find_mode, penalties
-from .._problem import Problem
+from .._engine.mode.check import Check, check
+from .._engine.mode.solve import find_mode, penalties
+from .._report import wording
 from .._report.display import Display
-from .._types import Array
-from . import wording
+from .._util.errors import listed, warn
+from .._util.types import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
-from .._inference import crossvalidation
-from .._problem import Problem
+from .._core.problem import Problem
+from .._engine.mode import path as crossvalidation
+from .._report import wording
 from .._report.display import Display
-from .._types import Array
-from . import wording
+from .._util.errors import InputError
+from .._util.types import Array
 from .estimate import Estimate, estimate
 
 if TYPE_CHECKING:

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._errors import InputError
+from .._analysis import arviz, loo, prediction, summary
+from .._analysis.diagnostics import Diagnostics
+from .._analysis.fit import Fit
+from .._report import wording
 from .._report.display import Display
-from .._types import Array
-from . import arviz, loo, prediction, summary, wording
-from .diagnostics import Diagnostics
+from .._util.errors import InputError
+from .._util.types import Array
 from .estimate import Estimate
-from .fit import Fit
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -114,31 +115,31 @@ class Posterior:
 
     def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
         """Each coefficient's interval and MAP, by default per sd of its column."""
-        from . import plots
+        from .._report import plots
 
         return plots.coefficients(self._fit, prob, standardized)
 
     def plot_map_vs_posterior(self, prob: float = 0.95) -> "Figure":
         """Each coefficient's marginal posterior, with its MAP, mean and interval."""
-        from . import plots
+        from .._report import plots
 
         return plots.map_vs_posterior(self._fit, prob)
 
     def plot_fit(self, prob: float = 0.95) -> "Figure":
         """The data with the fitted line, or against the fitted values where p > 1."""
-        from . import plots
+        from .._report import plots
 
         return plots.fit(self._fit, prob)
 
     def plot_residuals(self) -> "Figure":
         """Standardised residuals against the fitted values and the noise law's quantiles."""
-        from . import plots
+        from .._report import plots
 
         return plots.residuals(self._fit)
 
     def plot_predictive(self) -> "Figure":
         """The distribution of y beside that of data sets simulated from the posterior."""
-        from . import plots
+        from .._report import plots
 
         return plots.predictive(self._fit)
 
@@ -155,13 +156,13 @@ class Posterior:
 
         `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for.
         """
-        from . import report
+        from .._report import document as report
 
         report.write(self._fit, path, title, prob, contrasts, new_data)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
-        from . import storage
+        from .._storage import netcdf as storage
 
         storage.save(self._fit, path, rows)
 
@@ -190,7 +191,7 @@ class Posterior:
 
 def load(path: str | os.PathLike[str]) -> Posterior:
     """Open a fit written by `Posterior.save`. Nothing in the file is run as code."""
-    from . import storage
+    from .._storage import netcdf as storage
 
     return Posterior(storage.load(path))
 

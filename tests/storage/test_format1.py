@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
+from storage.pinned import answers
 
 import bayesreg as br
-from storage.pinned import answers
 
 FOLDER = Path(__file__).with_name("format1")
 PINNED = json.loads((FOLDER / "answers.json").read_text())

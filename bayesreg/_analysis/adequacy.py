@@ -1,0 +1,144 @@
+"""Does the model describe the data? Each finding names the option that would model it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from .._util.threads import slices
+from .._util.types import Array
+from ..models.noise import noise_scale
+from .fit import Fit
+from .loo import LeftOut, leave_out
+
+LOO_ROWS = 2500
+
+
+class Finding(NamedTuple):
+    headline: str
+    detail: str
+
+
+def some_rows(n: int, most: int) -> Array:
+    """All rows, or a fixed random sample of them."""
+    return (
+        np.arange(n)
+        if n <= most
+        else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    )
+
+
+def residuals_of(fit: Fit) -> tuple[Array, Array]:
+    """The line's posterior mean at each row, and the residual over the noise's median scale."""
+    design = fit.problem.needing_rows("A residual check")
+    rows = fit.training_rows("A residual check")
+    values = fit.predictor.values
+    fitted = np.mean(values["intercept"]) + rows.X @ values["coef"].mean(axis=0)
+    scale = noise_scale(fit.problem.spec.hyperparameters, rows.row_scale, rows.Z)
+    return fitted, (design.y - fitted) / scale
+
+
+def findings(fit: Fit) -> list[Finding]:
+    """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
+    found = [
+        Finding("the stated noise does not match the data", text)
+        for text in fit.diagnostics._misfit
+    ]
+    if fit.problem.rows is None or len(fit.problem.rows.y) < 20:
+        return found
+    fitted, residual = residuals_of(fit)
+    if residual.std() <= 1e-9:
+        return found
+    which = some_rows(len(fitted), 10_000)
+    checks = (
+        _changing_spread(fit, which, fitted, residual),
+        _heavy_tails(fit, residual),
+        _curvature(fitted[which], residual[which]),
+    )
+    return found + [finding for finding in checks if finding]
+
+
+def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> Finding | None:
+    """The rank correlation of |residual| with each column and with the fitted value."""
+    design, schema = fit.problem.needing_rows("A residual check"), fit.problem.schema
+    columns, size = np.column_stack([design.X[which], fitted[which]]), np.abs(residual[which])
+    ranks, size_ranks = stats.rankdata(columns, axis=0), stats.zscore(stats.rankdata(size))
+    ranks -= ranks.mean(axis=0)
+    scores = np.nan_to_num(
+        np.abs(size_ranks @ ranks) / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
+    )
+    if scores.max() < -special.ndtri(0.0025 / len(scores)):
+        return None
+    by_column = len(scores) > 1 and scores[:-1].max() >= 0.8 * scores.max()
+    j = int(scores[:-1].argmax()) if by_column else -1
+    low, high = np.quantile(columns[:, j], [1 / 3, 2 / 3])
+    below, above = columns[:, j] <= low, columns[:, j] >= high
+    if low == high:  # an indicator
+        below = columns[:, j] == low
+        above = ~below
+    quiet, noisy = sorted([size[below].mean(), size[above].mean()])
+    if noisy < 1.25 * quiet:
+        return None
+    along = repr(fit.problem.names[j]) if by_column else "the fitted value"
+    term = schema.features.term_of[j] if by_column else "."
+    remedy = f"NormalNoise(terms={term!r}), or --noise-terms on the command line"
+    if "row_sigma" in schema.row_arguments:
+        remedy = f"weights=1/row_sigma**2 and {remedy}"
+    return Finding(
+        "the spread of the residuals changes",
+        f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} "
+        "as at the other, so the intervals are too narrow there and too wide elsewhere. Model this "
+        f"with {remedy}.",
+    )
+
+
+def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
+    if not fit.problem.spec.law.gaussian:
+        return None
+    n, kurtosis = len(residual), stats.kurtosis(residual)
+    largest = np.abs(stats.zscore(residual)).max()
+    if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
+        return None
+    return Finding(
+        "the residuals have heavy tails",
+        "The residuals have heavier tails than a normal distribution (excess kurtosis "
+        f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit. "
+        "Check those rows, and model this with StudentNoise(), or --robust on the command line.",
+    )
+
+
+def _curvature(fitted: Array, residual: Array) -> Finding | None:
+    if len(np.unique(fitted)) < 5 or np.ptp(fitted) < 1e-9 * np.abs(fitted).max():
+        return None
+    x = stats.zscore(fitted)
+    bend = x**2 - 1 - x * np.mean(x**3)  # what x² adds to a straight line
+    products = bend * (residual - residual.mean() - x * np.mean(x * residual))
+    share = np.mean(products) ** 2 / (bend.var() * residual.var())
+    if share < 0.03 or abs(products.sum()) < 3 * np.linalg.norm(products):
+        return None
+    return Finding(
+        "the relation is not a straight line",
+        f"The residuals bend against the fitted values, which accounts for {share:.0%} of their "
+        "variance. Transform the response, or add splines such as bs(x, df=4) or interactions.",
+    )
+
+
+class Validation(NamedTuple):
+    typical: LeftOut  # all rows, or a random sample of them
+    suspects: LeftOut  # all rows, or those most likely to be influential
+    suspect_rows: Array
+
+
+def validate(fit: Fit) -> Validation:
+    rows = fit.training_rows("LOO")
+    n = len(rows.X)
+    typical = leave_out(fit, some_rows(n, LOO_ROWS), pit=True)
+    if n <= LOO_ROWS:
+        return Validation(typical, typical, np.arange(n))
+    # A row is influential to the extent that its log-likelihood varies between draws.
+    few, y = fit.predictor.thinned(100), fit.problem.needing_rows("LOO").y
+    varies = np.concatenate(
+        [few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)]
+    )
+    suspects = np.argsort(-varies)[:100]
+    return Validation(typical, leave_out(fit, suspects, pit=True), suspects)

@@ -1,0 +1,127 @@
+"""Whether a fit can be trusted, in numbers and in sentences that name a remedy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from .._core.problem import Problem
+from .._core.refusals import least_squares_residual
+from .._engine.mode.solve import reweighted, working_weights
+from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
+from .._engine.posterior.sample import Run
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnostics:
+    divergences: int
+    min_ess: float
+    """The least bulk effective sample size over all parameters."""
+    max_r_hat: float
+    route: str
+    """How the draws were made, with any restart or longer run."""
+    chi_square: tuple[float, float] | None
+    """Where the noise is known: χ² of the least-squares fit, and its degrees of freedom."""
+    _sampling: tuple[str, ...]
+    _misfit: tuple[str, ...]
+
+    @property
+    def problems(self) -> list[str]:
+        return [*self._sampling, *self._misfit]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def _lines(self) -> list[str]:
+        verdict = "Diagnostics are fine" if self.ok else "DO NOT TRUST THIS FIT YET"
+        lines = [
+            f"{verdict}: largest R̂ {self.max_r_hat:.3f}, least ESS {self.min_ess:,.0f}, "
+            f"{self.divergences:,} divergences."
+        ]
+        if self.chi_square:
+            value, dof = self.chi_square
+            lines.append(f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}).")
+        return lines + self.problems
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._lines(), self.route])
+
+
+def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
+    """`labels` name the parameters of `run.mixing`; `problem` still has its hyperpriors."""
+    ess, r_hat = run.mixing
+    divergences = int(np.sum(run.statistics.get("diverging", 0)))
+    chains, draws, _ = run.draws["coef"].shape
+    problems = []
+    if divergences:
+        problems.append(
+            f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
+            "be missed. Leave warmup at its default, or narrow the priors on sigma and "
+            "prior_scale."
+        )
+    if draws < 4:
+        problems.append("There are too few draws to judge. Use the default draws=1000.")
+    elif run.statistics and np.isnan(ess).any():
+        problems.append(
+            f"The draws of {labels[int(np.isnan(ess).argmax())]} never move. Leave warmup at its "
+            "default, and check the units of sigma and prior_scale."
+        )
+    if (r_hat > MAX_R_HAT).any():
+        worst = int(np.nanargmax(r_hat))
+        problems.append(
+            f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}). "
+            "Raise draws; if it stays high the posterior has several modes, so fix sigma or "
+            "prior_scale."
+        )
+    if (ess < MIN_ESS).any():
+        worst = int(np.nanargmin(ess))
+        enough = int(np.ceil(1.5 * draws * MIN_ESS / ess[worst] / 100) * 100)
+        problems.append(
+            f"{labels[worst]} has an effective sample size of {ess[worst]:.0f}, below {MIN_ESS}, "
+            f"so its interval is rough. Use draws={enough} or more."
+        )
+    known = ~np.isnan(ess)
+    chi_square = _chi_square(problem)
+    return Diagnostics(
+        divergences,
+        float(ess[known].min()) if known.any() else np.nan,
+        float(np.max(r_hat[known])) if known.any() else np.nan,
+        " ".join([f"{run.route[0].upper()}{run.route[1:]}.", *run.notes]),
+        chi_square,
+        tuple(problems),
+        _misfit(problem, *chi_square) if chi_square else (),
+    )
+
+
+def _chi_square(problem: Problem) -> tuple[float, float] | None:
+    """Of the unpenalised fit, whose residuals have the χ² distribution whatever the prior."""
+    spec, reduced = problem.spec, problem.reduced
+    learned_noise = {"sigma", "scatter", "noise_coef"} & spec.learned.keys()
+    if learned_noise or problem.choices.plug_in_sigma or not spec.law.gaussian:
+        return None
+    if not problem.plain_noise:
+        reduced = reweighted(problem, working_weights(problem, spec.hyperparameters, None))
+    rank, residual = least_squares_residual(reduced)
+    dof = reduced.dof - rank
+    return (float(residual / spec.hyperparameters["sigma"]) ** 2, float(dof)) if dof >= 1 else None
+
+
+def _misfit(problem: Problem, value: float, dof: float) -> tuple[str, ...]:
+    """Clear means beyond chance and also large: on many rows any rounded σ is beyond chance."""
+    chance = chdtrc(dof, value)
+    if value > 1.5 * dof and chance < 0.01:
+        finding, effect = "more", "narrow"
+    elif value < 0.4 * dof and chance > 0.999 and dof >= 5:
+        finding, effect = "less", "wide"
+    else:
+        return ()
+    remedy = "Check sigma, or leave it out to learn it."
+    if "row_sigma" in problem.schema.row_arguments:
+        remedy = "Check that row_sigma holds standard deviations, not variances."
+        if finding == "more":
+            remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
+    return (
+        f"The rows scatter {finding} than the stated noise allows (χ² {value:,.1f} on {dof:,.10g} "
+        f"df), so the intervals are too {effect}. {remedy}",
+    )

@@ -1,0 +1,118 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from .._util.errors import InputError, listed, warn
+from .._util.types import Array
+from .arviz import loo_result, smoothed_weights
+from .fit import Fit
+
+
+class LeftOut(NamedTuple):
+    """For one copy of each row, as predicted from all the other rows and copies."""
+
+    elpd: Array
+    in_sample: Array  # the same log density without leaving the row out
+    pareto_k: Array
+    pit: Array  # the probability of an observation below y_i
+    residual: Array  # y_i less the predicted mean
+    counts: Array
+
+    def total(self, values: Array) -> tuple[float, float]:
+        """The sum over all copies, and its standard error."""
+        total = self.counts @ values
+        return float(total), float(np.sqrt(self.counts @ (values - total / self.counts.sum()) ** 2))
+
+
+def reliable_k(draws: int) -> float:
+    """The Pareto k up to which this many draws give a usable estimate (Vehtari et al. 2024)."""
+    return min(1 - 1 / np.log10(draws), 0.7)
+
+
+def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOut:
+    """For the training rows at the positions `which`, or for all."""
+    rows, design, predictor = fit.training_rows("LOO"), fit.problem.rows, fit.predictor
+    assert design is not None
+    if predictor.count < 100:
+        raise InputError(f"LOO needs at least 100 draws, and this fit has {predictor.count}.")
+    which = np.arange(len(design.y)) if which is None else which
+    counts = np.ones(len(which)) if design.counts is None else design.counts[which]
+    result = np.full((5, len(which)), np.nan)
+    for block in predictor.blocks(len(which)):
+        part = rows.take(which[block])
+        density, residual = predictor.log_likelihood(part, design.y[which[block]])
+        log_weights, result[2, block] = smoothed_weights(
+            density * np.minimum(counts[block, None], 1)
+        )
+        result[0, block] = logsumexp(density + log_weights, axis=1)
+        result[1, block] = logsumexp(density, axis=1) - np.log(predictor.count)
+        if pit:
+            weights = np.exp(log_weights)
+            result[3, block] = np.sum(
+                weights * predictor.spec.law.cdf(residual, predictor.values), axis=1
+            )
+            result[4, block] = np.sum(weights * residual * predictor.scale(part), axis=1)
+    return LeftOut(*result, counts)  # type: ignore[call-arg]
+
+
+def _unreliable(fit: Fit, left: LeftOut, name: str = "") -> int:
+    limit = reliable_k(fit.predictor.count)
+    high = left.pareto_k > limit
+    if high.any():
+        labels = fit.problem.needing_rows("LOO").labels[high].tolist()
+        warn(
+            f"LOO{name} is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
+            f"{limit:.2g}): {listed(labels, 5)}. The fit leans heavily on them. Check them, try "
+            "StudentNoise, or cross-validate by refitting."
+        )
+    return int(high.sum())
+
+
+def loo(fit: Fit) -> Any:
+    left = leave_out(fit)
+    elpd, error = left.total(left.elpd)
+    return loo_result(
+        fit.problem.needing_rows("LOO").labels,
+        left.elpd,
+        left.pareto_k,
+        elpd=elpd,
+        se=error,
+        p=left.total(left.in_sample)[0] - elpd,
+        n_samples=fit.predictor.count,
+        n_data_points=len(left.elpd),
+        warning=_unreliable(fit, left) > 0,
+        good_k=reliable_k(fit.predictor.count),
+    )
+
+
+def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
+    (first_name, first), *others = (
+        (name, fit.problem.needing_rows("LOO")) for name, fit in fits.items()
+    )
+    for name, rows in others:
+        a, b = (np.ones(len(r.y)) if r.counts is None else r.counts for r in (first, rows))
+        if not (np.array_equal(first.y, rows.y) and np.array_equal(a, b)):
+            raise InputError(
+                f"{first_name!r} ({len(first.y):,} rows) and {name!r} ({len(rows.y):,} rows) were "
+                "fitted to different rows or responses, so their LOO scores cannot be compared. "
+                "Fit both to the same rows, in the same order."
+            )
+    left = {name: leave_out(fit) for name, fit in fits.items()}
+    ranked = sorted(left, key=lambda name: -left[name].total(left[name].elpd)[0])
+    table = [
+        (
+            rank,
+            *left[name].total(left[name].elpd),
+            left[name].total(left[name].in_sample - left[name].elpd)[0],
+            *left[name].total(left[name].elpd - left[ranked[0]].elpd),
+            _unreliable(fits[name], left[name], f" of {name!r}"),
+        )
+        for rank, name in enumerate(ranked)
+    ]
+    columns = ["rank", "elpd", "se", "p_loo", "elpd_diff", "diff_se", "unreliable_rows"]
+    return pd.DataFrame(table, index=ranked, columns=columns)

@@ -1,0 +1,66 @@
+"""The `bayesreg` command. Nothing heavy is imported until its arguments are known to be good."""
+
+import os
+import stat
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .._util.errors import InputError
+from .arguments import parse
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    arguments = parse(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):  # σ and R̂ must not stop a terminal that lacks them
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            from . import commands as _commands
+
+            getattr(_commands, arguments.command)(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # as in `bayesreg predict … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"bayesreg: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("bayesreg: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def run() -> int:
+    """The console script: `main` in a process of its own, which may therefore configure JAX."""
+    _cache_compiled_code()
+    return main()
+
+
+def _cache_compiled_code() -> None:
+    """The cache holds machine code, so it is used only in a folder that no one else can write."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("bayesreg")
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return
+    if hasattr(os, "getuid") and (
+        status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    ):
+        return
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"bayesreg: warning: {message}", file=sys.stderr)

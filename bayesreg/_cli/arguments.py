@@ -1,0 +1,90 @@
+"""The command's arguments."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .. import __version__
+from .model import add_model_flags
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bayesreg",
+        description="Bayesian ridge, lasso and weighted regression: exact MAP and full posterior.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"bayesreg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    command("demo", "fit the diabetes data, and write it and a report to this folder")
+
+    fit = command("fit", "fit a model to a table")
+    _file_arguments(fit)
+    what = fit.add_mutually_exclusive_group(required=True)
+    what.add_argument("--target", metavar="COL", help="the response; all other columns predict it")
+    what.add_argument("--formula", metavar="F", help="such as 'y ~ a + log(b) + C(year)'")
+    columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
+    fit.add_argument("--exclude", **columns, help="columns to leave out")
+
+    add_model_flags(fit)
+    _row_arguments(fit)("--counts", metavar="COL", help="how many times each row was seen")
+
+    add = _output_arguments(fit)
+    add("--draws", type=int, default=1000, metavar="N", help="for each of 4 chains (default: 1000)")
+    add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    add(
+        "--stream",
+        action=argparse.BooleanOptionalAction,
+        help="read in chunks and keep no rows (default: for a large file)",
+    )
+    add("--report", type=Path, metavar="OUT.html", help="write a report")
+    add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
+    add("--json", action="store_true", help="print JSON in place of the table")
+
+    predict = command("predict", "predict new rows from a saved fit")
+    predict.add_argument("fit", type=Path, metavar="FIT.nc", help="written by fit --save")
+    _file_arguments(predict)
+    _row_arguments(predict)
+    _output_arguments(predict)("--output", type=Path, metavar="OUT.csv", help="(default: stdout)")
+    return parser.parse_args(argv, argparse.Namespace(argv=argv))
+
+
+def _file_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--sep", type=_separator, help="one character, or 'tab' (default: , ; tab or |)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' (default) or ','")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--skip", type=_lines, default=0, metavar="N", help="lines above the header")
+    add("--sheet", metavar="NAME", help="of a workbook that has several")
+
+
+def _row_arguments(parser: argparse.ArgumentParser) -> Any:
+    add = parser.add_argument_group("rows").add_argument
+    add("--drop-missing", action="store_true", help="pass over rows with missing values")
+    add("--row-sigma", metavar="COL", help="each row's known standard deviation")
+    add("--weights", metavar="COL", help="each row's relative precision")
+    return add
+
+
+def _output_arguments(parser: argparse.ArgumentParser) -> Any:
+    add = parser.add_argument_group("results").add_argument
+    add("--prob", type=float, default=0.95, metavar="P", help="of the intervals (default: 0.95)")
+    return add
+
+
+def _separator(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1 or not text.isascii() or text in '"\r\n':
+        raise argparse.ArgumentTypeError("must be one character, or 'tab'")
+    return text
+
+
+def _lines(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("must be a number of lines")
+    return int(text)

@@ -1,0 +1,60 @@
+"""The flags that choose a model, and the model that they choose."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from .._util.errors import InputError
+
+MODELS = {
+    "lasso": "Lasso",
+    "ridge": "Ridge",
+    "least-squares": "LeastSquares",
+    "horseshoe": "Horseshoe",
+}
+
+
+def add_model_flags(fit: argparse.ArgumentParser) -> None:
+    columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
+    add = fit.add_argument_group("model").add_argument
+    add("--model", choices=MODELS, default="lasso", help="(default: lasso)")
+    add("--penalty", type=float, metavar="L", help="fix λ; by default the prior's scale is learned")
+    add("--prior-scale", type=float, metavar="S", help="fix the prior's scale s")
+    add(
+        "--standardize",
+        action=argparse.BooleanOptionalAction,
+        help="apply the prior to columns of unit sd (default: unless λ or s is given)",
+    )
+    add("--unpenalized", **columns, help="columns or terms with a flat prior")
+    add("--sigma", type=_sigma, metavar="S", help="fix the noise sd; or 'jeffreys' or 'flat'")
+    add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
+    add("--noise-terms", metavar="F", help="let the noise depend on these terms, such as 'a + b'")
+    add("--scatter", action="store_true", help="learn a scatter τ on top of --row-sigma")
+
+
+def _sigma(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def chosen_model(arguments: argparse.Namespace) -> Any:
+    from ..models import base as _api
+    from ..models.noise import NormalNoise, StudentNoise
+
+    kind = getattr(_api, MODELS[arguments.model])
+    noise = StudentNoise if arguments.robust else NormalNoise
+    options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
+    for name in ("penalty", "prior_scale", "standardize", "unpenalized", "sigma"):
+        if (value := getattr(arguments, name)) not in (None, []):
+            if name not in (field.name for field in fields(kind)):
+                raise InputError(
+                    f"--{name.replace('_', '-')} has no meaning for --model {arguments.model}."
+                )
+            options[name] = value
+    return kind(**options)
+
+
+def needs_rows(model: Any) -> bool:
+    return not model.noise._plain

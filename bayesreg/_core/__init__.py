@@ -1,0 +1,1 @@
+"""The interfaces between the models and the engine."""

@@ -1,0 +1,1 @@
+"""Formulas, and how a table's columns become the columns of X."""

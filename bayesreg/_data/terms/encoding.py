@@ -1,0 +1,178 @@
+"""How a table becomes a matrix: the terms, their columns, and the names of those.
+
+Every factor is encoded with one column per level. Terms under a flat prior then give up their
+redundant columns, so the data can be compressed before the prior is known.
+"""
+
+import itertools
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from ..._util.errors import InputError, listed, unknown_name
+from ..._util.types import Array
+from ..tables import all_numeric, floats, numeric_column, select
+from .variable import Factor
+
+MAX_COLUMNS = 10_000
+
+Term = tuple[Factor, ...]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    names: tuple[str, ...]
+    terms: tuple[Term, ...] = ()  # empty where the names are simply numeric columns of the table
+    kept: tuple[int, ...] | None = None  # which of the terms' columns remain, if not all
+
+    @classmethod
+    def learn(cls, terms: Iterable[Term], frame: pd.DataFrame) -> Self:
+        terms = list(terms)
+        learned = {factor: factor.learn(frame) for factor in dict.fromkeys(itertools.chain(*terms))}
+        return cls._of(tuple(tuple(learned[factor] for factor in term) for term in terms))
+
+    @classmethod
+    def _of(cls, terms: tuple[Term, ...]) -> Self:
+        check_width(sum(map(_width, terms)))
+        names = tuple(_name(term, cell) for term in terms for cell in _cells(term))
+        if len(set(names)) < len(names):
+            twice = [name for name in set(names) if names.count(name) > 1]
+            raise InputError(f"Two features would both be named {listed(twice)}. Rename a column.")
+        plain = all(len(t) == 1 and not (t[0].computed or t[0].categorical) for t in terms)
+        return cls(names, () if plain else terms)
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(itertools.chain(*self.terms)))
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns of the table that are read."""
+        return term_inputs(self.terms) if self.terms else self.names
+
+    @cached_property
+    def term_of(self) -> tuple[str, ...]:
+        """The term that each column belongs to."""
+        labels = [term_label(term) for term in self.terms for _ in range(_width(term))]
+        if self.kept is not None:
+            labels = [labels[j] for j in self.kept]
+        return tuple(labels) if self.terms else self.names
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        frame = select(frame, self.inputs)
+        if not self.terms:
+            if all_numeric(frame):
+                return floats(frame)
+            return np.column_stack([numeric_column(frame[n], f"Column {n!r}") for n in self.names])
+        encoded = {factor: factor.encode(frame) for factor in self.factors}
+        blocks = [
+            reduce(_row_products, (encoded[factor] for factor in term)) for term in self.terms
+        ]
+        matrix = np.concatenate(blocks, axis=1, dtype=float)
+        return matrix if self.kept is None else matrix[:, list(self.kept)]
+
+    def find(self, name: str | int) -> list[int]:
+        """The columns that a column's name, a term or a position stands for."""
+        if isinstance(name, int) and 0 <= name < len(self.names):
+            return [name]
+        if name in self.names:
+            return [self.names.index(str(name))]
+        found = [j for j, term in enumerate(self.term_of) if _key(term) == _key(str(name))]
+        found = found or [
+            j for j, term in enumerate(self.term_of) if _key(term) == _key(f"C({name})")
+        ]
+        if not found:
+            raise unknown_name("column or term", name, dict.fromkeys(self.term_of))
+        return found
+
+    def without_redundant(self, flat: Collection[int], intercept: bool) -> Self:
+        """Drop the reference levels of the terms whose columns are all in `flat`.
+
+        A cell of a term adds one pure interaction: that of its factors off their reference
+        levels, times its numbers. It is redundant if the bias or an earlier flat term has that.
+        """
+        if not any(factor.categorical for factor in self.factors):
+            return self
+        flat = set(flat)
+        starts = np.cumsum([0, *map(_width, self.terms)]).tolist()
+        spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
+        names: dict[int, str] = {}
+        for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
+            cells = dict(enumerate(_cells(term), start))
+            if flat.issuperset(cells):
+                cells = {j: cell for j, cell in cells.items() if _adds(term, cell) not in spanned}
+                spanned.update(_adds(term, cell) for cell in cells.values())
+            contrasted = [
+                factor.categorical and all(cell[i] for cell in cells.values())
+                for i, factor in enumerate(term)
+            ]
+            names |= {j: _name(term, cell, contrasted) for j, cell in cells.items()}
+        kept = tuple(sorted(names))
+        return replace(self, names=tuple(names[j] for j in kept), kept=kept)
+
+    def merged(self, other: Self) -> Self:
+        """The encoding of both tables together: each factor gets the levels of either."""
+        if self == other:
+            return self
+        mine, theirs = self._spelled_out(), other._spelled_out()
+        if sorted(map(term_label, mine)) != sorted(map(term_label, theirs)):
+            differ = set(map(term_label, mine)) ^ set(map(term_label, theirs))
+            raise InputError(
+                f"Only one of the two chunks has the columns {listed(sorted(differ))}."
+            )
+        twin = {factor.name: factor for term in theirs for factor in term}
+        return self._of(tuple(tuple(f.merged(twin[f.name]) for f in term) for term in mine))
+
+    def _spelled_out(self) -> tuple[Term, ...]:
+        return self.terms or tuple((Factor(name),) for name in self.names)
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"The design has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer "
+            "columns, or merge the levels of large factors."
+        )
+
+
+def term_inputs(terms: Iterable[Term]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for term in terms for f in term for name in f.inputs))
+
+
+def term_label(term: Term) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+def _key(label: str) -> list[str]:
+    return sorted("".join(label.replace("`", "").replace('"', "'").split()).split(":"))
+
+
+def _width(term: Term) -> int:
+    return math.prod(len(factor.parts) or 1 for factor in term)
+
+
+def _cells(term: Term) -> Iterable[tuple[int, ...]]:
+    return itertools.product(*(range(len(factor.parts) or 1) for factor in term))
+
+
+def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[str]:
+    return frozenset(f.name for f, at in zip(term, cell, strict=True) if at or not f.categorical)
+
+
+def _name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:
+    """`g[b]` is level b's own effect; `g[T.b]` is its difference from the reference level."""
+    return ":".join(
+        f"{factor.name}[{'T.' if contrast else ''}{factor.parts[at]}]"
+        if factor.parts
+        else factor.name
+        for factor, at, contrast in itertools.zip_longest(term, cell, contrasted)
+    )
+
+
+def _row_products(left: Array, right: Array) -> Array:
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])

@@ -1,0 +1,1 @@
+"""The solvers and the sampler. Nothing here names a prior."""

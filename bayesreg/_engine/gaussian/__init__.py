@@ -1,0 +1,1 @@
+"""Gaussian posteriors, in closed form."""

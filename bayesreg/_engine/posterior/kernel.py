@@ -1,0 +1,221 @@
+"""NumPyro's NUTS as one compiled function that advances a chain by a block of transitions.
+
+Only numbers are arguments, so new data of the same shape, another seed, or another number of draws
+compiles nothing. Everything runs in float64, and the caller's JAX settings stay as they are.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from jax.experimental.xla_metadata import set_xla_metadata
+from numpyro.infer.hmc import hmc
+from numpyro.infer.hmc_util import dual_averaging
+from numpyro.infer.util import ParamInfo
+
+from ..._util.types import Array, Numeric, Values
+from .targets import RowByRow, Target
+
+MAX_DEPTH = 10
+STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging")
+
+# Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
+_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+
+# XLA does not document the hint in `_compiled`, so only tested versions of JAX get it.
+_FUSE_BELOW = (0, 13)
+
+_TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """JAX's settings are per thread, so every thread that touches JAX enters this."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """For running the NumPyro model. Its arguments were checked on the way in."""
+    with _TRACING, float64(), numpyro.validation_enabled(False):
+        yield
+
+
+class Chain(NamedTuple):
+    key: Numeric
+    position: Numeric
+    potential: Numeric
+    gradient: Numeric
+    tuning: Any  # the state of dual averaging: (log step, its average, …)
+    started: Numeric
+
+    @classmethod
+    def at(cls, position: Array, key: Array) -> "Chain":
+        """A chain whose first transition has length zero, and serves to evaluate the density.
+
+        That spares compiling the density a second time. No real energy is as high as this one.
+        """
+        return cls(key, position, np.float64(1e300), 0 * position, tuning(1.0), np.int64(0))
+
+
+def tuning(step_size: float) -> tuple[Any, ...]:
+    log_step = np.log(step_size)
+    return log_step, log_step, np.float64(0), np.int64(0), log_step
+
+
+def block_length(size: int) -> int:
+    """The most transitions in one call, for positions of this size."""
+    return 1000 if size <= 64 else 100
+
+
+class Block(NamedTuple):
+    """The first axis has `block_length` entries, filled only as far as was asked."""
+
+    position: Numeric
+    gradient: Numeric
+    statistics: Numeric
+    parameters: Values
+
+
+def _advance(
+    target: Target, chain: Chain, variance: Numeric, acceptance: Numeric, count: Numeric
+) -> tuple[Chain, Block]:
+    """`count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
+    start, transition = hmc(lambda position: -target.log_density(position), algo="NUTS")
+    key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
+    template = start(
+        ParamInfo(chain.position, chain.potential, chain.gradient),
+        num_warmup=1,
+        max_tree_depth=(1, MAX_DEPTH),  # for the first transition, and for the rest
+        inverse_mass_matrix=variance,
+        adapt_step_size=False,
+        adapt_mass_matrix=False,
+        trajectory_length=None,
+        rng_key=key,
+    )
+    _, tune = dual_averaging(gamma=0.1)
+
+    def step(chain: Chain) -> tuple[Chain, Block]:
+        key, for_coefficients = jax.random.split(
+            jax.random.wrap_key_data(chain.key, impl="threefry2x32")
+        )
+        state = transition(
+            template._replace(
+                i=chain.started,
+                z=chain.position,
+                potential_energy=chain.potential,
+                z_grad=chain.gradient,
+                rng_key=key,
+                adapt_state=template.adapt_state._replace(
+                    step_size=chain.started * jnp.exp(chain.tuning[0])
+                ),
+            )
+        )
+        tuned = tune(acceptance - state.accept_prob, chain.tuning)
+        adapting = (acceptance > 0) & (chain.started > 0)
+        tuned = jax.tree.map(lambda new, old: jnp.where(adapting, new, old), tuned, chain.tuning)
+        energies = -state.potential_energy, state.energy
+        statistics = jnp.array([*energies, state.accept_prob, state.num_steps, state.diverging])
+        key = jax.random.key_data(state.rng_key)
+        return (
+            Chain(
+                key,
+                state.z,
+                state.potential_energy,
+                state.z_grad,
+                tuned,
+                jnp.ones_like(chain.started),
+            ),
+            Block(state.z, state.z_grad, statistics, target.parameters(state.z, for_coefficients)),
+        )
+
+    def body(i: Numeric, carry: tuple[Chain, Block]) -> tuple[Chain, Block]:
+        chain, record = step(carry[0])
+        return chain, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record)
+
+    shapes = Block(
+        chain.position,
+        chain.gradient,
+        np.zeros(len(STATISTICS)),
+        jax.eval_shape(target.parameters, chain.position, key),
+    )
+    empty = jax.tree.map(lambda part: jnp.zeros((block_length(len(variance)), *part.shape)), shapes)
+    return jax.lax.fori_loop(0, count, body, (chain, empty))
+
+
+@lru_cache(maxsize=64)
+def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
+    def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
+        return _advance(jax.tree.unflatten(structure, leaves), *arguments)
+
+    def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Block]:
+        parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
+        pairs = zip(parts, shapes, strict=True)
+        return advance([part.reshape(s).astype(dtype) for part, (s, dtype) in pairs], *arguments)
+
+    def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
+        # On a small problem XLA spends longer scheduling operations than running them. This hint
+        # has it emit the whole loop as one native function, which is up to eight times faster.
+        # XLA aborts the process if such a function has an unused argument, so the leaves go as one.
+        packed = jnp.concatenate([leaf.ravel().astype(float) for leaf in leaves])
+        chain, block = jax.jit(unpacking)(packed, *arguments)
+        hinted = set_xla_metadata(chain.position, xla_cpu_small_call="true", inlineable="false")
+        return chain._replace(position=hinted), block
+
+    where = jax.device_put(0, device).sharding
+    leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
+    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32))
+    arguments = leaves, chain, chain.position, np.float64(0), np.int64(0)
+    with tracing():
+        lowered = jax.jit(fused if fuse else advance).lower(*arguments)
+    try:
+        return lowered.compile(_COMPILER_OPTIONS)
+    except jax.errors.JaxRuntimeError:
+        if not fuse:
+            raise
+    return _compiled(structure, shapes, size, device, False)  # an operation that cannot be fused
+
+
+def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tuple[Chain, Block]]:
+    """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
+    leaves, structure = jax.tree.flatten(target)
+    leaves = [np.asarray(leaf) for leaf in leaves]
+    leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
+    largest = max(leaf.size for leaf in leaves)
+    device = _device(isinstance(target, RowByRow) and largest >= 10**6)
+    small = device.platform == "cpu" and largest <= 64**2 and not target.spec.prior.local
+    fuse = small and jax.__version_info__ < _FUSE_BELOW
+    with _TRACING, float64():
+        kernel = _compiled(structure, tuple((a.shape, a.dtype) for a in leaves), size, device, fuse)
+        leaves = jax.device_put(leaves, device)
+
+    def advance(
+        chain: Chain, variance: Array, acceptance: float, count: int
+    ) -> tuple[Chain, Block]:
+        with float64():
+            result = kernel(leaves, chain, variance, np.float64(acceptance), np.int64(count))
+        return result[0], jax.tree.map(lambda part: np.asarray(part)[:count], result[1])
+
+    return advance
+
+
+def _device(heavy: bool) -> Any:
+    """A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave."""
+    if not heavy:
+        try:
+            return jax.local_devices(backend="cpu")[0]
+        except RuntimeError:  # JAX was started without its CPU backend
+            pass
+    return jax.local_devices()[0]

@@ -1,0 +1,175 @@
+"""From a `Problem` to draws: plan, run, look at the diagnostics, and try harder if need be."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ..._core.problem import Problem
+from ..._core.refusals import check_learnable
+from ..._util.errors import InputError
+from ..._util.types import Array, Values
+from .convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
+from .kernel import MAX_DEPTH, STATISTICS, Block
+from .nuts import Sampler
+from .route import Plan, make_plan
+
+_MOST_THINNING = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int = 1000
+    chains: int = 4
+    warmup: int | None = None
+    seed: int = 0
+    progress: bool | str = "auto"
+
+
+class Run(NamedTuple):
+    draws: Values  # each of shape (chain, draw, …)
+    statistics: Values  # the sampler's, by ArviZ's names; empty for exact draws
+    mixing: Mixing  # of the columns of `side_by_side(draws)`
+    route: str
+    warmup: int
+    notes: tuple[str, ...] = ()  # what was done beyond the first attempt
+
+
+def side_by_side(draws: Values) -> Array:
+    """(chain, draw, parameter): the bias, the coefficients, then the hyperparameters by name."""
+    parts = [draws[name] for name in in_order(draws)]
+    return np.concatenate([part if part.ndim == 3 else part[..., None] for part in parts], axis=2)
+
+
+def in_order(draws: Values) -> list[str]:
+    first = ("intercept", "coef", "sigma", "prior_scale")
+    return [name for name in first if name in draws] + sorted(draws.keys() - first)
+
+
+def sample(problem: Problem, settings: Settings) -> Run:
+    check_learnable(problem.spec, problem.reduced, problem.schema.response)
+    random = np.random.default_rng(settings.seed)
+    plan = make_plan(problem)
+    if not len(plan.spread):
+        return _collect(plan, None, 0.0, 0, settings, random)
+    # Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for.
+    automatic = settings.warmup is None and settings.chains * settings.draws >= 2000
+    warmup = plan.warmup if settings.warmup is None else settings.warmup
+    acceptance, thinning, notes = plan.acceptance, 1, []
+
+    with _progress(settings) as (extend, tick):
+        sampler: Sampler | None = None
+        while True:
+            if sampler is None:
+                sampler = Sampler(plan, settings.chains, random, tick)
+                extend(warmup + 1 + settings.draws)
+                sampler.warm_up(warmup, acceptance)
+                block, thinning = sampler.draw(settings.draws), 1
+            run = _collect(plan, block, sampler.step_size, warmup, settings, random)
+            diverged = int(run.statistics["diverging"].sum())
+            slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
+            if automatic and diverged and acceptance < 0.99:
+                acceptance = 0.95 if acceptance < 0.9 else 0.98 if acceptance < 0.98 else 0.995
+                notes = [
+                    "After divergences, sampling began again with a target acceptance of "
+                    f"{acceptance}."
+                ]
+                medians = {
+                    name: np.median(run.draws[name], axis=(0, 1)) for name in problem.spec.learned
+                }
+                plan, sampler, warmup = make_plan(problem, medians), None, 2 * plan.warmup
+            elif automatic and slow and thinning < _MOST_THINNING:
+                extend(thinning * settings.draws)
+                more = _draw_thinned(sampler, settings.draws, thinning)
+                block = _thin(
+                    jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), block, more), 2
+                )
+                thinning *= 2
+            else:
+                break
+    if thinning > 1:
+        notes.append(
+            f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
+        )
+    return run._replace(notes=tuple(notes))
+
+
+def _draw_thinned(sampler: Sampler, draws: int, thinning: int) -> Block:
+    """`draws` draws at this thinning, in pieces so that the unthinned run is never held."""
+    sizes = [len(part) for part in np.array_split(range(draws), thinning) if len(part)]
+    pieces = [_thin(sampler.draw(size * thinning), thinning) for size in sizes]
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *pieces)
+
+
+def _thin(block: Block, factor: int) -> Block:
+    """Every `factor`-th draw. It is marked as divergent if any draw that it stands for was."""
+    kept = jax.tree.map(lambda part: part[:, factor - 1 :: factor].copy(), block)
+    column = STATISTICS.index("diverging")
+    diverging = block.statistics[..., column].reshape(len(block.statistics), -1, factor)
+    kept.statistics[..., column] = diverging.max(axis=2)
+    return kept
+
+
+def _collect(
+    plan: Plan,
+    block: Block | None,
+    step_size: float,
+    warmup: int,
+    settings: Settings,
+    random: np.random.Generator,
+) -> Run:
+    shape = settings.chains, settings.draws
+    count = settings.chains * settings.draws
+    raw = {} if block is None else block.parameters
+    raw = {name: value.reshape(count, *value.shape[2:]) for name, value in raw.items()}
+    draws = plan.finish(raw, count, random)
+    if not plan.target.spec.intercept:
+        del draws["intercept"]
+    # In C order, as a loaded fit has them: the order decides the last bit of a mean.
+    draws = {name: np.ascontiguousarray(draws[name]) for name in in_order(draws)}
+    draws = {name: value.reshape(*shape, *value.shape[1:]) for name, value in draws.items()}
+    statistics = {}
+    if block is not None:
+        statistics = dict(zip(STATISTICS, np.moveaxis(block.statistics, -1, 0), strict=True))
+        steps = statistics["n_steps"].astype(int)
+        statistics |= {
+            "n_steps": steps,
+            "diverging": statistics["diverging"] > 0,
+            "tree_depth": np.log2(steps).astype(int) + 1,
+            "reached_max_treedepth": steps >= 2**MAX_DEPTH - 1,
+            "step_size": np.full(shape, step_size),
+        }
+    together = side_by_side(draws)
+    if not np.isfinite(together).all() or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
+        raise InputError(
+            "The posterior density overflows: sigma, prior_scale or their priors are many orders "
+            "of magnitude from what the data need. Check their units."
+        )
+    return Run(draws, statistics, mixing(together), plan.route, warmup)
+
+
+@contextmanager
+def _progress(settings: Settings) -> Iterator[tuple[Callable[[int], None], Callable[[int], None]]]:
+    """One function to announce more transitions for each chain, and one to count finished ones."""
+    from tqdm import tqdm
+
+    bar: tqdm | None = None
+
+    def extend(count: int) -> None:
+        nonlocal bar
+        if bar is None and settings.progress:
+            delay = 1.5 if settings.progress == "auto" else 0
+            total = count * settings.chains
+            bar = tqdm(desc="Sampling", total=total, delay=delay, leave=False, file=sys.stderr)
+        elif bar is not None:
+            bar.total += count * settings.chains
+
+    try:
+        yield extend, lambda count: bar is not None and bar.update(count)  # type: ignore[misc]
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,1 +1,0 @@
-"""A `Problem` → its mode, its posterior draws, and predictions from them."""

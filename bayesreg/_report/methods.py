@@ -1,0 +1,114 @@
+"""The report's account of what was done: the model, the data, the call and a methods paragraph."""
+
+from .._analysis.fit import Fit
+from .._util.errors import listed
+from .page import Block, Code, Facts
+from .wording import ROW_ARGUMENTS
+
+
+def model_name(fit: Fit) -> str:
+    return f"Bayesian {fit.problem.spec.prior.regression} regression"
+
+
+def model_and_data(fit: Fit) -> list[Block]:
+    problem, schema, data = fit.problem, fit.problem.schema, fit.problem.data
+    facts = {"Formula": schema.formula} if schema.formula else {}
+    facts["Columns"] = listed(schema.features.inputs, 40) or "none"
+    facts["Rows used"] = (
+        f"{data._rows:,}"
+        + f", standing for N = {problem.statistics.count:,.10g}"
+        * ("counts" in schema.row_arguments)
+    )
+    dropped = f"{data._dropped:,} for missing values" if data._dropped else ""
+    if dropped and problem.rows is not None:
+        dropped += (
+            f" ({problem.rows.dropped.name or 'row'}s {listed(problem.rows.dropped.tolist(), 20)})"
+        )
+    unweighted = f"{data._unweighted:,} for a weight or count of zero" if data._unweighted else ""
+    facts["Rows dropped"] = "; ".join(filter(None, [dropped, unweighted])) or "none"
+    facts["Weights"] = _weights(fit) or "none: all rows count equally"
+    facts["Standardisation"] = _standardisation(fit)
+    if any(factor.categorical for factor in schema.features.factors):
+        facts["Coding"] = (
+            "A penalised factor has a column for each level, as in g[b], so only differences "
+            "between levels have meaning. An unpenalised one is measured from its first level, as "
+            "in g[T.b]."
+        )
+    return [Facts(dict(fit.priors)), Facts(facts)]
+
+
+def _weights(fit: Fit) -> str:
+    arguments = fit.problem.schema.row_arguments.items()
+    return " and ".join(
+        ROW_ARGUMENTS[name] + (f" (column {column!r})" if column else "")
+        for name, column in arguments
+    )
+
+
+def _standardisation(fit: Fit) -> str:
+    if fit.problem.choices.standardized:
+        return "The prior applies to columns scaled to unit sd; results are in the original units."
+    return "The columns are in their original units."
+
+
+def reproduction(fit: Fit, command: str | None) -> list[Block]:
+    problem, schema, settings = fit.problem, fit.problem.schema, fit.settings
+    arguments = [f"{schema.formula!r}, table" if schema.formula else "X, y"]
+    arguments += [
+        f"{name}={repr(column) if column else name}"
+        for name, column in schema.row_arguments.items()
+    ]
+    arguments += ["missing='drop'"] * bool(problem.data._dropped)
+    arguments += [
+        f"{name}={getattr(settings, name)}"
+        for name in ("draws", "chains", "warmup", "seed")
+        if getattr(settings, name) is not None
+    ]
+    call = f"from bayesreg import *\n\n{problem.choices.call}.fit({', '.join(arguments)})"
+    facts = {
+        "Seed": str(settings.seed),
+        "Versions": ", ".join(f"{name} {version}" for name, version in fit.versions.items()),
+        "Data SHA-256": fit.data_hash,
+    }
+    return [Code(command or call), Facts(facts)]
+
+
+def paragraph(fit: Fit, prob: float) -> str:
+    problem, diagnostics, settings = fit.problem, fit.diagnostics, fit.settings
+    priors = dict(fit.priors)
+    data, features = problem.data, len(problem.names)
+    sentences = [
+        f"We fitted a {model_name(fit)} of {problem.schema.response} on {features:,} predictor"
+        f"{'s' * (features != 1)} to {data._rows:,} observations"
+        + f", after excluding {data._dropped:,} with missing values" * bool(data._dropped)
+        + (f", using {weights}." if (weights := _weights(fit)) else "."),
+        f"The likelihood was {priors.pop('likelihood')}.",
+        "The intercept had a flat prior."
+        if priors.pop("intercept", None)
+        else "There was no intercept.",
+        f"The prior on the coefficients was {priors.pop('coef')}.",
+    ]
+    if priors:
+        stated = (
+            f"{name} {text}" if text.startswith("fixed") else f"{name} ~ {text}"
+            for name, text in priors.items()
+        )
+        sentences.append(f"For the hyperparameters we used {'; '.join(stated)}.")
+    software = f"bayesreg {fit.versions['bayesreg']}"
+    if fit.run.statistics:
+        sentences.append(
+            f"We drew {settings.chains} chains of {settings.draws:,} draws, after "
+            f"{fit.run.warmup:,} warm-up iterations, with the No-U-Turn sampler (Hoffman and "
+            f"Gelman, 2014) of NumPyro {fit.versions['numpyro']} through {software}. The largest "
+            f"rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk effective "
+            f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021), with "
+            f"{diagnostics.divergences:,} divergent transitions."
+        )
+        sentences += fit.run.notes
+    else:
+        sentences.append(
+            f"The posterior is Gaussian, and we drew {fit.predictor.count:,} independent samples "
+            f"from it with {software}."
+        )
+    last = f"We report posterior means with equal-tailed {100 * prob:g}% credible intervals."
+    return " ".join([*sentences, last])

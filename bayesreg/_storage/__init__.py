@@ -1,0 +1,1 @@
+"""Saved fits: one module for each format."""

@@ -1,0 +1,38 @@
+"""A short run of simulation-based calibration, and proof that it can fail."""
+
+from dataclasses import replace
+
+import pytest
+
+from bayesreg._data.reduced import Reduced
+from bayesreg._engine.posterior import kernel
+from bayesreg._engine.posterior.targets import Coordinates
+from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["flat, weighted", "ridge, wide", "lasso, weighted", "horseshoe, tall", "ridge, scatter"],
+)
+def test_ranks_are_uniform(name):
+    p, worst = calibrate(ROUTES[name], 100)
+    assert p > FALSE_ALARM, worst
+
+
+def test_n_in_place_of_n_minus_one_is_caught(monkeypatch):
+    honest = Reduced.of
+
+    def planted(*arguments):
+        reduced = honest(*arguments)
+        return replace(reduced, dof=reduced.dof + 1)
+
+    monkeypatch.setattr(Reduced, "of", planted)
+    assert calibrate(ROUTES["flat, weighted"], 250)[0] < FALSE_ALARM
+
+
+def test_a_dropped_jacobian_is_caught(monkeypatch):
+    honest = Coordinates.constrain
+    monkeypatch.setattr(Coordinates, "constrain", lambda *given: (honest(*given)[0], 0.0))
+    # A cache of its own, so that the faulty density is compiled and no other test meets it.
+    monkeypatch.setattr(kernel, "_compiled", kernel.lru_cache(kernel._compiled.__wrapped__))
+    assert calibrate(ROUTES["ridge, tall"], 150)[0] < FALSE_ALARM

@@ -1,0 +1,118 @@
+"""On every route, the density that NUTS samples is the plain model's, up to a constant.
+
+The plain side uses only the function from `numpyro_model` and autodiff: Jacobians for what a
+route has moved, and a Gaussian integral for what it has integrated out.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from jax.flatten_util import ravel_pytree
+from numpy.testing import assert_allclose
+from numpyro.infer.util import log_density
+from support import regression_data
+
+import bayesreg as br
+from bayesreg._engine.posterior.kernel import tracing
+from bayesreg._engine.posterior.route import make_plan
+from bayesreg._engine.posterior.targets import Marginal, RowByRow
+from bayesreg.models.base import _problem
+
+TALL, WIDE = (25, 4), (9, 70)
+ROUTES = {
+    "flat": (br.LeastSquares(), TALL, "weights"),
+    "ridge": (br.Ridge(unpenalized=[1]), TALL, "weights"),
+    "ridge, wide": (br.Ridge(scale_by_sigma=True), WIDE, "weights"),
+    "lasso": (br.Lasso(unpenalized=[1], sigma=dist.Uniform(0.1, 5.0)), TALL, "weights"),
+    "lasso, wide": (br.Lasso(intercept=False), WIDE, "weights"),
+    "horseshoe": (br.Horseshoe(unpenalized=[1]), TALL, "weights"),
+    "horseshoe, wide": (br.Horseshoe(), WIDE, "row_sigma"),
+    "horseshoe, by QR": (br.Horseshoe(sigma=1e-4), (4, 6), "weights"),
+    "student": (br.Lasso(noise=br.StudentNoise(), unpenalized=[1]), TALL, "weights"),
+    "scatter": (br.Ridge(noise=br.NormalNoise(scatter=True), intercept=False), WIDE, "row_sigma"),
+    "terms": (br.Horseshoe(noise=br.NormalNoise(terms=[0, 2]), unpenalized=[1]), TALL, "weights"),
+    "student, wide horseshoe": (br.Horseshoe(noise=br.StudentNoise(4)), WIDE, "weights"),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_density_equals_the_plain_models(route):
+    model, (n, p), kind = ROUTES[route]
+    X, y = regression_data(n, p)
+    options = {
+        "row_sigma": None,
+        "weights": None,
+        "counts": 1 + np.arange(n) % 2 if n > p else None,
+    }
+    options[kind] = np.linspace(0.5, 2, n)
+    problem = _problem(model._request(), X, y, missing="raise", **options)
+    plan = make_plan(problem)
+    target, penalized = plan.target, problem.penalized
+    by_row, collapsed = isinstance(target, RowByRow), isinstance(target, Marginal)
+    gaussian = np.ones(p, bool) if collapsed else np.zeros(p, bool) if by_row else ~penalized
+    free_bias = model.intercept and not by_row
+
+    with tracing():
+        function, kwargs = model.numpyro_model(X, y, **options)
+
+        def moved(position):
+            values = dict(target.parameters(position, jax.random.key(0)))
+            if by_row:  # back to the user's column order and origin, by the route's own rule
+                identity = {"coef": np.eye(p + 1, p), "intercept": np.zeros(p + 1)}
+                back = plan.finish(identity, p + 1, None)
+                shift = values["coef"] @ (back["intercept"][:p] - back["intercept"][p])
+                values["intercept"] += back["intercept"][p] + shift
+                values["coef"] = values["coef"] @ back["coef"][:p]
+            drop = {"coef"} if collapsed else set() if model.intercept else {"intercept"}
+            return {name: value for name, value in values.items() if name not in drop}
+
+        def plain(position):
+            values = moved(position)
+
+            def given(rest):
+                coef = jnp.zeros(p).at[np.flatnonzero(gaussian)].set(rest[int(free_bias) :])
+                coef = coef.at[np.flatnonzero(~gaussian)].set(values.get("coef", 0.0))
+                sites = values | {"coef": coef} | ({"intercept": rest[0]} if free_bias else {})
+                return log_density(function, (), kwargs, sites)[0]
+
+            jacobian = jax.jacfwd(lambda at: ravel_pytree(moved(at))[0])(position)
+            rest = jnp.zeros(gaussian.sum() + free_bias)
+            if not len(rest):
+                return given(rest) + jnp.linalg.slogdet(jacobian)[1]
+            curvature = -jax.hessian(given)(rest)
+            peak = jnp.linalg.solve(curvature, jax.grad(given)(rest))
+            return (
+                given(peak) - jnp.linalg.slogdet(curvature)[1] / 2 + jnp.linalg.slogdet(jacobian)[1]
+            )
+
+        random = np.random.default_rng(0)
+        positions = random.normal(size=(5, len(plan.spread))) * plan.spread
+        quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
+        plain = jax.jit(plain, **quick)
+        ours = jax.value_and_grad(type(target).log_density, argnums=1)
+        ours = partial(jax.jit(ours, **quick), target)  # an argument, as in the kernel
+        expected = np.array([plain(position) for position in positions])
+        assert np.ptp(expected) > 0.1
+        assert np.ptp(expected - [ours(position)[0] for position in positions]) < 1e-5
+        at, step = positions[0], 1e-4 * positions[1]
+        assert_allclose(2 * ours(at)[1] @ step, ours(at + step)[0] - ours(at - step)[0], rtol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "p"),
+    [
+        (br.LeastSquares(noise=br.NormalNoise(terms=[0])), 1),
+        (br.LeastSquares(noise=br.StudentNoise(4), sigma=1, intercept=False), 2),
+        (br.LeastSquares(noise=br.StudentNoise()), 0),
+        (br.Lasso(noise=br.StudentNoise(), intercept=False), 1),
+    ],
+    ids=repr,
+)
+def test_routes_with_empty_parts_compile_and_agree_with_the_mode(model, p):
+    posterior = model.fit(*regression_data(100, p), draws=200, progress=False)
+    assert posterior.compare_map()["gap_in_sd"].abs().max() < 0.5

@@ -1,0 +1,161 @@
+import json
+import pickle
+
+import h5py
+import joblib
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+from support import ROOT
+
+import bayesreg as br
+from bayesreg._analysis.arviz import _arviz
+
+FORMULA = (
+    "y ~ g * z + bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + scale(np.log(x))"
+)
+
+
+@pytest.fixture
+def saved(table, tmp_path):
+    br.Ridge(penalty=1.0, standardize=True).fit("y ~ log(x) + g", table).save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def assert_same_fit(a, b, table):
+    assert repr(a) == repr(b)
+    assert (a.priors, a.diagnostics) == (b.priors, b.diagnostics)
+    assert a.draws.identical(b.draws)
+    assert_frame_equal(a.summary(), b.summary(), check_exact=True)
+    assert_frame_equal(
+        a.predict(table, weights="w"), b.predict(table, weights="w"), check_exact=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "formula"),
+    [
+        (br.Ridge(unpenalized=["g"], sigma=dist.Gamma(2.0, 2.0)), FORMULA),
+        (br.Horseshoe(noise=br.StudentNoise(terms="h + z")), "y ~ log(x) + z + g"),
+        (br.LeastSquares(sigma=2.0), "y ~ 1"),
+    ],
+    ids=["ridge", "horseshoe", "no columns"],
+)
+@pytest.mark.filterwarnings("ignore:LOO is unreliable")
+def test_a_fit_survives_saving_pickle_and_joblib(model, formula, table, tmp_path):
+    table.index = [f"case {i}" for i in range(90)]
+    posterior = model.fit(formula, table, weights="w")
+    posterior.save(tmp_path / "small.nc")
+    posterior.save(tmp_path / "whole.nc", rows=True)
+    joblib.dump(posterior, tmp_path / "fit.joblib")
+    small, whole = br.load(tmp_path / "small.nc"), br.load(tmp_path / "whole.nc")
+    small.save(tmp_path / "again.nc")
+    for copy in (
+        small,
+        whole,
+        br.load(tmp_path / "again.nc"),
+        pickle.loads(pickle.dumps(posterior)),
+        joblib.load(tmp_path / "fit.joblib"),
+    ):
+        assert_same_fit(posterior, copy, table)
+    assert pickle.loads(pickle.dumps(model)) == model
+    assert whole.loo().pareto_k.identical(posterior.loo().pareto_k)
+    assert small.map_estimate is None or small.map_estimate.check().ok
+    assert b"case 17" not in (tmp_path / "small.nc").read_bytes()
+    with pytest.raises(br.InputError, match="needs the training rows"):
+        small.loo()
+
+
+def test_any_name_is_kept(tmp_path):
+    names = ["a/b", "名前", "<b>", "nul\0", "1", " "]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 6)), columns=names)
+    br.Ridge(penalty=1.0).fit(X, X.sum(axis=1)).save(tmp_path / "fit.nc")
+    assert br.load(tmp_path / "fit.nc").names == names
+
+
+def test_arviz_and_xarray_open_the_file(saved):
+    coef = br.load(saved).draws.coef.values
+    with xr.open_datatree(saved) as tree:
+        assert_allclose(tree["posterior"].coef, coef)
+    assert_allclose(_arviz()[0].from_netcdf(saved).posterior.coef, coef)
+
+
+def test_the_committed_format_1_file_opens_whole():
+    posterior = br.load(ROOT / "tests/storage/format1/first.nc")
+    expected = json.loads((ROOT / "tests/storage/format1/first.json").read_text())
+    assert_allclose(posterior.summary(), expected["summary"], rtol=1e-9)
+    assert list(posterior.summary().index) == expected["labels"]
+    assert_allclose(
+        posterior.predict(expected["new"], weights=2.0), expected["prediction"], rtol=1e-9
+    )
+    assert posterior.priors == expected["priors"]
+    assert posterior.map_estimate.check().ok
+    assert posterior.to_arviz(log_likelihood=True).log_likelihood.y.shape == (2, 60, 40)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    before, posterior = saved.read_bytes(), br.load(saved)
+
+    def full_disk(tree, path, **_):
+        path.write_bytes(b"half a file")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        posterior.save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_formula_outside_the_grammar_is_refused_by_save(table, tmp_path):
+    posterior = br.Ridge(penalty=1.0).fit("y ~ z.abs()", table)
+    with pytest.raises(br.InputError, match="outside the grammar"):
+        posterior.save(tmp_path / "fit.nc")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "open('ran', 'w')",
+        "np.save('ran', x)",
+        "x.to_csv('ran')",
+        "np.log.__class__",
+        "(lambda: x)()",
+        "[v for v in x]",
+        "I(x + 9**9**9)",
+        "log(x)(x)",
+    ],
+)
+def test_loading_runs_no_code(term, saved, monkeypatch):
+    monkeypatch.chdir(saved.parent)
+    with h5py.File(saved, "r+") as file:
+        file["bayesreg"].attrs["header"] = file["bayesreg"].attrs["header"].replace("log(x)", term)
+    with pytest.raises(br.InputError, match="outside the grammar"):
+        br.load(saved)
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
+    whole, other = saved.read_bytes(), tmp_path / "other.nc"
+    at = whole.index(br.load(saved).draws.intercept.values[0, :4].tobytes())
+    for content in (
+        whole[: len(whole) // 2],
+        whole[:at] + bytes(16) + whole[at + 16 :],
+        b"",
+        pickle.dumps(1),
+    ):
+        other.write_bytes(content)
+        with pytest.raises(br.InputError, match="truncated, damaged or of another kind"):
+            br.load(other)
+    xr.Dataset({"a": ("b", [1.0])}).to_netcdf(tmp_path / "foreign.nc", engine="h5netcdf")
+    with pytest.raises(br.InputError, match="not a fit saved by bayesreg"):
+        br.load(tmp_path / "foreign.nc")
+    with h5py.File(saved, "r+") as file:
+        file.attrs["bayesreg_format"] = 2
+    with pytest.raises(br.InputError, match=r"format 2.*Upgrade"):
+        br.load(saved)
