@@ -43,6 +43,11 @@ class Schema:
     def factors(self) -> tuple[Factor, ...]:
         return self.features.factors + self.noise.factors
 
+    @property
+    def label_columns(self) -> set[str]:
+        """The columns of a file whose cells must keep their spelling."""
+        return {name for factor in self.factors for name in factor.label_inputs}
+
 
 @dataclass(frozen=True, eq=False)
 class Design:

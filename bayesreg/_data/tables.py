@@ -2,17 +2,16 @@
 
 import numbers
 from collections.abc import Iterable, Iterator, Mapping
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from .._util.errors import InputError, listed, unknown_name
 from .._util.threads import slices
 from .._util.types import Array
+from .kinds import floats, is_numeric
 
 
 def has_names(data: Any) -> bool:
@@ -74,24 +73,8 @@ def row_name(labels: pd.Index, position: int) -> str:
     return f"{'line' if labels.name == 'line' else 'row'} {label!r}"
 
 
-def is_numeric(column: pd.Series) -> bool:
-    """Whether a column holds real numbers or truth values, whatever its dtype."""
-    if column.dtype == object:
-        kinds = set(map(type, column.dropna()))
-        return all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in kinds)
-    return types.is_numeric_dtype(column.dtype) and not types.is_complex_dtype(column.dtype)
-
-
 def all_numeric(frame: pd.DataFrame) -> bool:
     return all(getattr(dtype, "kind", "O") in "biuf" for dtype in set(frame.dtypes.tolist()))
-
-
-def floats(data: pd.DataFrame | pd.Series) -> Array:
-    """The values as float64, with NaN for every kind of missing value."""
-    try:
-        return np.asarray(data, dtype=float)
-    except (TypeError, ValueError):  # pandas.NA has no float value
-        return data.to_numpy(dtype=float, na_value=np.nan)
 
 
 def numeric_column(column: pd.Series, name: str) -> Array:

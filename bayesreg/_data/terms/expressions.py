@@ -66,6 +66,17 @@ def inputs(expression: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(aliases.get(name, name) for name in _variables(tree)))
 
 
+def label_inputs(expression: str) -> set[str]:
+    """The columns that stand directly under `C()`."""
+    tree, aliases = _parse(expression)
+    found = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name), *_]):
+                found.add(aliases.get(name, name))
+    return found
+
+
 def evaluate(expression: str, frame: pd.DataFrame, state: str) -> tuple[Any, str]:
     """The expression's value on a table, and what its transforms have learned, as JSON.
 
@@ -87,6 +98,7 @@ def evaluate(expression: str, frame: pd.DataFrame, state: str) -> tuple[Any, str
         column = frame[aliases.get(name, name)]
         # Integers would overflow silently in x**5; the copy keeps the user's table safe.
         whole = is_numeric(column) and column.dtype != bool
+        whole &= aliases.get(name, name) not in label_inputs(expression)
         scope[name] = pd.Series(floats(column), frame.index, copy=True) if whole else column.copy()
     learned = json.loads(state, object_hook=_from_json)
     try:

@@ -56,6 +56,24 @@ def named_columns(
     return [name for text in texts for factor in _written(text) for name in factor.inputs]
 
 
+def label_columns(
+    formula: str | None, noise_terms: str | Sequence[str | int] | None, columns: Collection[str]
+) -> set[str]:
+    """The columns whose cells must keep their spelling, as `C(name)` needs."""
+    texts = [formula] if formula else []
+    if isinstance(noise_terms, str) and noise_terms not in columns:
+        texts.append(noise_terms)
+    return {name for text in texts for factor in _written(text) for name in factor.label_inputs}
+
+
+def has_dot(formula: str) -> bool:
+    """Whether a formula takes in columns that it does not name."""
+    from formulaic.parser import DefaultFormulaParser
+
+    with _reading(formula):
+        return any(token.token == "." for token in DefaultFormulaParser().get_tokens(formula))
+
+
 def _written(text: str) -> list[Factor]:
     from formulaic.parser import DefaultFormulaParser
 

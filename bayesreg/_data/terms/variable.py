@@ -26,6 +26,13 @@ class Factor:
     def inputs(self) -> tuple[str, ...]:
         return expressions.inputs(self.name) if self.computed else (self.name,)
 
+    @property
+    def label_inputs(self) -> set[str]:
+        """The columns whose spelling matters to it."""
+        if self.computed:
+            return expressions.label_inputs(self.name)
+        return {self.name} if self.categorical else set()
+
     def learn(self, frame: pd.DataFrame) -> Self:
         """This factor with its kind, levels and transforms taken from the training rows."""
         value, state = self._evaluate(frame)
@@ -102,7 +109,7 @@ class Factor:
     def _with_levels(self, column: pd.Series, declared: Any) -> Self:
         if declared is not None:
             level_codes(column, self.name, tuple(map(label, declared)))  # refuses any other level
-        elif isinstance(column.dtype, pd.CategoricalDtype):
+        elif isinstance(column.dtype, pd.CategoricalDtype) and not is_numeric(column):
             declared = column.dtype.categories
         order = () if declared is None else tuple(map(label, declared))
         order = () if order == ordered(order) else order
