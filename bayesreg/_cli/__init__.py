@@ -1,5 +1,6 @@
 """The `bayesreg` command. Nothing heavy is imported until its arguments are known to be good."""
 
+import importlib
 import os
 import stat
 import sys
@@ -20,9 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            from . import commands as _commands
-
-            getattr(_commands, arguments.command)(arguments)
+            module = importlib.import_module(f".{arguments.command}", __name__)
+            getattr(module, arguments.command)(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # as in `bayesreg predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

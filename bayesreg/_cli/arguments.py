@@ -56,11 +56,18 @@ def parse(argv: list[str]) -> argparse.Namespace:
 def _file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
     add = parser.add_argument_group("reading the file").add_argument
-    add("--sep", type=_separator, help="one character, or 'tab' (default: , ; tab or |)")
+    add("--sep", type=_separator, help="a character, 'tab' or 'whitespace' (default: , ; tab or |)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' (default) or ','")
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--skip", type=_lines, default=0, metavar="N", help="lines above the header")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add(
+        "--na",
+        nargs="+",
+        action="extend",
+        metavar="MARKER",
+        help="what means missing besides an empty cell, such as -200 (default: NA, NaN, null, …)",
+    )
 
 
 def _row_arguments(parser: argparse.ArgumentParser) -> Any:
@@ -79,8 +86,8 @@ def _output_arguments(parser: argparse.ArgumentParser) -> Any:
 
 def _separator(text: str) -> str:
     text = "\t" if text in ("tab", r"\t") else text
-    if len(text) != 1 or not text.isascii() or text in '"\r\n':
-        raise argparse.ArgumentTypeError("must be one character, or 'tab'")
+    if text != "whitespace" and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+        raise argparse.ArgumentTypeError("must be one character, 'tab' or 'whitespace'")
     return text
 
 

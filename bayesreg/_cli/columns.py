@@ -1,0 +1,99 @@
+"""Which of a file's columns the arguments of `fit` choose, and for what."""
+
+import itertools
+import re
+from argparse import Namespace
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import pandas as pd
+
+from .._data.tables import check_columns
+from .._data.terms.encoding import term_inputs
+from .._data.terms.formula import (
+    has_dot,
+    label_columns,
+    named_columns,
+    parse_formula,
+    parse_noise_terms,
+)
+from .._data.terms.variable import Factor
+from .._storage.schemas import check_storable
+from .._util.errors import InputError, listed, warn
+from .files.source import Chunk
+
+_COUNTER = re.compile(
+    r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|row|#|unnamed: 0|.*(?-i:[a-z]I[dD])", re.IGNORECASE
+)
+
+
+class Columns(NamedTuple):
+    used: list[str]
+    subtracted: list[str]  # a formula names them, so they must exist, but their cells are not read
+    labels: set[str]  # within C()
+    bare: set[str]  # terms as they stand, and so factors if they hold text
+    unnamed: list[str]  # used, though no argument names them
+
+
+def row_columns(arguments: Namespace) -> dict[str, str]:
+    """The keywords that give each row a value of its own, with their columns."""
+    given = {name: getattr(arguments, name, None) for name in ("row_sigma", "weights", "counts")}
+    return {name: column for name, column in given.items() if column is not None}
+
+
+def wanted_columns(arguments: Namespace, names: list[str]) -> set[str]:
+    return {*_named(arguments, names), *arguments.exclude, *arguments.unpenalized}
+
+
+def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
+    """What can be refused from the header alone, is."""
+    names, formula = chunk.names, arguments.formula
+    named = _named(arguments, names)
+    check_columns([*named, *arguments.exclude], names)
+    per_row = list(row_columns(arguments).values())
+    index = set(chunk.row_labels).difference(named, arguments.unpenalized)
+    absent = {*index, *per_row, *set(arguments.exclude).difference(named)}
+    free = [name for name in names if name not in absent]
+
+    if formula:
+        parsed = parse_formula(formula, free)
+        response, terms = parsed.response, parsed.terms
+    else:
+        response = Factor(arguments.target)
+        terms = [(Factor(name),) for name in free if name != arguments.target]
+    others = [name for name in free if name not in response.inputs]
+    terms = [*terms, *parse_noise_terms(arguments.noise_terms, others)]
+    if arguments.save:
+        check_storable(itertools.chain(*terms))
+    inputs = {*response.inputs, *term_inputs(terms)}
+    if both := [name for name in arguments.exclude if name in inputs]:
+        raise InputError(
+            f"--exclude leaves out {listed(both)}, which the model uses. Take it out of one or the "
+            "other."
+        )
+    stored = [name for name in names if name in index and name not in arguments.exclude]
+    if stored and (not formula or has_dot(formula)):
+        warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
+    used, spelled = inputs.union(per_row), set(named)
+    return Columns(
+        used=[name for name in names if name in used],
+        subtracted=[name for name in names if name in spelled and name not in used],
+        labels=label_columns(formula, arguments.noise_terms, names),
+        bare={factor.name for term in terms for factor in term if not factor.computed},
+        unnamed=[name for name in names if name in inputs and name not in spelled],
+    )
+
+
+def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:
+    """A numeric ID passes for a measurement, so say so where a column was not chosen by name."""
+    for name in names:
+        column = frame[name]
+        suspect = column.dtype.kind in "iuf" and len(column) > 5 and _COUNTER.fullmatch(name)
+        if suspect and column.is_unique and not (column.dropna() % 1).any():
+            warn(f"Column {name!r} looks like an ID, and is fitted as a number. See --exclude.")
+
+
+def _named(arguments: Namespace, names: list[str]) -> list[str]:
+    target = [] if arguments.formula else [arguments.target]
+    in_formulas = named_columns(arguments.formula, arguments.noise_terms, names)
+    return [*target, *in_formulas, *row_columns(arguments).values()]

@@ -1,0 +1,41 @@
+"""A file's own cells, ready to be written again as CSV."""
+
+import json
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from .._report.display import spreadsheet_text
+from .._util.errors import InputError
+from .files.source import Chunk
+
+
+def echoed(chunk: Chunk) -> pd.DataFrame:
+    columns = [_echoed(chunk.cells[name], name).set_axis(chunk.lines) for name in chunk.names]
+    table = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=chunk.lines)
+    return table.set_axis([spreadsheet_text(name) for name in chunk.names], axis=1)
+
+
+def _echoed(cells: Any, name: str) -> pd.Series:
+    types = pa.types
+    if types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if types.is_floating(cells.type):
+        return pd.Series(cells.to_numpy())
+    try:
+        if types.is_timestamp(cells.type) or types.is_duration(cells.type):
+            return cells.to_pandas().astype(str).mask(cells.is_null().to_numpy())
+        values = cells.to_pylist()
+    except (ValueError, OverflowError, LookupError, pa.ArrowException):
+        try:  # Python has no year 10,000, and no time of day in nanoseconds
+            values = cells.cast(pa.string()).to_pylist()
+        except pa.ArrowException:
+            raise InputError(f"Column {name!r} cannot be written as text. Remove it.") from None
+    return pd.Series([spreadsheet_text(_text(value)) for value in values], dtype=object)
+
+
+def _text(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=lambda part: str(_text(part)))
+    return value.hex() if isinstance(value, bytes) else value

@@ -1,0 +1,64 @@
+"""Read delimited text, workbooks and Parquet in chunks, with rows labelled by their lines."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from ..._util.errors import InputError
+from . import parquet, text, workbook
+from .header import respelled
+from .quotes import Dialect
+from .source import Chunk, Source, joined
+
+
+def read(source: Source) -> Iterator[Chunk]:
+    """At least one chunk, and none without rows."""
+    reader = parquet if source.is_parquet else workbook if source.is_workbook else text
+    held: list[Chunk] = []
+    with _reading(source):
+        for chunk in reader.chunks(source):
+            held.append(chunk)
+            if len(held) > 2:
+                yield held.pop(0)
+        if not held:
+            raise InputError(f"{source.path} has no rows below its header.")
+        # The last may be so short that a factor in it would look like an ID.
+        yield joined(held)._replace(last=True)
+
+
+def spelled_as_wanted(source: Source, chunk: Chunk) -> list[str]:
+    """The names of a chunk's columns, in the letter case that the command looks for."""
+    return respelled(chunk.cells.column_names, source.wanted(chunk.names))
+
+
+def output_separator(source: Source) -> str:
+    """For a table that is written beside the file's own cells."""
+    if not source.is_text:
+        return ";" if source.decimal == "," else ","
+    return Dialect(text.separator(source)).delimiter
+
+
+def is_large(source: Source) -> bool:
+    """Whether it has more than about ten million cells."""
+    with _reading(source):
+        if source.is_parquet:
+            return parquet.cell_count(source) > 10**7
+        return source.is_text and source.path.stat().st_size > 10**8
+
+
+@contextmanager
+def _reading(source: Source) -> Iterator[None]:
+    if not source.path.is_file():
+        raise InputError(f"There is no file {source.path}.")
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, OSError, pa.ArrowException) as error:
+        if source.is_text and isinstance(error, UnicodeError | LookupError):
+            raise InputError(
+                f"{source.path} is not {source.encoding} text. Give its encoding, such as "
+                "--encoding cp1252 (Excel on Windows) or --encoding utf-16."
+            ) from None
+        raise InputError(f"Cannot read {source.path}: {error}") from None

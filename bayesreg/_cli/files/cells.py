@@ -1,0 +1,144 @@
+"""From a chunk's cells to a frame: which of them are missing, and what the others hold."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._data.kinds import from_arrow, from_text, is_numeric
+from ..._data.tables import row_name
+from ..._util.errors import InputError, listed, warn
+from ..._util.types import Array
+from .header import is_number
+from .source import SAMPLE_ROWS, Chunk, Source
+
+_ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
+_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Which of a file's columns are read, and as what. The others may hold anything."""
+
+    source: Source
+    columns: Sequence[str]
+    drop_missing: bool = False
+    labels: Collection[str] = ()  # those that make factors, so that 3.1 is not 3.10
+    words: Collection[str] = ()  # those known to hold text, whatever one chunk of them looks like
+    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # of a fit
+    weights: Collection[str] = ()  # a row in which one of these is 0 may lack anything
+
+    def frame(self, chunk: Chunk) -> pd.DataFrame:
+        columns, gaps = {}, {}
+        for name in self.columns:
+            cells = chunk.cells[name]
+            if (missing := self._missing(name, cells)).any():
+                gaps[name] = missing
+                cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
+            columns[name] = self._typed(name, cells)
+        frame = pd.DataFrame(columns, index=chunk.lines, copy=False)
+        counted = np.ones(len(frame), dtype=bool)
+        for name in self.weights:
+            counted &= ~frame[name].isin([0]).to_numpy(dtype=bool)
+        for name, missing in gaps.items() if not self.source.is_parquet else ():
+            rows = missing & counted
+            self._explain(frame[name], chunk.cells[name].filter(rows), chunk.lines[rows])
+        return frame
+
+    def check_units(self, chunk: Chunk) -> None:
+        """Refuse a first row that has words above the columns of numbers."""
+        if self.source.is_parquet or len(chunk.lines) < 2:
+            return
+        markers, top = self.source.markers | _ERRORS | {""}, {}
+        head = chunk.cells.slice(0, SAMPLE_ROWS)
+        for name in self.columns:
+            first = head[name][0].as_py()
+            if name not in self.labels and name not in self.words and first not in markers:
+                below = (cell for cell in head[name][1:].to_pylist() if cell not in markers)
+                if is_number(first) or (is_number(next(below, "")) and all(map(is_number, below))):
+                    top[name] = first
+        units = [cell for cell in top.values() if not is_number(cell)]
+        if len(units) > 1 or len(units) == len(top) == 1:
+            raise InputError(
+                f"Line {chunk.lines[0]} has {listed(units, 3)} above columns of numbers, so it "
+                "looks like a row of units or a second header. Remove it. If it is a row with "
+                "missing values, list their markers with --na."
+            )
+
+    def _typed(self, name: str, cells: Any) -> Any:
+        if self.source.is_parquet:
+            return from_arrow(cells)
+        if name in self.words:
+            return cells.to_numpy()
+        return from_text(cells, decimal=self.source.decimal or ".", as_label=name in self.labels)
+
+    def _missing(self, name: str, cells: Any) -> Array:
+        source = self.source
+        markers = source.markers if source.is_parquet else source.markers | _ERRORS | {""}
+        if source.na is None:
+            markers = markers.difference(self.levels.get(name, ()))
+        missing = np.zeros(len(cells), dtype=bool)
+        if markers and pa.types.is_dictionary(cells.type):
+            cells = cells.cast(cells.type.value_type)
+        if markers and is_text(cells.type):
+            cells = cells.cast(pa.large_string()) if source.is_parquet else cells
+            missing = pc.is_in(cells, pa.array(markers, cells.type)).to_numpy()
+        if source.na:
+            # A marker is typed as on the command line, or as in the file.
+            typed = pa.array([marker.replace(source.decimal or ".", ".") for marker in markers])
+            if len(codes := _numbers(typed, ".").drop_null()):
+                missing = missing | _equals(cells, codes, source.decimal or ".")
+        return missing
+
+    def _explain(self, column: pd.Series, cells: Any, lines: pd.Index) -> None:
+        """Say why cells are missing, where that may come as a surprise."""
+        for cell in pc.unique(cells).to_pylist():
+            where = row_name(lines, pc.index(cells, cell).as_py())
+            if cell in _ERRORS and not self.drop_missing:
+                raise InputError(
+                    f"Column {column.name!r} has the spreadsheet error {cell} in {where}. Correct "
+                    "the formula there, or leave out such rows with --drop-missing."
+                )
+            if cell in _ERRORS - self.source.markers:
+                warn(f"Passing over the rows with the spreadsheet error {cell} in {column.name!r}.")
+            elif cell and not (self.drop_missing or self.source.na or is_numeric(column)):
+                raise InputError(
+                    f"Column {column.name!r} has a missing value in {where}, written {cell!r}. If "
+                    "that is a level, list the file's own markers of missing values with --na "
+                    "(--na '' for none). If not, fill in the gaps or pass --drop-missing."
+                )
+
+
+def is_text(held: Any) -> bool:
+    types = pa.types
+    return types.is_string(held) or types.is_large_string(held) or types.is_string_view(held)
+
+
+def _numbers(cells: Any, decimal: str) -> Any:
+    """Null where a cell is not a number."""
+    if decimal != ".":
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), decimal, ".")
+    with suppress(pa.ArrowInvalid):
+        return pc.cast(cells, pa.float64())
+    return pc.cast(pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None), pa.float64())
+
+
+def _equals(cells: Any, codes: Any, decimal: str) -> Array:
+    """Which cells have the value of a code, however they spell it."""
+    held = cells.type
+    if is_text(held):
+        cells = _numbers(cells, decimal)
+    elif pa.types.is_decimal(held):
+        cells = _numbers(cells.cast(pa.string()), ".")
+    elif not (pa.types.is_integer(held) or pa.types.is_floating(held)):
+        return np.zeros(len(cells), dtype=bool)
+    values = cells.to_numpy()
+    with np.errstate(over="ignore"):  # in single precision, -999.9 is another number
+        return np.isin(
+            values, codes.to_numpy().astype(values.dtype if values.dtype.kind == "f" else float)
+        )

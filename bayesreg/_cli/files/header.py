@@ -1,0 +1,124 @@
+"""Find the row that names the columns of a grid of text."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._util.errors import InputError, listed, warn
+from ..._util.types import Array
+from .source import Chunk, Sample, Source
+
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?")
+
+
+class Header(NamedTuple):
+    line: int
+    below: int  # the line of the first row
+    names: dict[int, str]  # by position; columns without a name are not part of the table
+    width: int  # of the rows below it
+
+    def apply(self, columns: list[Any], lines: Array) -> Iterator[Chunk]:
+        """The named columns, trimmed and without empty rows, unless no row is left."""
+        columns = [pc.utf8_trim_whitespace(column) for column in columns]
+        filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
+        for j in sorted(set(range(1, len(columns))) - self.names.keys()):
+            if filled[j].any():
+                at = int(filled[j].argmax())
+                short = j == len(self.names) == len(columns) - 1 and filled[j].all()
+                labels = ' If the rows begin with labels, as in R, begin the header with "".'
+                raise InputError(
+                    f"Line {lines[at]} has {columns[j][at].as_py()!r} in column {j + 1}, which has "
+                    f"no name in line {self.line}. Name that column, or check --sep and --skip."
+                    + (labels if short else "")
+                )
+        names = {0: ""} | self.names
+        cells, keep = (
+            pa.table([columns[j] for j in names], list(names.values())),
+            filled.any(axis=0),
+        )
+        if keep.any():
+            cells = cells if keep.all() else cells.filter(keep)
+            yield Chunk(cells, pd.Index(lines[keep], name="line"), () if names[0] else ("",))
+
+
+def find_header(sample: Sample, source: Source) -> Header:
+    """The first line that is not empty, once it is clear that it names the columns below it."""
+    path = source.path
+    rows = [(line, [cell.strip() for cell in cells]) for line, cells in sample]
+    rows = [(line, cells) for line, cells in rows if any(cells)]
+    if len(rows) < 2:
+        raise InputError(f"{path} needs a header and at least one row below it.")
+    line, first = rows[0]
+    widths = Counter(len(cells) for _, cells in reversed(rows[1:]))
+    width = max(widths, key=lambda width: (widths[width], width == len(first)))
+    names = {j: name for j, name in enumerate(first) if name}
+    lower = rows[len(rows) // 2 :]
+    used = {j for _, cells in lower for j, cell in enumerate(cells) if cell}
+    # An unnamed first column holds row labels, as pandas and R write them.
+    unnamed = used - names.keys() - ({0} if not first[0] else set())
+    numeric = {
+        j for j in used if all(is_number(cells[j]) for _, cells in lower if cells[j:] and cells[j])
+    }
+    wanted = _folded(source.wanted(list(names.values())))
+    found = wanted & _folded(first)
+    for later, cells in rows[1 : min(len(rows) - 1, 30)]:
+        complete = all(cells[j:] and cells[j] for j in used - {0} or used)
+        words = not any(is_number(cells[j]) for j in numeric if cells[j:])
+        named = wanted & _folded(cells)  # a factor's level may spell one name, but hardly all
+        if (unnamed and complete and words and (named or not found)) or (
+            named > found and (named == wanted or not found) and (words or len(named) > 1)
+        ):
+            raise InputError(
+                f"Line {line} of {path} ({listed(names.values(), 2)}) looks like a title, and line "
+                f"{later} like the header. Pass --skip {later - 1}."
+            )
+    like_a_row = all(map(is_number, names.values())) or (
+        numeric and all(is_number(names.get(j, "")) for j in numeric)
+    )
+    if like_a_row and not found:
+        raise InputError(
+            f"Line {line} of {path} holds numbers, not the names of columns. Add a header."
+        )
+    if max(names) >= width:
+        raise InputError(
+            f"The header of {path} names {max(names) + 1} columns, but its rows have {width} "
+            "cell(s). Check --sep and --skip."
+        )
+    check_distinct(names.values(), path)
+    if 0 in used and 0 not in names:
+        warn(f"The first column of {path} has no name, so it is taken for row labels and left out.")
+    return Header(line, rows[1][0], names, width)
+
+
+def check_distinct(names: Iterable[str], path: Path) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"More than one column of {path} is named {listed(twice)}. Rename one.")
+
+
+def respelled(names: Sequence[str], wanted: Collection[str]) -> list[str]:
+    """The header, with a name that lacks only the letter case of a wanted one given that case."""
+    lacking = {name.casefold(): name for name in set(wanted).difference(names)}
+    spellings = Counter(name.casefold() for name in {*names, *wanted})
+    changes = {
+        name: lacking[name.casefold()]
+        for name in names
+        if name.casefold() in lacking and spellings[name.casefold()] == 2 and name not in wanted
+    }
+    if changes:
+        warn(f"Reading the column(s) {listed(changes)} as {listed(changes.values())}.")
+    return [changes.get(name, name) for name in names]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def _folded(names: Iterable[str]) -> set[str]:
+    return {name.casefold() for name in names}

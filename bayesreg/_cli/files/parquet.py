@@ -1,0 +1,46 @@
+"""Parquet, whose columns have types of their own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from .header import check_distinct
+from .source import Chunk, Source
+
+BATCH = 2**20  # cells
+
+
+def chunks(source: Source) -> Iterator[Chunk]:
+    with _opened(source) as file:
+        names = [name.strip() for name in file.schema_arrow.names]
+        check_distinct(names, source.path)
+        index = _index_columns(file.schema_arrow)
+        start = 1
+        for batch in file.iter_batches(max(BATCH // max(len(names), 1), BATCH // 1000)):
+            if len(batch):
+                batch.validate(full=True)
+                cells = pa.Table.from_batches([batch]).rename_columns(names)
+                yield Chunk(cells, pd.RangeIndex(start, start := start + len(batch)), index)
+
+
+def cell_count(source: Source) -> int:
+    with _opened(source) as file:
+        return file.metadata.num_rows * file.metadata.num_columns
+
+
+def _opened(source: Source) -> Any:
+    from pyarrow import parquet
+
+    return parquet.ParquetFile(
+        source.path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+    )
+
+
+def _index_columns(schema: Any) -> tuple[str, ...]:
+    """The columns in which pandas has stored a frame's index."""
+    match schema.pandas_metadata:
+        case {"index_columns": [*stored]}:
+            return tuple(name.strip() for name in schema.names if name in stored)
+    return ()

@@ -1,0 +1,67 @@
+"""A file with the flags that say how to read it, and the chunks that come of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+SAMPLE_ROWS = 200
+
+Sample = list[tuple[int, list[str]]]  # the first rows, each with the line on which it begins
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    skip: int = 0
+    sheet: str | None = None
+    na: Sequence[str] | None = None
+    # Given a header, the columns that the command looks for. They help to tell a header from a row.
+    wanted: Callable[[list[str]], set[str]] = lambda names: set()
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.path.suffix.lower() in (".parquet", ".pq")
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.is_parquet or self.is_workbook)
+
+    @property
+    def markers(self) -> set[str]:
+        """What stands for a missing value. Parquet has nulls, and so no need of default markers."""
+        default = () if self.is_parquet else MISSING
+        return {marker.strip() for marker in (default if self.na is None else self.na)}
+
+
+class Chunk(NamedTuple):
+    cells: Any  # an Arrow table, as the file has them
+    lines: pd.Index
+    row_labels: tuple[str, ...] = ()  # the columns that name the rows, such as a stored index
+    last: bool = False
+
+    def renamed(self, names: list[str]) -> "Chunk":
+        new = dict(zip(self.cells.column_names, names, strict=True))
+        labels = tuple(new[name] for name in self.row_labels)
+        return self._replace(cells=self.cells.rename_columns(names), row_labels=labels)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that have a name of their own."""
+        return [n for n in self.cells.column_names if n and not n.startswith("__index_level_")]
+
+
+def joined(parts: Sequence[Chunk]) -> Chunk:
+    lines = parts[0].lines.append([part.lines for part in parts[1:]])
+    return parts[-1]._replace(cells=pa.concat_tables(part.cells for part in parts), lines=lines)

@@ -1,0 +1,146 @@
+"""Delimited text."""
+
+import codecs
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+
+from ..._util.errors import InputError, listed
+from .header import Header, find_header, is_number
+from .quotes import WHITESPACE, Block, Dialect, stray_quote
+from .source import SAMPLE_ROWS, Chunk, Sample, Source
+
+BLOCK = 2**22  # characters
+_SEPARATORS = (",", ";", "\t", "|")
+
+
+def chunks(source: Source) -> Iterator[Chunk]:
+    sep = separator(source)
+    dialect = Dialect(sep)
+    with _opened(source, source.skip) as stream:
+        blocks = dialect.blocks(stream, source.skip + 1, 2**14)
+        rows = (row for block in blocks for row in dialect.rows(block))
+        sample = _from_first_filled(rows)
+    header = find_header(sample, source)
+    if sep == ";" and source.decimal is None:
+        _check_thousands(header, sample)
+    with _opened(source, header.below - 1) as stream:
+        for block in dialect.blocks(stream, header.below, max(BLOCK, BLOCK // 2000 * header.width)):
+            yield from header.apply(*_parsed(block, dialect, header.width, source))
+
+
+def separator(source: Source) -> str:
+    """The given one, or else the one that splits the most lines."""
+    with _opened(source, source.skip) as stream:
+        head = "".join(itertools.islice(filter(str.strip, stream), SAMPLE_ROWS))
+    if "\0" in head:
+        raise UnicodeError
+    if source.sep:
+        return source.sep
+    lines = re.sub(r'(?<![^,;|\s])(?:"[^"]*+")++', "_", head).split("\n")
+    scores = {sep: sum(sep in line for line in lines) for sep in _SEPARATORS}
+    best = [sep for sep in scores if scores[sep] == max(scores.values())]
+    if len(best) > 1 and scores[best[0]]:
+        raise InputError(
+            f"{source.path} could be separated by {listed(best)}. Say which with --sep."
+        )
+    if _is_aligned(lines, best[0], source):
+        raise InputError(f"{source.path} seems to be aligned with spaces. Pass --sep whitespace.")
+    return best[0]
+
+
+def _is_aligned(lines: list[str], sep: str, source: Source) -> bool:
+    """Whether the first line is one cell, unless it is split at spaces as those below it are."""
+    first, *rows = (line.split() for line in lines)
+    name = lines[0].strip()
+    if sep in name or len(first) < 2:
+        return False
+    wanted = {column.casefold() for column in source.wanted([name])}
+    if name.casefold() in wanted:
+        return False
+    if len(wanted.intersection(map(str.casefold, first))) > 1 and sep not in "".join(lines):
+        return True
+    # A row may have a label that the header does not name.
+    like = [row for row in rows if len(row) - len(first) in (0, 1) and any(map(is_number, row))]
+    return 2 * sum(not any(sep in (c[0], c[-1]) for c in row) for row in like) > len(rows)
+
+
+@contextmanager
+def _opened(source: Source, skip: int) -> Iterator[TextIO]:
+    encoding = "utf-8-sig" if codecs.lookup(source.encoding).name == "utf-8" else source.encoding
+    with io.TextIOWrapper(pa.input_stream(source.path), encoding) as stream:
+        for _ in itertools.islice(stream, skip):
+            pass
+        yield stream
+
+
+def _from_first_filled(rows: Iterator[tuple[int, list[str]]]) -> Sample:
+    filled = (row for row in rows if "".join(row[1]).strip())
+    return list(itertools.islice(filled, SAMPLE_ROWS))
+
+
+def _check_thousands(header: Header, sample: Sample) -> None:
+    """Beside semicolons, 1.234 is as likely to mean a thousand and more as one and a bit."""
+    for j, name in header.names.items():
+        cells = [row[j].strip() for line, row in sample if line > header.line and row[j:]]
+        dotted = [cell for cell in cells if "." in cell]
+        if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})+", cell) for cell in dotted):
+            raise InputError(
+                f"In column {name!r}, the point in {dotted[0]} could mark decimals or thousands. "
+                "Pass --decimal . for decimals, or save the file without thousands separators."
+            )
+
+
+def _parsed(block: Block, dialect: Dialect, width: int, source: Source) -> tuple[list[Any], Any]:
+    """The columns of a block, and the lines of their rows."""
+    from pyarrow import csv
+
+    odd: list[Any] = []
+
+    def on_ragged(row: Any) -> str:
+        odd.append(row)
+        return "error" if "".join(Dialect(dialect.delimiter).split(row.text)).strip() else "skip"
+
+    data, positions = block.text.encode(), [str(j) for j in range(width)]
+    try:
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=positions),
+            csv.ParseOptions(
+                delimiter=dialect.delimiter, ignore_empty_lines=False, invalid_row_handler=on_ragged
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(positions, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        if not odd:
+            raise
+        raise _ragged(
+            odd[-1], int(block.lines[odd[-1].number - 1]), dialect, width, source
+        ) from None
+    return table.columns, np.delete(block.lines, [row.number - 1 for row in odd])
+
+
+def _ragged(row: Any, line: int, dialect: Dialect, width: int, source: Source) -> InputError:
+    if breaks := row.text.count("\n"):
+        fault = (
+            f"runs on to line {line + breaks}, and leaves {row.actual_columns} cell(s) of {width}"
+        )
+        return stray_quote(line, fault)
+    shown, remedy = row.text, f"quote cells that contain {dialect.delimiter!r}, or check --sep"
+    if dialect.aligned:
+        shown = " ".join(Dialect(dialect.delimiter).split(row.text))
+        remedy = "quote cells that contain spaces, and write NA in empty ones"
+    elif dialect.delimiter.isspace():
+        remedy += f" (--sep {WHITESPACE} reads aligned columns)"
+    return InputError(
+        f"Line {line} of {source.path} has {row.actual_columns} cell(s) where the others have "
+        f"{width}: {shown[:60]!r}. Remove any note below the table, {remedy}."
+    )

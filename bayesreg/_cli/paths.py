@@ -1,0 +1,29 @@
+"""The files that the arguments name."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+
+from .._util.atomic import check_writable
+from .._util.errors import InputError
+from .files.source import Source
+
+
+def source_of(arguments: Namespace, wanted: Callable[[list[str]], set[str]]) -> Source:
+    flags = ("sep", "decimal", "encoding", "skip", "sheet", "na")
+    return Source(
+        arguments.file, wanted=wanted, **{flag: getattr(arguments, flag) for flag in flags}
+    )
+
+
+def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
+    """Before any work is done, so that none is lost."""
+    taken = list(inputs)
+    for output in filter(None, outputs):
+        check_writable(output)
+        for other in taken:
+            if output.resolve() == other.resolve() or (
+                output.exists() and other.exists() and output.samefile(other)
+            ):
+                raise InputError(f"Writing {output} would overwrite {other}. Choose another name.")
+        taken.append(output)

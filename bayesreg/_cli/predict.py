@@ -1,0 +1,97 @@
+"""`bayesreg predict`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
+import pyarrow as pa
+
+from .. import load
+from .._data.design import Schema
+from .._data.kinds import from_text, kind
+from .._data.tables import check_columns
+from .._util.atomic import replacing
+from . import files
+from .columns import row_columns
+from .echo import echoed
+from .files.cells import Reading
+from .files.source import Chunk, Source
+from .paths import check_outputs, source_of
+
+
+def predict(arguments: Namespace) -> None:
+    """The input's own cells, then the predictions, in the input's separator and decimal mark."""
+    check_outputs([arguments.fit, arguments.file], [arguments.output])
+    posterior = load(arguments.fit)
+    schema = posterior._fit.problem.schema
+    wanted = {*schema.features.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
+    wanted.update(filter(None, schema.row_arguments.values()))
+    source = source_of(arguments, lambda names: wanted)
+    missing = "drop" if arguments.drop_missing else "raise"
+    with _output(arguments.output) as out:
+        for number, chunk in enumerate(files.read(source)):
+            if number == 0:
+                names, sep = files.spelled_as_wanted(source, chunk), files.output_separator(source)
+                reading, given = _plan(schema, source, arguments, chunk.renamed(names))
+            frame = reading.frame(chunk.renamed(names))
+            result = posterior.predict(frame, arguments.prob, missing=missing, **given)
+            while result.columns.isin(names).any():
+                result = result.add_prefix("predicted_")
+            table = pd.concat([echoed(chunk), result], axis=1)
+            table.to_csv(
+                out,
+                sep=sep,
+                decimal=source.decimal or ".",
+                index=False,
+                header=number == 0,
+                lineterminator="\n",
+            )
+
+
+@contextmanager
+def _output(path: Path | None) -> Iterator[TextIO]:
+    if path:
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as out:
+            yield out
+    else:
+        if hasattr(sys.stdout, "reconfigure"):  # this is data, so the locale has no say
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        yield sys.stdout
+
+
+def _plan(
+    schema: Schema, source: Source, arguments: Namespace, first: Chunk
+) -> tuple[Reading, dict[str, str]]:
+    """How to read the file, and the keywords that name its columns."""
+    names, given = first.names, row_columns(arguments)
+    given = given or {  # the column that gave the training rows their noise, if it is here too
+        name: column
+        for name, column in schema.row_arguments.items()
+        if name != "counts" and column is not None and column in names
+    }
+    needed = [*schema.features.inputs, *given.values()]
+    if set(schema.noise.inputs) <= set(names):
+        needed += schema.noise.inputs
+    if not schema.named and not set(needed) <= set(names):  # columns are then matched by position
+        needed = [name for name in names if name not in first.row_labels]
+    check_columns(needed, names)
+    levels = {
+        name: factor.parts
+        for factor in schema.factors
+        if factor.categorical
+        for name in factor.label_inputs
+    }
+    words = [name for name, parts in levels.items() if _are_words(parts)]
+    columns = list(dict.fromkeys(needed))
+    reading = Reading(source, columns, arguments.drop_missing, schema.label_columns, words, levels)
+    reading.check_units(first)
+    return reading, given
+
+
+def _are_words(levels: tuple[str, ...]) -> bool:
+    """Whether a column with these levels was text, though some may pass for numbers."""
+    return kind(pd.Series(from_text(pa.array(levels, pa.string())))) == "label"

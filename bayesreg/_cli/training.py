@@ -1,0 +1,135 @@
+"""The rows that `fit` reads from a file: whole, or chunk by chunk to the same effect."""
+
+import itertools
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from .._data.kinds import Kind, kind
+from .._data.stream import Partial
+from .._data.terms.encoding import MAX_COLUMNS
+from .._data.terms.levels import check_factor, ordered
+from .._util.errors import InputError
+from . import files
+from .columns import Columns, choose_columns, warn_of_counters
+from .files.cells import Reading
+from .files.source import Chunk, Source, joined
+from .files.totals import TotalsWatch
+
+
+class _Undecided(Exception):
+    """One chunk cannot tell what this column of text holds."""
+
+    def __init__(self, column: pd.Series) -> None:
+        self.column = column
+
+
+def whole(source: Source, arguments: Namespace) -> pd.DataFrame:
+    chunk = joined(list(_chunks(source)))
+    (frame,) = _frames([chunk], *_plan(source, arguments, chunk))
+    return frame
+
+
+def streamed(
+    source: Source, arguments: Namespace, compress: Callable[[pd.DataFrame], Partial]
+) -> Partial:
+    """A column that differs from chunk to chunk is judged whole, and reading starts over."""
+    first = next(chunks := _chunks(source))
+    reading, columns = _plan(source, arguments, first)
+    chunks = itertools.chain([first], chunks)
+    del first
+    while True:
+        try:
+            return _compressed(_frames(chunks, reading, columns), columns, compress)
+        except _Undecided as undecided:
+            name = str(undecided.column.name)
+            reading = replace(reading, words={*reading.words, name})
+            if name in columns.bare:
+                check_factor(_whole_column(reading, undecided.column), name)
+            chunks = _chunks(source)
+
+
+def _chunks(source: Source) -> Iterator[Chunk]:
+    names = None
+    for chunk in files.read(source):
+        names = names or files.spelled_as_wanted(source, chunk)
+        yield chunk.renamed(names)
+
+
+def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, Columns]:
+    columns = choose_columns(arguments, first)
+    weights = [name for name in (arguments.weights, arguments.counts) if name is not None]
+    reading = Reading(source, columns.used, arguments.drop_missing, columns.labels, weights=weights)
+    reading.check_units(first)
+    return reading, columns
+
+
+def _frames(chunks: Iterable[Chunk], reading: Reading, columns: Columns) -> Iterator[pd.DataFrame]:
+    totals = TotalsWatch()
+    for number, chunk in enumerate(chunks):
+        frame = reading.frame(chunk)
+        totals.see(chunk, frame)
+        if chunk.last:
+            totals.finish()
+        if number == 0:
+            warn_of_counters(frame, columns.unnamed)
+        for name in columns.bare.intersection(reading.words):  # judged already, so a factor
+            frame[name] = pd.Categorical(frame[name], ordered(frame[name].dropna().unique()))
+        unread = pd.DataFrame(np.nan, frame.index, columns.subtracted)
+        yield pd.concat([frame, unread], axis=1) if columns.subtracted else frame
+
+
+def _compressed(
+    frames: Iterable[pd.DataFrame], columns: Columns, compress: Callable[[pd.DataFrame], Partial]
+) -> Partial:
+    total = Partial()
+    seen: dict[str, tuple[Kind, pd.Series]] = {}
+    with tqdm(desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False) as bar:
+        for frame in frames:
+            for name in columns.used:
+                _check_kind(frame[name], seen)
+            try:
+                total += compress(frame)
+            except InputError:
+                for name in columns.used:
+                    if name in columns.bare and not _passes(frame[name]):
+                        raise _Undecided(frame[name]) from None
+                raise
+            bar.update(len(frame))
+    return total
+
+
+def _check_kind(column: pd.Series, seen: dict[str, tuple[Kind, pd.Series]]) -> None:
+    name, held = str(column.name), kind(column)
+    if name not in seen:
+        if column.notna().any():
+            seen[name] = held, column.iloc[: 0 if held == "number" else None].copy()
+    elif held != seen[name][0] and column.notna().any():
+        raise _Undecided((seen[name][1] if held == "number" else column).dropna().astype(str))
+
+
+def _passes(column: pd.Series) -> bool:
+    """Whether one chunk of a column of text would do for a factor."""
+    if column.dtype != "category" and pd.api.types.is_string_dtype(column.dropna()):
+        try:
+            check_factor(column.dropna(), str(column.name))
+        except InputError:
+            return False
+    return True
+
+
+def _whole_column(reading: Reading, sample: pd.Series) -> pd.Series:
+    """A column of text from all chunks; or the sample, if it has too many levels for a factor."""
+    name = str(sample.name)
+    reading = replace(reading, columns=[name], weights=(), drop_missing=True)
+    parts, levels = [], set()
+    for chunk in _chunks(reading.source):
+        parts.append(reading.frame(chunk)[name].dropna().astype("category"))
+        levels.update(parts[-1].cat.categories)
+        if len(levels) > MAX_COLUMNS:
+            return sample.dropna()
+    return pd.concat([part.astype(object) for part in parts])
