@@ -26,6 +26,8 @@ class Statistics:
 
     @classmethod
     def of(cls, rows: Design) -> Self:
+        if rows.offset is not None:
+            rows = replace(rows, y=rows.y - rows.offset, offset=None)
         X, y, n = rows.X, rows.y, len(rows.y)
         picks = np.linspace(0, n - 1, min(n, 9)).astype(int)
         origin = np.sort(np.column_stack([X[picks], y[picks]]), axis=0)[len(picks) // 2]
@@ -131,6 +133,15 @@ def _plain_moments(rows: Design, origin: Array, count: float) -> tuple[Array, Ar
     return mean, np.sum([counts[b] @ (shifted(b) - mean) ** 2 for b in blocks], axis=0)
 
 
+def _offsets(schema: Schema) -> list[str]:
+    """As the user would spell them."""
+    terms = sorted(f"offset({factor.name})" for factor in schema.offsets)
+    if "offset" not in schema.row_arguments:
+        return terms
+    column = schema.row_arguments["offset"]
+    return [*terms, "offset=…" if column is None else f"offset={column}"]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Compressed:
     """A data set reduced to O(p²) numbers by `bayesreg.compress`.
@@ -163,13 +174,16 @@ class Compressed:
         for what, a, b in [
             ("responses", mine.response, theirs.response),
             ("intercepts", mine.intercept, theirs.intercept),
+            ("offsets", _offsets(mine), _offsets(theirs)),
             ("kinds of weight", sorted(mine.row_arguments), sorted(theirs.row_arguments)),
         ]:
             if a != b:
                 raise InputError(f"The chunks have different {what}: {listed([a, b])}.")
         features = mine.features.merged(theirs.features)
+        twin = {factor.name: factor for factor in theirs.offsets}
+        offsets = tuple(factor.merged(twin[factor.name]) for factor in mine.offsets)
         return type(self)(
-            replace(mine, features=features),
+            replace(mine, features=features, offsets=offsets),
             self._aligned(features.names) + other._aligned(features.names),
             self._rows + other._rows,
             self._dropped + other._dropped,

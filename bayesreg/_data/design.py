@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,20 +11,14 @@ import pandas as pd
 
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
-from .rows import incomplete, is_clean_matrix, row_values
-from .tables import (
-    all_numeric,
-    as_frame,
-    check_aligned,
-    check_columns,
-    has_names,
-    row_name,
-    select,
-    vector,
-)
-from .terms.encoding import Encoding, Term, check_width, term_inputs
-from .terms.formula import named_columns, parse_formula, parse_noise_terms
+from .rows import check_size, incomplete, is_clean_matrix, paired, row_values
+from .tables import Table, all_numeric, as_table, has_names, row_name, select
+from .terms import functions
+from .terms.encoding import Encoding, Term, term_inputs
+from .terms.formula import NoiseTerms, parse_formula, parse_noise_terms
 from .terms.variable import Factor
+
+_BY_ROW = ("y", "weights", "counts", "Z", "offset")
 
 
 @dataclass(frozen=True)
@@ -38,10 +32,25 @@ class Schema:
     intercept: bool = True
     named: bool = True  # False where the columns came from an array
     row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
+    offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
 
     @property
     def factors(self) -> tuple[Factor, ...]:
-        return self.features.factors + self.noise.factors
+        return self.features.factors + self.noise.factors + self.offsets
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The columns that the line reads: those of the features and of the formula's offsets."""
+        return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets])))
+
+    def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | None:
+        """The formula's offsets and the `offset` argument together."""
+        parts = [factor.encode(frame)[:, 0] for factor in self.offsets]
+        parts += [] if argument is None else [argument]
+        if not parts:
+            return None
+        check_size(np.column_stack(parts), frame.index, "The offset")
+        return np.sum(parts, axis=0)
 
     @property
     def label_columns(self) -> set[str]:
@@ -61,6 +70,7 @@ class Design:
     dropped: pd.Index  # the rows left out for missing values
     unweighted: int = 0  # how many were left out for a weight or count of zero
     checksum: int | None = None  # of X, where that is too large to copy
+    offset: Array | None = None  # the known part of the line, which `y` still includes
 
     @property
     def total_weights(self) -> Array | None:
@@ -70,16 +80,14 @@ class Design:
         return self.weights * self.counts
 
     def take(self, rows: Array | slice) -> Self:
-        parts = {
-            name: getattr(self, name) for name in ("X", "y", "weights", "counts", "Z", "labels")
-        }
+        parts = {name: getattr(self, name) for name in ("X", "labels", *_BY_ROW)}
         return replace(
             self, **{k: v[rows] for k, v in parts.items() if v is not None}, checksum=None
         )
 
     def detached(self) -> Self:
         """A design that later edits to the caller's arrays cannot silently change."""
-        parts = {name: getattr(self, name) for name in ("y", "weights", "counts", "Z")}
+        parts = {name: getattr(self, name) for name in _BY_ROW}
         own = replace(self, **{k: v.copy() for k, v in parts.items() if v is not None})
         if self.X.nbytes <= 2**25:
             return replace(own, X=self.X.copy())
@@ -119,53 +127,121 @@ def design(
     row_sigma: Any = None,
     weights: Any = None,
     counts: Any = None,
+    offset: Any = None,
     missing: str = "raise",
-    noise_terms: str | Sequence[str | int] | None = None,
+    noise_terms: NoiseTerms = None,
     quiet: bool = False,
+    check_width: Callable[[int], None] = lambda columns: None,
 ) -> Design | Emptied:
-    """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped."""
+    """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped.
+
+    `check_width` may refuse the number of features before they are built.
+    """
     check_choice("missing", missing, "raise", "drop")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
     formula = X if isinstance(X, str) else None
-    table = X if formula is None else y
-    frame = as_frame(table)
-    arguments = {"row_sigma": row_sigma, "weights": weights, "counts": counts}
-    arguments = {name: value for name, value in arguments.items() if value is not None}
-    values = row_values(arguments, table, frame)
-    sources = {name: value if isinstance(value, str) else None for name, value in arguments.items()}
-    columns = frame.columns.tolist()
-    free = _without(columns, sources.values())
+    data = X if formula is None else y
+    table = as_table(data)
+    given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
+    given = {name: value for name, value in given.items() if value is not None}
+    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    roles = _roles(table, formula, y, named, noise_terms)
 
-    terms: list[Term] | None = None  # None: every free column, as it stands
-    response, intercept = None, True
-    if formula is not None:
-        response, terms, intercept = parse_formula(formula, free)
-    elif isinstance(y, str):
-        response = Factor(y)
-    else:
-        check_aligned(table, y, "y")
+    frame = table.read(_unique(roles.inputs, named.values()), slice(None))
+    vectors = {k: paired(v, k, data, table.labels) for k, v in given.items() if k not in named}
+    values = row_values(given | vectors, frame)
+    if roles.response is None:
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
-        values["y"] = vector(y, "y", frame.index)
+        values["y"] = paired(y, "y", data, table.labels)
+    frame = select(frame, roles.inputs)
+
+    # X itself, where that is a clean array which pandas would only slow down
+    whole = roles.terms is None and len(roles.free) == len(table.names) and is_clean_matrix(data)
+    keep, dropped, unweighted = _usable(frame, values, missing, quiet, clean=whole)
+    if not keep.any():
+        return Emptied(len(dropped), unweighted)
+    if not keep.all():
+        frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
+
+    terms = roles.terms
+    if terms is None and (whole or all_numeric(select(frame, roles.free))):
+        check_width(len(roles.free))
+        features = Encoding(roles.free)
+    else:
+        terms = [(Factor(name),) for name in roles.free] if terms is None else terms
+        features = Encoding.learn(terms, frame, check_width)
+    noise = Encoding.learn(roles.noise, frame)
+    noise = noise.without_redundant(range(len(noise.names)), intercept=True)
+    response = roles.response and _one_number(roles.response, frame, "response")
+    called = response.name if response else getattr(y, "name", None)
+    schema = Schema(
+        features,
+        called if isinstance(called, str) and called else "y",
+        noise,
+        formula,
+        roles.intercept,
+        has_names(data),
+        {name: named.get(name) for name in given},
+        tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
+    )
+    return Design(
+        schema,
+        X=data if whole and keep.all() else features.encode(frame),
+        y=values["y"] if response is None else response.encode(frame)[:, 0],
+        weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
+        counts=values.get("counts"),
+        Z=noise.encode(frame) if roles.noise else np.empty((len(frame), 0)),
+        labels=frame.index,
+        dropped=dropped,
+        unweighted=unweighted,
+        offset=schema.total_offset(frame, values.get("offset")),
+    )
+
+
+class _Roles(NamedTuple):
+    response: Factor | None  # None where y is a vector of its own
+    terms: list[Term] | None  # None: every free column, as it stands
+    intercept: bool
+    offsets: tuple[Factor, ...]
+    noise: list[Term]
+    free: tuple[str, ...]
+    inputs: tuple[str, ...]  # the columns that all these read
+
+
+def _roles(
+    table: Table, formula: str | None, y: Any, named: dict[str, str], noise: NoiseTerms
+) -> _Roles:
+    # As in R, a formula's dot takes in the column of an offset.
+    taken = [column for name, column in named.items() if name != "offset" or formula is None]
+    free = _without(table.variables, taken)
+    if formula is None:
+        response = Factor(y) if isinstance(y, str) else None
+        terms, intercept, offsets = None, True, tuple[Factor, ...]()
+    else:
+        response, terms, intercept, offsets = parse_formula(formula, free, table.names)
     of_response = response.inputs if response else ()
     free = _without(free, of_response)
-    of_noise = parse_noise_terms(noise_terms, free)
-    check_columns(named_columns(formula, noise_terms, free), columns)
-    matrix = None  # X itself, where that is a clean array which pandas would only slow down
-    if terms is None:
-        check_width(len(free))
-        if len(free) == frame.shape[1] and is_clean_matrix(table):
-            matrix = table
-        elif not all_numeric(select(frame, free)):
-            terms = [(Factor(name),) for name in free]
+    functions.check_width(len(free if terms is None else terms))
+    of_noise = parse_noise_terms(noise, free, table.names)
+    read = _unique(free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise]))
+    if response and set(of_response) <= set(read):
+        warn(
+            f"The terms read {listed(of_response)}, so they explain the response {response.name} "
+            "by itself, and cannot predict it. Remove those terms, unless that is meant."
+        )
+    return _Roles(response, terms, intercept, offsets, of_noise, free, _unique(read, of_response))
 
-    used = free if terms is None else term_inputs(terms)
-    frame = select(frame, tuple(dict.fromkeys(used + of_response + term_inputs(of_noise))))
+
+def _usable(
+    frame: pd.DataFrame, values: dict[str, Array], missing: str, quiet: bool, clean: bool
+) -> tuple[Array, pd.Index, int]:
+    """Which rows to keep, the labels of those with gaps, and how many have no weight."""
     counted = np.ones(len(frame), dtype=bool)
     for name in values.keys() & {"weights", "counts"}:
         counted &= values[name] != 0
-    lacking, where = incomplete(frame, values, missing, counted, clean=matrix is not None)
+    lacking, where = incomplete(frame, values, missing, counted, clean)
     dropped = frame.index[lacking] if where else frame.index[:0]
     if len(dropped) == len(frame) > 0 and not quiet:
         raise InputError(
@@ -177,45 +253,19 @@ def design(
             f"Dropped {len(dropped):,} of {len(frame):,} rows for missing values in "
             f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
         )
-    if len(dropped) or not counted.all():
-        keep, matrix = counted & ~lacking, None
-        frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
-    if not len(frame):
-        return Emptied(len(dropped), int(np.sum(~counted)))
-
-    features = Encoding(free) if terms is None else Encoding.learn(terms, frame)
-    noise = Encoding.learn(of_noise, frame)
-    noise = noise.without_redundant(range(len(noise.names)), intercept=True)
-    called = response.name if response else getattr(y, "name", None)
-    schema = Schema(
-        features,
-        called if isinstance(called, str) and called else "y",
-        noise,
-        formula,
-        intercept,
-        has_names(table),
-        sources,
-    )
-    return Design(
-        schema,
-        X=features.encode(frame) if matrix is None else matrix,
-        y=values["y"] if response is None else _response(response, frame),
-        weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
-        counts=values.get("counts"),
-        Z=noise.encode(frame) if of_noise else np.empty((len(frame), 0)),
-        labels=frame.index,
-        dropped=dropped,
-        unweighted=int(np.sum(~counted)),
-    )
+    return counted & ~lacking, dropped, int(np.sum(~counted))
 
 
 def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(itertools.filterfalse(set(unwanted).__contains__, names))
 
 
-def _response(response: Factor, frame: pd.DataFrame) -> Array:
-    if response.computed:
-        response = response.learn(frame)
-    if response.parts:
-        raise InputError(f"The response {response.name} must be one number for each row.")
-    return response.encode(frame)[:, 0]
+def _unique(*names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(itertools.chain(*names)))
+
+
+def _one_number(factor: Factor, frame: pd.DataFrame, role: str) -> Factor:
+    factor = factor.learn(frame) if factor.computed else factor
+    if factor.parts:
+        raise InputError(f"The {role} {factor.name} must be one number for each row.")
+    return factor

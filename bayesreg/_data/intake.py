@@ -15,6 +15,7 @@ def compress(
     row_sigma: Any = None,
     weights: Any = None,
     counts: Any = None,
+    offset: Any = None,
     missing: str = "raise",
 ) -> Compressed:
     """Reduce `(X, y)` or `(formula, table)` to O(p²) numbers that give the same fit.
@@ -22,7 +23,8 @@ def compress(
     Results of separate chunks merge with `+`. Dask arrays and data frames are compressed where
     their partitions live, and merged in a tree.
     """
-    options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "missing": missing}
+    options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
+    options["missing"] = missing
     if any(hasattr(part, "__dask_graph__") and hasattr(part, "npartitions") for part in (X, y)):
         from .distributed import compress_collection
 
@@ -35,15 +37,14 @@ def read(
 ) -> tuple[Compressed, Design | None]:
     """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
-        extra = [name for name in ("row_sigma", "weights", "counts") if options[name] is not None]
-        if y is not None or extra:
+        by_row = [y, *map(options.get, ("row_sigma", "weights", "counts", "offset"))]
+        if any(value is not None for value in by_row):
             raise InputError(
-                "A Compressed holds y and the weights already: give those to compress."
+                "A Compressed holds y, the weights and any offset already: give those to compress."
             )
         check_width(len(X.names))
         return X, None
-    rows = design(X, y, **options)
+    rows = design(X, y, check_width=check_width, **options)
     if not isinstance(rows, Design):
         raise no_rows()
-    check_width(rows.X.shape[1])
     return Compressed._of(rows), rows

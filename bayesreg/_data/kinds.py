@@ -1,5 +1,6 @@
 """What a column holds: numbers, truth values or labels, whatever its container or file format."""
 
+import math
 import numbers
 from contextlib import suppress
 from decimal import Decimal
@@ -8,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from .._util.errors import InputError
 from .._util.types import Array
 
 Kind = Literal["number", "truth", "label"]
@@ -43,12 +45,37 @@ def is_numeric(column: pd.Series) -> bool:
     return kind(column) != "label"
 
 
+def has_values(column: pd.Series) -> bool:
+    """Whether its labels would be made from numbers or truth values, which have no spelling."""
+    return is_numeric(pd.Series(getattr(column.dtype, "categories", column)))
+
+
+def is_text(value: Any) -> bool:
+    """Whether this is a string, or a column of them."""
+    if isinstance(value, pd.Series):
+        value = getattr(value.dtype, "categories", value)
+    if isinstance(value, pd.Series | pd.Index | np.ndarray):
+        return pd.api.types.infer_dtype(value) in ("string", "bytes")
+    return isinstance(value, str | bytes)
+
+
+def label(value: Any) -> str:
+    """A level's name. 2007 and 2007.0 are one level: a missing value turns ints into floats."""
+    if isinstance(value, float | np.floating | Decimal):
+        if math.isfinite(value) and value == int(value):
+            return str(int(value))
+        return str(float(str(value)))  # the digits of a float32, and not of its float64
+    return str(value)
+
+
 def floats(data: pd.DataFrame | pd.Series) -> Array:
     """The values as float64, with NaN for every kind of missing value."""
     try:
         return np.asarray(data, dtype=float)
     except (TypeError, ValueError):  # pandas.NA has no float value
         return data.to_numpy(dtype=float, na_value=np.nan)
+    except OverflowError:
+        raise InputError("An integer is too large for a float. Change its units.") from None
 
 
 def from_text(cells: Any, *, decimal: str = ".", as_label: bool = False) -> Any:

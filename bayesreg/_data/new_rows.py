@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .._util.errors import InputError, check_choice, listed
+from .._util.threads import slices
 from .._util.types import Array
 from .design import Schema
-from .rows import LARGEST, incomplete, row_values
-from .tables import check_aligned, frames, has_names, row_name, select, vector
+from .rows import check_size, incomplete, paired, row_values
+from .tables import Table, as_table, check_columns, has_names, select
 
 
 class NewRows(NamedTuple):
@@ -18,50 +19,73 @@ class NewRows(NamedTuple):
     X: Array
     Z: Array | None  # None where the table lacks the noise terms' columns
     values: dict[str, Array]  # `row_sigma` or `weights`, if given
+    offset: Array | None = None  # the formula's and the argument's together
 
 
 def read_new_rows(
-    schema: Schema, data: Any, missing: str = "raise", noise: bool = False, **arguments: Any
+    schema: Schema,
+    data: Any,
+    missing: str = "raise",
+    noise: bool = False,
+    offset: Any = None,
+    **arguments: Any,
 ) -> tuple[pd.Index, Iterator[NewRows]]:
     """The input's row labels, and its rows encoded one block at a time."""
     check_choice("missing", missing, "raise", "drop")
-    inputs = schema.features.inputs
+    inputs = schema.inputs
     if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
         data = data.to_frame().T.infer_objects()  # one row of a table
     elif not has_names(data) and len(inputs) > 1 and _is_one_row(data):
         data = [list(data)]
-    labels, blocks = frames(data, 2**21 // max(len(schema.features.names), 32))
-    arguments = {name: given for name, given in arguments.items() if given is not None}
-    for name, given in arguments.items():
-        if not isinstance(given, str):
-            check_aligned(data, given, name)
-            arguments[name] = vector(given, name, labels)
+    table = _with_training_names(schema, as_table(data), has_names(data))
+    arguments["offset"] = _offset(schema, offset, table)
+    named = {name: given for name, given in arguments.items() if isinstance(given, str)}
+    vectors = {
+        name: paired(given, name, data, table.labels)
+        for name, given in arguments.items()
+        if given is not None and name not in named
+    }
+    with_noise = noise and set(schema.noise.inputs) <= set(table.names)
+    inputs = tuple(dict.fromkeys(inputs + schema.noise.inputs * with_noise))
 
     def encoded() -> Iterator[NewRows]:
-        start = 0
-        for frame in blocks:
-            positions = np.arange(start, start := start + len(frame))
-            frame = _with_training_names(schema, frame, has_names(data))
-            given = {k: v if isinstance(v, str) else v[positions] for k, v in arguments.items()}
-            values = row_values(given, None, frame, zero_sigma=True)
-            with_noise = noise and set(schema.noise.inputs) <= set(frame.columns.tolist())
-            frame = select(frame, tuple(dict.fromkeys(inputs + schema.noise.inputs * with_noise)))
+        n = len(table.labels)
+        for rows in slices(n, 2**21 // max(len(schema.features.names), 32)):
+            positions = np.arange(*rows.indices(n))
+            frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
+            given = named | {name: column[rows] for name, column in vectors.items()}
+            values = row_values(given, frame, zero_sigma=True)
+            frame = select(frame, inputs)
             lacking, _ = incomplete(frame, values, missing)
             if lacking.any():
                 frame, positions = frame[~lacking], positions[~lacking]
                 values = {name: column[~lacking] for name, column in values.items()}
             if len(frame):
-                X = schema.features.encode(frame)
-                if (huge := np.abs(X).max(axis=1, initial=0) > LARGEST).any():
-                    row = row_name(frame.index, int(huge.argmax()))
-                    raise InputError(
-                        f"A value in {row} is past the limit of {LARGEST:g}. Correct it."
-                    )
-                yield NewRows(
-                    positions, X, schema.noise.encode(frame) if with_noise else None, values
-                )
+                check_size(X := schema.features.encode(frame), frame.index)
+                Z = schema.noise.encode(frame) if with_noise else None
+                total = schema.total_offset(frame, values.pop("offset", None))
+                yield NewRows(positions, X, Z, values, total)
 
-    return labels, encoded()
+    return table.labels, encoded()
+
+
+def _offset(schema: Schema, given: Any, table: Table) -> Any:
+    """The `offset` argument for new rows, which is by default the column that it was in the fit."""
+    if "offset" not in schema.row_arguments:
+        if given is not None:
+            raise InputError(
+                "The fit was not given offset=, so new rows take none. An offset() in its formula "
+                "is read from the table."
+            )
+        return None
+    column = schema.row_arguments["offset"]
+    if given is None and column not in table.names:
+        source = "" if column is None else f"the column {column!r}, or "
+        raise InputError(
+            f"The fit has an offset, so new rows need one too. Give {source}offset= as a number "
+            "(0 for none), an array or a column's name."
+        )
+    return column if given is None else given
 
 
 def _is_one_row(data: Any) -> bool:
@@ -70,18 +94,26 @@ def _is_one_row(data: Any) -> bool:
     return getattr(data, "ndim", None) == 1
 
 
-def _with_training_names(schema: Schema, frame: pd.DataFrame, named: bool) -> pd.DataFrame:
+def _with_training_names(schema: Schema, table: Table, named: bool) -> Table:
     """Columns are matched by name wherever both sides have names, and otherwise by position."""
-    inputs = schema.features.inputs
-    if named and (schema.named or set(inputs) <= set(frame.columns.tolist())):
-        return frame
+    inputs = schema.inputs
+    if named and (schema.named or set(inputs) <= set(table.names)):
+        return table
     if schema.formula is not None and schema.named:
         raise InputError(f"A fit from a formula needs a table with the columns {listed(inputs)}.")
     if schema.formula is not None:
-        return frame
-    if frame.shape[1] != len(inputs):
+        return table
+    if len(table.variables) != len(inputs):
         raise InputError(
-            f"The new data has {frame.shape[1]} column(s), but the fit has {len(inputs)}: "
+            f"The new data has {len(table.variables)} column(s), but the fit has {len(inputs)}: "
             f"{listed(inputs)}."
         )
-    return frame.set_axis(list(inputs), axis=1)
+    if table.names == list(inputs):
+        return table
+    theirs = dict(zip(inputs, table.variables, strict=True))
+
+    def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
+        check_columns(names, inputs)
+        return table.read(tuple(theirs[name] for name in names), rows).set_axis(list(names), axis=1)
+
+    return Table(list(inputs), table.labels, read)

@@ -1,45 +1,83 @@
-"""What is checked row by row: σ_i, weights and counts, and missing or infinite values."""
+"""What is checked row by row: σ_i, weights, counts and offsets, and missing or infinite values."""
 
+import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._util.errors import InputError
+from .._util.errors import InputError, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
-from .tables import (
-    all_numeric,
-    check_aligned,
-    floats,
-    is_numeric,
-    numeric_column,
-    row_name,
-    select,
-    vector,
-)
+from .kinds import floats, is_numeric
+from .tables import all_numeric, as_frame, labels_differ, numeric_column, row_name
 
 LARGEST = 1e50
 """Numbers stay within 1/LARGEST and LARGEST, so that products of their squares fit a float."""
 
 
+def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
+    """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
+    if isinstance(values, numbers.Real):
+        return np.full(len(labels), float(values))
+    if isinstance(data, Mapping) and labels_differ(data) and not _has_labels(values):
+        raise InputError(
+            f"The dict has Series with different row labels, so {name} cannot be paired with "
+            "them by position. Put it in the dict as a Series, and give its name."
+        )
+    if type(values) is np.ndarray and values.shape == (len(labels),) and values.dtype.kind in "iuf":
+        return values.astype(float, copy=False)
+    frame = as_frame(values)
+    if frame.shape != (len(labels), 1):
+        raise InputError(
+            f"{name} has {len(frame):,} rows and {frame.shape[1]} column(s), but needs one value "
+            f"for each of the {len(labels):,} rows of the data."
+        )
+    if _has_labels(data) and _has_labels(values) and not labels.equals(frame.index):
+        _check_labels(labels, frame.index, name)
+    return numeric_column(frame.iloc[:, 0].set_axis(labels), name)
+
+
+def _has_labels(data: Any) -> bool:
+    parts = data.values() if isinstance(data, Mapping) else [data]
+    return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
+
+
+def _check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
+    """Rows are paired by position. That is right for lagged rows, so other labels only warn."""
+    ours, others = mine.tolist(), theirs.tolist()
+    remedy = "Align it with .loc[table.index], or pass .to_numpy() to pair the rows by position."
+    if set(others) <= set(ours):
+        raise InputError(f"{name} has the same row labels as the table, in another order. {remedy}")
+    # 0, 1, 2, … says nothing, unless the other side looks like those labels with rows left out.
+    counted = list(range(len(ours)))
+    for fresh, other in ((ours, theirs), (others, mine)):
+        thinned = other.dtype.kind in "iu" and other.is_monotonic_increasing
+        if fresh == counted and not (thinned and other[0] < len(other)):
+            return
+    at = next(j for j in counted if not mine[j : j + 1].equals(theirs[j : j + 1]))
+    warn(
+        f"The rows of {name} are paired with the table's by position, but their labels differ: "
+        f"{listed(others[at:], 3)} against {listed(ours[at:], 3)}. {remedy}"
+    )
+
+
 def row_values(
-    arguments: dict[str, Any], table: Any, frame: pd.DataFrame, *, zero_sigma: bool = False
+    arguments: dict[str, str | Array], frame: pd.DataFrame, *, zero_sigma: bool = False
 ) -> dict[str, Array]:
-    """`row_sigma`, `weights` and `counts` as checked vectors, from numbers or columns' names."""
+    """`row_sigma`, `weights`, `counts` and `offset`, checked, from vectors or columns' names."""
     if "row_sigma" in arguments and "weights" in arguments:
         raise InputError(
             "Give row_sigma (known standard deviations) or weights (relative precisions), not both."
         )
     values = {}
     for name, given in arguments.items():
-        if isinstance(given, str):
-            called = f"{name} (column {given!r})"
-            column = numeric_column(select(frame, (given,))[given], called)
-        else:
-            check_aligned(table, given, called := name)
-            column = vector(given, name, frame.index)
-        zero_allowed = zero_sigma or name != "row_sigma"
+        called = f"{name} (column {given!r})" if isinstance(given, str) else name
+        values[name] = numeric_column(frame[given], called) if isinstance(given, str) else given
+        if name == "offset":
+            continue
+        column, zero_allowed = values[name], zero_sigma or name != "row_sigma"
         wrong = ((column < 1 / LARGEST) | (column > LARGEST)) & ~((column == 0) & zero_allowed)
         if wrong.any():
             at = int(wrong.argmax())
@@ -48,8 +86,14 @@ def row_values(
                 f"{'zero or ' if zero_allowed else ''}positive (from {1 / LARGEST:g} to "
                 f"{LARGEST:g}). Correct or remove that row."
             )
-        values[name] = column
     return values
+
+
+def check_size(values: Array, labels: pd.Index, what: str = "A value") -> None:
+    """Of a vector or a matrix with one row for each label."""
+    if (huge := np.abs(values).reshape(len(labels), -1).max(axis=1, initial=0) > LARGEST).any():
+        row = row_name(labels, int(huge.argmax()))
+        raise InputError(f"{what} in {row} is past the limit of {LARGEST:g}. Correct it.")
 
 
 def incomplete(

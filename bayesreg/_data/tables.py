@@ -1,56 +1,67 @@
-"""Whatever the user passes as a table or a column, as a pandas frame or a float vector."""
+"""Whatever the user passes as a table, as a pandas frame of the columns that are needed."""
 
-import numbers
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._util.errors import InputError, listed, unknown_name
-from .._util.threads import slices
 from .._util.types import Array
-from .kinds import floats, is_numeric
+from .kinds import floats, from_arrow, is_numeric
+
+
+class Table(NamedTuple):
+    names: list[str]
+    labels: pd.Index
+    read: Callable[[tuple[str, ...], slice], pd.DataFrame]  # these columns of these rows
+    row_labels: tuple[str, ...] = ()  # the columns that hold what was a pandas index
+
+    @property
+    def variables(self) -> list[str]:
+        if not self.row_labels:
+            return self.names
+        return [name for name in self.names if name not in self.row_labels]
 
 
 def has_names(data: Any) -> bool:
     """Whether `data` is a table with named columns, as opposed to an array."""
     if isinstance(data, pd.Series):
         return isinstance(data.name, str)
-    return isinstance(data, Mapping) or hasattr(data, "columns")
+    records = isinstance(data, np.ndarray) and bool(data.dtype.names)
+    return records or isinstance(data, Mapping) or hasattr(data, "columns")
 
 
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas view of an array, a dict, or a pandas, Polars or Arrow table, with str names."""
+    table = as_table(data)
+    return table.read(tuple(table.names), slice(None))
+
+
+def as_table(data: Any) -> Table:
+    """The same, with no column converted until it is asked for."""
     if type(data).__module__.startswith("dask"):
         raise InputError("Pass a Dask collection to bayesreg.compress, and fit what that returns.")
     if not has_names(data):
-        return _from_array(data)
+        return _from_pandas(_from_array(data), plain=True)
     if isinstance(data, pd.Series):
         data = data.to_frame()
+    elif isinstance(data, np.ndarray):
+        data = _from_mapping({name: data[name] for name in data.dtype.names or ()})
     elif isinstance(data, Mapping):
         data = _from_mapping(data)
     elif not isinstance(data, pd.DataFrame):
-        data = _from_narwhals(_narwhals(data))
+        return _from_narwhals(data)
     if data.columns.inferred_type != "string":
         unnamed = isinstance(data.columns, pd.RangeIndex)
         data = data.set_axis([f"x{c}" if unnamed else str(c) for c in data.columns], axis=1)
     if not data.columns.is_unique:
         twice = data.columns[data.columns.duplicated()].unique()
         raise InputError(f"More than one column is named {listed(twice)}. Rename or drop one.")
-    return data
-
-
-def frames(data: Any, size: int) -> tuple[pd.Index, Iterator[pd.DataFrame]]:
-    """The row labels of a table, and its rows in blocks, converted one block at a time."""
-    if hasattr(data, "columns") and not isinstance(data, pd.DataFrame):
-        table = _narwhals(data)
-        labels = pd.RangeIndex(len(table))
-        blocks = slices(len(table), size)
-        return labels, (_from_narwhals(table[rows]).set_axis(labels[rows]) for rows in blocks)
-    frame = as_frame(data)
-    return frame.index, (frame.iloc[rows] for rows in slices(len(frame), size))
+    return _from_pandas(data)
 
 
 def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
@@ -62,8 +73,8 @@ def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     return frame[list(names)]
 
 
-def check_columns(names: Iterable[str], present: list[str]) -> None:
-    for name in set(names).difference(present):
+def check_columns(names: Iterable[str], present: Collection[str]) -> None:
+    for name in sorted(set(names).difference(present)):
         raise unknown_name("column", name, present)
 
 
@@ -91,53 +102,88 @@ def numeric_column(column: pd.Series, name: str) -> Array:
     )
 
 
-def vector(values: Any, name: str, labels: pd.Index) -> Array:
-    """One float for each row, from a number or anything of shape (n,) or (n, 1)."""
-    if isinstance(values, numbers.Real):
-        return np.full(len(labels), float(values))
-    if type(values) is np.ndarray and values.shape == (len(labels),) and values.dtype.kind in "iuf":
-        return values.astype(float, copy=False)
-    frame = as_frame(values)
-    if frame.shape != (len(labels), 1):
+def _from_pandas(frame: pd.DataFrame, plain: bool = False) -> Table:
+    def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
+        part = select(frame if rows == slice(None) else frame.iloc[rows], names)
+        if plain or not any(isinstance(dtype, pd.ArrowDtype) for dtype in part.dtypes.tolist()):
+            return part
+        columns = {name: _column(name, part[name].array) for name in names}
+        return pd.DataFrame(columns, index=part.index, copy=False)
+
+    names = frame.columns.tolist()
+    return Table(names, frame.index, read, () if plain else _unnamed_index(names))
+
+
+def _from_narwhals(data: Any) -> Table:
+    import narwhals as nw
+
+    try:
+        table = nw.from_native(data, eager_only=True)
+    except (TypeError, ValueError) as error:
         raise InputError(
-            f"{name} has {len(frame):,} rows and {frame.shape[1]} column(s), but needs one value "
-            f"for each of the {len(labels):,} rows of the data."
-        )
-    return numeric_column(frame.iloc[:, 0].set_axis(labels), name)
+            f"Cannot read a {type(data).__name__} as a table ({error}). Collect a lazy table first."
+        ) from None
+    present, labels = table.columns, pd.RangeIndex(len(table))
+
+    def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
+        check_columns(names, present)
+        columns = {name: _column(name, table.get_column(name)[rows].to_native()) for name in names}
+        return pd.DataFrame(columns, index=labels[rows], copy=False)
+
+    written = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
+    index = [name for name in written.get("index_columns", ()) if isinstance(name, str)]
+    return Table(present, labels, read, (*index, *_unnamed_index(present)))
 
 
-def check_aligned(table: Any, values: Any, name: str) -> None:
-    """Rows are paired by position, so two pandas objects must not list them in different orders."""
-    if all(isinstance(part, pd.Series | pd.DataFrame) for part in (table, values)):
-        mine, theirs = table.index, values.index
-        if len(mine) == len(theirs) and not mine.equals(theirs) and theirs.isin(mine).all():
-            raise InputError(
-                f"{name} has the same row labels as the table, in another order. Align it with "
-                ".loc[table.index], or pass .to_numpy() to pair the rows by position."
-            )
+def _unnamed_index(names: list[str]) -> tuple[str, ...]:
+    return tuple(filter(re.compile(r"__index_level_\d+__").fullmatch, names))
+
+
+def _column(name: str, values: Any) -> Any:
+    """A column that Arrow holds, in a Polars, Arrow or pandas container, as NumPy would hold it."""
+    if in_pandas := isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
+        values = values.__arrow_array__()
+    elif hasattr(values, "to_arrow"):
+        if str(values.dtype) in ("Int128", "UInt128", "Object"):  # which Arrow has no type for
+            return pd.Series(values.to_list(), dtype=object).array
+        values = values.to_arrow()
+    elif not type(values).__module__.startswith("pyarrow"):
+        return values
+    column = from_arrow(values)
+    if isinstance(column, pd.Categorical) and not (column.ordered or in_pandas):
+        return column.reorder_categories(column.categories.sort_values())  # from first come
+    if isinstance(column, pd.arrays.ArrowExtensionArray):
+        with suppress(ValueError, NotImplementedError, OverflowError, LookupError):
+            return values.to_pandas(date_as_object=False).array
+        raise InputError(f"Column {name!r} holds {values.type}, not values. Leave it out.")
+    return column
 
 
 def _from_array(data: Any) -> pd.DataFrame:
     if hasattr(data, "tocsr"):
         raise InputError("Sparse matrices are not supported. Convert with X.toarray().")
     if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(float), np.nan)
+        data = _unmasked(data)
     try:
         array = np.asarray(data)
     except ValueError as error:
         raise InputError(f"The rows of the data differ in length: {error}") from None
-    if array.dtype.names:
-        return pd.DataFrame(array)
     if array.ndim not in (1, 2):
         raise InputError(
             f"Expected a table, or an array of shape (rows, columns), not {type(data).__name__} "
             f"of shape {array.shape}."
         )
+    if not array.dtype.isnative:  # as read from a FITS file, say
+        array = array.astype(array.dtype.newbyteorder())
     if array.dtype.kind in "US":  # NumPy would have turned the numbers of a mixed list into text
         array = np.asarray(data, dtype=object)
     array = array[:, None] if array.ndim == 1 else array
     index = data.index if isinstance(data, pd.Series) else None
     return pd.DataFrame(array, index=index, columns=_unnamed(array.shape[1]), copy=False)
+
+
+def _unmasked(data: Any) -> Array:
+    return np.ma.filled(data.astype(float if data.dtype.kind in "iuf" else object), np.nan)
 
 
 @lru_cache(maxsize=8)
@@ -146,36 +192,36 @@ def _unnamed(width: int) -> pd.Index:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
-    one_row = all(np.ndim(values) == 0 for values in data.values())
-    try:
-        return pd.DataFrame(dict(data), index=[0] if one_row else None)
-    except ValueError:
-        shapes = {name: np.shape(values) for name, values in data.items()}
-        raise InputError(f"The columns must be vectors of one length, not {shapes}.") from None
-
-
-def _narwhals(data: Any) -> Any:
-    import narwhals as nw
-
-    try:
-        return nw.from_native(data, eager_only=True)
-    except (TypeError, ValueError) as error:
+    """Series are aligned by their labels. A single value stands in every row, or makes one."""
+    columns = {name: _mapped_column(name, values) for name, values in data.items()}
+    vectors = {name: v for name, v in columns.items() if pd.api.types.is_list_like(v)}
+    if labels_differ(vectors) and not all(isinstance(v, pd.Series) for v in vectors.values()):
         raise InputError(
-            f"Cannot read a {type(data).__name__} as a table ({error}). Collect a lazy table first."
+            "The dict has Series with different row labels, so its other columns cannot be paired "
+            "with them. Give all as Series, or all as arrays."
+        )
+    try:
+        return pd.DataFrame(columns, index=None if vectors else [0])
+    except (ValueError, TypeError):
+        shapes = {name: getattr(values, "shape", ()) for name, values in columns.items()}
+        raise InputError(
+            f"The columns must be vectors of one length, not {shapes}, and Series must have the "
+            "same row labels, or no label twice."
         ) from None
 
 
-def _from_narwhals(table: Any) -> pd.DataFrame:
-    import narwhals as nw
+def labels_differ(data: Mapping[Any, Any]) -> bool:
+    indexes = [values.index for values in data.values() if isinstance(values, pd.Series)]
+    return not all(index.equals(indexes[0]) for index in indexes)
 
-    def convert(series: Any) -> Any:
-        if series.dtype.is_numeric():
-            return series.cast(nw.Float64).to_numpy()
-        if series.dtype == nw.Enum:
-            return pd.Categorical(series.to_list(), categories=series.dtype.categories)
-        if series.dtype == nw.Categorical:
-            return pd.Categorical(series.to_list())
-        return series.to_numpy()
 
-    columns = {series.name: convert(series) for series in table.iter_columns()}
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
+def _mapped_column(name: Any, values: Any) -> Any:
+    if isinstance(values, Mapping):  # as DataFrame.to_dict() gives
+        return pd.Series(values)
+    if isinstance(values, np.ndarray):
+        values = _unmasked(values) if np.ma.isMaskedArray(values) else values
+        return values.astype(values.dtype.newbyteorder("="), copy=False)[()]
+    if isinstance(values, list | tuple):
+        exact = any(type(value) is int and abs(value) > 2**53 for value in values)
+        return pd.Series(values, dtype=object if exact else None).array
+    return values if isinstance(values, pd.Series) else _column(name, values)

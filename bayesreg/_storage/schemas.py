@@ -1,15 +1,21 @@
 """A `Schema` as JSON: how to read new rows, with every level and knot that was learned."""
 
+import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from .._data.design import Schema
 from .._data.terms.encoding import Encoding
-from .._data.terms.expressions import outside_grammar
+from .._data.terms.expressions import parse, text
+from .._data.terms.functions import learning_calls
+from .._data.terms.grammar import outside_grammar
 from .._data.terms.variable import Factor
 from .._util.errors import InputError
 
 Record = dict[str, Any]
+
+_FORMAT1_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e-\d+)?")  # as it named such a level
 
 
 def written(schema: Schema) -> Record:
@@ -23,6 +29,7 @@ def written(schema: Schema) -> Record:
         "intercept": schema.intercept,
         "named": schema.named,
         "row_arguments": schema.row_arguments,
+        "offsets": [_written_factor(factor) for factor in schema.offsets],
     }
 
 
@@ -36,6 +43,7 @@ def read(record: Record) -> Schema:
         intercept=record["intercept"],
         named=record["named"],
         row_arguments=record["row_arguments"],
+        offsets=tuple(map(_read_factor, record["offsets"])),
     )
     check_storable(schema.factors)
     return schema
@@ -43,7 +51,37 @@ def read(record: Record) -> Schema:
 
 def from_format1(record: Record) -> Record:
     """A format-1 schema as format 2 holds it."""
-    return record
+    if "offsets" in record:
+        return record
+
+    def encoding(old: Record) -> Record:
+        return old | {"terms": [list(map(_format1_factor, term)) for term in old["terms"]]}
+
+    encodings = {name: encoding(record[name]) for name in ("features", "noise")}
+    return record | encodings | {"offsets": []}
+
+
+def _format1_factor(old: Record) -> Record:
+    """Its expression keeps the arithmetic that it was fitted with."""
+    numbers = all(map(_FORMAT1_NUMBER.fullmatch, old["parts"]))
+    return old | {
+        "state": _format1_state(old["name"], old["state"]) if old["computed"] else "{}",
+        "by_value": old["computed"] and old["categorical"] and numbers,
+        "sums_to_one": False,
+        "format1": old["computed"],
+    }
+
+
+def _format1_state(expression: str, state: str) -> str:
+    """Format 1 keyed each call's state by its text, with aliases for functions and `names`."""
+    aliases = {f"_quoted_{j}": name for j, name in enumerate(re.findall("`[^`]*`", expression))}
+    states = {
+        re.sub(r"\b_call_|\b_quoted_\d+", lambda alias: aliases.get(alias[0], ""), call): learned
+        for call, learned in json.loads(state).items()
+    }
+    states = {text(parse(call)): learned for call, learned in states.items()}
+    calls = [states[text(call)] for call in learning_calls(parse(expression))]
+    return json.dumps({"calls": calls, "orders": []}, sort_keys=True)
 
 
 def check_storable(factors: Iterable[Factor]) -> None:
@@ -51,37 +89,45 @@ def check_storable(factors: Iterable[Factor]) -> None:
         if factor.computed and (part := outside_grammar(factor.name)):
             raise InputError(
                 f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside "
-                "the grammar that is safe to load (docs/saving.md). Add the term to the table as a "
-                "column."
+                "the grammar that is safe to load (docs/formulas.md, 'Formulas in a saved fit'). "
+                "Add the term to the table as a column."
             )
 
 
 def _written_encoding(encoding: Encoding) -> Record:
-    def factor(f: Factor) -> Record:
-        return {
-            "name": f.name,
-            "computed": f.computed,
-            "categorical": f.categorical,
-            "parts": f.parts,
-            "order": f.order,
-            "state": f.state,
-        }
-
-    terms = [[factor(f) for f in term] for term in encoding.terms]
+    terms = [[_written_factor(factor) for factor in term] for term in encoding.terms]
     return {"names": encoding.names, "terms": terms, "kept": encoding.kept}
 
 
 def _read_encoding(record: Record) -> Encoding:
-    def factor(f: Record) -> Factor:
-        return Factor(
-            name=f["name"],
-            computed=f["computed"],
-            categorical=f["categorical"],
-            parts=tuple(f["parts"]),
-            order=tuple(f["order"]),
-            state=f["state"],
-        )
-
-    terms = tuple(tuple(map(factor, term)) for term in record["terms"])
+    terms = tuple(tuple(map(_read_factor, term)) for term in record["terms"])
     kept = None if record["kept"] is None else tuple(record["kept"])
     return Encoding(tuple(record["names"]), terms, kept)
+
+
+def _written_factor(factor: Factor) -> Record:
+    return {
+        "name": factor.name,
+        "computed": factor.computed,
+        "categorical": factor.categorical,
+        "parts": factor.parts,
+        "order": factor.order,
+        "state": factor.state,
+        "by_value": factor.by_value,
+        "sums_to_one": factor.sums_to_one,
+        "format1": factor.format1,
+    }
+
+
+def _read_factor(record: Record) -> Factor:
+    return Factor(
+        name=record["name"],
+        computed=record["computed"],
+        categorical=record["categorical"],
+        parts=tuple(record["parts"]),
+        order=tuple(record["order"]),
+        state=record["state"],
+        by_value=record["by_value"],
+        sums_to_one=record["sums_to_one"],
+        format1=record["format1"],
+    )

@@ -4,9 +4,12 @@ Every factor is encoded with one column per level. Terms under a flat prior then
 redundant columns, so the data can be compressed before the prior is known.
 """
 
+import ast
 import itertools
 import math
-from collections.abc import Collection, Iterable
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
@@ -16,10 +19,12 @@ import pandas as pd
 
 from ..._util.errors import InputError, listed, unknown_name
 from ..._util.types import Array
-from ..tables import all_numeric, floats, numeric_column, select
+from ..kinds import floats
+from ..tables import all_numeric, numeric_column, select
+from .expressions import declared_column, identity, parse, quoted
+from .functions import MAX_COLUMNS as MAX_COLUMNS
+from .functions import check_width, stated_width
 from .variable import Factor
-
-MAX_COLUMNS = 10_000
 
 Term = tuple[Factor, ...]
 
@@ -31,9 +36,22 @@ class Encoding:
     kept: tuple[int, ...] | None = None  # which of the terms' columns remain, if not all
 
     @classmethod
-    def learn(cls, terms: Iterable[Term], frame: pd.DataFrame) -> Self:
+    def learn(
+        cls,
+        terms: Iterable[Term],
+        frame: pd.DataFrame,
+        check: Callable[[int], None] = lambda columns: None,
+    ) -> Self:
+        """`check` may refuse the number of columns, before a basis or a matrix is built."""
         terms = list(terms)
-        learned = {factor: factor.learn(frame) for factor in dict.fromkeys(itertools.chain(*terms))}
+        check_width(len(terms))
+        factors = dict.fromkeys(itertools.chain(*terms))
+        bases = {f: size for f in factors if f.computed and (size := stated_width(parse(f.name)))}
+        learned = {factor: factor.learn(frame) for factor in factors if factor not in bases}
+        widths = bases | {factor: len(known.parts) or 1 for factor, known in learned.items()}
+        check_width(width := sum(math.prod(widths[factor] for factor in term) for term in terms))
+        check(width)
+        learned |= {factor: factor.learn(frame) for factor in bases}
         return cls._of(tuple(tuple(learned[factor] for factor in term) for term in terms))
 
     @classmethod
@@ -41,7 +59,7 @@ class Encoding:
         check_width(sum(map(_width, terms)))
         names = tuple(_name(term, cell) for term in terms for cell in _cells(term))
         if len(set(names)) < len(names):
-            twice = [name for name in set(names) if names.count(name) > 1]
+            twice = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"Two features would both be named {listed(twice)}. Rename a column.")
         plain = all(len(t) == 1 and not (t[0].computed or t[0].categorical) for t in terms)
         return cls(names, () if plain else terms)
@@ -82,25 +100,34 @@ class Encoding:
             return [name]
         if name in self.names:
             return [self.names.index(str(name))]
-        found = [j for j, term in enumerate(self.term_of) if _key(term) == _key(str(name))]
-        found = found or [
-            j for j, term in enumerate(self.term_of) if _key(term) == _key(f"C({name})")
+        terms, written = self._spelled_out(), str(name)
+        readings: list[Callable[[Term], bool]] = [
+            lambda term: term_label(term) == written,
+            lambda term: len(term) == 1 and _declares(term[0]) == written,
+            lambda term: term_text(term) == identity(written),
+            lambda term: _key(term_label(term)) == _key(written),
+            lambda term: _key(":".join(_declares(f) or f.name for f in term)) == _key(written),
         ]
-        if not found:
-            raise unknown_name("column or term", name, dict.fromkeys(self.term_of))
-        return found
+        for reads in readings:
+            labels = [term_label(term) for term in terms if reads(term)]
+            if len(labels) > 1:
+                raise InputError(f"{name!r} could mean any of {listed(labels)}. Spell it as one.")
+            if labels:
+                return [j for j, term in enumerate(self.term_of) if term == labels[0]]
+        raise unknown_name("column or term", name, dict.fromkeys(self.term_of))
 
     def without_redundant(self, flat: Collection[int], intercept: bool) -> Self:
         """Drop the reference levels of the terms whose columns are all in `flat`.
 
         A cell of a term adds one pure interaction: that of its factors off their reference
         levels, times its numbers. It is redundant if the bias or an earlier flat term has that.
+        A basis that sums to one gives up its first column in the same way.
         """
-        if not any(factor.categorical for factor in self.factors):
+        if not any(map(_has_constant, self.factors)):
             return self
         flat = set(flat)
         starts = np.cumsum([0, *map(_width, self.terms)]).tolist()
-        spanned: set[frozenset[str]] = {frozenset()} if intercept else set()
+        spanned: set[frozenset[Factor]] = {frozenset()} if intercept else set()
         names: dict[int, str] = {}
         for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
             cells = dict(enumerate(_cells(term), start))
@@ -132,14 +159,6 @@ class Encoding:
         return self.terms or tuple((Factor(name),) for name in self.names)
 
 
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise InputError(
-            f"The design has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer "
-            "columns, or merge the levels of large factors."
-        )
-
-
 def term_inputs(terms: Iterable[Term]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for term in terms for f in term for name in f.inputs))
 
@@ -148,8 +167,25 @@ def term_label(term: Term) -> str:
     return ":".join(factor.name for factor in term)
 
 
+def term_text(term: Term) -> str:
+    """The term as a formula spells it."""
+
+    def spelled(factor: Factor) -> str:
+        if not factor.computed:
+            return quoted(factor.name)
+        is_call = isinstance(parse(factor.name), ast.Call) and not factor.name.startswith("(")
+        return identity(factor.name) if is_call else f"{{{identity(factor.name)}}}"
+
+    return ":".join(map(spelled, term))
+
+
+def _declares(factor: Factor) -> str | None:
+    return declared_column(factor.name) if factor.computed else None
+
+
 def _key(label: str) -> list[str]:
-    return sorted("".join(label.replace("`", "").replace('"', "'").split()).split(":"))
+    """The same for a term's label whatever its spaces, quotes and order."""
+    return sorted(re.sub(r"[`{}\s]", "", label).replace('"', "'").replace("^", "**").split(":"))
 
 
 def _width(term: Term) -> int:
@@ -160,8 +196,12 @@ def _cells(term: Term) -> Iterable[tuple[int, ...]]:
     return itertools.product(*(range(len(factor.parts) or 1) for factor in term))
 
 
-def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[str]:
-    return frozenset(f.name for f, at in zip(term, cell, strict=True) if at or not f.categorical)
+def _has_constant(factor: Factor) -> bool:
+    return factor.categorical or factor.sums_to_one
+
+
+def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[Factor]:
+    return frozenset(f for f, at in zip(term, cell, strict=True) if at or not _has_constant(f))
 
 
 def _name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:

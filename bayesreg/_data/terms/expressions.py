@@ -1,151 +1,140 @@
-"""Evaluate one expression of a formula, and say whether it is safe to store and load."""
+"""The syntax of one expression in a formula: Python's, with `backticks` around awkward names."""
 
 import ast
-import json
+import keyword
 import re
-import warnings
-from typing import Any, NamedTuple
+import unicodedata
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 
-import numpy as np
-import pandas as pd
+from ..._util.errors import InputError
 
-from ..._util.errors import InputError, unknown_name
-from ..tables import floats, is_numeric
+STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+QUOTED = r"`(?:[^`]|``)*`"
+LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
+NUMBER = rf"(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?!{LETTER})"
 
-TRANSFORMS = frozenset(
-    "I bs cc center cr cs exp exp10 exp2 log log10 log2 poly scale standardize".split()  # noqa: SIM905
-)
-FUNCTIONS = TRANSFORMS | {"C", "abs", "sqrt"}
-NUMPY_NAMES = frozenset(
-    """abs arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh e exp exp2 expm1 floor log
-    log10 log1p log2 maximum minimum pi power round sign sin sinh sqrt square tan tanh
-    where""".split()  # noqa: SIM905
-)
-_SYNTAX = (
-    *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.keyword, ast.List, ast.Tuple),
-    *(ast.UnaryOp, ast.unaryop, ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
+_PIECE = re.compile(
+    rf"(?P<string>{STRING})|(?P<quoted>{QUOTED})|(?P<number>{NUMBER})"
+    rf"|(?P<attribute>(?<=[)\]`'\"])\.{LETTER}+)|(?P<word>{LETTER}+)|(?P<sign>.)",
+    re.DOTALL,
 )
 
 
-class Declared(NamedTuple):
-    """What `C(...)` returns: values that the user calls a factor, and their order if given."""
-
-    values: Any
-    levels: Any
-
-
-def _declare(values: Any, *, levels: Any = None) -> Declared:
-    return Declared(values, levels)
+def quoted(name: str) -> str:
+    """A column's name as an expression spells it."""
+    plain = name.isidentifier() and not keyword.iskeyword(name)
+    return name if plain else f"`{name.replace('`', '``')}`"
 
 
-def _parse(expression: str) -> tuple[ast.Expression, dict[str, str]]:
-    """The syntax tree, and the column behind each identifier that stands for a `quoted name`."""
-    aliases: dict[str, str] = {}
+def unquoted(spelling: str) -> str:
+    return spelling[1:-1].replace("``", "`") if spelling.startswith("`") else spelling
 
-    def alias(match: re.Match[str]) -> str:
-        aliases[name := f"_quoted_{len(aliases)}"] = match[1]
-        return name
+
+def parse(expression: str) -> ast.expr:
+    """The syntax tree. The `id` of each name is its spelling, with any backticks."""
+    spellings: dict[str, str] = {}
+
+    def alias(spelling: str) -> str:
+        spellings[name := f"_{len(spellings)}"] = spelling
+        return f" {name} "
+
+    def python(piece: re.Match[str]) -> str:
+        head, dot, rest = piece[0].partition(".")
+        if piece["quoted"]:
+            return alias(piece[0])
+        # Python would read the micro sign of µg as a Greek letter, which names another column.
+        if piece["word"] and (head.startswith("_") or not head.isascii()):
+            return alias(head) + dot + rest
+        if piece["sign"] == "#":
+            raise SyntaxError("a formula takes no comments")
+        return " " if piece[0].isspace() else piece[0]
 
     try:
-        return ast.parse(re.sub(r"`([^`]*)`", alias, expression).strip(), mode="eval"), aliases
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise InputError(f"Cannot read {expression!r} in the formula: {error}") from None
+        tree = ast.parse(_PIECE.sub(python, expression).strip(), mode="eval").body
+    except (SyntaxError, ValueError) as error:
+        hint = " For 'not', write ~." if re.search("!(?!=)", expression) else ""
+        reason = getattr(error, "msg", error)
+        raise InputError(f"Cannot read {expression!r} in the formula: {reason}.{hint}") from None
+    except (RecursionError, MemoryError):
+        raise too_long() from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = spellings.get(node.id, node.id)
+    return tree
 
 
-def _variables(tree: ast.AST) -> list[str]:
-    """The identifiers that stand for data: neither `np` nor a function being called."""
-    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    names = (n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in called)
-    return [name for name in dict.fromkeys(names) if name != "np"]
+def text(node: ast.AST) -> str:
+    try:
+        return ast.unparse(node)
+    except (RecursionError, ValueError):
+        raise too_long() from None
 
 
-def inputs(expression: str) -> tuple[str, ...]:
-    """The columns that an expression reads."""
-    tree, aliases = _parse(expression)
-    return tuple(dict.fromkeys(aliases.get(name, name) for name in _variables(tree)))
+def too_long() -> InputError:
+    return InputError(
+        "An expression in the formula is too long, or nested too deeply. Add its value to the "
+        "table as a column."
+    )
 
 
-def label_inputs(expression: str) -> set[str]:
-    """The columns that stand directly under `C()`."""
-    tree, aliases = _parse(expression)
-    found = set()
+def as_python(written: str, columns: Collection[str]) -> str:
+    """With backticks around columns like Lot.Area and yield, and ** for the ^ of a power."""
+
+    def respell(piece: re.Match[str]) -> str:
+        word, after = piece[0], written[piece.end() : piece.end() + 40].lstrip()
+        if word == "^":  # between truth values it is Python's exclusive or
+            base = re.search(r"(?<![\w.])[0-9.]+\s*$", written[: piece.start()][-40:])
+            return "**" if base or re.match(r"[-+(\s]*[0-9.]", after) else word
+        if not piece["word"] or word in ("True", "False", "None") or re.match("=(?!=)", after):
+            return word
+        parts = word.split(".")
+        for end in range(len(parts) - after.startswith("("), 0, -1):
+            head = ".".join(parts[:end])
+            for name in (head, unicodedata.normalize("NFKC", head)):
+                if name in columns:
+                    return ".".join([quoted(name), *parts[end:]])
+        return word
+
+    return _PIECE.sub(respell, written)
+
+
+def identity(expression: str) -> str:
+    """The same for log(x) and log(`x`)."""
+    return _PIECE.sub(lambda p: quoted(unquoted(p[0])) if p["quoted"] else p[0], expression)
+
+
+def variables(tree: ast.AST) -> list[ast.Name]:
+    """The names that stand for columns: neither a function being called, nor the np of np.log."""
+    others = set()
     for node in ast.walk(tree):
         match node:
-            case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name), *_]):
-                found.add(aliases.get(name, name))
-    return found
+            case ast.Call(func=name) | ast.Attribute(value=ast.Name(id="np") as name):
+                others.add(name)
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in others]
 
 
-def evaluate(expression: str, frame: pd.DataFrame, state: str) -> tuple[Any, str]:
-    """The expression's value on a table, and what its transforms have learned, as JSON.
-
-    Given that `state` again, a transform reuses its centre, scale or knots.
-    """
-    from formulaic.transforms import TRANSFORMS as known
-    from formulaic.utils.stateful_transforms import stateful_eval
-
-    tree, aliases = _parse(expression)
-    functions = {name: known[name] for name in TRANSFORMS}
-    functions |= {"C": _declare, "abs": np.abs, "sqrt": np.sqrt}
-    scope = {f"_call_{name}": function for name, function in functions.items()} | {"np": np}
+def label_variables(tree: ast.AST) -> Iterator[ast.Name]:
+    """Those whose spelling matters: directly under C(), or compared with a string."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-            if node.func.id not in FUNCTIONS:
-                raise unknown_name("formula function", node.func.id, [*sorted(FUNCTIONS), "np.…"])
-            node.func.id = f"_call_{node.func.id}"  # a column may share a function's name
-    for name in _variables(tree):
-        column = frame[aliases.get(name, name)]
-        # Integers would overflow silently in x**5; the copy keeps the user's table safe.
-        whole = is_numeric(column) and column.dtype != bool
-        whole &= aliases.get(name, name) not in label_inputs(expression)
-        scope[name] = pd.Series(floats(column), frame.index, copy=True) if whole else column.copy()
-    learned = json.loads(state, object_hook=_from_json)
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            value = stateful_eval(ast.unparse(tree), scope, None, learned, None)
-    except Exception as error:  # the expression is the user's: any failure is bad input
-        raise InputError(f"Cannot evaluate {expression!r} in the formula: {error}") from None
-    state = json.dumps(learned, default=_to_json, sort_keys=True)
-    return getattr(value, "__wrapped__", value), state
+        match node:
+            case (
+                ast.Call(func=ast.Name(id="C"), args=[ast.Name() as name, *_])
+                | ast.Compare(left=ast.Name() as name, comparators=[ast.Constant(value=str())])
+                | ast.Compare(left=ast.Constant(value=str()), comparators=[ast.Name() as name])
+            ):
+                yield name
 
 
-def _to_json(value: Any) -> Any:
-    return {"array": value.tolist()} if np.ndim(value) else value.item()
+@lru_cache(maxsize=1024)
+def inputs(expression: str) -> tuple[str, ...]:
+    """The columns that an expression reads."""
+    return tuple(dict.fromkeys(unquoted(name.id) for name in variables(parse(expression))))
 
 
-def _from_json(record: dict[str, Any]) -> Any:
-    if list(record) == ["array"]:
-        return np.array(record["array"])
-    return {int(key) if key.isdigit() else key: value for key, value in record.items()}
-
-
-def outside_grammar(expression: str) -> str | None:
-    """The first part of an expression that a saved fit may not hold, or None."""
-    tree, _ = _parse(expression)
-    for node in ast.walk(tree):
-        if not _allowed(node):
-            return ast.unparse(node) or type(node).__name__
+def declared_column(expression: str) -> str | None:
+    """The g of C(g) or C(g, levels=…)."""
+    match parse(expression):
+        case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name)]):
+            return unquoted(name)
     return None
-
-
-def _allowed(node: ast.AST) -> bool:
-    match node:
-        case ast.Attribute(value=ast.Name(id="np"), attr=name):
-            return name in NUMPY_NAMES
-        case ast.Call(func=ast.Name(id=name)):
-            return name in FUNCTIONS
-        case ast.Call(func=function):
-            return isinstance(function, ast.Attribute)  # which is checked in its turn
-        case ast.Name(id=name):
-            return not name.startswith(("__", "_call_"))
-        case ast.BinOp(op=operator):
-            # 9**9**9 and "a" * 10**12 would hang the reader without running any foreign code.
-            sides = (node.left, node.right)
-            sequence = any(
-                isinstance(side, ast.List | ast.Tuple)
-                or (isinstance(side, ast.Constant) and isinstance(side.value, str | bytes))
-                for side in sides
-            )
-            return not sequence and (bool(_variables(node)) or not isinstance(operator, ast.Pow))
-    return isinstance(node, _SYNTAX)

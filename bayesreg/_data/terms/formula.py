@@ -1,128 +1,200 @@
-"""A formula's text → its response and terms. formulaic does the parsing."""
+"""A formula's text → its response, terms and offsets."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._util.errors import InputError
+from ..._util.errors import InputError, unknown_name
 from .encoding import Term
+from .expressions import LETTER, NUMBER, QUOTED, identity, quoted, text, unquoted, variables
+from .grammar import checked
+from .notation import Expansion, is_dot
+from .tokens import Token, tokenize
 from .variable import Factor
+
+NoiseTerms = str | Sequence[str | int] | None
+
+_OFFSET = re.compile(r"offset\s*(\(.*\))", re.DOTALL)
 
 
 class Formula(NamedTuple):
     response: Factor
     terms: list[Term]
     intercept: bool
+    offsets: tuple[Factor, ...]
 
 
-def parse_formula(text: str, available: Iterable[str]) -> Formula:
-    """`y ~ a + b`; a dot stands for the `available` columns that are not in the response."""
-    parsed = _parse(text, available)
-    if not (hasattr(parsed, "lhs") and len(parsed.lhs) == 1):
-        raise InputError(f"The formula {text!r} needs one response left of a tilde: 'y ~ a + b'.")
-    responses, _ = _terms(parsed.lhs, text)
-    if [len(term) for term in responses] != [1]:
-        raise InputError(f"The response of {text!r} must be one column or expression.")
-    terms, intercept = _terms(parsed.rhs, text)
-    if responses[0] in terms:
-        raise InputError(f"The response of {text!r} is also among its predictors.")
-    return Formula(responses[0][0], terms, intercept)
+def parse_formula(
+    formula: str, available: Iterable[str], columns: Iterable[str] | None = None
+) -> Formula:
+    """`y ~ a + b`; a dot stands for the `available` columns that are not in the response.
+
+    Given all the table's `columns`, a name that is not among them is refused.
+    """
+    reader = _Reader(formula, available, columns)
+    with reader.advising():
+        left, right = _sides(formula)
+        if not left:
+            raise InputError(
+                f"The formula {formula!r} needs one response left of a tilde: 'y ~ a + b'."
+            )
+        response = reader.response(left)
+        terms, intercept, offsets = reader.terms(right, without=response.inputs)
+    if (response,) in terms:
+        raise InputError(f"The response of {formula!r} is also among its predictors.")
+    return Formula(response, terms, intercept, offsets)
 
 
 def parse_noise_terms(
-    given: str | Sequence[str | int] | None, available: Sequence[str]
+    given: NoiseTerms, available: Sequence[str], columns: Collection[str] | None = None
 ) -> list[Term]:
     """`~ a + b`, `a + b`, one column's name, or a list of names and positions."""
-    if isinstance(given, str) and given not in available:
-        parsed = _parse(given, available)
-        if hasattr(parsed, "lhs"):
+    if not isinstance(given, str) or given in (available if columns is None else columns):
+        at: dict[str | int, str] = dict(enumerate(available))
+        names = [given] if isinstance(given, str) else given or ()
+        return [(Factor(at.get(name, str(name))),) for name in names]
+    reader = _Reader(given, available, columns)
+    with reader.advising():
+        left, right = _sides(given)
+        if left:
             raise InputError(
                 f"The noise terms {given!r} take no response: write them as '~ a + b'."
             )
-        return _terms(parsed, given)[0]
-    at: dict[str | int, str] = dict(enumerate(available))
-    names = [given] if isinstance(given, str) else given or ()
-    return [(Factor(at.get(name, str(name))),) for name in names]
+        terms, _, offsets = reader.terms(right)
+    if offsets:
+        raise InputError(
+            f"The noise terms {given!r} take no offset. Give a known spread as weights."
+        )
+    return terms
 
 
 def named_columns(
-    formula: str | None, noise_terms: str | Sequence[str | int] | None, columns: Collection[str]
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
 ) -> list[str]:
     """The columns that these texts spell out, even those that they only subtract."""
-    texts = [formula] if formula else []
-    if isinstance(noise_terms, str) and noise_terms not in columns:
-        texts.append(noise_terms)
-    return [name for text in texts for factor in _written(text) for name in factor.inputs]
+    return [name for factor in _written(formula, noise_terms, columns) for name in factor.inputs]
 
 
 def label_columns(
-    formula: str | None, noise_terms: str | Sequence[str | int] | None, columns: Collection[str]
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
 ) -> set[str]:
     """The columns whose cells must keep their spelling, as `C(name)` needs."""
-    texts = [formula] if formula else []
-    if isinstance(noise_terms, str) and noise_terms not in columns:
-        texts.append(noise_terms)
-    return {name for text in texts for factor in _written(text) for name in factor.label_inputs}
+    return {name for f in _written(formula, noise_terms, columns) for name in f.label_inputs}
 
 
 def has_dot(formula: str) -> bool:
     """Whether a formula takes in columns that it does not name."""
-    from formulaic.parser import DefaultFormulaParser
-
-    with _reading(formula):
-        return any(token.token == "." for token in DefaultFormulaParser().get_tokens(formula))
+    return any(map(is_dot, tokenize(formula)))
 
 
-def _written(text: str) -> list[Factor]:
-    from formulaic.parser import DefaultFormulaParser
-
-    with _reading(text):
-        tokens = [
-            (t.token, t.kind and t.kind.value) for t in DefaultFormulaParser().get_tokens(text)
-        ]
-    return [
-        Factor(name, computed=kind == "python")
-        for name, kind in tokens
-        if kind in ("name", "python")
-    ]
-
-
-def _parse(text: str, available: Iterable[str]) -> Any:
-    import formulaic
-
-    context = {"__formulaic_variables_available__": list(available)}
-    with _reading(text):
-        return formulaic.Formula.from_spec(text, context=context)
+def _written(
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
+) -> Iterator[Factor]:
+    noise = noise_terms if isinstance(noise_terms, str) and noise_terms not in columns else None
+    for written in filter(None, [formula, noise]):
+        reader = _Reader(written, columns, None)
+        with reader.advising():
+            left, right = _sides(written)
+            if left:
+                reader.response(left)
+            for token in right:
+                if token.kind in ("name", "code"):
+                    reader.variable(token)
+        yield from (factor for factor, _ in reader.found)
 
 
-@contextmanager
-def _reading(text: str) -> Iterator[None]:
-    import formulaic
-
-    try:
-        yield
-    except (formulaic.errors.FormulaicError, SyntaxError, ValueError, KeyError) as error:
-        reason = re.sub(r"\x1b\[[\d;]*m", "", str(error)).replace("\n\n", " At: ")
-        raise InputError(
-            f"Cannot read the formula {text!r}: {reason}. Put `backticks` around a name that has "
-            "spaces or signs."
-        ) from None
+def _sides(formula: str) -> tuple[list[Token], list[Token]]:
+    tokens = list(tokenize(formula))
+    tilde = next((j for j, token in enumerate(tokens) if token[:2] == ("sign", "~")), -1)
+    return tokens[: max(tilde, 0)], tokens[tilde + 1 :]
 
 
-def _terms(side: Any, text: str) -> tuple[list[Term], bool]:
-    if not all(hasattr(term, "factors") for term in side):
-        raise InputError(f"The formula {text!r} has parts split by '|'; groups are not supported.")
-    terms, intercept = [], False
-    for term in side:
-        methods = [factor.eval_method.value for factor in term.factors]
-        if str(term) == "1":
-            intercept = True
-        elif "literal" in methods:
-            raise InputError(
-                f"The term {str(term)!r} has a bare number. Write I(2 * x) to scale x."
-            )
-        else:
-            pairs = zip(term.factors, methods, strict=True)
-            terms.append(tuple(Factor(f.expr, computed=how == "python") for f, how in pairs))
-    return terms, intercept
+class _Reader:
+    """Numbers the variables of one text, however often and however each is spelled."""
+
+    def __init__(
+        self, formula: str, available: Iterable[str], columns: Iterable[str] | None
+    ) -> None:
+        self.formula, self.available = formula, list(available)
+        self.columns = dict.fromkeys(self.available if columns is None else columns)
+        self.strict = columns is not None
+        self.numbers: dict[tuple[str, bool], int] = {}
+        self.found: list[tuple[Factor, bool]] = []  # with whether it is an offset
+
+    def response(self, tokens: list[Token]) -> Factor:
+        """Left of the tilde the operators are arithmetic, as in R."""
+        written = self.formula[: tokens[-1].end].strip()
+        if len(tokens) == 1 and tokens[0].kind == "name":
+            return self.found[self._number(Factor(tokens[0].text))][0]
+        tree = checked(" ".join(token.as_code() for token in tokens), self.columns)
+        match tree:
+            case ast.BinOp(a, ast.Add(), b) if len(tokens) > 1 and variables(a) and variables(b):
+                raise InputError(
+                    f"The formula {self.formula!r} needs one response left of a tilde. Fit each "
+                    f"in turn, or write I({written}) for their sum."
+                )
+        if not variables(tree):
+            raise InputError(f"The response {written!r} has no column in it.")
+        return self.found[self._number(_factor(tree))][0]
+
+    def terms(
+        self, tokens: list[Token], without: Collection[str] = ()
+    ) -> tuple[list[Term], bool, tuple[Factor, ...]]:
+        def dot() -> list[int]:
+            return [self._number(Factor(name)) for name in self.available if name not in without]
+
+        def is_offset(number: int) -> bool:
+            return self.found[number][1]
+
+        products = Expansion(self.formula, tokens, self.variable, dot, is_offset).terms()
+        terms = [tuple(self.found[j][0] for j in p) for p in products if p and not is_offset(p[0])]
+        offsets = tuple(self.found[p[0]][0] for p in products if p and is_offset(p[0]))
+        return terms, () in products, offsets
+
+    def variable(self, token: Token) -> int:
+        if token.kind == "name":
+            return self._number(Factor(token.text))
+        offset = _OFFSET.fullmatch(token.text)
+        tree = checked(offset[1] if offset else token.text, self.columns)
+        if not variables(tree):
+            raise InputError(f"The term {token.text!r} has no column in it.")
+        return self._number(_factor(tree), offset=bool(offset))
+
+    def _number(self, factor: Factor, offset: bool = False) -> int:
+        key = identity(factor.name) if factor.computed else quoted(factor.name), offset
+        if key not in self.numbers:
+            for name in factor.inputs if self.strict else ():
+                if name in ("TRUE", "FALSE") and name not in self.columns:
+                    raise InputError(f"There is no column {name!r}. Write {name.title()}.")
+                if name not in self.columns:
+                    raise unknown_name("column", name, self.columns)
+            self.numbers[key] = len(self.found)
+            self.found.append((factor, offset))
+        return self.numbers[key]
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """Add to a refusal the spelling of an awkward name that was written bare."""
+        try:
+            yield
+        except InputError as error:
+            bare = re.sub(QUOTED, " ", self.formula)
+            awkward = [
+                name
+                for name in self.columns
+                if name in bare
+                and re.search(rf"(?<!{LETTER}){re.escape(name)}(?!{LETTER})", bare)
+                and (re.fullmatch(NUMBER, name) or not re.fullmatch(rf"{LETTER}*|\W", name))
+            ]
+            if not awkward:
+                raise
+            name = max(awkward, key=len)
+            raise InputError(f"{error} For the column {name!r}, write {quoted(name)}.") from None
+
+
+def _factor(tree: ast.expr) -> Factor:
+    if isinstance(tree, ast.Name):
+        return Factor(unquoted(tree.id))
+    return Factor(text(tree), computed=True)

@@ -4,13 +4,16 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
+from ..kinds import has_values, label
 from ..tables import row_name
+from .expressions import quoted
 
 _NUMBER = re.compile(r"[-+−(]?[$€£]?\s?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£)]?")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -19,13 +22,6 @@ _DATE = re.compile(
     rf"|{_MONTH} \d{{1,2}},? \d{{4}})([T ].*)?",
     re.IGNORECASE,
 )
-
-
-def label(value: object) -> str:
-    """A level's name. 2007 and 2007.0 are one level: a missing value turns ints into floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer():
-        return str(int(value))
-    return str(value)
 
 
 def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
@@ -39,30 +35,96 @@ def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]
     return tuple(sorted(set(levels), key=key))
 
 
-def factorize(column: pd.Series) -> tuple[Array, list[str]]:
+def factorize(column: pd.Series | pd.Index) -> tuple[Array, tuple[str, ...]]:
     """A code for each row, and the label of each code."""
+    narrow = column.dtype.kind == "f"  # pandas would widen a float32, and 0.1 with it
     try:
-        codes, values = pd.factorize(column)
+        codes, values = pd.factorize(column.to_numpy() if narrow else column)
     except TypeError:
         raise InputError(f"Column {column.name!r} holds lists or records, not values.") from None
-    return codes, [label(value) for value in values]
+    if isinstance(values, pd.CategoricalIndex):
+        return codes, tuple(np.array(factorize(values.categories)[1], dtype=object)[values.codes])
+    return codes, tuple(map(label, values))
 
 
-def level_codes(column: pd.Series, name: str, levels: tuple[str, ...]) -> Array:
-    """Each row's position among the levels seen in training."""
+def level_codes(
+    column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool = False
+) -> Array:
+    """Each row's position among the levels seen in training.
+
+    Text is matched by its spelling. Where either side had numbers, which have none, it is by value.
+    """
     codes, labels = factorize(column)
-    position = {level: index for index, level in enumerate(levels)}
+    if (codes < 0).any():
+        raise InputError(f"{name} has no value in {row_name(column.index, int(codes.argmin()))}.")
+    numbers = has_values(column)
+    key = _value if numbers or by_value else _spelling
+    exact, alike = {level: [j] for j, level in enumerate(levels)}, defaultdict(list)
+    if (numbers and not by_value) or not exact.keys() >= set(labels):
+        for j, level in enumerate(levels):
+            alike[key(level)].append(j)
+    positions = []
     for code, level in enumerate(labels):
-        if level not in position:
+        found = exact.get(level) if by_value or not numbers else None
+        found = found or alike[key(level)]
+        if len(found) != 1:
             row = row_name(column.index, int(np.argmax(codes == code)))
             raise InputError(
-                f"Column {name!r} has the level {level!r} in {row}, which the fit has not seen. "
-                f"Its levels are {listed(levels)}."
+                f"Column {name!r} has {level} in {row}, which could be any of the levels "
+                f"{listed(levels[j] for j in found)}. Give it as text, spelled as one of them."
+                if found
+                else f"Column {name!r} has the level {level!r} in {row}, which the fit has not "
+                f"seen. Its levels are {listed(levels)}."
             )
-    return np.array([position[level] for level in labels], dtype=int)[codes]
+        positions += found
+    return np.array(positions, dtype=int)[codes]
 
 
-def check_factor(column: pd.Series, name: str) -> None:
+def _spelling(level: str) -> str:
+    """The same for the ways in which programs write one truth value, number or day."""
+    if level.lower() in ("true", "false"):
+        return level.title()
+    if re.fullmatch(r"-?[0-9]+[.,][0-9]+", level):
+        return re.sub(r"\.0+$", "", level.replace(",", "."))
+    return level.removesuffix(" 00:00:00")
+
+
+def _value(level: str) -> Decimal | str:
+    level = {"True": "1", "False": "0"}.get(level := _spelling(level), level)
+    is_number = re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?", level)
+    return Decimal(level) if is_number else level
+
+
+def check_merge(
+    name: str, mine: tuple[str, ...], theirs: tuple[str, ...], by_value: bool, declared: bool
+) -> None:
+    """Refuse two chunks that spell one level in two ways."""
+    key = _value if by_value else _spelling
+    only_mine = {key(level): level for level in set(mine) - set(theirs)}
+    for level in set(theirs) - set(mine):
+        if key(level) in only_mine:
+            raise InputError(
+                f"{name!r} has the level {only_mine[key(level)]!r} in one chunk and {level!r} in "
+                "another. Give the column one type and spelling in all."
+            )
+    if not (declared or near_duplicates(mine)) and (
+        doubt := near_duplicates(ordered(mine + theirs))
+    ):
+        raise InputError(f"Across chunks, column {name!r} {doubt}")
+
+
+def check_digits(column: pd.Series, name: str) -> None:
+    """Whole numbers past a float's precision have been rounded together."""
+    if column.dtype.kind == "f":
+        values = column.to_numpy()
+        if values.dtype.kind == "f" and np.abs(values).max() >= 2 / np.finfo(values.dtype).eps:
+            warn(
+                f"{name} takes its levels from {values.dtype} numbers too large to keep every "
+                "digit, so different labels may have become one. Read them as integers or text."
+            )
+
+
+def check_factor(column: pd.Series, name: str, computed: bool = False) -> None:
     """Refuse a text column that would silently become the wrong dummy columns.
 
     A categorical dtype says that a factor was meant, so it gets a warning at most.
@@ -77,8 +139,8 @@ def check_factor(column: pd.Series, name: str) -> None:
     doubt = _dates(labels) or (None if declared else _numbers(column, codes, labels))
     doubt = doubt or _identifiers(len(column), labels) or near_duplicates(labels)
     if doubt:
-        quoted = name if name.isidentifier() else f"`{name}`"
-        message = f"Column {name!r} {doubt} If it is a factor, write C({quoted}) in a formula."
+        written = name if computed else quoted(name)
+        message = f"Column {name!r} {doubt} If it is a factor, write C({written}) in a formula."
         if not declared:
             raise InputError(message)
         warn(message)
@@ -98,13 +160,13 @@ def near_duplicates(labels: Iterable[str]) -> str | None:
     return None
 
 
-def _dates(labels: list[str]) -> str | None:
+def _dates(labels: Sequence[str]) -> str | None:
     if 2 * sum(bool(_DATE.fullmatch(level.strip())) for level in labels) > len(labels):
         return f"holds dates, such as {labels[0]!r}. Convert them to numbers, or leave it out."
     return None
 
 
-def _numbers(column: pd.Series, codes: Array, labels: list[str]) -> str | None:
+def _numbers(column: pd.Series, codes: Array, labels: Sequence[str]) -> str | None:
     numeric = np.array([bool(_NUMBER.fullmatch(level.strip())) for level in labels])
     if 2 * numeric[codes].sum() < len(codes) and 2 * numeric.sum() <= len(labels):
         return None
@@ -124,7 +186,7 @@ def _numbers(column: pd.Series, codes: Array, labels: list[str]) -> str | None:
     )
 
 
-def _identifiers(n: int, labels: list[str]) -> str | None:
+def _identifiers(n: int, labels: Sequence[str]) -> str | None:
     if len(labels) > max(10, n / 2) or len(labels) == n >= 6:
         return (
             f"has {len(labels):,} different values in {n:,} rows ({listed(labels, 2)}), as an ID "

@@ -8,9 +8,13 @@ import pandas as pd
 
 from ..._util.errors import InputError
 from ..._util.types import Array
-from ..tables import is_numeric, numeric_column, row_name
+from ..kinds import floats, has_numerals, has_values, is_numeric, label
+from ..tables import numeric_column, row_name
 from . import expressions
-from .levels import check_factor, factorize, label, level_codes, near_duplicates, ordered
+from .evaluation import evaluate
+from .functions import Declared
+from .grammar import outside_grammar
+from .levels import check_digits, check_factor, check_merge, factorize, level_codes, ordered
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,12 @@ class Factor:
     parts: tuple[str, ...] = ()  # its levels, or the columns of a basis; empty for one number
     order: tuple[str, ...] = ()  # the levels as declared, where that is not their sorted order
     state: str = "{}"  # centres, scales and knots, as JSON
+    by_value: bool = False  # the levels were numbers, so a new cell 0.50 is the level 0.5
+    sums_to_one: bool = False  # a basis that holds the constant, as a factor's levels do
+    format1: bool = False  # saved when exp10(x) was x¹⁰ and True + True was True
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # quick, whatever the number of levels
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -29,36 +39,66 @@ class Factor:
     @property
     def label_inputs(self) -> set[str]:
         """The columns whose spelling matters to it."""
-        if self.computed:
-            return expressions.label_inputs(self.name)
-        return {self.name} if self.categorical else set()
+        if not self.computed:
+            return {self.name} if self.categorical else set()
+        names = expressions.label_variables(expressions.parse(self.name))
+        return {expressions.unquoted(name.id) for name in names}
 
     def learn(self, frame: pd.DataFrame) -> Self:
         """This factor with its kind, levels and transforms taken from the training rows."""
         value, state = self._evaluate(frame)
         learned = replace(self, state=state)
-        if isinstance(value, expressions.Declared):
+        if isinstance(value, Declared):
             learned = learned._with_levels(self._column(value, frame), value.levels)
-        elif isinstance(value, dict):
-            learned = replace(learned, parts=tuple(map(str, value)))
-        elif np.ndim(value) == 2:
-            learned = replace(learned, parts=tuple(str(j + 1) for j in range(value.shape[1])))
+        elif isinstance(value, dict) or getattr(value, "ndim", None) == 2:
+            matrix = self._matrix(value, frame)
+            parts = value if isinstance(value, dict) else range(1, matrix.shape[1] + 1)
+            whole = len(parts) > 1 and np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-10)
+            learned = replace(learned, parts=tuple(map(str, parts)), sums_to_one=whole)
         elif not is_numeric(column := self._column(value, frame)):
-            check_factor(column, self.name)
+            check_factor(column, self.name, self.computed)
             learned = learned._with_levels(column, None)
-        if self.computed:
-            learned._check_row_by_row(frame)
+        if self.computed and not expressions.declared_column(self.name):
+            learned._check_row_by_row(learned._numbers(value, frame), frame)
         return learned
 
     def encode(self, frame: pd.DataFrame) -> Array:
         """Shape (rows, parts): one indicator for each level, or the numbers themselves."""
-        value, _ = self._evaluate(frame)
+        numbers = self._numbers(self._evaluate(frame)[0], frame)
+        return numbers == np.arange(len(self.parts)) if self.categorical else numbers
+
+    def merged(self, other: Self) -> Self:
+        """The factor that one pass over the rows of both would have learned."""
+        if self.categorical != other.categorical:
+            raise InputError(f"{self.name!r} holds numbers in one chunk and text in another.")
+        if self.state != other.state:
+            raise InputError(
+                f"{self.name} learns its centre, scale, knots or order from the rows, so it "
+                "differs between chunks. Give them explicitly, as in I(x - 40) or bs(x, "
+                "knots=[…], lower_bound=…, upper_bound=…)."
+            )
+        if not self.categorical:
+            return replace(self, sums_to_one=self.sums_to_one and other.sums_to_one)
+        by_value = self.by_value, other.by_value
+        check_merge(self.name, self.parts, other.parts, any(by_value), declared=self.computed)
+        order = max(self.order, other.order, key=lambda levels: (len(levels), levels))
+        levels = ordered(self.parts + other.parts, order)
+        return replace(self, parts=levels, order=order, by_value=all(by_value))
+
+    def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, str]:
+        if self.computed:
+            return evaluate(self.name, frame, self.state, self.format1)
+        return frame[self.name], self.state
+
+    def _numbers(self, value: Any, frame: pd.DataFrame) -> Array:
+        """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
         if self.categorical:
-            codes = level_codes(self._column(value, frame), self.name, self.parts)
-            return codes[:, None] == np.arange(len(self.parts))
+            column = self._column(value, frame)
+            if self.format1 and self.by_value and has_numerals(column):
+                column = pd.Series(floats(column), frame.index)
+            return level_codes(column, self.name, self.parts, self.by_value)[:, None]
         if self.parts:
-            columns = list(value.values()) if isinstance(value, dict) else [value]
-            matrix = np.column_stack(columns).astype(float)
+            matrix = self._matrix(value, frame)
         else:
             matrix = numeric_column(self._column(value, frame), f"Column {self.name!r}")[:, None]
         if self.computed and not (finite := np.isfinite(matrix).all(axis=1)).all():
@@ -68,66 +108,58 @@ class Factor:
             )
         return matrix
 
-    def merged(self, other: Self) -> Self:
-        """The factor that one pass over the rows of both would have learned."""
-        if self.categorical != other.categorical:
-            raise InputError(f"{self.name!r} holds numbers in one chunk and text in another.")
-        if self.state != other.state:
-            raise InputError(
-                f"{self.name} learns its centre, scale or knots from the rows, so it differs "
-                "between chunks. Give them explicitly, as in I(x - 40) or bs(x, knots=[…], "
-                "lower_bound=…, upper_bound=…)."
-            )
-        if not self.categorical:
-            return self
-        order = max(self.order, other.order, key=lambda levels: (len(levels), levels))
-        levels = ordered(self.parts + other.parts, order)
-        if (
-            not self.computed
-            and not near_duplicates(self.parts)
-            and (doubt := near_duplicates(levels))
+    def _matrix(self, value: Any, frame: pd.DataFrame) -> Array:
+        columns = list(value.values() if isinstance(value, dict) else np.asarray(value).T)
+        if not columns or not all(
+            getattr(c, "shape", None) == (len(frame),) and c.dtype.kind in "biuf" for c in columns
         ):
-            raise InputError(f"Across chunks, column {self.name!r} {doubt}")
-        return replace(self, parts=levels, order=order)
-
-    def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, str]:
-        if self.computed:
-            return expressions.evaluate(self.name, frame, self.state)
-        return frame[self.name], self.state
+            raise InputError(f"{self.name} does not give numbers for each row.")
+        return np.column_stack(columns).astype(float, copy=False)
 
     def _column(self, value: Any, frame: pd.DataFrame) -> pd.Series:
-        value = value.values if isinstance(value, expressions.Declared) else value
-        if np.shape(value) != (len(frame),):
+        value = value.values if isinstance(value, Declared) else value
+        if getattr(value, "shape", None) != (len(frame),):
             raise InputError(f"{self.name} does not give one value for each row.")
-        column = pd.Series(getattr(value, "array", value), index=frame.index, name=self.name)
-        if self.computed and (missing := column.isna().to_numpy()).any() and not is_numeric(column):
+        values = value.array if isinstance(value, pd.Series) else value
+        column = pd.Series(values, index=frame.index, name=self.name)
+        lacking = self.computed and (self.categorical or not is_numeric(column))
+        if lacking and (missing := column.isna().to_numpy()).any():
             raise InputError(
                 f"{self.name} has no value in {row_name(frame.index, missing.argmax())}."
             )
         return column
 
     def _with_levels(self, column: pd.Series, declared: Any) -> Self:
+        check_digits(column, self.name)
         if declared is not None:
-            level_codes(column, self.name, tuple(map(label, declared)))  # refuses any other level
-        elif isinstance(column.dtype, pd.CategoricalDtype) and not is_numeric(column):
-            declared = column.dtype.categories
-        order = () if declared is None else tuple(map(label, declared))
+            order, by_value = tuple(map(label, declared)), is_numeric(pd.Series(declared))
+            present = [order[j] for j in np.unique(level_codes(column, self.name, order, by_value))]
+        else:
+            categories = getattr(column.dtype, "categories", None)
+            order = () if categories is None or has_numerals(column) else factorize(categories)[1]
+            by_value = has_values(column)
+            present = list(factorize(column)[1])
         order = () if order == ordered(order) else order
-        levels = ordered(factorize(column)[1], order)
-        return replace(self, categorical=True, parts=levels, order=order)
+        levels = ordered(present, order)
+        return replace(self, categorical=True, parts=levels, order=order, by_value=by_value)
 
-    def _check_row_by_row(self, frame: pd.DataFrame) -> None:
+    def _check_row_by_row(self, whole: Array, frame: pd.DataFrame) -> None:
         """`x - x.mean()` would be worked out afresh on new rows, and predict wrongly."""
-        if self.categorical and len(self.parts) * len(frame) > 10**8:
-            return  # refused for its size by the caller, which need not wait for this
-        whole = self.encode(frame)
-        for row in {0, len(frame) // 2, len(frame) - 1}:
+        rows, probes = {0, len(frame) // 2, len(frame) - 1}, [whole[:, 0]]
+        if outside_grammar(self.name):  # a method may touch only a few rows, as clipping does
+            rows.update(range(0, len(frame), len(frame) // 12 + 1))
+            probes += [floats(frame[name]) for name in self.inputs if is_numeric(frame[name])]
+            rows.update(int(j) for probe in probes for j in (probe.argmin(), probe.argmax()))
+        tolerance = 1e-12 * np.abs(whole).max()
+        for row in rows:
+            one = frame.iloc[[row]]
             try:
-                alone = self.encode(frame.iloc[[row]])[0]
-                same = np.allclose(alone, whole[row], rtol=1e-9, atol=1e-12 * np.abs(whole).max())
+                alone = self._numbers(self._evaluate(one)[0], one)[0]
             except InputError:
-                same = False
-            if not same:
+                alone = np.empty(0)
+            if alone.shape != whole[row].shape or not np.allclose(
+                alone, whole[row], rtol=1e-9, atol=tolerance
+            ):
                 raise InputError(
                     f"The value of {self.name} in one row depends on the other rows, so new rows "
                     "could not be encoded alike. Use center() or scale(), which remember the "

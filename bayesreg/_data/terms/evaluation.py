@@ -1,0 +1,217 @@
+"""The value of an expression on a table, the same whatever the columns' dtypes."""
+
+import ast
+import json
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._util.errors import InputError
+from ..kinds import floats, has_numerals, has_values, is_text, kind
+from .expressions import label_variables, parse, text, too_long, unquoted, variables
+from .functions import FUNCTIONS, learning_calls
+from .levels import level_codes
+
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.MatMult: operator.matmul,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+_LOGIC: dict[type, Callable[..., Any]] = {
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Invert: np.logical_not,
+}
+_ORDER = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_COMPARISONS = {ast.Eq: operator.eq, ast.NotEq: operator.ne, **_ORDER}
+_KEEP_TRUTH = ("C", "I", "np.where", "np.invert", "np.bitwise_")
+
+
+def evaluate(
+    expression: str, frame: pd.DataFrame, state: str, format1: bool = False
+) -> tuple[Any, str]:
+    """The expression's value on a table, and what it has learned, as JSON.
+
+    Given that `state` again, it reuses its centres, scales, knots and orders of levels.
+    """
+    tree = parse(expression)
+    learned = json.loads(state, object_hook=_from_json)
+    try:
+        with np.errstate(all="ignore"):
+            value = _Program(tree, frame, learned, format1).run()
+        return value, json.dumps(learned, default=_to_json, sort_keys=True)
+    except RecursionError:
+        raise too_long() from None
+    except Exception as error:  # the expression is the user's: any failure is bad input
+        reason = str(error).rstrip(".").replace("{power}", expression.replace(" ^ ", "**"))
+        raise InputError(f"Cannot evaluate {expression!r} in the formula: {reason}.") from None
+
+
+class _Program:
+    """The tree, with each column, function and operator replaced by one of ours."""
+
+    def __init__(
+        self, tree: ast.expr, frame: pd.DataFrame, learned: dict[str, Any], format1: bool
+    ) -> None:
+        self.root, self.frame, self.format1 = ast.Expression(tree), frame, format1
+        self.scope: dict[str, Any] = {"np": np}
+        self.aliases: dict[str, ast.Name] = {}
+        self.columns, self.labels = set(variables(tree)), set(label_variables(tree))
+        calls = learning_calls(tree)
+        if not learned:
+            learned.update(calls=[{} for _ in calls], orders=sorted(_orders(tree, frame).items()))
+        self.orders = dict(learned["orders"])
+        self.states = dict(zip(calls, learned["calls"], strict=True))
+
+    def run(self) -> Any:
+        for parent in reversed(list(ast.walk(self.root))):
+            for field, child in ast.iter_fields(parent):
+                if isinstance(child, list):
+                    child[:] = map(self._replaced, child)
+                elif not (field == "func" and isinstance(child, ast.Name)):
+                    setattr(parent, field, self._replaced(child))
+        return eval(compile(ast.fix_missing_locations(self.root), "formula", "eval"), self.scope)
+
+    def _replaced(self, node: Any) -> Any:
+        match node:
+            case ast.Name(id=spelling) if node in self.labels:
+                return self._bound(self._column(unquoted(spelling), as_label=True))
+            case ast.Name(id=spelling) if node in self.columns:
+                return self._alias(unquoted(spelling))
+            case ast.arg(arg=name):  # x.map(lambda x: …)
+                node.arg = self._alias(name).id
+            case ast.BinOp(left=left, op=sign, right=right):
+                return ast.Call(self._bound(partial(self._operate, type(sign))), [left, right], [])
+            case ast.UnaryOp(op=sign, operand=operand):
+                return ast.Call(self._bound(partial(self._operate, type(sign))), [operand], [])
+            case ast.Compare(left=left, ops=[sign], comparators=[right]) if not self.format1:
+                compare = partial(_compare, type(sign), type(sign) in _ORDER and bool(self.orders))
+                return ast.Call(self._bound(compare), [left, right], [])
+            case ast.Call(func=ast.Name() | ast.Attribute(value=ast.Name(id="np"))):
+                node.func = self._bound(self._function(node))
+        return node
+
+    def _bound(self, value: Any) -> ast.Name:
+        self.scope[name := f"_{len(self.scope)}"] = value
+        return ast.Name(name, ast.Load())
+
+    def _alias(self, name: str) -> ast.Name:
+        if name not in self.aliases:
+            self.aliases[name] = self._bound(self._column(name))
+        return self.aliases[name]
+
+    def _column(self, name: str, as_label: bool = False) -> pd.Series:
+        """A copy, which keeps the user's table safe. Integers would overflow silently in x**5."""
+        column = self.frame[name]
+        holds = kind(column)
+        if name in self.orders:
+            codes = level_codes(column, name, tuple(self.orders[name]))
+            order = pd.Categorical.from_codes(codes, self.orders[name], ordered=True)
+            return pd.Series(order, column.index)
+        if holds == "label" and not (as_label or self.format1) and is_text(column):
+            return column.astype(object)
+        if holds == "label" or (as_label and (has_numerals(column) or not self.format1)):
+            return column.copy()
+        if holds == "truth" and (column.dtype == bool or not self.format1):
+            return column.astype(bool)
+        return pd.Series(floats(column), column.index, copy=True)
+
+    def _function(self, call: ast.Call) -> Callable[..., Any]:
+        name = text(call.func)
+        function = getattr(np, name[3:]) if name.startswith("np.") else FUNCTIONS[name]
+        if call in self.states:
+            return partial(function, self.states[call])
+        if self.format1:
+            return (lambda x: np.power(x, 10)) if name == "exp10" else function
+        if name.startswith(_KEEP_TRUTH):
+            return function
+        return lambda *values, **options: function(*map(_number, values), **options)
+
+    def _operate(self, sign: Any, *values: Any) -> Any:
+        if sign in _LOGIC:
+            return _LOGIC[sign](*(_truth(value, sign) for value in values))
+        if sign not in _ARITHMETIC:
+            raise ValueError("it has an operator that does not apply to columns; 'not' is ~")
+        if sign is not ast.Add and any(isinstance(v, list | tuple) or is_text(v) for v in values):
+            raise ValueError("it does arithmetic on text or a list")
+        if sign is ast.Pow and all(isinstance(value, int) for value in values):
+            float(values[0]) ** values[1]  # overflows at once, where integers would take for ever
+        return _ARITHMETIC[sign](*(values if self.format1 else map(_number, values)))
+
+
+def _dtype_kind(value: Any) -> str:
+    return getattr(value, "dtype", np.dtype(type(value) if np.isscalar(value) else object)).kind
+
+
+def _number(value: Any) -> Any:
+    """True + True is 2, and exp(True) has all its digits."""
+    return value.astype(float) if hasattr(value, "astype") and _dtype_kind(value) == "b" else value
+
+
+def _truth(value: Any, sign: Any) -> Any:
+    if _dtype_kind(value) == "b":
+        return value
+    if sign is ast.BitXor:
+        raise ValueError("write a power as {power}")
+    if _dtype_kind(value) not in "iuf" or not np.isin(value, (0, 1)).all():
+        raise ValueError("&, | and ~ take truth values, as in I((x > 1) & (z < 2))")
+    return value == 1
+
+
+def _compare(sign: Any, ranked: bool, *sides: Any) -> Any:
+    if sign not in _COMPARISONS:
+        raise ValueError("'in' and 'is' do not work row by row. Write (g == 'a') | (g == 'b')")
+    if any(map(is_text, sides)):
+        if any(_holds_numbers(side) for side in sides):
+            raise ValueError("it compares numbers or truth values with text, which never match")
+        sides = tuple(side if ranked else _uncategorized(side) for side in sides)
+    return _COMPARISONS[sign](*sides)
+
+
+def _holds_numbers(value: Any) -> bool:
+    return has_values(value) if isinstance(value, pd.Series) else _dtype_kind(value) in "biuf"
+
+
+def _uncategorized(value: Any) -> Any:
+    return value.astype(object) if hasattr(value, "cat") else value
+
+
+def _orders(tree: ast.expr, frame: pd.DataFrame) -> dict[str, list[str]]:
+    """The order of levels that size > 'small' or size.cat.codes reads, which new rows may lack."""
+    orders = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Compare(ops=[sign]) if type(sign) in _ORDER:
+                sides, needs_order = [node.left, *node.comparators], True
+            case ast.Attribute(attr="cat"):
+                sides, needs_order = [node.value], False
+            case _:
+                continue
+        for name in {unquoted(side.id) for side in sides if isinstance(side, ast.Name)}:
+            dtype = frame[name].dtype
+            declared = isinstance(dtype, pd.CategoricalDtype) and (dtype.ordered or not needs_order)
+            if declared and is_text(frame[name]):
+                orders[name] = list(map(str, dtype.categories))
+    return orders
+
+
+def _to_json(value: Any) -> Any:
+    return {"array": np.asarray(value).tolist()} if np.ndim(value) else float(value)
+
+
+def _from_json(record: dict[str, Any]) -> Any:
+    if list(record) == ["array"]:
+        return np.array(record["array"])
+    return {int(key) if key.isdigit() else key: value for key, value in record.items()}
