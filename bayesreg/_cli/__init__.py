@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import stat
 import sys
 import warnings
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
-        print(f"bayesreg: error: {error}", file=sys.stderr)
+        print(f"bayesreg: error: {error}{_flag_for(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("bayesreg: interrupted", file=sys.stderr)
@@ -60,6 +61,13 @@ def _cache_compiled_code() -> None:
         return
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def _flag_for(error: Exception) -> str:
+    """The library sees only a cell that is no number, and knows nothing of the file's flags."""
+    if re.search(r"must hold numbers, but .* '[-+]?\d*,\d+'", str(error)):
+        return " For decimal commas, pass --decimal ','."
+    return ""
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -75,6 +75,7 @@ def _row_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--drop-missing", action="store_true", help="pass over rows with missing values")
     add("--row-sigma", metavar="COL", help="each row's known standard deviation")
     add("--weights", metavar="COL", help="each row's relative precision")
+    add("--offset", metavar="COL", help="a known part of the line, with a coefficient of 1")
     return add
 
 

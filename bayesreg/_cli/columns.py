@@ -37,7 +37,8 @@ class Columns(NamedTuple):
 
 def row_columns(arguments: Namespace) -> dict[str, str]:
     """The keywords that give each row a value of its own, with their columns."""
-    given = {name: getattr(arguments, name, None) for name in ("row_sigma", "weights", "counts")}
+    keywords = "row_sigma", "weights", "counts", "offset"
+    given = {name: getattr(arguments, name, None) for name in keywords}
     return {name: column for name, column in given.items() if column is not None}
 
 
@@ -49,32 +50,34 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
     """What can be refused from the header alone, is."""
     names, formula = chunk.names, arguments.formula
     named = _named(arguments, names)
-    check_columns([*named, *arguments.exclude], names)
-    per_row = list(row_columns(arguments).values())
+    per_row = row_columns(arguments)
+    check_columns([*per_row.values(), *arguments.exclude], names)
     index = set(chunk.row_labels).difference(named, arguments.unpenalized)
-    absent = {*index, *per_row, *set(arguments.exclude).difference(named)}
+    # As in the library, a formula's dot takes in the column of an offset.
+    taken = [name for keyword, name in per_row.items() if keyword != "offset" or not formula]
+    absent = {*index, *taken, *set(arguments.exclude).difference(named)}
     free = [name for name in names if name not in absent]
 
     if formula:
-        parsed = parse_formula(formula, free)
-        response, terms = parsed.response, parsed.terms
+        response, terms, _, offsets = parse_formula(formula, free, names)
     else:
-        response = Factor(arguments.target)
+        check_columns([arguments.target], names)
+        response, offsets = Factor(arguments.target), ()
         terms = [(Factor(name),) for name in free if name != arguments.target]
     others = [name for name in free if name not in response.inputs]
-    terms = [*terms, *parse_noise_terms(arguments.noise_terms, others)]
+    terms = [*terms, *parse_noise_terms(arguments.noise_terms, others, names)]
     if arguments.save:
-        check_storable(itertools.chain(*terms))
-    inputs = {*response.inputs, *term_inputs(terms)}
+        check_storable(itertools.chain(*terms, offsets))
+    inputs = {*response.inputs, *term_inputs([*terms, offsets])}
     if both := [name for name in arguments.exclude if name in inputs]:
         raise InputError(
-            f"--exclude leaves out {listed(both)}, which the model uses. Take it out of one or the "
-            "other."
+            f"--exclude leaves out {listed(both)}, which the model uses. Do not exclude it, or "
+            "take it out of the formula (from a dot, by subtracting it)."
         )
     stored = [name for name in names if name in index and name not in arguments.exclude]
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
-    used, spelled = inputs.union(per_row), set(named)
+    used, spelled = inputs.union(per_row.values()), set(named)
     return Columns(
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],

@@ -24,15 +24,24 @@ def _echoed(cells: Any, name: str) -> pd.Series:
     if types.is_floating(cells.type):
         return pd.Series(cells.to_numpy())
     try:
-        if types.is_timestamp(cells.type) or types.is_duration(cells.type):
-            return cells.to_pandas().astype(str).mask(cells.is_null().to_numpy())
-        values = cells.to_pylist()
+        values = _values(cells)
     except (ValueError, OverflowError, LookupError, pa.ArrowException):
         try:  # Python has no year 10,000, and no time of day in nanoseconds
-            values = cells.cast(pa.string()).to_pylist()
+            unit = f" {cells.type.unit}" if types.is_duration(cells.type) else ""
+            values = [text and text + unit for text in cells.cast(pa.string()).to_pylist()]
         except pa.ArrowException:
             raise InputError(f"Column {name!r} cannot be written as text. Remove it.") from None
     return pd.Series([spreadsheet_text(_text(value)) for value in values], dtype=object)
+
+
+def _values(cells: Any) -> list[Any]:
+    """The casts fail where pandas or Python would lose something in silence."""
+    held, types = cells.type, pa.types
+    if types.is_timestamp(held) or types.is_duration(held):
+        fine = pa.duration("ns") if types.is_duration(held) else pa.timestamp("ns", held.tz)
+        times = cells.cast(fine).to_pandas()
+        return times.astype(str).astype(object).where(times.notna(), None).tolist()
+    return (cells.cast(pa.time64("us")) if types.is_time(held) else cells).to_pylist()
 
 
 def _text(value: Any) -> Any:

@@ -15,6 +15,7 @@ from .._data.design import Schema
 from .._data.kinds import from_text, kind
 from .._data.tables import check_columns
 from .._util.atomic import replacing
+from .._util.errors import InputError
 from . import files
 from .columns import row_columns
 from .echo import echoed
@@ -28,7 +29,7 @@ def predict(arguments: Namespace) -> None:
     check_outputs([arguments.fit, arguments.file], [arguments.output])
     posterior = load(arguments.fit)
     schema = posterior._fit.problem.schema
-    wanted = {*schema.features.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
+    wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
     wanted.update(filter(None, schema.row_arguments.values()))
     source = source_of(arguments, lambda names: wanted)
     missing = "drop" if arguments.drop_missing else "raise"
@@ -68,15 +69,24 @@ def _plan(
 ) -> tuple[Reading, dict[str, str]]:
     """How to read the file, and the keywords that name its columns."""
     names, given = first.names, row_columns(arguments)
-    given = given or {  # the column that gave the training rows their noise, if it is here too
-        name: column
-        for name, column in schema.row_arguments.items()
-        if name != "counts" and column is not None and column in names
-    }
-    needed = [*schema.features.inputs, *given.values()]
+    trained = {keyword: name for keyword, name in schema.row_arguments.items() if name in names}
+    noise = {"row_sigma", "weights"}
+    for keyword in noise if noise.isdisjoint(given) else ():
+        if column := trained.get(keyword):
+            given[keyword] = column
+    if "offset" in schema.row_arguments and "offset" not in given:
+        if not (column := trained.get("offset")):
+            raise InputError(
+                f"The fit has an offset, so {source.path} needs one too. Name its column with "
+                "--offset; it may hold zeros."
+            )
+        given["offset"] = column
+    needed = [*schema.inputs, *given.values()]
     if set(schema.noise.inputs) <= set(names):
         needed += schema.noise.inputs
-    if not schema.named and not set(needed) <= set(names):  # columns are then matched by position
+    if not (
+        schema.named or set(schema.inputs) <= set(names)
+    ):  # columns are then matched by position
         needed = [name for name in names if name not in first.row_labels]
     check_columns(needed, names)
     levels = {

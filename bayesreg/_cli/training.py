@@ -1,6 +1,8 @@
 """The rows that `fit` reads from a file: whole, or chunk by chunk to the same effect."""
 
 import itertools
+import re
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -50,6 +52,7 @@ def streamed(
             reading = replace(reading, words={*reading.words, name})
             if name in columns.bare:
                 check_factor(_whole_column(reading, undecided.column), name)
+                warnings.filterwarnings("ignore", re.escape(f"Column {name!r} ") + ".* a factor")
             chunks = _chunks(source)
 
 
@@ -90,8 +93,8 @@ def _compressed(
     seen: dict[str, tuple[Kind, pd.Series]] = {}
     with tqdm(desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False) as bar:
         for frame in frames:
-            for name in columns.used:
-                _check_kind(frame[name], seen)
+            for _, column in frame.items():
+                _check_kind(column, seen)
             try:
                 total += compress(frame)
             except InputError:

@@ -6,47 +6,17 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from cli.driving import EXACT, changed, csv, maps
 from numpy.testing import assert_allclose
 from support import ROOT
 
 import bayesreg as br
-from bayesreg._cli import main
-
-pytestmark = pytest.mark.filterwarnings("always::bayesreg.ModelWarning")
-EXACT = ["--target", "y", "--model", "ridge", "--prior-scale", "2", "--sigma", "0.6", "--json"]
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        code, (out, err) = main([str(argument) for argument in arguments]), capsys.readouterr()
-        assert code == status, err
-        run.warnings = err
-        return out if status == 0 else err
-
-    return run
-
-
-@pytest.fixture
-def clean(table, tmp_path):
-    table = table[["x", "z", "g", "y"]].round(4).replace({"g": {"c": "ç"}})
-    table.to_csv(tmp_path / "clean.csv", index=False)
-    return table
-
-
-def maps(printed):
-    return {name: row["map"] for name, row in json.loads(printed)["coef"].items()}
-
-
-def csv(table, **options):
-    return table.to_csv(index=False, lineterminator="\n", **options)
-
 
 SAVED = {
     "BOM and CRLF": (lambda t: "\ufeff" + csv(t).replace("\n", "\r\n"), []),
@@ -86,12 +56,6 @@ def test_parquet_and_workbooks(run, clean):
     assert maps(run("fit", "a.xlsx", *EXACT, "--sheet", "Data")) == expected
 
 
-def changed(table, column, row, value):
-    table = table.astype({column: object})
-    table.loc[row, column] = value
-    return table
-
-
 def with_total(table, label):
     return pd.concat([table, pd.DataFrame([table.sum(numeric_only=True)]).assign(g=label)])
 
@@ -113,13 +77,11 @@ def with_total(table, label):
         (lambda t: t.rename(columns={"y": "yy"}), "Did you mean 'yy'"),
     ],
 )
-@pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
 def test_misreads_are_never_silent(spoil, message, stream, run, clean):
     spoil(clean).to_csv("a.csv", index=False)
     assert message in run("fit", "a.csv", *EXACT, stream, status=2)
 
 
-@pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
 def test_a_header_in_another_letter_case(stream, run, table):
     table.to_csv("lower.csv", index=False)
     table.rename(columns=str.upper).to_csv("upper.csv", index=False)
@@ -229,6 +191,18 @@ def test_predict_writes_text_as_text(run, clean):
     new.assign(g="d").to_csv("new.csv", index=False)
     assert "'d' in line 2" in run("predict", "f.nc", "new.csv", "--output", "out.csv", status=2)
     assert len(pd.read_csv("out.csv")) == 3
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii", "utf-16"])
+def test_predictions_are_utf8_whatever_the_locale(encoding, run, clean):
+    clean.replace({"g": {"a": "Łódź"}}).to_csv("a.csv", index=False)
+    run("fit", "a.csv", *EXACT, "--save", "f.nc")
+    run("predict", "f.nc", "a.csv", "--output", "out.csv")
+    written = io.BytesIO()
+    with redirect_stdout(stdout := io.TextIOWrapper(written, encoding, newline="\r\n")):
+        run("predict", "f.nc", "a.csv")
+    assert stdout.buffer.getvalue() == Path("out.csv").read_bytes()
+    assert "Łódź".encode() in written.getvalue()
 
 
 def test_no_output_overwrites_an_input(run, clean, tmp_path):

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 import numpy as np
+import pyarrow.compute as pc
 
 from ..._util.errors import InputError
 from ..._util.types import Array
@@ -30,13 +31,14 @@ class Dialect:
     def __init__(self, sep: str) -> None:
         self.aligned = sep == WHITESPACE
         self.delimiter = "\t" if self.aligned else sep
-        ends = r" \t" if self.aligned else re.escape(sep)
+        ends = r" \t" if self.aligned else rf"\x{ord(sep):02x}"
         padding = "[ \t]*+" if self.aligned else "[" + " \t".replace(sep, "") + "]*+"
         between = f"[{ends}]{padding}"
         cell = rf'(?:"{_WITHIN}"|(?!"))[^{ends}\n]*+'
         self._row = re.compile(rf"{padding}{cell}(?:{between}{cell})*+\n")
         self._cells = re.compile(rf'{between}(?:"({_WITHIN})")?+([^{ends}]*+)')
         # Quotes are ordinary where they open a cell and close on the same line.
+        self._all_ordinary = rf'^(("[^"\n]*")*[^"{ends}\n]*[{ends}\n])*$'
         self._ordinary = re.compile(rf'[^"]*+(?:(?<![^{ends}\n])(?:"[^"\n]*+")++[^"]*+)*+')
 
     def split(self, row: str) -> list[str]:
@@ -86,7 +88,10 @@ class Dialect:
     def _end_of_ordinary_rows(self, text: str, at: int) -> int:
         if self.aligned:
             return at
-        if text.find('"', at) < 0:
+        # Arrow's engine is the quicker where every cell is quoted, but cannot say where it fails.
+        if not at and (
+            '"' not in text or pc.match_substring_regex(text, self._all_ordinary).as_py()
+        ):
             return len(text)
         match = self._ordinary.match(text, at)
         return max(at, text.rfind("\n", at, match.end() if match else at) + 1)
@@ -110,7 +115,11 @@ class Dialect:
         if len(wide) < 2:
             return False
         rows = [row for row in map(self.split, wide) if len(row) >= len(cells)]
-        numeric = [j for j, cell in enumerate(cells) if is_number(cell.strip())]
+        # Cells that follow the quote are counted from the right, as it may hold separators.
+        broken = next(j for j, cell in enumerate(cells) if "\n" in cell)
+        numeric = [
+            j - len(cells) * (j > broken) for j, cell in enumerate(cells) if is_number(cell.strip())
+        ]
         if not numeric:
             alike = max(Counter(map(len, rows)).values(), default=0)
             return alike > max(1, len(lines) / 2)

@@ -40,7 +40,10 @@ def separator(source: Source) -> str:
     with _opened(source, source.skip) as stream:
         head = "".join(itertools.islice(filter(str.strip, stream), SAMPLE_ROWS))
     if "\0" in head:
-        raise UnicodeError
+        raise InputError(
+            f"{source.path} has NUL characters, so it is damaged or is not {source.encoding} text. "
+            "Remove them, or give its encoding, such as --encoding utf-16."
+        )
     if source.sep:
         return source.sep
     lines = re.sub(r'(?<![^,;|\s])(?:"[^"]*+")++', "_", head).split("\n")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class TotalsWatch:
 
     def see(self, chunk: Chunk, frame: pd.DataFrame) -> None:
         """`frame` has the columns that are fitted, and `chunk` all that there are."""
-        numeric = {name for name in frame.columns if is_numeric(frame[name])}
+        numeric = _numeric(frame)
         totals = np.zeros(len(frame), dtype=bool)
         for name in chunk.cells.column_names:
             for label, rows in _telling(None if name in numeric else chunk.cells[name]).items():
@@ -45,9 +46,9 @@ class TotalsWatch:
                 place = self._rows + int(rows[0]), row_name(frame.index, int(rows[0]))
                 self._first.setdefault((name, label), place)
                 totals[rows] |= _says(_TOTAL, label)
-        self._all = self._all + _tally(frame, numeric)
+        self._all = self._all + _tally(numeric, frame)
         if totals.any():
-            self._totals = self._totals + _tally(frame[totals], numeric)
+            self._totals = self._totals + _tally(numeric, frame, totals)
         self._rows, self._total_rows = self._rows + len(frame), self._total_rows + totals.sum()
         self._last = frame.iloc[-_FOOT:].copy()
 
@@ -88,10 +89,9 @@ class TotalsWatch:
 
     def _row(self, from_end: int) -> tuple[Array, Array, Array]:
         """The numbers in one of the last rows, and the sums and counts of those above it."""
-        last = self._last.iloc[-from_end:]
-        numeric = {name for name in last.columns if is_numeric(last[name])}
-        values, present = _tally(last.iloc[:1], numeric)
-        sums, counts = self._all - _tally(last, numeric)
+        numeric = _numeric(last := self._last.iloc[-from_end:])
+        values, present = _tally(numeric, last, slice(1))
+        sums, counts = self._all - _tally(numeric, last)
         return values[present > 0], sums[present > 0], counts[present > 0]
 
     def _is_average(self, from_end: int) -> bool:
@@ -120,14 +120,24 @@ def _telling(cells: Any) -> dict[str, Array]:
     return {label: rows[at] for label, at in labels.groupby(labels).indices.items()}
 
 
-def _tally(frame: pd.DataFrame, numeric: set[str]) -> Array:
+def _numeric(frame: pd.DataFrame) -> dict[Hashable, Array]:
+    return {
+        name: column.to_numpy() if column.dtype == float else floats(column)
+        for name, column in frame.items()
+        if is_numeric(column)
+    }
+
+
+def _tally(
+    numeric: dict[Hashable, Array], frame: pd.DataFrame, rows: Array | slice = slice(None)
+) -> Array:
     """Shape (2, columns): the sum of each column's finite numbers, and how many they are."""
     tally = np.zeros((2, frame.shape[1]))
-    for j, (name, column) in enumerate(frame.items()):
+    for j, name in enumerate(frame.columns.tolist()):
         if name in numeric:
-            values = floats(column)
-            usable = np.abs(values) <= LARGEST
-            values = values if usable.all() else values[usable]
+            values = numeric[name][rows]
+            if not -LARGEST <= values.min() <= values.max() <= LARGEST:
+                values = values[np.abs(values) <= LARGEST]
             tally[:, j] = values.sum(), len(values)
     return tally
 

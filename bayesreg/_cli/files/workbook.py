@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, read as the text that their cells would have in a CSV file."""
 
+import io
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pyarrow as pa
 
-from ..._data.terms.levels import label
+from ..._data.kinds import label
 from ..._util.errors import InputError, listed, unknown_name
 from .header import find_header
 from .source import SAMPLE_ROWS, Chunk, Source
@@ -59,10 +60,10 @@ def _error_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, str]]:
         return
     with zipfile.ZipFile(path) as archive:
         part = _part(archive, sheet)
-        if part is None or b't="e"' not in archive.read(part):
+        if part is None or b't="e"' not in (xml := archive.read(part)):
             return
         row = column = -1
-        for event, node in ElementTree.iterparse(archive.open(part), ("start", "end")):
+        for event, node in ElementTree.iterparse(io.BytesIO(xml), ("start", "end")):
             match event, node.tag.rpartition("}")[2]:
                 case "start", "row":
                     row, column = int(node.get("r", row + 2)) - 1, -1
