@@ -12,6 +12,7 @@ from .._util.types import Array, Numeric
 from .design import Design, Schema
 from .qr import factorize, triangle
 from .rows import LARGEST
+from .terms.variable import check_same_state
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +180,7 @@ class Compressed:
         ]:
             if a != b:
                 raise InputError(f"The chunks have different {what}: {listed([a, b])}.")
+        check_same_state(mine.response, mine.response_state, theirs.response_state)
         features = mine.features.merged(theirs.features)
         twin = {factor.name: factor for factor in theirs.offsets}
         offsets = tuple(factor.merged(twin[factor.name]) for factor in mine.offsets)

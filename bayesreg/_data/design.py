@@ -33,6 +33,8 @@ class Schema:
     named: bool = True  # False where the columns came from an array
     row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
     offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
+    # What scale(y) learned. Only chunks need it, to tell that they differ, so it is not saved.
+    response_state: str = field(default="{}", compare=False)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -185,6 +187,7 @@ def design(
         has_names(data),
         {name: named.get(name) for name in given},
         tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
+        response.state if response else "{}",
     )
     return Design(
         schema,

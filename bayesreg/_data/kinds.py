@@ -71,7 +71,7 @@ def label(value: Any) -> str:
 def floats(data: pd.DataFrame | pd.Series) -> Array:
     """The values as float64, with NaN for every kind of missing value."""
     try:
-        return np.asarray(data, dtype=float)
+        return data.to_numpy(dtype=float)
     except (TypeError, ValueError):  # pandas.NA has no float value
         return data.to_numpy(dtype=float, na_value=np.nan)
     except OverflowError:

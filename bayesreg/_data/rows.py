@@ -117,11 +117,11 @@ def incomplete(
         if isinstance(column, pd.Series) and not is_numeric(column):
             lacking = _blank(column) & among
         else:
-            numbers = floats(column)
-            if (infinite := np.isinf(numbers) & among).any():
+            given = floats(column) if isinstance(column, pd.Series) else column
+            if (infinite := np.isinf(given) & among).any():
                 row = row_name(frame.index, int(infinite.argmax()))
                 raise InputError(f"{called} is infinite in {row}. Correct or remove that row.")
-            lacking = np.isnan(numbers) & among
+            lacking = np.isnan(given) & among
         if lacking.any():
             if missing != "drop":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""

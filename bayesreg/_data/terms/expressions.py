@@ -91,7 +91,8 @@ def as_python(written: str, columns: Collection[str]) -> str:
         parts = word.split(".")
         for end in range(len(parts) - after.startswith("("), 0, -1):
             head = ".".join(parts[:end])
-            for name in (head, unicodedata.normalize("NFKC", head)):
+            as_python_reads = unicodedata.normalize("NFKC", head) if head.isidentifier() else head
+            for name in (head, as_python_reads):
                 if name in columns:
                     return ".".join([quoted(name), *parts[end:]])
         return word
@@ -132,6 +133,7 @@ def inputs(expression: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(unquoted(name.id) for name in variables(parse(expression))))
 
 
+@lru_cache(maxsize=1024)
 def declared_column(expression: str) -> str | None:
     """The g of C(g) or C(g, levels=…)."""
     match parse(expression):

@@ -17,6 +17,7 @@ from .variable import Factor
 NoiseTerms = str | Sequence[str | int] | None
 
 _OFFSET = re.compile(r"offset\s*(\(.*\))", re.DOTALL)
+_CONSTANT = re.compile(rf"{NUMBER}|True|False|None")
 
 
 class Formula(NamedTuple):
@@ -128,7 +129,10 @@ class _Reader:
         written = self.formula[: tokens[-1].end].strip()
         if len(tokens) == 1 and tokens[0].kind == "name":
             return self.found[self._number(Factor(tokens[0].text))][0]
-        tree = checked(" ".join(token.as_code() for token in tokens), self.columns)
+        code = (
+            f"({t.text})" if t.kind == "code" else self.formula[t.start : t.end] for t in tokens
+        )
+        tree = checked(" ".join(code), self.columns)
         match tree:
             case ast.BinOp(a, ast.Add(), b) if len(tokens) > 1 and variables(a) and variables(b):
                 raise InputError(
@@ -185,8 +189,8 @@ class _Reader:
                 name
                 for name in self.columns
                 if name in bare
+                and (_CONSTANT.fullmatch(name) or not re.fullmatch(rf"{LETTER}*|\W", name))
                 and re.search(rf"(?<!{LETTER}){re.escape(name)}(?!{LETTER})", bare)
-                and (re.fullmatch(NUMBER, name) or not re.fullmatch(rf"{LETTER}*|\W", name))
             ]
             if not awkward:
                 raise

@@ -92,7 +92,11 @@ def _spelling(level: str) -> str:
 def _value(level: str) -> Decimal | str:
     level = {"True": "1", "False": "0"}.get(level := _spelling(level), level)
     is_number = re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?", level)
-    return Decimal(level) if is_number else level
+    if not is_number:
+        return level
+    value = float(level)  # 0.10000000149011612 is 0.1 after a time as a float32
+    widened = abs(value) < 2**24 and float(np.float32(value)) == value
+    return Decimal(str(np.float32(value)) if widened else level)
 
 
 def check_merge(

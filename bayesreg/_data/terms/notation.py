@@ -123,10 +123,10 @@ class Expansion:
         whole = exponent.kind == "number" and exponent.text.isdigit() and len(exponent.text) < 9
         order = int(exponent.text) if whole else 0
         if not order or (len(base) == 1 and order > 1 and not dotted):
-            power = exponent.as_code() if exponent.kind != "sign" else "…"
+            power = "…" if exponent.kind == "sign" else self._since(self.at - 1)
             raise self._refusal(
                 start,
-                f"is no power: there ** crosses terms, as in (a + b)**2. For a power, write "
+                "is no power: outside I(), ** and ^ cross terms, as in (a + b)**2. Write "
                 f"I({written}**{power}).",
             )
         self._check_operand(start, base)

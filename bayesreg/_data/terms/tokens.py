@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from ..._util.errors import InputError
-from .expressions import LETTER, NUMBER, QUOTED, STRING, quoted, unquoted
+from .expressions import LETTER, NUMBER, QUOTED, STRING, unquoted
 
 _ATOM = re.compile(rf"(?P<number>{NUMBER})|{LETTER}+|{QUOTED}")
 _SIGN = re.compile(r"\*\*|%in%|[<>=!]=|//|\S")
@@ -18,11 +18,6 @@ class Token(NamedTuple):
     text: str  # a name without its backticks, and code without its braces
     start: int
     end: int
-
-    def as_code(self) -> str:
-        if self.kind == "code":
-            return f"({self.text})"
-        return quoted(self.text) if self.kind == "name" else self.text
 
 
 def tokenize(formula: str) -> Iterator[Token]:

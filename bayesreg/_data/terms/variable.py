@@ -71,12 +71,7 @@ class Factor:
         """The factor that one pass over the rows of both would have learned."""
         if self.categorical != other.categorical:
             raise InputError(f"{self.name!r} holds numbers in one chunk and text in another.")
-        if self.state != other.state:
-            raise InputError(
-                f"{self.name} learns its centre, scale, knots or order from the rows, so it "
-                "differs between chunks. Give them explicitly, as in I(x - 40) or bs(x, "
-                "knots=[…], lower_bound=…, upper_bound=…)."
-            )
+        check_same_state(self.name, self.state, other.state)
         if not self.categorical:
             return replace(self, sums_to_one=self.sums_to_one and other.sums_to_one)
         by_value = self.by_value, other.by_value
@@ -165,3 +160,12 @@ class Factor:
                     "could not be encoded alike. Use center() or scale(), which remember the "
                     "training rows, or add it to the table as a column."
                 )
+
+
+def check_same_state(name: str, mine: str, theirs: str) -> None:
+    if mine != theirs:
+        raise InputError(
+            f"{name} learns its centre, scale, knots or order from the rows, so it differs between "
+            "chunks. Give them explicitly, as in I(x - 40) or bs(x, knots=[…], lower_bound=…, "
+            "upper_bound=…)."
+        )
