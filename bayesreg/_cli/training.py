@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .._data.kinds import Kind, kind
+from .._data.kinds import Kind, is_text, kind
 from .._data.stream import Partial
 from .._data.terms.encoding import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
@@ -117,9 +117,9 @@ def _check_kind(column: pd.Series, seen: dict[str, tuple[Kind, pd.Series]]) -> N
 
 def _passes(column: pd.Series) -> bool:
     """Whether one chunk of a column of text would do for a factor."""
-    if column.dtype != "category" and pd.api.types.is_string_dtype(column.dropna()):
+    if column.dtype != "category" and is_text(column := column.dropna()) and len(column):
         try:
-            check_factor(column.dropna(), str(column.name))
+            check_factor(column, str(column.name))
         except InputError:
             return False
     return True

@@ -5,6 +5,7 @@ import decimal
 import json
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -193,6 +194,16 @@ def test_an_error_cell_is_found_on_its_own_sheet(run):
     assert "#REF! in line 12" in run("fit", "a.xlsx", *EXACT, "--sheet", "R&D", status=2)
 
 
+def test_a_cell_far_from_the_table(run):
+    book = openpyxl.load_workbook(save(pd.DataFrame({"x": x, "y": y}), "xlsx"))
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save("a.xlsx")
+    assert rows(run("fit", "a.xlsx", *EXACT)) == (120, 0, 0)
+    book.active["XFD1048576"] = 1
+    book.save("a.xlsx")
+    assert "column XFD and row 1,048,576" in run("fit", "a.xlsx", *EXACT, status=2)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx"])
 @pytest.mark.parametrize("units", [("cm", "kg"), ("", "(kg)"), ("[m/s]", "")])
 def test_a_row_of_units_is_named(units, suffix, run):
@@ -233,8 +244,10 @@ def test_unused_columns_are_ignored_and_echoed(stream, run):
     assert set(written.iloc[1]) == {""}
 
 
-@pytest.mark.parametrize("name", ["record", "list", "map", "duration", "aeons", "far", "nothing"])
+@pytest.mark.parametrize("name", ["record", "list", "map", "duration", "aeons", "far"])
 def test_such_a_column_is_refused_by_name_if_it_is_used(name, stream, run):
     values, held, _ = ODD[name]
     parquet.write_table(pa.table({name: pa.array(values[:1] * 120, held), "y": y}), "a.parquet")
     assert repr(name) in run("fit", "a.parquet", *EXACT, stream, status=2)
+    for flags in (["--target", name], ["--target", "y", "--weights", name]):
+        assert repr(name) in run("fit", "a.parquet", *flags, *RIDGE, stream, status=2)

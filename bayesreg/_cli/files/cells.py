@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._data.kinds import from_arrow, from_text, is_numeric
+from ..._data.kinds import floats, from_arrow, from_text, is_numeric
 from ..._data.tables import row_name
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
@@ -44,7 +44,8 @@ class Reading:
         frame = pd.DataFrame(columns, index=chunk.lines, copy=False)
         counted = np.ones(len(frame), dtype=bool)
         for name in self.weights:
-            counted &= ~frame[name].isin([0]).to_numpy(dtype=bool)
+            if is_numeric(frame[name]):
+                counted &= floats(frame[name]) != 0
         for name, missing in gaps.items() if not self.source.is_parquet else ():
             rows = missing & counted
             self._explain(frame[name], chunk.cells[name].filter(rows), chunk.lines[rows])
@@ -71,8 +72,10 @@ class Reading:
             )
 
     def _typed(self, name: str, cells: Any) -> Any:
+        if cells.null_count == len(cells):
+            return np.full(len(cells), np.nan)
         if self.source.is_parquet:
-            return from_arrow(cells)
+            return _from_parquet(name, cells)
         if name in self.words:
             return cells.to_numpy()
         return from_text(cells, decimal=self.source.decimal or ".", as_label=name in self.labels)
@@ -117,6 +120,19 @@ class Reading:
 def is_text(held: Any) -> bool:
     types = pa.types
     return types.is_string(held) or types.is_large_string(held) or types.is_string_view(held)
+
+
+def _from_parquet(name: str, cells: Any) -> Any:
+    column = from_arrow(cells)
+    if not (is_text(cells.type) or column.dtype.kind in "biuf"):
+        try:  # as a level or in a message, each value must have a spelling
+            pd.Series(column).drop_duplicates().astype(str)
+        except (ValueError, TypeError, OverflowError, NotImplementedError, pa.ArrowException):
+            raise InputError(
+                f"Column {name!r} holds values that are neither numbers nor labels ({cells.type}). "
+                "Convert it, or leave it out."
+            ) from None
+    return column
 
 
 def _numbers(cells: Any, decimal: str) -> Any:

@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks, read as the text that their cells would have in a CSV file."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import pyarrow as pa
 
 from ..._data.kinds import label
 from ..._util.errors import InputError, listed, unknown_name
+from . import xlsx
 from .header import find_header
 from .source import SAMPLE_ROWS, Chunk, Source
 
@@ -27,7 +27,7 @@ def chunks(source: Source) -> Iterator[Chunk]:
     with _reading(source.path):
         sheet = _sheet(source)
         grid = [list(map(text, row)) for row in sheet.to_python(skip_empty_area=False)]
-        for row, column, error in _error_cells(source.path, sheet.name):
+        for row, column, error in xlsx.error_cells(source.path, sheet.name):
             grid[row][column] = error
     rows = [row for row in enumerate(grid, 1) if row[0] > source.skip and any(row[1])]
     header = find_header(rows[:SAMPLE_ROWS], source)
@@ -43,7 +43,10 @@ def _sheet(source: Source) -> Any:
     names = book.sheet_names
     if source.sheet is not None and source.sheet not in names:
         raise unknown_name("sheet", source.sheet, names)
-    sheets = [book.get_sheet_by_name(name) for name in ([source.sheet] if source.sheet else names)]
+    names = [source.sheet] if source.sheet else names
+    for name in names:
+        xlsx.check_extent(source.path, name)
+    sheets = [book.get_sheet_by_name(name) for name in names]
     filled = [sheet for sheet in sheets if sheet.width]
     if not filled:
         raise InputError(f"{source.path} needs a header and at least one row below it.")
@@ -54,51 +57,12 @@ def _sheet(source: Source) -> Any:
     return filled[0]
 
 
-def _error_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, str]]:
-    """The row, column and text of each #DIV/0! and the like, which calamine gives as empty."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        part = _part(archive, sheet)
-        if part is None or b't="e"' not in (xml := archive.read(part)):
-            return
-        row = column = -1
-        for event, node in ElementTree.iterparse(io.BytesIO(xml), ("start", "end")):
-            match event, node.tag.rpartition("}")[2]:
-                case "start", "row":
-                    row, column = int(node.get("r", row + 2)) - 1, -1
-                case "end", "c":
-                    letters = node.get("r", "").rstrip("0123456789").upper()
-                    column = _column(letters) if letters else column + 1
-                    if node.get("t") == "e" and (error := node.findtext("{*}v")):
-                        yield row, column, error
-                case "end", "row":
-                    node.clear()
-
-
-def _part(archive: zipfile.ZipFile, sheet: str) -> str | None:
-    """Where an xlsx file keeps a sheet. Other kinds of workbook have no such part."""
-    if "xl/workbook.xml" not in archive.namelist():
-        return None
-    book, links = (
-        ElementTree.fromstring(archive.read(name))
-        for name in ("xl/workbook.xml", "xl/_rels/workbook.xml.rels")
-    )
-    entries = (node for node in book.iterfind("{*}sheets/{*}sheet") if node.get("name") == sheet)
-    keys = {value for node in entries for key, value in node.items() if key.endswith("}id")}
-    targets = (link.get("Target", "") for link in links if link.get("Id") in keys)
-    return next((t[1:] if t.startswith("/") else f"xl/{t}" for t in targets), None)
-
-
-def _column(letters: str) -> int:
-    return sum((ord(letter) - ord("@")) * 26**k for k, letter in enumerate(reversed(letters))) - 1
-
-
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
     from python_calamine import CalamineError
 
-    damage = CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError
+    of_zip = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError
+    damage = CalamineError, ElementTree.ParseError, LookupError, *of_zip
     try:
         yield
     except BaseException as error:  # a panic in calamine is no Exception, and has no public class
