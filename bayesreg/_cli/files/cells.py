@@ -89,7 +89,6 @@ class Reading:
         if markers and pa.types.is_dictionary(cells.type):
             cells = cells.cast(cells.type.value_type)
         if markers and is_text(cells.type):
-            cells = cells.cast(pa.large_string()) if source.is_parquet else cells
             missing = pc.is_in(cells, pa.array(markers, cells.type)).to_numpy()
         if source.na:
             # A marker is typed as on the command line, or as in the file.
@@ -118,8 +117,7 @@ class Reading:
 
 
 def is_text(held: Any) -> bool:
-    types = pa.types
-    return types.is_string(held) or types.is_large_string(held) or types.is_string_view(held)
+    return pa.types.is_string(held) or pa.types.is_large_string(held)
 
 
 def _from_parquet(name: str, cells: Any) -> Any:

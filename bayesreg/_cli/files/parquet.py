@@ -21,7 +21,7 @@ def chunks(source: Source) -> Iterator[Chunk]:
         for batch in file.iter_batches(max(BATCH // max(len(names), 1), BATCH // 1000)):
             if len(batch):
                 batch.validate(full=True)
-                cells = pa.Table.from_batches([batch]).rename_columns(names)
+                cells = pa.table([_without_views(column) for column in batch.columns], names)
                 yield Chunk(cells, pd.RangeIndex(start, start := start + len(batch)), index)
 
 
@@ -36,6 +36,13 @@ def _opened(source: Source) -> Any:
     return parquet.ParquetFile(
         source.path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
     )
+
+
+def _without_views(column: Any) -> Any:
+    """Few of Arrow's functions take a view."""
+    if pa.types.is_string_view(column.type):
+        return column.cast(pa.large_string())
+    return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
 
 
 def _index_columns(schema: Any) -> tuple[str, ...]:

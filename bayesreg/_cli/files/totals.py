@@ -101,10 +101,10 @@ class TotalsWatch:
 
     def _last_is_sum(self) -> bool:
         last, above, _ = self._row(1)
-        matches = np.sum(np.isclose(last, above, rtol=1e-4, atol=0) & (last != 0))
+        matches = np.isclose(last, above, rtol=1e-4, atol=0) & (last != 0)
         # One match in a short file may be chance; one in a long file, beyond 0/1 columns, is not.
         certain = self._rows >= 20 and np.any(np.isclose(last, above, 1e-9, 0) & (abs(last) > 1))
-        return bool(certain or 2 * matches > len(last))
+        return bool(certain or (2 * matches.sum() > len(last) and np.any(last[matches] != 1)))
 
 
 def _telling(cells: Any) -> dict[str, Array]:
@@ -113,7 +113,6 @@ def _telling(cells: Any) -> dict[str, Array]:
         cells = cells.cast(cells.type.value_type)
     if cells is None or not is_text(cells.type):
         return {}
-    cells = cells.cast(pa.large_string())
     found = pc.match_substring_regex(cells, f"^({_TOTAL}|{_AVERAGE})$", ignore_case=True)
     rows = np.flatnonzero(found.fill_null(False).to_numpy())
     labels = pd.Series(cells.take(rows).to_numpy(), dtype=object)
