@@ -25,6 +25,7 @@ from .files.source import Chunk
 _COUNTER = re.compile(
     r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|row|#|unnamed: 0|.*(?-i:[a-z]I[dD])", re.IGNORECASE
 )
+_ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 
 
 class Columns(NamedTuple):
@@ -32,6 +33,7 @@ class Columns(NamedTuple):
     subtracted: list[str]  # a formula names them, so they must exist, but their cells are not read
     labels: set[str]  # within C()
     bare: set[str]  # terms as they stand, and so factors if they hold text
+    numbers: list[str]  # the response, weights and offsets, and those in arithmetic
     unnamed: list[str]  # used, though no argument names them
 
 
@@ -66,8 +68,10 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
         terms = [(Factor(name),) for name in free if name != arguments.target]
     others = [name for name in free if name not in response.inputs]
     terms = [*terms, *parse_noise_terms(arguments.noise_terms, others, names)]
+    factors = list(itertools.chain(*terms))
+    plain = [factor.name for factor in (response, *offsets) if not factor.computed]
     if arguments.save:
-        check_storable(itertools.chain(*terms, offsets))
+        check_storable([*factors, *offsets])
     inputs = {*response.inputs, *term_inputs([*terms, offsets])}
     if both := [name for name in arguments.exclude if name in inputs]:
         raise InputError(
@@ -82,9 +86,16 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
         labels=label_columns(formula, arguments.noise_terms, names),
-        bare={factor.name for term in terms for factor in term if not factor.computed},
+        bare={factor.name for factor in factors if not factor.computed},
+        numbers=[*plain, *per_row.values(), *in_arithmetic([response, *offsets, *factors])],
         unnamed=[name for name in names if name in inputs and name not in spelled],
     )
+
+
+def in_arithmetic(factors: Iterable[Factor]) -> list[str]:
+    """The columns read by expressions that show no sign of working on text."""
+    plain = (factor for factor in factors if factor.computed and not _ON_TEXT.search(factor.name))
+    return list(term_inputs([tuple(plain)]))
 
 
 def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ from .files.source import Chunk
 def echoed(chunk: Chunk) -> pd.DataFrame:
     columns = [_echoed(chunk.cells[name], name).set_axis(chunk.lines) for name in chunk.names]
     table = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=chunk.lines)
-    return table.set_axis([spreadsheet_text(name) for name in chunk.names], axis=1)
+    return table.set_axis([spreadsheet_text(_text(name)) for name in chunk.names], axis=1)
 
 
 def _echoed(cells: Any, name: str) -> pd.Series:
@@ -45,6 +45,8 @@ def _values(cells: Any) -> list[Any]:
 
 
 def _text(value: Any) -> Any:
+    if isinstance(value, str):  # the writer would leave a lone carriage return unquoted
+        return value.replace("\r\n", "\n").replace("\r", "\n")
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False, default=lambda part: str(_text(part)))
     return value.hex() if isinstance(value, bytes) else value

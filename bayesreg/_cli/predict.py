@@ -17,7 +17,7 @@ from .._data.tables import check_columns
 from .._util.atomic import replacing
 from .._util.errors import InputError
 from . import files
-from .columns import row_columns
+from .columns import in_arithmetic, row_columns
 from .echo import echoed
 from .files.cells import Reading
 from .files.source import Chunk, Source
@@ -97,7 +97,10 @@ def _plan(
     }
     words = [name for name, parts in levels.items() if _are_words(parts)]
     columns = list(dict.fromkeys(needed))
-    reading = Reading(source, columns, arguments.drop_missing, schema.label_columns, words, levels)
+    numbers = [name for name in in_arithmetic(schema.factors) if name in columns]
+    reading = Reading(
+        source, columns, arguments.drop_missing, schema.label_columns, words, numbers, levels
+    )
     reading.check_units(first)
     return reading, given
 

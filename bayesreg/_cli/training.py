@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from .._data.kinds import Kind, is_text, kind
 from .._data.stream import Partial
+from .._data.tables import numeric_column
 from .._data.terms.encoding import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
 from .._util.errors import InputError
@@ -49,6 +50,8 @@ def streamed(
             return _compressed(_frames(chunks, reading, columns), columns, compress)
         except _Undecided as undecided:
             name = str(undecided.column.name)
+            if name in columns.numbers:
+                numeric_column(undecided.column, f"Column {name!r}")
             reading = replace(reading, words={*reading.words, name})
             if name in columns.bare:
                 check_factor(_whole_column(reading, undecided.column), name)
@@ -66,7 +69,14 @@ def _chunks(source: Source) -> Iterator[Chunk]:
 def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, Columns]:
     columns = choose_columns(arguments, first)
     weights = [name for name in (arguments.weights, arguments.counts) if name is not None]
-    reading = Reading(source, columns.used, arguments.drop_missing, columns.labels, weights=weights)
+    reading = Reading(
+        source,
+        columns.used,
+        arguments.drop_missing,
+        labels=columns.labels,
+        numbers=columns.numbers,
+        weights=weights,
+    )
     reading.check_units(first)
     return reading, columns
 
@@ -128,7 +138,7 @@ def _passes(column: pd.Series) -> bool:
 def _whole_column(reading: Reading, sample: pd.Series) -> pd.Series:
     """A column of text from all chunks; or the sample, if it has too many levels for a factor."""
     name = str(sample.name)
-    reading = replace(reading, columns=[name], weights=(), drop_missing=True)
+    reading = replace(reading, columns=[name], numbers=(), weights=(), drop_missing=True)
     parts, levels = [], set()
     for chunk in _chunks(reading.source):
         parts.append(reading.frame(chunk)[name].dropna().astype("category"))

@@ -34,8 +34,8 @@ def clean(table, tmp_path):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """So that a file of a hundred rows is read as one of millions is."""
-    monkeypatch.setattr(text, "BLOCK", 300)
-    monkeypatch.setattr(parquet, "BATCH", 80)
+    monkeypatch.setattr(text, "BLOCK", 400)
+    monkeypatch.setattr(parquet, "BATCH", 100)
 
 
 @pytest.fixture(params=["--stream", "--no-stream"])

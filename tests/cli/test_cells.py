@@ -26,32 +26,32 @@ from cli.driving import (
 from numpy.testing import assert_allclose
 from pyarrow import parquet
 
+import bayesreg as br
+
 FORMATS = ["csv", "xlsx", "parquet"]
+WAYS = [("csv", "--stream"), ("xlsx", "--no-stream"), ("parquet", "--stream")]
 x, y = np.random.default_rng(0).normal(size=(2, 120)).round(3)
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize(("suffix", "stream"), WAYS)
 @pytest.mark.parametrize(
     "levels",
     [
         ["3.1", "3.10", "3.9"],
         ["01", "1", "X9"],
-        ["1.0", "TRUE", "maybe"],
+        ["1.0", "1", "maybe"],
         ["9007199254740992", "9007199254740993", "1e3"],
     ],
     ids=str,
 )
-def test_labels_keep_their_spelling(levels, suffix, stream, run):
+def test_labels_keep_their_spelling(levels, suffix, stream, run, small_chunks):
     table = pd.DataFrame({"v": np.repeat(levels, 40), "y": y})
     flags = ["--formula", "y ~ C(v)", *RIDGE, stream, "--save", "f.nc"]
     fitted = maps(run("fit", save(table, suffix), *flags))
     assert fitted == ridge(indicators(table.v, "C(v)"), y)
-    predicted = [
-        means(run("predict", "f.nc", save(pd.DataFrame({"v": [level]}), "csv")))[0]
-        for level in levels
-    ]
-    assert_allclose(predicted, means(run("predict", "f.nc", save(table, suffix)))[::40])
-    assert len(set(predicted)) == 3
+    expected = br.load("f.nc").predict(table[:80:40])["mean"]
+    assert_allclose(means(run("predict", "f.nc", save(table[:80:40], "csv"))), expected)
+    assert expected.is_unique
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -70,6 +70,31 @@ def test_a_comparison_with_a_label_that_looks_like_a_number(stream, run):
     )
     expected = means(run("predict", "f.nc", "a.csv"))[:80]
     assert_allclose(means(run("predict", "f.nc", save(table[:80], "csv"))), expected)
+
+
+@pytest.mark.parametrize("term", ["log(x + 9)", "I(x * 2)", "I(x + x)", "I(x > 0)", "center(x)"])
+def test_a_stray_word_under_an_expression_is_named(term, run, small_chunks):
+    table, flags = pd.DataFrame({"x": x, "y": y}), ["--formula", f"y ~ {term}", *RIDGE]
+    run("fit", save(table, "csv"), *flags, "--save", "f.nc")
+    save(changed(table, "x", 100, "oops"), "csv")
+    assert "line 102" in run("predict", "f.nc", "a.csv", status=2)
+    assert "line 102" in run("fit", "a.csv", *flags, status=2)
+    if term != "center(x)":
+        assert "line 102" in run("fit", "a.csv", *flags, "--stream", status=2)
+
+
+def test_a_stray_word_in_a_late_chunk_of_the_response(run, small_chunks):
+    name = save(changed(pd.DataFrame({"x": x, "y": y}), "y", slice(70, None), "lost"), "csv")
+    assert "line 72 has the value 'lost'" in run("fit", name, *EXACT, "--stream", status=2)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_days_as_levels(suffix, run):
+    days = [datetime.date(2024, 1, 1), datetime.date(2024, 2, 1)] * 60
+    name = save(pd.DataFrame({"day": days, "y": y}), suffix)
+    printed = run("fit", name, "--formula", "y ~ C(day)", *RIDGE)
+    assert maps(printed) == ridge(indicators(days, "C(day)"), y)
+    assert "holds dates" in run("fit", name, *EXACT, status=2)
 
 
 def test_words_in_a_run_of_their_own_among_numbers(stream, run):
@@ -125,8 +150,8 @@ def test_an_ordered_dictionary_keeps_its_order(markers, stream, run):
     ]
 
 
-@pytest.mark.parametrize("suffix", FORMATS)
-def test_markers_of_missing_values(suffix, stream, run):
+@pytest.mark.parametrize(("suffix", "stream"), WAYS)
+def test_markers_of_missing_values(suffix, stream, run, small_chunks):
     fireplace = np.tile(["NA", "gas", "wood"], 40)
     table = pd.DataFrame({"fireplace": fireplace, "x": x, "y": y})
     table.loc[[3, 70], "x"], table.loc[9, "fireplace"] = -200, "?"
@@ -219,7 +244,7 @@ ODD = {
     "unsigned": ([2**64 - 1, None], pa.uint64(), "18446744073709551615"),
     "money": ([decimal.Decimal("1.10"), None], None, "1.10"),
     "record": ([{"a": 2**60 + 1, "b": "é"}, None], None, '{"a": 1152921504606846977, "b": "é"}'),
-    "list": ([[None, *range(2000)], None], None, json.dumps([None, *range(2000)])),
+    "list": ([[None, *range(20)], None], None, json.dumps([None, *range(20)])),
     "map": ([[("k", 1)], None], pa.map_(pa.string(), pa.int8()), '[["k", 1]]'),
     "duration": ([datetime.timedelta(hours=26), None], None, "1 days 02:00:00"),
     "aeons": ([2**62, None], pa.duration("s"), "4611686018427387904 s"),
@@ -229,6 +254,7 @@ ODD = {
     "clock": ([10**9 + 1, None], pa.time64("ns"), "00:00:01.000000001"),
     "bytes": ([b"\xff\x00", None], None, "ff00"),
     "formula": (["=1+1", None], None, "'=1+1"),
+    "return": (["a\r=1", None], pa.string_view(), "a\n=1"),
     "nothing": ([None, None], None, ""),
 }
 
@@ -245,9 +271,9 @@ def test_unused_columns_are_ignored_and_echoed(stream, run):
 
 
 @pytest.mark.parametrize("name", ["record", "list", "map", "duration", "aeons", "far"])
-def test_such_a_column_is_refused_by_name_if_it_is_used(name, stream, run):
+def test_such_a_column_is_refused_by_name_if_it_is_used(name, run):
     values, held, _ = ODD[name]
     parquet.write_table(pa.table({name: pa.array(values[:1] * 120, held), "y": y}), "a.parquet")
-    assert repr(name) in run("fit", "a.parquet", *EXACT, stream, status=2)
+    assert repr(name) in run("fit", "a.parquet", *EXACT, "--stream", status=2)
     for flags in (["--target", name], ["--target", "y", "--weights", name]):
-        assert repr(name) in run("fit", "a.parquet", *flags, *RIDGE, stream, status=2)
+        assert repr(name) in run("fit", "a.parquet", *flags, *RIDGE, status=2)

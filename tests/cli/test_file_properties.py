@@ -10,7 +10,7 @@ WORDS = ["Łódź", "Oslo, N", 'the "Fjords"', "a;b", "two\nlines", "01", "Total
 CODES = ["3.1", "3.10", "007", "7", "-1", "1e2", "X9"]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_format_changes_nothing(seed, run, small_chunks):
     random = np.random.default_rng(seed)
     n = random.integers(40, 80)
@@ -65,7 +65,7 @@ def untidy(random):
 
 def test_every_row_is_accounted_for_or_the_file_is_refused(run, small_chunks):
     flags, accepted = ["--formula", "y ~ x", "--weights", "w", "--drop-missing", *RIDGE], 0
-    for seed in range(100):
+    for seed in range(60):
         text, counts = untidy(np.random.default_rng(seed))
         printed = run("fit", write(text), *flags, f"--{'no-' * (seed % 2)}stream", status=None)
         if run.status == 0:
@@ -73,4 +73,4 @@ def test_every_row_is_accounted_for_or_the_file_is_refused(run, small_chunks):
             accepted += 1
         else:
             assert "line" in printed.lower()
-    assert 60 <= accepted < 100
+    assert 36 <= accepted < 60

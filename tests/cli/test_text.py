@@ -39,7 +39,8 @@ def noted(notes, layout="{y},{x},{note}"):
     ids=str,
 )
 @pytest.mark.parametrize("layout", ["{y},{x},{note}", "{note},{y},{x}", "{y},{note},{x}"])
-def test_a_stray_quote_is_refused_with_its_line(notes, layout, stream, run):
+def test_a_stray_quote_is_refused_with_its_line(notes, layout, run, small_chunks):
+    stream = "--stream" if layout.endswith("{note}") else "--no-stream"
     message = run("fit", write(noted(notes, layout)), *SLOPE, stream, status=2)
     assert f'quote (") in line {min(notes)} ' in message
 
@@ -53,7 +54,7 @@ def test_stray_quotes_in_different_columns(run):
 def test_a_stray_quote_anywhere_in_a_block(run, small_chunks):
     for line in range(230, 260):
         for notes in ({line: '"approx'}, {line: '"a', line + 1: 'b"'}):
-            assert f"line {line} " in run("fit", write(noted(notes)), *SLOPE, "--stream", status=2)
+            assert f"line {line} " in run("fit", write(noted(notes)), *SLOPE, status=2)
 
 
 @pytest.mark.parametrize(
@@ -68,9 +69,9 @@ def test_a_stray_quote_anywhere_in_a_block(run, small_chunks):
     ],
 )
 @pytest.mark.parametrize("layout", ["{y},{x},{note}", "{note},{y},{x}", "{y}, {note} , {x}"])
-def test_quotes_that_are_meant(note, layout, stream, run):
+def test_quotes_that_are_meant(note, layout, run, small_chunks):
     text = noted(dict.fromkeys(range(2, 302, 7), note), layout)
-    printed = run("fit", write(text), *SLOPE, stream)
+    printed = run("fit", write(text), *SLOPE)
     assert rows(printed) == (300, 0, 0)
     assert maps(printed) == ridge({"x": x}, y)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..._data.kinds import floats, from_arrow, from_text, is_numeric
-from ..._data.tables import row_name
+from ..._data.tables import numeric_column, row_name
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
 from .header import is_number
@@ -30,6 +30,7 @@ class Reading:
     drop_missing: bool = False
     labels: Collection[str] = ()  # those that make factors, so that 3.1 is not 3.10
     words: Collection[str] = ()  # those known to hold text, whatever one chunk of them looks like
+    numbers: Collection[str] = ()  # those that should hold numbers
     levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # of a fit
     weights: Collection[str] = ()  # a row in which one of these is 0 may lack anything
 
@@ -42,6 +43,8 @@ class Reading:
                 cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
             columns[name] = self._typed(name, cells)
         frame = pd.DataFrame(columns, index=chunk.lines, copy=False)
+        for name in self.numbers:
+            _check_stray_words(frame[name])
         counted = np.ones(len(frame), dtype=bool)
         for name in self.weights:
             if is_numeric(frame[name]):
@@ -120,7 +123,18 @@ def is_text(held: Any) -> bool:
     return pa.types.is_string(held) or pa.types.is_large_string(held)
 
 
+def _check_stray_words(column: pd.Series) -> None:
+    """An expression would fail on them without giving a line, or would join them as text."""
+    if not is_numeric(column):
+        head = column.dropna().iloc[:SAMPLE_ROWS].astype(str)
+        if 2 * sum(map(is_number, head)) > len(head):
+            numeric_column(column, f"Column {column.name!r}")
+
+
 def _from_parquet(name: str, cells: Any) -> Any:
+    if pa.types.is_date(cells.type):  # as a level, a day has no hour
+        with suppress(ValueError, OverflowError):
+            return cells.to_pandas().to_numpy()
     column = from_arrow(cells)
     if not (is_text(cells.type) or column.dtype.kind in "biuf"):
         try:  # as a level or in a message, each value must have a spelling
