@@ -93,9 +93,9 @@ def from_text(cells: Any, *, decimal: str = ".", as_label: bool = False) -> Any:
     with suppress(pa.ArrowInvalid):
         values = pc.cast(pointed, pa.float64())
         return _numerals(pointed) if as_label else values.to_numpy(zero_copy_only=False)
-    words = {word.lower() for word in pc.unique(cells).drop_null()[:99].to_pylist()}
-    if words <= {"true", "false"}:
-        return pd.BooleanDtype().__from_arrow__(pc.equal(pc.utf8_lower(cells), "true"))
+    words = pc.ascii_lower(cells)
+    if set(pc.unique(words).drop_null()[:3].to_pylist()) <= {"true", "false"}:
+        return pd.BooleanDtype().__from_arrow__(pc.equal(words, "true"))
     return cells.to_numpy(zero_copy_only=False)
 
 
@@ -104,6 +104,7 @@ def _numerals(cells: Any) -> pd.Categorical:
 
     # 2007.0 is how a column of whole numbers with a gap in it is written.
     cells = pc.replace_substring_regex(cells, r"^(-?[0-9]+)\.0$", r"\1")
+    cells = pc.replace_substring_regex(cells, "^-0$", "0")
     distinct = pc.unique(cells).drop_null()
     codes = pc.index_in(cells, distinct).fill_null(-1).to_numpy()
     return pd.Categorical.from_codes(

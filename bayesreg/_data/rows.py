@@ -46,20 +46,19 @@ def _has_labels(data: Any) -> bool:
 
 def _check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
     """Rows are paired by position. That is right for lagged rows, so other labels only warn."""
-    ours, others = mine.tolist(), theirs.tolist()
+    mine, theirs = mine.to_flat_index(), theirs.to_flat_index()
     remedy = "Align it with .loc[table.index], or pass .to_numpy() to pair the rows by position."
-    if set(others) <= set(ours):
+    if theirs.isin(mine).all():
         raise InputError(f"{name} has the same row labels as the table, in another order. {remedy}")
     # 0, 1, 2, … says nothing, unless the other side looks like those labels with rows left out.
-    counted = list(range(len(ours)))
-    for fresh, other in ((ours, theirs), (others, mine)):
+    for fresh, other in ((mine, theirs), (theirs, mine)):
         thinned = other.dtype.kind in "iu" and other.is_monotonic_increasing
-        if fresh == counted and not (thinned and other[0] < len(other)):
+        if fresh.equals(pd.RangeIndex(len(fresh))) and not (thinned and other[0] < len(other)):
             return
-    at = next(j for j in counted if not mine[j : j + 1].equals(theirs[j : j + 1]))
+    at = next((j for j, (a, b) in enumerate(zip(mine, theirs, strict=True)) if str(a) != str(b)), 0)
     warn(
         f"The rows of {name} are paired with the table's by position, but their labels differ: "
-        f"{listed(others[at:], 3)} against {listed(ours[at:], 3)}. {remedy}"
+        f"{listed(theirs[at : at + 3])} against {listed(mine[at : at + 3])}. {remedy}"
     )
 
 

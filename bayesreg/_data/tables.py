@@ -154,7 +154,9 @@ def _column(name: str, values: Any) -> Any:
         return column.reorder_categories(column.categories.sort_values())  # from first come
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         with suppress(ValueError, NotImplementedError, OverflowError, LookupError):
-            return values.to_pandas(date_as_object=False).array
+            converted = values.to_pandas(date_as_object=in_pandas).array
+            # pandas has no dtype of its own for days, and would add a time to their names.
+            return column if in_pandas and str(values.type).startswith("date") else converted
         raise InputError(f"Column {name!r} holds {values.type}, not values. Leave it out.")
     return column
 

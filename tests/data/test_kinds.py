@@ -186,7 +186,7 @@ def test_rows_whose_labels_differ_get_a_warning():
     X = pd.DataFrame({"x": [1, np.nan, 4, 2, 8, 5, 7, 3]}).dropna()
     y = pd.Series([2, 6, 8, 4, 16, 10, np.nan, 6]).dropna()
     for data in (X, {"x": X.x}):
-        with pytest.warns(br.ModelWarning, match="labels differ: 1, 2, 3 .* against 2, 3, 4"):
+        with pytest.warns(br.ModelWarning, match="labels differ: 1, 2, 3 against 2, 3, 4"):
             FLAT.map(data, y)
     with pytest.warns(br.ModelWarning, match="rows of weights .* labels differ"):
         FLAT.map(X, X.x, weights=y)
@@ -211,3 +211,18 @@ def test_a_dict_aligns_series_and_refuses_to_guess_for_arrays(table):
     for data in [(series, table.y.to_numpy()), (series | {"y": table.y.to_numpy()}, "y")]:
         with pytest.raises(br.InputError, match="different row labels"):
             FLAT.map(*data)
+
+
+def test_an_expression_does_not_change_its_meaning_with_the_kind_of_new_rows():
+    table = {"a": [10, 2], "b": [9, 30], "y": [1, 0]}
+    text = {"a": ["10", "2"], "b": ["9", "30"], "y": [1, 0]}
+    with pytest.raises(br.InputError, match="'a' must hold numbers"):
+        FLAT.map("y ~ I(a > b)", table).predict(text)
+    with pytest.raises(br.InputError, match="'a' holds numbers, but held none"):
+        FLAT.map("y ~ C(a + b)", text).predict(table)
+
+
+@pytest.mark.parametrize("term", ["C(id % 2)", f"I(id == {2**60})"])
+def test_arithmetic_that_needs_lost_digits_is_refused(term, mixed):
+    with pytest.raises(br.InputError, match="lose their last digits"):
+        FLAT.map(f"y ~ {term}", mixed)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..._util.errors import InputError
-from ..kinds import floats, has_numerals, has_values, is_text, kind
+from ..kinds import floats, has_numerals, has_values, is_numeric, is_text, kind
+from ..tables import numeric_column
 from .expressions import label_variables, parse, text, too_long, unquoted, variables
 from .functions import FUNCTIONS, learning_calls
 from .levels import level_codes
@@ -36,6 +37,8 @@ _LOGIC: dict[type, Callable[..., Any]] = {
 }
 _ORDER = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _COMPARISONS = {ast.Eq: operator.eq, ast.NotEq: operator.ne, **_ORDER}
+_EXACT = 2**53
+_INEXACT = "numbers past 2**53 lose their last digits. Add the result to the table as a column"
 _KEEP_TRUTH = ("C", "I", "np.where", "np.invert", "np.bitwise_")
 
 
@@ -70,8 +73,15 @@ class _Program:
         self.aliases: dict[str, ast.Name] = {}
         self.columns, self.labels = set(variables(tree)), set(label_variables(tree))
         calls = learning_calls(tree)
+        names = sorted({unquoted(name.id) for name in self.columns - self.labels})
+        words = [name for name in names if not (is_numeric(frame[name]) or has_values(frame[name]))]
         if not learned:
-            learned.update(calls=[{} for _ in calls], orders=sorted(_orders(tree, frame).items()))
+            orders = sorted(_orders(tree, frame).items())
+            learned.update(calls=[{} for _ in calls], orders=orders, words=words)
+        for name in sorted(set(words) ^ set(learned.get("words", words))):
+            if name not in words:
+                raise ValueError(f"{name!r} holds numbers, but held none in the fit")
+            numeric_column(frame[name], f"Column {name!r}")  # which names the first other value
         self.orders = dict(learned["orders"])
         self.states = dict(zip(calls, learned["calls"], strict=True))
 
@@ -146,6 +156,8 @@ class _Program:
             raise ValueError("it has an operator that does not apply to columns; 'not' is ~")
         if sign is not ast.Add and any(isinstance(v, list | tuple) or is_text(v) for v in values):
             raise ValueError("it does arithmetic on text or a list")
+        if sign is ast.Mod and not self.format1 and _is_inexact(values[0]):
+            raise ValueError(_INEXACT)
         if sign is ast.Pow and all(isinstance(value, int) for value in values):
             float(values[0]) ** values[1]  # overflows at once, where integers would take for ever
         return _ARITHMETIC[sign](*(values if self.format1 else map(_number, values)))
@@ -158,6 +170,10 @@ def _dtype_kind(value: Any) -> str:
 def _number(value: Any) -> Any:
     """True + True is 2, and exp(True) has all its digits."""
     return value.astype(float) if hasattr(value, "astype") and _dtype_kind(value) == "b" else value
+
+
+def _is_inexact(value: Any) -> bool:
+    return _dtype_kind(value) == "f" and bool(np.any(np.abs(value) >= _EXACT))
 
 
 def _truth(value: Any, sign: Any) -> Any:
@@ -173,6 +189,8 @@ def _truth(value: Any, sign: Any) -> Any:
 def _compare(sign: Any, ranked: bool, *sides: Any) -> Any:
     if sign not in _COMPARISONS:
         raise ValueError("'in' and 'is' do not work row by row. Write (g == 'a') | (g == 'b')")
+    if sign not in _ORDER and any(isinstance(side, int) and abs(side) >= _EXACT for side in sides):
+        raise ValueError(_INEXACT)
     if any(map(is_text, sides)):
         if any(_holds_numbers(side) for side in sides):
             raise ValueError("it compares numbers or truth values with text, which never match")
