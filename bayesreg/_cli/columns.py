@@ -23,7 +23,9 @@ from .._util.errors import InputError, listed, warn
 from .files.source import Chunk
 
 _COUNTER = re.compile(
-    r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|row|#|unnamed: 0|.*(?-i:[a-z]I[dD])", re.IGNORECASE
+    r"(.*[ _.])?(id|index|no\.?|nr\.?|number)|.*(?-i:[a-z]I[dD])"
+    r"|row|#|unnamed: 0|__index_level_0__",
+    re.IGNORECASE,
 )
 _ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .._data.kinds import Kind, is_text, kind
+from .._data.kinds import Kind, is_text, kind, label
 from .._data.stream import Partial
 from .._data.tables import numeric_column
 from .._data.terms.encoding import MAX_COLUMNS
@@ -91,7 +91,8 @@ def _frames(chunks: Iterable[Chunk], reading: Reading, columns: Columns) -> Iter
         if number == 0:
             warn_of_counters(frame, columns.unnamed)
         for name in columns.bare.intersection(reading.words):  # judged already, so a factor
-            frame[name] = pd.Categorical(frame[name], ordered(frame[name].dropna().unique()))
+            factor = frame[name].astype("category").cat.rename_categories(label)
+            frame[name] = factor.cat.reorder_categories(ordered(factor.cat.categories))
         unread = pd.DataFrame(np.nan, frame.index, columns.subtracted)
         yield pd.concat([frame, unread], axis=1) if columns.subtracted else frame
 

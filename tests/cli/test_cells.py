@@ -111,6 +111,14 @@ def test_a_factor_that_looks_like_an_id_in_any_one_chunk(suffix, stream, run):
     assert "as an ID" not in run.warnings
 
 
+def test_a_factor_of_bytes_is_streamed(run, small_chunks):
+    g = [b"site %d" % (i % 24) for i in range(120)]
+    printed = run(
+        "fit", save(pd.DataFrame({"g": g, "x": x, "y": y}), "parquet"), *EXACT, "--stream"
+    )
+    assert maps(printed) == ridge({"x": x} | indicators(list(map(str, g)), "g"), y)
+
+
 @pytest.mark.parametrize("suffix", FORMATS)
 @pytest.mark.parametrize("gap", [False, True])
 def test_truth_values_mean_the_same_in_every_format(suffix, gap, run):

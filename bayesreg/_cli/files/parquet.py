@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from .header import check_distinct
-from .source import Chunk, Source
+from .source import UNNAMED_INDEX, Chunk, Source
 
 BATCH = 2**20  # cells
 
@@ -47,7 +47,7 @@ def _without_views(column: Any) -> Any:
 
 def _index_columns(schema: Any) -> tuple[str, ...]:
     """The columns in which pandas has stored a frame's index."""
-    match schema.pandas_metadata:
-        case {"index_columns": [*stored]}:
-            return tuple(name.strip() for name in schema.names if name in stored)
-    return ()
+    metadata = schema.pandas_metadata
+    stored = metadata.get("index_columns") if isinstance(metadata, dict) else None
+    stored = stored if isinstance(stored, list) else []
+    return tuple(n.strip() for n in schema.names if n in stored or n.startswith(UNNAMED_INDEX))

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 SAMPLE_ROWS = 200
+UNNAMED_INDEX = "__index_level_"
 
 Sample = list[tuple[int, list[str]]]  # the first rows, each with the line on which it begins
 
@@ -59,7 +60,8 @@ class Chunk(NamedTuple):
     @property
     def names(self) -> list[str]:
         """The columns that have a name of their own."""
-        return [n for n in self.cells.column_names if n and not n.startswith("__index_level_")]
+        unnamed = {name for name in self.row_labels if name.startswith(UNNAMED_INDEX)}
+        return [name for name in self.cells.column_names if name and name not in unnamed]
 
 
 def joined(parts: Sequence[Chunk]) -> Chunk:
