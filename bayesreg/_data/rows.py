@@ -155,7 +155,7 @@ def _plainly_finite(frame: pd.DataFrame) -> bool:
 def _blank(column: pd.Series) -> Array:
     try:
         blanks = [v for v in column.unique() if isinstance(v, str) and not v.strip()]
-    except TypeError:  # unhashable values, refused later by name
+    except (TypeError, ValueError):  # unhashable values, refused later by name
         blanks = []
     lacking = column.isna()
     return (lacking | column.isin(blanks) if blanks else lacking).to_numpy()

@@ -105,13 +105,20 @@ def numeric_column(column: pd.Series, name: str) -> Array:
 def _from_pandas(frame: pd.DataFrame, plain: bool = False) -> Table:
     def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
         part = select(frame if rows == slice(None) else frame.iloc[rows], names)
-        if plain or not any(isinstance(dtype, pd.ArrowDtype) for dtype in part.dtypes.tolist()):
+        if plain or not any(map(_is_foreign, part.dtypes.tolist())):
             return part
-        columns = {name: _column(name, part[name].array) for name in names}
+        columns = {
+            name: _column(name, column.values) if _is_foreign(column.dtype) else column.array
+            for name, column in part.items()
+        }
         return pd.DataFrame(columns, index=part.index, copy=False)
 
     names = frame.columns.tolist()
     return Table(names, frame.index, read, () if plain else _unnamed_index(names))
+
+
+def _is_foreign(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) or not getattr(dtype, "isnative", True)
 
 
 def _from_narwhals(data: Any) -> Table:
@@ -140,18 +147,18 @@ def _unnamed_index(names: list[str]) -> tuple[str, ...]:
 
 
 def _column(name: str, values: Any) -> Any:
-    """A column that Arrow holds, in a Polars, Arrow or pandas container, as NumPy would hold it."""
+    """A column of a Polars, Arrow or pandas table, in a form that all of pandas works on."""
     if in_pandas := isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
         values = values.__arrow_array__()
     elif hasattr(values, "to_arrow"):
-        if str(values.dtype) in ("Int128", "UInt128", "Object"):  # which Arrow has no type for
+        if re.match(r"Object|(?!Enum).*Int128", str(values.dtype)):  # Arrow has no such type
             return pd.Series(values.to_list(), dtype=object).array
         values = values.to_arrow()
-    elif not type(values).__module__.startswith("pyarrow"):
-        return values
+    elif not _is_arrow(values):
+        return _plain(values) if isinstance(values, np.ndarray) else values
     column = from_arrow(values)
     if isinstance(column, pd.Categorical) and not (column.ordered or in_pandas):
-        return column.reorder_categories(column.categories.sort_values())  # from first come
+        return column.reorder_categories(column.categories.sort_values())  # its order is by chance
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         with suppress(ValueError, NotImplementedError, OverflowError, LookupError):
             converted = values.to_pandas(date_as_object=in_pandas).array
@@ -161,31 +168,38 @@ def _column(name: str, values: Any) -> Any:
     return column
 
 
+def _is_arrow(values: Any) -> bool:
+    return type(values).__module__.startswith("pyarrow") and hasattr(values, "type")
+
+
+def _plain(array: Array) -> Array:
+    """With NaN for what is masked, and in this machine's byte order, which FITS files lack."""
+    if isinstance(array, np.ma.MaskedArray):
+        array = np.ma.filled(array.astype(float if array.dtype.kind in "iuf" else object), np.nan)
+    if array.dtype.kind == "V":
+        return array.astype(object)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
 def _from_array(data: Any) -> pd.DataFrame:
     if hasattr(data, "tocsr"):
         raise InputError("Sparse matrices are not supported. Convert with X.toarray().")
-    if isinstance(data, np.ma.MaskedArray):
-        data = _unmasked(data)
     try:
-        array = np.asarray(data)
+        array = np.asarray(_plain(data) if isinstance(data, np.ndarray) else data)
     except ValueError as error:
         raise InputError(f"The rows of the data differ in length: {error}") from None
+    except Exception as error:  # whatever the container's own conversion raises
+        raise InputError(f"Cannot read a {type(data).__name__} as an array: {error}") from None
     if array.ndim not in (1, 2):
         raise InputError(
             f"Expected a table, or an array of shape (rows, columns), not {type(data).__name__} "
             f"of shape {array.shape}."
         )
-    if not array.dtype.isnative:  # as read from a FITS file, say
-        array = array.astype(array.dtype.newbyteorder())
     if array.dtype.kind in "US":  # NumPy would have turned the numbers of a mixed list into text
         array = np.asarray(data, dtype=object)
     array = array[:, None] if array.ndim == 1 else array
     index = data.index if isinstance(data, pd.Series) else None
     return pd.DataFrame(array, index=index, columns=_unnamed(array.shape[1]), copy=False)
-
-
-def _unmasked(data: Any) -> Array:
-    return np.ma.filled(data.astype(float if data.dtype.kind in "iuf" else object), np.nan)
 
 
 @lru_cache(maxsize=8)
@@ -220,9 +234,10 @@ def labels_differ(data: Mapping[Any, Any]) -> bool:
 def _mapped_column(name: Any, values: Any) -> Any:
     if isinstance(values, Mapping):  # as DataFrame.to_dict() gives
         return pd.Series(values)
-    if isinstance(values, np.ndarray):
-        values = _unmasked(values) if np.ma.isMaskedArray(values) else values
-        return values.astype(values.dtype.newbyteorder("="), copy=False)[()]
+    if _is_arrow(values) and hasattr(values, "null_count"):
+        return pd.arrays.ArrowExtensionArray(values)
+    if isinstance(values, np.ndarray) and values.ndim != 1:
+        values = values.tolist()
     if isinstance(values, list | tuple):
         exact = any(type(value) is int and abs(value) > 2**53 for value in values)
         return pd.Series(values, dtype=object if exact else None).array

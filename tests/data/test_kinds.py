@@ -37,6 +37,7 @@ CONTAINERS = {
     "Arrow-backed": lambda t: t.convert_dtypes(dtype_backend="pyarrow"),
     "object": lambda t: t.astype(object),
     "other dtypes": lambda t: t.astype({"g": "category", "year": float, "dose": "float32"}),
+    "big-endian": lambda t: t.astype({"year": ">i8", "dose": ">f8"}),
     "Polars": pl.from_pandas,
     "Arrow": pa.Table.from_pandas,
     "lists": lambda t: t.to_dict("list"),
@@ -167,9 +168,9 @@ def test_unused_columns_are_not_read():
         "far": pa.array([2**30] * 3, pa.date32()),
     }
     columns = {"x": [1, 2, 4], "y": [2, 4, 8]} | odd
-    arrow = pa.table(columns)
+    arrow, extra = pa.table(columns), {"matrix": np.ones((3, 2))}
     polars = pl.from_arrow(arrow).with_columns(huge=pl.Series([2**100] * 3, dtype=pl.Int128))
-    for data in (arrow, polars, arrow.to_pandas(types_mapper=pd.ArrowDtype), columns):
+    for data in (arrow, polars, arrow.to_pandas(types_mapper=pd.ArrowDtype), columns | extra):
         assert_allclose(FLAT.map("y ~ x", data).predict(data), [2, 4, 8])
         for name in odd.keys() - {"large"}:
             with pytest.raises(br.InputError, match=name):
