@@ -118,7 +118,7 @@ def _from_pandas(frame: pd.DataFrame, plain: bool = False) -> Table:
 
 
 def _is_foreign(dtype: Any) -> bool:
-    return isinstance(dtype, pd.ArrowDtype) or not getattr(dtype, "isnative", True)
+    return isinstance(dtype, pd.ArrowDtype) or (isinstance(dtype, np.dtype) and not dtype.isnative)
 
 
 def _from_narwhals(data: Any) -> Table:

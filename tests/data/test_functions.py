@@ -98,6 +98,9 @@ def test_cubic_splines_interpolate_their_knots(name):
 def test_a_formula_given_to_fit_may_call_methods(table):
     rows = design("y ~ x.map(lambda x: x + 1) + g.isin(['a', 'b']) + {(x > 5) ^ (z > 0)}", table)
     assert_allclose(rows.X, np.c_[table.x + 1, table.g != "c", (table.x > 5) != (table.z > 0)])
+    table["d"] = pd.Timestamp("2024-01-01 09:00", tz="Asia/Tokyo")
+    rows = design("y ~ g.map(lambda g: not g == 'a') + I(d.dt.hour)", table)
+    assert_allclose(rows.X, np.c_[table.g != "a", np.full(len(table), 9)])
 
 
 def test_threads_leave_the_warning_filters_alone(table, monkeypatch):

@@ -49,16 +49,15 @@ def evaluate(
 
     Given that `state` again, it reuses its centres, scales, knots and orders of levels.
     """
-    tree = parse(expression)
     learned = json.loads(state, object_hook=_from_json)
     try:
         with np.errstate(all="ignore"):
-            value = _Program(tree, frame, learned, format1).run()
+            value = _Program(expression, frame, learned, format1).run()
         return value, json.dumps(learned, default=_to_json, sort_keys=True)
     except RecursionError:
         raise too_long() from None
     except Exception as error:  # the expression is the user's: any failure is bad input
-        reason = str(error).rstrip(".").replace("{power}", expression.replace(" ^ ", "**"))
+        reason = str(error).rstrip(".")
         raise InputError(f"Cannot evaluate {expression!r} in the formula: {reason}.") from None
 
 
@@ -66,22 +65,21 @@ class _Program:
     """The tree, with each column, function and operator replaced by one of ours."""
 
     def __init__(
-        self, tree: ast.expr, frame: pd.DataFrame, learned: dict[str, Any], format1: bool
+        self, expression: str, frame: pd.DataFrame, learned: dict[str, Any], format1: bool
     ) -> None:
-        self.root, self.frame, self.format1 = ast.Expression(tree), frame, format1
+        self.expression, self.frame, self.format1 = expression, frame, format1
+        self.root = ast.Expression(tree := parse(expression))
         self.scope: dict[str, Any] = {"np": np}
         self.aliases: dict[str, ast.Name] = {}
-        self.columns, self.labels = set(variables(tree)), set(label_variables(tree))
+        lambdas = [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
+        self.by_cell = {node for function in lambdas for node in ast.walk(function)}
+        self.columns, self.labels = set(variables(tree)), set(label_variables(tree)) - self.by_cell
         calls = learning_calls(tree)
-        names = sorted({unquoted(name.id) for name in self.columns - self.labels})
-        words = [name for name in names if not (is_numeric(frame[name]) or has_values(frame[name]))]
+        words = _words({unquoted(name.id) for name in self.columns - self.labels}, frame)
         if not learned:
             orders = sorted(_orders(tree, frame).items())
             learned.update(calls=[{} for _ in calls], orders=orders, words=words)
-        for name in sorted(set(words) ^ set(learned.get("words", words))):
-            if name not in words:
-                raise ValueError(f"{name!r} holds numbers, but held none in the fit")
-            numeric_column(frame[name], f"Column {name!r}")  # which names the first other value
+        _check_words(words, learned.get("words", words), frame)
         self.orders = dict(learned["orders"])
         self.states = dict(zip(calls, learned["calls"], strict=True))
 
@@ -102,6 +100,8 @@ class _Program:
                 return self._alias(unquoted(spelling))
             case ast.arg(arg=name):  # x.map(lambda x: …)
                 node.arg = self._alias(name).id
+            case ast.BinOp() | ast.UnaryOp() | ast.Compare() if node in self.by_cell:
+                pass
             case ast.BinOp(left=left, op=sign, right=right):
                 return ast.Call(self._bound(partial(self._operate, type(sign))), [left, right], [])
             case ast.UnaryOp(op=sign, operand=operand):
@@ -150,8 +150,10 @@ class _Program:
         return lambda *values, **options: function(*map(_number, values), **options)
 
     def _operate(self, sign: Any, *values: Any) -> Any:
+        if sign is ast.BitXor and any(_dtype_kind(value) != "b" for value in values):
+            raise ValueError(f"write a power as {self.expression.replace(' ^ ', '**')}")
         if sign in _LOGIC:
-            return _LOGIC[sign](*(_truth(value, sign) for value in values))
+            return _LOGIC[sign](*map(_truth, values))
         if sign not in _ARITHMETIC:
             raise ValueError("it has an operator that does not apply to columns; 'not' is ~")
         if sign is not ast.Add and any(isinstance(v, list | tuple) or is_text(v) for v in values):
@@ -176,11 +178,9 @@ def _is_inexact(value: Any) -> bool:
     return _dtype_kind(value) == "f" and bool(np.any(np.abs(value) >= _EXACT))
 
 
-def _truth(value: Any, sign: Any) -> Any:
+def _truth(value: Any) -> Any:
     if _dtype_kind(value) == "b":
         return value
-    if sign is ast.BitXor:
-        raise ValueError("write a power as {power}")
     if _dtype_kind(value) not in "iuf" or not np.isin(value, (0, 1)).all():
         raise ValueError("&, | and ~ take truth values, as in I((x > 1) & (z < 2))")
     return value == 1
@@ -204,6 +204,18 @@ def _holds_numbers(value: Any) -> bool:
 
 def _uncategorized(value: Any) -> Any:
     return value.astype(object) if hasattr(value, "cat") else value
+
+
+def _words(names: set[str], frame: pd.DataFrame) -> list[str]:
+    """Those that hold no numbers, on which + and > mean something else."""
+    return sorted(n for n in names if not (is_numeric(frame[n]) or has_values(frame[n])))
+
+
+def _check_words(words: list[str], in_fit: list[str], frame: pd.DataFrame) -> None:
+    for name in sorted(set(words) ^ set(in_fit)):
+        if name in in_fit:
+            raise ValueError(f"{name!r} holds numbers, but held none in the fit")
+        numeric_column(frame[name], f"Column {name!r}")  # which names the first other value
 
 
 def _orders(tree: ast.expr, frame: pd.DataFrame) -> dict[str, list[str]]:
