@@ -8,6 +8,8 @@
 import importlib as _importlib
 import typing as _typing
 
+from . import models as _models
+
 __version__ = "0.1.0"
 
 __all__ = [
@@ -38,8 +40,8 @@ _HOMES = {
     "models.noise": ("NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
     "_results.path": ("Path",),
-    "_results.posterior": ("Posterior", "compare", "load"),
-    "models.base": ("Horseshoe", "Lasso", "LeastSquares", "Ridge"),
+    "_results.posterior": ("Posterior", "compare"),
+    "models._load": ("load",),
 }
 
 if _typing.TYPE_CHECKING:
@@ -48,15 +50,22 @@ if _typing.TYPE_CHECKING:
     from ._data.intake import compress
     from ._results.estimate import Estimate
     from ._results.path import Path
-    from ._results.posterior import Posterior, compare, load
+    from ._results.posterior import Posterior, compare
     from ._util.errors import ConvergenceWarning, InputError, ModelWarning
-    from .models.base import Horseshoe, Lasso, LeastSquares, Ridge
+    from .models._load import load
+    from .models.horseshoe import Horseshoe
+    from .models.lasso import Lasso
+    from .models.least_squares import LeastSquares
     from .models.noise import NormalNoise, StudentNoise
+    from .models.ridge import Ridge
 else:
 
     def __getattr__(name: str) -> object:
         if name in ("closed_form", "sklearn"):
             return _importlib.import_module(f".{name}", __name__)
+        for saved, kind in _models.CATALOGUE.items():
+            if name == kind:
+                return _models.model_class(saved)
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(_importlib.import_module(f".{module}", __name__), name)

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.refusals import NoNoiseError
 from ._util.errors import InputError, unknown_name, warn
 from ._util.types import Array
-from .models.base import Model, Penalized, Ridge
+from .models._base import Model
+from .models.ridge import Ridge
 
 __all__ = ["BayesRegressor"]
 
@@ -74,14 +75,12 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         except NoNoiseError:
             # Resampling a wide table repeats rows, and a pipeline cannot stop to ask for sigma.
             size = float(np.sqrt(np.cov(y, aweights=sample_weight, ddof=0)))
-            fixed: dict[str, Any] = {"sigma": 1e-6 * (size or 1.0)}
-            if not size and isinstance(model, Penalized) and model.prior_scale is None:
-                fixed["prior_scale"] = 1e-6
+            model = model._noiseless(1e-6 * (size or 1.0), constant=not size)
             warn(
                 "The columns fit y exactly, so σ cannot be learned. It is fixed at "
-                f"{fixed['sigma']:.3g}."
+                f"{model.sigma:.3g}."
             )
-            self.posterior_ = replace(model, **fixed).fit(self._named(X), y, **settings)
+            self.posterior_ = model.fit(self._named(X), y, **settings)
         self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
         return self
 

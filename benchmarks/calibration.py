@@ -17,7 +17,7 @@ from scipy import stats
 
 import bayesreg as br
 from bayesreg._engine.posterior.sample import Settings, sample
-from bayesreg.models.base import _problem
+from bayesreg.models.horseshoe import slab_prior
 
 from .measure import figure, heading, row, timed
 
@@ -96,7 +96,7 @@ def replicate(route, seed):
         truth["prior_scale"] = abs(random.standard_cauchy()) * expected / (p - expected) / n**0.5
         free = truth["prior_scale"] * truth["sigma"] * np.abs(random.standard_cauchy(p))
         truth["coef"] = random.normal(size=p) * (free**-2 + truth["slab_scale"] ** -2) ** -0.5
-        replaced["slab_scale"] = model._prior.hyperpriors(p, 1.0)["slab_scale"]
+        replaced["slab_scale"] = slab_prior(2.0)
     else:
         kind, draw = (
             (br.Ridge, random.normal) if route.prior == "ridge" else (br.Lasso, random.laplace)
@@ -105,8 +105,7 @@ def replicate(route, seed):
         truth["coef"] = truth["prior_scale"] * draw(size=p)
     y = truth["intercept"] + X @ truth["coef"] + scale * errors
 
-    given = (rows.get("row_sigma"), rows.get("weights"), None, "raise")
-    problem = _problem(model._request(), X, y, *given).holding(replaced)
+    problem = model._problem(X, y, **rows).holding(replaced)
     settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
     draws = {
         name: d[0, THINNING - 1 :: THINNING] for name, d in sample(problem, settings).draws.items()

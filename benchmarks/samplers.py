@@ -48,11 +48,13 @@ def numpyro(model, X, y):
 
     jax.config.update("jax_enable_x64", True)
     function, arguments = MODELS[model].numpyro_model(X, y, **_rows(model, X, y))
-    spec, data = arguments.pop("spec"), jax.device_put(arguments)
+    data = jax.device_put(
+        {n: arguments.pop(n) for n in ("X", "y", "row_scale", "Z") if n in arguments}
+    )
 
     def chain(key, data):
         mcmc = MCMC(NUTS(function), num_warmup=1000, num_samples=1000, progress_bar=False)
-        mcmc.run(key, spec=spec, **data)
+        mcmc.run(key, **arguments, **data)
         return mcmc.get_samples(), mcmc.get_extra_fields()["diverging"]
 
     compiled = jax.jit(chain).lower(jax.random.key(0), data).compile()

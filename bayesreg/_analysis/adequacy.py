@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
+from .._data.terms.encoding import Encoding, term_label
 from .._util.threads import slices
 from .._util.types import Array
-from ..models.noise import noise_scale
 from .fit import Fit
 from .loo import LeftOut, leave_out
+from .predictive import Cases
 
 LOO_ROWS = 2500
 
@@ -30,20 +31,14 @@ def some_rows(n: int, most: int) -> Array:
 
 def residuals_of(fit: Fit) -> tuple[Array, Array]:
     """The line's posterior mean at each row, and the residual over the noise's median scale."""
-    design = fit.problem.needing_rows("A residual check")
-    rows = fit.training_rows("A residual check")
-    values = fit.predictor.values
-    fitted = np.mean(values["intercept"]) + rows.X @ values["coef"].mean(axis=0)
-    scale = noise_scale(fit.problem.spec.hyperparameters, rows.row_scale, rows.Z)
-    return fitted, (design.y - fitted) / scale
+    X, y, rows = fit.problem.training("A residual check")
+    fitted = fit.predictor.mean(Cases(X, rows))
+    return fitted, (y - fitted) / fit.problem.likelihood.scale(fit.held.joint.given, rows)
 
 
 def findings(fit: Fit) -> list[Finding]:
     """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
-    found = [
-        Finding("the stated noise does not match the data", text)
-        for text in fit.diagnostics._misfit
-    ]
+    found = [Finding("the model does not suit the data", text) for text in fit.diagnostics._misfit]
     if fit.problem.rows is None or len(fit.problem.rows.y) < 20:
         return found
     fitted, residual = residuals_of(fit)
@@ -80,8 +75,9 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     if noisy < 1.25 * quiet:
         return None
     along = repr(fit.problem.names[j]) if by_column else "the fitted value"
-    term = schema.features.term_of[j] if by_column else "."
-    remedy = f"NormalNoise(terms={term!r}), or --noise-terms on the command line"
+    written = _written(schema.features)
+    terms = [written[schema.features.term_of[j]]] if by_column else list(written.values())
+    remedy = fit.problem.likelihood.remedy([*_written(schema.noise).values(), *terms])
     if "row_sigma" in schema.row_arguments:
         remedy = f"weights=1/row_sigma**2 and {remedy}"
     return Finding(
@@ -92,18 +88,31 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     )
 
 
+def _written(encoding: Encoding) -> dict[str, str]:
+    """Each term as a formula spells it, by its label."""
+
+    def quoted(name: str) -> str:
+        return name if name.isidentifier() and name.isascii() else f"`{name}`"
+
+    return {
+        term_label(term): ":".join(f.name if f.computed else quoted(f.name) for f in term)
+        for term in encoding.terms
+    } or {name: quoted(name) for name in encoding.names}
+
+
 def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
-    if not fit.problem.spec.law.gaussian:
+    if fit.problem.likelihood.robust:
         return None
     n, kurtosis = len(residual), stats.kurtosis(residual)
     largest = np.abs(stats.zscore(residual)).max()
     if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
         return None
+    remedy = fit.problem.likelihood.remedy([*_written(fit.problem.schema.noise).values()], True)
     return Finding(
         "the residuals have heavy tails",
         "The residuals have heavier tails than a normal distribution (excess kurtosis "
         f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit. "
-        "Check those rows, and model this with StudentNoise(), or --robust on the command line.",
+        f"Check those rows, and model this with {remedy}.",
     )
 
 
@@ -130,7 +139,7 @@ class Validation(NamedTuple):
 
 
 def validate(fit: Fit) -> Validation:
-    rows = fit.training_rows("LOO")
+    rows = Cases.training(fit.problem, "LOO")
     n = len(rows.X)
     typical = leave_out(fit, some_rows(n, LOO_ROWS), pit=True)
     if n <= LOO_ROWS:

@@ -1,22 +1,22 @@
 """Everything that touches ArviZ, and so every difference between ArviZ 0.23 and 1.x."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .._util.errors import InputError
+from .._util.threads import ignoring
 from .._util.types import Array, Values
 from .fit import Fit
 from .prediction import check_matrix_size
-
-_DIMENSIONS = {"coef": "feature", "noise_coef": "noise_term", "local_scale": "penalized_feature"}
+from .predictive import Cases
+from .prior_draws import prior_groups
 
 
 def _arviz() -> tuple[Any, bool]:
     """The module, and whether it is of the generation that uses `xarray.DataTree`."""
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0
+    with ignoring(FutureWarning, r"\s*ArviZ is undergoing"):  # 0.23 announces 1.0
         import arviz
 
     return arviz, not arviz.__version__.startswith("0.")
@@ -43,26 +43,32 @@ def _dataset(variables: Values, dimensions: dict[str, str], labels: dict[str, An
     )
 
 
+def _axes(fit: Fit) -> tuple[dict[str, str], dict[str, Array]]:
+    """The dimension of each vector, and the labels along each dimension."""
+    vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.hypers.items() if h.dimension}
+    vectors["coef"] = "feature", fit.problem.names
+    dimensions = {name: dimension for name, (dimension, _) in vectors.items()}
+    return dimensions, {d: np.array(labels, dtype=object) for d, labels in vectors.values()}
+
+
 def sample_groups(fit: Fit) -> dict[str, Any]:
     """The draws and the sampler's statistics, as datasets under ArviZ's names for them."""
-    names = np.array(fit.problem.names, dtype=object)
-    labels = {
-        "feature": names,
-        "noise_term": np.array(fit.problem.schema.noise.names, dtype=object),
-        "penalized_feature": names[fit.problem.penalized],
-    }
     # Exact draws have no sampler, but ArviZ's plots look for divergences.
     statistics = fit.run.statistics or {"diverging": np.zeros(fit.draws["coef"].shape[:2], bool)}
     return {
-        "posterior": _dataset(fit.draws, _DIMENSIONS, labels),
+        "posterior": _dataset(fit.draws, *_axes(fit)),
         "sample_stats": _dataset(statistics, {}, {}),
     }
 
 
-def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
+def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> Any:
     import xarray as xr
 
     groups, design = sample_groups(fit), fit.problem.rows
+    if prior:
+        dimensions, labels = _axes(fit)
+        labels["feature"] = labels["feature"][np.sort(fit.problem.columns.proper)]
+        groups |= {name: _dataset(v, dimensions, labels) for name, v in prior_groups(fit).items()}
     if not fit.problem.names:  # ArviZ cannot summarise an empty variable
         groups["posterior"] = groups["posterior"].drop_dims("feature")
     if not (log_likelihood or predictive):
@@ -72,7 +78,10 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool) -> Any:
             )
         return _container(groups)
 
-    rows, predictor = fit.training_rows("A log-likelihood or predictive group"), fit.predictor
+    rows, predictor = (
+        Cases.training(fit.problem, "A log-likelihood or predictive group"),
+        fit.predictor,
+    )
     assert design is not None
     # ArviZ knows nothing of counts, so each copy of a row gets its own entry.
     counts = np.ones(len(design.y)) if design.counts is None else design.counts
@@ -102,35 +111,14 @@ def _labels(labels: Any) -> Array:
     return labels.to_flat_index().to_numpy() if labels.is_unique else np.arange(len(labels))
 
 
-def _loo(log_likelihood: Array) -> Any:
-    labels = {"row": np.arange(len(log_likelihood))}
-    group = _dataset({"y": log_likelihood.T[None]}, {"y": "row"}, labels)
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        data = _container({"posterior": group, "log_likelihood": group})
-        return _arviz()[0].loo(data, pointwise=True, reff=1.0)
-
-
-def smoothed_weights(log_likelihood: Array) -> tuple[Array, Array]:
-    """ArviZ's normalised PSIS log weights for leaving each row out, and each row's Pareto k."""
-    arviz, modern = _arviz()
-    weights = np.full(log_likelihood.shape, -np.log(log_likelihood.shape[1]))
-    shape = np.zeros(len(log_likelihood))
-    varies = np.ptp(log_likelihood, axis=1) > 1e-9  # ArviZ refuses a row that no draw affects
-    if varies.any() and modern:
-        result = _loo(log_likelihood[varies])
-        weights[varies] = result.log_weights.transpose("row", ...).values.reshape(varies.sum(), -1)
-        shape[varies] = result.pareto_k
-    elif varies.any():
-        with np.errstate(all="ignore"):
-            weights[varies], shape[varies] = arviz.psislw(-log_likelihood[varies], reff=1.0)
-    return weights, shape
-
-
 def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) -> Any:
     """The object that `arviz.loo` returns, filled with results that were computed in blocks."""
     import xarray as xr
 
-    result = _loo(np.random.default_rng(0).normal(size=(2, 100)))
+    made_up = np.random.default_rng(0).uniform(size=(4, 250, 2))
+    group = _dataset({"y": made_up}, {"y": "row"}, {"row": np.arange(2)})
+    data = _container({"posterior": group, "log_likelihood": group})
+    result = _arviz()[0].loo(data, pointwise=True, reff=1.0)
     pointwise_array, k = (
         xr.DataArray(v, {"row": _labels(labels)}, "row") for v in (pointwise, pareto_k)
     )

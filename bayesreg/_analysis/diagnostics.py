@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._core.problem import Problem
-from .._core.refusals import least_squares_residual
-from .._engine.mode.solve import reweighted, working_weights
+from .._core.refusals import least_squares_residual, two_valued
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
 from .._engine.posterior.sample import Run
+from .._util.console import encodable
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,34 +45,34 @@ class Diagnostics:
         return lines + self.problems
 
     def __repr__(self) -> str:
-        return "\n".join([*self._lines(), self.route])
+        return encodable("\n".join([*self._lines(), self.route]))
 
 
 def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
-    """`labels` name the parameters of `run.mixing`; `problem` still has its hyperpriors."""
+    """`labels` name the parameters of `run.mixing`."""
     ess, r_hat = run.mixing
     divergences = int(np.sum(run.statistics.get("diverging", 0)))
     chains, draws, _ = run.draws["coef"].shape
-    problems = []
+    problems = list(run.doubts)
+    scales = problem.likelihood.sigma_site, problem.prior.scale_site
+    options = " or ".join(name for name in scales if name in problem.joint.given)
     if divergences:
         problems.append(
             f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
-            "be missed. Leave warmup at its default, or narrow the priors on sigma and "
-            "prior_scale."
+            f"be missed. Leave warmup at its default, or narrow the prior on {options}."
         )
     if draws < 4:
         problems.append("There are too few draws to judge. Use the default draws=1000.")
     elif run.statistics and np.isnan(ess).any():
         problems.append(
             f"The draws of {labels[int(np.isnan(ess).argmax())]} never move. Leave warmup at its "
-            "default, and check the units of sigma and prior_scale."
+            f"default, and check the units of {options}."
         )
     if (r_hat > MAX_R_HAT).any():
         worst = int(np.nanargmax(r_hat))
         problems.append(
             f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}). "
-            "Raise draws; if it stays high the posterior has several modes, so fix sigma or "
-            "prior_scale."
+            f"Raise draws; if it stays high the posterior has several modes, so fix {options}."
         )
     if (ess < MIN_ESS).any():
         worst = int(np.nanargmin(ess))
@@ -90,24 +90,24 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
         " ".join([f"{run.route[0].upper()}{run.route[1:]}.", *run.notes]),
         chi_square,
         tuple(problems),
-        _misfit(problem, *chi_square) if chi_square else (),
+        tuple(filter(None, [two_valued(problem), chi_square and _misfit(problem, *chi_square)])),
     )
 
 
 def _chi_square(problem: Problem) -> tuple[float, float] | None:
     """Of the unpenalised fit, whose residuals have the χ² distribution whatever the prior."""
-    spec, reduced = problem.spec, problem.reduced
-    learned_noise = {"sigma", "scatter", "noise_coef"} & spec.learned.keys()
-    if learned_noise or problem.choices.plug_in_sigma or not spec.law.gaussian:
+    likelihood = problem.likelihood
+    if not likelihood.known or likelihood.robust or problem.choices.plug_in_sigma:
         return None
-    if not problem.plain_noise:
-        reduced = reweighted(problem, working_weights(problem, spec.hyperparameters, None))
-    rank, residual = least_squares_residual(reduced)
-    dof = reduced.dof - rank
-    return (float(residual / spec.hyperparameters["sigma"]) ** 2, float(dof)) if dof >= 1 else None
+    if not likelihood.compresses:
+        rows = problem.training("χ²")[2]
+        problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, None))
+    rank, residual = least_squares_residual(problem.reduced)
+    dof, sigma = problem.reduced.dof - rank, likelihood.sigma(likelihood.given)
+    return (float(residual / sigma) ** 2, float(dof)) if dof >= 1 else None
 
 
-def _misfit(problem: Problem, value: float, dof: float) -> tuple[str, ...]:
+def _misfit(problem: Problem, value: float, dof: float) -> str | None:
     """Clear means beyond chance and also large: on many rows any rounded σ is beyond chance."""
     chance = chdtrc(dof, value)
     if value > 1.5 * dof and chance < 0.01:
@@ -115,7 +115,7 @@ def _misfit(problem: Problem, value: float, dof: float) -> tuple[str, ...]:
     elif value < 0.4 * dof and chance > 0.999 and dof >= 5:
         finding, effect = "less", "wide"
     else:
-        return ()
+        return None
     remedy = "Check sigma, or leave it out to learn it."
     if "row_sigma" in problem.schema.row_arguments:
         remedy = "Check that row_sigma holds standard deviations, not variances."
@@ -123,5 +123,5 @@ def _misfit(problem: Problem, value: float, dof: float) -> tuple[str, ...]:
             remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
     return (
         f"The rows scatter {finding} than the stated noise allows (χ² {value:,.1f} on {dof:,.10g} "
-        f"df), so the intervals are too {effect}. {remedy}",
+        f"df), so the intervals are too {effect}. {remedy}"
     )

@@ -9,24 +9,22 @@ import numpy as np
 
 from .. import __version__
 from .._core.problem import Problem
-from .._engine.mode.solve import with_plug_in_sigma
-from .._engine.posterior.sample import Run, Settings, sample
-from .._report.display import Statements
-from .._report.wording import state_priors
-from .._results.estimate import Estimate, estimate
+from .._engine.mode.solve import Mode, find_mode, with_plug_in_sigma
+from .._engine.posterior.sample import Run, Settings, medians, sample
 from .._util.errors import ConvergenceWarning, warn
 from .._util.threads import slices
 from .._util.types import Values
 from .diagnostics import Diagnostics, diagnose
-from .predictive import Predictor, Rows
+from .predictive import Predictor
+from .statements import state_priors
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    problem: Problem  # with each learned hyperparameter held at its posterior median
+    problem: Problem
     run: Run
-    estimate: Estimate | None
-    priors: Statements
+    mode: Mode | None  # of `held`
+    priors: dict[str, str]
     diagnostics: Diagnostics
     settings: Settings
     versions: dict[str, str]
@@ -36,13 +34,18 @@ class Fit:
     def draws(self) -> Values:
         return self.run.draws
 
+    @property
+    def learned(self) -> tuple[str, ...]:
+        return tuple(name for name in self.draws if name in self.problem.joint.given)
+
+    @cached_property
+    def held(self) -> Problem:
+        """With each learned hyperparameter at its posterior median."""
+        return self.problem.holding(medians(self.problem, self.draws))
+
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.problem.spec, self.draws)
-
-    def training_rows(self, purpose: str) -> Rows:
-        arguments = self.problem.model_arguments(self.problem.needing_rows(purpose))
-        return Rows(arguments["X"], arguments["row_scale"], arguments["Z"])
+        return Predictor(self.problem.joint, self.draws)
 
     @cached_property
     def data_hash(self) -> str:
@@ -52,9 +55,8 @@ class Fit:
         parts = [self.problem.statistics.origin, self.problem.statistics.factor]
         if self.problem.rows is not None:
             rows = self.problem.needing_rows("A hash")
-            parts = [
-                p for p in (rows.X, rows.y, rows.weights, rows.counts, rows.Z) if p is not None
-            ]
+            given = rows.X, rows.y, rows.weights, rows.counts, rows.Z, rows.offset
+            parts = [part for part in given if part is not None]
         digest = hashlib.sha256()
         for part in parts:
             for block in slices(len(part), 4096):
@@ -67,33 +69,28 @@ class Fit:
 
 def parameter_labels(problem: Problem, draws: Values) -> list[str]:
     """A name for each column of `side_by_side(draws)`."""
-    penalized = [name for name, kept in zip(problem.names, problem.penalized, strict=True) if kept]
-    vectors = {
-        "coef": problem.names,
-        "noise_coef": [f"(noise: {name})" for name in problem.schema.noise.names],
-        "local_scale": [f"(local_scale: {name})" for name in penalized],
+    vectors = {"coef": problem.names} | {
+        name: [f"({hyper.prefix or name}: {label})" for label in hyper.labels]
+        for name, hyper in problem.hypers.items()
+        if hyper.dimension
     }
     return [label for name in draws for label in vectors.get(name, [f"({name})"])]
 
 
 def run_fit(problem: Problem, settings: Settings) -> Fit:
-    if problem.choices.plug_in_sigma:
-        problem = with_plug_in_sigma(problem)
+    problem = with_plug_in_sigma(problem)
     run = sample(problem, settings)
     diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws))
     for sentence in diagnostics._sampling:
         warn(sentence, ConvergenceWarning)
     for sentence in diagnostics._misfit:
         warn(sentence)
-
-    learned = tuple(name for name in run.draws if name in problem.spec.learned)
-    held = problem.holding({name: np.median(run.draws[name], axis=(0, 1)) for name in learned})
     mode = None
-    if problem.spec.prior.power is not None:
+    if not problem.prior.no_mode:
         bias = float(np.mean(run.draws.get("intercept", 0.0)))
-        means = bias, run.draws["coef"].mean(axis=(0, 1))
-        mode = estimate(held, learned, means if learned else None)
-    return Fit(held, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
+        mean = Mode(bias, run.draws["coef"].mean(axis=(0, 1))) if problem.joint.learned else None
+        mode = find_mode(problem.holding(medians(problem, run.draws)), mean)
+    return Fit(problem, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
 
 
 @lru_cache(maxsize=1)

@@ -8,9 +8,14 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from .._util.errors import InputError, listed, warn
+from .._util.threads import parallel_map
 from .._util.types import Array
-from .arviz import loo_result, smoothed_weights
+from .arviz import loo_result
 from .fit import Fit
+from .predictive import Cases
+from .psis import smoothed
+
+_MOST_COPIES = 10**7
 
 
 class LeftOut(NamedTuple):
@@ -36,33 +41,38 @@ def reliable_k(draws: int) -> float:
 
 def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOut:
     """For the training rows at the positions `which`, or for all."""
-    rows, design, predictor = fit.training_rows("LOO"), fit.problem.rows, fit.predictor
+    rows, design, predictor = Cases.training(fit.problem, "LOO"), fit.problem.rows, fit.predictor
     assert design is not None
     if predictor.count < 100:
         raise InputError(f"LOO needs at least 100 draws, and this fit has {predictor.count}.")
     which = np.arange(len(design.y)) if which is None else which
     counts = np.ones(len(which)) if design.counts is None else design.counts[which]
     result = np.full((5, len(which)), np.nan)
-    for block in predictor.blocks(len(which)):
+
+    def fill(block: slice) -> None:
         part = rows.take(which[block])
         density, residual = predictor.log_likelihood(part, design.y[which[block]])
-        log_weights, result[2, block] = smoothed_weights(
-            density * np.minimum(counts[block, None], 1)
-        )
-        result[0, block] = logsumexp(density + log_weights, axis=1)
-        result[1, block] = logsumexp(density, axis=1) - np.log(predictor.count)
+        weights, result[2, block] = smoothed(density * -np.minimum(counts[block, None], 1))
+        top = density.max(axis=1)
+        relative = np.exp(density - top[:, None])
+        # Where one draw has nearly all the weight and next to no density, the sum underflows.
+        mean = np.einsum("ij,ij->i", weights, relative)
+        result[0, block] = top + np.log(np.maximum(mean, 1e-300))
+        if (lost := mean < 1e-200).any():
+            result[0, block][lost] = logsumexp(density[lost], b=weights[lost], axis=1)
+        result[1, block] = top + np.log(relative.mean(axis=1))
         if pit:
-            weights = np.exp(log_weights)
-            result[3, block] = np.sum(
-                weights * predictor.spec.law.cdf(residual, predictor.values), axis=1
-            )
-            result[4, block] = np.sum(weights * residual * predictor.scale(part), axis=1)
+            below = predictor.law.cdf(residual, predictor.values)
+            result[3, block] = np.einsum("ij,ij->i", weights, below)
+            result[4, block] = np.einsum("ij,ij->i", weights, residual * predictor.scale(part))
+
+    parallel_map(fill, predictor.blocks(len(which)), most=8)
     return LeftOut(*result, counts)  # type: ignore[call-arg]
 
 
 def _unreliable(fit: Fit, left: LeftOut, name: str = "") -> int:
     limit = reliable_k(fit.predictor.count)
-    high = left.pareto_k > limit
+    high = ~(left.pareto_k <= limit)
     if high.any():
         labels = fit.problem.needing_rows("LOO").labels[high].tolist()
         warn(
@@ -74,17 +84,22 @@ def _unreliable(fit: Fit, left: LeftOut, name: str = "") -> int:
 
 
 def loo(fit: Fit) -> Any:
-    left = leave_out(fit)
+    """ArviZ sums the pointwise values, so each copy of a row gets one, as in `to_arviz`."""
+    left, labels = leave_out(fit), fit.problem.needing_rows("LOO").labels
     elpd, error = left.total(left.elpd)
+    at, pointwise = np.arange(len(labels)), left.elpd * left.counts
+    if not np.any(left.counts % 1) and left.counts.sum() <= max(_MOST_COPIES, len(at)):
+        at = np.repeat(at, left.counts.astype(int))
+        pointwise = left.elpd[at]
     return loo_result(
-        fit.problem.needing_rows("LOO").labels,
-        left.elpd,
-        left.pareto_k,
+        labels[at],
+        pointwise,
+        left.pareto_k[at],
         elpd=elpd,
         se=error,
         p=left.total(left.in_sample)[0] - elpd,
         n_samples=fit.predictor.count,
-        n_data_points=len(left.elpd),
+        n_data_points=len(at),
         warning=_unreliable(fit, left) > 0,
         good_k=reliable_k(fit.predictor.count),
     )

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.likelihood import Rows
 from .._core.refusals import MAX_VALUES
+from .._data.design import Schema
 from .._data.new_rows import NewRows, read_new_rows
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.types import Array
 from .fit import Fit
-from .predictive import Rows
+from .predictive import Cases
 from .summary import describe_draws
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
@@ -23,7 +25,7 @@ def predict(fit: Fit, X: Any, prob: float, **options: Any) -> pd.DataFrame:
     table = np.full((len(labels), len(COLUMNS)), np.nan)
     for new in blocks:
         rows = _with_noise(fit, new)
-        table[new.positions] = fit.predictor.summarize(rows or Rows(new.X), tails, rows is not None)
+        table[new.positions] = fit.predictor.summarize(rows or _bare(new), tails, rows is not None)
     return pd.DataFrame(table, index=labels, columns=COLUMNS, copy=False)
 
 
@@ -36,14 +38,12 @@ def predict_draws(fit: Fit, X: Any, observation: bool, seed: int, **options: Any
     draws = np.full((predictor.count, len(labels)), np.nan)
     for new in blocks:
         if not observation:
-            draws[:, new.positions] = predictor.line(new.X).T
+            draws[:, new.positions] = predictor.line(_bare(new)).T
         elif rows := _with_noise(fit, new):
             draws[:, new.positions] = predictor.observations(rows, random).T
         else:
             schema = fit.problem.schema
-            needed = (
-                schema.noise.inputs if new.Z is None else schema.row_arguments.keys() - {"counts"}
-            )
+            needed = schema.noise.inputs if new.Z is None else precisions(schema)
             raise InputError(
                 f"Draws of a new observation need its {listed(needed)}: pass that too."
             )
@@ -58,16 +58,21 @@ def predict_draws(fit: Fit, X: Any, observation: bool, seed: int, **options: Any
 
 def contrast(fit: Fit, rows_a: Any, rows_b: Any, prob: float) -> pd.DataFrame:
     difference = _difference(fit, rows_a, rows_b)
-    table = describe_draws((fit.draws["coef"] @ difference)[..., None], ["contrast"], prob)
-    return table.assign(map=fit.estimate.coef @ difference) if fit.estimate else table
+    table = describe_draws(_along(fit.draws["coef"], difference)[..., None], ["contrast"], prob)
+    return table.assign(map=_along(fit.mode.coef, difference)) if fit.mode else table
 
 
 def contrast_draws(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
-    return fit.draws["coef"] @ _difference(fit, rows_a, rows_b)
+    return _along(fit.draws["coef"], _difference(fit, rows_a, rows_b))
 
 
 def _difference(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
+    """Of the average rows of X, each with its offset last."""
     return _average_row(fit, rows_a, "rows_a") - _average_row(fit, rows_b, "rows_b")
+
+
+def _along(coef: Array, row: Array) -> Array:
+    return coef @ row[:-1] + row[-1]
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
@@ -81,7 +86,11 @@ def _average_row(fit: Fit, data: Any, name: str) -> Array:
     labels, blocks = read_new_rows(fit.problem.schema, data)
     if not len(labels):
         raise InputError(f"{name} has no rows.")
-    return np.sum([rows.X.sum(axis=0) for rows in blocks], axis=0) / len(labels)
+    sums = [
+        np.append(new.X.sum(axis=0), np.sum(0 if new.offset is None else new.offset))
+        for new in blocks
+    ]
+    return np.sum(sums, axis=0) / len(labels)
 
 
 def _read(
@@ -92,14 +101,26 @@ def _read(
     return read_new_rows(fit.problem.schema, X, noise=noise, **options)
 
 
-def _with_noise(fit: Fit, new: NewRows) -> Rows | None:
+def precisions(schema: Schema) -> dict[str, str | None]:
+    """The arguments that gave the training rows their noise, each with its column if it had one."""
+    return {
+        n: column for n, column in schema.row_arguments.items() if n in ("row_sigma", "weights")
+    }
+
+
+def _bare(new: NewRows) -> Cases:
+    return Cases(new.X, Rows(offset=new.offset))
+
+
+def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
     """The rows with what their noise depends on, or None if some of that was not given."""
     if "row_sigma" in new.values:
-        return Rows(new.X, new.values["row_sigma"], absolute=True)
+        return Cases(new.X, Rows(new.values["row_sigma"], offset=new.offset), absolute=True)
     weights = new.values.get("weights")
-    if new.Z is None or (weights is None and fit.problem.schema.row_arguments.keys() - {"counts"}):
+    if new.Z is None or (weights is None and precisions(fit.problem.schema)):
         return None
     if weights is not None and not weights.all():
         at = new.positions[weights.argmin()]
         raise InputError(f"weights is 0 at position {at}: that observation's noise is infinite.")
-    return Rows(new.X, None if weights is None else weights**-0.5, new.Z - fit.problem.noise_centre)
+    row_scale = None if weights is None else weights**-0.5
+    return Cases(new.X, Rows(row_scale, None, new.Z - fit.problem.noise_centre, new.offset))

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from .._core.refusals import check_mode
 from .._engine.posterior.convergence import Mixing, mixing, standard_error
 from .._engine.posterior.sample import side_by_side
-from .._util.errors import InputError, tail_probabilities
-from .._util.types import Array
+from .._util.errors import tail_probabilities
+from .._util.types import Array, Values
 from .fit import Fit, parameter_labels
 
 
@@ -32,40 +33,34 @@ def describe_draws(
 
 
 def summarize(fit: Fit, prob: float, standardized: bool = False) -> pd.DataFrame:
-    problem, spec = fit.problem, fit.problem.spec
-    draws, modes = dict(fit.draws), dict(spec.hyperparameters)
-    if fit.estimate:
-        modes |= {"intercept": fit.estimate.intercept, "coef": fit.estimate.coef}
+    problem, joint, mode = fit.problem, fit.held.joint, fit.mode
+    long = {name for name, hyper in problem.hypers.items() if hyper.dimension and not hyper.prefix}
+    draws = {name: values for name, values in fit.draws.items() if name not in long}
+    modes: Values = joint.given | ({"intercept": mode.intercept, "coef": mode.coef} if mode else {})
     if standardized:
-        statistics = problem.statistics
-        means, sds = (
-            (statistics.origin + statistics.plain_mean)[:-1],
-            statistics.spread(spec.intercept)[:-1],
-        )
-        for values in (draws, modes) if fit.estimate else (draws,):
-            if spec.intercept:
+        means = (problem.statistics.origin + problem.statistics.plain_mean)[:-1]
+        for values in (draws, modes) if mode else (draws,):
+            if joint.intercept:
                 values["intercept"] = values["intercept"] + values["coef"] @ means
-            values["coef"] = values["coef"] * sds
-    draws.pop("local_scale", None)
+            values["coef"] = values["coef"] * problem.statistics.spread(joint.intercept)[:-1]
     labels = parameter_labels(problem, draws)
     shown = np.isin(parameter_labels(problem, fit.draws), labels)
     known = None if standardized else Mixing(*(part[shown] for part in fit.run.mixing))
     table = describe_draws(side_by_side(draws), labels, prob, known)
-    if fit.estimate:
-        table["map"] = np.concatenate([np.ravel(modes[name]) for name in draws])
-        if problem.choices.one_scale and problem.penalized.any():
-            values = spec.hyperparameters | draws
-            penalty = spec.prior.penalty(spec.common_scale(values), values["sigma"])
-            if np.ptp(penalty) > 1e-12 * np.max(penalty):
-                row = describe_draws(penalty[..., None], ["(penalty)"], prob)
-                row["map"] = spec.prior.penalty(spec.common_scale(modes), modes["sigma"])
-                table = pd.concat([table, row])
+    if mode is None:
+        return table
+    table["map"] = np.concatenate([np.ravel(modes[name]) for name in draws])
+    if problem.choices.one_scale and len(problem.columns.shrunk):
+        drawn, held = (joint.prior.penalty(*joint.scales(v)[::-1]) for v in (modes | draws, modes))
+        for name, weight, median in zip(held.names, drawn.weights, held.weights, strict=True):
+            if np.ptp(weight) > 1e-12 * np.max(weight):
+                row = describe_draws(weight[..., None], [f"({name})"], prob)
+                table = pd.concat([table, row.assign(map=median)])
     return table
 
 
 def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
-    if fit.estimate is None:
-        raise InputError(NO_MAP)
+    check_mode(fit.problem.prior)
     draws = {name: value for name, value in fit.draws.items() if name in ("intercept", "coef")}
     labels = parameter_labels(fit.problem, draws)
     table = summarize(fit, prob).iloc[: len(labels)]
@@ -75,6 +70,3 @@ def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
         map_is_zero=table["map"] == 0,
     )
     return table[["map", "mean", "median", "lower", "upper", "gap_in_sd", "map_is_zero"]]
-
-
-NO_MAP = "The horseshoe has no MAP: its density is unbounded at zero. Use fit() and its summary."

@@ -5,21 +5,15 @@ from dataclasses import fields
 from typing import Any
 
 from .._util.errors import InputError
-
-MODELS = {
-    "lasso": "Lasso",
-    "ridge": "Ridge",
-    "least-squares": "LeastSquares",
-    "horseshoe": "Horseshoe",
-}
+from ..models import CATALOGUE, FLAGS, model_class
 
 
 def add_model_flags(fit: argparse.ArgumentParser) -> None:
     columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
     add = fit.add_argument_group("model").add_argument
-    add("--model", choices=MODELS, default="lasso", help="(default: lasso)")
-    add("--penalty", type=float, metavar="L", help="fix λ; by default the prior's scale is learned")
-    add("--prior-scale", type=float, metavar="S", help="fix the prior's scale s")
+    add("--model", choices=CATALOGUE, default="lasso", help="(default: lasso)")
+    for name, (metavar, text) in FLAGS.items():
+        add(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=text)
     add(
         "--standardize",
         action=argparse.BooleanOptionalAction,
@@ -40,13 +34,12 @@ def _sigma(text: str) -> float | str:
 
 
 def chosen_model(arguments: argparse.Namespace) -> Any:
-    from ..models import base as _api
     from ..models.noise import NormalNoise, StudentNoise
 
-    kind = getattr(_api, MODELS[arguments.model])
+    kind = model_class(arguments.model)
     noise = StudentNoise if arguments.robust else NormalNoise
     options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
-    for name in ("penalty", "prior_scale", "standardize", "unpenalized", "sigma"):
+    for name in (*FLAGS, "standardize", "unpenalized", "sigma"):
         if (value := getattr(arguments, name)) not in (None, []):
             if name not in (field.name for field in fields(kind)):
                 raise InputError(

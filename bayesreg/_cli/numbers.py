@@ -22,12 +22,13 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     }
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
     result["coef"] = {name: rows.pop(name) for name in posterior.names}
-    if names := fit.problem.schema.noise.names:
-        result["noise_coef"] = {name: rows.pop(f"(noise: {name})") for name in names}
+    for name, hyper in fit.problem.hypers.items():
+        if hyper.prefix:
+            result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}
     data = fit.problem.data
     return (
         result
-        | {"sigma": None}
+        | {fit.problem.likelihood.sigma_site: None}
         | {label[1:-1]: row for label, row in rows.items()}
         | {
             "columns": fit.problem.schema.features.inputs,

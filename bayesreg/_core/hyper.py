@@ -1,19 +1,42 @@
-"""Priors for positive hyperparameters: defaults that NumPyro lacks, and checks on the user's."""
+"""Hyperparameters, and the default priors for them that NumPyro lacks."""
 
-import inspect
 import math
-import numbers
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from .._data.rows import LARGEST
-from .._util.errors import InputError
-from .._util.types import Numeric
+from .._util.types import Array, Numeric
+
+FLAT = dist.ImproperUniform(constraints.real, (), (), validate_args=False)
+"""p(x) ∝ 1."""
+
+
+def given(name: str, value: Any) -> Numeric:
+    """A number stands as it is; a distribution is the prior of a site of this name."""
+    return numpyro.sample(name, value.to_event()) if is_learned(value) else value
+
+
+class Hyper(NamedTuple):
+    """How results show one hyperparameter."""
+
+    text: str | None = None  # its prior, where `describe` would not say it well; "" to say nothing
+    dimension: str | None = None  # of a vector, in ArviZ's terms
+    labels: Sequence[str] = ()  # of a vector's entries
+    prefix: str | None = None  # of their rows in a summary; None for a vector too long to show
+
+
+class Start(NamedTuple):
+    """Where the sampler first looks for a hyperparameter, and how widely."""
+
+    value: Numeric
+    spread: float = 0.7  # a guess at the posterior sd, on the unconstrained scale
+    root: Array | None = None  # for a correlated vector, a square root of its covariance
 
 
 class HalfStudentT(dist.Distribution):
@@ -54,7 +77,9 @@ class Improper(dist.Distribution):
         return self.power * jnp.log(value)
 
 
-IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+def is_vague(hyperparameter: Any) -> bool:
+    """Whether it is learned under one of the two priors above, which never fight the data."""
+    return isinstance(hyperparameter, HalfStudentT | Improper)
 
 
 def is_learned(hyperparameter: Any) -> bool:
@@ -65,47 +90,3 @@ def bounds(distribution: dist.Distribution) -> tuple[float, float]:
     support = getattr(distribution.support, "base_constraint", distribution.support)
     lower, upper = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
     return float(np.min(lower)), float(np.max(upper))
-
-
-def checked(name: str, value: Any, *words: str) -> Any:
-    """A hyperparameter: None, one of `words`, a positive float or a positive distribution."""
-    if value is None or (isinstance(value, str) and value in words):
-        return value
-    if is_learned(value):
-        if value.shape() != () or value.is_discrete or bounds(value)[0] < 0:
-            raise InputError(
-                f"The prior for {name} must be one continuous distribution on positive numbers, "
-                f"such as HalfNormal(1.0), not {describe(value)}."
-            )
-        return value
-    number = value.item() if getattr(value, "shape", None) == () else value
-    real = isinstance(number, numbers.Real) and not isinstance(number, bool)
-    if real and 1 / LARGEST <= float(number) <= LARGEST:
-        return float(number)
-    choices = ", ".join(["a positive number", "a NumPyro distribution", *map(repr, words)])
-    raise InputError(f"{name} must be {choices} or None, not {value!r}.")
-
-
-def describe(thing: Any, digits: int | None = 4) -> str:
-    """A distribution or transform as the call that builds it; NumPyro's repr has no numbers."""
-    if isinstance(thing, HalfStudentT):
-        scale = describe(np.max(thing.scale), digits)
-        return (
-            f"HalfCauchy(scale={scale})" if thing.df == 1 else f"HalfStudentT(df=3, scale={scale})"
-        )
-    if isinstance(thing, Improper):
-        return "1/σ (Jeffreys)" if thing.power else "flat"
-    if isinstance(thing, list | tuple):
-        return f"[{', '.join(describe(part, digits) for part in thing)}]"
-    if isinstance(thing, dist.Distribution | dist.transforms.Transform):
-        stored = {"base_distribution": "base_dist"}
-        parts = [
-            f"{name}={describe(value, digits)}"
-            for name in inspect.signature(type(thing).__init__).parameters
-            if name not in ("validate_args", "domain")
-            and (value := getattr(thing, stored.get(name, name), None)) is not None
-        ]
-        return f"{type(thing).__name__}({', '.join(parts)})"
-    if hasattr(thing, "tolist"):
-        return describe(thing.tolist(), digits)
-    return f"{thing:.{digits}g}" if digits and isinstance(thing, float) else repr(thing)

@@ -1,95 +1,66 @@
 """Where there is no answer. A sampler cannot see these, so they are refused before it starts."""
 
-from typing import Any
+import math
 
 import numpy as np
 from scipy import linalg
 
 from .._data.compressed import Statistics
-from .._data.design import Design, Schema
 from .._data.qr import triangle
 from .._data.reduced import Reduced
-from .._util.errors import InputError, listed
+from .._util.errors import InputError, listed, warn
 from .._util.types import Array
-from ..model import Spec
-from ..models.noise import Noise
 from .hyper import HalfStudentT, Improper
+from .prior import Prior
+from .problem import Problem
 
 EXACT = 1e-13
 """A residual, or a singular value of unit-norm columns, below this is rounding error."""
 
 MAX_VALUES = 100_000_000
-MAX_LOCAL_COLUMNS = 2_000
-_RESERVED = ("intercept", "sigma", "prior_scale", "penalty", "scatter", "nu", "slab_scale")
 
 
 class NoNoiseError(InputError):
     """The response is fitted exactly, so the posterior of σ piles up at zero."""
 
 
-def check_combination(noise: Noise, sigma: Any, schema: Schema, rows: Design | None) -> None:
-    known = "row_sigma" in schema.row_arguments
-    if known and sigma is not None:
-        raise InputError(
-            "row_sigma gives every row's standard deviation, so sigma has no meaning. To learn a "
-            "common factor pass weights=1/row_sigma**2; for extra scatter, "
-            "NormalNoise(scatter=True)."
-        )
-    if noise.scatter is not False and not known:
-        raise InputError(
-            "scatter adds τ² to known variances, so it needs row_sigma: without that, τ cannot be "
-            "told from σ."
-        )
-    if noise.terms is not None and known:
-        raise InputError(
-            "terms learns each row's σ_i, and row_sigma says that they are known. Drop one, or "
-            "pass weights=1/row_sigma**2 to learn a departure from them."
-        )
-    if rows is None and not noise._plain:
-        raise InputError(
-            f"{noise!r} needs every row, and a Compressed keeps none. Fit the table itself."
-        )
+def check_mode(prior: type[Prior] | Prior) -> None:
+    if prior.no_mode:
+        raise InputError(f"{prior.no_mode} Use fit() and its summary.")
 
 
-def check_names(names: tuple[str, ...]) -> None:
-    if taken := {f"({name})" for name in _RESERVED}.intersection(names):
+def check_names(problem: Problem) -> None:
+    penalties = () if problem.prior.no_mode else problem.prior.penalty(1.0, 1.0).names
+    reserved = {f"({name})" for name in ("intercept", *problem.joint.given, *penalties)}
+    if taken := reserved.intersection(problem.names):
         raise InputError(f"Summaries use the name {listed(taken)} themselves. Rename that column.")
 
 
-def check_noise_terms(rows: Design) -> None:
-    names = np.array(rows.schema.noise.names)
-    if not len(names):
-        raise InputError("The noise terms have no column that varies. Name one, or drop terms.")
-    spread = np.ptp(rows.Z, axis=0)
-    if (wrong := (spread < 1e-50) | (spread > 1e50)).any():
-        raise InputError(
-            f"The noise term {listed(names[wrong])} is constant, so it is σ again, or is too large "
-            "or small to use. Remove or rescale it."
-        )
-
-
-def check_size(draws: int, columns: int, local: bool) -> None:
+def check_draws(draws: int, columns: int) -> None:
     if draws * max(columns, 10) > MAX_VALUES:
         raise InputError(
             f"{draws:,} draws (over all chains) of {columns:,} columns pass the limit of "
             f"{MAX_VALUES:,} values, or {MAX_VALUES // 10:,} draws. Ask for fewer draws or chains."
         )
-    if local and columns > MAX_LOCAL_COLUMNS:
-        raise InputError(
-            f"The horseshoe's limit is {MAX_LOCAL_COLUMNS:,} columns, and the design has "
-            f"{columns:,}. Select fewer, or use Ridge or Lasso."
-        )
 
 
 def check_flat_columns(
-    statistics: Statistics, names: tuple[str, ...], flat: Array, intercept: bool
+    statistics: Statistics, names: tuple[str, ...], flat: Array, intercept: bool, empty: list[str]
 ) -> None:
-    """Under a flat prior, dependent columns leave a direction that nothing determines."""
+    """Under a flat prior, dependent columns leave a direction that nothing determines.
+
+    `empty` names the cells of flat interactions that no row falls in.
+    """
     if not flat.any():
         return
     columns = statistics.matrix(intercept)[:, :-1][:, flat]
     flat_names = np.array(names)[flat]
     remedy = "Remove one, or penalise them with Ridge or Lasso."
+    if empty:
+        remedy = (
+            f"No row falls in the cell {listed(empty)}. Drop that interaction, merge levels, or "
+            "penalise it with Ridge or Lasso."
+        )
     norms = np.linalg.norm(columns, axis=0)
     if len(columns) < len(flat_names):
         raise InputError(
@@ -116,21 +87,18 @@ def check_flat_columns(
         )
 
 
-def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
+def check_learnable(problem: Problem) -> None:
     """Refuse to learn a hyperparameter whose posterior is improper or has no scale."""
-    learned = spec.learned
+    learned, reduced, response = problem.joint.learned, problem.reduced, problem.schema.response
     for name, prior in learned.items():
         if isinstance(prior, HalfStudentT) and not np.all(prior.scale):
             raise NoNoiseError(
                 f"{response!r} is constant, so it cannot set the size of {name}. Give {name} as a "
                 "number, or check that this is the right response."
             )
-    y_norm = np.sqrt(reduced.y @ reduced.y + reduced.flat_y @ reduced.flat_y + reduced.leftover)
-    if spec.prior.local and not y_norm:
-        raise InputError(f"{response!r} is constant, so it cannot set the size of the slab.")
-    if "sigma" not in learned:
+    if (sigma := learned.get(problem.likelihood.sigma_site)) is None:
         return
-    power = learned["sigma"].power if isinstance(learned["sigma"], Improper) else None
+    power = sigma.power if isinstance(sigma, Improper) else None
     needed = 2 if power == 0 else 1
     if reduced.dof < needed - 1e-9:
         raise InputError(
@@ -138,6 +106,7 @@ def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
             f"after the unpenalised parameters, and it takes {needed}. Add rows or give sigma. If "
             "the counts are really weights that sum to 1, pass them as weights."
         )
+    y_norm = np.sqrt(reduced.y @ reduced.y + reduced.flat_y @ reduced.flat_y + reduced.leftover)
     if np.sqrt(reduced.leftover) > EXACT * y_norm:
         return
     rank, residual = least_squares_residual(reduced)
@@ -145,15 +114,43 @@ def check_learnable(spec: Spec, reduced: Reduced, response: str) -> None:
         return
     spare_rows = reduced.dof > rank + 1e-9
     improper = spare_rows or power == -1
-    if spec.scale_by_sigma and np.linalg.norm(reduced.y) > EXACT * y_norm:
+    narrows = problem.prior.in_sigmas and not len(problem.columns.own)
+    if narrows and np.linalg.norm(reduced.y) > EXACT * y_norm:
         # A prior that narrows with σ forbids σ → 0, unless a learned s can widen it again.
-        improper = spare_rows and "prior_scale" in learned
+        improper = spare_rows and problem.prior.scale_site in learned
     if improper:
         cause = "is constant" if not y_norm else "is fitted exactly by the columns"
+        remedy = _repeats(problem) if y_norm and reduced.X.shape[1] > rank else None
         raise NoNoiseError(
-            f"{response!r} {cause}, so there is no noise from which to learn σ. Give sigma as a "
-            "number, or look for a column that repeats the response, and for repeated rows."
+            f"{response!r} {cause}, so there is no noise from which to learn σ. "
+            + (
+                remedy
+                or "Give sigma as a number, or look for a column that repeats the response, and "
+                "for repeated rows."
+            )
         )
+
+
+def _repeats(problem: Problem) -> str | None:
+    """With as many columns as rows any y can be fitted, so only repeated rows bear on σ."""
+    if (rows := problem.rows) is None:
+        return None
+    seen: dict[bytes, list[int]] = {}
+    for i, row in enumerate(rows.X[: 2 * rows.X.shape[1] + 2]):
+        seen.setdefault((np.append(row, rows.y[i]) + 0.0).tobytes(), []).append(i)
+    if same := next((group for group in seen.values() if group[1:]), None):
+        return (
+            f"The repeated rows {listed(rows.labels[same].tolist())} agree exactly, which says "
+            "that σ is zero. Keep one of them; or give sigma as a number, with which they may "
+            "stay, or be one row with counts."
+        )
+    if rows.counts is not None and (rows.counts > 1).any():
+        return (
+            f"The counts of the rows {listed(rows.labels[rows.counts > 1].tolist())} stand for "
+            "copies that agree exactly. If they are averages, pass the counts as weights; or else "
+            "give sigma as a number."
+        )
+    return None
 
 
 def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
@@ -166,3 +163,29 @@ def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
     rotated, R, _ = linalg.qr_multiply(columns, reduced.y, mode="right", pivoting=True)
     rank = int(np.sum(np.abs(np.diag(R)) > EXACT))
     return rank, float(np.sqrt(np.sum(rotated[rank:] ** 2) + reduced.leftover))
+
+
+def two_valued(problem: Problem) -> str | None:
+    """A sentence on a yes/no response, if that is what it is."""
+    statistics, rows = problem.statistics, problem.rows
+    if problem.data._rows < 10:
+        return None
+    if rows is not None:
+        found = len(np.unique(rows.y[:50])) <= 2 and len(np.unique(rows.y)) == 2
+    else:  # only zeros and ones have this variance, but for a coincidence
+        mean = (statistics.origin + statistics.plain_mean)[-1]
+        variance = statistics.plain_squares[-1] / statistics.count
+        found = statistics.origin[-1] in (0, 1) and 0 < mean < 1
+        found = found and math.isclose(variance, mean * (1 - mean), rel_tol=1e-9)
+    if not found:
+        return None
+    return (
+        f"{problem.schema.response!r} has only two values, as a yes/no response does. A straight "
+        "line can give it probabilities below 0 or above 1, and the intervals are not to be "
+        "believed. Use logistic regression, such as statsmodels' logit or Bambi's bernoulli family."
+    )
+
+
+def warn_of_response(problem: Problem) -> None:
+    if sentence := two_valued(problem):
+        warn(sentence)

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .._util.console import encodable
+
 _MOST_ROWS = 40
 _FORMATS = {"prob_positive": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
 
@@ -28,7 +30,8 @@ class Statements(dict[str, str]):
 
     def __repr__(self) -> str:
         width = max(map(len, self), default=0)
-        return "\n".join(f"{name:<{width}}  {printable(text)}" for name, text in self.items())
+        lines = (f"{name:<{width}}  {printable(text)}" for name, text in self.items())
+        return encodable("\n".join(lines))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self))
@@ -48,7 +51,7 @@ class Display(NamedTuple):
 
         table = self._cells().to_string(max_rows=most_rows) if len(self.table) else ""
         parts = [wrapped([self._title(), *self.above]), table, wrapped(self.below)]
-        return "\n\n".join(filter(None, parts))
+        return encodable("\n\n".join(filter(None, parts)))
 
     def html(self) -> str:
         above, below = ("<br>".join(map(escape, lines)) for lines in (self.above, self.below))

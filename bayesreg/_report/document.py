@@ -10,6 +10,7 @@ import numpy as np
 from .._analysis import adequacy, prediction
 from .._analysis.fit import Fit
 from .._analysis.loo import reliable_k
+from .._analysis.predictive import Cases
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.threads import serial_blas
@@ -89,6 +90,8 @@ def _verdict(fit: Fit, findings: list[adequacy.Finding]) -> tuple[str, str, list
         )
     if fit.diagnostics._misfit:
         return "bad", "Do not rely on these intervals.", fit.diagnostics.problems
+    if "mode" in fit.run.statistics and fit.run.notes and "modes" in fit.run.notes[0]:
+        return "caution", "The data allow more than one explanation.", [fit.run.notes[0]]
     if findings:
         found = " and ".join(finding.headline for finding in findings)
         reason = f"The computation converged, but {found}. “Model adequacy” below gives the remedy."
@@ -123,18 +126,18 @@ def _precision(fit: Fit, validation: adequacy.Validation | None, prob: float) ->
         )
 
     if problem.rows is None:
-        if not problem.plain_noise or problem.schema.row_arguments.keys() - {"counts"}:
+        if not problem.likelihood.compresses or prediction.precisions(problem.schema):
             return "That depends on the new case's own noise: see predict()."
         few = fit.predictor.thinned(200).values["coef"]
-        line = statistics.matrix(problem.spec.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
-        noise = np.mean(values["sigma"] ** 2)
+        line = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
+        noise = np.mean(problem.likelihood.sigma(values) ** 2)
         variance = noise + (noise + np.sum(line**2) / len(few)) / statistics.count
         return sentence(
-            problem.spec.law.quantile(np.array(tails[1]), values) * np.sqrt(variance),
+            problem.likelihood.quantile(np.array(tails[1]), values) * np.sqrt(variance),
             "one new case",
         )
 
-    rows = fit.training_rows("A prediction interval").take(
+    rows = Cases.training(problem, "A prediction interval").take(
         adequacy.some_rows(len(problem.rows.y), 500)
     )
     bands = fit.predictor.summarize(rows, tails, observation=True)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import font_manager
+from matplotlib import font_manager, rcParams
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter1d
@@ -219,7 +219,7 @@ def line_fit(
     axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
         axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
-    _points(axes, x, y, color="black", zorder=3)
+    _points(axes, x, y, color=rcParams["text.color"], zorder=3)
     _legend(figure, axes)
     return figure
 
@@ -252,7 +252,7 @@ def predictive(y: Array, simulated: Array, counts: Array | None, response: str) 
     for k, values in enumerate(simulated):
         label = None if k else "simulated from the fit"
         axes.plot(*_density(values, low, high, counts), color=SKY, alpha=0.5, lw=0.8, label=label)
-    axes.plot(*_density(y, low, high, counts), color="black", lw=2, label="observed")
+    axes.plot(*_density(y, low, high, counts), color=rcParams["text.color"], lw=2, label="observed")
     axes.set(yticks=[], ylim=(0, None))
     _legend(figure, axes)
     return figure
@@ -304,7 +304,7 @@ def path(
             penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0
         )
         for axes in panels:
-            axes.axvline(penalties[error.argmin()], color="black", ls=":", lw=1)
+            axes.axvline(penalties[error.argmin()], color=rcParams["text.color"], ls=":", lw=1)
     panels[-1].set(
         xscale="log", xlabel="penalty λ" + " (dotted: least error)" * (held_out is not None)
     )

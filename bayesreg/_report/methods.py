@@ -1,5 +1,9 @@
 """The report's account of what was done: the model, the data, the call and a methods paragraph."""
 
+import re
+
+import numpyro.distributions as dist
+
 from .._analysis.fit import Fit
 from .._util.errors import listed
 from .page import Block, Code, Facts
@@ -7,7 +11,7 @@ from .wording import ROW_ARGUMENTS
 
 
 def model_name(fit: Fit) -> str:
-    return f"Bayesian {fit.problem.spec.prior.regression} regression"
+    return f"Bayesian {fit.problem.prior.regression} regression"
 
 
 def model_and_data(fit: Fit) -> list[Block]:
@@ -64,13 +68,27 @@ def reproduction(fit: Fit, command: str | None) -> list[Block]:
         for name in ("draws", "chains", "warmup", "seed")
         if getattr(settings, name) is not None
     ]
-    call = f"from bayesreg import *\n\n{problem.choices.call}.fit({', '.join(arguments)})"
+    call = f"{problem.choices.call}.fit({', '.join(arguments)})"
+    call = "\n".join([*_imports(problem.choices.call), "", call])
     facts = {
         "Seed": str(settings.seed),
         "Versions": ", ".join(f"{name} {version}" for name, version in fit.versions.items()),
         "Data SHA-256": fit.data_hash,
     }
     return [Code(command or call), Facts(facts)]
+
+
+def _imports(call: str) -> list[str]:
+    words = sorted(set(re.findall(r"\b\w+(?=[(.])|\binf\b", call)))
+    homes = {
+        "numpyro.distributions": [
+            w for w in words if w == "constraints" or isinstance(getattr(dist, w, None), type)
+        ],
+        "numpyro.distributions.transforms": [w for w in words if w.endswith("Transform")],
+        "math": [w for w in words if w == "inf"],
+    }
+    lines = [f"from {home} import {', '.join(names)}" for home, names in homes.items() if names]
+    return ["from bayesreg import *", *lines]
 
 
 def paragraph(fit: Fit, prob: float) -> str:

@@ -3,9 +3,13 @@
 import base64
 import io
 import math
-import warnings
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+from .._util.threads import ignoring
+
+_STYLE = threading.Lock()  # Matplotlib's settings belong to the process
 
 GENERATOR = '<meta name="generator" content="bayesreg">'
 
@@ -70,20 +74,21 @@ def supported(value: float, error: float) -> str:
     return text.replace("-", "−")
 
 
-def picture(figure: Any, caption: str) -> Picture:
-    """As SVG whose text stays text, so that the reader's browser supplies any character."""
-    import matplotlib
+def picture(draw: Callable[[], Any], caption: str) -> Picture:
+    """As SVG whose text stays text, so that the reader's browser supplies any character.
+
+    The page is white, so the figure is drawn in Matplotlib's default style and not the user's.
+    """
+    from matplotlib import style
 
     svg = io.BytesIO()
-    style = {"svg.fonttype": "none", "svg.hashsalt": "bayesreg"}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
-        figure.savefig(
-            svg,
-            format="svg",
-            dpi=150,
-            metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"]),
-        )
+    with (
+        _STYLE,
+        style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "bayesreg"}]),  # type: ignore[list-item]
+        ignoring(UserWarning, "(Glyph .* missing|.*does not support .* natively)"),
+    ):
+        metadata = dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        draw().savefig(svg, format="svg", dpi=150, metadata=metadata)
     return Picture(
         "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption
     )

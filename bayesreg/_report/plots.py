@@ -5,8 +5,9 @@ from matplotlib.figure import Figure
 
 from .._analysis.adequacy import residuals_of, some_rows
 from .._analysis.fit import Fit
-from .._analysis.predictive import Rows
-from .._analysis.summary import NO_MAP
+from .._analysis.predictive import Cases
+from .._core.likelihood import Rows
+from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
 from . import figures
 from .figures import Marginals, plain
@@ -22,12 +23,12 @@ def _marginals(
     draws = fit.predictor.values["coef"]
     lower, upper = np.quantile(draws, tail_probabilities(prob), axis=0) * sds
     names = [plain(name, most, browser) for name in fit.problem.names]
-    mode = None if fit.estimate is None else fit.estimate.coef * sds
+    mode = None if fit.mode is None else fit.mode.coef * sds
     return Marginals(names, draws.mean(axis=0) * sds, lower, upper, mode)
 
 
 def _sds(fit: Fit) -> np.ndarray:
-    return fit.problem.statistics.spread(fit.problem.spec.intercept)[:-1]
+    return fit.problem.statistics.spread(fit.problem.joint.intercept)[:-1]
 
 
 def coefficients(fit: Fit, prob: float, standardized: bool, browser: bool = False) -> Figure:
@@ -38,8 +39,7 @@ def coefficients(fit: Fit, prob: float, standardized: bool, browser: bool = Fals
 
 
 def map_vs_posterior(fit: Fit, prob: float, browser: bool = False) -> Figure:
-    if fit.estimate is None:
-        raise InputError(NO_MAP)
+    check_mode(fit.problem.prior)
     marginals = _marginals(fit, prob, 1.0, 24, browser)
     return figures.map_vs_posterior(
         marginals, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
@@ -50,16 +50,15 @@ def fit(fit: Fit, prob: float, browser: bool = False) -> Figure:
     design, schema = fit.problem.needing_rows("plot_fit"), fit.problem.schema
     which = some_rows(len(design.y), _MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
-    if len(fit.problem.names) != 1:
+    if len(fit.problem.names) != 1 or design.offset is not None:
         return figures.observed_against_fitted(
             residuals_of(fit)[0][which], design.y[which], response
         )
     x = design.X[:, 0]
     grid = np.linspace(x.min(), x.max(), 100)
     known = design.weights is None and schema.noise.names in ((), schema.features.names)
-    rows = Rows(
-        grid[:, None], Z=grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
-    )
+    Z = grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
+    rows = Cases(grid[:, None], Rows(Z=Z))
     bands = fit.predictor.summarize(rows, tails, observation=known)
     errors = (
         design.weights[which] ** -0.5
@@ -76,14 +75,14 @@ def residuals(fit: Fit) -> Figure:
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
     ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, some_rows(n, _MOST_POINTS)])
-    expected = fit.problem.spec.law.quantile((ranks + 0.5) / n, fit.problem.spec.hyperparameters)
+    expected = fit.problem.likelihood.quantile((ranks + 0.5) / n, fit.held.joint.given)
     return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
 
 
 def predictive(fit: Fit, browser: bool = False) -> Figure:
     design = fit.problem.needing_rows("A predictive check")
     which = some_rows(len(design.y), _MOST_POINTS)
-    rows = fit.training_rows("A predictive check").take(which)
+    rows = Cases.training(fit.problem, "A predictive check").take(which)
     simulated = fit.predictor.thinned(40).observations(rows, np.random.default_rng(0)).T
     counts = None if design.counts is None else design.counts[which]
     return figures.predictive(

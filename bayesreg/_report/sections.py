@@ -8,8 +8,9 @@ from .._analysis import adequacy, prediction
 from .._analysis.fit import Fit
 from .._analysis.loo import reliable_k
 from .._analysis.sensitivity import sensitivity
-from .._analysis.summary import NO_MAP, compare_map, summarize
+from .._analysis.summary import compare_map, summarize
 from .._data.tables import as_frame, has_names
+from .._engine.mode.check import check as check_estimate
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
 from .._util.errors import InputError
 from . import plots, wording
@@ -26,7 +27,7 @@ def _first(count: int, shown: int, what: str) -> str:
 def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     frame = as_frame(new_data) if has_names(new_data) else None
     data = new_data[:200] if frame is None else frame.iloc[:200]
-    given = dict.fromkeys(["row_sigma", "weights"])
+    given = dict.fromkeys(["row_sigma", "weights", "offset"])
     for name, column in fit.problem.schema.row_arguments.items():
         if name in given and frame is not None and column in frame:
             given[name] = column
@@ -59,7 +60,7 @@ def coefficients(fit: Fit, prob: float) -> list[Block]:
             label,
             *(supported(row[name], row["mcse"]) for name in ("mean", "sd", "lower", "upper")),
             _probability(row["prob_positive"])
-            if label in strength or label.startswith(("(intercept", "(noise:"))
+            if label in strength or label == "(intercept)" or ": " in label
             else "",
         ]
         for label, row in table.iterrows()
@@ -73,7 +74,9 @@ def coefficients(fit: Fit, prob: float) -> list[Block]:
         caption = (
             "Each coefficient times the sd of its column, so that their sizes can be compared."
         )
-        blocks.insert(0, picture(plots.coefficients(fit, prob, True, browser=True), caption))
+        blocks.insert(
+            0, picture(lambda: plots.coefficients(fit, prob, True, browser=True), caption)
+        )
     return blocks
 
 
@@ -82,14 +85,12 @@ def _probability(value: float) -> str:
 
 
 def map_against_posterior(fit: Fit, prob: float) -> list[Block]:
-    estimate, names = fit.estimate, fit.problem.names
-    if estimate is None or not names:
-        return [NO_MAP.split(" Use")[0]] if names else []
-    table = (
-        compare_map(fit, prob)
-        .loc[names]
-        .assign(penalty=estimate.penalty, mcse=summarize(fit, prob)["mcse"])
-    )
+    mode, names = fit.mode, fit.problem.names
+    if mode is None or not names:
+        return [fit.problem.prior.no_mode or ""] if names else []
+    penalty = fit.held.penalty
+    weights = dict(zip(penalty.symbols, penalty.weights, strict=True))
+    table = compare_map(fit, prob).loc[names].assign(**weights, mcse=summarize(fit, prob)["mcse"])
     if len(table) > _MOST_ROWS:
         table = table.loc[table["gap_in_sd"].abs().nlargest(_MOST_ROWS).index]
     rows = [
@@ -98,30 +99,32 @@ def map_against_posterior(fit: Fit, prob: float) -> list[Block]:
             "0" if row["map_is_zero"] else supported(row["map"], row["mcse"]),
             supported(row["mean"], row["mcse"]),
             supported(row["gap_in_sd"], 0.1),
-            number(row["penalty"], 3),
+            *(number(row[symbol], 3) for symbol in weights),
         ]
         for label, row in table.iterrows()
     ]
-    penalty = "λ_j|θ_j|" if fit.problem.spec.prior.power == 1 else "λ_jθ_j²"
     note = (
         _first(len(names), len(rows), "widest gaps")
-        + f"The MAP minimises Σω_i r_i² + Σ{penalty}, with λ in the data's own units."
+        + f"The MAP minimises Σω_i r_i² + Σ{penalty.formula}"
+        + ", plus σ²(θ_j − mean)²/sd² for each prior of its own"
+        * bool(len(fit.problem.columns.own))
+        + ", with λ in the data's own units."
     )
     blocks: list[Block] = [
         " ".join(
             [
                 "The MAP is the single most probable set of coefficients.",
-                *wording.map_notes(fit.problem, estimate.coef, estimate._learned),
+                *wording.map_notes(fit.held, mode.coef, fit.learned),
             ]
         ),
         picture(
-            plots.map_vs_posterior(fit, prob, browser=True),
+            lambda: plots.map_vs_posterior(fit, prob, browser=True),
             "Marginal posteriors, in the data's own units.",
         ),
-        Table(["", "MAP", "mean", "gap in sds", "λ"], rows, note),
+        Table(["", "MAP", "mean", "gap in sds", *weights], rows, note),
     ]
     try:
-        check = estimate.check()
+        check = check_estimate(fit.held, mode.intercept, mode.coef)
     except InputError as error:
         return [*blocks, str(error)]
     result = (
@@ -133,8 +136,8 @@ def map_against_posterior(fit: Fit, prob: float) -> list[Block]:
 
 
 def prior_sensitivity(fit: Fit) -> list[Block]:
-    if not fit.problem.penalized.any():
-        return ["Every coefficient has a flat prior, so there is no prior scale to vary."]
+    if not len(fit.problem.columns.shrunk):
+        return ["No coefficient is penalised, so there is no prior scale to vary."]
     try:
         means, method = sensitivity(fit)
     except InputError as error:
@@ -182,13 +185,13 @@ def model_adequacy(
     if not findings and n >= 20:
         blocks.append("The residuals show no changing spread, heavy tails or curvature.")
     blocks += [
-        picture(plots.fit(fit, prob, browser=True), "The data and the fit."),
+        picture(lambda: plots.fit(fit, prob, browser=True), "The data and the fit."),
         picture(
-            plots.residuals(fit),
+            lambda: plots.residuals(fit),
             "Residuals should form a level band (left) and follow the line (right).",
         ),
         picture(
-            plots.predictive(fit, browser=True),
+            lambda: plots.predictive(fit, browser=True),
             "Predictive check: the data should look like data simulated from the fit.",
         ),
     ]
@@ -245,8 +248,8 @@ def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[B
         f"{reliable_k(fit.predictor.count):.2g} marks a row that the fit leans on."
     )
     blocks: list[Block] = [Table([*head, "influence", "Pareto k"], rows, note)]
-    law, values = fit.problem.spec.law, fit.problem.spec.hyperparameters
-    if not law.gaussian:
+    law, values = fit.problem.likelihood, fit.held.joint.given
+    if law.robust:
         weight = law.weight(residual, values) / law.weight(np.zeros(1), values)
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(

@@ -1,29 +1,36 @@
 """The MAP estimate."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._core.problem import Problem
+from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
 from .._engine.mode.check import Check, check
-from .._engine.mode.solve import find_mode, penalties
+from .._engine.mode.solve import find_mode
 from .._report import wording
 from .._report.display import Display
-from .._util.errors import listed, warn
 from .._util.types import Array
+from .copied import copied
 
 
+@copied("coef")
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
     """The mode of (b, θ) given the hyperparameters, of which learned ones are at their medians."""
 
     coef: Array
     intercept: float
-    _problem: Problem
+    _problem: Problem  # with every hyperparameter fixed
     _learned: tuple[str, ...] = ()  # the hyperparameters that were learned, then held
+
+    @classmethod
+    def _of(cls, problem: Problem) -> Self:
+        mode = find_mode(problem)
+        return cls(mode.coef, mode.intercept, problem)
 
     @property
     def names(self) -> list[str]:
@@ -31,15 +38,20 @@ class Estimate:
 
     @property
     def penalty(self) -> Array:
-        """λ_j in the user's units, so that `penalty=estimate.penalty` gives this estimate again."""
-        return penalties(self._problem)
+        """λ_j in the user's units, so that `penalty=estimate.penalty` gives this estimate again.
 
-    def predict(self, X: Any, *, missing: str = "raise") -> Array:
+        A penalty with several weights has a row for each.
+        """
+        weights = self._problem.penalty.weights
+        return weights[0] if len(weights) == 1 else weights
+
+    def predict(self, X: Any, *, offset: Any = None, missing: str = "raise") -> Array:
         """b + x·θ for each new row; NaN in incomplete rows under `missing="drop"`."""
-        labels, blocks = read_new_rows(self._problem.schema, X, missing)
-        line = np.full(len(labels), np.nan)
+        labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
+        line, coef = np.full(len(labels), np.nan), self.coef
         for rows in blocks:
-            line[rows.positions] = self.intercept + rows.X @ self.coef
+            line[rows.positions] = self.intercept + rows.X @ coef
+            line[rows.positions] += 0.0 if rows.offset is None else rows.offset
         return line
 
     def check(self) -> Check:
@@ -47,16 +59,19 @@ class Estimate:
         return check(self._problem, self.intercept, self.coef)
 
     def _display(self) -> Display:
-        table = pd.DataFrame({"map": self.coef, "penalty": self.penalty}, index=self.names)
-        if self._problem.spec.intercept:
-            table = pd.concat(
-                [pd.DataFrame([[self.intercept, 0.0]], ["(intercept)"], table.columns), table]
-            )
+        problem, penalty = self._problem, self._problem.penalty
+        table = pd.DataFrame(
+            np.c_[self.coef, penalty.weights.T], self.names, ["map", *penalty.names]
+        )
+        if problem.joint.intercept:
+            first = pd.DataFrame(0.0, ["(intercept)"], table.columns).assign(map=self.intercept)
+            table = pd.concat([first, table])
+        notes = [*wording.map_notes(problem, self.coef, self._learned), two_valued(problem)]
         return Display(
             f"MAP estimate of {self._problem.choices.call}",
             wording.data_lines(self._problem),
             table,
-            wording.map_notes(self._problem, self.coef, self._learned),
+            list(filter(None, notes)),
         )
 
     def __repr__(self) -> str:
@@ -64,23 +79,3 @@ class Estimate:
 
     def _repr_html_(self) -> str:
         return self._display().html()
-
-
-def estimate(
-    problem: Problem, learned: tuple[str, ...] = (), start: tuple[float, Array] | None = None
-) -> Estimate:
-    mode = find_mode(problem, start)
-    if len(mode.tied):
-        names, terms = problem.names, problem.schema.features.term_of
-        tied_terms = [terms[j] for j in mode.tied]
-        levels = min(map(tied_terms.count, tied_terms)) > 1
-        warn(
-            f"The lasso MAP is not unique: {listed(names[j] for j in mode.tied)} are linearly "
-            "dependent, and it shows the most even of their equally good splits. "
-            + (
-                "For a factor, read the differences between levels, which are unique."
-                if levels
-                else "Read them together, or remove one."
-            )
-        )
-    return Estimate(mode.coef, mode.intercept, problem, learned)

@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from .._core.problem import Problem
-from .._engine.mode import path as crossvalidation
+from .._core.refusals import warn_of_response
+from .._engine.mode.path import Errors, along, cross_validated, still_falling
 from .._report import wording
 from .._report.display import Display
-from .._util.errors import InputError
+from .._util.errors import InputError, warn
 from .._util.types import Array
-from .estimate import Estimate, estimate
+from .copied import copied
+from .estimate import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+@copied("penalties", "coef", "intercept")
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """Row i of `coef` and entry i of `intercept` are the MAP at `penalties[i]`."""
@@ -27,7 +30,7 @@ class Path:
     coef: Array
     intercept: Array
     _problem: Problem  # at a penalty of 1
-    _held_out: tuple[Array, Array] | None
+    _held_out: Errors | None
 
     @property
     def names(self) -> list[str]:
@@ -36,29 +39,41 @@ class Path:
     @property
     def cv_error(self) -> Array:
         """The weighted mean squared error: exact leave-one-out for ridge, 10-fold for the lasso."""
-        return self._cross_validated()[0]
+        return self._cross_validated()[0].copy()
 
     @property
     def cv_se(self) -> Array:
         """The standard error of `cv_error`."""
-        return self._cross_validated()[1]
+        return self._cross_validated()[1].copy()
 
     @cached_property
     def best(self) -> Estimate:
         """The MAP at the penalty of least `cv_error`."""
-        spec = self._problem.spec
-        penalty = self.penalties[self.cv_error.argmin()]
-        scale = spec.hyperparameters["prior_scale"] * penalty ** (-1 / (spec.prior.power or 1))
-        return estimate(self._problem.holding({"prior_scale": scale}))
+        if doubt := self._unfinished():
+            warn(doubt)
+        return Estimate._of(self._problem.rescaled(self.penalties[self.cv_error.argmin()]))
 
     def plot(self) -> "Figure":
         """The coefficients, per sd of their columns, and the cross-validated error."""
         from .._report import figures
 
-        sds = self._problem.statistics.spread(self._problem.spec.intercept)[:-1]
+        sds = self._problem.statistics.spread(self._problem.joint.intercept)[:-1]
         return figures.path(self.penalties, self.coef * sds, self.names, self._held_out)
 
-    def _cross_validated(self) -> tuple[Array, Array]:
+    def _unfinished(self) -> str | None:
+        grid, error = self.penalties, self.cv_error
+        for end, word in ((np.argmin, "smaller"), (np.argmax, "larger")):
+            if (
+                still_falling(grid, error, end)
+                and self.coef[end(grid), self._problem.columns.shrunk].any()
+            ):
+                return (
+                    f"The cross-validated error is still falling at {grid[end(grid)]:.4g}, where "
+                    f"the grid ends, so a {word} penalty may be better. Pass {word} penalties."
+                )
+        return None
+
+    def _cross_validated(self) -> Errors:
         if self._held_out is None:
             raise InputError(
                 "Cross-validation needs at least three rows, and a Compressed has none."
@@ -75,6 +90,7 @@ class Path:
             best = int(self.cv_error.argmin())
             table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
             notes.append(f"The least cross-validated error is at {self.penalties[best]:.4g}.")
+            notes += filter(None, [self._unfinished()])
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
         return Display(title, wording.data_lines(self._problem), table.iloc[sorted(shown)], notes)
 
@@ -86,22 +102,21 @@ class Path:
 
 
 def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
-    if not problem.penalized.any():
+    if not len(problem.columns.shrunk):
         raise InputError("No column is penalised, so there is no path. Use map().")
-    if penalties is None:
-        grid = crossvalidation.default_grid(problem)
-    else:
+    if len(problem.columns.own) and problem.choices.plug_in_sigma:
+        raise InputError(
+            "How hard `priors` pull depends on σ, which a path does not learn. Give sigma as a "
+            "number, or row_sigma."
+        )
+    grid = None
+    if penalties is not None:
         grid = np.atleast_1d(penalties)
-        if (
-            grid.ndim != 1
-            or grid.dtype.kind not in "iuf"
-            or not len(grid)
-            or not np.all((grid > 0) & (grid < np.inf))
-        ):
+        numbers = grid.ndim == 1 and grid.dtype.kind in "iuf" and len(grid)
+        if not (numbers and np.all((grid > 0) & (grid < np.inf))):
             raise InputError(f"penalties must be a list of positive numbers, not {penalties!r}.")
         grid = grid.astype(float)
-    intercept, coef = crossvalidation.along(problem, grid)
-    held_out = None
-    if problem.rows is not None and len(problem.rows.y) >= 3 and problem.reduced.dof > 0:
-        held_out = crossvalidation.held_out_error(problem, problem.rows, grid, seed)
+    warn_of_response(problem)
+    grid, held_out = cross_validated(problem, grid, seed)
+    intercept, coef = along(problem, grid)
     return Path(grid, coef, intercept, problem, held_out)

@@ -11,7 +11,7 @@ from .._analysis import arviz, loo, prediction, summary
 from .._analysis.diagnostics import Diagnostics
 from .._analysis.fit import Fit
 from .._report import wording
-from .._report.display import Display
+from .._report.display import Display, Statements
 from .._util.errors import InputError
 from .._util.types import Array
 from .estimate import Estimate
@@ -49,12 +49,20 @@ class Posterior:
     @property
     def map_estimate(self) -> Estimate | None:
         """The MAP of the same model; None for the horseshoe."""
-        return self._fit.estimate
+        fit = self._fit
+        return fit.mode and Estimate(fit.mode.coef, fit.mode.intercept, fit.held, fit.learned)
+
+    @property
+    def model(self) -> Any:
+        """The model that was fitted, with its hyperpriors, to fit to other rows."""
+        if isinstance(model := self._fit.problem.model, str):
+            raise InputError(model)
+        return model
 
     @property
     def priors(self) -> dict[str, str]:
         """The likelihood and every prior, with the numbers that were used."""
-        return type(self._fit.priors)(self._fit.priors)
+        return Statements(self._fit.priors)
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -79,13 +87,15 @@ class Posterior:
         row_sigma: Any = None,
         weights: Any = None,
         missing: str = "raise",
+        *,
+        offset: Any = None,
     ) -> pd.DataFrame:
         """The line at new rows (`mean, sd, lower, upper`), and a new observation there (`obs_…`).
 
         After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
         With scatter, `row_sigma=0` gives the true effect of a new study.
         """
-        options = {"row_sigma": row_sigma, "weights": weights, "missing": missing}
+        options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         return prediction.predict(self._fit, X, prob, **options)
 
     def predict_draws(
@@ -96,9 +106,11 @@ class Posterior:
         weights: Any = None,
         missing: str = "raise",
         seed: int = 0,
+        *,
+        offset: Any = None,
     ) -> "xr.DataArray":
         """Draws (chain, draw, row) of the line, or of a new observation."""
-        options = {"row_sigma": row_sigma, "weights": weights, "missing": missing}
+        options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         return prediction.predict_draws(self._fit, X, observation, seed, **options)
 
     def contrast(self, rows_a: Any, rows_b: Any, prob: float = 0.95) -> pd.DataFrame:
@@ -109,9 +121,14 @@ class Posterior:
         """ArviZ's result for PSIS leave-one-out. With `counts`, one copy of a row is left out."""
         return loo.loo(self._fit)
 
-    def to_arviz(self, log_likelihood: bool = False, predictive: bool = False) -> Any:
-        """An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1."""
-        return arviz.to_arviz(self._fit, log_likelihood, predictive)
+    def to_arviz(
+        self, log_likelihood: bool = False, predictive: bool = False, prior: bool = False
+    ) -> Any:
+        """An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
+
+        `prior` adds draws from the prior and the log prior, of all parameters that are not flat.
+        """
+        return arviz.to_arviz(self._fit, log_likelihood, predictive, prior)
 
     def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
         """Each coefficient's interval and MAP, by default per sd of its column."""
@@ -156,25 +173,25 @@ class Posterior:
 
         `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for.
         """
-        from .._report import document as report
+        from .._report import document
 
-        report.write(self._fit, path, title, prob, contrasts, new_data)
+        document.write(self._fit, path, title, prob, contrasts, new_data)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
-        from .._storage import netcdf as storage
+        from .._storage import container
 
-        storage.save(self._fit, path, rows)
+        container.save(self._fit, path, rows)
 
     def _display(self, prob: float = 0.95) -> Display:
         fit = self._fit
         chains, draws, _ = fit.draws["coef"].shape
-        table = self.summary(prob).drop(columns=["mcse"] if fit.estimate else ["mcse", "map"])
+        table = self.summary(prob).drop(columns=["mcse"] if fit.mode else ["mcse", "map"])
         notes = [f"{chains} × {draws:,} draws; lower and upper bound a {100 * prob:g}% interval."]
         if fit.problem.choices.plug_in_sigma:
-            notes.append(f"σ is {fit.priors['sigma']}.")
-        if fit.estimate:
-            notes += wording.map_notes(fit.problem, fit.estimate.coef, fit.estimate._learned)
+            notes.append(f"σ is {fit.priors[fit.problem.likelihood.sigma_site]}.")
+        if fit.mode:
+            notes += wording.map_notes(fit.held, fit.mode.coef, fit.learned)
         return Display(
             f"Posterior of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
@@ -187,13 +204,6 @@ class Posterior:
 
     def _repr_html_(self) -> str:
         return self._display().html()
-
-
-def load(path: str | os.PathLike[str]) -> Posterior:
-    """Open a fit written by `Posterior.save`. Nothing in the file is run as code."""
-    from .._storage import netcdf as storage
-
-    return Posterior(storage.load(path))
 
 
 def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """Write a file so that it is either whole or as it was."""
 
+import errno
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +25,10 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -32,3 +38,7 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    # Renaming needs no right to the file itself, and the superuser has every right.
+    anyone = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & anyone):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))

@@ -6,9 +6,10 @@ other, and would make the last bits of a result depend on the machine's core cou
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -38,7 +39,8 @@ def serial_blas() -> Iterator[None]:
     global _users, _limit
     with _lock:
         if _users == 0:
-            _limit = _controller().limit(limits=1, user_api="blas")
+            with _then_released():
+                _limit = _controller().limit(limits=1, user_api="blas")
         _users += 1
     try:
         yield
@@ -46,7 +48,35 @@ def serial_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _limit.restore_original_limits()
+                with _then_released():
+                    _limit.restore_original_limits()
+
+
+@contextmanager
+def _then_released() -> Iterator[None]:
+    """Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that thread
+    leaves a `with` block of its own. The last user need not be the first, so leave one at once."""
+    yield
+    with _controller().limit():
+        pass
+
+
+@contextmanager
+def ignoring(category: type[Warning], message: str) -> Iterator[None]:
+    """Silence one known warning of a library.
+
+    `warnings.catch_warnings` would put back the whole list of filters as it found it, and with it
+    whatever another thread had added for a moment. This removes only its own filter.
+    """
+    with _lock:
+        warnings.filterwarnings("ignore", f"{message}(?#{threading.get_ident()})", category)
+        filters: Any = warnings.filters
+        own = filters[0]
+    try:
+        yield
+    finally:
+        with _lock, suppress(ValueError):
+            filters.remove(own)
 
 
 def parallel_map(

@@ -1,1 +1,26 @@
-"""The models."""
+"""The models, one to a file: its NumPyro function, its class, and its prior as the engine sees it.
+
+This file is their catalogue. It imports none of them, so that `bayesreg --help` need not wait.
+"""
+
+from importlib import import_module
+from typing import Any
+
+CATALOGUE = {
+    "lasso": "Lasso",
+    "ridge": "Ridge",
+    "least-squares": "LeastSquares",
+    "horseshoe": "Horseshoe",
+}
+"""By the name that the command and saved fits use, which is also that of the file."""
+
+FLAGS = {
+    "penalty": ("L", "fix λ; by default the prior's scale is learned"),
+    "prior_scale": ("S", "fix the prior's scale s"),
+}
+"""The numeric options that the command offers, for those models that have them."""
+
+
+def model_class(name: str) -> Any:
+    kind = CATALOGUE[name]
+    return getattr(import_module(f".{name.replace('-', '_')}", __name__), kind)

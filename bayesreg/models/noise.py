@@ -1,107 +1,31 @@
 """The noise: how far from the line a row may fall, and with what distribution."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy import special
 
-from .._core.hyper import checked
-from .._util.errors import InputError
-from .._util.types import Array, Numeric, Values
-from .options import Options
-
-__all__ = ["NormalNoise", "StudentNoise"]
-
-
-def noise_scale(values: Values, row_scale: Numeric, Z: Numeric, xp: Any = np) -> Numeric:
-    """The scale of row i: √((σ · row_scale_i · exp(z_i·γ))² + τ²), where row_scale_i = 1/√ω_i."""
-    scale = values["sigma"] if row_scale is None else values["sigma"] * row_scale
-    if "noise_coef" in values:
-        scale = scale * xp.exp(Z @ values["noise_coef"].T)
-    if "scatter" in values:
-        scale = xp.sqrt(scale**2 + values["scatter"] ** 2)
-    return scale
+from .._core.hyper import HalfStudentT
+from .._data.design import Design, Schema
+from .._util.errors import InputError, listed
+from .._util.types import Values
+from ._likelihoods import LocationScale, NormalLikelihood, StudentLikelihood, above_two
+from ._options import Options, hyperparameter, is_number, names
 
 
-@dataclass(frozen=True)
-class Law:
-    """The standard normal as the law of t = (y − mean)/scale. Subclasses state other laws.
-
-    `distribution` is for the NumPyro model; the other methods are the same law in NumPy.
-    """
-
-    formula: ClassVar[str] = "Normal({mean}, {scale})"
-    gaussian: ClassVar[bool] = True
-
-    def distribution(self, mean: Numeric, scale: Numeric, values: Values) -> dist.Distribution:
-        return dist.Normal(mean, scale)
-
-    def log_density(self, t: Array, values: Values) -> Array:
-        return -0.5 * t**2 - 0.5 * np.log(2 * np.pi)
-
-    def cdf(self, t: Array, values: Values) -> Array:
-        return special.ndtr(t)
-
-    def quantile(self, probability: Array, values: Values) -> Array:
-        return special.ndtri(probability)
-
-    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
-        return random.standard_normal(shape)
-
-    def variance(self, values: Values) -> Numeric:
-        return 1.0
-
-    def weight(self, t: Array, values: Values) -> Array:
-        """−(log p)′(t)/t: how much a row counts in the equations that the mode solves."""
-        return np.ones_like(t)
-
-
-class Student(Law):
-    formula = "StudentT(ν, {mean}, {scale})"
-    gaussian = False
-
-    def distribution(self, mean: Numeric, scale: Numeric, values: Values) -> dist.Distribution:
-        return dist.StudentT(values["nu"], mean, scale)
-
-    def log_density(self, t: Array, values: Values) -> Array:
-        nu = values["nu"]
-        return -(nu + 1) / 2 * np.log1p(t**2 / nu) - np.log(nu) / 2 - special.betaln(0.5, nu / 2)
-
-    def cdf(self, t: Array, values: Values) -> Array:
-        return special.stdtr(values["nu"], t)
-
-    def quantile(self, probability: Array, values: Values) -> Array:
-        return special.stdtrit(values["nu"], probability)
-
-    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
-        return random.standard_t(values["nu"], shape)
-
-    def variance(self, values: Values) -> Numeric:
-        with np.errstate(divide="ignore"):
-            return values["nu"] / np.maximum(values["nu"] - 2, 0.0)
-
-    def weight(self, t: Array, values: Values) -> Array:
-        return (values["nu"] + 1) / (values["nu"] + t**2)
-
-
-LAWS = {"Normal": Law(), "Student": Student()}
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Noise(Options):
     scatter: Any = False
     terms: str | Sequence[str | int] | None = None
 
-    _law: ClassVar[Law]
+    _kind: ClassVar[type[LocationScale]]
 
     def __post_init__(self) -> None:
         if not isinstance(self.scatter, bool):
-            self._set("scatter", checked("scatter", self.scatter) or False)
+            none = is_number(self.scatter) and self.scatter == 0
+            self._set("scatter", not none and (hyperparameter("scatter", self.scatter) or False))
         if self.terms is not None and not isinstance(self.terms, str):
-            self._set("terms", self._names("terms", self.terms) or None)
+            self._set("terms", names("terms", self.terms) or None)
         if self.scatter is not False and self.terms is not None:
             raise InputError(
                 "scatter adds to known σ_i, and terms learns σ_i that are unknown: choose one."
@@ -110,14 +34,45 @@ class Noise(Options):
     @property
     def _plain(self) -> bool:
         """Whether the rows' precisions are known up to a common factor."""
-        return self._law.gaussian and self.scatter is False and self.terms is None
+        return not self._kind.robust and self.scatter is False and self.terms is None
 
-    def _hyperparameters(self) -> Values:
-        """Those of the law itself."""
+    def _check(self, sigma: Any, schema: Schema, rows: Design | None) -> None:
+        known = "row_sigma" in schema.row_arguments
+        if known and sigma is not None:
+            raise InputError(
+                "row_sigma gives every row's standard deviation, so sigma has no meaning. To learn "
+                "a common factor pass weights=1/row_sigma**2; for extra scatter, "
+                "NormalNoise(scatter=True)."
+            )
+        if self.scatter is not False and not known:
+            raise InputError(
+                "scatter adds τ² to known variances, so it needs row_sigma: without that, τ cannot "
+                "be told from σ."
+            )
+        if self.terms is not None and known:
+            raise InputError(
+                "terms learns each row's σ_i, and row_sigma says that they are known. Drop one, or "
+                "pass weights=1/row_sigma**2 to learn a departure from them."
+            )
+        if rows is None and not self._plain:
+            raise InputError(
+                f"{self!r} needs every row, and a Compressed keeps none. Fit the table itself."
+            )
+
+    def _likelihood(self, sigma: Any, rows: Design | None, y_spread: float) -> LocationScale:
+        given = {"sigma": sigma} | self._shape()
+        if self.scatter is not False:
+            given["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
+        if rows is not None and self.terms is not None:
+            # One sd of a term multiplies the noise by e at one prior sd.
+            given["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows))
+        return self._kind(given)
+
+    def _shape(self) -> Values:
+        """The hyperparameters of the standard law."""
         return {}
 
 
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class NormalNoise(Noise):
     """ε_i ~ Normal(0, σ²/ω_i), the default.
 
@@ -127,11 +82,10 @@ class NormalNoise(Noise):
         terms: A formula (`"~ x + g"`) or a list of columns z: learn log σ_i = log σ + z_i·γ.
     """
 
-    _law = LAWS["Normal"]
+    _kind = NormalLikelihood
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class StudentNoise(Noise):
+class StudentNoise(Noise, kw_only=False):
     """ε_i ~ StudentT(ν, 0, σ/√ω_i), which discounts outliers.
 
     Args:
@@ -142,15 +96,29 @@ class StudentNoise(Noise):
 
     nu: Any = None
 
-    _law = LAWS["Student"]
+    _kind = StudentLikelihood
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("nu", checked("nu", self.nu))
+        self._set("nu", hyperparameter("nu", self.nu))
 
-    def _hyperparameters(self) -> Values:
-        if self.nu is not None:
-            return {"nu": self.nu}
-        # Above 2 the variance is finite, and so is every predictive sd.
-        above_two = dist.transforms.AffineTransform(2.0, 1.0, domain=dist.constraints.positive)
-        return {"nu": dist.TransformedDistribution(dist.Gamma(2.0, 0.1), above_two)}
+    def _shape(self) -> Values:
+        return {"nu": above_two() if self.nu is None else self.nu}
+
+
+NOISES = {noise._kind.name: noise for noise in (NormalNoise, StudentNoise)}
+
+
+def _spreads(rows: Design) -> Any:
+    """The sd of each noise term."""
+    terms = np.array(rows.schema.noise.names)
+    if not len(terms):
+        raise InputError("The noise terms have no column that varies. Name one, or drop terms.")
+    extent = np.ptp(rows.Z, axis=0)
+    if (wrong := (extent < 1e-50) | (extent > 1e50)).any():
+        raise InputError(
+            f"The noise term {listed(terms[wrong])} is constant, so it is σ again, or is too large "
+            "or small to use. Remove or rescale it."
+        )
+    centred = rows.Z - np.average(rows.Z, axis=0, weights=rows.counts)
+    return np.sqrt(np.average(centred**2, axis=0, weights=rows.counts))

@@ -6,7 +6,7 @@ import pytest
 
 from bayesreg._data.reduced import Reduced
 from bayesreg._engine.posterior import kernel
-from bayesreg._engine.posterior.targets import Coordinates
+from bayesreg._engine.posterior.coordinates import Coordinates
 from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
 
 

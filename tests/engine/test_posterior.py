@@ -277,7 +277,7 @@ def test_numpyro_model_runs_under_mcmc_svi_and_predictive():
         )
 
         new = infer.Predictive(function, mcmc.get_samples())(
-            jax.random.key(1), X=X[:3], spec=kwargs["spec"]
+            jax.random.key(1), **kwargs | {"X": X[:3], "y": None, "row_scale": None, "counts": None}
         )
         assert_mean(
             np.asarray(new["y"])[None]

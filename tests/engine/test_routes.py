@@ -17,12 +17,12 @@ from numpyro.infer.util import log_density
 from support import regression_data
 
 import bayesreg as br
-from bayesreg._engine.posterior.kernel import tracing
-from bayesreg._engine.posterior.route import make_plan
-from bayesreg._engine.posterior.targets import Marginal, RowByRow
-from bayesreg.models.base import _problem
+from bayesreg._core.tracing import tracing
+from bayesreg._engine.posterior.route import make_plans
+from bayesreg._engine.posterior.targets import SCALE, Collapsed
 
 TALL, WIDE = (25, 4), (9, 70)
+OWN = {3: dist.Normal(1.0, 0.3), 0: dist.Normal(2.0, 2.0)}
 ROUTES = {
     "flat": (br.LeastSquares(), TALL, "weights"),
     "ridge": (br.Ridge(unpenalized=[1]), TALL, "weights"),
@@ -35,6 +35,12 @@ ROUTES = {
     "student": (br.Lasso(noise=br.StudentNoise(), unpenalized=[1]), TALL, "weights"),
     "scatter": (br.Ridge(noise=br.NormalNoise(scatter=True), intercept=False), WIDE, "row_sigma"),
     "terms": (br.Horseshoe(noise=br.NormalNoise(terms=[0, 2]), unpenalized=[1]), TALL, "weights"),
+    "ridge, own priors": (br.Ridge(priors=OWN, unpenalized=[1]), TALL, "weights"),
+    "ridge, wide, own priors": (br.Ridge(priors=OWN), WIDE, "weights"),
+    "flat, own priors": (br.LeastSquares(priors=OWN), TALL, "weights"),
+    "lasso, own priors": (br.Lasso(priors=OWN, unpenalized=[1]), TALL, "weights"),
+    "horseshoe, own priors": (br.Horseshoe(priors=OWN), TALL, "weights"),
+    "student, own priors": (br.Lasso(noise=br.StudentNoise(), priors=OWN), TALL, "weights"),
     "student, wide horseshoe": (br.Horseshoe(noise=br.StudentNoise(4)), WIDE, "weights"),
 }
 
@@ -49,11 +55,14 @@ def test_density_equals_the_plain_models(route):
         "counts": 1 + np.arange(n) % 2 if n > p else None,
     }
     options[kind] = np.linspace(0.5, 2, n)
-    problem = _problem(model._request(), X, y, missing="raise", **options)
-    plan = make_plan(problem)
-    target, penalized = plan.target, problem.penalized
-    by_row, collapsed = isinstance(target, RowByRow), isinstance(target, Marginal)
-    gaussian = np.ones(p, bool) if collapsed else np.zeros(p, bool) if by_row else ~penalized
+    options["offset"] = np.cos(np.arange(n))
+    problem = model._problem(X, y, **options)
+    plan = make_plans(problem)[0]
+    target, by_row = plan.target, not problem.likelihood.compresses
+    collapsed = isinstance(target, Collapsed)
+    # The columns that the route has integrated out, and those that it moves.
+    gaussian = np.arange(p) if collapsed else np.arange(0) if by_row else problem.reduced.flat
+    others = np.arange(0) if collapsed else np.arange(p) if by_row else problem.reduced.kept
     free_bias = model.intercept and not by_row
 
     with tracing():
@@ -67,20 +76,20 @@ def test_density_equals_the_plain_models(route):
                 shift = values["coef"] @ (back["intercept"][:p] - back["intercept"][p])
                 values["intercept"] += back["intercept"][p] + shift
                 values["coef"] = values["coef"] @ back["coef"][:p]
-            drop = {"coef"} if collapsed else set() if model.intercept else {"intercept"}
+            drop = {"coef", SCALE} if collapsed else set() if model.intercept else {"intercept"}
             return {name: value for name, value in values.items() if name not in drop}
 
         def plain(position):
             values = moved(position)
 
             def given(rest):
-                coef = jnp.zeros(p).at[np.flatnonzero(gaussian)].set(rest[int(free_bias) :])
-                coef = coef.at[np.flatnonzero(~gaussian)].set(values.get("coef", 0.0))
+                coef = jnp.zeros(p).at[gaussian].set(rest[int(free_bias) :])
+                coef = coef.at[others].set(values.get("coef", 0.0))
                 sites = values | {"coef": coef} | ({"intercept": rest[0]} if free_bias else {})
                 return log_density(function, (), kwargs, sites)[0]
 
             jacobian = jax.jacfwd(lambda at: ravel_pytree(moved(at))[0])(position)
-            rest = jnp.zeros(gaussian.sum() + free_bias)
+            rest = jnp.zeros(len(gaussian) + free_bias)
             if not len(rest):
                 return given(rest) + jnp.linalg.slogdet(jacobian)[1]
             curvature = -jax.hessian(given)(rest)
@@ -97,7 +106,9 @@ def test_density_equals_the_plain_models(route):
         ours = partial(jax.jit(ours, **quick), target)  # an argument, as in the kernel
         expected = np.array([plain(position) for position in positions])
         assert np.ptp(expected) > 0.1
-        assert np.ptp(expected - [ours(position)[0] for position in positions]) < 1e-5
+        gap = expected - [ours(position)[0] for position in positions]
+        assert np.ptp(gap) < 1e-5
+        assert not by_row or abs(gap[0]) < 1e-5  # jumps between modes need the constant too
         at, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(at)[1] @ step, ours(at + step)[0] - ours(at - step)[0], rtol=1e-3)
 

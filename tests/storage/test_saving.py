@@ -100,11 +100,11 @@ def test_the_committed_format_1_file_opens_whole():
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     before, posterior = saved.read_bytes(), br.load(saved)
 
-    def full_disk(tree, path, **_):
-        path.write_bytes(b"half a file")
+    def full_disk(path, content):
+        path.write_text("half a file")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
+    monkeypatch.setattr(type(saved), "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         posterior.save(saved)
     assert saved.read_bytes() == before
@@ -156,6 +156,6 @@ def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
     with pytest.raises(br.InputError, match="not a fit saved by bayesreg"):
         br.load(tmp_path / "foreign.nc")
     with h5py.File(saved, "r+") as file:
-        file.attrs["bayesreg_format"] = 2
-    with pytest.raises(br.InputError, match=r"format 2.*Upgrade"):
+        file.attrs["bayesreg_format"] = 3
+    with pytest.raises(br.InputError, match=r"format 3.*Upgrade"):
         br.load(saved)

@@ -48,6 +48,13 @@ class _ActiveSet:
         self.size = np.concatenate([self.size, [size]])
         return None
 
+    def fill(self, index: Array, coef: Array) -> None:
+        """Start from these coefficients of independent columns, with one factorisation."""
+        self.index, self.signs[index] = index.tolist(), np.sign(coef)
+        self.size = np.abs(coef) * self.norms[index]
+        Q, R = linalg.qr(self.columns[index].T * (self.signs / self.norms)[index], mode="economic")
+        self._Qt[: len(index)], self.R = Q.T, np.asfortranarray(R)
+
     def advance(self, direction: Array) -> float:
         """Move along `direction` until a coefficient reaches zero, and drop that one."""
         falling = np.flatnonzero(direction < 0)
@@ -76,13 +83,15 @@ class _ActiveSet:
         return y
 
 
-class Lasso:
+class Solver:
     """A solver for one X and y. Successive penalties start from the previous solution."""
 
-    def __init__(self, X: Array, y: Array) -> None:
+    def __init__(self, X: Array, y: Array, start: Array | None = None) -> None:
         norms = np.sqrt(np.einsum("ij,ij->j", X, X))
         self._norms = np.where(norms > 0, norms, 1.0)
         self._active = _ActiveSet(X.T, self._norms)
+        if start is not None and start.any():
+            self._active.fill(np.flatnonzero(start), start[start != 0])
         self._y = y
         self._rounding = 1e-15 * float(np.linalg.norm(y))
 

@@ -1,17 +1,15 @@
 """Hold an estimate against the textbook's closed form and against the NumPyro model's density."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import numpy as np
-from numpyro.infer.util import log_density
 
-from ... import closed_form
+from ..._core.joint import Joint
 from ..._core.problem import Problem
+from ..._core.tracing import compiling
+from ..._data.reduced import net_response
 from ..._util.types import Array, Numeric, Values
-from ...model import Spec, regression
-from ..posterior.kernel import tracing
-from .solve import penalties, working_weights
 
 _MOST_VALUES = 10**7  # beyond this many, rows with the same likelihood stand in for the data
 
@@ -33,60 +31,57 @@ class Check:
 
 
 def check(problem: Problem, intercept: float, coef: Array) -> Check:
-    spec, statistics = problem.spec, problem.statistics
-    centre = statistics.centre(spec.intercept)
-    arguments, weights = _centred_rows(problem, intercept, coef)
-    X, y = arguments["X"], arguments["y"]
+    joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
+    centre, sigma = statistics.centre(joint.intercept), joint.likelihood.sigma(joint.given)
     bias = intercept - centre[-1] + centre[:-1] @ coef
-    penalty = penalties(problem)
+    data, weights = _centred_rows(problem, bias, coef)
+    X, y, own = data["X"], data["y"], problem.own_rows(sigma)
 
-    options: Values = {"weights": weights, "intercept_penalty": 0.0 if spec.intercept else np.inf}
-    if spec.prior.power == 2:
-        exact = closed_form.ridge(X, y, penalty, **options)
-    else:
-        exact = closed_form._lasso_given_signs(X, y, penalty, np.sign(coef), **options)
+    # The closed forms centre their rows, which the priors' rows must escape: centre beforehand.
+    mean = np.average(np.c_[X, y], axis=0, weights=weights) * joint.intercept
+    rows = np.vstack([np.c_[X, y] - mean, own])
+    options = {"weights": np.append(weights, np.ones(len(own))), "intercept_penalty": np.inf}
+    exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, **options)[1]
+    exact_bias = mean[-1] - mean[:-1] @ exact_coef
     # Half the objective's second derivative along the bias and along each coefficient.
-    stiffness = penalty * (spec.prior.power == 2)
-    curvature = np.append(weights.sum(), np.einsum("i,ij,ij->j", weights, X, X) + stiffness)
-    gap = exact.coef - coef
-    apart = np.sqrt(weights @ (exact.intercept - bias + X @ gap) ** 2 + stiffness @ gap**2)
+    squares = np.einsum("i,ij,ij->j", weights, X, X)
+    stiffness = penalty.curvature + np.sum(own[:, :-1] ** 2, axis=0)
+    curvature, gap = np.append(weights.sum(), squares + stiffness), exact_coef - coef
+    apart = np.sqrt(weights @ (exact_bias - bias + X @ gap) ** 2 + stiffness @ gap**2)
 
     # At a kink each side has its own slope, and the density must fall on both.
     kink = 1e-200 * (coef == 0)
-    with tracing():
+    with compiling():
         right, left = (
-            np.asarray(_slope(spec, arguments, np.append(bias, coef + side)))
-            for side in (kink, -kink)
+            np.asarray(_slope(joint, data, np.append(bias, coef + side))) for side in (kink, -kink)
         )
-    climb = np.maximum(np.maximum(right, -left), 0) * spec.hyperparameters["sigma"] ** 2
+    climb = np.maximum(np.maximum(right, -left), 0) * sigma**2
     # A column with no spread has no curvature either: there the estimate must simply be zero.
     steps = climb / np.sqrt(np.where(curvature > 0, curvature, 1.0))
     steps[1:][(curvature[1:] == 0) & (coef != 0)] = np.inf
 
     level = np.sqrt(weights.sum()) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
     size = np.sqrt(weights @ y**2) or level or 1.0
-    tolerance = 1e-9 + 1e-14 * (level + np.sqrt(curvature[1:] - stiffness) @ np.abs(coef)) / size
+    level += np.sqrt(squares) @ np.abs(coef) + np.abs(own[:, -1]).sum()
+    tolerance = 1e-9 + 1e-14 * level / size
     differences = float(apart / size), float(steps.max() / size)
     return Check(bool(np.max(differences) <= tolerance), *differences, float(tolerance))
 
 
 @jax.jit
-def _slope(spec: Spec, arguments: Values, at: Numeric) -> Numeric:
-    def density(at: Numeric) -> Numeric:
-        parameters = {"intercept": at[0], "coef": at[1:]}
-        return log_density(regression, (), {"spec": spec, **arguments}, parameters)[0]
-
-    return jax.grad(density)(at)
+def _slope(joint: Joint, data: Values, at: Numeric) -> Numeric:
+    return jax.grad(lambda at: joint.log_density({"intercept": at[0], "coef": at[1:]}, data))(at)
 
 
-def _centred_rows(problem: Problem, intercept: float, coef: Array) -> tuple[Values, Array]:
-    """The model's arguments, and the weight that each row has in a closed form."""
-    statistics, bias = problem.statistics, problem.spec.intercept
-    if problem.plain_noise and (problem.rows is None or problem.rows.X.size > _MOST_VALUES):
-        arguments = problem.equivalent_arguments(statistics.centre(bias))
-        return arguments, arguments["counts"] / arguments["row_scale"] ** 2
-    rows = problem.needing_rows("check() under this noise model")
-    weights = working_weights(problem, problem.spec.hyperparameters, intercept + rows.X @ coef)
-    centre = statistics.centre(bias)
-    centred = replace(rows, X=rows.X - centre[:-1], y=rows.y - centre[-1])
-    return problem.model_arguments(centred), weights * (1.0 if rows.counts is None else rows.counts)
+def _centred_rows(problem: Problem, bias: float, coef: Array) -> tuple[Values, Array]:
+    """The data of the model's function, and the weight that each row has in a closed form."""
+    likelihood, centre = problem.likelihood, problem.statistics.centre(problem.joint.intercept)
+    if likelihood.compresses and (problem.rows is None or problem.rows.X.size > _MOST_VALUES):
+        X, y, rows = problem.equivalent(centre)
+    else:
+        X, y, rows = problem.training("check() under this noise model")
+        X, y = X - centre[:-1], net_response(problem.needing_rows("check()")) - centre[-1]
+        rows = rows._replace(offset=None)
+    weights = likelihood.working_weights(problem.joint.given, rows, y - bias - X @ coef)
+    data = {"X": X, "y": y} | rows._asdict()
+    return data, weights * (1.0 if rows.counts is None else rows.counts)

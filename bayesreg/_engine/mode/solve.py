@@ -1,127 +1,127 @@
 """The MAP: the mode of (b, θ) given the hyperparameters."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
+from ..._core.penalty import Penalty
 from ..._core.problem import Problem
-from ..._data.compressed import Statistics
-from ..._data.reduced import Reduced
-from ..._util.errors import ConvergenceWarning, InputError, warn
-from ..._util.types import Array, Values
-from ...models.noise import noise_scale
-from ..gaussian import whitened as ridge
-from .active_set import Lasso
+from ..._data.reduced import Reduced, net_response
+from ..._util.errors import ConvergenceWarning, InputError, listed, warn
+from ..._util.types import Array
+from .basins import other_residuals
 
 
 class Mode(NamedTuple):
     intercept: float
     coef: Array
-    tied: Array  # the columns among which the mode is not unique
+    tied: Array = np.empty(0, dtype=int)  # the columns among which the mode is not unique
 
 
-def penalties(problem: Problem) -> Array:
-    """λ_j in the user's units, for a problem whose hyperparameters are all fixed."""
-    spec, values = problem.spec, problem.spec.hyperparameters
-    scale = spec.common_scale(values) * spec.unit
-    return np.where(problem.penalized, spec.prior.penalty(scale, values["sigma"]), 0.0)
+def without_sampling(problem: Problem) -> Problem | None:
+    """The problem with every hyperparameter fixed, if nothing learned affects its mode."""
+    joint, own = problem.joint, len(problem.columns.own)
+    if not joint.learned:
+        return with_plug_in_sigma(problem) if own else problem
+    if own or problem.likelihood.robust or list(joint.learned) != [joint.likelihood.sigma_site]:
+        return None
+    one, two = (problem.holding(dict.fromkeys(joint.learned, sigma)) for sigma in (1.0, 2.0))
+    return one if np.array_equal(one.penalty.weights, two.penalty.weights) else None
 
 
-def depends_on_learned(problem: Problem) -> bool:
-    """Whether the MAP cannot be found without first sampling the hyperparameters."""
-    spec = problem.spec
-    sigma_cancels = not problem.penalized.any() or (spec.scale_by_sigma and spec.prior.power == 2)
-    return bool(spec.learned.keys() - ({"sigma"} if sigma_cancels and spec.law.gaussian else set()))
-
-
-def find_mode(problem: Problem, start: tuple[float, Array] | None = None) -> Mode:
+def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
     """The mode of a problem whose hyperparameters are all fixed.
 
-    Under Student-t noise there may be several. Reweighted least squares then climbs to the one
-    nearest to `start`, or to the Gaussian-noise fit.
+    Under robust noise there may be several. It is then the highest of those that reweighted least
+    squares reaches from `near`, from the Gaussian-noise fit, and from high-breakdown fits.
     """
-    penalty, power = penalties(problem), problem.spec.prior.power
-    if problem.plain_noise:
-        return solve(problem.reduced, penalty, power)
-    rows, values = problem.needing_rows("The MAP"), problem.spec.hyperparameters
-    fitted = None if start is None else start[0] + rows.X @ start[1]
-    weights = working_weights(problem, values, fitted)
-    for _ in range(2000):
-        reduced = reweighted(problem, weights)
-        mode = solve(reduced, penalty, power)
-        fitted = (rows.X - reduced.centre[:-1]) @ mode.coef
-        previous, weights = weights, working_weights(problem, values, fitted, reduced.centre[-1])
-        if np.abs(weights / previous - 1).max() < 1e-11:
-            break
-    else:
-        if np.abs(weights / previous - 1).max() > 1e-6:
-            warn(
-                "The search for the mode under Student-t noise had not settled after 2,000 rounds. "
-                "Report the posterior mean, or fix nu at a larger value.",
-                ConvergenceWarning,
+    compresses = problem.likelihood.compresses
+    mode = _solve(problem, problem.penalty)[0] if compresses else _highest(problem, near)
+    if len(mode.tied):
+        names, terms = problem.names, [problem.schema.features.term_of[j] for j in mode.tied]
+        warn(
+            f"The lasso MAP is not unique: {listed(names[j] for j in mode.tied)} are linearly "
+            "dependent, and it shows the most even of their equally good splits. "
+            + (
+                "For a factor, read the differences between levels, which are unique."
+                if min(map(terms.count, terms)) > 1
+                else "Read them together, or remove one."
             )
+        )
     return mode
 
 
-def solve(reduced: Reduced, penalty: Array, power: int | None) -> Mode:
-    """Minimise Σω·r² + Σλ_j|θ_j|^power."""
-    penalty, tied = penalty[reduced.penalized], np.empty(0, dtype=int)
-    if not reduced.X.size:
-        coef = np.zeros(len(penalty))
-    elif power == 2:
-        coef = ridge.solve(reduced.X * penalty**-0.5, reduced.y) * penalty**-0.5
-        coef[~reduced.X.any(axis=0)] = 0.0
-    else:
-        coef, tied = Lasso(reduced.X, reduced.y).solve(penalty)
+def _highest(problem: Problem, near: Mode | None) -> Mode:
+    starts: list[Array | None] = [None]
+    if problem.likelihood.robust:
+        design = problem.needing_rows("The MAP")
+        starts += other_residuals(problem)
+        starts += [net_response(design) - near.intercept - design.X @ near.coef] if near else []
+    _, mode, unsettled = max((_climb(problem, start) for start in starts), key=lambda c: c[0])
+    if unsettled:
+        warn(
+            "The search for the mode under Student-t noise had not settled after 2,000 rounds. "
+            "Report the posterior mean, or fix nu at a larger value.",
+            ConvergenceWarning,
+        )
+    return mode
+
+
+def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
+    reduced = problem.anchored(problem.likelihood.sigma(problem.joint.given))
+    coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
+    if reduced.X.size:
+        coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
     intercept, coef = reduced.complete(coef)
-    return Mode(float(intercept), coef, np.flatnonzero(reduced.penalized)[tied])
+    return Mode(float(intercept), coef, reduced.kept[tied]), reduced
 
 
-def working_weights(
-    problem: Problem, values: Values, fitted: Array | None, level: float = 0
-) -> Array:
-    """The ω_i under which plain Gaussian noise has this noise's slope at `level + fitted`."""
-    rows = problem.needing_rows("This noise model")
-    arguments = problem.model_arguments(rows)
-    scale = noise_scale(values, arguments["row_scale"], arguments["Z"]) * np.ones(len(rows.y))
-    weights = (values["sigma"] / scale) ** 2
-    if fitted is None:
-        return weights
-    return weights * problem.spec.law.weight((rows.y - level - fitted) / scale, values)
-
-
-def reweighted(problem: Problem, weights: Array) -> Reduced:
-    rows = replace(problem.needing_rows("This noise model"), weights=weights)
-    return Reduced.of(Statistics.of(rows), problem.penalized, problem.spec.intercept)
+def _climb(problem: Problem, residual: Array | None) -> tuple[float, Mode, bool]:
+    """The log density of the mode that is reached, that mode, and whether it still moves."""
+    design, rows = problem.needing_rows("The MAP"), problem.training("The MAP")[2]
+    likelihood, values, penalty = problem.likelihood, problem.joint.given, problem.penalty
+    weights = likelihood.working_weights(values, rows, residual)
+    for _ in range(2000):
+        mode, reduced = _solve(problem.reweighted(weights), penalty)
+        residual = reduced.residual(design.X, net_response(design), mode.coef)
+        previous, weights = weights, likelihood.working_weights(values, rows, residual)
+        if (change := np.abs(weights / previous - 1).max()) < 1e-11:
+            break
+    density = likelihood.log_density(residual / likelihood.scale(values, rows), values)
+    own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
+    prior = penalty.value(mode.coef) / likelihood.sigma(values) ** 2 + own @ own
+    height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
+    return height, mode, change > 1e-6
 
 
 def with_plug_in_sigma(problem: Problem) -> Problem:
-    """For `penalty=λ` without `sigma`: hold σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
-    reduced, spec = problem.reduced, problem.spec
-    penalty = penalties(problem)[problem.penalized]
-    coef = find_mode(problem).coef[problem.penalized]
-    if spec.prior.power == 2:
-        used = float(np.sum(1 - ridge.moments(reduced.X * penalty**-0.5, reduced.y)[1]))
-    else:
-        active = reduced.X[:, coef != 0]
-        used = np.linalg.matrix_rank(active / np.linalg.norm(active, axis=0)) if active.size else 0
-    left, squares = reduced.dof - used, reduced.squares(coef)
-    total = reduced.squares(0 * coef) + reduced.flat_y @ reduced.flat_y
-    if left < 1 - 1e-9 or squares <= 1e-26 * total:
-        cause = f"{max(left, 0):.2g} degrees of freedom" if left < 1 - 1e-9 else "no residual"
-        raise InputError(
-            f"At this penalty the MAP leaves {cause}{' (y is constant)' * (not total)}, so σ "
-            "cannot be estimated. Give sigma, or a larger penalty."
-        )
+    """For a penalty without `sigma`: hold σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
+    if not problem.choices.plug_in_sigma:
+        return problem
+    plain, own = problem.reduced, problem.columns.own
+    total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
+    sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
+    for _ in range(500 if len(own) else 1):  # under priors of their own, the MAP depends on σ
+        mode, reduced = _solve(problem.rescaled(sigma=sigma), problem.penalty)
+        coef, squares = mode.coef[reduced.kept], plain.squares(mode.coef[plain.kept])
+        used = problem.penalty[reduced.kept].degrees_of_freedom(reduced.X, coef)
+        # Each such coefficient takes a degree of freedom, less the leverage of its prior's row.
+        rows = problem.own_rows(sigma)[:, reduced.flat]
+        used += len(own) - np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
+        left = plain.dof - used
+        if left < 1 - 1e-9 or squares <= 1e-26 * total:
+            cause = f"{max(left, 0):.2g} degrees of freedom" if left < 1 - 1e-9 else "no residual"
+            raise InputError(
+                f"At this penalty the MAP leaves {cause}{' (y is constant)' * (not total)}, so σ "
+                "cannot be estimated. Give sigma, or a larger penalty."
+            )
+        previous, sigma = sigma, float(np.sqrt(squares / left))
+        if abs(sigma / previous - 1) < 1e-13:
+            break
     if left < 30:
         warn(
             f"σ is estimated from only {left:.3g} degrees of freedom and then treated as known, so "
             "the intervals may be too narrow. Give sigma, or drop penalty to learn both."
         )
-    sigma = float(np.sqrt(squares / left))
-    values = {"sigma": sigma}
-    if problem.penalized.any():
-        unit_penalty = spec.prior.penalty(spec.hyperparameters["prior_scale"], 1.0)
-        values["prior_scale"] = spec.prior.scale_for(unit_penalty, sigma)
-    return problem.holding(values)
+    return problem.rescaled(sigma=sigma)

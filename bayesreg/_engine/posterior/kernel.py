@@ -5,52 +5,30 @@ compiles nothing. Everything runs in float64, and the caller's JAX settings stay
 """
 
 import math
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jax.experimental.xla_metadata import set_xla_metadata
 from numpyro.infer.hmc import hmc
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
+from ..._core.tracing import compiling, float64
 from ..._util.types import Array, Numeric, Values
-from .targets import RowByRow, Target
+from .targets import Target, Transported
 
 MAX_DEPTH = 10
-STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging")
+STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size")
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
 _COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
 
 # XLA does not document the hint in `_compiled`, so only tested versions of JAX get it.
 _FUSE_BELOW = (0, 13)
-
-_TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
-
-
-@contextmanager
-def float64() -> Iterator[None]:
-    """JAX's settings are per thread, so every thread that touches JAX enters this."""
-    with (
-        jax.enable_x64(True),
-        jax.numpy_rank_promotion("allow"),
-        jax.numpy_dtype_promotion("standard"),
-    ):
-        yield
-
-
-@contextmanager
-def tracing() -> Iterator[None]:
-    """For running the NumPyro model. Its arguments were checked on the way in."""
-    with _TRACING, float64(), numpyro.validation_enabled(False):
-        yield
 
 
 class Chain(NamedTuple):
@@ -127,7 +105,8 @@ def _advance(
         adapting = (acceptance > 0) & (chain.started > 0)
         tuned = jax.tree.map(lambda new, old: jnp.where(adapting, new, old), tuned, chain.tuning)
         energies = -state.potential_energy, state.energy
-        statistics = jnp.array([*energies, state.accept_prob, state.num_steps, state.diverging])
+        trajectory = state.accept_prob, state.num_steps, state.diverging, jnp.exp(chain.tuning[0])
+        statistics = jnp.array([*energies, *trajectory])
         key = jax.random.key_data(state.rng_key)
         return (
             Chain(
@@ -178,8 +157,7 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
     chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32))
     arguments = leaves, chain, chain.position, np.float64(0), np.int64(0)
-    with tracing():
-        lowered = jax.jit(fused if fuse else advance).lower(*arguments)
+    lowered = jax.jit(fused if fuse else advance).lower(*arguments)
     try:
         return lowered.compile(_COMPILER_OPTIONS)
     except jax.errors.JaxRuntimeError:
@@ -194,10 +172,11 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
     leaves = [np.asarray(leaf) for leaf in leaves]
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
     largest = max(leaf.size for leaf in leaves)
-    device = _device(isinstance(target, RowByRow) and largest >= 10**6)
-    small = device.platform == "cpu" and largest <= 64**2 and not target.spec.prior.local
-    fuse = small and jax.__version_info__ < _FUSE_BELOW
-    with _TRACING, float64():
+    by_row = isinstance(target, Transported) and target.flats is not None
+    with compiling():
+        device = _device(by_row and largest >= 10**6)
+        small = device.platform == "cpu" and largest <= 64**2 and not target.stand_in.factorises
+        fuse = small and jax.__version_info__ < _FUSE_BELOW
         kernel = _compiled(structure, tuple((a.shape, a.dtype) for a in leaves), size, device, fuse)
         leaves = jax.device_put(leaves, device)
 

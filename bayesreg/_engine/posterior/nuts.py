@@ -10,7 +10,7 @@ import numpy as np
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from .kernel import Block, Chain, bind, block_length, tuning
-from .route import Plan
+from .route import Finish, Plan
 
 
 class Sampler:
@@ -20,13 +20,14 @@ class Sampler:
         self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
     ) -> None:
         size = len(plan.spread)
-        self._advance = bind(plan.target, size)
+        self.kernel = bind(plan.target, size)
+        self.finish: Finish = plan.finish
         self._tick = tick
-        self._variance = _rounded(plan.spread**2)
+        self.variance = _rounded(plan.spread**2)
         self.step_size = size**-0.25
-        self._chains = [
+        self.chains = [
             Chain.at(
-                np.sqrt(self._variance) * random.uniform(-1.5, 1.5, size),
+                np.sqrt(self.variance) * random.uniform(-1.5, 1.5, size),
                 random.integers(2**32, size=2, dtype=np.uint32),
             )
             for _ in range(chains)
@@ -34,19 +35,18 @@ class Sampler:
         # Transitions per call: few enough that progress shows and Ctrl-C is heard.
         self._most = block_length(size)
         work = sum(np.size(leaf) for leaf in jax.tree.leaves(plan.target))
-        self._pace = int(
-            np.clip(10**6 // (work * (30 if plan.target.spec.prior.local else 1)), 1, self._most)
-        )
+        work *= 30 if plan.target.stand_in.factorises else 1
+        self._pace = int(np.clip(10**6 // work, 1, self._most))
 
     def warm_up(self, length: int, acceptance: float) -> None:
         done = 0
         # Where each stage ends. One or two coordinates need only one look at their spread.
-        for share in (0.4, 1.0) if len(self._variance) <= 2 else (0.2, 0.7, 1.0):
-            count = max(round(share * length) - done, 0) + (not self._chains[0].started)
+        for share in (0.4, 1.0) if len(self.variance) <= 2 else (0.2, 0.7, 1.0):
+            count = max(round(share * length) - done, 0) + (not self.chains[0].started)
             if not count:
                 continue
             block, first, done = self._run(count, acceptance), not done, round(share * length)
-            step = np.exp(np.median([float(chain.tuning[1]) for chain in self._chains]))
+            step = np.exp(np.median([float(chain.tuning[1]) for chain in self.chains]))
             self.step_size = float(_rounded(step))
             if share < 1 and count >= 10:
                 self._update_metric(block, skip=count // 3 if first else 0)
@@ -55,14 +55,17 @@ class Sampler:
         """Arrays of shape (chain, draw, …)."""
         return self._run(count, 0.0)
 
+    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Block]:
+        return self.kernel(chain, self.variance, acceptance, count)
+
     def _update_metric(self, block: Block, skip: int) -> None:
         # For a Gaussian, sd(position)/sd(gradient) is the variance however few the draws are.
         # It is capped, since a chain that has not yet met a steep wall sees almost no gradient.
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
         with np.errstate(all="ignore"):
             variance = np.minimum(np.sqrt(position / gradient), position)
-        self._variance = _rounded(
-            np.where(np.isfinite(variance) & (variance > 0), variance, self._variance)
+        self.variance = _rounded(
+            np.where(np.isfinite(variance) & (variance > 0), variance, self.variance)
         )
 
     def _run(self, count: int, acceptance: float) -> Block:
@@ -72,17 +75,21 @@ class Sampler:
             chain, blocks, left = chain._replace(tuning=tuning(self.step_size)), [], count
             while left and not stop.is_set():
                 size, began = min(left, self._pace), time.perf_counter()
-                chain, block = self._advance(chain, self._variance, acceptance, size)
+                chain, block = self._advance(chain, acceptance, size)
                 rate = size / (time.perf_counter() - began)
                 self._pace = max(1, min(int(0.1 * rate), 4 * self._pace, self._most))
                 blocks.append(block)
                 left -= size
                 self._tick(size)
-            return chain, jax.tree.map(lambda *parts: np.concatenate(parts), *blocks)
+            return chain, joined(blocks)
 
-        results = parallel_map(run, self._chains, stop=stop)
-        self._chains = [chain for chain, _ in results]
+        results = parallel_map(run, self.chains, stop=stop)
+        self.chains = [chain for chain, _ in results]
         return jax.tree.map(lambda *parts: np.stack(parts), *(block for _, block in results))
+
+
+def joined(blocks: list[Block], axis: int = 0) -> Block:
+    return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *blocks)
 
 
 def _rounded(values: Array) -> Array:

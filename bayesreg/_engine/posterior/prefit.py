@@ -1,98 +1,122 @@
-"""A quick, rough fit in NumPy that tells the sampler where to start and how to scale its moves.
+"""Quick, rough fits in NumPy that tell the sampler where to start and how to scale its moves.
 
-Nothing here can change the posterior: a poor pre-fit costs only time.
+There is one for each mode that a search finds. None can change the posterior within a mode: a poor
+pre-fit costs only time.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.hyper import is_learned
+from ..._core.hyper import Start
+from ..._core.prior import Kinked, Rough
 from ..._core.problem import Problem
-from ..._data.reduced import Reduced
+from ..._data.reduced import Reduced, net_response
 from ..._util.types import Array, Values
-from ...model import Spec
-from ...models.noise import noise_scale
-from ..gaussian import whitened as ridge
+from ..gaussian import whitened
 from ..gaussian.spectral import Spectral
-from ..mode.solve import reweighted, working_weights
+from ..mode.basins import other_residuals
+from .evidence import Peak, peaks
+from .form import Form
 from .targets import Smoothing
 
 
 class Prefit(NamedTuple):
-    reduced: Reduced
-    sigma: float
-    scale: float  # the common scale s, times σ if it is measured in those units
-    coef: Array  # the penalised coefficients, roughly at their mean
-    used: float  # the degrees of freedom that they take
-    solver: Spectral  # for the Gaussian that stands in for the prior
+    problem: Problem  # under the working weights, if the likelihood needs its rows
+    anchored: Reduced
+    rough: Rough
+    spectral: Spectral  # for the Gaussian that stands in for the prior
     smoothing: Smoothing | None = None  # for a prior with a kink
+    noise: dict[str, Start] | None = None
+
+    @property
+    def coef(self) -> Array:
+        return self.anchored.complete(self.rough.coef)[1]
 
 
-def prefit(spec: Spec, reduced: Reduced, known: Values) -> Prefit:
-    """`known` holds the values of σ and s that are not to be estimated."""
-    unit = spec.unit[reduced.penalized]
-    solver = Spectral.of(reduced, unit, np.zeros(len(unit)))
-    sigma, scale = _best_on_grid(solver, reduced.dof, known, spec.scale_by_sigma)
-    gain = (scale / sigma * solver.singular) ** 2
-    w = (scale / sigma) ** 2 * solver.singular * solver.y / (1 + gain)
-    rough = Prefit(
-        reduced, sigma, scale, unit * (w @ solver.basis), np.sum(gain / (1 + gain)), solver
+def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) -> list[Prefit]:
+    """`known` holds the hyperparameters that are not to be estimated."""
+    if problem.likelihood.compresses:
+        found = _gaussian(problem, form, known)
+    else:
+        design = problem.needing_rows("This noise model")
+        plain = {name: known[name] for name in known.keys() & problem.prior.given.keys()}
+        found = []
+        for fit in [near] if near else _gaussian(problem, form, plain):
+            residual = fit.anchored.residual(design.X, net_response(design), fit.coef)
+            found.append(_alternate(problem, form, known, fit.rough, residual))
+        if problem.likelihood.robust and not near:
+            found += [_alternate(problem, form, known, None, r) for r in other_residuals(problem)]
+    return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
+
+
+def _apart(one: Prefit, other: Prefit) -> bool:
+    """Whether two pre-fits are many posterior sds from each other."""
+    a, b = one.rough, other.rough
+    matrix = one.problem.statistics.matrix(one.problem.joint.intercept)[:, :-1]
+    centres = (fit.anchored.centre for fit in (one, other))
+    shift = (
+        np.subtract(*centres) @ np.append(-one.coef, 1) * one.problem.statistics.total_weight**0.5
     )
-    return rough if spec.prior.gaussian else _propagate(spec, rough, known)
+    distance = (np.sum((matrix @ (one.coef - other.coef)) ** 2) + shift**2) / min(
+        a.sigma, b.sigma
+    ) ** 2
+    return distance > 9 or abs(np.log(a.scale / b.scale)) > 1.5
 
 
-def _best_on_grid(
-    solver: Spectral, dof: float, known: Values, by_sigma: bool
-) -> tuple[float, float]:
-    """σ and s at the peak of a Gaussian prior's evidence, under vague priors on their logs."""
-    total = float(solver.total_squares(0.0))
-    typical = known.get("sigma") or np.sqrt(total / max(dof, 1)) or 1.0
-    given = known.get("prior_scale", None if len(solver.singular) else 1.0)
-    steps = np.exp(np.arange(-8.0, 32.0, 0.25))
-    if given is None:
-        ratio = steps / (solver.singular.max() or 1.0)
-    elif by_sigma:
-        ratio = np.array([given])
-    else:
-        ratio = given / typical * (np.ones(1) if "sigma" in known else steps)
-    squares = solver.total_squares(ratio[:, None])
-    if "sigma" in known:
-        sigma = np.full(len(ratio), known["sigma"])
-    elif given is not None and not by_sigma and len(solver.singular):
-        sigma = given / ratio
-    else:
-        sigma = np.sqrt(np.maximum(squares, 1e-30 * typical**2) / max(dof - 1, 1))
-    log_det = np.log1p((ratio[:, None] * solver.singular) ** 2).sum(axis=1)
-    log_posterior = -0.5 * (log_det + squares / sigma**2) - (dof - 1) * np.log(sigma)
-    log_posterior -= 2 * np.log1p((sigma / typical) ** 2 / 3)
-    if given is None:  # as if under a half-Cauchy at which the columns could explain all of y
-        signal = (ratio * sigma) ** 2 * (solver.singular @ solver.singular or 1.0)
-        signal /= max(total, typical**2)
-        log_posterior += 0.5 * np.log(signal) - np.log1p(signal)
-    best = int(np.argmax(log_posterior))
-    return float(sigma[best]), float(sigma[best] * ratio[best])
+def _gaussian(
+    problem: Problem, form: Form, known: Values, near: float | None = None
+) -> list[Prefit]:
+    """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
+    statistics, found = problem.statistics, []
+    guesses = [known.get(problem.likelihood.sigma_site, 1.0)]
+    if (own := len(problem.columns.own)) and problem.likelihood.sigma_site not in known:
+        # Where such priors contradict the data, σ is small if they yield and large if they do not.
+        size = np.linalg.norm(statistics.matrix(problem.joint.intercept)[:, -1])
+        guesses = [(size or 1.0) / statistics.count**0.5 * factor for factor in (1e-4, 1e4)]
+    for sigma in guesses:
+        for _ in range(20):
+            reduced = problem.anchored(sigma)
+            spectral = Spectral.of(reduced.X, reduced.y, reduced.leftover, form.unit, 0 * form.unit)
+            tops = peaks(problem.joint, spectral, reduced.dof, known)
+            previous, sigma = sigma, tops[0].sigma
+            if not own or abs(sigma / previous - 1) < 0.05:
+                break
+        if near is not None:
+            tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
+        found += [Prefit(problem, reduced, _rough(spectral, top), spectral) for top in tops]
+    kinked = isinstance(problem.prior, Kinked) and not form.gaussian
+    return [_propagate(fit, known) for fit in found] if kinked else found
 
 
-def _propagate(spec: Spec, start: Prefit, known: Values) -> Prefit:
+def _rough(spectral: Spectral, peak: Peak) -> Rough:
+    ratio = peak.scale / peak.sigma
+    gain = (ratio * spectral.singular) ** 2
+    w = ratio**2 * spectral.singular * spectral.y / (1 + gain)
+    return Rough(*peak, spectral.profile * (w @ spectral.basis), np.sum(gain / (1 + gain)))
+
+
+def _propagate(start: Prefit, known: Values) -> Prefit:
     """Expectation propagation: for each coefficient, the Gaussian that best replaces its prior.
 
     One Gaussian of the prior's variance fails under a strong penalty. A coefficient held near zero
     then feels the prior's kink, and a large one feels only its slope, with no curvature at all.
     """
-    reduced, sigma, scale = start.reduced, start.sigma, start.scale
-    unit = spec.unit[reduced.penalized]
+    prior, reduced, (sigma, scale, *_) = start.problem.prior, start.anchored, start.rough
+    assert isinstance(prior, Kinked)
+    unit = prior.columns.unit
     X = reduced.X * unit
     precision, shift = np.full(len(unit), 0.5), np.zeros(len(unit))  # of t = θ/(s·unit)
     for _ in range(60):
         sd, centre = precision**-0.5, shift / precision
-        w, left = ridge.moments(X * (scale / sigma * sd), (reduced.y - scale * X @ centre) / sigma)
+        residual = (reduced.y - scale * X @ centre) / sigma
+        w, left = whitened.moments(X * (scale / sigma * sd), residual)
         mean, used = centre + sd * w, float(np.sum(1 - left))
         coef = scale * unit * mean
         # Divide each site out, multiply the true prior in, and match the moments.
         cavity = np.maximum(precision * (1 / left - 1), 1e-6)
         cavity_shift = mean * (cavity + precision) - shift
-        target, variance, size = spec.prior.tilted(cavity, cavity_shift)
+        target, variance, size = prior.tilted(cavity, cavity_shift)
         wanted = np.clip(1 / variance - cavity, 0.1 / (1 + target**2), 10.0)
         change = np.abs(wanted - precision) / (cavity + precision)
         change = max(change.max(), np.max(np.abs(target - mean) / np.sqrt(variance)) / 3)
@@ -100,92 +124,45 @@ def _propagate(spec: Spec, start: Prefit, known: Values) -> Prefit:
         shift += 0.6 * (target * (cavity + wanted) - cavity_shift - shift)
 
         old_sigma, old_scale = sigma, scale
-        if "sigma" not in known:
+        if start.problem.likelihood.sigma_site not in known:
             # MacKay's update, for the mode of log σ: that of σ itself may be zero on wide data.
             estimate = np.sqrt((reduced.squares(coef) + sigma**2) / max(reduced.dof - used, 0.1))
             sigma = float(np.clip(estimate, sigma / 1.5, sigma * 1.5))
-        if "prior_scale" not in known:
+        if prior.scale_site in known:
+            scale = prior.scale(known, sigma)
+        else:
             scale *= float(np.clip((size.sum() + 1) / (len(size) + 1), 0.5, 2))
-        elif spec.scale_by_sigma:
-            scale = known["prior_scale"] * sigma
         if max(change, abs(sigma / old_sigma - 1), abs(scale / old_scale - 1)) < 0.03:
             break
-    solver = Spectral.of(reduced, unit / np.sqrt(precision), shift / np.sqrt(precision))
-    smoothing = Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0))
-    return Prefit(reduced, sigma, scale, coef, used, solver, smoothing)
+    root = np.sqrt(precision)
+    return start._replace(
+        rough=Rough(sigma, scale, coef, used),
+        spectral=Spectral.of(reduced.X, reduced.y, reduced.leftover, unit / root, shift / root),
+        smoothing=Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0)),
+    )
 
 
-class NoisePrefit(NamedTuple):
-    fit: Prefit  # under the working weights
-    values: Values  # the noise's hyperparameters
-    covariance: Values  # roughly, of the logs of its learned scales, and of γ
-
-
-def prefit_noise(problem: Problem, known: Values) -> NoisePrefit:
-    """Alternate between the coefficients, under working weights, and the noise of the residuals."""
-    spec, rows = problem.spec, problem.needing_rows("This noise model")
-    prior_known = {name: known[name] for name in known.keys() & {"prior_scale"}}
-    fit = prefit(spec, problem.reduced, prior_known)
-    typical = fit.sigma * np.sqrt(problem.statistics.count / problem.statistics.total_weight)
-    guesses = {
-        "sigma": fit.sigma,
-        "scatter": typical / 2,
-        "nu": 5.0,
-        "noise_coef": 0 * problem.noise_centre,
-    }
-    values = {
-        name: known.get(name, guesses[name]) for name in guesses if name in spec.hyperparameters
-    }
-    weights = np.ones(len(rows.y))
+def _alternate(
+    problem: Problem, form: Form, known: Values, rough: Rough | None, residual: Array
+) -> Prefit:
+    """Between the noise of the residuals, and the coefficients under its working weights."""
+    design, rows = problem.needing_rows("This noise model"), problem.training("")[2]
+    likelihood, count = problem.likelihood, problem.statistics.count
+    plain = {name: known[name] for name in known.keys() & problem.prior.given.keys()}
+    relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
+    sigma = rough.sigma if rough else 1.5 * np.median(relative) or relative.mean() or 1.0
+    values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
+    weights = np.ones(len(residual))
     for _ in range(12):
-        centre = fit.reduced.centre
-        fitted = (rows.X - centre[:-1]) @ fit.reduced.complete(fit.coef)[1]
         # Residuals are smaller than the noise by the share of the rows that the fit has used up.
-        spare = max(fit.reduced.dof - fit.used, 1.0) / problem.statistics.count
-        residual = (rows.y - centre[-1] - fitted) / np.sqrt(min(spare, 1.0))
-        values, covariance = _score_noise(problem, values, residual, known)
-        previous, weights = weights, working_weights(problem, values, rows.y - residual)
-        fit = prefit(spec, reweighted(problem, weights), prior_known | {"sigma": values["sigma"]})
+        spare = max(problem.reduced.dof - (rough.used if rough else 0), 1.0) / count
+        residual = residual / np.sqrt(min(spare, 1.0))
+        noise = likelihood.refined(values, residual, rows, known)
+        values = {name: start.value for name, start in noise.items()}
+        previous, weights = weights, likelihood.working_weights(values, rows, residual)
+        held = plain | {likelihood.sigma_site: likelihood.sigma(values)}
+        fit = _gaussian(problem.reweighted(weights), form, held, rough.scale if rough else None)[0]
+        rough, residual = fit.rough, fit.anchored.residual(design.X, net_response(design), fit.coef)
         if np.mean(np.abs(np.log(weights / previous))) < 0.01:
             break
-    return NoisePrefit(fit, values, covariance)
-
-
-def _score_noise(
-    problem: Problem, values: Values, residual: Array, known: Values
-) -> tuple[Values, Values]:
-    """A few steps of Fisher scoring for the noise's scales, and ν from a grid."""
-    spec, values = problem.spec, dict(values)
-    arguments = problem.model_arguments(problem.needing_rows("This noise model"))
-    counts = np.ones(len(residual)) if arguments["counts"] is None else arguments["counts"]
-    covariance = {}
-
-    def standardised() -> tuple[Array, Array]:
-        scale = noise_scale(values, arguments["row_scale"], arguments["Z"]) * np.ones(len(residual))
-        return residual / scale, scale
-
-    for _ in range(4):
-        for name in ("sigma", "scatter", "noise_coef"):
-            if not is_learned(spec.hyperparameters.get(name)):
-                continue
-            t, scale = standardised()
-            if name == "noise_coef":  # `slope` is that of log scale_i
-                slope, vague = arguments["Z"], spec.hyperparameters[name].scale ** -2
-                pull = -vague * values[name]
-            else:
-                share = (values[name] / scale) ** 2 if name == "scatter" else np.ones(len(t))
-                slope, vague, pull = share[:, None], np.ones(1), np.ones(1)
-            covariance[name] = np.linalg.inv(2 * (slope.T * counts) @ slope + np.diag(vague))
-            step = covariance[name] @ (
-                counts * (spec.law.weight(t, values) * t**2 - 1) @ slope + pull
-            )
-            step /= max(1.0, np.abs(slope @ step).max())
-            if name not in known:
-                values[name] = (
-                    values[name] + step if name == "noise_coef" else values[name] * np.exp(step[0])
-                )
-        if "nu" in values and "nu" not in known:
-            t, grid = standardised()[0], 2 + np.geomspace(0.05, 60, 12)
-            fit = [counts @ spec.law.log_density(t, {"nu": nu}) for nu in grid]
-            values["nu"] = grid[np.argmax(fit + 2 * np.log(grid - 2) - 0.1 * grid)]
-    return values, covariance
+    return fit._replace(noise=noise)

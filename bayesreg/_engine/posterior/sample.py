@@ -14,9 +14,10 @@ from ..._core.refusals import check_learnable
 from ..._util.errors import InputError
 from ..._util.types import Array, Values
 from .convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
+from .jumps import Jumper, warmed_up
 from .kernel import MAX_DEPTH, STATISTICS, Block
-from .nuts import Sampler
-from .route import Plan, make_plan
+from .nuts import Sampler, joined
+from .route import Finish, Plan, make_plans
 
 _MOST_THINNING = 8
 
@@ -31,78 +32,74 @@ class Settings:
 
 
 class Run(NamedTuple):
-    draws: Values  # each of shape (chain, draw, …)
+    draws: Values  # each of shape (chain, draw, …): the bias, the coefficients, then the rest
     statistics: Values  # the sampler's, by ArviZ's names; empty for exact draws
     mixing: Mixing  # of the columns of `side_by_side(draws)`
     route: str
     warmup: int
     notes: tuple[str, ...] = ()  # what was done beyond the first attempt
+    doubts: tuple[str, ...] = ()  # what the sampler knows to be amiss, and `mixing` may not show
 
 
 def side_by_side(draws: Values) -> Array:
-    """(chain, draw, parameter): the bias, the coefficients, then the hyperparameters by name."""
-    parts = [draws[name] for name in in_order(draws)]
-    return np.concatenate([part if part.ndim == 3 else part[..., None] for part in parts], axis=2)
-
-
-def in_order(draws: Values) -> list[str]:
-    first = ("intercept", "coef", "sigma", "prior_scale")
-    return [name for name in first if name in draws] + sorted(draws.keys() - first)
+    """(chain, draw, parameter)."""
+    parts = (part if part.ndim == 3 else part[..., None] for part in draws.values())
+    return np.concatenate(list(parts), axis=2)
 
 
 def sample(problem: Problem, settings: Settings) -> Run:
-    check_learnable(problem.spec, problem.reduced, problem.schema.response)
-    random = np.random.default_rng(settings.seed)
-    plan = make_plan(problem)
-    if not len(plan.spread):
-        return _collect(plan, None, 0.0, 0, settings, random)
+    check_learnable(problem)
+    random, plans = np.random.default_rng(settings.seed), make_plans(problem)
+    if not len(plans[0].spread):
+        return _collect(plans[0], plans[0].finish, None, 0, settings, random)
     # Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for.
     automatic = settings.warmup is None and settings.chains * settings.draws >= 2000
-    warmup = plan.warmup if settings.warmup is None else settings.warmup
-    acceptance, thinning, notes = plan.acceptance, 1, []
+    warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
+    acceptance, thinning, notes = problem.prior.acceptance, 1, []
 
     with _progress(settings) as (extend, tick):
-        sampler: Sampler | None = None
+        sampler: Sampler | Jumper | None = None
         while True:
             if sampler is None:
-                sampler = Sampler(plan, settings.chains, random, tick)
                 extend(warmup + 1 + settings.draws)
-                sampler.warm_up(warmup, acceptance)
+                plans, sampler = warmed_up(plans, settings.chains, random, tick, warmup, acceptance)
                 block, thinning = sampler.draw(settings.draws), 1
-            run = _collect(plan, block, sampler.step_size, warmup, settings, random)
-            diverged = int(run.statistics["diverging"].sum())
+            run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
+            if isinstance(sampler, Jumper):
+                found, doubts = sampler.verdict(run.draws, run.statistics["mode"])
+                run = run._replace(notes=found, doubts=doubts)
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
-            if automatic and diverged and acceptance < 0.99:
+            if automatic and run.statistics["diverging"].any() and acceptance < 0.99:
                 acceptance = 0.95 if acceptance < 0.9 else 0.98 if acceptance < 0.98 else 0.995
                 notes = [
                     "After divergences, sampling began again with a target acceptance of "
                     f"{acceptance}."
                 ]
-                medians = {
-                    name: np.median(run.draws[name], axis=(0, 1)) for name in problem.spec.learned
-                }
-                plan, sampler, warmup = make_plan(problem, medians), None, 2 * plan.warmup
-            elif automatic and slow and thinning < _MOST_THINNING:
+                if len(plans) == 1:
+                    plans = make_plans(problem, medians(problem, run.draws), plans[0].prefit)
+                sampler, warmup = None, 2 * problem.prior.warmup
+            elif automatic and (slow or run.doubts) and thinning < _MOST_THINNING:
                 extend(thinning * settings.draws)
                 more = _draw_thinned(sampler, settings.draws, thinning)
-                block = _thin(
-                    jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), block, more), 2
-                )
-                thinning *= 2
+                block, thinning = _thin(joined([block, more], axis=1), 2), 2 * thinning
             else:
                 break
     if thinning > 1:
         notes.append(
             f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
         )
-    return run._replace(notes=tuple(notes))
+    return run._replace(notes=(*run.notes, *notes))
 
 
-def _draw_thinned(sampler: Sampler, draws: int, thinning: int) -> Block:
+def medians(problem: Problem, draws: Values) -> Values:
+    """Of the hyperparameters that were drawn."""
+    return {n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.given}
+
+
+def _draw_thinned(sampler: Sampler | Jumper, draws: int, thinning: int) -> Block:
     """`draws` draws at this thinning, in pieces so that the unthinned run is never held."""
     sizes = [len(part) for part in np.array_split(range(draws), thinning) if len(part)]
-    pieces = [_thin(sampler.draw(size * thinning), thinning) for size in sizes]
-    return jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *pieces)
+    return joined([_thin(sampler.draw(size * thinning), thinning) for size in sizes], axis=1)
 
 
 def _thin(block: Block, factor: int) -> Block:
@@ -116,8 +113,8 @@ def _thin(block: Block, factor: int) -> Block:
 
 def _collect(
     plan: Plan,
+    finish: Finish,
     block: Block | None,
-    step_size: float,
     warmup: int,
     settings: Settings,
     random: np.random.Generator,
@@ -126,28 +123,28 @@ def _collect(
     count = settings.chains * settings.draws
     raw = {} if block is None else block.parameters
     raw = {name: value.reshape(count, *value.shape[2:]) for name, value in raw.items()}
-    draws = plan.finish(raw, count, random)
-    if not plan.target.spec.intercept:
-        del draws["intercept"]
+    draws, joint = finish(raw, count, random), plan.target.joint
+    first = ["intercept"] * joint.intercept + ["coef"]
+    first += [n for n in (joint.likelihood.sigma_site, joint.prior.scale_site) if n in draws]
     # In C order, as a loaded fit has them: the order decides the last bit of a mean.
-    draws = {name: np.ascontiguousarray(draws[name]) for name in in_order(draws)}
+    draws = {name: np.ascontiguousarray(draws[name]) for name in [*first, *joint.learned]}
     draws = {name: value.reshape(*shape, *value.shape[1:]) for name, value in draws.items()}
     statistics = {}
     if block is not None:
-        statistics = dict(zip(STATISTICS, np.moveaxis(block.statistics, -1, 0), strict=True))
+        columns = np.moveaxis(block.statistics, -1, 0)
+        statistics = dict(zip((*STATISTICS, "mode"), columns, strict=False))
         steps = statistics["n_steps"].astype(int)
         statistics |= {
             "n_steps": steps,
             "diverging": statistics["diverging"] > 0,
             "tree_depth": np.log2(steps).astype(int) + 1,
             "reached_max_treedepth": steps >= 2**MAX_DEPTH - 1,
-            "step_size": np.full(shape, step_size),
         }
     together = side_by_side(draws)
     if not np.isfinite(together).all() or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
         raise InputError(
-            "The posterior density overflows: sigma, prior_scale or their priors are many orders "
-            "of magnitude from what the data need. Check their units."
+            "The posterior density overflows: a fixed scale or its prior is many orders of "
+            "magnitude from what the data need. Check their units."
         )
     return Run(draws, statistics, mixing(together), plan.route, warmup)
 

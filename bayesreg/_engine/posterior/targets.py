@@ -1,62 +1,77 @@
-"""The densities that NUTS samples. Each is the model of `model.py` after an exact change.
+"""The densities that NUTS samples. Each is the model's own function after an exact change.
 
 A position is one flat vector: the learned hyperparameters, then any transported coefficients.
 """
 
-import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from numpyro.distributions import biject_to
-from numpyro.infer.util import log_density
 
+from ..._core.columns import shrinkage_of
+from ..._core.joint import Joint
+from ..._core.likelihood import Rows
+from ..._core.tracing import Pytree
 from ..._util.types import Numeric, Values
-from ...model import Spec, regression, sample_coefficients, sample_hyperparameters
-from ...models.noise import noise_scale
-from ..gaussian.spectral import Transported
+from ..gaussian.dense import Dense
+from ..gaussian.spectral import Spectral
+from ..gaussian.stand_in import StandIn
+from .coordinates import Coordinates
+
+SCALE = "(scale)"  # among the draws of a collapsed target: what its stand-in is to be given
 
 
-def _log_joint(model: Callable[..., Any], values: Values, **arguments: Any) -> Numeric:
-    return log_density(model, (), arguments, values)[0]
+class Target(Pytree, ABC):
+    joint: Joint
+    coordinates: Coordinates
+    stand_in: StandIn
+    unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
+
+    @abstractmethod
+    def log_density(self, position: Numeric) -> Numeric: ...
+
+    @abstractmethod
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        """The draw to keep for this position."""
+
+    def scale(self, values: Values) -> Numeric:
+        """For the stand-in: from the function's own Gaussian prior, if it has one."""
+        if self.unit is None:
+            return self.joint.scales(values)[1]
+        sds = shrinkage_of(self.joint.prior_sites(values)[0]["coef"]["fn"]).scale / self.unit
+        return sds if isinstance(self.stand_in, Dense) else sds[0]
+
+    def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
+        return self.coordinates.constrain(self.joint, self.stand_in, position)
+
+    def _learned(self, values: Values) -> Values:
+        return {name: values[name] for name in self.joint.learned}
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Coordinates:
-    """Unconstrained coordinates for the learned hyperparameters, with zero at the pre-fit."""
+class Collapsed(Target):
+    """A Gaussian prior on compressed data: θ is integrated out, and only hyperparameters remain."""
 
-    centre: Values
-    mixing: Values  # for some vectors, a matrix that takes out their correlation
-    tied: bool = field(default=False, metadata={"static": True})
+    dof: Numeric
 
-    @property
-    def size(self) -> int:
-        return sum(math.prod(jnp.shape(centre)) for centre in self.centre.values())
+    def log_density(self, position: Numeric) -> Numeric:
+        values, log_jacobian = self._hyperparameters(position)
+        sites, sigma = self.joint.prior_sites(values)[0], self.joint.likelihood.sigma(values)
+        log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
+        log_evidence = self.stand_in.log_evidence(self.scale(values), sigma)
+        return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
 
-    def constrain(self, spec: Spec, solver: Any, position: Numeric) -> tuple[Values, Numeric]:
-        """Every hyperparameter's value, and the log Jacobian."""
-        free, start = {}, 0
-        for name, centre in sorted(self.centre.items()):
-            step = position[start : (start := start + jnp.size(centre))].reshape(jnp.shape(centre))
-            free[name] = centre + (self.mixing[name] @ step if name in self.mixing else step)
-        if self.tied:
-            # On wide data σ and s trade off along a sharply bent ridge. Moving in the ratio s/σ,
-            # and in σ relative to its best value at that ratio, straightens it; the Jacobian is 1.
-            free["sigma"] += 0.5 * jnp.log(solver.total_squares(jnp.exp(free["prior_scale"])))
-            free["prior_scale"] += 0.0 if spec.scale_by_sigma else free["sigma"]
-        values, log_jacobian = dict(spec.hyperparameters), 0.0
-        for name, prior in spec.learned.items():
-            transform = biject_to(prior.support)
-            values[name] = transform(free[name])
-            log_jacobian += transform.log_abs_det_jacobian(free[name], values[name]).sum()
-        return values, log_jacobian
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._hyperparameters(position)
+        if isinstance(self.stand_in, Spectral):  # one product afterwards draws all coefficients
+            return self._learned(values) | {SCALE: jnp.asarray(self.scale(values))}
+        z = jax.random.normal(key, (self.joint.prior.columns.count,))
+        moved = self.stand_in.transport(self.scale(values), self.joint.likelihood.sigma(values), z)
+        return self._learned(values) | {"coef": moved.coef}
 
 
-class Smoothing(NamedTuple):
-    """How strongly to apply `Prior.smooth` to each penalised coefficient.
+class Smoothing(Pytree):
+    """How strongly to apply `Kinked.smooth` to each shrunk coefficient.
 
     Smoothing bends the coordinates, which is harmful where the likelihood is much narrower than
     the prior. So it fades as s/σ grows.
@@ -69,120 +84,58 @@ class Smoothing(NamedTuple):
         return 1 / (1 / self.most + ratio * self.column_norm)
 
 
-@dataclass(frozen=True)
-class Target:
-    spec: Spec
-    coordinates: Coordinates
-    solver: Any  # Spectral or Dense
-    smoothing: Smoothing | None
+class Flats(Pytree):
+    """The stand-in for the bias and the flat columns, where those cannot be integrated out."""
 
-    def log_density(self, position: Numeric) -> Numeric:
-        raise NotImplementedError
-
-    def parameters(self, position: Numeric, key: Any) -> Values:
-        """The draw to keep for this position."""
-        raise NotImplementedError
-
-    def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
-        return self.coordinates.constrain(self.spec, self.solver, position)
-
-    def _transport(self, values: Values, sigma: Numeric, z: Numeric) -> Transported:
-        """The penalised coefficients at z."""
-        coef, log_det = self.solver.transport(self.spec, values, sigma, z)
-        if self.smoothing is None:
-            return Transported(coef, log_det)
-        scale = self.spec.common_scale(values) * self.spec.unit[-len(coef) :]
-        strength = self.smoothing.strength(self.spec.common_scale(values) / sigma)
-        t, log_slope = self.spec.prior.smooth(coef / scale, strength)
-        return Transported(scale * t, log_det + jnp.sum(log_slope))
-
-    def _learned(self, values: Values) -> Values:
-        return {name: values[name] for name in self.spec.learned}
+    reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the stand-in Gaussian noise
+    mean: Numeric
+    slope: Numeric
+    root: Numeric
+    bias_sd: Numeric
+    log_det: Numeric  # of `root` and `bias_sd`
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Marginal(Target):
-    """A Gaussian prior on compressed data: θ is integrated out, and only hyperparameters remain."""
+class Transported(Target):
+    """Any other model: the function's log joint at θ = m + Az, plus log|A|.
 
-    dof: Numeric
-
-    def log_density(self, position: Numeric) -> Numeric:
-        values, log_jacobian = self._hyperparameters(position)
-        sigma = values["sigma"]
-        log_prior = _log_joint(sample_hyperparameters, values, spec=self.spec)
-        log_evidence = self.solver.log_evidence(self.spec, values, sigma)
-        return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
-
-    def parameters(self, position: Numeric, key: Any) -> Values:
-        values, _ = self._hyperparameters(position)
-        if not self.spec.prior.local:  # one matrix product afterwards draws all the coefficients
-            return self._learned(values)
-        z = jax.random.normal(key, self.spec.unit.shape)
-        coef = self.solver.transport(self.spec, values, values["sigma"], z).coef
-        return self._learned(values) | {"coef": coef}
-
-
-def _prior(spec: Spec) -> None:
-    sample_coefficients(spec, sample_hyperparameters(spec))
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Transport(Target):
-    """Any other prior on compressed data: NUTS moves in z, where θ = m + Az."""
-
-    dof: Numeric
-
-    def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
-        values, log_jacobian = self._hyperparameters(position)
-        sigma = values["sigma"]
-        moved = self._transport(values, sigma, position[self.coordinates.size :])
-        squares = self.solver.squares(moved.coef)
-        log_likelihood = -0.5 * squares / sigma**2 - self.dof * jnp.log(sigma)
-        return values | {"coef": moved.coef}, log_likelihood + moved.log_det + log_jacobian
-
-    def log_density(self, position: Numeric) -> Numeric:
-        values, rest = self._unpack(position)
-        return _log_joint(_prior, values, spec=self.spec) + rest
-
-    def parameters(self, position: Numeric, key: Any) -> Values:
-        values, _ = self._unpack(position)
-        return self._learned(values) | {"coef": values["coef"]}
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class RowByRow(Target):
-    """A likelihood that needs every row: the whole model, with the bias transported too.
-
-    The rows are centred, and the flat-prior columns come first.
+    The data is centred. It is either compressed, or else the rows with the flat columns first.
     """
 
-    rows: Values
-    reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the stand-in Gaussian noise
-    flat_mean: Numeric
-    flat_slope: Numeric
-    flat_root: Numeric
-    bias_sd: Numeric
+    smoothing: Smoothing | None
+    X: Numeric
+    y: Numeric
+    rows: Rows
+    flats: Flats | None
 
     def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
         values, log_jacobian = self._hyperparameters(position)
-        scale = noise_scale(values, self.rows["row_scale"], self.rows["Z"], jnp)
-        sigma = jnp.sum(self.reference / scale**2) ** -0.5
-        flat = len(self.flat_mean) + self.spec.intercept
+        joint, flats, columns = self.joint, self.flats, self.joint.prior.columns
+        sigma, scale, flat = joint.likelihood.sigma(values), self.scale(values), 0
+        if flats is not None:
+            noise = joint.likelihood.scale(values, self.rows, jnp)
+            sigma = jnp.sum(flats.reference / noise**2) ** -0.5
+            flat = len(flats.mean) + joint.intercept
         z_flat, z = jnp.split(position[self.coordinates.size :], [flat])
-        moved = self._transport(values, sigma, z)
-        flat_coef = self.flat_mean - self.flat_slope @ moved.coef
-        flat_coef += sigma * self.flat_root @ z_flat[int(self.spec.intercept) :]
-        values["coef"] = jnp.concatenate([flat_coef, moved.coef])
-        values["intercept"] = sigma * self.bias_sd * z_flat[0] if self.spec.intercept else 0.0
-        return values, moved.log_det + flat * jnp.log(sigma) + log_jacobian
+        coef, log_det = self.stand_in.transport(scale, sigma, z)
+        if self.smoothing is not None:
+            own, size = len(columns.own), scale * columns.unit
+            strength = self.smoothing.strength(scale / sigma)
+            t, log_slope = joint.prior.smooth(coef[own:] / size, strength)  # type: ignore[attr-defined]
+            coef, log_det = jnp.concatenate([coef[:own], size * t]), log_det + log_slope.sum()
+        values["intercept"] = jnp.zeros(())
+        if flats is not None:
+            noise = flats.root @ z_flat[int(joint.intercept) :]
+            coef = jnp.concatenate([flats.mean - flats.slope @ coef + sigma * noise, coef])
+            values["intercept"] += sigma * flats.bias_sd * z_flat[0] if joint.intercept else 0.0
+            log_det += flat * jnp.log(sigma) + flats.log_det
+        return values | {"coef": coef}, log_det + log_jacobian
 
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._unpack(position)
-        return _log_joint(regression, values, spec=self.spec, **self.rows) + log_jacobian
+        data = {"X": self.X, "y": self.y} | self.rows._asdict()
+        return self.joint.log_density(values, data) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
-        return self._learned(values) | {name: values[name] for name in ("intercept", "coef")}
+        bias = {} if self.flats is None else {"intercept": values["intercept"]}
+        return self._learned(values) | bias | {"coef": values["coef"]}

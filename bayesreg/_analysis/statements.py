@@ -1,0 +1,49 @@
+"""The likelihood and every prior of a fit, with the numbers in use."""
+
+import numpy as np
+
+from .._core.hyper import is_learned
+from .._core.problem import Problem
+from .._core.recipes import describe
+from .._util.errors import listed
+
+
+def state_priors(problem: Problem) -> dict[str, str]:
+    joint, schema, choices, columns = (
+        problem.joint,
+        problem.schema,
+        problem.choices,
+        problem.columns,
+    )
+    prior, likelihood, names = joint.prior, joint.likelihood, problem.names
+    mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * has_offset(problem)
+    stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
+    stated["likelihood"] += ", k_i times" * ("counts" in schema.row_arguments)
+    if joint.intercept:
+        stated["intercept"] = "flat"
+
+    scale = prior.scale_site + f" · {likelihood.sigma_site}" * prior.in_sigmas
+    parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
+    parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
+    if len(columns.shrunk) and len(problem.reduced.flat):
+        parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
+    own = list(zip(columns.own, columns.own_mean, columns.own_sd, strict=True))
+    parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in own[:50]]
+    parts += [f"Normals of their own for {len(own) - 50:,} more"] * (len(own) > 50)
+    stated["coef"] = "; ".join(parts[bool(own) and len(own) == len(names) :])
+
+    for name, hyper in problem.hypers.items():
+        value = joint.given[name]
+        if name == prior.scale_site and not choices.one_scale:
+            sds = problem.statistics.spread(joint.intercept)[columns.shrunk] * choices.standardized
+            value = value * columns.unit * np.where(sds > 0, sds, 1.0)
+        if hyper.text != "":
+            text = hyper.text or describe(value)
+            stated[name] = text if is_learned(value) else f"fixed at {describe(value)}"
+    if choices.plug_in_sigma:
+        stated[likelihood.sigma_site] += ", estimated from the MAP's residuals"
+    return stated
+
+
+def has_offset(problem: Problem) -> bool:
+    return bool(problem.schema.offsets) or "offset" in problem.schema.row_arguments

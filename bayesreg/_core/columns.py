@@ -1,0 +1,72 @@
+"""Which coefficients take the model's prior, which have a Gaussian of their own, and which none."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from .._util.types import Array, Numeric
+from .tracing import Pytree, static
+
+
+class Columns(Pytree):
+    """`shrunk` and `own` are positions among the `count` columns of X. The others are flat."""
+
+    shrunk: Numeric
+    unit: Numeric  # for each shrunk column: its prior's scale is s · unit
+    own: Numeric
+    own_mean: Numeric
+    own_sd: Numeric
+    count: int = static()
+
+    def prior(self, shrinkage: dist.Distribution) -> dist.Distribution:
+        """The prior of all coefficients, given that of the shrunk ones."""
+        shrinkage = shrinkage.expand((len(self.unit),)).to_event(1)
+        return shrinkage if len(self.unit) == self.count else _WithExceptions(shrinkage, self)
+
+    @property
+    def proper(self) -> Array:
+        """The positions of the columns that are not flat, in the order that the engine uses."""
+        return np.concatenate([self.own, self.shrunk])
+
+    def last_of(self, count: int) -> Self:
+        """For an X of `count` columns that ends with the `proper` ones."""
+        own, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.own)])
+        return replace(self, shrunk=shrunk, own=own, count=count)
+
+
+class _WithExceptions(dist.Distribution):
+    support = constraints.real_vector
+    pytree_data_fields = ("base_dist", "columns")
+
+    def __init__(self, base_dist: dist.Distribution, columns: Columns) -> None:
+        self.base_dist, self.columns = base_dist, columns
+        super().__init__(event_shape=(columns.count,), validate_args=False)
+
+    @property
+    def _own(self) -> dist.Distribution:
+        return dist.Normal(self.columns.own_mean, self.columns.own_sd).to_event(1)
+
+    def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
+        shrunk, own = (jnp.take(value, at, -1) for at in (self.columns.shrunk, self.columns.own))
+        return self.base_dist.log_prob(shrunk) + self._own.log_prob(own)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
+        columns, keys = self.columns, jax.random.split(key)
+        if len(columns.own) + len(columns.shrunk) < columns.count:
+            raise NotImplementedError("A flat prior cannot be sampled.")
+        coef = jnp.zeros((*sample_shape, columns.count))
+        if len(columns.shrunk):
+            coef = coef.at[..., columns.shrunk].set(self.base_dist.sample(keys[0], sample_shape))
+        return coef.at[..., columns.own].set(self._own.sample(keys[1], sample_shape))
+
+
+def shrinkage_of(prior: Any) -> Any:
+    """What was given to `Columns.prior`."""
+    while isinstance(prior, _WithExceptions | dist.Independent | dist.ExpandedDistribution):
+        prior = prior.base_dist
+    return prior

@@ -1,0 +1,83 @@
+"""A model's NumPyro function with its arguments, and the ways in which the engine runs it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.infer.util import log_density
+
+from .._util.types import Numeric, Values
+from .hyper import is_learned
+from .likelihood import Likelihood
+from .prior import Prior
+from .tracing import Pytree, static
+
+
+class Unobserved:
+    """A likelihood that draws its parameters, and only notes the mean that it is shown."""
+
+    mean: Numeric = None
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.parameters = likelihood.parameters
+
+    def observe(self, mean: Numeric, *_: Any, **__: Any) -> None:
+        self.mean = mean
+
+
+class Joint(Pytree):
+    """p(y, b, θ, hyperparameters). Its numbers are data to JAX, and the rest is structure."""
+
+    prior: Prior
+    likelihood: Likelihood
+    intercept: bool = static()
+    function: Callable[..., None] = static()
+
+    @classmethod
+    def of(cls, prior: Prior, likelihood: Likelihood, intercept: bool) -> Self:
+        return cls(prior, likelihood, intercept, prior.function())
+
+    @property
+    def given(self) -> Values:
+        return self.likelihood.given | self.prior.given
+
+    @property
+    def learned(self) -> dict[str, dist.Distribution]:
+        return {name: prior for name, prior in sorted(self.given.items()) if is_learned(prior)}
+
+    @property
+    def fixed(self) -> Values:
+        return {name: value for name, value in self.given.items() if not is_learned(value)}
+
+    def holding(self, values: Values) -> Self:
+        """With these values, or priors, in place of its own."""
+        given = {name: values.get(name, old) for name, old in self.prior.given.items()}
+        prior, likelihood = replace(self.prior, given=given), self.likelihood.holding(values)
+        return replace(self, prior=prior, likelihood=likelihood)
+
+    def on_last_of(self, count: int) -> Self:
+        """For an X of `count` columns that ends with those that have a proper prior."""
+        return replace(self, prior=replace(self.prior, columns=self.prior.columns.last_of(count)))
+
+    def scales(self, values: Values) -> tuple[Numeric, Numeric]:
+        """σ, and the prior's common scale."""
+        sigma = self.likelihood.sigma(values)
+        return sigma, self.prior.scale(values, sigma)
+
+    def arguments(self) -> Values:
+        """The function's keywords, apart from the data."""
+        return self.prior.arguments() | {"likelihood": self.likelihood, "intercept": self.intercept}
+
+    def log_density(self, values: Values, data: Values) -> Numeric:
+        return log_density(self.function, (), self.arguments() | data, values)[0]
+
+    def prior_sites(self, values: Values) -> tuple[dict[str, Any], Numeric]:
+        """The function's sites at these values, without y; and its mean for a row of ones."""
+        count, likelihood = self.prior.columns.count, Unobserved(self.likelihood)
+        values = {"coef": np.zeros(count), "intercept": np.float64(0)} | values
+        run = handlers.trace(handlers.substitute(self.function, values))
+        sites = run.get_trace(np.ones((1, count)), **self.arguments() | {"likelihood": likelihood})
+        return {n: site for n, site in sites.items() if site["type"] == "sample"}, likelihood.mean

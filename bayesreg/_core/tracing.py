@@ -1,0 +1,68 @@
+"""How the package uses JAX and NumPyro without disturbing its caller's use of them."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, dataclass_transform
+
+import jax
+import numpyro
+
+_TRACING = threading.RLock()  # NumPyro's stack of handlers is shared by all threads
+_forked = False
+
+
+def static(**options: Any) -> Any:
+    """A field of a `Pytree` that is structure and not data: a new value compiles anew."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field, static))
+class Pytree:
+    """Subclasses are frozen dataclasses that can be arguments of compiled code."""
+
+    def __init_subclass__(cls) -> None:
+        jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """JAX's settings are per thread, so every thread that touches JAX enters this."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
+        yield
+
+
+@contextmanager
+def tracing() -> Iterator[None]:
+    """For running a model's function. Its arguments were checked on the way in."""
+    with _TRACING, float64(), numpyro.validation_enabled(False):
+        yield
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """`tracing`, for work that also needs JAX's own threads."""
+    if _forked:
+        raise RuntimeError(
+            "This process was forked from one that had started JAX, whose threads do not survive "
+            "a fork. Start the workers with multiprocessing.get_context('spawn'), or with joblib."
+        )
+    with tracing():
+        yield
+
+
+def _after_fork() -> None:
+    global _forked, _TRACING
+    bridge = sys.modules.get("jax._src.xla_bridge")  # no public call asks without also starting it
+    _forked, _TRACING = getattr(bridge, "backends_are_initialized", bool)(), threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

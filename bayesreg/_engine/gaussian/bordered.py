@@ -1,0 +1,64 @@
+"""The stand-in for a prior with one scale, beside coefficients with Gaussians of their own."""
+
+from dataclasses import replace
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from ..._core.columns import Columns
+from ..._data.qr import triangle
+from ..._data.reduced import Reduced
+from ..._util.types import Array, Numeric
+from .spectral import Spectral
+from .stand_in import Moved, StandIn, padded
+
+
+class Bordered(StandIn):
+    """Those are φ = mean + sd·u, with u ~ Normal(0, I).
+
+    Given u, the others have the posterior of `inner` for y − border·u. With them integrated out, u
+    solves a small ridge problem.
+    """
+
+    inner: Spectral
+    border: Numeric  # in the coordinates of `inner.y`
+    outside: Numeric  # rows of [border, y] that the shrunk columns cannot reach
+    mean: Numeric
+    sd: Numeric
+
+    @classmethod
+    def of(cls, reduced: Reduced, columns: Columns, profile: Array, offset: Array) -> Self:
+        own, shrunk = np.split(reduced.X, [len(columns.own)], axis=1)
+        rows = np.c_[shrunk, own * columns.own_sd, reduced.y - own @ columns.own_mean]
+        k = len(profile)
+        rows = triangle(np.asfortranarray(rows)) if len(rows) > k else rows
+        both = Spectral.of(rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset)
+        inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], own.shape[1])
+        return cls(inner, both.y[:, :-1], outside, columns.own_mean, columns.own_sd)
+
+    def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        """The triangle of u's ridge problem, with its response as the last column."""
+        inner, count = self.inner, len(self.sd)
+        gain = scale / sigma * inner.singular
+        inside = jnp.c_[self.border, inner.y - sigma * gain * inner.pull]
+        inside /= jnp.sqrt(1 + gain**2)[:, None]
+        leftover = jnp.zeros(count + 1).at[-1].set(jnp.sqrt(inner.leftover))
+        rows = jnp.vstack([inside, self.outside, leftover]) / sigma
+        # A unit row for the response too keeps the factor differentiable where the fit is exact.
+        return jnp.linalg.qr(jnp.vstack([rows, jnp.eye(count + 1)]), mode="r")
+
+    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        R, gain = self._factor(scale, sigma), scale / sigma * self.inner.singular
+        log_det = jnp.log1p(gain**2).sum() + jnp.log(jnp.diag(R)[:-1] ** 2).sum()
+        return -0.5 * (log_det + R[-1, -1] ** 2 - 1)
+
+    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+        R, count = self._factor(scale, sigma)[:-1], len(self.sd)
+        diagonal = jnp.diag(R)
+        u = solve_triangular(R[:, :-1], R[:, -1] + jnp.sign(diagonal) * z[:count])
+        inner = replace(self.inner, y=self.inner.y - self.border @ u)
+        coef, log_det = inner.transport(scale, sigma, z[count:])
+        log_det += jnp.log(self.sd / jnp.abs(diagonal)).sum()
+        return Moved(jnp.concatenate([self.mean + self.sd * u, coef]), log_det)

@@ -1,0 +1,102 @@
+"""The stand-in for a prior with a scale for each coefficient."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from ..._core.columns import Columns
+from ..._core.tracing import static
+from ..._data.reduced import Reduced
+from ..._util.types import Numeric
+from .stand_in import Moved, StandIn, padded, room
+
+
+class Dense(StandIn):
+    """For θ = mean + unit·sd·w with w ~ Normal(0, I), where every sd_j may move.
+
+    With A = X·diag(unit·sd)/σ it factorises I + AᵀA, or I + AAᵀ if that is smaller.
+    """
+
+    X: Numeric
+    y: Numeric
+    leftover: Numeric
+    gram: Numeric  # XᵀX, where Cholesky factorises I + AᵀA
+    mean: Numeric
+    unit: Numeric
+    by_qr: bool = static()  # slower, but safe when σ is tiny
+
+    @classmethod
+    def of(cls, reduced: Reduced, columns: Columns, sigma: float) -> Self:
+        unit = np.concatenate([columns.own_sd, columns.unit])
+        mean, rows = padded(columns.own_mean, len(unit)), room(len(reduced.y), len(unit))
+        X, y = padded(reduced.X * unit, rows), padded(reduced.y - reduced.X @ mean, rows)
+        # Cholesky loses the square of the signal-to-noise ratio, if columns are nearly dependent.
+        signal = np.linalg.norm(y) + np.linalg.norm(X[:, : len(columns.own)])
+        by_qr = bool(signal > 1e4 * sigma)
+        gram = X.T @ X if rows == len(unit) and not by_qr else None
+        return cls(X, y, reduced.leftover, gram, mean, unit, by_qr)
+
+    @property
+    def _wide(self) -> bool:
+        return self.X.shape[0] < self.X.shape[1]
+
+    def _sd(self, scale: Numeric) -> Numeric:
+        """Coefficients with a prior of their own come first, and have their sd as their unit."""
+        return jnp.concatenate([jnp.ones(len(self.unit) - len(scale)), scale])
+
+    def _root(self, ratio: Numeric) -> Numeric:
+        """Lower triangular, with a positive diagonal."""
+        identity = jnp.eye(len(self.y))
+        if self.gram is not None:
+            return jax.lax.linalg.cholesky(
+                identity + self.gram * jnp.outer(ratio, ratio), symmetrize_input=False
+            )
+        A = self.X * ratio
+        if not self.by_qr:
+            return jax.lax.linalg.cholesky(identity + A @ A.T, symmetrize_input=False)
+        R = jnp.linalg.qr(jnp.vstack([A.T if self._wide else A, identity]), mode="r")
+        return R.T * jnp.sign(jnp.diag(R))
+
+    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        """The gradient is known in closed form, and is cheaper than autodiff's."""
+
+        def with_gradient(log_sd: Numeric, log_sigma: Numeric) -> tuple[Numeric, Numeric, Numeric]:
+            ratio, sigma = jnp.exp(log_sd - log_sigma), jnp.exp(log_sigma)
+            root, b = self._root(ratio), self.y / sigma
+            inverse = solve_triangular(root, jnp.eye(len(root)), lower=True)
+            if self._wide:
+                residual = (inverse @ b) @ inverse
+                w = ratio * (residual @ self.X)
+                leverage = ratio**2 * ((inverse @ self.X) ** 2).sum(axis=0)
+            else:
+                w = (inverse @ (ratio * (b @ self.X))) @ inverse
+                residual = b - self.X @ (ratio * w)
+                leverage = 1 - (inverse**2).sum(axis=0)
+            squares = residual @ residual + self.leftover / sigma**2
+            value = -jnp.log(jnp.diag(root)).sum() - 0.5 * (squares + w @ w)
+            return value, w**2 - leverage, squares + leverage.sum()
+
+        def jvp(at: tuple[Numeric, Numeric], step: tuple[Numeric, Numeric]) -> Numeric:
+            value, by_sd, by_sigma = with_gradient(*at)
+            return value, by_sd @ step[0] + by_sigma * step[1]
+
+        evidence: Numeric = jax.custom_jvp(lambda *at: with_gradient(*at)[0])
+        evidence.defjvp(jvp)
+        return evidence(jnp.log(self._sd(scale)), jnp.log(sigma))
+
+    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+        sd = self._sd(scale)
+        ratio, b = sd / sigma, self.y / sigma
+        root = self._root(ratio)
+        if self._wide:  # I − AᵀL⁻ᵀ(L + I)⁻¹A is a square root of I − Aᵀ(LLᵀ)⁻¹A
+            spread = solve_triangular(root + jnp.eye(len(root)), self.X @ (ratio * z), lower=True)
+            inner = solve_triangular(root, b, lower=True) - spread
+            w = z + ratio * (solve_triangular(root, inner, lower=True, trans=1) @ self.X)
+        else:
+            inner = solve_triangular(root, ratio * (b @ self.X), lower=True) + z
+            w = solve_triangular(root, inner, lower=True, trans=1)
+        sd *= self.unit
+        return Moved(self.mean + sd * w, jnp.log(sd).sum() - jnp.log(jnp.diag(root)).sum())

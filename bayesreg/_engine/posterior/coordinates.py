@@ -1,0 +1,82 @@
+"""Unconstrained coordinates for the learned hyperparameters, with zero at the pre-fit."""
+
+import math
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import biject_to
+
+from ..._core.hyper import Start, bounds
+from ..._core.joint import Joint
+from ..._core.tracing import Pytree
+from ..._util.types import Array, Numeric, Values
+from ..gaussian.spectral import Spectral
+
+
+class Coordinates(Pytree):
+    centre: Values
+    mixing: Values  # for some vectors, a matrix that takes out their correlation
+
+    @classmethod
+    def of(cls, joint: Joint, starts: dict[str, Start]) -> tuple[Self, Array]:
+        """And a guess at the posterior sd of each coordinate."""
+        centre, spread = {}, []
+        for name, prior in joint.learned.items():
+            start = starts[name]
+            centre[name] = _unconstrained(np.asarray(start.value, float), *bounds(prior))
+            spread.append(np.full(centre[name].size, start.spread))
+        mixing = {name: starts[name].root for name in centre if starts[name].root is not None}
+        return cls(centre, mixing), np.concatenate([[], *spread])
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(jnp.shape(centre)) for centre in self.centre.values())
+
+    def constrain(self, joint: Joint, stand_in: Any, position: Numeric) -> tuple[Values, Numeric]:
+        """Every hyperparameter's value, and the log Jacobian."""
+        free, values = self._free(joint, stand_in, position), joint.fixed
+        log_jacobian = sum(jnp.log(jnp.diag(root)).sum() for root in self.mixing.values())
+        for name, prior in joint.learned.items():
+            transform = biject_to(prior.support)
+            values[name] = transform(free[name])
+            log_jacobian += transform.log_abs_det_jacobian(free[name], values[name]).sum()
+        return values, log_jacobian
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free, start = {}, 0
+        for name, centre in sorted(self.centre.items()):
+            step = position[start : (start := start + jnp.size(centre))].reshape(jnp.shape(centre))
+            free[name] = centre + (self.mixing[name] @ step if name in self.mixing else step)
+        return free
+
+
+class Tied(Coordinates):
+    """On wide data σ and s trade off along a sharply bent ridge. Moving in the ratio s/σ, and in σ
+    relative to its best value at that ratio, straightens it. The Jacobian of that is 1."""
+
+    @classmethod
+    def at(cls, joint: Joint, stand_in: Spectral, sigma: float, scale: float) -> Self:
+        relative = sigma / np.sqrt(stand_in.total_squares(scale / sigma))
+        centre = {joint.prior.scale_site: scale / sigma, joint.likelihood.sigma_site: relative}
+        return cls({name: np.log(value) for name, value in centre.items()}, {})
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free = super()._free(joint, stand_in, position)
+        sigma, scale = joint.likelihood.sigma_site, joint.prior.scale_site
+        free[sigma] += 0.5 * jnp.log(stand_in.total_squares(jnp.exp(free[scale])))
+        free[scale] += 0.0 if joint.prior.in_sigmas else free[sigma]
+        return free
+
+
+def _unconstrained(value: Array, lower: float, upper: float) -> Array:
+    """The inverse of NumPyro's `biject_to`, for a value moved inside the bounds if need be.
+
+    `biject_to(…).inv` would compile each of its operations, and slow a process's first fit.
+    """
+    if lower == -np.inf:
+        return value
+    if upper == np.inf:
+        return np.log(np.maximum(value - lower, 0.01 * lower))
+    share = np.clip((value - lower) / (upper - lower), 0.01 if lower else 1e-300, 0.99)
+    return np.log(share / (1 - share))

@@ -1,0 +1,96 @@
+"""The peaks of a Gaussian prior's evidence in σ and s, from a grid."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ..._core.hyper import bounds, is_learned, is_vague
+from ..._core.joint import Joint
+from ..._core.tracing import compiling
+from ..._util.types import Array, Values
+from ..gaussian.spectral import Spectral
+
+_NEGLIGIBLE = 12.0  # a peak this far below the highest, in log density, is not worth a look
+_VALLEY = 1.5  # NUTS crosses a shallower dip between two peaks by itself
+
+
+class Peak(NamedTuple):
+    sigma: float
+    scale: float  # the common scale s, times σ if it is measured in those units
+
+
+def peaks(joint: Joint, spectral: Spectral, dof: float, known: Values) -> list[Peak]:
+    """Highest first. `known` holds the hyperparameters that are not to be estimated."""
+    sigma_site, scale_site = joint.likelihood.sigma_site, joint.prior.scale_site
+    fixed, by_sigma, singular = known.get(sigma_site), joint.prior.in_sigmas, spectral.singular
+    total = float(spectral.total_squares(0.0))
+    typical = fixed or np.sqrt(total / max(dof, 1)) or 1.0
+    given = known.get(scale_site, None if len(singular) and scale_site in joint.given else 1.0)
+    steps = np.exp(np.arange(-8.0, 32.0, 0.25))
+    if given is None:
+        ratio = steps / (singular.max() or 1.0)
+    elif by_sigma or not len(singular):
+        ratio = np.array([given])
+    else:
+        ratio = given / typical * (np.ones(1) if fixed else steps)
+    ratio = ratio[:, None]
+    squares = spectral.total_squares(ratio)[:, None]
+    log_det = np.log1p((ratio * singular) ** 2).sum(axis=1, keepdims=True)
+    priors = [None if n in known else joint.given.get(n) for n in (sigma_site, scale_site)]
+    priors = [prior if is_learned(prior) and not is_vague(prior) else None for prior in priors]
+
+    def height(sigma: Array) -> Array:
+        """Of log σ and log s. Vague priors are taken to be much like the defaults."""
+        value = -0.5 * (log_det + squares / sigma**2) - (dof - 1) * np.log(sigma)
+        if priors[0] is None:
+            value -= 2 * np.log1p((sigma / typical) ** 2 / 3)
+        else:
+            value += _log_prior(priors[0], sigma)
+        if priors[1] is not None:
+            scale = np.broadcast_to(ratio if by_sigma else ratio * sigma, sigma.shape)
+            value += _log_prior(priors[1], scale) + np.log(scale)
+        elif given is None:
+            signal = (ratio * sigma) ** 2 * (singular @ singular or 1.0) / max(total, typical**2)
+            value += 0.5 * np.log(signal) - np.log1p(signal)
+        return value
+
+    if fixed:
+        sigma = np.full(ratio.shape, fixed)
+    elif given is not None and not by_sigma and len(singular):
+        sigma = given / ratio
+    else:
+        sigma = np.sqrt(np.maximum(squares, 1e-30 * typical**2) / max(dof - 1, 1))
+        for width in (16, 1, 0.06) if priors != [None, None] else ():
+            trial = sigma * np.exp(np.linspace(-width, width, 33))
+            sigma = np.take_along_axis(trial, height(trial).argmax(axis=1)[:, None], axis=1)
+    found = _summits(height(sigma)[:, 0])
+    return [Peak(float(sigma[i, 0]), float(sigma[i, 0] * ratio[i, 0])) for i in found]
+
+
+_log_prob = jax.jit(lambda prior, at: prior.log_prob(at))
+
+
+def _log_prior(prior: Any, values: Array) -> Array:
+    """With steep walls in place of the ends of its support, so that a search finds the inside."""
+    lower, upper = bounds(prior)
+    inside = np.clip(values, lower * (1 + 1e-9), upper * (1 - 1e-9))
+    with compiling():
+        density = np.asarray(_log_prob(prior, inside))
+    return np.fmax(density, -1e100) - 1e6 * np.log(values / inside) ** 2
+
+
+def _summits(height: Array) -> list[int]:
+    """The local maxima that are high enough, and that a valley parts from every higher one."""
+    left, right = np.r_[-np.inf, height[:-1]], np.r_[height[1:], -np.inf]
+    tops = {}
+    for i in np.flatnonzero((height > left) & (height >= right)).tolist():
+        # On many rows a peak is narrower than the grid's step, so a parabola gives its top.
+        bend = 2 * height[i] - left[i] - right[i]
+        tops[i] = height[i] + (min((right[i] - left[i]) ** 2 / 8 / bend, bend) if bend < 1e9 else 0)
+    found: list[int] = []
+    for i in sorted(tops, key=lambda i: -tops[i]):
+        dips = (height[min(i, j) : max(i, j)].min() for j in found)
+        if tops[i] > max(tops.values()) - _NEGLIGIBLE and all(d < tops[i] - _VALLEY for d in dips):
+            found.append(i)
+    return found[:3] or [0]

@@ -1,0 +1,20 @@
+"""Fields of a result that hand out copies, so that editing one cannot change the result."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+Kind = TypeVar("Kind", bound=type)
+
+
+def copied(*names: str) -> Callable[[Kind], Kind]:
+    def field(name: str) -> property:
+        return property(
+            lambda self: vars(self)[name].copy(), lambda self, v: vars(self).update({name: v})
+        )
+
+    def decorate(kind: Kind) -> Kind:
+        for name in names:
+            setattr(kind, name, field(name))
+        return kind
+
+    return decorate

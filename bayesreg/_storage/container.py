@@ -1,0 +1,99 @@
+"""A fit as one netCDF file: a JSON header, and groups of arrays. See docs/saving.md."""
+
+import hashlib
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from .._analysis.arviz import sample_groups
+from .._analysis.fit import Fit
+from .._util.atomic import replacing
+from .._util.errors import InputError
+from .._util.types import Values
+from . import format1, format2
+
+FORMAT = 2
+
+
+def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
+    header, arrays = format2.written(fit, rows)
+    groups = sample_groups(fit) | {name: _unlabelled(group) for name, group in arrays.items()}
+    posterior = groups["posterior"]
+    for name in posterior.coords.keys() - {"chain", "draw"}:  # the header has the exact names
+        posterior[name] = np.array(
+            [_storable(label) for label in posterior[name].values], dtype=str
+        )
+    text = json.dumps(header, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    groups["bayesreg"].attrs = {"header": text, "sha256": _digest(text, _arrays(groups))}
+    tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"bayesreg_format": FORMAT}), **groups})
+    content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
+    tree.to_netcdf(content, engine="h5netcdf")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
+def load(path: str | os.PathLike[str], parts: format2.Parts) -> Fit:
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        with xr.open_datatree(path, engine="h5netcdf", phony_dims="sort") as tree:
+            version = tree.attrs.get("bayesreg_format")
+            if version is None:
+                raise InputError(f"{path} is a netCDF file, but not a fit saved by bayesreg.")
+            if version > FORMAT:
+                raise InputError(
+                    f"{path} has format {version}, and this bayesreg reads formats up to {FORMAT}. "
+                    "Upgrade bayesreg to open it."
+                )
+            attributes, groups = tree["bayesreg"].attrs, _arrays(tree.children)
+        text = attributes["header"]
+        if version == 1:
+            return format2.read(*format1.migrated(json.loads(text), groups), parts)
+        if attributes["sha256"] != _digest(text, groups):
+            raise ValueError("its checksum does not match")
+        return format2.read(json.loads(text), groups, parts)
+    except InputError:
+        raise
+    except Exception as error:  # whatever HDF5, JSON or a missing entry raises
+        raise InputError(
+            f"{path} is not a whole fit saved by bayesreg: it is truncated, damaged or of another "
+            f"kind ({type(error).__name__}: {error}). Copy or save it again."
+        ) from None
+
+
+def _arrays(groups: Any) -> dict[str, Values]:
+    """Of the groups that are ours: ArviZ may have added others."""
+    return {
+        name: {key: variable.values for key, variable in groups[name].data_vars.items()}
+        for name in ("posterior", "sample_stats", "bayesreg", "bayesreg_rows")
+        if name in groups
+    }
+
+
+def _digest(header: str, groups: dict[str, Values]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, group in groups.items():
+        for key, array in sorted(group.items()):
+            digest.update(f"{name}/{key}{array.shape}".encode())
+            digest.update(np.ascontiguousarray(array, dtype="<f8").reshape(-1).data)
+    return digest.hexdigest()
+
+
+def _storable(label: str) -> str:
+    return label.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def _unlabelled(arrays: Values) -> xr.Dataset:
+    return xr.Dataset(
+        {
+            name: ([f"{name}_{axis}" for axis in range(np.ndim(array))], array)
+            for name, array in arrays.items()
+            if array is not None
+        }
+    )

@@ -1,0 +1,255 @@
+"""Format 2. Every key is spelled out here, so that no change to a class can change a file."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from .._analysis.diagnostics import Diagnostics
+from .._analysis.fit import Fit, parameter_labels
+from .._core.columns import Columns
+from .._core.joint import Joint
+from .._core.problem import Choices, Problem
+from .._core.recipes import rebuilt, recorded
+from .._core.tracing import tracing
+from .._data.compressed import Compressed, Statistics
+from .._data.design import Design
+from .._engine.mode.solve import Mode
+from .._engine.posterior.convergence import Mixing
+from .._engine.posterior.sample import Run, Settings
+from .._util.types import Values
+from . import schemas
+
+Header = dict[str, Any]
+Groups = dict[str, Values]
+
+
+class Parts(NamedTuple):
+    """The classes of the models and of the noise, by their saved names."""
+
+    model: Callable[[str], Any]
+    noise: Mapping[str, Any]
+
+
+def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
+    """The header, and the groups of arrays apart from the draws."""
+    problem, run, diagnostics, settings = fit.problem, fit.run, fit.diagnostics, fit.settings
+    data, choices, statistics, columns = (
+        problem.data,
+        problem.choices,
+        problem.statistics,
+        problem.columns,
+    )
+
+    def given(values: Values) -> Header:
+        """Each prior beside its median, which stands in if the prior cannot be rebuilt."""
+        held = fit.held.joint.given
+        return {name: [recorded(value), recorded(held[name])] for name, value in values.items()}
+
+    header = {
+        "schema": schemas.written(problem.schema),
+        "rows": {"used": data._rows, "dropped": data._dropped, "unweighted": data._unweighted},
+        "model": _written_model(problem.model),
+        "prior": {
+            "name": problem.prior.name,
+            "in_sigmas": problem.prior.in_sigmas,
+            "given": given(problem.prior.given),
+        },
+        "likelihood": {"name": problem.likelihood.name, "given": given(problem.likelihood.given)},
+        "intercept": problem.joint.intercept,
+        "choices": {
+            "call": choices.call,
+            "standardized": choices.standardized,
+            "by_term": choices.by_term,
+            "one_scale": choices.one_scale,
+            "plug_in_sigma": choices.plug_in_sigma,
+        },
+        "run": {
+            "order": list(run.draws),
+            "exact": not run.statistics,
+            "route": run.route,
+            "warmup": run.warmup,
+            "notes": run.notes,
+        },
+        "map_intercept": fit.mode and fit.mode.intercept,
+        "statements": fit.priors,
+        "diagnostics": {
+            "divergences": diagnostics.divergences,
+            "min_ess": diagnostics.min_ess,
+            "max_r_hat": diagnostics.max_r_hat,
+            "route": diagnostics.route,
+            "chi_square": diagnostics.chi_square,
+            "sampling": diagnostics._sampling,
+            "misfit": diagnostics._misfit,
+        },
+        "settings": {
+            "draws": settings.draws,
+            "chains": settings.chains,
+            "warmup": settings.warmup,
+            "seed": settings.seed,
+        },
+        "versions": fit.versions,
+        "data_hash": fit.data_hash,
+    }
+    groups = {
+        "bayesreg": {
+            "origin": statistics.origin,
+            "factor": statistics.factor,
+            "count": statistics.count,
+            "plain_mean": statistics.plain_mean,
+            "plain_squares": statistics.plain_squares,
+            "shrunk": columns.shrunk,
+            "unit": columns.unit,
+            "own": columns.own,
+            "own_mean": columns.own_mean,
+            "own_sd": columns.own_sd,
+            "noise_centre": problem.noise_centre,
+            "map": fit.mode and fit.mode.coef,
+            "ess": run.mixing.ess,
+            "r_hat": run.mixing.r_hat,
+        }
+    }
+    if rows:
+        design = problem.needing_rows("save(rows=True)")
+        header["labels"] = [design.labels.name, design.labels.tolist(), design.dropped.tolist()]
+        groups["bayesreg_rows"] = {
+            "X": design.X,
+            "y": design.y,
+            "weights": design.weights,
+            "counts": design.counts,
+            "Z": design.Z,
+            "offset": design.offset,
+        }
+    return header, groups
+
+
+def _written_model(model: Any) -> Any:
+    """By the keywords that users give, which are a promise already. A sentence stays a sentence."""
+    if isinstance(model, str):
+        return model
+    options = {name: recorded(value) for name, value in model._chosen().items() if name != "noise"}
+    noise = {name: recorded(value) for name, value in model.noise._chosen().items()}
+    return {"name": model._kind().name, "options": options, "noise": noise}
+
+
+def read(header: Header, groups: Groups, parts: Parts) -> Fit:
+    with tracing():
+        problem = _problem(header, groups, parts)
+    arrays, run = groups["bayesreg"], header["run"]
+    found, settings = header["diagnostics"], header["settings"]
+    draws = {name: groups["posterior"][name] for name in run["order"]}
+    widths = draws["coef"].shape[2], len(arrays["ess"])
+    if widths != (len(problem.names), len(parameter_labels(problem, draws))):
+        raise ValueError("the draws do not match the features")
+    return Fit(
+        problem=problem,
+        run=Run(
+            draws=draws,
+            statistics={} if run["exact"] else groups["sample_stats"],
+            mixing=Mixing(ess=arrays["ess"], r_hat=arrays["r_hat"]),
+            route=run["route"],
+            warmup=run["warmup"],
+            notes=tuple(run["notes"]),
+        ),
+        mode=Mode(header["map_intercept"], arrays["map"]) if "map" in arrays else None,
+        priors=header["statements"],
+        diagnostics=Diagnostics(
+            divergences=found["divergences"],
+            min_ess=found["min_ess"],
+            max_r_hat=found["max_r_hat"],
+            route=found["route"],
+            chi_square=found["chi_square"] and tuple(found["chi_square"]),
+            _sampling=tuple(found["sampling"]),
+            _misfit=tuple(found["misfit"]),
+        ),
+        settings=Settings(
+            settings["draws"], settings["chains"], settings["warmup"], settings["seed"]
+        ),
+        versions=header["versions"],
+        stored_hash=header["data_hash"],
+    )
+
+
+def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
+    arrays, counts, choices = groups["bayesreg"], header["rows"], header["choices"]
+    schema = schemas.read(header["schema"])
+    statistics = Statistics(
+        origin=arrays["origin"],
+        factor=arrays["factor"],
+        count=float(arrays["count"]),
+        plain_mean=arrays["plain_mean"],
+        plain_squares=arrays["plain_squares"],
+    )
+    data = Compressed(schema, statistics, counts["used"], counts["dropped"], counts["unweighted"])
+    rows = None
+    if saved := groups.get("bayesreg_rows"):
+        name, labels, dropped = header["labels"]
+        rows = Design(
+            schema=schema,
+            X=saved["X"],
+            y=saved["y"],
+            weights=saved.get("weights"),
+            counts=saved.get("counts"),
+            Z=saved["Z"],
+            offset=saved.get("offset"),
+            labels=_index(labels, name),
+            dropped=_index(dropped, name),
+            unweighted=counts["unweighted"],
+        )
+    columns = Columns(
+        shrunk=arrays["shrunk"],
+        unit=arrays["unit"],
+        own=arrays["own"],
+        own_mean=arrays["own_mean"],
+        own_sd=arrays["own_sd"],
+        count=len(data.names),
+    )
+    prior, likelihood = header["prior"], header["likelihood"]
+    noise = parts.noise[likelihood["name"]]
+    joint = Joint.of(
+        parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
+        noise._kind(_given(likelihood["given"])),
+        header["intercept"],
+    )
+    made = Choices(
+        call=choices["call"],
+        standardized=choices["standardized"],
+        by_term=choices["by_term"],
+        one_scale=choices["one_scale"],
+        plug_in_sigma=choices["plug_in_sigma"],
+    )
+    model = _model(header["model"], parts.model, noise)
+    return Problem.of(data, rows, joint, arrays["noise_centre"], made, model)
+
+
+def _given(record: Header) -> Values:
+    given = {}
+    for name, (prior, median) in record.items():
+        try:
+            given[name] = rebuilt(prior)
+        except (LookupError, TypeError):
+            given[name] = rebuilt(median)
+    return given
+
+
+def _model(record: Any, kind: Callable[[str], Any], noise: Any) -> Any:
+    if isinstance(record, str):
+        return record
+    try:
+        options, of_noise = (
+            {name: rebuilt(value) for name, value in record[part].items()}
+            for part in ("options", "noise")
+        )
+    except (LookupError, TypeError) as error:
+        return (
+            f"This fit's model has a prior that a file cannot hold ({error}), so it cannot be "
+            "refitted or give draws from its prior. Build the model again, and fit that."
+        )
+    return kind(record["name"])(**options, noise=noise(**of_noise))
+
+
+def _index(labels: list[Any], name: Any) -> pd.Index:
+    labels = [tuple(label) if isinstance(label, list) else label for label in labels]
+    return pd.Index(
+        labels, name=tuple(name) if isinstance(name, list) else name, tupleize_cols=False
+    )

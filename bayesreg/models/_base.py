@@ -1,0 +1,217 @@
+"""What every model can do. A model is an immutable set of options and holds no data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import jax
+
+from .._analysis.fit import run_fit
+from .._core import refusals
+from .._core.columns import Columns
+from .._core.prior import Prior
+from .._core.problem import Problem
+from .._core.tracing import tracing
+from .._data.intake import read
+from .._data.terms.encoding import MAX_COLUMNS
+from .._engine.mode.solve import with_plug_in_sigma, without_sampling
+from .._engine.posterior.sample import Settings
+from .._results.estimate import Estimate
+from .._results.path import Path, trace_path
+from .._results.posterior import Posterior
+from .._util.errors import InputError, check_choice, check_count, warn
+from .._util.threads import serial_blas
+from .._util.types import Values
+from ._options import Options, hyperparameter, own_priors
+from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve
+from .noise import Noise, NormalNoise
+
+
+class Model(Options, ABC):
+    """y_i = b + x_i·θ + ε_i, with ε_i ~ Normal(0, σ²/ω_i) and a flat prior on the bias b.
+
+    Every method takes its data as `(X, y)`, as `(formula, table)` or as one `Compressed`, and:
+
+        row_sigma: Known standard deviations σ_i, so ω_i = 1/σ_i² and σ = 1.
+        weights: Relative precisions ω_i. Zero drops a row.
+        counts: How many times each row was seen.
+        offset: A known part of each row's mean.
+        missing: "raise", or "drop" to leave out incomplete rows.
+
+    The first four are arrays or the names of columns.
+    """
+
+    sigma: Any = None
+    noise: Noise = NormalNoise()
+    intercept: bool = True
+    priors: Mapping[str | int, Any] | None = None
+
+    _most_columns: ClassVar[int] = MAX_COLUMNS
+
+    def __post_init__(self) -> None:
+        self._set("sigma", hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))
+        check_choice("intercept", self.intercept, True, False)
+        self._set("intercept", bool(self.intercept))
+        self._set("priors", own_priors(self.priors))
+        if not isinstance(self.noise, Noise):
+            raise InputError(f"noise must be NormalNoise() or StudentNoise(), not {self.noise!r}.")
+
+    @staticmethod
+    @abstractmethod
+    def _kind() -> type[Prior]: ...
+
+    @abstractmethod
+    def _shrinkage(self) -> Shrinkage: ...
+
+    @abstractmethod
+    def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
+        """`strengths` are those of `_shrinkage`, as numbers or with one for each shrunk column."""
+
+    def _at_unit_penalty(self, default_grid: bool) -> Self:
+        """The model whose penalty a path multiplies."""
+        return self
+
+    def _noiseless(self, sigma: float, constant: bool) -> Self:
+        """With a tiny σ, for a y that is fitted exactly, or is `constant`."""
+        return replace(self, sigma=sigma)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        missing: str = "raise",
+        draws: int = 1000,
+        chains: int = 4,
+        warmup: int | None = None,
+        seed: int = 0,
+        progress: bool | str = "auto",
+    ) -> Posterior:
+        """The posterior, as `chains` × `draws` draws by NUTS.
+
+        With `warmup=None`, a run of 2,000 draws or more that mixes badly is extended or restarted;
+        `diagnostics.route` then says so. `progress="auto"` shows a bar on stderr after 1.5 s.
+        """
+        check_choice("progress", progress, "auto", True, False)
+        settings = Settings(
+            check_count("draws", draws, 1),
+            check_count("chains", chains, 1),
+            None if warmup is None else check_count("warmup", warmup, 0),
+            check_count("seed", seed, 0),
+            progress,
+        )
+        with serial_blas():
+            rows = row_sigma, weights, counts, offset, missing
+            return Posterior(run_fit(self._problem(X, y, *rows, draws * chains), settings))
+
+    def map(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        missing: str = "raise",
+        seed: int = 0,
+    ) -> Estimate:
+        """The mode of (b, θ) given the hyperparameters.
+
+        It samples only if something learned affects the mode, and then equals `fit().map_estimate`.
+        """
+        refusals.check_mode(self._kind())
+        settings = Settings(seed=check_count("seed", seed, 0))
+        with serial_blas():
+            problem = self._problem(X, y, row_sigma, weights, counts, offset, missing)
+            if held := without_sampling(problem):
+                refusals.warn_of_response(problem)
+                return Estimate._of(held)
+            estimate = Posterior(run_fit(problem, settings)).map_estimate
+        assert estimate is not None
+        return estimate
+
+    def path(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        missing: str = "raise",
+        penalties: Sequence[float] | None = None,
+        seed: int = 0,
+    ) -> Path:
+        """The MAP and its cross-validated error over `penalties`, by default a grid of 100.
+
+        `standardize="auto"` standardises only under the default prior and grid. A penalty for each
+        feature is kept as a set of multipliers. `seed` deals the lasso's rows into folds.
+        """
+        refusals.check_mode(self._kind())
+        model = self._at_unit_penalty(penalties is None)
+        with serial_blas():
+            problem = model._problem(X, y, row_sigma, weights, counts, offset, missing)
+            problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
+            return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
+
+    def _on_path(self, problem: Problem) -> Problem:
+        """For a model whose unit penalty depends on the data."""
+        return problem
+
+    def numpyro_model(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        missing: str = "raise",
+    ) -> tuple[Callable[..., None], dict[str, Any]]:
+        """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
+
+        Its sites are `intercept`, `coef`, `y` and the learned hyperparameters. Pass `y=None`, and
+        perhaps a new `X`, to predict.
+        """
+        if not jax.config.read("jax_enable_x64"):
+            warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
+        problem = self._problem(X, y, row_sigma, weights, counts, offset, missing)
+        problem = with_plug_in_sigma(problem)
+        refusals.check_learnable(problem)
+        X, y, rows = problem.training("") if problem.rows else problem.equivalent(0.0)
+        known = {name: part for name, part in rows._asdict().items() if part is not None}
+        return problem.joint.function, {"X": X, "y": y} | problem.joint.arguments() | known
+
+    def _problem(
+        self,
+        X: Any,
+        y: Any,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        missing: str = "raise",
+        draws: int = Settings.chains * Settings.draws,
+    ) -> Problem:
+        def check_width(columns: int) -> None:
+            refusals.check_draws(draws, columns)
+            if columns > self._most_columns:
+                raise InputError(
+                    f"{type(self).__name__}'s limit is {self._most_columns:,} columns, and the "
+                    f"design has {columns:,}. Select fewer, or use Ridge or Lasso."
+                )
+
+        rows = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
+        data, design = read(
+            X, y, check_width, **rows, missing=missing, noise_terms=self.noise.terms
+        )
+        with tracing():
+            return resolve(self, data, design and design.detached())

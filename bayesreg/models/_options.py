@@ -1,0 +1,115 @@
+"""The base of the immutable option objects, and the checks that their options share."""
+
+import dataclasses
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any, dataclass_transform
+
+import numpy as np
+import numpyro.distributions as dist
+
+from .._core.hyper import bounds, is_learned
+from .._core.recipes import describe
+from .._data.rows import LARGEST
+from .._util.errors import InputError
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
+class Options:
+    """Subclasses are frozen dataclasses, with a repr that rebuilds them and equality by value."""
+
+    def __init_subclass__(cls, kw_only: bool = True) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=kw_only, eq=False, repr=False)(cls)
+
+    def _chosen(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))  # type: ignore[arg-type]
+        return {field.name: value for field, value in values if value != field.default}
+
+    def __repr__(self) -> str:
+        parts = (f"{name}={_text(value)}" for name, value in self._chosen().items())
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def _set(self, name: str, value: Any) -> None:
+        """For `__post_init__`, which swaps the caller's mutable values for its own."""
+        object.__setattr__(self, name, value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_text(part)}" for key, part in value.items()) + "}"
+    return describe(value, None) if is_learned(value) else repr(value)
+
+
+def names(option: str, given: Any) -> tuple[str | int, ...]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if any(isinstance(i, bool) or not isinstance(i, str | numbers.Integral) for i in items):
+        raise InputError(f"{option} must list columns by name or position, not {given!r}.")
+    return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
+
+
+def hyperparameter(name: str, value: Any, *words: str) -> Any:
+    """None, one of `words`, a positive float or a positive distribution."""
+    if value is None or (isinstance(value, str) and value in words):
+        return value
+    if is_learned(value):
+        if value.shape() != () or value.is_discrete or bounds(value)[0] < 0:
+            raise InputError(
+                f"The prior for {name} must be one continuous distribution on positive numbers, "
+                f"such as HalfNormal(1.0), not {describe(value)}."
+            )
+        return value
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if is_number(number) and 1 / LARGEST <= float(number) <= LARGEST:
+        return float(number)
+    choices = ", ".join(["a positive number", "a NumPyro distribution", *map(repr, words)])
+    raise InputError(f"{name} must be {choices} or None, not {value!r}.")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def per_feature(name: str, given: Any, flat: float) -> Any:
+    """One hyperparameter, or numbers by position or by name. The value `flat` means unpenalised."""
+
+    def number(value: Any) -> float:
+        if is_number(value) and (value == flat or 1e-150 <= float(value) <= 1e150):
+            return float(value)
+        raise InputError(
+            f"{name} must be positive numbers ({flat:g} for unpenalised), not {value!r}."
+        )
+
+    if isinstance(given, Mapping) or (
+        hasattr(given, "iloc") and given.index.inferred_type == "string"
+    ):
+        return dict(zip(names(name, given.keys()), map(number, dict(given).values()), strict=True))
+    given = given.tolist() if hasattr(given, "tolist") else given
+    if isinstance(given, list | tuple):
+        return tuple(number(value) for value in given)
+    return hyperparameter(name, given) if flat or given is None else number(given)
+
+
+def own_priors(given: Any) -> dict[str | int, dist.Normal] | None:
+    example = "such as {'x': dist.Normal(2, 0.1)}"
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"priors must be a dict by column or term, {example}, not {given!r}.")
+    for name, prior in (given or {}).items():
+        if type(prior) is not dist.Normal or len(prior.batch_shape) > 1:
+            raise InputError(
+                f"The prior for {name!r} must be a NumPyro Normal, {example}, not "
+                f"{describe(prior)}. For any other, extend the function from numpyro_model()."
+            )
+        mean, sd = np.asarray(prior.loc, float), np.asarray(prior.scale, float)
+        if not np.all((np.abs(mean) <= LARGEST) & (sd >= 1 / LARGEST) & (sd <= LARGEST)):
+            raise InputError(
+                f"The prior for {name!r} needs a finite mean and a positive sd, not "
+                f"{describe(prior)}. To fix a coefficient, put its column into offset()."
+            )
+    return dict(zip(names("priors", given.keys()), given.values(), strict=True)) if given else None

@@ -1,0 +1,243 @@
+"""Options + data → `Problem`. Defaults and units are settled here, once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import refusals
+from .._core.columns import Columns
+from .._core.hyper import HalfStudentT, Improper
+from .._core.joint import Joint
+from .._core.problem import Choices, Problem
+from .._data.compressed import Compressed
+from .._data.design import Design
+from .._data.terms.encoding import Encoding, term_label
+from .._util.errors import InputError, listed, warn
+from .._util.types import Array, Values
+from . import model_class
+
+IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+
+
+class Shrinkage(NamedTuple):
+    """What a model's options say of its columns."""
+
+    strengths: Values  # by option: one value, or a tuple or dict of one for each feature
+    unpenalized: Sequence[str | int] | None  # None for all
+    standardize: bool | str
+    textbook: bool = False  # the strengths are penalties, and σ is fixed
+
+
+class Sizes(NamedTuple):
+    """What a default prior may know of the data."""
+
+    response: str
+    y_spread: float
+    sigma: float  # its value if fixed; or else its size if nothing explains y
+    weight: float  # Σk_i·ω_i
+    columns: int  # how many shrunk columns vary
+    terms: int  # the same, counting as one those that are standardised together
+
+
+def resolve(model: Any, data: Compressed, rows: Design | None) -> Problem:
+    model.noise._check(model.sigma, data._schema, rows)
+    shrinkage, intercept = model._shrinkage(), model.intercept and data._schema.intercept
+    flat, strengths = _flat_columns(shrinkage, data._schema.features, intercept)
+    empty = _empty_cells(data, flat)
+    features = data._schema.features.without_redundant(np.flatnonzero(flat).tolist(), intercept)
+    kept = np.arange(len(flat)) if features.kept is None else np.array(features.kept, dtype=int)
+    data, rows = _select(data, rows, features, kept)
+    statistics, schema = data._statistics, data._schema
+
+    own_mean, own_sd = _own_priors(model.priors or {}, features)
+    own = ~np.isnan(own_sd)
+    flat, shrunk = flat[kept] & ~own, ~flat[kept] & ~own
+    refusals.check_flat_columns(statistics, features.names, flat, intercept, empty)
+    for option, values in strengths.items():
+        if np.ndim(values):
+            strengths[option] = values[kept][shrunk]
+            if (lacking := np.isnan(values[kept]) & shrunk).any():
+                raise InputError(f"{option} has no value for {_listed(features, lacking)}.")
+
+    spread, y_spread = statistics.spread(intercept)[:-1], statistics.spread(intercept)[-1]
+    automatic, one_scale = (
+        shrinkage.standardize == "auto",
+        not any(map(np.ndim, strengths.values())),
+    )
+    standardized = not strengths if automatic else bool(shrinkage.standardize)
+    _warn_of_constants(features, ~flat & (spread == 0))
+    varying = shrunk & (spread > 0)
+    if one_scale and automatic and not standardized:
+        _warn_of_mixed_units(next(iter(strengths)), features.names, spread, varying)
+    size = _term_spread(features, spread, shrunk) if automatic and standardized else spread
+    unit = 1 / np.where((size > 0) & standardized, size, 1.0)
+    columns = Columns(
+        np.flatnonzero(shrunk),
+        unit[shrunk],
+        np.flatnonzero(own),
+        own_mean[own],
+        own_sd[own],
+        len(own),
+    )
+
+    # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
+    y_size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
+    known, sigma = "row_sigma" in schema.row_arguments, model.sigma
+    plug_in = shrinkage.textbook and sigma is None and not known
+    if known or plug_in:
+        sigma = 1.0
+    elif sigma is None:
+        classical = shrinkage.unpenalized is None and model.noise._plain
+        sigma = "jeffreys" if classical else HalfStudentT(3, y_size)
+    sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
+    sizes = Sizes(
+        schema.response,
+        y_spread,
+        sigma if isinstance(sigma, float) else y_size,
+        statistics.total_weight,
+        int(varying.sum()),
+        round(np.sum((spread[varying] / size[varying]) ** 2)),
+    )
+    chosen = model if shrunk.any() else model_class("least-squares")()
+    joint = Joint.of(
+        chosen._prior(columns, strengths, sizes),
+        model.noise._likelihood(sigma, rows, y_spread),
+        intercept,
+    )
+    centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
+    by_term = bool(np.any(size != spread))
+    choices = Choices(repr(model), standardized and bool(shrunk.any()), by_term, one_scale, plug_in)
+    problem = Problem.of(data, rows, joint, centre, choices, model)
+    refusals.check_names(problem)
+    return problem
+
+
+def _flat_columns(
+    shrinkage: Shrinkage, features: Encoding, intercept: bool
+) -> tuple[Array, Values]:
+    """Which columns are flat, and the strengths with any tuple or dict as one for each column."""
+    flat = np.full(len(features.names), shrinkage.unpenalized is None)
+    for name in shrinkage.unpenalized or ():
+        flat[features.find(name)] = True
+    none = 0.0 if shrinkage.textbook else np.inf  # the strength that means no shrinkage
+    strengths = {
+        option: _per_feature(option, given, features, none, intercept)
+        if isinstance(given, tuple | dict)
+        else given
+        for option, given in shrinkage.strengths.items()
+    }
+    if strengths:
+        flat |= np.all(np.broadcast_arrays(*(v == none for v in strengths.values())), axis=0)
+    return flat, strengths
+
+
+def _per_feature(
+    option: str, given: Any, features: Encoding, none: float, intercept: bool
+) -> Array:
+    """From a mapping of columns and terms, or a sequence. NaN where there is no value."""
+    names = features.names
+    values = np.full(len(names), np.nan)
+    if isinstance(given, dict):
+        for name, value in given.items():
+            values[features.find(name)] = value
+        return values
+    if len(given) == len(names):
+        return np.array(given, dtype=float)
+    # A result's own values lack the reference levels of its flat terms. Put those back.
+    term_of, at = np.array(features.term_of), 0
+    flat: list[int] = []
+    for term in dict.fromkeys(features.term_of):
+        columns = np.flatnonzero(term_of == term).tolist()
+        width = len(columns)
+        if width > 1:
+            width = features.without_redundant(flat + columns, intercept).term_of.count(term)
+        if given[at : at + width] == (none,) * width:
+            values[columns], flat, at = none, flat + columns, at + width
+        elif (at := at + len(columns)) <= len(given):
+            values[columns] = given[at - len(columns) : at]
+    if at != len(given):
+        raise InputError(
+            f"{option} has {len(given)} values for {len(names)} features ({listed(names)}). Give "
+            "one number, one for each feature, or a dict by column or term."
+        )
+    return values
+
+
+def _empty_cells(data: Compressed, among: Array) -> list[str]:
+    features = data._schema.features
+    crossed = {term_label(t) for t in features.terms if sum(f.categorical for f in t) > 1}
+    zero = np.flatnonzero(among & (data._statistics.spread(False)[:-1] == 0)) if crossed else ()
+    return [features.names[j] for j in zero if features.term_of[j] in crossed]
+
+
+def _own_priors(priors: dict[Any, Any], features: Encoding) -> tuple[Array, Array]:
+    """The mean and sd for each column, or NaN."""
+    mean, sd = np.full((2, len(features.names)), np.nan)
+    for name, prior in priors.items():
+        if str(name).strip("()").lower() == "intercept" and name not in features.term_of:
+            raise InputError(
+                "The bias is always flat. To give it a prior, pass intercept=False, and name a "
+                "column of ones in priors."
+            )
+        columns = features.find(name)
+        if prior.batch_shape not in ((), (len(columns),)):
+            raise InputError(
+                f"The prior for {name!r} has {prior.batch_shape[0]} entries for "
+                f"{listed(features.names[j] for j in columns)}. Give one, or one for each."
+            )
+        mean[columns], sd[columns] = prior.loc, prior.scale
+    return mean, sd
+
+
+def _select(
+    data: Compressed, rows: Design | None, features: Encoding, kept: Array
+) -> tuple[Compressed, Design | None]:
+    if features is data._schema.features:
+        return data, rows
+    schema = replace(data._schema, features=features)
+    if len(kept) < len(data.names):
+        data = replace(data, _statistics=data._statistics.columns(kept))
+        rows = rows and replace(rows, X=rows.X[:, kept])
+    return replace(data, _schema=schema), rows and replace(rows, schema=schema)
+
+
+def _term_spread(features: Encoding, spread: Array, among: Array) -> Array:
+    """One sd for all columns of a term with a factor: the root of the sum of their variances.
+
+    With an sd each, a rare level would have a far wider prior than a common one.
+    """
+    size, pooled = spread.copy(), [t for t in features.terms if any(f.categorical for f in t)]
+    term_of = np.array(features.term_of) if pooled else None
+    for term in pooled:
+        columns = term_of == term_label(term)
+        size[columns & among] = np.linalg.norm(spread[columns])
+    return size
+
+
+def _listed(features: Encoding, which: Array) -> str:
+    return listed(features.names[j] for j in np.flatnonzero(which))
+
+
+def _warn_of_constants(features: Encoding, constant: Array) -> None:
+    if constant.any():
+        cells = all(
+            features.term_of.count(features.term_of[j]) > 1 for j in np.flatnonzero(constant)
+        )
+        warn(
+            f"Constant column(s) {_listed(features, constant)}: the data say nothing about them, "
+            "so their posterior is the prior, and their MAP is its centre. "
+            + ("No row has that combination of levels." if cells else "Remove them.")
+        )
+
+
+def _warn_of_mixed_units(option: str, names: tuple[str, ...], spread: Array, among: Array) -> None:
+    if among.any() and spread[among].max() > 10 * spread[among].min():
+        low, high = np.where(among, spread, np.inf).argmin(), np.where(among, spread, 0).argmax()
+        warn(
+            f"One {option} applies to columns whose sds run from {spread[low]:.3g} "
+            f"({names[low]!r}) to {spread[high]:.3g} ({names[high]!r}), so it shrinks some far "
+            "more than others. Pass standardize=True to treat them alike, or standardize=False if "
+            "this is meant."
+        )

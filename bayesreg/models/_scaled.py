@@ -1,0 +1,147 @@
+"""What the shrinking models share: their options, and priors that have one scale s."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._core.columns import Columns
+from .._core.hyper import HalfStudentT, Start
+from .._core.penalty import Penalty
+from .._core.prior import Prior, Rough
+from .._util.errors import InputError, check_choice
+from .._util.types import Numeric, Values
+from ._base import Model
+from ._options import names, per_feature
+from ._resolve import Shrinkage, Sizes
+
+
+class ScaleFamily(Prior):
+    """θ_j = s · unit_j · t_j, for a standard law of t."""
+
+    scale_site = "prior_scale"
+    penalty_kind: ClassVar[type[Penalty]]
+
+    @abstractmethod
+    def matching(self, sigma: float, *weights: Numeric) -> Values:
+        """The values of `given` under which the penalty has these weights."""
+
+    def arguments(self) -> Values:
+        return self.given | {"columns": self.columns, "scale_by_sigma": self.in_sigmas}
+
+    def start(self, rough: Rough) -> dict[str, Start]:
+        scale = rough.scale / rough.sigma if self.in_sigmas else rough.scale
+        return {"prior_scale": Start(scale, max(rough.used, 1) ** -0.5)}
+
+    def with_penalty(self, penalty: Penalty, sigma: float) -> Self:
+        return self.holding(self.matching(sigma, *penalty.weights))
+
+    def holding(self, given: Values) -> Self:
+        """A scale for each column goes into its unit, so that s stays one number."""
+        if not np.ndim(scale := given["prior_scale"]):
+            return replace(self, given=self.given | given)
+        columns = replace(self.columns, unit=self.columns.unit * scale)
+        return replace(self, given=self.given | given | {"prior_scale": 1.0}, columns=columns)
+
+
+class Shrinking(Model):
+    unpenalized: Sequence[str | int] = ()
+    standardize: bool | str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("unpenalized", names("unpenalized", self.unpenalized))
+        check_choice("standardize", self.standardize, "auto", True, False)
+        self._set(
+            "standardize",
+            self.standardize if self.standardize == "auto" else bool(self.standardize),
+        )
+
+    def _shrinkage(self) -> Shrinkage:
+        return Shrinkage({}, self.unpenalized, self.standardize)
+
+
+class Scaled(Shrinking):
+    """Its strength is `prior_scale`, or else the weights of its penalty, which a subclass adds."""
+
+    prior_scale: Any = None
+    scale_by_sigma: bool = False
+
+    @staticmethod
+    @abstractmethod
+    def _kind() -> type[ScaleFamily]: ...
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("scale_by_sigma", self.scale_by_sigma, True, False)
+        self._set("scale_by_sigma", bool(self.scale_by_sigma))
+        self._set("prior_scale", per_feature("prior_scale", self.prior_scale, flat=np.inf))
+        for name in self._kind().penalty_kind.names:
+            self._set(name, per_feature(name, getattr(self, name), flat=0.0))
+        for clash, reason in [
+            (self.prior_scale is not None, "prior_scale, which says the same in other units"),
+            (self.scale_by_sigma, "scale_by_sigma"),
+            (not isinstance(self.sigma, float | None), "a learned sigma"),
+            (not self.noise._plain, repr(self.noise)),
+        ]:
+            if clash and self._penalties():
+                raise InputError(
+                    f"{next(iter(self._penalties()))} is the textbook model, with plain Gaussian "
+                    f"noise and both σ and s fixed. It cannot go with {reason}. Use prior_scale "
+                    "alone instead."
+                )
+
+    def _penalties(self) -> Values:
+        given = {name: getattr(self, name) for name in self._kind().penalty_kind.names}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _constants(self) -> Values:
+        """What else the function takes, besides s."""
+        return {}
+
+    def _shrinkage(self) -> Shrinkage:
+        if penalties := self._penalties():
+            return Shrinkage(penalties, self.unpenalized, self.standardize, textbook=True)
+        scale = {} if self.prior_scale is None else {"prior_scale": self.prior_scale}
+        return Shrinkage(scale, self.unpenalized, self.standardize)
+
+    def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
+        prior = self._kind()({"prior_scale": 1.0} | self._constants(), columns, self.scale_by_sigma)
+        if self._penalties():
+            return prior.with_penalty(prior.penalty_kind(*strengths.values()), sizes.sigma)
+        # By default, about the scale at which the terms together could explain all of y.
+        scale = sizes.y_spread / np.sqrt(max(sizes.terms, 1))
+        scale = float(scale / sizes.sigma if self.scale_by_sigma and scale else scale)
+        return prior.holding(strengths or {"prior_scale": HalfStudentT(1, scale)})
+
+    def _noiseless(self, sigma: float, constant: bool) -> Self:
+        scale = sigma if constant and not self._shrinkage().strengths else self.prior_scale
+        return replace(self, sigma=sigma, prior_scale=scale)
+
+    def _at_unit_penalty(self, default_grid: bool) -> Self:
+        if not self.noise._plain or isinstance(self.prior_scale, tuple | dict):
+            raise InputError(
+                "A path takes plain Gaussian noise, and per-feature values as penalty."
+            )
+        default = default_grid and self.standardize == "auto" and not self._shrinkage().strengths
+        return replace(
+            self,
+            prior_scale=None,
+            scale_by_sigma=False,
+            sigma=self.sigma if isinstance(self.sigma, float) and self.priors else None,
+            standardize=True if default else self.standardize,
+            **self._unit_penalty(),
+        )
+
+    @abstractmethod
+    def _unit_penalty(self) -> Values:
+        """The options of the penalty whose multiples make a path."""
+
+
+class Penalized(Scaled):
+    penalty: Any = None
+
+    def _unit_penalty(self) -> Values:
+        return {"penalty": self.penalty if isinstance(self.penalty, tuple | dict) else 1.0}

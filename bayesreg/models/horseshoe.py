@@ -1,0 +1,128 @@
+"""The regularised horseshoe of Piironen & Vehtari (2017): a Gaussian scale for each coefficient."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpyro import sample
+from numpyro.distributions import Gamma, Normal, TransformedDistribution
+from numpyro.distributions.transforms import PowerTransform
+
+from .._core.columns import Columns
+from .._core.hyper import FLAT, HalfStudentT, Hyper, Start, given, is_learned
+from .._core.likelihood import Likelihood
+from .._core.prior import Prior, Rough
+from .._core.recipes import describe
+from .._util.errors import InputError
+from .._util.types import Array, Numeric, Values
+from ._resolve import Sizes
+from ._scaled import Shrinking
+
+
+def horseshoe(
+    X: Numeric,
+    y: Numeric = None,
+    *,
+    prior_scale: Numeric,
+    local_scale: Numeric,
+    slab_scale: Numeric,
+    columns: Columns,
+    likelihood: Likelihood,
+    intercept: bool = True,
+    **rows: Numeric,
+) -> None:
+    """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, ((σ·τ·λ_j)⁻² + c⁻²)⁻¹) and p(b) ∝ 1."""
+    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
+    tau = given("prior_scale", prior_scale)  # half-Cauchy and small: it shrinks them all
+    lam = given("local_scale", local_scale)  # HalfCauchy(1) for each: it lets a few escape
+    c = given("slab_scale", slab_scale)  # those that escape meet a Student-t with 4 df
+    free = noise["sigma"] * tau * lam
+    sd = free * (1 + (free / c) ** 2) ** -0.5
+    coef = sample("coef", columns.prior(Normal(0.0, sd * columns.unit)))
+    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    likelihood.observe(bias + X @ coef, noise, y, **rows)
+
+
+class Horseshoe(Shrinking):
+    """The regularised horseshoe: most coefficients near zero, and a few hardly shrunk at all.
+
+    It has no MAP.
+
+    Args:
+        expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
+        sigma, noise, unpenalized, priors, intercept, standardize: As for `Ridge`.
+    """
+
+    expected_nonzero: float | None = None
+
+    _most_columns: ClassVar = 2_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        expected = self.expected_nonzero
+        if expected is not None:
+            if not (isinstance(expected, numbers.Real) and 0 < expected < np.inf):
+                raise InputError(f"expected_nonzero must be a positive number, not {expected!r}.")
+            self._set("expected_nonzero", np.asarray(expected).item())
+
+    @staticmethod
+    def _kind() -> type[Prior]:
+        return HorseshoePrior
+
+    def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
+        count = max(sizes.columns, 1)
+        expected = self.expected_nonzero or min(count / 2, 10)
+        if expected >= count:
+            raise InputError(
+                f"expected_nonzero is {expected:g}, but must be below the number of penalised "
+                f"columns, {count}. If all of them matter, use Ridge."
+            )
+        if not sizes.y_spread:
+            raise InputError(f"{sizes.response!r} is constant, so it cannot set the slab's size.")
+        priors = {  # τ₀ = p₀/(p − p₀)/√n lets about p₀ coefficients escape
+            "prior_scale": HalfStudentT(1, expected / (count - expected) / sizes.weight**0.5),
+            "local_scale": HalfStudentT(1, np.ones(len(columns.unit))),
+            "slab_scale": slab_prior(2 * sizes.y_spread),
+        }
+        return HorseshoePrior(priors, columns, in_sigmas=True)
+
+
+def slab_prior(size: float) -> TransformedDistribution:
+    """c² ~ InverseGamma(2, 2·size²), so that Normal(0, c²) is a t₄ of scale `size`."""
+    return TransformedDistribution(Gamma(2.0, 2 * size**2), PowerTransform(-0.5))
+
+
+class HorseshoePrior(Prior):
+    name = "horseshoe"
+    regression = "regularised-horseshoe"
+    formula = "Normal(0, (({scale} · local_scale)⁻² + slab_scale⁻²)^−½)"
+    scale_site = "prior_scale"
+    no_mode = "The horseshoe has no MAP: its density is unbounded at zero."
+    warmup, acceptance = 300, 0.9
+
+    def function(self) -> Callable[..., None]:
+        return horseshoe
+
+    def arguments(self) -> Values:
+        return self.given | {"columns": self.columns}
+
+    def start(self, rough: Rough) -> dict[str, Start]:
+        """Each coefficient starts with about the scale that the rough fit gave it."""
+        sizes = np.abs(rough.coef / self.columns.unit) + 1e-3 * rough.scale
+        return {
+            "prior_scale": Start(np.median(sizes) / rough.sigma),
+            "local_scale": Start(sizes / np.median(sizes)),
+            "slab_scale": Start(np.sqrt(self.given["slab_scale"].base_dist.rate / 2)),
+        }
+
+    def hypers(self, names: Sequence[str]) -> dict[str, Hyper]:
+        slab = self.given["slab_scale"]
+        text = f"√InverseGamma(2, {describe(slab.base_dist.rate)})" if is_learned(slab) else None
+        labels = [names[j] for j in self.columns.shrunk]
+        return {"local_scale": Hyper(None, "penalized_feature", labels), "slab_scale": Hyper(text)}
+
+    def widened(self, draws: Values, factor: float) -> Array:
+        """Two half-Cauchy densities differ by at most `factor`, so the weights are well behaved."""
+        relative = draws["prior_scale"] / self.given["prior_scale"].scale
+        return (1 + relative**2) / (1 + (relative / factor) ** 2)

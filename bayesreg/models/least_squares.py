@@ -1,0 +1,85 @@
+"""Least squares: a flat prior on each coefficient."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numpyro import sample
+
+from .._core.columns import Columns, shrinkage_of
+from .._core.hyper import FLAT, Start
+from .._core.joint import Joint
+from .._core.likelihood import Likelihood
+from .._core.prior import Prior, Rough
+from .._engine.mode.l2 import L2
+from .._util.types import Numeric, Values
+from ._base import Model
+from ._likelihoods import NormalLikelihood
+from ._resolve import Shrinkage, Sizes
+
+
+def least_squares(
+    X: Numeric,
+    y: Numeric = None,
+    *,
+    columns: Columns,
+    likelihood: Likelihood,
+    intercept: bool = True,
+    **rows: Numeric,
+) -> None:
+    """y_i ~ Normal(b + x_i·θ, σ_i²), with p(b, θ) ∝ 1."""
+    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
+    coef = sample("coef", columns.prior(FLAT))
+    bias = sample("intercept", FLAT) if intercept else 0.0
+    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+
+
+class LeastSquares(Model):
+    """A flat prior on every coefficient. The MAP minimises Σ ω_i r_i².
+
+    Under plain Gaussian noise σ has Jeffreys' prior, which gives the classical t intervals.
+
+    Args:
+        sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for the default.
+        noise: `NormalNoise(...)` or `StudentNoise(...)`.
+        priors: Columns or terms that get a `Normal` of their own, in the data's units.
+        intercept: Whether there is a bias b.
+    """
+
+    @staticmethod
+    def _kind() -> type[Prior]:
+        return FlatPrior
+
+    def _shrinkage(self) -> Shrinkage:
+        return Shrinkage({}, None if _is_flat(least_squares) else (), standardize=False)
+
+    def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
+        return FlatPrior({}, columns)
+
+
+class FlatPrior(Prior):
+    name = "least-squares"
+    regression = "linear"
+    formula = "flat"
+    scale_site = ""
+
+    def function(self) -> Callable[..., None]:
+        return least_squares
+
+    def arguments(self) -> Values:
+        return {"columns": self.columns}
+
+    def start(self, rough: Rough) -> dict[str, Start]:
+        return {}
+
+    def penalty(self, scale: Numeric, sigma: Numeric) -> L2:
+        return L2(0 * scale)
+
+
+@cache
+def _is_flat(function: Callable[..., None]) -> bool:
+    """Flat columns are integrated out before the function runs, so it is asked first."""
+    none = np.empty(0, dtype=int)
+    prior = FlatPrior({}, Columns(np.arange(1), np.ones(1), none, none, none, 1))
+    sites, _ = Joint(prior, NormalLikelihood({"sigma": 1.0}), False, function).prior_sites({})
+    return isinstance(shrinkage_of(sites["coef"]["fn"]), type(FLAT))
