@@ -95,25 +95,16 @@ def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:
     return np.sign(value) * np.maximum(np.abs(value) - threshold, 0.0) + 0.0  # never -0.0
 
 
-def _lasso_given_signs(
-    X: ArrayLike,
-    y: ArrayLike,
-    penalty: ArrayLike,
-    signs: Array,
-    *,
-    weights: ArrayLike | None = None,
-    intercept_penalty: float = 0.0,
-) -> _Solution:
+def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights: Array) -> Array:
     """θ_A = (X_AᵀΩX_A)⁻¹(X_AᵀΩy − λg/2) on the active set A, where the signs g are not zero."""
-    X, y, x_mean, y_mean = _centred(X, y, weights, intercept_penalty)
-    penalty = _per_column(penalty, X)
+    X, y, _, _ = _centred(X, y, weights, np.inf)
     active = (signs != 0) | (penalty == 0)
     norms = np.linalg.norm(X[:, active], axis=0)
     norms[norms == 0] = 1.0
     inverse = np.linalg.pinv(X[:, active] / norms, rcond=1e-13)  # tied columns share an effect
     coef = np.zeros(X.shape[1])
     coef[active] = inverse @ (y - inverse.T @ ((penalty * signs)[active] / 2 / norms)) / norms
-    return _Solution(float(y_mean - x_mean @ coef), coef)
+    return coef
 
 
 def _centred(

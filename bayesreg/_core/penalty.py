@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -62,8 +62,8 @@ class Penalty(ABC):
     def degrees_of_freedom(self, X: Array, coef: Array) -> float: ...
 
     @abstractmethod
-    def closed_form(self, X: Array, y: Array, coef: Array, **options: Any) -> tuple[float, Array]:
-        """The textbook's bias and coefficients, given the signs of `coef` if it needs them."""
+    def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
+        """The textbook's minimiser for centred rows, given the signs of `coef` if it needs them."""
 
     def left_out(
         self, reduced: Reduced, rows: Design, grid: Array

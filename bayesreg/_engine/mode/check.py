@@ -40,8 +40,8 @@ def check(problem: Problem, intercept: float, coef: Array) -> Check:
     # The closed forms centre their rows, which the priors' rows must escape: centre beforehand.
     mean = np.average(np.c_[X, y], axis=0, weights=weights) * joint.intercept
     rows = np.vstack([np.c_[X, y] - mean, own])
-    options = {"weights": np.append(weights, np.ones(len(own))), "intercept_penalty": np.inf}
-    exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, **options)[1]
+    every = np.append(weights, np.ones(len(own)))
+    exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, every)
     exact_bias = mean[-1] - mean[:-1] @ exact_coef
     # Half the objective's second derivative along the bias and along each coefficient.
     squares = np.einsum("i,ij,ij->j", weights, X, X)

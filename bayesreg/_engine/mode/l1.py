@@ -1,7 +1,5 @@
 """The lasso's penalty."""
 
-from typing import Any
-
 import numpy as np
 
 from ... import closed_form
@@ -41,5 +39,5 @@ class L1(Penalty):
         active = X[:, coef != 0]
         return np.linalg.matrix_rank(active / np.linalg.norm(active, axis=0)) if active.size else 0
 
-    def closed_form(self, X: Array, y: Array, coef: Array, **options: Any) -> tuple[float, Array]:
-        return closed_form._lasso_given_signs(X, y, self.weights[0], np.sign(coef), **options)
+    def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
+        return closed_form._lasso_given_signs(X, y, self.weights[0], np.sign(coef), weights)

@@ -1,7 +1,6 @@
 """Ridge's penalty."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -51,8 +50,10 @@ class L2(Penalty):
     def degrees_of_freedom(self, X: Array, coef: Array) -> float:
         return float(np.sum(1 - whitened.moments(X * self._root, np.zeros(len(X)))[1]))
 
-    def closed_form(self, X: Array, y: Array, coef: Array, **options: Any) -> tuple[float, Array]:
-        return closed_form.ridge(X, y, self.weights[0], **options)
+    def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
+        return closed_form.ridge(X, y, self.weights[0], weights=weights, intercept_penalty=np.inf)[
+            1
+        ]
 
     def left_out(
         self, reduced: Reduced, rows: Design, grid: Array
