@@ -15,6 +15,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Compressed",
     "ConvergenceWarning",
+    "ElasticNet",
     "Estimate",
     "Horseshoe",
     "InputError",
@@ -53,6 +54,7 @@ if _typing.TYPE_CHECKING:
     from ._results.posterior import Posterior, compare
     from ._util.errors import ConvergenceWarning, InputError, ModelWarning
     from .models._load import load
+    from .models.elastic_net import ElasticNet
     from .models.horseshoe import Horseshoe
     from .models.lasso import Lasso
     from .models.least_squares import LeastSquares

@@ -9,6 +9,7 @@ from typing import Any
 CATALOGUE = {
     "lasso": "Lasso",
     "ridge": "Ridge",
+    "elastic-net": "ElasticNet",
     "least-squares": "LeastSquares",
     "horseshoe": "Horseshoe",
 }
@@ -17,6 +18,9 @@ CATALOGUE = {
 FLAGS = {
     "penalty": ("L", "fix λ; by default the prior's scale is learned"),
     "prior_scale": ("S", "fix the prior's scale s"),
+    "l1_ratio": ("A", "the elastic net's mix, from 0 (ridge) to 1 (lasso); by default 0.5"),
+    "l1_penalty": ("L", "fix the elastic net's λ₁"),
+    "l2_penalty": ("L", "and its λ₂"),
 }
 """The numeric options that the command offers, for those models that have them."""
 

@@ -1,0 +1,102 @@
+"""The elastic net's penalty. Its minimum is a lasso on X with one more row for each column."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from ..._core.penalty import Penalty
+from ..._data.design import Design
+from ..._data.reduced import Reduced
+from ..._util.types import Array
+from .active_set import Solver
+from .l1 import L1
+from .l2 import L2
+
+
+class Elastic(Penalty):
+    names, symbols = ("l1_penalty", "l2_penalty"), ("λ₁", "λ₂")
+    formula = "(λ₁_j|θ_j| + λ₂_jθ_j²)"
+
+    @property
+    def _pure(self) -> Penalty | None:
+        """The lasso's or ridge's penalty, where this is one of them."""
+        l1, l2 = self.weights
+        return L1(l1) if not l2.any() else L2(l2) if l2.all() and not l1.any() else None
+
+    @property
+    def sparse(self) -> bool:
+        return bool(self.weights[0].any())
+
+    @property
+    def curvature(self) -> Array:
+        return self.weights[1]
+
+    def value(self, coef: Array) -> float:
+        return float(self.weights[0] @ np.abs(coef) + self.weights[1] @ coef**2)
+
+    def solve(self, X: Array, y: Array) -> tuple[Array, Array]:
+        if pure := self._pure:
+            return pure.solve(X, y)
+        # Only columns without a quadratic term can tie.
+        return self._solve(X, y, np.zeros(X.shape[1]), share_ties=not self.weights[1].all())
+
+    def _solve(self, X: Array, y: Array, start: Array, share_ties: bool) -> tuple[Array, Array]:
+        """On a working set, which grows until no other column would enter."""
+        (l1, l2), coef, working = self.weights, start.copy(), start != 0
+        norms = np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+
+        def on_working(share: bool) -> Array:
+            at = np.flatnonzero(working)
+            if not len(at):
+                return at
+            solver = Solver(*_augmented(X[:, at], y, l2[at]), coef[at])
+            coef[at], tied = solver.solve(l1[at], share)
+            return at[tied]
+
+        while True:
+            tied = on_working(share=False)
+            excess = (2 * np.abs((y - X @ coef) @ X) - l1 * (1 - 1e-9)) / norms
+            waiting = np.flatnonzero((excess > 0) & ~working)
+            if not len(waiting):
+                return coef, on_working(share=True) if share_ties else tied
+            working[waiting[np.argsort(-excess[waiting])[: max(10, working.sum())]]] = True
+
+    def path(self, X: Array, y: Array, grid: Array, share_ties: bool = True) -> Array:
+        if pure := self._pure:
+            return pure.path(X, y, grid, share_ties)
+        coef, last = np.zeros((len(grid), X.shape[1])), np.zeros(X.shape[1])
+        for i in np.argsort(-grid):
+            coef[i] = last = (self * grid[i])._solve(X, y, last, share_ties=False)[0]
+        return coef
+
+    def grid_ends(self, X: Array, y: Array, wide: bool) -> tuple[float, float]:
+        if pure := self._pure:
+            return pure.grid_ends(X, y, wide)
+        sparse = self.weights[0] > 0
+        return L1(self.weights[0][sparse]).grid_ends(X[:, sparse], y, wide)
+
+    def degrees_of_freedom(self, X: Array, coef: Array) -> float:
+        """The trace of ridge's hat matrix on the active columns."""
+        if pure := self._pure:
+            return pure.degrees_of_freedom(X, coef)
+        stack, _ = _augmented(X[:, coef != 0], X[:, 0], self.weights[1][coef != 0])
+        basis = linalg.orth(stack / np.linalg.norm(stack, axis=0)) if stack.size else stack
+        return float(np.sum(basis[: len(X)] ** 2))
+
+    def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
+        l1, l2 = self.weights
+        active = np.flatnonzero((coef != 0) | (l1 == 0))
+        weights, exact = np.append(weights, np.ones(len(active))), np.zeros(len(coef))
+        rows = _augmented(X[:, active], y, l2[active])
+        exact[active] = L1(l1[active]).closed_form(*rows, coef[active], weights)
+        return exact
+
+    def left_out(
+        self, reduced: Reduced, rows: Design, grid: Array
+    ) -> Iterator[tuple[Array, Array]] | None:
+        return self._pure.left_out(reduced, rows, grid) if self._pure else None
+
+
+def _augmented(X: Array, y: Array, l2: Array) -> tuple[Array, Array]:
+    return np.vstack([X, np.diag(np.sqrt(l2))]), np.append(y, np.zeros(len(l2)))
