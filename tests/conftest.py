@@ -1,4 +1,6 @@
 import os
+import shutil
+import tempfile
 
 import jax
 import numpy as np
@@ -22,6 +24,13 @@ _compilations = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, *_, **__: _compilations.append(event) if "backend_compile" in event else None
 )
+
+
+def pytest_configure(config):
+    """The run has a cache of compiled samplers of its own, which its workers share."""
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["BAYESREG_CACHE"] = tempfile.mkdtemp(prefix="bayesreg-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 @pytest.fixture

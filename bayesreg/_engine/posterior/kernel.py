@@ -19,6 +19,8 @@ from numpyro.infer.util import ParamInfo
 
 from ..._core.tracing import compiling, float64
 from ..._util.types import Array, Numeric, Values
+from . import ordered
+from .cache import cached
 from .targets import Target, Transported
 
 MAX_DEPTH = 10
@@ -135,9 +137,22 @@ def _advance(
 
 
 @lru_cache(maxsize=64)
-def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
+def _compiled(code: Any, structure: Any, shapes: Any, size: int, device: Any, fuse: bool) -> Any:
+    def compile_() -> Any:
+        return _compile(structure, shapes, size, device, fuse)
+
+    return cached(compile_, device, code, structure, shapes, size, fuse)
+
+
+def _code(function: Any) -> tuple[Any, ...]:
+    """What a model's function does: a notebook may edit it, or rebind a name that it uses."""
+    code = function.__code__
+    return code.co_code, code.co_consts, *map(function.__globals__.get, code.co_names)
+
+
+def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
     def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
-        return _advance(jax.tree.unflatten(structure, leaves), *arguments)
+        return _advance(ordered.unflatten(structure, leaves), *arguments)
 
     def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Block]:
         parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
@@ -163,12 +178,12 @@ def _compiled(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, f
     except jax.errors.JaxRuntimeError:
         if not fuse:
             raise
-    return _compiled(structure, shapes, size, device, False)  # an operation that cannot be fused
+    return _compile(structure, shapes, size, device, False)  # an operation that cannot be fused
 
 
 def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tuple[Chain, Block]]:
     """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
-    leaves, structure = jax.tree.flatten(target)
+    leaves, structure = ordered.flatten(target)
     leaves = [np.asarray(leaf) for leaf in leaves]
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
     largest = max(leaf.size for leaf in leaves)
@@ -177,7 +192,8 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
         device = _device(by_row and largest >= 10**6)
         small = device.platform == "cpu" and largest <= 64**2 and not target.stand_in.factorises
         fuse = small and jax.__version_info__ < _FUSE_BELOW
-        kernel = _compiled(structure, tuple((a.shape, a.dtype) for a in leaves), size, device, fuse)
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        kernel = _compiled(_code(target.joint.function), structure, shapes, size, device, fuse)
         leaves = jax.device_put(leaves, device)
 
     def advance(
