@@ -1,9 +1,10 @@
-"""Which columns and rows of a file are fitted: exclusions, IDs and totals."""
+"""Which columns and rows of a file are fitted: exclusions, offsets, IDs and totals."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from cli.driving import EXACT, RIDGE, changed, indicators, maps, ridge, rows, save
+from cli.driving import EXACT, RIDGE, changed, indicators, maps, means, ridge, rows, save
+from numpy.testing import assert_allclose
 
 x, y = np.random.default_rng(0).uniform(1, 9, size=(2, 60)).round(3)
 TABLE = pd.DataFrame({"g": [f"g{i % 3}" for i in range(60)], "x": x, "y": y})
@@ -75,3 +76,25 @@ def test_rows_that_sum_up_the_others_are_refused(way, flags, stream, run):
 def test_a_total_among_the_row_labels(run):
     pd.concat([summary(TABLE), TABLE]).set_index("g").rename_axis(None).to_csv("a.csv")
     assert "Line 2 says 'Total'" in run("fit", "a.csv", *EXACT, status=2)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--target", "y", "--offset", "z"],
+        ["--formula", "y ~ . - z", "--offset", "z"],
+        ["--formula", "y ~ x + offset(z)"],
+    ],
+    ids=str,
+)
+def test_an_offset(flags, stream, run):
+    table = pd.DataFrame({"x": x, "z": x**2, "y": y})
+    printed = run("fit", save(table, "csv"), *flags, *RIDGE, stream, "--save", "f.nc")
+    assert maps(printed) == ridge({"x": x}, y - x**2)
+    predicted = means(run("predict", "f.nc", "a.csv"))
+    assert_allclose(predicted - means(run("predict", "f.nc", save(table.assign(z=0), "csv"))), x**2)
+    save(table.rename(columns={"z": "base"}), "csv")
+    message = run("predict", "f.nc", "a.csv", status=2)
+    assert ("--offset" if "--offset" in flags else "no column 'z'") in message
+    if "--offset" in flags:
+        assert_allclose(means(run("predict", "f.nc", "a.csv", "--offset", "base")), predicted)
