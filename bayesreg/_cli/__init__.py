@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-import stat
 import sys
 import warnings
 from collections.abc import Sequence
@@ -38,29 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> int:
-    """The console script: `main` in a process of its own, which may therefore configure JAX."""
-    _cache_compiled_code()
+    """The console script."""
     return main()
-
-
-def _cache_compiled_code() -> None:
-    """The cache holds machine code, so it is used only in a folder that no one else can write."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("bayesreg")
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-    except OSError:
-        return
-    if hasattr(os, "getuid") and (
-        status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    ):
-        return
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 def _flag_for(error: Exception) -> str:
