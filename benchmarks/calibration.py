@@ -9,6 +9,7 @@ bias needs no prior: under a flat one its rank is uniform whatever its true valu
 
 import argparse
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Route(NamedTuple):
     p: int
     noise: str = "plain"
     replications: int = 1000
+    own: bool = False  # the first coefficient has a Gaussian prior of its own
 
 
 ROUTES = {
@@ -43,6 +45,10 @@ ROUTES = {
     "lasso, tall": Route("lasso", 12, 3),
     "lasso, wide": Route("lasso", 8, 70),
     "lasso, weighted": Route("lasso", 12, 3, "weights"),
+    "elastic net, tall": Route("elastic net", 12, 3),
+    "elastic net, wide": Route("elastic net", 8, 70),
+    "lasso, own prior": Route("lasso", 12, 3, own=True),
+    "ridge, wide, own prior": Route("ridge", 8, 70, own=True),
     "horseshoe, tall": Route("horseshoe", 20, 5),
     "horseshoe, wide": Route("horseshoe", 8, 70, replications=200),
     "lasso, Student-t": Route("lasso", 25, 3, "student"),
@@ -50,6 +56,12 @@ ROUTES = {
     "ridge, noise terms": Route("ridge", 25, 3, "terms"),
     "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
 }
+
+
+def _elastic(random, size):
+    """From exp(−|t|/2 − t²/4): |t| is Normal(−1, 2), cut off below zero."""
+    sizes = stats.truncnorm.rvs(2**-0.5, np.inf, -1, 2**0.5, size, random_state=random)
+    return sizes * random.choice([-1, 1], size)
 
 
 def replicate(route, seed):
@@ -98,11 +110,16 @@ def replicate(route, seed):
         truth["coef"] = random.normal(size=p) * (free**-2 + truth["slab_scale"] ** -2) ** -0.5
         replaced["slab_scale"] = slab_prior(2.0)
     else:
-        kind, draw = (
-            (br.Ridge, random.normal) if route.prior == "ridge" else (br.Lasso, random.laplace)
-        )
+        kind, draw = {
+            "ridge": (br.Ridge, random.normal),
+            "lasso": (br.Lasso, random.laplace),
+            "elastic net": (br.ElasticNet, partial(_elastic, random)),
+        }[route.prior]
+        options["priors"] = {0: dist.Normal(1.0, 0.5)} if route.own else None
         model = kind(prior_scale=learned("prior_scale", p**-0.5, 0.8), standardize=False, **options)
         truth["coef"] = truth["prior_scale"] * draw(size=p)
+        if route.own:
+            truth["coef"][0] = random.normal(1.0, 0.5)
     y = truth["intercept"] + X @ truth["coef"] + scale * errors
 
     problem = model._problem(X, y, **rows).holding(replaced)

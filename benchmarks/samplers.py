@@ -15,6 +15,7 @@ import bayesreg as br
 MODELS = {
     "lasso": br.Lasso(),
     "ridge": br.Ridge(),
+    "elastic net": br.ElasticNet(),
     "horseshoe": br.Horseshoe(),
     "lasso, Student-t": br.Lasso(noise=br.StudentNoise()),
     "lasso, noise terms": br.Lasso(noise=br.NormalNoise(terms=[0, 25])),

@@ -1,20 +1,115 @@
 """The package's layers and its public names."""
 
+import ast
+import graphlib
+import re
 import subprocess
 import sys
 
+import pytest
 from support import ROOT
 
 import bayesreg as br
 
+PACKAGE = ROOT / "bayesreg"
+MODULES = {
+    ".".join(file.relative_to(PACKAGE).with_suffix("").parts): ast.parse(file.read_bytes())
+    for file in PACKAGE.rglob("*.py")
+}
+LAYERS = [
+    {"_util"},
+    {"closed_form"},
+    {"_data"},
+    {"_core"},
+    {"_engine"},
+    {"_analysis"},
+    {"_storage", "_report"},
+    {"_results"},
+    {"models"},
+    {"sklearn", "_cli", "__main__"},
+]
+
+
+def imported(name):
+    """The modules that this one imports, at its top or in a function.
+
+    The package's own `__init__` is left out: it holds the version, and imports nothing until asked.
+    """
+    for node in ast.walk(MODULES[name]):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = [*name.split(".")[: -node.level], *filter(None, [node.module])]
+            for alias in node.names:
+                options = (
+                    [*base, alias.name],
+                    [*base, alias.name, "__init__"],
+                    base,
+                    [*base, "__init__"],
+                )
+                yield next(found for parts in options if (found := ".".join(parts)) in MODULES)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            assert "bayesreg" not in ast.unparse(node), f"{name} must use a relative import"
+
+
+GRAPH = {name: set(imported(name)) - {"__init__"} for name in MODULES.keys() - {"__init__"}}
+
+
+def test_imports_go_down_the_layers():
+    level = {name: k for k, layer in enumerate(LAYERS) for name in layer}
+    assert {name.split(".")[0] for name in GRAPH} == level.keys()
+    assert "_core.hyper" in GRAPH["models.ridge"]
+    for name, others in GRAPH.items():
+        for other in others:
+            mine, theirs = name.split(".")[0], other.split(".")[0]
+            assert mine in (theirs, "__main__") or level[theirs] < level[mine], f"{name} → {other}"
+
+
+def test_imports_make_no_circle():
+    graphlib.TopologicalSorter(GRAPH).prepare()
+    with pytest.raises(graphlib.CycleError):
+        graphlib.TopologicalSorter(GRAPH | {"_core.hyper": {"models.ridge"}}).prepare()
+
+
+def test_only_the_models_name_a_prior_or_a_hyperparameter():
+    names = {"sigma", "prior_scale", "local_scale", "slab_scale", "scatter", "nu", "noise_coef"}
+    names |= {"l1_ratio", "ridge", "lasso", "horseshoe", "elastic-net", "Laplace", "Horseshoe"}
+    found = {
+        name
+        for name, tree in MODULES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Constant) and node.value in names
+    }
+    assert "models.lasso" in found
+    # The command's flags and closed forms are promised by name, as are the keys of old files.
+    allowed = {"_cli.model", "closed_form", "_storage.format1"}
+    assert {name for name in found if not name.startswith("models.")} == allowed
+
+
+def test_the_tests_mirror_the_package():
+    folders = {
+        path.name.lstrip("_") for path in PACKAGE.iterdir() if (path / "__init__.py").exists()
+    }
+    assert {file.parent.name for file in (ROOT / "tests").glob("*/test_*.py")} == folders
+
 
 def test_every_public_name_loads_and_is_documented():
     manual = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    for name in br.__all__:
-        assert getattr(br, name).__doc__
-        assert name in manual
-    for kind in (br.Lasso, br.Posterior, br.Estimate, br.Path):
-        assert [name for name in dir(kind) if name[0] != "_" and name not in manual] == []
+
+    def defined(text):
+        """The names that begin a signature, or a piece of code, or a row's first cell."""
+        return set(re.findall(r"(?:^|`)(?:bayesreg\.)?(\w+)(?=[(`])", text, re.M))
+
+    sections = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", manual, re.M | re.S))
+    assert set(br.__all__) <= defined(manual)
+    assert all(getattr(br, name).__doc__ for name in br.__all__)
+    for kind in (br.Posterior, br.Estimate, br.Path):
+        cells = "\n".join(re.findall(r"^\| (.*?) \|", sections[kind.__name__], re.M))
+        members = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
+        assert {name for name in members if name[0] != "_"} == defined(cells)
+    for kind in (br.Ridge, br.Lasso, br.ElasticNet, br.LeastSquares, br.Horseshoe):
+        shown = re.search(rf"^{kind.__name__}\(\*,(.*?)\)$", sections["Models"], re.M | re.S)[1]
+        assert set(re.findall(r"(\w+)=", shown)) == set(kind.__dataclass_fields__)
+        methods = {name for name in dir(kind) if name[0] != "_"} - set(kind.__dataclass_fields__)
+        assert methods == defined("\n".join(re.findall(r"^\| (.*?) \|", sections["Models"], re.M)))
 
 
 def test_help_and_compression_do_not_wait_for_jax():

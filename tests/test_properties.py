@@ -112,27 +112,45 @@ def any_input(draw):
         br.Ridge(),
         br.Lasso(),
         br.Lasso(penalty=1.0),
+        br.ElasticNet(),
         br.Horseshoe(),
         br.Ridge(noise=br.StudentNoise()),
     ],
     ids=repr,
 )
-@settings(max_examples=80)
-@given(any_input())
-def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model, data):
-    X, y, rows = data
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", br.ConvergenceWarning)
-        warnings.simplefilter("ignore", br.ModelWarning)
-        try:
-            posterior = model.fit(X, y, **rows, draws=10, chains=1, warmup=20, progress=False)
-            predicted = posterior.predict(X)
-        except br.InputError:
-            return
-    columns = ["mean", "sd", "lower", "upper"]
-    assert np.isfinite(posterior.summary()[columns]).all(axis=None)
-    assert np.isfinite(predicted[columns]).all(axis=None)
-    assert posterior.map_estimate is None or np.isfinite(posterior.map_estimate.coef).all()
+def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model):
+    answered = []
+
+    @settings(max_examples=80)
+    @given(any_input())
+    def holds(data):
+        X, y, rows = data
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", br.ConvergenceWarning)
+            warnings.simplefilter("ignore", br.ModelWarning)
+            try:
+                posterior = model.fit(X, y, **rows, draws=10, chains=1, warmup=20, progress=False)
+                predicted = posterior.predict(X)
+            except br.InputError:
+                assert not plainly_fittable(X, y, rows)
+                return
+        columns = ["mean", "sd", "lower", "upper"]
+        assert np.isfinite(posterior.summary()[columns]).all(axis=None)
+        assert np.isfinite(predicted[columns]).all(axis=None)
+        assert posterior.map_estimate is None or np.isfinite(posterior.map_estimate.coef).all()
+        answered.append(data)
+
+    holds()
+    assert len(answered) >= 8
+
+
+def plainly_fittable(X, y, rows):
+    """Numbers of ordinary size, in which neither the columns nor y are nearly dependent."""
+    values = np.c_[np.ones(len(y)), X, y]
+    usual = all(np.all((v >= 1) & (v < 1e3)) for v in rows.values()) and np.all(
+        np.abs(values) < 1e3
+    )
+    return usual and len(y) >= 5 and np.linalg.svd(values)[1][-1] > 0.1
 
 
 def test_fits_from_several_threads_equal_the_same_fits_in_turn():

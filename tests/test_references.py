@@ -206,3 +206,20 @@ def test_penguins():
 def test_gasoline_samples_well_with_default_settings(model):
     X, y, _, _ = data("gasoline")
     assert model.fit(X, y, progress=False).diagnostics.ok
+
+
+def test_glmnets_elastic_net():
+    X, y, table, expected = data("glmnet_enet_diabetes")
+    assert len(expected["reference"]["fits"]) == 12
+    for fit in expected["reference"]["fits"]:
+        counts = table["w"] if fit["weighted"] else np.ones(len(y))
+        total, alpha = counts.sum() * fit["lambda"], fit["alpha"]
+        l1, l2 = 2 * total * alpha, total * (1 - alpha) / np.cov(y, aweights=counts, ddof=0) ** 0.5
+        options = {"standardize": fit["standardize"]}
+        estimate = br.ElasticNet(l1_penalty=l1, l2_penalty=l2, **options).map(X, y, counts=counts)
+        assert_coefficients(estimate, fit["exact_kkt_solution_by_us"], rtol=1e-8)
+        assert_array_equal(estimate.coef == 0, np.array(list(fit["coef"].values()))[1:] == 0)
+        path = br.ElasticNet(l1_ratio=alpha, **options).path(
+            X, y, counts=counts, penalties=[l1 or l2]
+        )
+        assert_allclose(path.coef[0], estimate.coef, rtol=1e-9)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from .._data.terms.encoding import Encoding, term_label
+from .._data.terms.encoding import Encoding, term_label, term_text
+from .._data.terms.variable import Factor
 from .._util.threads import slices
 from .._util.types import Array
 from .fit import Fit
@@ -90,14 +91,8 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
 
 def _written(encoding: Encoding) -> dict[str, str]:
     """Each term as a formula spells it, by its label."""
-
-    def quoted(name: str) -> str:
-        return name if name.isidentifier() and name.isascii() else f"`{name}`"
-
-    return {
-        term_label(term): ":".join(f.name if f.computed else quoted(f.name) for f in term)
-        for term in encoding.terms
-    } or {name: quoted(name) for name in encoding.names}
+    spelled = {term_label(term): term_text(term) for term in encoding.terms}
+    return spelled or {name: term_text((Factor(name),)) for name in encoding.names}
 
 
 def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:

@@ -51,8 +51,6 @@ def read(record: Record) -> Schema:
 
 def from_format1(record: Record) -> Record:
     """A format-1 schema as format 2 holds it."""
-    if "offsets" in record:
-        return record
 
     def encoding(old: Record) -> Record:
         return old | {"terms": [list(map(_format1_factor, term)) for term in old["terms"]]}

@@ -11,11 +11,13 @@ from sklearn import linear_model
 from support import ERRORS, regression_data
 
 import bayesreg as br
+from bayesreg._analysis.psis import smoothed
 
 with warnings.catch_warnings(action="ignore"):
     import arviz as az
 
 MODERN = not az.__version__.startswith("0.")
+EXACT = {"round_to": "none"} if MODERN else {}
 X, y = regression_data(40, 3)
 SIGMA = np.linspace(0.7, 1.5, 40)
 COUNTS = 1.0 + np.arange(40) % 3
@@ -49,9 +51,10 @@ def test_loo_equals_exact_leave_one_out(rows, sigma):
         ratio = 1 / stats.norm.pdf(y[i], line[:, i], sigma / np.sqrt(omega[i]))
         errors.append(stats.sem(ratio) / ratio.mean())
     result = posterior.loo()
-    assert np.all(np.abs(pointwise(result) - exact) < ERRORS * np.array(errors))
+    exact, errors = np.repeat([exact, errors], counts[omega > 0].astype(int), axis=1)
+    assert np.all(np.abs(pointwise(result) - exact) < ERRORS * errors)
     total = result.elpd if MODERN else result.elpd_loo
-    assert total == pytest.approx(counts[omega > 0] @ pointwise(result))
+    assert total == pytest.approx(pointwise(result).sum())
 
 
 def test_compare_ranks_best_first_and_refuses_other_rows():
@@ -77,7 +80,7 @@ def test_arviz_functions_work_unchanged():
     means = az.summary(data, var_names=["coef"], round_to="none")["mean"]
     assert_allclose(means.astype(float), posterior.coef)
     theirs, ours = az.loo(data, pointwise=True), posterior.loo()
-    assert_allclose(pointwise(theirs), np.repeat(pointwise(ours), COUNTS.astype(int)), atol=5e-3)
+    assert_allclose(pointwise(theirs), pointwise(ours), atol=5e-3)
     assert "elpd" in repr(ours)
     check = az.plot_ppc_dist if MODERN else lambda data: az.plot_ppc(data, num_pp_samples=20)
     for plot in (az.plot_trace, az.plot_rank, az.plot_energy, check):
@@ -119,3 +122,41 @@ def test_the_default_grid_runs_from_nothing_to_least_squares(diabetes):
     assert path.coef[1].any()
     assert_allclose(path.coef[-1], br.LeastSquares().map(*diabetes).coef, rtol=0.1)
     assert "least cross-validated error" in repr(path)
+
+
+@pytest.mark.parametrize("tails", [0.1, 1.0, 4.0])
+def test_smoothed_weights_equal_arvizs(tails):
+    log_ratios = tails * np.random.default_rng(0).normal(size=(20, 4000)) ** 2 / 4
+    weights, k = smoothed(log_ratios)
+    if MODERN:
+        from arviz_stats.base import array_stats
+
+        theirs = array_stats.psislw(-log_ratios, r_eff=1.0)
+    else:
+        theirs = az.psislw(log_ratios, reff=1.0)
+    assert_allclose(k, theirs[1], atol=1e-8)
+    assert_allclose(weights, np.exp(theirs[0]), rtol=1e-7, atol=1e-300)
+
+
+@pytest.mark.filterwarnings("ignore:The rows scatter more")
+def test_rows_whose_weights_cannot_be_smoothed_are_unreliable():
+    posterior = br.LeastSquares().fit(np.empty((2, 0)), [0.0, 1.0], row_sigma=1e-3)
+    with pytest.warns(br.ModelWarning, match="unreliable for 2 of 2"):
+        table = br.compare({"": posterior})
+    assert table["unreliable_rows"].item() == 2
+    assert np.isfinite(table["elpd"].item())
+
+
+@pytest.mark.parametrize("counts", [COUNTS, COUNTS + 0.5], ids=["whole", "fractional"])
+def test_arviz_compares_fits_with_counts_as_we_do(counts):
+    fits = {
+        "good": br.Ridge().fit(X, y, counts=counts),
+        "poor": br.Ridge().fit(X[:, 1:], y, counts=counts),
+    }
+    ours = br.compare(fits)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = az.compare({name: fit.loo() for name, fit in fits.items()}, **EXACT)
+    assert ours.loc["poor", "elpd_diff"] < -20
+    assert abs(theirs.loc["poor", "elpd_diff"]) == pytest.approx(-ours.loc["poor", "elpd_diff"])
+    if counts is COUNTS:
+        assert theirs.loc["poor", "dse"] == pytest.approx(ours.loc["poor", "diff_se"])

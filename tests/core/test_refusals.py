@@ -86,7 +86,7 @@ REFUSED = [
     (lambda: br.LeastSquares().map(np.c_[x5, np.ones(5)], y5), "'x1' are constant"),
     (lambda: br.Lasso().fit(x5, 2 * x5 + 1), "fitted exactly"),
     (lambda: br.Ridge().fit(np.tile(WIDE, (2, 1)), np.tile(y_wide, 2)), "repeated rows"),
-    (lambda: br.Ridge().fit(WIDE, y_wide, counts=2), "fitted exactly"),
+    (lambda: br.Ridge().fit(WIDE, y_wide, counts=2), "fitted exactly.*pass the counts as weights"),
     (lambda: br.Ridge(sigma="jeffreys").fit(WIDE, y_wide), "fitted exactly"),
     (lambda: br.LeastSquares().fit([0, 1], [0, 1]), "0 degrees of freedom"),
     (lambda: br.LeastSquares(sigma="flat").fit([0, 1, 2], [0, 1, 0]), "it takes 2"),
@@ -145,3 +145,21 @@ def test_models_are_immutable_values():
     assert br.Ridge() != br.Lasso()
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.sigma = 1
+
+
+@pytest.mark.parametrize("formula", ["y ~ g * h", "y ~ g:h", "y ~ 0 + g:h + z", "y ~ z * g * h"])
+@pytest.mark.parametrize(("g", "h"), [("a", "u"), ("b", "v"), ("a", "v")])
+def test_an_empty_cell_is_named(formula, g, h, table):
+    with pytest.raises(br.InputError, match=rf"No row falls in the cell 'g\[{g}\]:h\[{h}\]'"):
+        br.LeastSquares().map(formula, table[(table.g != g) | (table.h != h)])
+
+
+def test_a_repeated_row_of_wide_data_is_named():
+    rows = [0, 1, 2, 3, 4, 1]
+    with pytest.raises(br.InputError, match=r"rows 1, 5 agree.*sigma.*counts"):
+        br.Ridge().fit(WIDE[rows], y_wide[rows])
+    assert br.Ridge(sigma=1).fit(WIDE, y_wide, counts=[1, 2, 1, 1, 1]).names
+
+
+def test_no_scatter_is_a_scatter_of_zero():
+    assert br.NormalNoise(scatter=np.sqrt(0.0)) == br.NormalNoise(scatter=0) == br.NormalNoise()

@@ -12,7 +12,14 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
 
 @pytest.mark.parametrize(
     "name",
-    ["flat, weighted", "ridge, wide", "lasso, weighted", "horseshoe, tall", "ridge, scatter"],
+    [
+        "flat, weighted",
+        "ridge, wide",
+        "lasso, weighted",
+        "elastic net, tall",
+        "horseshoe, tall",
+        "ridge, scatter",
+    ],
 )
 def test_ranks_are_uniform(name):
     p, worst = calibrate(ROUTES[name], 100)

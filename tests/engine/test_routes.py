@@ -29,6 +29,7 @@ ROUTES = {
     "ridge, wide": (br.Ridge(scale_by_sigma=True), WIDE, "weights"),
     "lasso": (br.Lasso(unpenalized=[1], sigma=dist.Uniform(0.1, 5.0)), TALL, "weights"),
     "lasso, wide": (br.Lasso(intercept=False), WIDE, "weights"),
+    "elastic net": (br.ElasticNet(l1_ratio=0.3, unpenalized=[1]), TALL, "weights"),
     "horseshoe": (br.Horseshoe(unpenalized=[1]), TALL, "weights"),
     "horseshoe, wide": (br.Horseshoe(), WIDE, "row_sigma"),
     "horseshoe, by QR": (br.Horseshoe(sigma=1e-4), (4, 6), "weights"),

@@ -5,13 +5,18 @@ import re
 import shutil
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from support import regression_data
+from matplotlib import colors, style
+from support import ERRORS, assert_mean, mean_and_error, regression_data
 
 import bayesreg as br
+from bayesreg._analysis.adequacy import findings
 from bayesreg._analysis.sensitivity import sensitivity
+from bayesreg._report.methods import reproduction
 from bayesreg._report.page import supported
+from bayesreg.models._likelihoods import above_two
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{ cost $", "_hidden", "体重\n(kg)", "x" * 300]
 
@@ -143,3 +148,70 @@ def test_in_a_browser(hostile, tmp_path):
         assert page.locator("script").count() == 0
         assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
         assert all(url.startswith(("file:", "data:")) for url in requests)
+
+
+def test_the_horseshoes_reweighted_draws_equal_refits_under_those_priors():
+    """`expected_nonzero` of 1, 1.8 and 3 among 9 columns give τ₀ in the ratios ½ : 1 : 2."""
+    X, y = regression_data(25, 9, noise=4.0)
+    fits = {k: br.Horseshoe(expected_nonzero=k).fit(X, y, draws=6000) for k in (1, 1.8, 3)}
+    means, _ = sensitivity(fits[1.8]._fit)
+    centre, error = mean_and_error(fits[1.8].draws.coef)
+    for name, expected in (("half", 1), ("double", 3)):
+        # Weights within a factor of four of each other at most double the standard error.
+        assert_mean(fits[expected].draws.coef, means[name], other_error=2 * error)
+    gap = np.abs(means["double"] - means["half"]) / error
+    assert gap.max() > 6 * ERRORS, "the priors must matter for this test to see anything"
+    assert np.sum((means["half"] - centre) * (means["double"] - centre)) < 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        br.Ridge(sigma=dist.HalfNormal(2.0), prior_scale={"x": np.inf, "z": 1.0}),
+        br.Lasso(
+            prior_scale=dist.TruncatedNormal(1.0, 2.0, low=0.0), priors={"x": dist.Normal(0, 2)}
+        ),
+        br.Ridge(noise=br.StudentNoise(above_two()), standardize=np.True_),
+    ],
+    ids=["half-normal", "truncated", "transformed"],
+)
+def test_the_code_to_reproduce_a_fit_runs(model, table):
+    posterior = model.fit("y ~ x + z", table, weights="w", seed=3)
+    *imports, call = reproduction(posterior._fit, None)[0].text.splitlines()
+    scope = {"table": table}
+    exec("\n".join(imports), scope)
+    assert eval(call, scope).summary().equals(posterior.summary())
+
+
+def test_advice_keeps_the_noise_that_the_fit_has():
+    random = np.random.default_rng(0)
+    x, z = random.normal(size=(2, 600))
+    table = {"dose (mg)": x, "z": z, "y": x + np.exp(0.6 * x + z / 2) * random.standard_t(3, 600)}
+
+    def advised(noise, headline):
+        found = findings(br.LeastSquares(noise=noise).fit(table, "y")._fit)
+        details = [finding.detail for finding in found if headline in finding.headline]
+        return details and eval(re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0], vars(br))
+
+    better = advised(br.StudentNoise(terms="z"), "spread")
+    assert better == br.StudentNoise(terms="z + `dose (mg)`")
+    assert not advised(better, "spread")
+    assert advised(br.NormalNoise(terms=better.terms), "heavy tails") == better
+
+
+def test_figures_are_legible_on_a_dark_background(tmp_path):
+    posterior = br.Ridge().fit(*regression_data(60, 1))
+    plain = report(posterior, tmp_path)
+    with style.context("dark_background"):
+        assert report(posterior, tmp_path) == plain  # the page is white whatever the style
+        for figure in (
+            posterior.plot_fit(),
+            posterior.plot_predictive(),
+            br.Ridge().path(*regression_data(60, 3)).plot(),
+        ):
+            marks = [line.get_color() for axes in figure.axes for line in axes.lines]
+            marks += [
+                c for axes in figure.axes for part in axes.collections for c in part.get_facecolor()
+            ]
+            assert figure.get_facecolor()[:3] == (0, 0, 0)
+            assert min(max(colors.to_rgb(mark)) for mark in marks) > 0.4

@@ -1,5 +1,6 @@
 import json
 import pickle
+from unittest.mock import ANY
 
 import h5py
 import joblib
@@ -14,6 +15,8 @@ from support import ROOT
 
 import bayesreg as br
 from bayesreg._analysis.arviz import _arviz
+from bayesreg._storage import container
+from bayesreg.models._likelihoods import above_two
 
 FORMULA = (
     "y ~ g * z + bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + scale(np.log(x))"
@@ -135,6 +138,7 @@ def test_loading_runs_no_code(term, saved, monkeypatch):
     monkeypatch.chdir(saved.parent)
     with h5py.File(saved, "r+") as file:
         file["bayesreg"].attrs["header"] = file["bayesreg"].attrs["header"].replace("log(x)", term)
+    monkeypatch.setattr(container, "_digest", lambda *_: ANY)  # as a forger would arrange
     with pytest.raises(br.InputError, match="outside the grammar"):
         br.load(saved)
     assert list(saved.parent.iterdir()) == [saved]
@@ -159,3 +163,55 @@ def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
         file.attrs["bayesreg_format"] = 3
     with pytest.raises(br.InputError, match=r"format 3.*Upgrade"):
         br.load(saved)
+
+
+def test_no_flipped_bit_of_the_header_is_believed(table, tmp_path):
+    br.LeastSquares(sigma=2.0).fit("y ~ center(x)", table, draws=500).save(tmp_path / "fit.nc")
+    whole = (tmp_path / "fit.nc").read_bytes()
+    centre = whole.index(repr(float(table.x.mean()))[:8].encode())
+    header = whole.index(b'{"schema"')
+    for at in [centre, *np.random.default_rng(0).integers(header, header + 1000, 10)]:
+        (tmp_path / "bad.nc").write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(br.InputError, match="damaged"):
+            br.load(tmp_path / "bad.nc")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        br.Ridge(sigma=dist.InverseGamma(3.0, 2.0), prior_scale={"z": 2.0, 0: np.inf}),
+        br.Lasso(
+            prior_scale=dist.TruncatedNormal(1.0, 2.0, low=0.0), priors={"x": dist.Normal(0, 2)}
+        ),
+        br.Ridge(penalty=[1.0, 2.0], intercept=False),
+        br.LeastSquares(noise=br.StudentNoise(above_two(), terms=["z"]), sigma="flat"),
+    ],
+    ids=["by name", "truncated", "penalty", "transformed"],
+)
+def test_a_loaded_fit_can_be_refitted_to_other_rows(model, table, tmp_path):
+    posterior = model.fit("y ~ x + z", table[:45])
+    assert posterior.model is model
+    posterior.save(tmp_path / "fit.nc")
+    loaded = br.load(tmp_path / "fit.nc").model
+    assert loaded == model
+    a, b = (m.fit("y ~ x + z", table[45:]).summary() for m in (loaded, model))
+    assert_frame_equal(a, b)
+
+
+def test_a_prior_of_ones_own_is_saved_without_its_code(table, tmp_path):
+    class Mine(dist.HalfNormal):
+        pass
+
+    posterior = br.Ridge(sigma=Mine(2.0)).fit("y ~ x + z", table)
+    posterior.save(tmp_path / "fit.nc")
+    loaded = br.load(tmp_path / "fit.nc")
+    assert_same_fit(posterior, loaded, table)
+    with pytest.raises(br.InputError, match=r"cannot hold \(Mine\(scale=2\)\)"):
+        loaded.model.fit("y ~ x", table)
+
+
+def test_a_format_1_fit_says_what_it_cannot_do():
+    old = br.load(ROOT / "tests/storage/format1/lasso-scale.nc")
+    for ask in (lambda: old.model, lambda: old.to_arviz(prior=True)):
+        with pytest.raises(br.InputError, match=r"format 1.*Lasso\(prior_scale=HalfNormal"):
+            ask()

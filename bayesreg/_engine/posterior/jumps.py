@@ -116,7 +116,8 @@ def warmed_up(
         if len(kept) > 1:
             cells.centres = [cells.place(centres[k].block.parameters) for k in kept]
             jumper = Jumper([modes[k] for k in kept], cells, random, tick, length, acceptance)
-            if (matters := jumper.shares > np.exp(-9 - 0.3 * size**0.5)).sum() > 1:
+            # A mode is passed over if, allowing for error, it has under a thousandth of the mass.
+            if (matters := jumper.shares > np.exp(-6.5 - 0.5 * size**0.5)).sum() > 1:
                 return [plans[k] for k in kept], jumper
             kept = kept[matters]
         plans = [plans[kept[0] if len(kept) else 0]]

@@ -1,0 +1,105 @@
+"""The function at the top of a model's file is the model."""
+
+import inspect
+from importlib import import_module
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from support import ROOT, assert_moments, grid_moments, x5, y5
+
+import bayesreg as br
+from bayesreg.models import CATALOGUE, lasso, model_class, ridge
+
+SLOPES = np.linspace(-3, 5, 16001)
+LIKELIHOOD = -5 * (SLOPES - 1.5) ** 2  # of x5 and y5, at σ = 1
+
+
+def edit(monkeypatch, name, old, new):
+    """Change the text of a model's function, as its reader might."""
+    module = import_module(f"bayesreg.models.{name}")
+    source = inspect.getsource(getattr(module, name))
+    assert source.count(old) == 1
+    scope = vars(module) | {"dist": dist}
+    exec(source.replace(old, new), scope)
+    monkeypatch.setattr(module, name, scope[name])
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_a_file_opens_with_the_function_that_users_get(name):
+    with jax.enable_x64(True):
+        function, _ = model_class(name)().numpyro_model(np.c_[x5, x5**2], y5)
+    source = inspect.getsource(inspect.getmodule(function))
+    assert function.__name__ == name.replace("-", "_")
+    assert (
+        source.index(f"def {function.__name__}(") == source.index("def ") < source.index("class ")
+    )
+    assert len(inspect.getsourcelines(function)[0]) < 25
+
+
+def test_the_readme_shows_the_function_as_it_is():
+    body = inspect.getsource(lasso.lasso).split('"""\n')[1]
+    assert body in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+RIDGE, LASSO = br.Ridge(prior_scale=0.5, sigma=1), br.Lasso(prior_scale=0.5, sigma=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "old", "new", "log_prior"),
+    [
+        ("ridge", RIDGE, "s * columns.unit", "s * columns.unit / 2", -8 * SLOPES**2),
+        ("ridge", RIDGE, "Normal(0.0,", "Normal(-1.0,", -2 * (SLOPES + 1) ** 2),
+        ("ridge", RIDGE, "Normal(0.0,", "dist.Cauchy(0.0,", -np.log1p(4 * SLOPES**2)),
+        ("lasso", LASSO, "Laplace(0.0,", "dist.Normal(0.0,", -2 * SLOPES**2),
+        ("lasso", LASSO, "Laplace(0.0, s", "Laplace(0.0, 0.2 * s", -10 * np.abs(SLOPES)),
+        (
+            "least_squares",
+            br.LeastSquares(sigma=1),
+            "prior(FLAT)",
+            "prior(dist.Normal())",
+            -(SLOPES**2) / 2,
+        ),
+    ],
+    ids=["narrower", "shifted", "heavier", "Gaussian lasso", "stronger lasso", "not flat"],
+)
+@pytest.mark.filterwarnings("ignore:The rows scatter more")
+def test_changing_the_prior_in_it_changes_the_draws(name, model, old, new, log_prior, monkeypatch):
+    before = model.fit(x5, y5).coef[0]
+    edit(monkeypatch, name, old, new)
+    mean, sd = grid_moments(LIKELIHOOD + log_prior, SLOPES)
+    posterior = model.fit(x5, y5)
+    assert abs(mean - before) > 0.1
+    assert_moments(posterior.draws.coef, mean, sd)
+    assert not posterior.map_estimate.check().ok  # the penalty was not changed to match
+
+
+def test_the_sampler_reads_a_learned_scales_part_from_it(monkeypatch):
+    model = br.Ridge(prior_scale=dist.HalfNormal(1.0), sigma=1)
+    model.fit(x5, y5)  # so that a sampler for the old function is in memory and on disk
+    monkeypatch.setattr(ridge, "Normal", lambda mean, sd: dist.Normal(mean, sd**2 / 4))
+    s = np.linspace(0.002, 7, 1500)
+    log_prior = -((SLOPES[::8, None] * 4 / s**2) ** 2) / 2 - 2 * np.log(s) - s**2 / 2
+    expected = grid_moments(LIKELIHOOD[::8, None] + log_prior, SLOPES[::8, None])
+    assert_moments(model.fit(x5, y5).draws.coef, *expected)
+
+
+def test_the_horseshoes_too(monkeypatch):
+    X, model = np.c_[x5, [1, -2, 2, -2, 1]], br.Horseshoe(sigma=1)
+    edit(monkeypatch, "horseshoe", "sd * columns.unit", "0 * sd + 0.25")
+    assert_moments(model.fit(X, y5).draws.coef[..., 0], 15 / 26, 26**-0.5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('sample("intercept", FLAT)', 'sample("intercept", Normal())'),
+        ("bias + X @ coef", "bias + (X @ coef) ** 2"),
+        ("bias + X @ coef", 'bias + X @ coef + 0 * sample("more", Normal())'),
+    ],
+)
+def test_what_the_engine_cannot_sample_is_not_ignored(old, new, monkeypatch):
+    edit(monkeypatch, "ridge", old, new)
+    with pytest.raises(TypeError, match="under NumPyro's MCMC"):
+        br.Ridge().fit(x5, y5)

@@ -1,0 +1,123 @@
+"""The caller's process is as it was, and its files too."""
+
+import io
+import subprocess
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import dask.dataframe as dd
+import pytest
+from support import ROOT, x5, y5
+from threadpoolctl import threadpool_info
+
+import bayesreg as br
+from bayesreg._util.threads import serial_blas
+
+
+def blas_threads():
+    return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+
+def run(script, *arguments):
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=300)
+
+
+def test_the_last_of_overlapping_users_restores_blas():
+    entered, left = threading.Event(), threading.Event()
+
+    def second():
+        with serial_blas():
+            entered.set()
+            left.wait()
+            return blas_threads()
+
+    before = blas_threads()
+    assert before != {1}
+    with ThreadPoolExecutor(1) as pool:
+        with serial_blas():
+            during = pool.submit(second)
+            entered.wait()
+        left.set()
+        assert during.result() == {1}
+    assert blas_threads() == before
+
+
+@pytest.mark.filterwarnings("ignore:LOO.* is unreliable")
+def test_work_on_threads_leaves_filters_and_styles_alone(table, tmp_path):
+    import matplotlib
+
+    def work(number):
+        posterior = br.Ridge(penalty=1.0).fit("y ~ log(x)", table, seed=number)
+        posterior.save(tmp_path / f"{number}.nc", rows=True)
+        br.load(tmp_path / f"{number}.nc").loo()
+        posterior.report(tmp_path / f"{number}.html")
+
+    def state():
+        return list(warnings.filters), blas_threads(), dict(dict.items(matplotlib.rcParams))
+
+    frame = dd.from_pandas(table, npartitions=16)
+    work(0), br.compress("y ~ log(x)", frame)  # libraries add filters of their own on import
+    before = state()
+    for _ in range(10):
+        br.compress("y ~ log(x)", frame)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+    assert state() == before
+
+
+def test_a_forked_child_fits_or_names_spawn():
+    script = """
+import multiprocessing, bayesreg as br
+def fit(_):
+    return br.Ridge().fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6]).diagnostics.ok
+def in_a_child():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.map_async(fit, [0]).get(120)
+br.Ridge(penalty=1.0).map([0, 1, 2], [0, 1, 3])  # which does not start JAX
+print(in_a_child(), fit(0))
+in_a_child()
+"""
+    done = run(script)
+    assert done.stdout == "[True] True\n"
+    assert "get_context('spawn')" in done.stderr.splitlines()[-1]
+
+
+def test_a_save_that_fills_the_disk_names_the_file_and_leaves_nothing(tmp_path):
+    script = """
+import resource, sys, bayesreg as br
+posterior = br.Ridge(prior_scale=1, sigma=1).fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6])
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+posterior.save(sys.argv[1])
+"""
+    done = run(script, tmp_path / "fit.nc")
+    assert done.returncode == 1
+    assert (
+        done.stderr.splitlines()[-1] == f"OSError: [Errno 27] File too large: '{tmp_path}/fit.nc'"
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_read_only_file_is_not_replaced(diabetes_lasso, tmp_path):
+    target = tmp_path / "kept"
+    target.write_text("mine")
+    target.chmod(0o444)
+    for write in (diabetes_lasso.save, diabetes_lasso.report):
+        with pytest.raises(PermissionError, match=r"read-only.*kept"):
+            write(target)
+    assert target.read_text() == "mine"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_results_print_on_a_console_that_lacks_their_characters(encoding, monkeypatch):
+    model = br.Lasso(noise=br.StudentNoise(), prior_scale=1)
+    posterior, path = model.fit({"Łódź": x5}, y5), br.Ridge().path(x5, y5)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding))
+    print(
+        posterior, posterior.diagnostics, posterior.priors, posterior.map_estimate, path, flush=True
+    )
+    printed = sys.stdout.buffer.getvalue().decode(encoding)
+    assert "largest R-hat 1.0" in printed
+    assert "StudentT(nu," in printed
