@@ -79,8 +79,9 @@ def test_only_the_models_name_a_prior_or_a_hyperparameter():
         if isinstance(node, ast.Constant) and node.value in names
     }
     assert "models.lasso" in found
-    # The command's flags and closed forms are promised by name, as are the keys of old files.
-    allowed = {"_cli.model", "closed_form", "_storage.format1"}
+    # Exports, flags, closed forms and the keys of old files are promised by name; and the console
+    # spells out Greek letters.
+    allowed = {"__init__", "_cli.model", "closed_form", "_storage.format1", "_util.console"}
     assert {name for name in found if not name.startswith("models.")} == allowed
 
 

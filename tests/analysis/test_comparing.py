@@ -89,6 +89,7 @@ def test_arviz_functions_work_unchanged():
         plt.close("all")
 
 
+@pytest.mark.filterwarnings("ignore:The cross-validated error is still falling")
 @pytest.mark.parametrize(("n", "p"), [(40, 5), (15, 30)])
 def test_ridge_path_has_the_exact_leave_one_out_error(n, p):
     X, y = regression_data(n, p)
