@@ -89,6 +89,10 @@ class Likelihood(Pytree, ABC):
         """Every hyperparameter, roughly, where plain Gaussian noise would have this σ."""
 
     @abstractmethod
+    def heaviest(self, rows: Rows) -> tuple[Values, bool]:
+        """`guess` with the heaviest tails that the prior allows; and whether its scale is fixed."""
+
+    @abstractmethod
     def refined(
         self, values: Values, residual: Array, rows: Rows, held: Values
     ) -> dict[str, Start]:

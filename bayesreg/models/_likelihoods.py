@@ -9,7 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from scipy import special
 
-from .._core.hyper import Hyper, Start, given, is_learned
+from .._core.hyper import Hyper, Start, bounds, given, is_learned
 from .._core.likelihood import Likelihood, Rows
 from .._core.recipes import describe
 from .._data.design import Schema
@@ -63,6 +63,15 @@ class LocationScale(Likelihood):
             name: guesses.get(name, np.zeros(prior.shape())) if is_learned(prior) else prior
             for name, prior in self.given.items()
         }
+
+    def heaviest(self, rows: Rows) -> tuple[Values, bool]:
+        learned = {name: prior for name, prior in self.given.items() if is_learned(prior)}
+        tails = (
+            {"nu": min(max(2.0, bounds(learned["nu"])[0]), bounds(learned["nu"])[1])}
+            if "nu" in learned
+            else {}
+        )
+        return self.guess(1.0, rows) | tails, learned.keys() <= {"nu"}
 
     def refined(
         self, values: Values, residual: Array, rows: Rows, held: Values

@@ -73,7 +73,7 @@ class FlatPrior(Prior):
         return {}
 
     def penalty(self, scale: Numeric, sigma: Numeric) -> L2:
-        return L2(0 * scale)
+        return L2(np.full(np.shape(scale), 1e-30))  # no column is shrunk, unless FLAT is edited
 
 
 @cache

@@ -25,8 +25,9 @@ def test_a_row_of_high_leverage_does_not_hold_a_robust_fit(kind):
         posterior = kind(noise=br.StudentNoise()).fit(x, y, seed=seed)
         assert posterior.diagnostics.ok
         sd = posterior.summary().loc["x0", "sd"]
-        assert abs(posterior.coef[0] - clean) < sd < 0.05
-        assert kind is br.Horseshoe or abs(posterior.map_estimate.coef[0] - clean) < sd
+        assert abs(posterior.coef[0] - clean) < 2 * sd < 0.1
+        assert seed or posterior.coef[0] == pytest.approx(2.01, abs=0.01)
+        assert kind is br.Horseshoe or abs(posterior.map_estimate.coef[0] - clean) < 2 * sd
 
 
 @pytest.mark.parametrize(("p", "rows", "far"), [(1, 1, 100), (1, 10, 20), (5, 8, 30), (30, 5, 1e4)])

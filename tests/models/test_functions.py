@@ -78,9 +78,9 @@ def test_changing_the_prior_in_it_changes_the_draws(name, model, old, new, log_p
 def test_the_sampler_reads_a_learned_scales_part_from_it(monkeypatch):
     model = br.Ridge(prior_scale=dist.HalfNormal(1.0), sigma=1)
     model.fit(x5, y5)  # so that a sampler for the old function is in memory and on disk
-    monkeypatch.setattr(ridge, "Normal", lambda mean, sd: dist.Normal(mean, sd**2 / 4))
+    monkeypatch.setattr(ridge, "Normal", lambda mean, sd: dist.Normal(mean, sd**0.5 / 2))
     s = np.linspace(0.002, 7, 1500)
-    log_prior = -((SLOPES[::8, None] * 4 / s**2) ** 2) / 2 - 2 * np.log(s) - s**2 / 2
+    log_prior = -((SLOPES[::8, None] * 2 / s**0.5) ** 2) / 2 - np.log(s) / 2 - s**2 / 2
     expected = grid_moments(LIKELIHOOD[::8, None] + log_prior, SLOPES[::8, None])
     assert_moments(model.fit(x5, y5).draws.coef, *expected)
 

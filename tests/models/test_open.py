@@ -193,7 +193,11 @@ def test_arvizs_prior_tools_work(model):
 
     az, modern = _arviz()
     data = model.fit(*regression_data(30, 3), draws=500).to_arviz(log_likelihood=True, prior=True)
-    (az.plot_prior_posterior if modern else az.plot_dist_comparison)(data)
+    proper = {
+        "var_names": list(data.prior.data_vars),
+        "coords": {"feature": data.prior.feature.values},
+    }
+    (az.plot_prior_posterior if modern else az.plot_dist_comparison)(data, **proper)
     assert plt.gcf().axes
     plt.close("all")
     found = az.psense(data, group="prior") if modern else az.psens(data, component="prior")

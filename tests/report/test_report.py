@@ -191,7 +191,10 @@ def test_advice_keeps_the_noise_that_the_fit_has():
     def advised(noise, headline):
         found = findings(br.LeastSquares(noise=noise).fit(table, "y")._fit)
         details = [finding.detail for finding in found if headline in finding.headline]
-        return details and eval(re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0], vars(br))
+        return details and eval(
+            re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0],
+            {"StudentNoise": br.StudentNoise},
+        )
 
     better = advised(br.StudentNoise(terms="z"), "spread")
     assert better == br.StudentNoise(terms="z + `dose (mg)`")

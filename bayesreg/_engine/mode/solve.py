@@ -53,12 +53,18 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
 
 
 def _highest(problem: Problem, near: Mode | None) -> Mode:
-    starts: list[Array | None] = [None]
+    climbs = [_climb(problem, None)]
     if problem.likelihood.robust:
         design = problem.needing_rows("The MAP")
-        starts += other_residuals(problem)
-        starts += [net_response(design) - near.intercept - design.X @ near.coef] if near else []
-    _, mode, unsettled = max((_climb(problem, start) for start in starts), key=lambda c: c[0])
+
+        def residual(mode: Mode) -> Array:
+            return net_response(design) - mode.intercept - design.X @ mode.coef
+
+        starts = other_residuals(problem, residual(climbs[0][1])) + (
+            [residual(near)] if near else []
+        )
+        climbs += [_climb(problem, start) for start in starts]
+    _, mode, unsettled = max(climbs, key=lambda climb: climb[0])
     if unsettled:
         warn(
             "The search for the mode under Student-t noise had not settled after 2,000 rounds. "

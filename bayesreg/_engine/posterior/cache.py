@@ -112,8 +112,9 @@ def _read(entry: Path, device: Any) -> Any:
         raise ValueError("damaged")
     if b"lapack_" in content:  # JAX loads LAPACK when it lowers a call, and not when it loads one
         jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))
-    parts = pickle.loads(content[32:])
-    compiled = serialize_executable.deserialize_and_load(*parts, device.client, [device])
+    code, inputs, outputs = pickle.loads(content[32:])
+    load = serialize_executable.deserialize_and_load
+    compiled = load(code, inputs, outputs, device.client, [device])
     with suppress(OSError):
         entry.touch()
     return compiled

@@ -9,6 +9,7 @@ from ..._core.hyper import bounds, is_learned, is_vague
 from ..._core.joint import Joint
 from ..._core.tracing import compiling
 from ..._util.types import Array, Values
+from ..gaussian.bordered import Bordered
 from ..gaussian.spectral import Spectral
 
 _NEGLIGIBLE = 12.0  # a peak this far below the highest, in log density, is not worth a look
@@ -20,11 +21,12 @@ class Peak(NamedTuple):
     scale: float  # the common scale s, times σ if it is measured in those units
 
 
-def peaks(joint: Joint, spectral: Spectral, dof: float, known: Values) -> list[Peak]:
-    """Highest first. `known` holds the hyperparameters that are not to be estimated."""
+def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values) -> list[Peak]:
+    """`known` holds the hyperparameters that are not to be estimated."""
     sigma_site, scale_site = joint.likelihood.sigma_site, joint.prior.scale_site
-    fixed, by_sigma, singular = known.get(sigma_site), joint.prior.in_sigmas, spectral.singular
-    total = float(spectral.total_squares(0.0))
+    fixed, by_sigma = known.get(sigma_site), joint.prior.in_sigmas
+    singular = (stand_in.inner if isinstance(stand_in, Bordered) else stand_in).singular
+    total = float(sum(part.sum() for part in _along(stand_in, np.zeros((1, 1)))[1:]))
     typical = fixed or np.sqrt(total / max(dof, 1)) or 1.0
     given = known.get(scale_site, None if len(singular) and scale_site in joint.given else 1.0)
     steps = np.exp(np.arange(-8.0, 32.0, 0.25))
@@ -35,14 +37,16 @@ def peaks(joint: Joint, spectral: Spectral, dof: float, known: Values) -> list[P
     else:
         ratio = given / typical * (np.ones(1) if fixed else steps)
     ratio = ratio[:, None]
-    squares = spectral.total_squares(ratio)[:, None]
     log_det = np.log1p((ratio * singular) ** 2).sum(axis=1, keepdims=True)
+    own, own_y, squares = _along(stand_in, ratio)
     priors = [None if n in known else joint.given.get(n) for n in (sigma_site, scale_site)]
     priors = [prior if is_learned(prior) and not is_vague(prior) else None for prior in priors]
 
     def height(sigma: Array) -> Array:
         """Of log σ and log s. Vague priors are taken to be much like the defaults."""
         value = -0.5 * (log_det + squares / sigma**2) - (dof - 1) * np.log(sigma)
+        for variance, part in zip(own, own_y, strict=True):
+            value -= 0.5 * (np.log1p(variance / sigma**2) + part / (variance + sigma**2))
         if priors[0] is None:
             value -= 2 * np.log1p((sigma / typical) ** 2 / 3)
         else:
@@ -55,17 +59,43 @@ def peaks(joint: Joint, spectral: Spectral, dof: float, known: Values) -> list[P
             value += 0.5 * np.log(signal) - np.log1p(signal)
         return value
 
+    found = []
     if fixed:
         sigma = np.full(ratio.shape, fixed)
     elif given is not None and not by_sigma and len(singular):
         sigma = given / ratio
     else:
         sigma = np.sqrt(np.maximum(squares, 1e-30 * typical**2) / max(dof - 1, 1))
-        for width in (16, 1, 0.06) if priors != [None, None] else ():
-            trial = sigma * np.exp(np.linspace(-width, width, 33))
-            sigma = np.take_along_axis(trial, height(trial).argmax(axis=1)[:, None], axis=1)
-    found = _summits(height(sigma)[:, 0])
-    return [Peak(float(sigma[i, 0]), float(sigma[i, 0] * ratio[i, 0])) for i in found]
+        if len(own) or priors != [None, None]:  # the best σ has no formula, and may be one of two
+            trial = typical / steps * np.ones_like(ratio)
+            grid = height(trial)
+            tops = [(grid[:, j].argmax(), j) for j in _summits(grid.max(axis=0))]
+            found = [Peak(trial[i, j], trial[i, j] * ratio[i, 0]) for i, j in tops]
+            for width in (0, 0.25, 0.02):
+                trial = sigma * np.exp(np.linspace(-width, width, 25)) if width else trial
+                best = (height(trial) if width else grid).argmax(axis=1)
+                sigma = np.take_along_axis(trial, best[:, None], axis=1)
+    tops = [Peak(sigma[i, 0], sigma[i, 0] * ratio[i, 0]) for i in _summits(height(sigma)[:, 0])]
+    return tops + [
+        new for new in found if all(abs(np.log(new.sigma / top.sigma)) > 0.5 for top in tops)
+    ]
+
+
+def _along(stand_in: Spectral | Bordered, ratio: Array) -> tuple[Array, Array, Array]:
+    """At each ratio s/σ, with the shrunk columns integrated out: the variances that priors of their
+    own give to y along some directions; y's squares along those; and the rest of them."""
+    if isinstance(stand_in, Spectral):
+        none = np.empty((0, *ratio.shape))
+        return none, none, stand_in.total_squares(ratio)[:, None]
+    inner, parts = stand_in.inner, []
+    for shrink in (1 + (ratio * inner.singular) ** 2) ** -0.5:
+        rows = np.vstack([np.c_[stand_in.border, inner.y] * shrink[:, None], stand_in.outside])
+        left, sds, _ = np.linalg.svd(rows[:, :-1], full_matrices=False)
+        along = rows[:, -1] @ left
+        rest = np.sum((rows[:, -1] - left @ along) ** 2) + inner.leftover
+        parts.append([*sds**2, *along**2, rest])
+    own, own_y, rest = np.split(np.transpose(parts)[..., None], [len(stand_in.sd), -1])
+    return own, own_y, rest[0]
 
 
 _log_prob = jax.jit(lambda prior, at: prior.log_prob(at))

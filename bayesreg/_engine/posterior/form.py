@@ -1,9 +1,10 @@
 """What shortcuts a model's function allows. It is run and watched, so no flag can disagree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
+from numpyro import handlers
 
 from ..._core.columns import shrinkage_of
 from ..._core.hyper import FLAT
@@ -24,7 +25,7 @@ def form_of(joint: Joint) -> Form:
     for _ in range(2):
         values = {n: random.uniform(2, 3, prior.shape()) for n, prior in joint.learned.items()}
         values |= {"coef": random.normal(size=columns.count), "intercept": np.float64(1)}
-        with tracing():
+        with tracing(), handlers.substitute(substitute_fn=_anything):
             sites, mean = joint.prior_sites(values)
         latent = {name for name, site in sites.items() if not site["is_observed"]}
         if (
@@ -47,3 +48,10 @@ def form_of(joint: Joint) -> Form:
     if not unmodified:
         return Form(False, True, columns.unit)
     return Form(True, one_scale, units[0] if one_scale else columns.unit)
+
+
+def _anything(site: dict[str, Any]) -> Array | None:
+    """For a parameter that the engine does not know, so that the run gets as far as refusing it."""
+    return (
+        np.ones(site["fn"].shape()) if site["type"] == "sample" and site["value"] is None else None
+    )

@@ -14,6 +14,7 @@ from ..._core.problem import Problem
 from ..._data.reduced import Reduced, net_response
 from ..._util.types import Array, Values
 from ..gaussian import whitened
+from ..gaussian.bordered import Bordered
 from ..gaussian.spectral import Spectral
 from ..mode.basins import other_residuals
 from .evidence import Peak, peaks
@@ -41,12 +42,15 @@ def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) ->
     else:
         design = problem.needing_rows("This noise model")
         plain = {name: known[name] for name in known.keys() & problem.prior.given.keys()}
-        found = []
-        for fit in [near] if near else _gaussian(problem, form, plain):
-            residual = fit.anchored.residual(design.X, net_response(design), fit.coef)
-            found.append(_alternate(problem, form, known, fit.rough, residual))
+
+        def residual(fit: Prefit) -> Array:
+            return fit.anchored.residual(design.X, net_response(design), fit.coef)
+
+        starts = [near] if near else _gaussian(problem, form, plain)
+        found = [_alternate(problem, form, known, fit.rough, residual(fit)) for fit in starts]
         if problem.likelihood.robust and not near:
-            found += [_alternate(problem, form, known, None, r) for r in other_residuals(problem)]
+            others = other_residuals(problem, residual(found[0]))
+            found += [_alternate(problem, form, known, None, other) for other in others]
     return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
 
 
@@ -68,25 +72,28 @@ def _gaussian(
     problem: Problem, form: Form, known: Values, near: float | None = None
 ) -> list[Prefit]:
     """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
-    statistics, found = problem.statistics, []
-    guesses = [known.get(problem.likelihood.sigma_site, 1.0)]
-    if (own := len(problem.columns.own)) and problem.likelihood.sigma_site not in known:
-        # Where such priors contradict the data, σ is small if they yield and large if they do not.
-        size = np.linalg.norm(statistics.matrix(problem.joint.intercept)[:, -1])
-        guesses = [(size or 1.0) / statistics.count**0.5 * factor for factor in (1e-4, 1e4)]
-    for sigma in guesses:
-        for _ in range(20):
-            reduced = problem.anchored(sigma)
-            spectral = Spectral.of(reduced.X, reduced.y, reduced.leftover, form.unit, 0 * form.unit)
-            tops = peaks(problem.joint, spectral, reduced.dof, known)
-            previous, sigma = sigma, tops[0].sigma
-            if not own or abs(sigma / previous - 1) < 0.05:
-                break
-        if near is not None:
-            tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
-        found += [Prefit(problem, reduced, _rough(spectral, top), spectral) for top in tops]
-    kinked = isinstance(problem.prior, Kinked) and not form.gaussian
-    return [_propagate(fit, known) for fit in found] if kinked else found
+    sigma_site, unit, own = problem.likelihood.sigma_site, form.unit, len(problem.columns.own)
+
+    def anchored(sigma: float) -> tuple[Reduced, Spectral]:
+        reduced = problem.anchored(sigma)
+        return reduced, Spectral.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit)
+
+    same = None if own and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
+    if same:
+        tops = peaks(problem.joint, same[1], same[0].dof, known)
+    else:
+        bordered = Bordered.of(problem.reduced, problem.columns, unit, 0 * unit)
+        tops = peaks(problem.joint, bordered, problem.reduced.dof, known)
+    if near is not None:
+        tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
+    found = []
+    for top in tops:
+        reduced, spectral = same or anchored(top.sigma)
+        fit = Prefit(problem, reduced, _rough(spectral, top), spectral)
+        if isinstance(problem.prior, Kinked) and not form.gaussian:
+            fit = _propagate(fit, known if same else known | {sigma_site: top.sigma})
+        found.append(fit)
+    return found
 
 
 def _rough(spectral: Spectral, peak: Peak) -> Rough:
