@@ -90,8 +90,9 @@ def _verdict(fit: Fit, findings: list[adequacy.Finding]) -> tuple[str, str, list
         )
     if fit.diagnostics._misfit:
         return "bad", "Do not rely on these intervals.", fit.diagnostics.problems
-    if "mode" in fit.run.statistics and fit.run.notes and "modes" in fit.run.notes[0]:
-        return "caution", "The data allow more than one explanation.", [fit.run.notes[0]]
+    if modes := [note for note in fit.run.notes if " modes, " in note]:
+        details = [finding.detail for finding in findings]
+        return "caution", "The data allow more than one explanation.", modes + details
     if findings:
         found = " and ".join(finding.headline for finding in findings)
         reason = f"The computation converged, but {found}. “Model adequacy” below gives the remedy."

@@ -42,7 +42,8 @@ def other_residuals(problem: Problem, residual: Array) -> list[Array]:
         far = np.argsort(-np.einsum("ij,ij->i", A, A))[:20]
         rows = np.union1d(random.choice(len(b), most, replace=False), far)
     search = _Search(problem, values, fixed, A[rows], b[rows], counts[rows])
-    seen, found = [(residual * root)[rows]], []
+    seen = [(residual * root)[rows]]
+    found: list[Array] = []
     for coef in sorted(map(search.climb, search.starts(random)), key=search.cost):
         if len(found) < 2 and all(search.differ(search.residual(coef), other) for other in seen):
             seen.append(search.residual(coef))

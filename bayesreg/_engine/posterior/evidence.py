@@ -69,8 +69,8 @@ def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values
         if len(own) or priors != [None, None]:  # the best σ has no formula, and may be one of two
             trial = typical / steps * np.ones_like(ratio)
             grid = height(trial)
-            tops = [(grid[:, j].argmax(), j) for j in _summits(grid.max(axis=0))]
-            found = [Peak(trial[i, j], trial[i, j] * ratio[i, 0]) for i, j in tops]
+            cells = [(grid[:, j].argmax(), j) for j in _summits(grid.max(axis=0))]
+            found = [Peak(trial[i, j], trial[i, j] * ratio[i, 0]) for i, j in cells]
             for width in (0, 0.25, 0.02):
                 trial = sigma * np.exp(np.linspace(-width, width, 25)) if width else trial
                 best = (height(trial) if width else grid).argmax(axis=1)

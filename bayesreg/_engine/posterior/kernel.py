@@ -47,7 +47,9 @@ class Chain(NamedTuple):
 
         That spares compiling the density a second time. No real energy is as high as this one.
         """
-        return cls(key, position, np.float64(1e300), 0 * position, tuning(1.0), np.int64(0))
+        return cls(
+            key, position, np.float64(1e300), np.zeros(len(position)), tuning(1.0), np.int64(0)
+        )
 
 
 def tuning(step_size: float) -> tuple[Any, ...]:

@@ -66,8 +66,10 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 block, thinning = sampler.draw(settings.draws), 1
             run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
             if isinstance(sampler, Jumper):
-                found, doubts = sampler.verdict(run.draws, run.statistics["mode"])
-                run = run._replace(notes=found, doubts=doubts)
+                verdict = sampler.verdict(run.draws, run.statistics["mode"])
+                run = run._replace(notes=verdict.notes, doubts=verdict.doubts)
+                if verdict.ess * _MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
+                    break
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
             if automatic and run.statistics["diverging"].any() and acceptance < 0.99:
                 acceptance = 0.95 if acceptance < 0.9 else 0.98 if acceptance < 0.98 else 0.995
