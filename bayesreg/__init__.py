@@ -10,7 +10,7 @@ import typing as _typing
 
 from . import models as _models
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Compressed",

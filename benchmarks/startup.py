@@ -37,6 +37,11 @@ mcmc.run(jax.random.key(0), (X - X.mean(0)) / X.std(0), (y - y.mean()) / y.std()
 mcmc.print_summary()
 """
 
+SKLEARN = f"""{_READ}
+from sklearn.linear_model import LassoCV
+print(LassoCV().fit(X, y).coef_)
+"""
+
 BAMBI = """
 import sys
 import arviz, bambi, pandas
@@ -51,7 +56,7 @@ print(arviz.summary(model.fit(chains=4, cores=2, random_seed=0, progressbar=Fals
 
 
 def _row(work, ours, name, peer, target, **environment):
-    # The first round fills the caches of bytecode, of the command and of PyTensor.
+    # The first round fills the caches of bytecode, of samplers and of PyTensor.
     rounds = [[python(*c, **environment).seconds for c in (ours, peer)] for _ in range(4)]
     ours, peer = np.median(rounds[1:], axis=0)
     verdict = against(f"≤ {target}×", ours <= target * peer)
@@ -63,8 +68,24 @@ def main():
     with scratch() as folder:
         file = Path(folder, "diabetes.csv")
         load_diabetes(as_frame=True, scaled=False).frame.to_csv(file, index=False)
-        first = "first fit in a new process"
-        _row(first, ["-c", OURS, file], "plain NumPyro", ["-c", NUMPYRO, file], 0.75)
+        first = "first fit on a machine"
+        _row(
+            first,
+            ["-c", OURS, file],
+            "plain NumPyro",
+            ["-c", NUMPYRO, file],
+            0.75,
+            BAYESREG_CACHE="off",
+        )
+        later = "the same script, run again"
+        _row(
+            later,
+            ["-c", OURS, file],
+            "`LassoCV`",
+            ["-c", SKLEARN, file],
+            1.3,
+            XDG_CACHE_HOME=folder,
+        )
         command = ["-m", "bayesreg", "fit", file, "--target", "target"]
         again = "`bayesreg fit`, run again"
         _row(again, command, "Bambi, run again", ["-c", BAMBI, file], 0.4, XDG_CACHE_HOME=folder)

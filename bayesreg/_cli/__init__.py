@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            module = importlib.import_module(f".{arguments.command}", __name__)
+            module = importlib.import_module(f".{arguments.command}_command", __name__)
             getattr(module, arguments.command)(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # as in `bayesreg predict … | head`

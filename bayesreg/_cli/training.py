@@ -18,10 +18,10 @@ from .._data.terms.encoding import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
 from .._util.errors import InputError
 from . import files
-from .columns import Columns, choose_columns, warn_of_counters
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .files.totals import TotalsWatch
+from .roles import Columns, choose_columns, warn_of_counters
 
 
 class _Undecided(Exception):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._core.problem import Problem
 from .._core.refusals import warn_of_response
-from .._engine.mode.path import Errors, along, cross_validated, still_falling
+from .._engine.mode.crossvalidation import Errors, along, cross_validated, still_falling
 from .._report import wording
 from .._report.display import Display
 from .._util.errors import InputError, warn

@@ -14,7 +14,7 @@ import numpy as np
 from ..._util.errors import listed
 from ..._util.threads import parallel_map
 from ..._util.types import Array, Values
-from .cells import Cells, Confined, Visit
+from .confined import Cells, Confined, Visit
 from .convergence import MIN_ESS, mixing
 from .kernel import Block
 from .nuts import Sampler, joined
@@ -25,14 +25,16 @@ _PILOT = 50  # transitions that measure a mode's centre, width and mass
 Tick = Callable[[int], None]
 
 
-class Mode(NamedTuple):
+class _Pilot(NamedTuple):
+    """What a short run has found of one mode."""
+
     sampler: Confined
     mean: Array
     sd: Array
     log_mass: float  # as if it were Gaussian, up to a constant
 
     @classmethod
-    def explored(cls, sampler: Confined, length: int, acceptance: float) -> "Mode":
+    def run(cls, sampler: Confined, length: int, acceptance: float) -> "_Pilot":
         sampler.warm_up(length, acceptance)
         pilot = sampler.draw(_PILOT)
         sd = np.maximum(pilot.position.std(axis=(0, 1)), 1e-3 * sampler.variance**0.5)
@@ -62,7 +64,7 @@ def warmed_up(
         kept = [sampler for sampler in rough if rough[sampler][2] >= highest - 50 - 2 * size]
         if len(kept) > 1:
             cells.centres = {sampler: rough[sampler][1] for sampler in kept}
-            modes = [Mode.explored(sampler, length, acceptance) for sampler in kept]
+            modes = [_Pilot.run(sampler, length, acceptance) for sampler in kept]
             modes.sort(key=lambda mode: -mode.log_mass)
             # A mode is passed over if, allowing for error, it has under a thousandth of the mass.
             modes = [m for m in modes if not m.log_mass < modes[0].log_mass - 6.5 - size**0.5 / 2]
@@ -82,7 +84,7 @@ class Verdict(NamedTuple):
 
 
 class Jumper:
-    def __init__(self, modes: list[Mode], random: np.random.Generator, tick: Tick) -> None:
+    def __init__(self, modes: list[_Pilot], random: np.random.Generator, tick: Tick) -> None:
         self._modes, chains = modes, len(modes[0].sampler.chains)
         masses = np.array([mode.log_mass for mode in modes])
         self._shares = np.exp(masses - np.logaddexp.reduce(masses))

@@ -149,7 +149,12 @@ def _compiled(code: Any, structure: Any, shapes: Any, size: int, device: Any, fu
 def _code(function: Any) -> tuple[Any, ...]:
     """What a model's function does: a notebook may edit it, or rebind a name that it uses."""
     code = function.__code__
-    return code.co_code, code.co_consts, *map(function.__globals__.get, code.co_names)
+    return (
+        code.co_code,
+        code.co_consts,
+        code.co_names,
+        *map(function.__globals__.get, code.co_names),
+    )
 
 
 def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:

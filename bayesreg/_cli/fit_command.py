@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from .._data.stream import compress_chunk
 from .._util.errors import listed, tail_probabilities
 from . import files
-from .columns import row_columns, wanted_columns
+from .as_json import as_json
 from .model import chosen_model, needs_rows
-from .numbers import as_json
-from .paths import check_outputs, source_of
+from .named_files import check_outputs, source_of
+from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
 if TYPE_CHECKING:

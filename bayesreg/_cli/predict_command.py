@@ -17,11 +17,11 @@ from .._data.tables import check_columns
 from .._util.atomic import replacing
 from .._util.errors import InputError
 from . import files
-from .columns import in_arithmetic, row_columns
 from .echo import echoed
 from .files.cells import Reading
 from .files.source import Chunk, Source
-from .paths import check_outputs, source_of
+from .named_files import check_outputs, source_of
+from .roles import in_arithmetic, row_columns
 
 
 def predict(arguments: Namespace) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._util.atomic import replacing
 from .arguments import parse
-from .fit import fit
+from .fit_command import fit
 
 
 def demo(arguments: Namespace) -> None:
