@@ -13,19 +13,19 @@ import numpy as np
 import bayesreg as br
 
 MODELS = {
-    "lasso": br.Lasso(),
-    "ridge": br.Ridge(),
-    "elastic net": br.ElasticNet(),
-    "horseshoe": br.Horseshoe(),
-    "lasso, Student-t": br.Lasso(noise=br.StudentNoise()),
-    "lasso, noise terms": br.Lasso(noise=br.NormalNoise(terms=[0, 25])),
-    "lasso, scatter": br.Lasso(noise=br.NormalNoise(scatter=True)),
+    "lasso": lambda: br.Lasso(),
+    "ridge": lambda: br.Ridge(),
+    "elastic net": lambda: br.ElasticNet(),
+    "horseshoe": lambda: br.Horseshoe(),
+    "lasso, Student-t": lambda: br.Lasso(noise=br.StudentNoise()),
+    "lasso, noise terms": lambda: br.Lasso(noise=br.NormalNoise(terms=[0, 25])),
+    "lasso, scatter": lambda: br.Lasso(noise=br.NormalNoise(scatter=True)),
 }
 
 
 def _rows(model, X, y):
     """For scatter, known σ_i that account for about half of the noise's variance."""
-    if not MODELS[model].noise.scatter:
+    if not MODELS[model]().noise.scatter:
         return {}
     noise = np.std(y - X @ np.linalg.lstsq(X, y)[0])
     return {"row_sigma": noise * np.random.default_rng(0).uniform(0.4, 1.0, len(y))}
@@ -33,10 +33,10 @@ def _rows(model, X, y):
 
 def bayesreg(model, X, y):
     rows = _rows(model, X, y)
-    MODELS[model].fit(X, y, **rows, progress=False)
+    MODELS[model]().fit(X, y, **rows, progress=False)
 
     def run(seed):
-        posterior = MODELS[model].fit(X, y, **rows, seed=seed, progress=False)
+        posterior = MODELS[model]().fit(X, y, **rows, seed=seed, progress=False)
         return lambda: (posterior.draws, posterior.diagnostics.divergences)
 
     return run
@@ -48,7 +48,7 @@ def numpyro(model, X, y):
     from numpyro.infer import MCMC, NUTS
 
     jax.config.update("jax_enable_x64", True)
-    function, arguments = MODELS[model].numpyro_model(X, y, **_rows(model, X, y))
+    function, arguments = MODELS[model]().numpyro_model(X, y, **_rows(model, X, y))
     data = jax.device_put(
         {n: arguments.pop(n) for n in ("X", "y", "row_scale", "Z") if n in arguments}
     )
