@@ -115,7 +115,7 @@ def replicate(route, seed):
             "lasso": (br.Lasso, random.laplace),
             "elastic net": (br.ElasticNet, partial(_elastic, random)),
         }[route.prior]
-        options["priors"] = {0: dist.Normal(1.0, 0.5)} if route.own else None
+        options["priors"] = {"x0": dist.Normal(1.0, 0.5)} if route.own else None
         model = kind(prior_scale=learned("prior_scale", p**-0.5, 0.8), standardize=False, **options)
         truth["coef"] = truth["prior_scale"] * draw(size=p)
         if route.own:

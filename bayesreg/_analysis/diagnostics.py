@@ -103,8 +103,8 @@ def _chi_square(problem: Problem) -> tuple[float, float] | None:
         rows = problem.training("χ²")[2]
         problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, None))
     rank, residual = least_squares_residual(problem.reduced)
-    dof, sigma = problem.reduced.dof - rank, likelihood.sigma(likelihood.given)
-    return (float(residual / sigma) ** 2, float(dof)) if dof >= 1 else None
+    dof = problem.reduced.dof - rank
+    return (float(residual / problem.sigma) ** 2, float(dof)) if dof >= 1 else None
 
 
 def _misfit(problem: Problem, value: float, dof: float) -> str | None:

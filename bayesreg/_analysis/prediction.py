@@ -83,7 +83,8 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 
 
 def _average_row(fit: Fit, data: Any, name: str) -> Array:
-    labels, blocks = read_new_rows(fit.problem.schema, data)
+    schema = fit.problem.schema  # an offset that came as an array is taken to be the same in both
+    labels, blocks = read_new_rows(schema, data, offset=0.0 if unnamed_offset(schema) else None)
     if not len(labels):
         raise InputError(f"{name} has no rows.")
     sums = [
@@ -106,6 +107,10 @@ def precisions(schema: Schema) -> dict[str, str | None]:
     return {
         n: column for n, column in schema.row_arguments.items() if n in ("row_sigma", "weights")
     }
+
+
+def unnamed_offset(schema: Schema) -> bool:
+    return schema.row_arguments.get("offset", "") is None
 
 
 def _bare(new: NewRows) -> Cases:

@@ -13,7 +13,7 @@ from .._util.types import Numeric, Values
 from .hyper import is_learned
 from .likelihood import Likelihood
 from .prior import Prior
-from .tracing import Pytree, static
+from .tracing import Pytree, Switch, static
 
 
 class Unobserved:
@@ -69,7 +69,10 @@ class Joint(Pytree):
 
     def arguments(self) -> Values:
         """The function's keywords, apart from the data."""
-        return self.prior.arguments() | {"likelihood": self.likelihood, "intercept": self.intercept}
+        return self.prior.arguments() | {
+            "likelihood": self.likelihood,
+            "intercept": Switch(self.intercept),
+        }
 
     def log_density(self, values: Values, data: Values) -> Numeric:
         return log_density(self.function, (), self.arguments() | data, values)[0]

@@ -73,6 +73,11 @@ class Problem:
         return {name: shown.get(name, Hyper()) for name in self.joint.given}
 
     @property
+    def sigma(self) -> float:
+        """Where it is fixed."""
+        return self.likelihood.sigma(self.likelihood.given)
+
+    @property
     def penalty(self) -> Penalty:
         """On all columns, in the user's units. Every hyperparameter must be fixed."""
         (sigma, scale), columns = self.joint.scales(self.joint.given), self.columns

@@ -24,6 +24,7 @@ def _arguments(thing: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _domain(constraint: Any) -> str | None:
+    constraint = getattr(constraint, "base_constraint", constraint)
     return next((name for name in _DOMAINS if getattr(constraints, name) is constraint), None)
 
 
@@ -36,7 +37,7 @@ def describe(thing: Any, digits: int | None = 4) -> str:
         )
     if isinstance(thing, Improper):
         return "1/σ (Jeffreys)" if thing.power else "flat"
-    if isinstance(thing, list | tuple):
+    if isinstance(thing, list | tuple) and thing:
         return f"[{', '.join(describe(part, digits) for part in thing)}]"
     if isinstance(thing, _BUILT):
         parts = (
@@ -85,7 +86,7 @@ def rebuilt(record: Any) -> Any:
         case dict():
             raise LookupError(record.get("foreign", record))
         case list():
-            return [rebuilt(part) for part in record]
+            return [rebuilt(part) for part in record] or ()  # as the shape of a number
     return record
 
 

@@ -28,6 +28,17 @@ class Pytree:
         jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Switch:
+    """A truth value among a function's arguments that `jit` leaves as it is."""
+
+    on: bool
+
+    def __bool__(self) -> bool:
+        return self.on
+
+
 @contextmanager
 def float64() -> Iterator[None]:
     """JAX's settings are per thread, so every thread that touches JAX enters this."""

@@ -25,7 +25,17 @@ def largest_effects(fit: Fit, prob: float, most: int = 5) -> list[Effect]:
     mean = coef.mean(axis=(0, 1))
     groups = _groups(fit)
     groups.sort(key=lambda group: -np.linalg.norm(centred[:, group.columns] @ mean[group.columns]))
-    return [_describe(fit, group, centred, prob) for group in groups[:most]]
+    offsets = {name for offset in problem.schema.offsets for name in offset.inputs}
+    offsets.add(problem.schema.row_arguments.get("offset") or "")
+    effects = []
+    for group in groups[:most]:
+        effect = _describe(fit, group, centred, prob)
+        if offsets.intersection(group.inputs):
+            effect = effect._replace(
+                before=f"Leaving aside its part in the offset: {effect.before}"
+            )
+        effects.append(effect)
+    return effects
 
 
 def _groups(fit: Fit) -> list[_Group]:

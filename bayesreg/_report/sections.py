@@ -25,6 +25,11 @@ def _first(count: int, shown: int, what: str) -> str:
 
 
 def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
+    if prediction.unnamed_offset(fit.problem.schema):
+        raise InputError(
+            "new_data cannot bring an offset that the fit had as an array. Make it a column of "
+            "both tables, and fit with its name as offset."
+        )
     frame = as_frame(new_data) if has_names(new_data) else None
     data = new_data[:200] if frame is None else frame.iloc[:200]
     given = dict.fromkeys(["row_sigma", "weights", "offset"])

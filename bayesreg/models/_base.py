@@ -45,7 +45,7 @@ class Model(Options, ABC):
     sigma: Any = None
     noise: Noise = NormalNoise()
     intercept: bool = True
-    priors: Mapping[str | int, Any] | None = None
+    priors: Mapping[str, Any] | None = None
 
     _most_columns: ClassVar[int] = MAX_COLUMNS
 

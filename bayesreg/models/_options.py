@@ -96,10 +96,14 @@ def per_feature(name: str, given: Any, flat: float) -> Any:
     return hyperparameter(name, given) if flat or given is None else number(given)
 
 
-def own_priors(given: Any) -> dict[str | int, dist.Normal] | None:
+def own_priors(given: Any) -> dict[str, dist.Normal] | None:
     example = "such as {'x': dist.Normal(2, 0.1)}"
-    if not isinstance(given, Mapping | None):
-        raise InputError(f"priors must be a dict by column or term, {example}, not {given!r}.")
+    if given is not None and not (
+        isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
+    ):
+        raise InputError(
+            f"priors must be a dict by a column's or term's name, {example}, not {given!r}."
+        )
     for name, prior in (given or {}).items():
         if type(prior) is not dist.Normal or len(prior.batch_shape) > 1:
             raise InputError(
@@ -112,4 +116,4 @@ def own_priors(given: Any) -> dict[str | int, dist.Normal] | None:
                 f"The prior for {name!r} needs a finite mean and a positive sd, not "
                 f"{describe(prior)}. To fix a coefficient, put its column into offset()."
             )
-    return dict(zip(names("priors", given.keys()), given.values(), strict=True)) if given else None
+    return {str(name): prior for name, prior in given.items()} if given else None

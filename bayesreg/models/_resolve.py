@@ -172,22 +172,27 @@ def _empty_cells(data: Compressed, among: Array) -> list[str]:
     return [features.names[j] for j in zero if features.term_of[j] in crossed]
 
 
-def _own_priors(priors: dict[Any, Any], features: Encoding) -> tuple[Array, Array]:
+def _own_priors(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
     """The mean and sd for each column, or NaN."""
     mean, sd = np.full((2, len(features.names)), np.nan)
+    found = {}
     for name, prior in priors.items():
-        if str(name).strip("()").lower() == "intercept" and name not in features.term_of:
+        if name.strip("()").lower() == "intercept" and name not in features.term_of:
             raise InputError(
                 "The bias is always flat. To give it a prior, pass intercept=False, and name a "
                 "column of ones in priors."
             )
         columns = features.find(name)
+        if tuple(columns) in found:
+            raise InputError(f"priors names {name!r} twice, in two spellings. Keep one.")
         if prior.batch_shape not in ((), (len(columns),)):
             raise InputError(
                 f"The prior for {name!r} has {prior.batch_shape[0]} entries for "
                 f"{listed(features.names[j] for j in columns)}. Give one, or one for each."
             )
-        mean[columns], sd[columns] = prior.loc, prior.scale
+        found[tuple(columns)] = prior
+    for which in sorted(found, key=len, reverse=True):  # a column's own prior overrides its term's
+        mean[list(which)], sd[list(which)] = found[which].loc, found[which].scale
     return mean, sd
 
 

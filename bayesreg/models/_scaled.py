@@ -11,6 +11,7 @@ from .._core.columns import Columns
 from .._core.hyper import HalfStudentT, Start
 from .._core.penalty import Penalty
 from .._core.prior import Prior, Rough
+from .._core.tracing import Switch
 from .._util.errors import InputError, check_choice
 from .._util.types import Numeric, Values
 from ._base import Model
@@ -29,7 +30,7 @@ class ScaleFamily(Prior):
         """The values of `given` under which the penalty has these weights."""
 
     def arguments(self) -> Values:
-        return self.given | {"columns": self.columns, "scale_by_sigma": self.in_sigmas}
+        return self.given | {"columns": self.columns, "scale_by_sigma": Switch(self.in_sigmas)}
 
     def start(self, rough: Rough) -> dict[str, Start]:
         scale = rough.scale / rough.sigma if self.in_sigmas else rough.scale

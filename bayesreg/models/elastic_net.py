@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfcx
+from jax.scipy.special import erfc
 from numpyro import sample
 from numpyro.distributions import Distribution, constraints
 
@@ -142,7 +142,7 @@ class LaplaceNormal(Distribution):
     def _beyond(self, t: Numeric) -> Numeric:
         """The mass above t ≥ 0, over the density at t."""
         root = jnp.sqrt(2 * jnp.maximum(self.l2, 1e-30))
-        return np.sqrt(np.pi) / root * erfcx((self.l1 + self.l2 * t) / root)
+        return np.sqrt(np.pi) / root * _erfcx((self.l1 + self.l2 * t) / root)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
         t, total = value / self.scale, 2 * self._beyond(0.0)
@@ -159,3 +159,12 @@ class LaplaceNormal(Distribution):
             )
             t -= (reached - goal) * self._beyond(t)
         return self.scale * jnp.sign(signed) * t
+
+
+def _erfcx(x: Numeric) -> Numeric:
+    """exp(x²)·erfc(x), by Laplace's continued fraction for large x. JAX's own is zero near 26.6."""
+    near, far = jnp.minimum(x, 8.0), jnp.maximum(x, 8.0)
+    fraction = far
+    for k in range(12, 0, -1):
+        fraction = far + k / 2 / fraction
+    return jnp.where(x < 8, jnp.exp(near**2) * erfc(near), 1 / (np.sqrt(np.pi) * fraction))

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, x5, y5
 
 import bayesreg as br
+from bayesreg._core.hyper import HalfStudentT
 from bayesreg._engine.posterior import cache, kernel
 
 SCRIPT = """
@@ -17,7 +18,7 @@ from bayesreg._engine.posterior import kernel
 if sys.argv[1] == "cached":
     kernel._compile = None
 model = br.Ridge(sigma=dist.Gamma(9.0, 3.0), prior_scale=dist.LogNormal(1.0, 0.2),
-                 priors={1: dist.Normal(0.0, 1.0)})
+                 priors={"x1": dist.Normal(0.0, 1.0)})
 print(model.fit([[-2, 1], [-1, 0], [0, 0], [1, 1], [2, 0]], [-1, 1, 2, 2, 6]).coef[0].hex())
 """
 
@@ -76,3 +77,14 @@ def test_the_oldest_entries_make_room(folder, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 5_000_000)
     br.LeastSquares().fit(x5, y5)
     assert sorted(len(file.name) for file in folder.iterdir()) == [9, 72]
+
+
+def test_patched_or_edited_code_is_neither_read_nor_written(folder, monkeypatch):
+    honest = br.Ridge().fit(x5, y5).coef
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    with monkeypatch.context() as patch:
+        patch.setattr(HalfStudentT, "log_prob", lambda self, value: -value / self.scale * 9)
+        assert br.Ridge().fit(x5, y5).coef != honest
+    monkeypatch.setattr(cache, "_IMPORTED", [0, *cache._IMPORTED[1:]])
+    br.LeastSquares().fit(x5, y5)
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before

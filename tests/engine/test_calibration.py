@@ -41,6 +41,5 @@ def test_a_dropped_jacobian_is_caught(monkeypatch):
     honest = Coordinates.constrain
     monkeypatch.setattr(Coordinates, "constrain", lambda *given: (honest(*given)[0], 0.0))
     # A cache of its own, so that the faulty density is compiled and no other test meets it.
-    monkeypatch.setenv("BAYESREG_CACHE", "off")
     monkeypatch.setattr(kernel, "_compiled", kernel.lru_cache(kernel._compiled.__wrapped__))
     assert calibrate(ROUTES["ridge, tall"], 150)[0] < FALSE_ALARM

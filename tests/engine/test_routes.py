@@ -22,7 +22,7 @@ from bayesreg._engine.posterior.route import make_plans
 from bayesreg._engine.posterior.targets import SCALE, Collapsed
 
 TALL, WIDE = (25, 4), (9, 70)
-OWN = {3: dist.Normal(1.0, 0.3), 0: dist.Normal(2.0, 2.0)}
+OWN = {"x3": dist.Normal(1.0, 0.3), "x0": dist.Normal(2.0, 2.0)}
 ROUTES = {
     "flat": (br.LeastSquares(), TALL, "weights"),
     "ridge": (br.Ridge(unpenalized=[1]), TALL, "weights"),

@@ -68,7 +68,7 @@ def test_the_posterior_equals_quadrature():
     assert_moments(posterior.draws.coef, *expected)
 
 
-@pytest.mark.parametrize("ratio", [0, 0.4, 0.999, 1])
+@pytest.mark.parametrize("ratio", [0, 0.4, 0.99, 0.99929, 0.999295, 1])
 def test_the_prior_is_normalised_and_its_draws_follow_it(ratio):
     def density(x):
         return np.exp(-ratio * np.abs(x) / 2 - (1 - ratio) * x**2 / 8)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from numpyro.infer.util import log_density
 from support import ROOT, assert_moments, grid_moments, x5, y5
 
 import bayesreg as br
@@ -103,3 +104,17 @@ def test_what_the_engine_cannot_sample_is_not_ignored(old, new, monkeypatch):
     edit(monkeypatch, "ridge", old, new)
     with pytest.raises(TypeError, match="under NumPyro's MCMC"):
         br.Ridge().fit(x5, y5)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_its_arguments_can_be_traced(name):
+    with jax.enable_x64(True):
+        model = model_class(name)(priors={"x1": dist.Normal(0.0, 1.0)})
+        function, arguments = model.numpyro_model(np.c_[x5, x5**2], y5)
+        sites = {"intercept": 1.0, "coef": np.ones(2), "local_scale": np.ones(1)}
+        sites |= dict.fromkeys(["sigma", "prior_scale", "slab_scale"], 1.5)
+
+        def density(arguments):
+            return log_density(function, (), arguments, sites)[0]
+
+        assert float(jax.jit(density)(arguments)) == pytest.approx(float(density(arguments)))

@@ -21,6 +21,7 @@ from support import (
 
 import bayesreg as br
 from bayesreg._analysis.arviz import _arviz
+from bayesreg._report.effects import largest_effects
 
 OWN = {"x1": dist.Normal(0.5, 0.1)}
 
@@ -44,7 +45,7 @@ def test_an_own_prior_does_not_scale_with_a_learned_sigma():
     slope = np.linspace(-1, 4, 5001)
     squares = np.sum((y5 - 2 - slope[:, None] * x5) ** 2, axis=1)  # σ integrates to a Student-t
     expected = grid_moments(-2 * np.log(squares) + stats.norm.logpdf(slope, 1, 0.4), slope)
-    posterior = br.LeastSquares(priors={0: dist.Normal(1, 0.4)}).fit(x5, y5, draws=3000)
+    posterior = br.LeastSquares(priors={"x0": dist.Normal(1, 0.4)}).fit(x5, y5, draws=3000)
     assert_moments(posterior.draws.coef, *expected)
     assert posterior.map_estimate.check().ok
 
@@ -56,7 +57,7 @@ def test_an_own_prior_that_contradicts_the_data_gives_two_modes():
     weights = np.exp(-9.5 * np.log(squares) + stats.norm.logpdf(slope, 9, 0.595))
     share = np.average(slope > 2, weights=weights)
     assert 0.05 < share < 0.95
-    posterior = br.LeastSquares(priors={0: dist.Normal(9, 0.595)}).fit(x, y)
+    posterior = br.LeastSquares(priors={"x0": dist.Normal(9, 0.595)}).fit(x, y)
     assert_mean(posterior.draws.coef > 2, share)
 
 
@@ -110,6 +111,7 @@ def test_own_priors_with_a_penalty_and_along_a_path(kind):
         ({"x0": dist.Laplace(0, 1)}, "must be a NumPyro Normal"),
         ({"x0": 2.0}, "must be a NumPyro Normal"),
         ([dist.Normal(0, 1)], "must be a dict"),
+        ({0: dist.Normal(0, 1)}, "term's name"),
         ({"intercept": dist.Normal(0, 1)}, "always flat"),
         ({"X0": dist.Normal(0, 1)}, "Did you mean 'x0'"),
         ({"x0": dist.Normal(np.zeros(2), 1)}, "has 2 entries"),
@@ -203,3 +205,23 @@ def test_arvizs_prior_tools_work(model):
     found = az.psense(data, group="prior") if modern else az.psens(data, component="prior")
     assert np.isfinite(found["coef"]).all()
     assert isinstance(model, br.Horseshoe) or found["coef"][0] > 0.05  # a conflict with the data
+
+
+def test_a_columns_prior_overrides_its_terms(table):
+    priors = {"g[b]": dist.Normal(7, 1e-4), "g": dist.Normal(1, 1e-4)}
+    for order in (priors, dict(reversed(priors.items()))):
+        estimate = br.Ridge(penalty=1, sigma=1, priors=order).map("y ~ g", table)
+        assert_allclose(estimate.coef, [1, 7, 1], atol=1e-4)
+
+
+def test_an_offset_in_contrasts_and_in_the_reports_effects(table, tmp_path):
+    posterior = br.Ridge(penalty=1).fit("y ~ z", table, offset=table.x.to_numpy())
+    assert posterior.contrast({"z": 1}, {"z": 0})["mean"].item() == pytest.approx(posterior.coef[0])
+    with pytest.raises(br.InputError, match="Make it a column"):
+        posterior.report(tmp_path / "report.html", new_data=table)
+    both = br.LeastSquares().fit("y ~ z + x + offset(x)", table)
+    said = [effect.before for effect in largest_effects(both._fit, 0.95)]
+    assert sorted(("offset" in text, " in x " in text) for text in said) == [
+        (False, False),
+        (True, True),
+    ]

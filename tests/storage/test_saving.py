@@ -184,9 +184,10 @@ def test_no_flipped_bit_of_the_header_is_believed(table, tmp_path):
             prior_scale=dist.TruncatedNormal(1.0, 2.0, low=0.0), priors={"x": dist.Normal(0, 2)}
         ),
         br.Ridge(penalty=[1.0, 2.0], intercept=False),
+        br.Ridge(sigma=dist.ImproperUniform(dist.constraints.positive, (), ())),
         br.LeastSquares(noise=br.StudentNoise(above_two(), terms=["z"]), sigma="flat"),
     ],
-    ids=["by name", "truncated", "penalty", "transformed"],
+    ids=["by name", "truncated", "penalty", "improper", "transformed"],
 )
 def test_a_loaded_fit_can_be_refitted_to_other_rows(model, table, tmp_path):
     posterior = model.fit("y ~ x + z", table[:45])

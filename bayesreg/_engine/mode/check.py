@@ -32,7 +32,7 @@ class Check:
 
 def check(problem: Problem, intercept: float, coef: Array) -> Check:
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
-    centre, sigma = statistics.centre(joint.intercept), joint.likelihood.sigma(joint.given)
+    centre, sigma = statistics.centre(joint.intercept), problem.sigma
     bias = intercept - centre[-1] + centre[:-1] @ coef
     data, weights = _centred_rows(problem, bias, coef)
     X, y, own = data["X"], data["y"], problem.own_rows(sigma)

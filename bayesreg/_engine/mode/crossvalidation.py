@@ -21,13 +21,9 @@ FOLDS = 10
 Errors = tuple[Array, Array]  # the ω-weighted mean squared error, and its standard error
 
 
-def _sigma(problem: Problem) -> float:
-    return problem.likelihood.sigma(problem.joint.given)
-
-
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     """The bias and coefficients at each point of the grid."""
-    reduced = problem.anchored(_sigma(problem))
+    reduced = problem.anchored(problem.sigma)
     if not reduced.X.size:
         return reduced.complete(np.zeros((len(grid), len(reduced.kept))))
     return reduced.complete(problem.penalty[reduced.kept].path(reduced.X, reduced.y, grid))
@@ -35,7 +31,7 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
 
 def cross_validated(problem: Problem, grid: Array | None, seed: int) -> tuple[Array, Errors | None]:
     """The grid and its errors. The default grid goes lower for as long as the error falls."""
-    reduced, rows = problem.anchored(_sigma(problem)), problem.rows
+    reduced, rows = problem.anchored(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:
@@ -87,7 +83,7 @@ def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[t
     folds = [np.sort(fold) for fold in np.array_split(order, min(FOLDS, len(order)))]
     parts, target = [Statistics.of(rows.take(fold)) for fold in folds], net_response(rows)
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
-    everything, own = np.arange(len(problem.names)), problem.own_rows(_sigma(problem))
+    everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
     for i, fold in enumerate(folds):
         training = reduce(add, parts[:i] + parts[i + 1 :])
         share = training.total_weight / problem.statistics.total_weight  # the same λ for each row

@@ -75,7 +75,7 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
 
 
 def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
-    reduced = problem.anchored(problem.likelihood.sigma(problem.joint.given))
+    reduced = problem.anchored(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
     if reduced.X.size:
         coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
@@ -96,7 +96,7 @@ def _climb(problem: Problem, residual: Array | None) -> tuple[float, Mode, bool]
             break
     density = likelihood.log_density(residual / likelihood.scale(values, rows), values)
     own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
-    prior = penalty.value(mode.coef) / likelihood.sigma(values) ** 2 + own @ own
+    prior = penalty.value(mode.coef) / problem.sigma**2 + own @ own
     height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
     return height, mode, change > 1e-6
 

@@ -29,17 +29,27 @@ from . import ordered
 MOST_BYTES = 200_000_000
 _SUFFIX = ".sampler"
 _KNOWN = ("bayesreg", "numpyro", "jax", "numpy", "builtins")  # whose code the key covers
+_TRACED = ("_core", "_engine", "models")
+_FILES = sorted(f for part in _TRACED for f in Path(__file__).parents[2].glob(f"{part}/**/*.py"))
+_IMPORTED = [file.stat().st_mtime_ns for file in _FILES]
 
 
 def _source() -> str:
-    package = Path(__file__).parents[2]
-    files = (
-        file for part in ("_core", "_engine", "models") for file in package.glob(f"{part}/**/*.py")
-    )
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
-
-
-_SOURCE = _source()  # as it was imported, whatever happens to the files later
+    """A hash of the code that may be traced; or a LookupError, if that is not what now runs."""
+    if [file.stat().st_mtime_ns for file in _FILES] != _IMPORTED:
+        raise LookupError("edited since it was imported")
+    prefixes = tuple(f"bayesreg.{part}." for part in _TRACED)
+    scopes = [
+        vars(module) for name, module in sys.modules.copy().items() if name.startswith(prefixes)
+    ]
+    kinds = [kind for scope in scopes for kind in scope.values() if isinstance(kind, type)]
+    scopes += [vars(kind) for kind in kinds if kind.__module__.startswith(prefixes)]  # type: ignore[misc]
+    for name, function in (item for scope in scopes for item in scope.items()):
+        if isinstance(function, types.FunctionType) and not name.startswith("__"):
+            own = function.__globals__.get("__name__") != "__main__"
+            if not (own and function.__name__ == name and "<" not in function.__qualname__):
+                raise LookupError("patched")
+    return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()
 
 
 def cached(compile_: Callable[[], Any], device: Any, *key: Any) -> Any:
@@ -47,7 +57,7 @@ def cached(compile_: Callable[[], Any], device: Any, *key: Any) -> Any:
     entry = None
     with suppress(Exception):  # no home folder, a user's own class, a damaged entry, …
         if device.platform == "cpu" and (folder := _folder()):
-            text = _spelled((_SOURCE, _machine(), *key))
+            text = _spelled((_source(), _machine(), *key))
             entry = folder / (hashlib.sha256(text.encode()).hexdigest() + _SUFFIX)
             return _read(entry, device)
     compiled = compile_()
