@@ -38,11 +38,11 @@ TIMES = {
     "lasso map at 0.1; wide": 301,
     "lasso map at 0.01; wide": 101,
     "lasso fit; million": 5,
-    "predict; tall": 1,
+    "predict; tall": 3,
     "loo; mid": 1,
     "report; tall": 1,
     "report; wide": 1,
-    "ridge fit; 1,500 × 1,250": 3,
+    "ridge fit; 1,500 × 1,250": 5,
 }
 
 

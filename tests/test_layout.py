@@ -1,6 +1,7 @@
 """The package's layers and its public names."""
 
 import ast
+import dataclasses
 import graphlib
 import re
 import subprocess
@@ -107,9 +108,10 @@ def test_every_public_name_loads_and_is_documented():
         members = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
         assert {name for name in members if name[0] != "_"} == defined(cells)
     for kind in (br.Ridge, br.Lasso, br.ElasticNet, br.LeastSquares, br.Horseshoe):
+        options = {field.name for field in dataclasses.fields(kind)}
         shown = re.search(rf"^{kind.__name__}\(\*,(.*?)\)$", sections["Models"], re.M | re.S)[1]
-        assert set(re.findall(r"(\w+)=", shown)) == set(kind.__dataclass_fields__)
-        methods = {name for name in dir(kind) if name[0] != "_"} - set(kind.__dataclass_fields__)
+        assert set(re.findall(r"(\w+)=", shown)) == options
+        methods = {name for name in dir(kind) if name[0] != "_"} - options
         assert methods == defined("\n".join(re.findall(r"^\| (.*?) \|", sections["Models"], re.M)))
 
 

@@ -199,7 +199,9 @@ def test_penguins():
     "model",
     [
         br.Lasso(),
-        br.Lasso(sigma=0.1, prior_scale=1e-3, standardize=True),
+        pytest.param(
+            br.Lasso(sigma=0.1, prior_scale=1e-3, standardize=True), marks=pytest.mark.slow
+        ),
         pytest.param(br.Horseshoe(), marks=pytest.mark.slow),
     ],
 )

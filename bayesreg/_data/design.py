@@ -150,7 +150,7 @@ def design(
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     roles = _roles(table, formula, y, named, noise_terms)
 
-    frame = table.read(_unique(roles.inputs, named.values()), slice(None))
+    frame = table.read(_extended(roles.inputs, named.values()), slice(None))
     vectors = {k: paired(v, k, data, table.labels) for k, v in given.items() if k not in named}
     values = row_values(given | vectors, frame)
     if roles.response is None:
@@ -228,13 +228,15 @@ def _roles(
     free = _without(free, of_response)
     functions.check_width(len(free if terms is None else terms))
     of_noise = parse_noise_terms(noise, free, table.names)
-    read = _unique(free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise]))
+    read = _extended(
+        free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise])
+    )
     if response and set(of_response) <= set(read):
         warn(
             f"The terms read {listed(of_response)}, so they explain the response {response.name} "
             "by itself, and cannot predict it. Remove those terms, unless that is meant."
         )
-    return _Roles(response, terms, intercept, offsets, of_noise, free, _unique(read, of_response))
+    return _Roles(response, terms, intercept, offsets, of_noise, free, _extended(read, of_response))
 
 
 def _usable(
@@ -263,8 +265,8 @@ def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str,
     return tuple(itertools.filterfalse(set(unwanted).__contains__, names))
 
 
-def _unique(*names: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(itertools.chain(*names)))
+def _extended(names: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
+    return names + tuple(name for name in dict.fromkeys(more) if name not in names)
 
 
 def _one_number(factor: Factor, frame: pd.DataFrame, role: str) -> Factor:

@@ -33,6 +33,11 @@ def _controller() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return _controller().select(user_api=[])
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The last of any overlapping users restores the caller's setting."""
@@ -57,7 +62,7 @@ def _then_released() -> Iterator[None]:
     """Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that thread
     leaves a `with` block of its own. The last user need not be the first, so leave one at once."""
     yield
-    with _controller().limit():
+    with _no_libraries().limit():
         pass
 
 

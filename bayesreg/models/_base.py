@@ -12,7 +12,6 @@ from .._core import refusals
 from .._core.columns import Columns
 from .._core.prior import Prior
 from .._core.problem import Problem
-from .._core.tracing import tracing
 from .._data.intake import read
 from .._data.terms.encoding import MAX_COLUMNS
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
@@ -213,5 +212,4 @@ class Model(Options, ABC):
         data, design = read(
             X, y, check_width, **rows, missing=missing, noise_terms=self.noise.terms
         )
-        with tracing():
-            return resolve(self, data, design and design.detached())
+        return resolve(self, data, design and design.detached())

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,7 +131,7 @@ def _flat_columns(
         for option, given in shrinkage.strengths.items()
     }
     if strengths:
-        flat |= np.all(np.broadcast_arrays(*(v == none for v in strengths.values())), axis=0)
+        flat |= reduce(and_, (values == none for values in strengths.values()))
     return flat, strengths
 
 

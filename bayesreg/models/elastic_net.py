@@ -105,7 +105,7 @@ class ElasticPrior(ScaleFamily, Kinked):
 
     name = "elastic-net"
     regression = "elastic-net"
-    formula = "∝ exp(−l1_ratio·|t| − l2_ratio·t²/2) for t = coef/({scale})"
+    formula = "∝ exp(−l1_ratio·|t| − l2_ratio·t²/2) for coef = t · {scale}"
     penalty_kind = Elastic
 
     def function(self) -> Callable[..., None]:

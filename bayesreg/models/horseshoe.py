@@ -90,7 +90,9 @@ class Horseshoe(Shrinking):
 
 def slab_prior(size: float) -> TransformedDistribution:
     """c² ~ InverseGamma(2, 2·size²), so that Normal(0, c²) is a t₄ of scale `size`."""
-    return TransformedDistribution(Gamma(2.0, 2 * size**2), PowerTransform(-0.5))
+    return TransformedDistribution(
+        Gamma(2.0, 2 * size**2, validate_args=False), PowerTransform(-0.5)
+    )
 
 
 class HorseshoePrior(Prior):

@@ -11,6 +11,7 @@ from .._core.hyper import FLAT, Start
 from .._core.joint import Joint
 from .._core.likelihood import Likelihood
 from .._core.prior import Prior, Rough
+from .._core.tracing import tracing
 from .._engine.mode.l2 import L2
 from .._util.types import Numeric, Values
 from ._base import Model
@@ -81,5 +82,6 @@ def _is_flat(function: Callable[..., None]) -> bool:
     """Flat columns are integrated out before the function runs, so it is asked first."""
     none = np.empty(0, dtype=int)
     prior = FlatPrior({}, Columns(np.arange(1), np.ones(1), none, none, none, 1))
-    sites, _ = Joint(prior, NormalLikelihood({"sigma": 1.0}), False, function).prior_sites({})
+    with tracing():
+        sites, _ = Joint(prior, NormalLikelihood({"sigma": 1.0}), False, function).prior_sites({})
     return isinstance(shrinkage_of(sites["coef"]["fn"]), type(FLAT))

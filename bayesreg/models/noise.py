@@ -65,7 +65,7 @@ class Noise(Options):
             given["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
         if rows is not None and self.terms is not None:
             # One sd of a term multiplies the noise by e at one prior sd.
-            given["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows))
+            given["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows), validate_args=False)
         return self._kind(given)
 
     def _shape(self) -> Values:

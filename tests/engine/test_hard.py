@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.hard import CASES
 
-SLOW = ("horseshoe; mid", "horseshoe; wide")
+SLOW = ("horseshoe; mid", "horseshoe; wide", "lasso; one huge coefficient, 400 zeros")
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter more")

@@ -104,7 +104,9 @@ class Solver:
         for _ in range(100 * (len(penalty) + 10)):
             slope = active.columns @ residual / self._norms
             violation = np.abs(slope) - limit
-            violation[active.index + barred] = 0.0
+            violation[active.signs != 0] = 0.0
+            if barred:
+                violation[barred] = 0.0
             j = int(violation.argmax())
             if violation[j] <= 0:
                 break
