@@ -122,7 +122,8 @@ def from_arrow(column: Any) -> Any:
     held, types = column.type, pa.types
     if types.is_dictionary(held):
         with suppress(pa.ArrowException, ValueError, TypeError):  # it may hold what pandas cannot
-            return column.to_pandas().array
+            signed = pa.dictionary(pa.int64(), held.value_type, held.ordered)  # as pandas needs
+            return column.cast(signed).to_pandas().array
         with suppress(pa.ArrowException):
             return from_arrow(column.cast(held.value_type))
     if types.is_decimal(held):

@@ -104,12 +104,13 @@ def numeric_column(column: pd.Series, name: str) -> Array:
 
 def _from_pandas(frame: pd.DataFrame, plain: bool = False) -> Table:
     def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
-        part = select(frame if rows == slice(None) else frame.iloc[rows], names)
+        part = frame if rows == slice(None) else frame.iloc[rows]
         if plain or not any(map(_is_foreign, part.dtypes.tolist())):
-            return part
+            return select(part, names)
+        check_columns(names, part.columns.tolist())  # pandas 2 cannot select big-endian columns
         columns = {
             name: _column(name, column.values) if _is_foreign(column.dtype) else column.array
-            for name, column in part.items()
+            for name, column in ((name, part[name]) for name in names)
         }
         return pd.DataFrame(columns, index=part.index, copy=False)
 
