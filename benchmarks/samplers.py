@@ -15,7 +15,6 @@ import bayesreg as br
 MODELS = {
     "lasso": lambda: br.Lasso(),
     "ridge": lambda: br.Ridge(),
-    "elastic net": lambda: br.ElasticNet(),
     "horseshoe": lambda: br.Horseshoe(),
     "lasso, Student-t": lambda: br.Lasso(noise=br.StudentNoise()),
     "lasso, noise terms": lambda: br.Lasso(noise=br.NormalNoise(terms=[0, 25])),

@@ -18,7 +18,6 @@ BOTH = ("nutpie", "numpyro")
 CASES = [
     ("lasso", "diabetes", BOTH, 10),
     ("ridge", "diabetes", BOTH, 25),
-    ("elastic net", "diabetes", ("numpyro",), 10),
     ("horseshoe", "diabetes", BOTH, 10),
     ("lasso", "mid", BOTH, 40),
     ("horseshoe", "mid", BOTH, 10),

@@ -260,3 +260,15 @@ def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
     assert (process.returncode, out) == (130, b"")
     assert err.endswith(b"bayesreg: interrupted\n")
     assert b"100%" not in err
+
+
+def test_the_elastic_net(run, table):
+    table.to_csv("a.csv", index=False)
+    flags = ["fit", "a.csv", "--formula", "y ~ x + z + w", "--model", "elastic-net", "--json"]
+    printed = json.loads(run(*flags, "--l1-penalty", 9, "--l2-penalty", 4))
+    expected = br.ElasticNet(l1_penalty=9, l2_penalty=4).map("y ~ x + z + w", table)
+    assert [row["map"] for row in printed["coef"].values()] == pytest.approx(expected.coef)
+    printed = json.loads(run(*flags, "--l1-ratio", 0.9))
+    assert printed["model"] == "ElasticNet(l1_ratio=0.9)"
+    assert printed["l1_penalty"]["mean"] > 0
+    assert "--penalty has no meaning" in run(*flags, "--penalty", 1, status=2)
