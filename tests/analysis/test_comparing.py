@@ -127,7 +127,8 @@ def test_the_default_grid_runs_from_nothing_to_least_squares(diabetes):
 
 @pytest.mark.parametrize("tails", [0.1, 1.0, 4.0])
 def test_smoothed_weights_equal_arvizs(tails):
-    log_ratios = tails * np.random.default_rng(0).normal(size=(20, 4000)) ** 2 / 4
+    """The tail of 3,600 draws has just 180. The two generations round other lengths differently."""
+    log_ratios = tails * np.random.default_rng(0).normal(size=(20, 3600)) ** 2 / 4
     weights, k = smoothed(log_ratios)
     if MODERN:
         from arviz_stats.base import array_stats
