@@ -6,6 +6,7 @@
 """
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
 from . import models as _models
@@ -63,6 +64,8 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        # ArviZ 1 leaves a lazy NumPyro behind, which breaks if a submodule is imported first.
+        getattr(_sys.modules.get("numpyro"), "distributions", None)
         if name in ("closed_form", "sklearn"):
             return _importlib.import_module(f".{name}", __name__)
         for saved, kind in _models.CATALOGUE.items():

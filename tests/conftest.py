@@ -4,6 +4,7 @@ import tempfile
 
 import jax
 import numpy as np
+import numpyro  # noqa: F401  (before ArviZ 1, whose lazy copy breaks `import numpyro.distributions`)
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings

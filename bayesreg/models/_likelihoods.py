@@ -170,7 +170,7 @@ class _Compressed(NormalLikelihood):
 
     def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
         squares, sigma = (y - mean) @ (y - mean) + self.leftover, noise["sigma"]
-        # `numpyro.factor` is this, but fails in a process that imported ArviZ 1 before NumPyro.
+        # `numpyro.factor` is this, but can fail where ArviZ 1 was imported before NumPyro.
         factor = dist.Unit(-0.5 * squares / sigma**2 - self.dof * jnp.log(sigma))
         numpyro.sample("y", factor, obs=jnp.empty(0))
 

@@ -121,3 +121,14 @@ def test_results_print_on_a_console_that_lacks_their_characters(encoding, monkey
     printed = sys.stdout.buffer.getvalue().decode(encoding)
     assert "largest R-hat 1.0" in printed
     assert "StudentT(nu," in printed
+
+
+def test_importing_arviz_first_breaks_neither_us_nor_numpyro():
+    script = """
+import arviz, bayesreg as br
+br.NormalNoise(), br.Lasso().fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6])
+import numpyro
+numpyro.factor("a", 0.0)
+"""
+    done = run(script)
+    assert done.returncode == 0, done.stderr
