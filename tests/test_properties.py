@@ -164,6 +164,7 @@ def test_fits_from_several_threads_equal_the_same_fits_in_turn():
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+@pytest.mark.slow
 def test_two_hundred_fits_do_not_grow_memory(compilations):
     def after(seeds):
         for seed in seeds:

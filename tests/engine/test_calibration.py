@@ -17,7 +17,7 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
         "ridge, wide",
         "lasso, weighted",
         "elastic net, tall",
-        "horseshoe, tall",
+        pytest.param("horseshoe, tall", marks=pytest.mark.slow),
         "ridge, scatter",
     ],
 )

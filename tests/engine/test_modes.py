@@ -123,6 +123,7 @@ def test_other_routes_find_both_modes(model):
         assert_mean(upper, share)
 
 
+@pytest.mark.slow
 def test_a_hyperprior_that_contradicts_the_data_makes_a_second_mode():
     random = np.random.default_rng(0)
     X = random.normal(size=(30, 1))

@@ -246,6 +246,7 @@ def test_the_seed_decides_the_draws(diabetes, diabetes_lasso):
     assert not np.any(br.Lasso().fit(*diabetes, seed=1).coef == diabetes_lasso.coef)
 
 
+@pytest.mark.slow
 def test_numpyro_model_runs_under_mcmc_svi_and_predictive():
     X, y = regression_data(30, 2)
     model, options = br.Lasso(unpenalized=[0]), {"weights": np.linspace(1, 2, 30), "counts": 2}

@@ -93,6 +93,7 @@ def test_shifts_and_units_change_nothing_else(model):
     [br.Horseshoe(), br.Ridge(noise=br.StudentNoise(terms=[1]), unpenalized=[0])],
     ids=["horseshoe", "student with terms"],
 )
+@pytest.mark.slow
 def test_agrees_with_a_long_run_of_the_plain_model(model):
     X, y = regression_data(40, 3, noise=0.5)
     ours = model.fit(X, y).draws
@@ -108,6 +109,7 @@ def test_agrees_with_a_long_run_of_the_plain_model(model):
         assert_same_posterior(change(ours[name].values), change(theirs[name]))
 
 
+@pytest.mark.slow
 def test_the_horseshoe_predicts_sparse_truth_better_than_the_lasso():
     X, y, _ = simulate(2040, 60, 0.5, 4)
     errors = [

@@ -61,6 +61,7 @@ def test_an_own_prior_that_contradicts_the_data_gives_two_modes():
     assert_mean(posterior.draws.coef > 2, share)
 
 
+@pytest.mark.slow
 def test_own_priors_agree_with_a_long_run_of_the_plain_model():
     X, y = regression_data(25, 4)
     model = br.Lasso(priors=OWN, unpenalized=[0])
