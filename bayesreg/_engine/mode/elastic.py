@@ -44,7 +44,8 @@ class Elastic(Penalty):
     def _solve(self, X: Array, y: Array, start: Array, share_ties: bool) -> tuple[Array, Array]:
         """On a working set, which grows until no other column would enter."""
         (l1, l2), coef, working = self.weights, start.copy(), start != 0
-        norms = np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+        norms = np.linalg.norm(X, axis=0)
+        norms[norms == 0] = 1.0
 
         def on_working(share: bool) -> Array:
             at = np.flatnonzero(working)
