@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must see)
 from threadpoolctl import ThreadpoolController
 
+from .progress import Progress
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -89,18 +91,27 @@ def parallel_map(
     items: Sequence[Item],
     most: int = 64,
     stop: threading.Event | None = None,
+    progress: Progress | None = None,
 ) -> list[Result]:
-    """`map` on at most `most` threads.
+    """`map` on at most `most` threads, with a step of `progress` for each item.
 
     An error or Ctrl-C cancels what has not yet started, and sets `stop` for what is running.
     """
     workers = min(cores(), len(items), most)
+    bar = progress or Progress("", shown=False)
+    bar.extend(len(items))
+
+    def counted(item: Item) -> Result:
+        result = function(item)
+        bar.advance()
+        return result
+
     with serial_blas():
         if workers <= 1:
-            return [function(item) for item in items]
+            return [counted(item) for item in items]
         pool = ThreadPoolExecutor(workers)
         try:
-            return list(pool.map(function, items))
+            return list(pool.map(counted, items))
         finally:
             if stop is not None:
                 stop.set()

@@ -12,6 +12,8 @@ from .._core import refusals
 from .._core.columns import Columns
 from .._core.prior import Prior
 from .._core.problem import Problem
+from .._data.compressed import Compressed
+from .._data.design import Design
 from .._data.intake import read
 from .._data.terms.encoding import MAX_COLUMNS
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
@@ -213,3 +215,7 @@ class Model(Options, ABC):
             X, y, check_width, **rows, missing=missing, noise_terms=self.noise.terms
         )
         return resolve(self, data, design and design.detached())
+
+    def _problem_on(self, rows: Design) -> Problem:
+        """For some of a fit's rows: every default is settled again, from these alone."""
+        return resolve(self, Compressed._of(rows), rows)

@@ -1,8 +1,5 @@
 """From a `Problem` to draws: plan, run, look at the diagnostics, and try harder if need be."""
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +9,7 @@ import numpy as np
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.errors import InputError
+from ..._util.progress import Progress
 from ..._util.types import Array, Values
 from .convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
 from .jumps import Jumper, warmed_up
@@ -57,12 +55,14 @@ def sample(problem: Problem, settings: Settings) -> Run:
     warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
     acceptance, thinning, notes = problem.prior.acceptance, 1, []
 
-    with _progress(settings) as (extend, tick):
+    with Progress("Sampling", shown=settings.progress) as bar:
         sampler: Sampler | Jumper | None = None
         while True:
             if sampler is None:
-                extend(warmup + 1 + settings.draws)
-                plans, sampler = warmed_up(plans, settings.chains, random, tick, warmup, acceptance)
+                bar.extend(settings.chains * (warmup + 1 + settings.draws))
+                plans, sampler = warmed_up(
+                    plans, settings.chains, random, bar.advance, warmup, acceptance
+                )
                 block, thinning = sampler.draw(settings.draws), 1
             run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
             if isinstance(sampler, Jumper):
@@ -81,7 +81,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                     plans = make_plans(problem, medians(problem, run.draws), plans[0].prefit)
                 sampler, warmup = None, 2 * problem.prior.warmup
             elif automatic and (slow or run.doubts) and thinning < _MOST_THINNING:
-                extend(thinning * settings.draws)
+                bar.extend(settings.chains * thinning * settings.draws)
                 more = _draw_thinned(sampler, settings.draws, thinning)
                 block, thinning = _thin(joined([block, more], axis=1), 2), 2 * thinning
             else:
@@ -149,26 +149,3 @@ def _collect(
             "magnitude from what the data need. Check their units."
         )
     return Run(draws, statistics, mixing(together), plan.route, warmup)
-
-
-@contextmanager
-def _progress(settings: Settings) -> Iterator[tuple[Callable[[int], None], Callable[[int], None]]]:
-    """One function to announce more transitions for each chain, and one to count finished ones."""
-    from tqdm import tqdm
-
-    bar: tqdm | None = None
-
-    def extend(count: int) -> None:
-        nonlocal bar
-        if bar is None and settings.progress:
-            delay = 1.5 if settings.progress == "auto" else 0
-            total = count * settings.chains
-            bar = tqdm(desc="Sampling", total=total, delay=delay, leave=False, file=sys.stderr)
-        elif bar is not None:
-            bar.total += count * settings.chains
-
-    try:
-        yield extend, lambda count: bar is not None and bar.update(count)  # type: ignore[misc]
-    finally:
-        if bar is not None:
-            bar.close()
