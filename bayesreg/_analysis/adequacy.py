@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from .._data.terms.encoding import Encoding, term_label, term_text
 from .._data.terms.variable import Factor
@@ -45,7 +45,7 @@ def findings(fit: Fit) -> list[Finding]:
     fitted, residual = residuals_of(fit)
     if residual.std() <= 1e-9:
         return found
-    which = some_rows(len(fitted), 10_000)
+    which = some_rows(len(fitted), min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1)))
     checks = (
         _changing_spread(fit, which, fitted, residual),
         _heavy_tails(fit, residual),
@@ -57,20 +57,18 @@ def findings(fit: Fit) -> list[Finding]:
 def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> Finding | None:
     """The rank correlation of |residual| with each column and with the fitted value."""
     design, schema = fit.problem.needing_rows("A residual check"), fit.problem.schema
-    columns, size = np.column_stack([design.X[which], fitted[which]]), np.abs(residual[which])
-    ranks, size_ranks = stats.rankdata(columns, axis=0), stats.zscore(stats.rankdata(size))
-    ranks -= ranks.mean(axis=0)
-    scores = np.nan_to_num(
-        np.abs(size_ranks @ ranks) / np.maximum(np.linalg.norm(ranks, axis=0), 1e-300)
-    )
+    columns = np.vstack([np.asarray(design.X[which]).T, fitted[which]])
+    size = np.abs(residual[which])
+    size_ranks = _ranks(size) * len(size) ** 0.5
+    scores = np.abs([_ranks(column) @ size_ranks for column in columns])
     if scores.max() < -special.ndtri(0.0025 / len(scores)):
         return None
     by_column = len(scores) > 1 and scores[:-1].max() >= 0.8 * scores.max()
     j = int(scores[:-1].argmax()) if by_column else -1
-    low, high = np.quantile(columns[:, j], [1 / 3, 2 / 3])
-    below, above = columns[:, j] <= low, columns[:, j] >= high
+    low, high = np.quantile(columns[j], [1 / 3, 2 / 3])
+    below, above = columns[j] <= low, columns[j] >= high
     if low == high:  # an indicator
-        below = columns[:, j] == low
+        below = columns[j] == low
         above = ~below
     quiet, noisy = sorted([size[below].mean(), size[above].mean()])
     if noisy < 1.25 * quiet:
@@ -89,6 +87,17 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     )
 
 
+def _ranks(values: Array) -> Array:
+    """Centred and of unit length, with ties sharing their mean; zeros for a constant."""
+    _, at, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(counts) - (counts + len(values)) / 2)[at]
+    return ranks / (np.linalg.norm(ranks) or 1.0)
+
+
+def _scores(values: Array) -> Array:
+    return (values - values.mean()) / values.std()
+
+
 def _written(encoding: Encoding) -> dict[str, str]:
     """Each term as a formula spells it, by its label."""
     spelled = {term_label(term): term_text(term) for term in encoding.terms}
@@ -98,8 +107,8 @@ def _written(encoding: Encoding) -> dict[str, str]:
 def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
     if fit.problem.likelihood.robust:
         return None
-    n, kurtosis = len(residual), stats.kurtosis(residual)
-    largest = np.abs(stats.zscore(residual)).max()
+    n, scores = len(residual), _scores(residual)
+    kurtosis, largest = np.mean(scores**4) - 3, np.abs(scores).max()
     if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
         return None
     remedy = fit.problem.likelihood.remedy([*_written(fit.problem.schema.noise).values()], True)
@@ -114,7 +123,7 @@ def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
 def _curvature(fitted: Array, residual: Array) -> Finding | None:
     if len(np.unique(fitted)) < 5 or np.ptp(fitted) < 1e-9 * np.abs(fitted).max():
         return None
-    x = stats.zscore(fitted)
+    x = _scores(fitted)
     bend = x**2 - 1 - x * np.mean(x**3)  # what x² adds to a straight line
     products = bend * (residual - residual.mean() - x * np.mean(x * residual))
     share = np.mean(products) ** 2 / (bend.var() * residual.var())

@@ -4,23 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._core.prior import Kinked
 from .._core.problem import Problem
 from .._core.refusals import EXACT
 from .._data.terms.encoding import MAX_COLUMNS
+from .._engine.mode.solve import find_mode
+from .._engine.posterior.form import form_of
+from .._engine.posterior.prefit import prefits
 from .._engine.posterior.sample import Settings, sample
 from .._util.errors import InputError
 from .._util.types import Array
 from .fit import Fit
 from .predictive import Cases
 
+_MOST_UNPENALISED = 1000  # columns
+
 
 def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
     """Posterior means under other priors, by their names, and a sentence on the method."""
     prior, values, gaussian = fit.problem.prior, fit.predictor.values, _with_gaussian_noise(fit)
     factors = {"half": 0.5, "double": 2.0}
-    weights = {name: prior.widened(values, factor) for name, factor in factors.items()}
-    if weights["half"] is not None:
-        means = {name: np.average(values["coef"], 0, part) for name, part in weights.items()}
+    weights = [prior.widened(values, factor) for factor in factors.values()]
+    if weights[0] is not None:
+        shares = np.array(weights)
+        reweighted = shares @ values["coef"] / shares.sum(axis=1, keepdims=True)
+        means = dict(zip(factors, reweighted, strict=True))
         method = "The draws are reweighted to a prior on the global scale half and twice as wide."
     elif gaussian is None:
         raise InputError("Refitting under this noise model needs the training rows.")
@@ -32,9 +40,11 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         }
         method = "The model is refitted with the prior scale held at half and at twice its value"
         method += " (the posterior median)." if site in fit.draws else "."
+        if isinstance(prior, Kinked):
+            method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.compresses:
             method += " The noise is held as fitted, in the form of a weight for each row."
-    if gaussian is None:
+    if gaussian is None or len(gaussian.names) > _MOST_UNPENALISED:
         return means, method
     unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
     if unpenalised is None:
@@ -67,6 +77,11 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
 
 
 def _refitted(problem: Problem) -> Array:
-    draws = 1000 if len(problem.names) <= 64 else 250
-    settings = Settings(draws=draws, chains=2, warmup=100, progress=False)
+    """The posterior mean where every hyperparameter is fixed."""
+    form = form_of(problem.joint)
+    if form.gaussian:
+        return find_mode(problem).coef
+    if isinstance(problem.prior, Kinked):  # as near as a thousand draws come, and far quicker
+        return prefits(problem, form, problem.joint.fixed, None)[0].coef
+    settings = Settings(draws=500, chains=2, warmup=100, progress=False)
     return sample(problem, settings).draws["coef"].mean(axis=(0, 1))

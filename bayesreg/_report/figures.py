@@ -1,33 +1,31 @@
-"""Figures from plain arrays. They are made without pyplot, so they leave no global state."""
+"""Figures from plain arrays."""
 
-import io
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib import font_manager, rcParams
+from matplotlib import rcParams
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy.ndimage import gaussian_filter1d
 
 from .._util.types import Array
-from .display import printable
+from .canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    SKY,
+    VERMILION,
+    blank,
+    legend,
+    plain,
+    points,
+    stacked,
+    tidy,
+)
 
-# Okabe and Ito's palette, which stays distinct under colour blindness. Shapes differ as well.
-BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
-SKY, ORANGE, PURPLE = "#56B4E9", "#E69F00", "#CC79A7"
-GREY = "#767676"
-WIDTH = 6.0
-_MOST_ROWS, _MOST_PANELS = 30, 12
-
-
-class _Figure(Figure):
-    def _repr_png_(self) -> bytes:
-        """So that a notebook shows it even where pyplot was never imported."""
-        picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=110)
-        return picture.getvalue()
+MOST_ROWS, _MOST_PANELS = 30, 12
 
 
 class Marginals(NamedTuple):
@@ -44,81 +42,48 @@ class Marginals(NamedTuple):
         names = [self.names[j] for j in which]
         return Marginals(names, self.mean[which], self.lower[which], self.upper[which], mode)
 
-
-@cache
-def _drawable() -> frozenset[int]:
-    return frozenset(
-        font_manager.get_font(font_manager.findfont(font_manager.FontProperties())).get_charmap()
-    )
+    def times(self, sds: Array) -> "Marginals":
+        mode = None if self.mode is None else self.mode * sds
+        return Marginals(self.names, self.mean * sds, self.lower * sds, self.upper * sds, mode)
 
 
-def plain(text: str, most: int = 28, any_glyph: bool = False) -> str:
-    """A user's text as a label: never mathtext, never endless, and never an empty box.
-
-    A character that the font lacks is shown by its code, unless a browser is to draw it.
-    """
-    text = printable(text)
-    if not any_glyph:
-        text = "".join(c if ord(c) in _drawable() else ascii(c)[1:-1] for c in text)
-    if len(text) > most:
-        text = f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
-    return text.replace("$", r"\$")
+def _bars(axes: Any, x: Array, all_of: Marginals, width: float) -> None:
+    """Every interval as one broken line, which is far quicker to draw than one for each."""
+    ends = np.column_stack([all_of.lower, all_of.upper, np.full(len(x), np.nan)]).ravel()
+    many = len(x) > 1000
+    axes.plot(np.repeat(x, 3), ends, color=SKY, lw=width, solid_capstyle="butt", rasterized=many)
+    axes.plot(x, all_of.mean, ".", color=BLUE, ms=3, rasterized=many)
 
 
-def _figure(height: float) -> Figure:
-    return _Figure(figsize=(WIDTH, height), layout="constrained")
+def in_order(all_of: Marginals, ylabel: str = "", within: Any = None) -> Any:
+    p, figure = len(all_of.names), within or blank(2.6)
+    axes = tidy(figure.subplots(), f"all {p:,} features, in order", ylabel)
+    axes.axhline(0, color=GREY, lw=0.8)
+    _bars(axes, np.arange(p), all_of, np.clip(200 / p, 0.5, 2))
+    return figure
 
 
-def _stacked(figure: Figure, *heights: float) -> Any:
-    return figure.subfigures(len(heights), 1, height_ratios=heights)
-
-
-def _tidy(axes: Any, xlabel: str = "", ylabel: str = "") -> Any:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set(xlabel=xlabel, ylabel=ylabel)
-    return axes
-
-
-def _legend(figure: Figure, axes: Any) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(
-        handles, labels, loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2
-    )
-
-
-def _points(axes: Any, x: Array, y: Array, **style: Any) -> None:
-    many = len(x) > 300
-    axes.scatter(
-        x,
-        y,
-        s=7 if many else 16,
-        alpha=0.45 if many else 0.8,
-        lw=0,
-        rasterized=many,
-        **{"color": BLUE} | style,
-    )
+def against_map(all_of: Marginals, within: Any = None) -> Any:
+    assert all_of.mode is not None
+    figure = within or blank(3.0)
+    xlabel = f"MAP of all {len(all_of.names):,} coefficients, per sd of the column"
+    axes = tidy(figure.subplots(), xlabel, "posterior")
+    axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
+    _bars(axes, all_of.mode, all_of, 1)
+    return figure
 
 
 def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
     """A labelled row for each coefficient; beyond thirty, for the largest, under a view of all."""
     p = len(all_of.names)
-    crowded = p > _MOST_ROWS
+    crowded = p > MOST_ROWS
     shown = all_of.take(np.argsort(-np.abs(all_of.mean))[:20]) if crowded else all_of
     height = 1.2 + 0.25 * len(shown.names)
-    figure = _figure(height + 2 * crowded)
+    figure = blank(height + 2 * crowded)
     if crowded:
-        top, bottom = _stacked(figure, 2, height)
-        overview, axes = _tidy(top.subplots(), f"all {p:,} features, in order"), bottom.subplots()
-        overview.axhline(0, color=GREY, lw=0.8)
-        overview.vlines(
-            np.arange(p),
-            all_of.lower,
-            all_of.upper,
-            color=SKY,
-            lw=np.clip(200 / p, 0.5, 2),
-            rasterized=True,
-        )
-        overview.plot(all_of.mean, ".", color=BLUE, ms=2.5, rasterized=True)
+        top, bottom = stacked(figure, 2, height)
+        in_order(all_of, within=top)
+        axes = bottom.subplots()
         axes.set_title("the 20 largest", loc="left", size="medium")
     else:
         axes = figure.subplots()
@@ -130,7 +95,7 @@ def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
         axes.plot(shown.mode, rows, "x", color=VERMILION, ms=6, mew=1.6, label="MAP")
     axes.set_yticks(rows, shown.names)
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    _legend(bottom if crowded else figure, _tidy(axes, xlabel))
+    legend(bottom if crowded else figure, tidy(axes, xlabel))
     return figure
 
 
@@ -145,25 +110,13 @@ def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str)
     columns = min(len(which), 3)
     lines = -(-len(which) // columns)
     height = 0.5 + 1.25 * lines + (lines == 1) * 0.5
-    figure = _figure(height + 2.6 * crowded)
+    figure = blank(height + 2.6 * crowded)
     panels: Any = figure
     if crowded:
-        top, panels = _stacked(figure, 2.6, height)
-        axes = _tidy(
-            top.subplots(), f"MAP of all {p:,} coefficients, per sd of the column", "posterior"
-        )
-        axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
-        axes.vlines(
-            all_of.mode * sds,
-            all_of.lower * sds,
-            all_of.upper * sds,
-            color=SKY,
-            lw=1,
-            rasterized=True,
-        )
-        axes.plot(all_of.mode * sds, all_of.mean * sds, ".", color=BLUE, ms=4, rasterized=True)
+        top, panels = stacked(figure, 2.6, height)
+        against_map(all_of.times(sds), top)
     for at, j in enumerate(which.tolist(), 1):
-        axes = _tidy(panels.add_subplot(lines, columns, at))
+        axes = tidy(panels.add_subplot(lines, columns, at))
         x, density = _density(draws[:, j], *np.quantile(draws[:, j], [0.0005, 0.9995]))
         inside = (x >= all_of.lower[j]) & (x <= all_of.upper[j])
         axes.plot(x, density, color=BLUE, lw=1)
@@ -176,7 +129,7 @@ def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str)
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.ticklabel_format(axis="x", scilimits=(-3, 5))
         axes.tick_params(labelsize=9)
-    _legend(panels, axes)
+    legend(panels, axes)
     return figure
 
 
@@ -191,9 +144,8 @@ def _density(
     quartiles = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
     bandwidth = 0.9 * (min(values.std(), quartiles) or values.std()) * len(values) ** -0.2
     span = high - low + 2 * pad
-    smooth = gaussian_filter1d(
-        heights.astype(float), np.clip(160 * bandwidth / span, 0.5, 40), mode="constant"
-    )
+    kernel = np.exp(-0.5 * (np.arange(-159, 160) / np.clip(160 * bandwidth / span, 0.5, 40)) ** 2)
+    smooth = np.convolve(heights, kernel / kernel.sum(), "valid")
     total = len(values) if weights is None else weights.sum()
     return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / total
 
@@ -207,8 +159,8 @@ def line_fit(
     labels: tuple[str, str, str],
 ) -> Figure:
     """`bands` has the columns of a prediction table, at the points of `grid`."""
-    figure = _figure(3.8)
-    axes = _tidy(figure.subplots(), *labels[:2])
+    figure = blank(3.8)
+    axes = tidy(figure.subplots(), *labels[:2])
     if np.isfinite(bands[:, 5]).all():
         axes.fill_between(
             grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"new row, {labels[2]}"
@@ -219,34 +171,34 @@ def line_fit(
     axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
         axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
-    _points(axes, x, y, color=rcParams["text.color"], zorder=3)
-    _legend(figure, axes)
+    points(axes, x, y, color=rcParams["text.color"], zorder=3)
+    legend(figure, axes)
     return figure
 
 
 def observed_against_fitted(fitted: Array, y: Array, response: str) -> Figure:
-    figure = _figure(3.8)
-    axes = _tidy(figure.subplots(), f"fitted {response}", f"observed {response}")
+    figure = blank(3.8)
+    axes = tidy(figure.subplots(), f"fitted {response}", f"observed {response}")
     axes.axline((fitted.mean(), fitted.mean()), slope=1, color=GREY, lw=0.8)
-    _points(axes, fitted, y)
+    points(axes, fitted, y)
     return figure
 
 
 def residuals(fitted: Array, standardised: Array, expected: Array) -> Figure:
     """`expected` holds the noise law's quantiles for the sorted residuals."""
-    figure = _figure(2.9)
+    figure = blank(2.9)
     left, right = figure.subplots(1, 2, sharey=True)
-    _tidy(left, "fitted value", "residual / noise scale").axhline(0, color=GREY, lw=0.8)
+    tidy(left, "fitted value", "residual / noise scale").axhline(0, color=GREY, lw=0.8)
     left.xaxis.set_major_locator(MaxNLocator(4))
-    _points(left, fitted, standardised)
-    _tidy(right, "quantile of the noise law").axline((0, 0), slope=1, color=GREY, lw=0.8)
-    _points(right, expected, np.sort(standardised))
+    points(left, fitted, standardised)
+    tidy(right, "quantile of the noise law").axline((0, 0), slope=1, color=GREY, lw=0.8)
+    points(right, expected, np.sort(standardised))
     return figure
 
 
 def predictive(y: Array, simulated: Array, counts: Array | None, response: str) -> Figure:
-    figure = _figure(2.9)
-    axes = _tidy(figure.subplots(), response, "density")
+    figure = blank(2.9)
+    axes = tidy(figure.subplots(), response, "density")
     low, high = np.quantile(simulated, [0.002, 0.998])
     low, high = min(low, y.min()), max(high, y.max())
     for k, values in enumerate(simulated):
@@ -254,7 +206,7 @@ def predictive(y: Array, simulated: Array, counts: Array | None, response: str) 
         axes.plot(*_density(values, low, high, counts), color=SKY, alpha=0.5, lw=0.8, label=label)
     axes.plot(*_density(y, low, high, counts), color=rcParams["text.color"], lw=2, label="observed")
     axes.set(yticks=[], ylim=(0, None))
-    _legend(figure, axes)
+    legend(figure, axes)
     return figure
 
 
@@ -263,7 +215,7 @@ def path(
 ) -> Figure:
     order = np.argsort(penalties)
     penalties, coef = penalties[order], coef[order]
-    figure = _figure(3.4 if held_out is None else 5.2)
+    figure = blank(3.4 if held_out is None else 5.2)
     panels = figure.subplots(
         1 + (held_out is not None),
         1,
@@ -271,7 +223,7 @@ def path(
         squeeze=False,
         height_ratios=[2, 1][: 1 + (held_out is not None)],
     )[:, 0]
-    axes = _tidy(panels[0], ylabel="MAP, per sd of the column")
+    axes = tidy(panels[0], ylabel="MAP, per sd of the column")
     named = np.argsort(-np.abs(coef).mean(axis=0))[:10]
     marker = "o" if len(penalties) == 1 else ""
     if len(names) > len(named):
@@ -297,7 +249,7 @@ def path(
     )
     if held_out is not None:
         error, spread = (part[order] for part in held_out)
-        _tidy(panels[1], ylabel="held-out error ± s.e.").plot(
+        tidy(panels[1], ylabel="held-out error ± s.e.").plot(
             penalties, error, color=BLUE, marker=marker
         )
         panels[1].fill_between(

@@ -88,7 +88,11 @@ def picture(draw: Callable[[], Any], caption: str) -> Picture:
         ignoring(UserWarning, "(Glyph .* missing|.*does not support .* natively)"),
     ):
         metadata = dict.fromkeys(["Date", "Creator", "Type", "Format"])
-        draw().savefig(svg, format="svg", dpi=150, metadata=metadata)
+        figure = draw()
+        # Left to `savefig`, the layout would cost a second drawing.
+        figure.get_layout_engine().execute(figure)
+        figure.set_layout_engine(None)
+        figure.savefig(svg, format="svg", dpi=150, metadata=metadata)
     return Picture(
         "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode(), caption
     )

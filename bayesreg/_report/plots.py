@@ -6,43 +6,51 @@ from matplotlib.figure import Figure
 from .._analysis.adequacy import residuals_of, some_rows
 from .._analysis.fit import Fit
 from .._analysis.predictive import Cases
+from .._analysis.summary import marginals
 from .._core.likelihood import Rows
 from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
 from . import figures
-from .figures import Marginals, plain
+from .canvas import plain
+from .figures import Marginals
 
 _MOST_POINTS = 3000
 
 
-def _marginals(
-    fit: Fit, prob: float, sds: np.ndarray | float, most: int, browser: bool
-) -> Marginals:
+def _marginals(fit: Fit, prob: float, most: int, browser: bool) -> Marginals:
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
-    draws = fit.predictor.values["coef"]
-    lower, upper = np.quantile(draws, tail_probabilities(prob), axis=0) * sds
+    found = marginals(fit.draws["coef"], prob)
     names = [plain(name, most, browser) for name in fit.problem.names]
-    mode = None if fit.mode is None else fit.mode.coef * sds
-    return Marginals(names, draws.mean(axis=0) * sds, lower, upper, mode)
+    return Marginals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
 
 
 def _sds(fit: Fit) -> np.ndarray:
     return fit.problem.statistics.spread(fit.problem.joint.intercept)[:-1]
 
 
+def _brief(fit: Fit, browser: bool) -> bool:
+    """In the report, a table names the coefficients that stand out among many."""
+    return browser and len(fit.problem.names) > figures.MOST_ROWS
+
+
 def coefficients(fit: Fit, prob: float, standardized: bool, browser: bool = False) -> Figure:
-    marginals = _marginals(fit, prob, _sds(fit) if standardized else 1.0, 28, browser)
+    all_of = _marginals(fit, prob, 28, browser)
+    all_of = all_of.times(_sds(fit)) if standardized else all_of
+    if _brief(fit, browser):
+        return figures.in_order(all_of, "change per sd")
     response = plain(fit.problem.schema.response, 18, browser)
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
-    return figures.coefficients(marginals, xlabel, f"{100 * prob:g}% interval")
+    return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
 
 
 def map_vs_posterior(fit: Fit, prob: float, browser: bool = False) -> Figure:
     check_mode(fit.problem.prior)
-    marginals = _marginals(fit, prob, 1.0, 24, browser)
+    all_of = _marginals(fit, prob, 24, browser)
+    if _brief(fit, browser):
+        return figures.against_map(all_of.times(_sds(fit)))
     return figures.map_vs_posterior(
-        marginals, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
+        all_of, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
     )
 
 

@@ -124,7 +124,7 @@ def map_against_posterior(fit: Fit, prob: float) -> list[Block]:
         ),
         picture(
             lambda: plots.map_vs_posterior(fit, prob, browser=True),
-            "Marginal posteriors, in the data's own units.",
+            "Each coefficient's posterior beside its MAP.",
         ),
         Table(["", "MAP", "mean", "gap in sds", *weights], rows, note),
     ]

@@ -89,6 +89,17 @@ def test_sensitivity_has_the_unpenalised_fit_beside_a_penalised_factor(table):
     assert "unpenalised" not in sensitivity(br.Ridge().fit("y ~ x + I(2 * x)", table)._fit)[0]
 
 
+@pytest.mark.parametrize("kind", [br.Ridge, br.Lasso])
+def test_sensitivity_equals_fits_at_those_scales(kind, diabetes):
+    X, y = diabetes
+    X = (X - X.mean()) / X.std()
+    means, _ = sensitivity(kind(prior_scale=2.0, sigma=54.0).fit(X, y)._fit)
+    for name, scale in (("half", 1.0), ("double", 4.0)):
+        draws = kind(prior_scale=scale, sigma=54.0).fit(X, y).draws.coef
+        assert_mean(draws, means[name])
+    assert np.max(np.abs(means["double"] - means["half"]) / draws.std(("chain", "draw"))) > 1
+
+
 def test_a_bad_fit_says_so_at_the_top(diabetes, tmp_path):
     with pytest.warns(br.ConvergenceWarning):
         short = br.Lasso().fit(*diabetes, draws=20)
