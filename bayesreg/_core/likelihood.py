@@ -33,6 +33,7 @@ class Likelihood(Pytree, ABC):
 
     name: ClassVar[str]  # in saved fits
     sigma_site: ClassVar[str]  # the hyperparameter that scales the noise of all rows
+    scatter_site: ClassVar[str]  # the one, if it is given, that adds to each row's known variance
     robust: ClassVar[bool]  # whether it discounts far rows, so that there may be several modes
 
     @property

@@ -19,7 +19,7 @@ from .._util.types import Array, Numeric, Values
 class LocationScale(Likelihood):
     """Row i has the scale √((σ · row_scale_i · exp(z_i·γ))² + τ²), where row_scale_i = 1/√ω_i."""
 
-    sigma_site = "sigma"
+    sigma_site, scatter_site = "sigma", "scatter"
     formula: ClassVar[str]
 
     @abstractmethod

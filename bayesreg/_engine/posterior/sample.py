@@ -47,7 +47,8 @@ def side_by_side(draws: Values) -> Array:
 
 def sample(problem: Problem, settings: Settings) -> Run:
     check_learnable(problem)
-    random, plans = np.random.default_rng(settings.seed), make_plans(problem)
+    # Not `default_rng(seed)`: data simulated from that would be the very noise of the draws.
+    random, plans = np.random.default_rng([settings.seed, 1]), make_plans(problem)
     if not len(plans[0].spread):
         return _collect(plans[0], plans[0].finish, None, 0, settings, random)
     # Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for.
@@ -142,10 +143,12 @@ def _collect(
             "tree_depth": np.log2(steps).astype(int) + 1,
             "reached_max_treedepth": steps >= 2**MAX_DEPTH - 1,
         }
-    together = side_by_side(draws)
-    if not np.isfinite(together).all() or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
+    finite = all(np.isfinite(part.sum()) for part in draws.values())
+    if not finite or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
         raise InputError(
             "The posterior density overflows: a fixed scale or its prior is many orders of "
             "magnitude from what the data need. Check their units."
         )
-    return Run(draws, statistics, mixing(together), plan.route, warmup)
+    parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
+    together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
+    return Run(draws, statistics, together, plan.route, warmup)
