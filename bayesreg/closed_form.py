@@ -50,10 +50,18 @@ def ridge(
     X, y, x_mean, y_mean = _centred(X, y, weights, intercept_penalty)
     root = np.sqrt(_per_column(penalty, X))
     n, p = X.shape
-    if p > n and root.all():
-        # The same minimum as a least-norm problem: n equations in √λ·θ and the residuals.
-        Q, R = np.linalg.qr(np.vstack([(X / root).T, np.eye(n)]))
-        coef = Q[:p] @ np.linalg.solve(R.T, y) / root
+    flat = root == 0
+    if p > n > flat.sum():
+        # The same minimum as a least-norm problem in √λ·θ and the residuals, with one equation for
+        # each direction of the rows that the unpenalised columns cannot fit.
+        basis, R_flat = _qr(X[:, flat])
+        rest = np.linalg.qr(basis, mode="complete")[0][:, flat.sum() :]
+        Q, R = np.linalg.qr(
+            np.vstack([(X[:, ~flat] / root[~flat]).T @ rest, np.eye(rest.shape[1])])
+        )
+        coef = np.zeros(p)
+        coef[~flat] = Q[: p - flat.sum()] @ np.linalg.solve(R.T, y @ rest) / root[~flat]
+        coef[flat] = np.linalg.solve(R_flat, (y - X @ coef) @ basis)
     else:
         # Λ is p imaginary rows; QR of the stack avoids squaring the condition number.
         Q, R = _qr(np.vstack([X, np.diag(root)]))

@@ -13,7 +13,7 @@ from .workloads import workload
 ACCURACY = 1e-9
 
 
-def _as_accurate(X, y, alpha, exact):
+def as_accurate(X, y, alpha, exact):
     """scikit-learn's quicker lasso, at the loosest tolerance that is within 1e-9 of `exact`."""
     candidates = []
     for precompute in (False, True)[: 1 + (len(X) > X.shape[1])]:
@@ -39,7 +39,7 @@ def _map(name, repeats, target):
     for share in (0.1, 0.01):
         alpha = share * np.abs(y @ X).max() / len(y)
         lasso = br.Lasso(penalty=2 * len(y) * alpha)
-        other = _as_accurate(X, y, alpha, lasso.map(X, y).coef)
+        other = as_accurate(X, y, alpha, lasso.map(X, y).coef)
         calls = (lambda m=lasso: m.map(X, y)), (lambda m=other: m.fit(X, y))
         _row(f"lasso `map()` at {share} λ_max; {name}", repeats, *calls, target)
 

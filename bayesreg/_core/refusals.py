@@ -9,6 +9,7 @@ from .._data.compressed import Statistics
 from .._data.qr import triangle
 from .._data.reduced import Reduced
 from .._util.errors import InputError, listed, warn
+from .._util.threads import cores_for
 from .._util.types import Array
 from .hyper import HalfStudentT, Improper
 from .prior import Prior
@@ -18,6 +19,7 @@ EXACT = 1e-13
 """A residual, or a singular value of unit-norm columns, below this is rounding error."""
 
 MAX_VALUES = 100_000_000
+_MOST_DRAWS, _MOST_DRAWN = 10_000_000, 400_000_000
 
 
 class NoNoiseError(InputError):
@@ -37,10 +39,10 @@ def check_names(problem: Problem) -> None:
 
 
 def check_draws(draws: int, columns: int) -> None:
-    if draws * max(columns, 10) > MAX_VALUES:
+    if draws > _MOST_DRAWS or draws * columns > _MOST_DRAWN:
         raise InputError(
             f"{draws:,} draws (over all chains) of {columns:,} columns pass the limit of "
-            f"{MAX_VALUES:,} values, or {MAX_VALUES // 10:,} draws. Ask for fewer draws or chains."
+            f"{_MOST_DRAWN:,} values, or {_MOST_DRAWS:,} draws. Ask for fewer draws or chains."
         )
 
 
@@ -160,7 +162,8 @@ def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
     columns = reduced.X[:, norms > 0] / whole[norms > 0]
     if not columns.size:
         return 0, float(np.sqrt(reduced.squares(np.zeros(len(norms)))))
-    rotated, R, _ = linalg.qr_multiply(columns, reduced.y, mode="right", pivoting=True)
+    with cores_for(columns.shape):
+        rotated, R, _ = linalg.qr_multiply(columns, reduced.y, mode="right", pivoting=True)
     rank = int(np.sum(np.abs(np.diag(R)) > EXACT))
     return rank, float(np.sqrt(np.sum(rotated[rank:] ** 2) + reduced.leftover))
 

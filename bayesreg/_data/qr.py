@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from .._util.threads import parallel_map, slices
+from .._util.threads import cores_for, parallel_map, slices
 from .._util.types import Array
 
 # Cross-products are ten times quicker than QR but square the condition number. They are used only
@@ -59,8 +59,20 @@ def triangle(matrix: Array) -> Array:
     size = min(matrix.shape)
     if size == 0:
         return matrix[:0]
-    reflected, _, _ = lapack.dgeqrt(min(size, 32), matrix, overwrite_a=True)
+    with cores_for(matrix.shape):
+        reflected, _, _ = lapack.dgeqrt(_panel(size), matrix, overwrite_a=True)
     return np.triu(reflected[:size])
+
+
+def triangle_of_both(upper: Array, lower: Array) -> Array:
+    """The same for one square triangle stacked on another, in a fifth of the time."""
+    with cores_for(upper.shape):
+        return lapack.dtpqrt(len(lower), _panel(len(upper)), upper, lower, True, True)[0]
+
+
+def _panel(size: int) -> int:
+    """How many columns LAPACK reflects at a time."""
+    return min(size, 32 if size < 1000 else 96)
 
 
 def _split_off_mean(matrix: Array) -> Array:

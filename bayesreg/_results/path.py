@@ -13,6 +13,7 @@ from .._engine.mode.crossvalidation import Errors, along, cross_validated, still
 from .._report import wording
 from .._report.display import Display
 from .._util.errors import InputError, warn
+from .._util.progress import Progress
 from .._util.types import Array
 from .copied import copied
 from .estimate import Estimate
@@ -117,6 +118,7 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
             raise InputError(f"penalties must be a list of positive numbers, not {penalties!r}.")
         grid = grid.astype(float)
     warn_of_response(problem)
-    grid, held_out = cross_validated(problem, grid, seed)
-    intercept, coef = along(problem, grid)
+    with Progress("Path", 1) as bar:
+        grid, held_out = cross_validated(problem, grid, seed, bar)
+        intercept, coef = along(problem, grid)
     return Path(grid, coef, intercept, problem, held_out)

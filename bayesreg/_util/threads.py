@@ -1,7 +1,8 @@
 """Who gets the cores: this package's own threads, with BLAS held to one thread meanwhile.
 
 Chains and blocks of rows run side by side. BLAS threads under them would only spin against each
-other, and would make the last bits of a result depend on the machine's core count.
+other, and would make the last bits of a result depend on the machine's core count. Only a
+factorisation that takes seconds is worth that.
 """
 
 import os
@@ -21,8 +22,10 @@ from .progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LARGE = 2e9  # long side × short side², for about a tenth of a second of QR
+
 _lock = threading.Lock()
-_users = 0
+_users: list[int] = []  # the thread of each `serial_blas` that is open
 _limit: Any = None
 
 
@@ -43,20 +46,46 @@ def _no_libraries() -> ThreadpoolController:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The last of any overlapping users restores the caller's setting."""
-    global _users, _limit
     with _lock:
-        if _users == 0:
-            with _then_released():
-                _limit = _controller().limit(limits=1, user_api="blas")
-        _users += 1
+        if not _users:
+            _hold()
+        _users.append(threading.get_ident())
     try:
         yield
     finally:
         with _lock:
-            _users -= 1
-            if _users == 0:
-                with _then_released():
-                    _limit.restore_original_limits()
+            _users.remove(threading.get_ident())
+            if not _users:
+                _restore()
+
+
+@contextmanager
+def cores_for(shape: tuple[int, ...]) -> Iterator[None]:
+    """Give BLAS the caller's threads back for a large matrix, unless other work is under way."""
+    if max(shape) * min(shape) ** 2 < _LARGE:
+        yield
+        return
+    with _lock:
+        if alone := set(_users) == {threading.get_ident()}:
+            _restore()
+    try:
+        yield
+    finally:
+        if alone:
+            with _lock:
+                _restore()  # an inner use may have taken them away already
+                _hold()
+
+
+def _hold() -> None:
+    global _limit
+    with _then_released():
+        _limit = _controller().limit(limits=1, user_api="blas")
+
+
+def _restore() -> None:
+    with _then_released():
+        _limit.restore_original_limits()
 
 
 @contextmanager

@@ -71,7 +71,7 @@ REFUSED = [
     (lambda: br.Ridge().fit(X, y, seed=-1), "seed must be"),
     (lambda: br.Ridge().fit(X, y, missing="ignore"), "missing must be"),
     (lambda: br.Ridge().fit(X, y, draws=10**9), "limit"),
-    (lambda: br.Ridge().fit(np.zeros((2, 10_001)), [0, 1]), "limit is 10,000"),
+    (lambda: br.Ridge().fit(np.zeros((2, 100_001)), [0, 1]), "limit is 100,000"),
     (lambda: br.Horseshoe().fit(np.zeros((2, 2001)), [0, 1]), "limit is 2,000"),
     (lambda: br.LeastSquares().path(X, y), "no path"),
     (lambda: br.Ridge().path(X, y, penalties=[1, 0]), "positive numbers"),

@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
+from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric
 from . import whitened
 from .stand_in import Moved, StandIn, padded, room
@@ -33,11 +34,11 @@ class Spectral(StandIn):
     def of(cls, X: Array, y: Array, leftover: float, profile: Array, offset: Array) -> Self:
         width = len(profile)
         rows = room(len(y), width)
-        left, singular, basis = whitened.svd(padded(X * profile, rows))
+        rotated, singular, basis = whitened.rotated_svd(padded(X * profile, rows), padded(y, rows))
         # An SVD's signs are arbitrary; fixing them makes equivalent data give the same draws.
         signs = np.where(basis @ np.cos(np.arange(width)) < 0, -1.0, 1.0)
         basis *= signs[:, None]
-        rotated = (signs * (padded(y, rows).T @ left)).T
+        rotated = (signs * rotated.T).T
         total = np.log(profile).sum()
         return cls(singular, rotated, leftover, basis @ offset, basis, profile, offset, total)
 
@@ -46,12 +47,25 @@ class Spectral(StandIn):
         return self.basis.shape[0] == self.basis.shape[1]
 
     def draws(self, scale: Array, sigma: Array, z: Array) -> Array:
-        """`transport` for a batch in NumPy, after a rotation that undoes the choice of basis."""
-        return self.transport(scale, sigma, z @ self.basis.T if self._complete else z, np).coef
+        """`transport` for a batch in NumPy, after a rotation that undoes the choice of basis.
+
+        The draws overwrite z.
+        """
+        scale, sigma = (np.broadcast_to(part, (len(z), 1)) for part in (scale, sigma))
+
+        def fill(at: slice) -> None:
+            part = z[at] @ self.basis.T if self._complete else z[at]
+            z[at] = self.transport(scale[at], sigma[at], part, np).coef
+
+        # A block reads the whole basis, so its size follows that of the basis.
+        size = max(2**20 // max(z.shape[1], 1), len(self.basis) // 10, 32)
+        parallel_map(fill, slices(len(z), size), most=4)
+        return z
 
     def evidence_only(self) -> Self:
-        """What `log_evidence` reads, in a shape that depends on the number of columns alone."""
-        singular, y = (padded(part, len(self.profile)) for part in (self.singular, self.y))
+        """What `log_evidence` reads, in a shape that the number of rows seldom changes."""
+        length = min(len(self.profile), 512 * (len(self.singular) // 512 + 1))
+        singular, y = (padded(part, length) for part in (self.singular, self.y))
         unread = dict.fromkeys(["pull", "basis", "profile", "offset", "log_profile"])
         return replace(self, singular=singular, y=y, **unread)
 

@@ -7,8 +7,11 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from ..._data.qr import triangle
+from ..._data.qr import triangle, triangle_of_both
+from ..._util.threads import cores_for
 from ..._util.types import Array
+
+_MANY_COLUMNS = 500
 
 
 def solve(A: Array, b: Array) -> Array:
@@ -17,7 +20,10 @@ def solve(A: Array, b: Array) -> Array:
     if not A.size:
         return np.zeros(p)
     if n >= p:
-        R = triangle(np.block([[A, b[:, None]], [np.eye(p), np.zeros((p, 1))]]))
+        if n == p > _MANY_COLUMNS and not np.tril(A, -1).any():
+            R = triangle_of_both(np.block([[A, b[:, None]], [np.zeros(p + 1)]]), np.eye(p + 1))
+        else:
+            R = triangle(np.block([[A, b[:, None]], [np.eye(p), np.zeros((p, 1))]]))
         return linalg.solve_triangular(R[:p, :p], R[:p, p], check_finite=False)
     kernel = A @ A.T + np.eye(n)
     root, failed = lapack.dpotrf(kernel)
@@ -52,10 +58,41 @@ def svd(A: Array) -> tuple[Array, Array, Array]:
     n, p = A.shape
     if not A.size:
         return np.empty((n, 0)), np.empty(0), np.empty((0, p))
-    sizes = np.abs(A).max(axis=0)
-    if sizes.max() < 1e5 * np.min(sizes, where=sizes > 0, initial=np.inf):
-        return np.linalg.svd(A, full_matrices=False)
-    # One-sided Jacobi, with row and column pivoting and no cut-off for small values.
-    singular, left, right, work, _, _ = lapack.dgejsv(A if n >= p else A.T, joba=2, jobr=0, jobp=0)
+    with cores_for(A.shape):
+        if not _graded(A):
+            return np.linalg.svd(A, full_matrices=False)
+        # One-sided Jacobi, with row and column pivoting and no cut-off for small values.
+        tall = A if n >= p else A.T
+        singular, left, right, work, _, _ = lapack.dgejsv(tall, joba=2, jobr=0, jobp=0)
     singular = singular * (work[0] / work[1])
     return (left, singular, right.T) if n >= p else (right, singular, left.T)
+
+
+def rotated_svd(A: Array, b: Array) -> tuple[Array, Array, Array]:
+    """`svd` with Uᵀb in place of U. On a large square A it takes half the time.
+
+    The eigenvectors V of AᵀA are quick to find, and make the columns of AV orthogonal, but for
+    those a thousand times shorter than the longest. So the triangle of AV is diagonal, to 1e-13 of
+    A, apart from its last block, which is decomposed in turn.
+    """
+    n, p = A.shape
+    if n != p or p <= _MANY_COLUMNS or _graded(A) or not A.any():
+        left, singular, basis = svd(A)
+        return left.T @ b, singular, basis
+    with cores_for(A.shape):
+        unit = A / np.abs(A).max()
+        squares, vectors = linalg.eigh((unit.T @ unit).T, overwrite_a=True, driver="evd")
+        basis = np.ascontiguousarray(vectors.T[::-1])
+        del unit, vectors
+        R = triangle(np.vstack([basis @ A.T, b.T]).T)
+    k = int(np.sum(squares > 1e-6 * squares[-1]))
+    rotated, singular = R[:, p:].copy(), np.abs(np.diag(R))
+    rotated[:k] *= np.sign(np.diag(R))[:k, None]
+    rotated[k:], singular[k:], turn = rotated_svd(R[k:, k:p], rotated[k:])
+    basis[k:] = turn @ basis[k:]
+    return rotated.reshape(b.shape), singular, basis
+
+
+def _graded(A: Array) -> bool:
+    sizes = np.abs(A).max(axis=0)
+    return sizes.max() >= 1e5 * np.min(sizes, where=sizes > 0, initial=np.inf)

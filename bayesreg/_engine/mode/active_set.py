@@ -3,6 +3,8 @@
 Given the active set and its signs the minimum is a linear solve. Each round moves towards that
 solution, drops any coefficient that reaches zero on the way, then adds the column that most
 violates |2x_jᵀr| ≤ λ_j. The objective falls every round, so the method ends, with exact zeros.
+
+Among very many columns the rounds watch only the likeliest, and one pass then checks the rest.
 """
 
 import numpy as np
@@ -92,29 +94,23 @@ class Solver:
         self._active = _ActiveSet(X.T, self._norms)
         if start is not None and start.any():
             self._active.fill(np.flatnonzero(start), start[start != 0])
-        self._y = y
+        self._y, self._slope = y, y @ X / self._norms
         self._rounding = 1e-15 * float(np.linalg.norm(y))
 
     def solve(self, penalty: Array, share_ties: bool = True) -> tuple[Array, Array]:
         """The solution, and the columns among which it is not unique (usually none)."""
         active, threshold = self._active, penalty / (2 * self._norms)
         limit = threshold * (1 + 1e-13) + self._rounding
-        barred: list[int] = []  # columns whose violation proved to be rounding error
-        residual = active.settle(self._y, threshold)
-        for _ in range(100 * (len(penalty) + 10)):
-            slope = active.columns @ residual / self._norms
-            violation = np.abs(slope) - limit
-            violation[active.signs != 0] = 0.0
-            if barred:
-                violation[barred] = 0.0
-            j = int(violation.argmax())
-            if violation[j] <= 0:
+        count = 2 * len(self._y) + 100
+        while count < len(penalty) / 2:
+            watched = np.sort(np.argpartition(limit - np.abs(self._slope), count)[:count])
+            self._slope = active.columns @ self._descend(threshold, limit, watched) / self._norms
+            if not np.delete((np.abs(self._slope) > limit) & (active.signs == 0), watched).any():
                 break
-            self._enter(j, 1.0 if slope[j] > 0 else -1.0, threshold)
-            residual = active.settle(self._y, threshold)
-            barred = [] if active.signs[j] else [*barred, j]
+            count += count // 4
         else:
-            raise RuntimeError("The lasso solver did not finish. Please report this data set.")
+            self._slope = active.columns @ self._descend(threshold, limit) / self._norms
+        slope = self._slope
         coef = np.zeros(len(penalty))
         coef[active.index] = active.signs[active.index] * active.size
         tied = np.abs(slope) >= threshold * (1 - _TIED)
@@ -122,6 +118,27 @@ class Solver:
         if share_ties and active.index and (tied & (active.signs == 0)).any():
             coef, shared = self._share(coef, np.sign(slope) * (tied & (active.signs == 0)))
         return coef / self._norms + 0.0, shared
+
+    def _descend(self, threshold: Array, limit: Array, watched: Array | None = None) -> Array:
+        """Until no `watched` column, by default no column, would enter. Returns the residual."""
+        active, at = self._active, slice(None) if watched is None else watched
+        columns, norms, limit = active.columns[at], self._norms[at], limit[at]
+        barred: list[int] = []  # columns whose violation proved to be rounding error
+        residual = active.settle(self._y, threshold)
+        for _ in range(100 * (len(threshold) + 10)):
+            slope = columns @ residual / norms
+            violation = np.abs(slope) - limit
+            violation[active.signs[at] != 0] = 0.0
+            if barred:
+                violation[barred] = 0.0
+            i = int(violation.argmax())
+            if violation[i] <= 0:
+                return residual
+            j = i if watched is None else int(watched[i])
+            self._enter(j, 1.0 if slope[i] > 0 else -1.0, threshold)
+            residual = active.settle(self._y, threshold)
+            barred = [] if active.signs[j] else [*barred, i]
+        raise RuntimeError("The lasso solver did not finish. Please report this data set.")
 
     def _enter(self, j: int, sign: float, threshold: Array) -> None:
         active, size = self._active, 0.0

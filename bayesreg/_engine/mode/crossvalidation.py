@@ -13,6 +13,7 @@ from ..._core.problem import Problem
 from ..._data.compressed import Statistics
 from ..._data.design import Design
 from ..._data.reduced import Reduced, net_response
+from ..._util.progress import Progress
 from ..._util.threads import slices
 from ..._util.types import Array
 
@@ -29,7 +30,9 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     return reduced.complete(problem.penalty[reduced.kept].path(reduced.X, reduced.y, grid))
 
 
-def cross_validated(problem: Problem, grid: Array | None, seed: int) -> tuple[Array, Errors | None]:
+def cross_validated(
+    problem: Problem, grid: Array | None, seed: int, bar: Progress
+) -> tuple[Array, Errors | None]:
     """The grid and its errors. The default grid goes lower for as long as the error falls."""
     reduced, rows = problem.anchored(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
@@ -37,7 +40,7 @@ def cross_validated(problem: Problem, grid: Array | None, seed: int) -> tuple[Ar
     def errors(grid: Array) -> Errors | None:
         if rows is None or len(rows.y) < 3 or reduced.dof <= 0:
             return None
-        residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed)
+        residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed, bar)
         return _mean_loss(problem, rows, residuals, len(grid))
 
     if grid is not None:
@@ -78,14 +81,16 @@ def _mean_loss(
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 
 
-def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[tuple[Array, Array]]:
+def _folds(
+    problem: Problem, rows: Design, grid: Array, seed: int, bar: Progress
+) -> Iterator[tuple[Array, Array]]:
     order = np.random.default_rng(seed).permutation(len(rows.y))
     folds = [np.sort(fold) for fold in np.array_split(order, min(FOLDS, len(order)))]
-    parts, target = [Statistics.of(rows.take(fold)) for fold in folds], net_response(rows)
+    target = net_response(rows)
+    bar.extend(len(folds))
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
-    for i, fold in enumerate(folds):
-        training = reduce(add, parts[:i] + parts[i + 1 :])
+    for fold, training in zip(folds, _without_each(rows, folds), strict=True):
         share = training.total_weight / problem.statistics.total_weight  # the same λ for each row
         reduced = Reduced.of(training, everything, problem.joint.intercept, own * share**0.5)
         coef = np.zeros((len(grid), len(everything)))
@@ -94,3 +99,13 @@ def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[t
         for block in slices(len(fold), 2**20 // (len(everything) + len(grid))):
             at = fold[block]
             yield at, reduced.residual(rows.X[at], target[at, None], coef.T)
+        bar.advance()
+
+
+def _without_each(rows: Design, folds: list[Array]) -> Iterator[Statistics]:
+    """Merging the other folds' statistics saves work only where those are smaller than the rows."""
+    n, p = rows.X.shape
+    if n <= len(folds) * p:
+        return (Statistics.of(rows.take(np.delete(np.arange(n), fold))) for fold in folds)
+    parts = [Statistics.of(rows.take(fold)) for fold in folds]
+    return (reduce(add, parts[:i] + parts[i + 1 :]) for i in range(len(folds)))
