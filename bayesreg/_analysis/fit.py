@@ -10,6 +10,7 @@ import numpy as np
 from .. import __version__
 from .._core.problem import Problem
 from .._engine.mode.solve import Mode, find_mode, with_plug_in_sigma
+from .._engine.posterior.convergence import Mixing, mixing
 from .._engine.posterior.sample import Run, Settings, medians, sample
 from .._util.errors import ConvergenceWarning, warn
 from .._util.threads import slices
@@ -77,9 +78,21 @@ def parameter_labels(problem: Problem, draws: Values) -> list[str]:
     return [label for name in draws for label in vectors.get(name, [f"({name})"])]
 
 
+def draw(problem: Problem, settings: Settings) -> Run:
+    """`sample`, with any treatment's fitted values added, and then folded back."""
+    if (adjusted := problem.adjusted(rows=False)) is problem:
+        return sample(problem, settings)
+    run = sample(adjusted, settings)
+    coef, start = problem.folded(run.draws["coef"]), int(problem.joint.intercept)
+    stop = start + len(adjusted.names)
+    parts = zip(run.mixing, mixing(coef), strict=True)
+    mixed = Mixing(*(np.r_[old[:start], new, old[stop:]] for old, new in parts))
+    return run._replace(draws=run.draws | {"coef": coef}, mixing=mixed)
+
+
 def run_fit(problem: Problem, settings: Settings) -> Fit:
     problem = with_plug_in_sigma(problem)
-    run = sample(problem, settings)
+    run = draw(problem, settings)
     diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws))
     for sentence in diagnostics._sampling:
         warn(sentence, ConvergenceWarning)

@@ -31,6 +31,11 @@ def state_priors(problem: Problem) -> dict[str, str]:
     parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in own[:50]]
     parts += [f"Normals of their own for {len(own) - 50:,} more"] * (len(own) > 50)
     stated["coef"] = "; ".join(parts[bool(own) and len(own) == len(names) :])
+    if (treatment := problem.treatment) and treatment.adjusted:
+        stated["coef"] += (
+            f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "
+            f"{prior.regression} regression on the other columns"
+        )
 
     for name, hyper in problem.hypers.items():
         value = joint.given[name]
@@ -43,6 +48,22 @@ def state_priors(problem: Problem) -> dict[str, str]:
     if choices.plug_in_sigma:
         stated[likelihood.sigma_site] += ", estimated from the MAP's residuals"
     return stated
+
+
+def treatment_lines(problem: Problem) -> list[str]:
+    if (treatment := problem.treatment) is None:
+        return []
+    lines = [f"The treatment is {treatment.name!r}."]
+    if treatment.adjusted:
+        lines[0] += " It is adjusted for its own fit to the other columns."
+        if not problem.prior.no_mode and problem.prior.penalty(1.0, 1.0).sparse:
+            lines[0] += " That fit is part of their coefficients, so the MAP has no zeros."
+    if treatment.modifiers:
+        lines.append(
+            f"Its effect changes with {listed(treatment.modifiers)}, and its own coefficient is "
+            "the effect at zero or at the first level. For the average effect, use contrast()."
+        )
+    return lines
 
 
 def has_offset(problem: Problem) -> bool:

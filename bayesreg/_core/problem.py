@@ -8,6 +8,7 @@ import numpy as np
 from .._data.compressed import Compressed, Statistics
 from .._data.design import Design, Schema
 from .._data.reduced import Reduced
+from .._data.terms.encoding import Encoding
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .columns import Columns
@@ -16,6 +17,7 @@ from .joint import Joint
 from .likelihood import Likelihood, Rows
 from .penalty import Penalty
 from .prior import Prior
+from .treatment import Treatment
 
 
 class Choices(NamedTuple):
@@ -37,6 +39,7 @@ class Problem:
     noise_centre: Array  # σ is the noise scale where the noise terms have these values
     choices: Choices
     model: Any  # the user's, to fit to other rows; or a sentence on why it is not known
+    treatment: Treatment | None = None
 
     @classmethod
     def of(cls, data: Compressed, rows: Design | None, joint: Joint, *rest: Any) -> Self:
@@ -82,6 +85,32 @@ class Problem:
         """On all columns, in the user's units. Every hyperparameter must be fixed."""
         (sigma, scale), columns = self.joint.scales(self.joint.given), self.columns
         return self.prior.penalty(scale * columns.unit, sigma).among(columns.count, columns.shrunk)
+
+    def adjusted(self, rows: bool = True) -> Self:
+        """What is solved and sampled: a treatment's fitted values are its last, flat columns.
+
+        Without `rows` it is spared their copy, unless the likelihood needs them.
+        """
+        if not (self.treatment and self.treatment.adjusted):
+            return self
+        directions, design = self.treatment.directions, self.rows
+        names = (*self.names, *(f"(fitted {k + 1})" for k in range(directions.shape[1])))
+        schema = replace(self.schema, features=Encoding(names))
+        statistics = self.treatment.extended(self.statistics)
+        if design is None or (self.likelihood.compresses and not rows):
+            design = None
+        else:
+            design.check_unchanged()
+            X = np.column_stack([design.X, design.X @ directions])
+            design = replace(design, schema=schema, X=X, checksum=None)
+        prior = replace(self.prior, columns=replace(self.columns, count=len(names)))
+        data = replace(self.data, _schema=schema, _statistics=statistics)
+        joint = replace(self.joint, prior=prior)
+        return self.of(data, design, joint, self.noise_centre, self.choices, self.model)
+
+    def folded(self, coef: Array) -> Array:
+        """This problem's coefficients, from those of `adjusted` along the last axis."""
+        return self.treatment.folded(coef) if self.treatment and self.treatment.adjusted else coef
 
     def holding(self, values: Values) -> Self:
         """The same problem with these hyperparameters fixed."""

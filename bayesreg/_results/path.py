@@ -32,6 +32,7 @@ class Path:
     intercept: Array
     _problem: Problem  # at a penalty of 1
     _held_out: Errors | None
+    _empty: Array  # where the penalty leaves nothing of the shrunk coefficients
 
     @property
     def names(self) -> list[str]:
@@ -64,10 +65,7 @@ class Path:
     def _unfinished(self) -> str | None:
         grid, error = self.penalties, self.cv_error
         for end, word in ((np.argmin, "smaller"), (np.argmax, "larger")):
-            if (
-                still_falling(grid, error, end)
-                and self.coef[end(grid), self._problem.columns.shrunk].any()
-            ):
+            if still_falling(grid, error, end) and not self._empty[end(grid)]:
                 return (
                     f"The cross-validated error is still falling at {grid[end(grid)]:.4g}, where "
                     f"the grid ends, so a {word} penalty may be better. Pass {word} penalties."
@@ -119,6 +117,8 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         grid = grid.astype(float)
     warn_of_response(problem)
     with Progress("Path", 1) as bar:
-        grid, held_out = cross_validated(problem, grid, seed, bar)
-        intercept, coef = along(problem, grid)
-    return Path(grid, coef, intercept, problem, held_out)
+        adjusted = problem.adjusted()
+        grid, held_out = cross_validated(adjusted, grid, seed, bar)
+        intercept, coef = along(adjusted, grid)
+    empty = np.count_nonzero(coef[:, problem.columns.shrunk], axis=1) == 0
+    return Path(grid, problem.folded(coef), intercept, problem, held_out, empty)

@@ -12,6 +12,7 @@ from .._core.joint import Joint
 from .._core.problem import Choices, Problem
 from .._core.recipes import rebuilt, recorded
 from .._core.tracing import tracing
+from .._core.treatment import Treatment
 from .._data.compressed import Compressed, Statistics
 from .._data.design import Design
 from .._engine.mode.solve import Mode
@@ -109,6 +110,9 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "r_hat": run.mixing.r_hat,
         }
     }
+    if treatment := problem.treatment:
+        header["treatment"] = {"name": treatment.name, "modifiers": treatment.modifiers}
+        groups["bayesreg"] |= {"treated": treatment.columns, "directions": treatment.directions}
     if rows:
         design = problem.needing_rows("save(rows=True)")
         header["labels"] = [design.labels.name, design.labels.tolist(), design.dropped.tolist()]
@@ -219,7 +223,10 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         plug_in_sigma=choices["plug_in_sigma"],
     )
     model = _model(header["model"], parts.model, noise)
-    return Problem.of(data, rows, joint, arrays["noise_centre"], made, model)
+    if treatment := header.get("treatment"):
+        name, modifiers = treatment["name"], tuple(treatment["modifiers"])
+        treatment = Treatment(name, arrays["treated"], modifiers, arrays["directions"])
+    return Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
 
 
 def _given(record: Header) -> Values:

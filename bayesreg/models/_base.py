@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import jax
+import numpy as np
 
 from .._analysis.fit import run_fit
 from .._core import refusals
@@ -23,9 +24,10 @@ from .._results.path import Path, trace_path
 from .._results.posterior import Posterior
 from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
-from .._util.types import Values
-from ._options import Options, hyperparameter, own_priors
-from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve
+from .._util.types import Array, Values
+from ._options import Options, hyperparameter, one_name, own_priors
+from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve, with_reference_levels
+from ._treatment import resolve_with_treatment
 from .noise import Noise, NormalNoise
 
 
@@ -47,6 +49,7 @@ class Model(Options, ABC):
     noise: Noise = NormalNoise()
     intercept: bool = True
     priors: Mapping[str, Any] | None = None
+    treatment: str | int | None = None
 
     _most_columns: ClassVar[int] = MAX_COLUMNS
 
@@ -55,6 +58,7 @@ class Model(Options, ABC):
         check_choice("intercept", self.intercept, True, False)
         self._set("intercept", bool(self.intercept))
         self._set("priors", own_priors(self.priors))
+        self._set("treatment", one_name("treatment", self.treatment))
         if not isinstance(self.noise, Noise):
             raise InputError(f"noise must be NormalNoise() or StudentNoise(), not {self.noise!r}.")
 
@@ -180,16 +184,18 @@ class Model(Options, ABC):
         """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
 
         Its sites are `intercept`, `coef`, `y` and the learned hyperparameters. Pass `y=None`, and
-        perhaps a new `X`, to predict.
+        perhaps a new `X`, to predict. With a treatment, `coef` is computed from two more sites.
         """
         if not jax.config.read("jax_enable_x64"):
             warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
         problem = self._problem(X, y, row_sigma, weights, counts, offset, missing)
         problem = with_plug_in_sigma(problem)
-        refusals.check_learnable(problem)
+        refusals.check_learnable(problem.adjusted(rows=False))
         X, y, rows = problem.training("") if problem.rows else problem.equivalent(0.0)
         known = {name: part for name, part in rows._asdict().items() if part is not None}
-        return problem.joint.function, {"X": X, "y": y} | problem.joint.arguments() | known
+        function = problem.joint.function
+        function = problem.treatment.around(function) if problem.treatment else function
+        return function, {"X": X, "y": y} | problem.joint.arguments() | known
 
     def _problem(
         self,
@@ -214,8 +220,14 @@ class Model(Options, ABC):
         data, design = read(
             X, y, check_width, **rows, missing=missing, noise_terms=self.noise.terms
         )
-        return resolve(self, data, design and design.detached())
+        return self._resolved(data, design and design.detached(), np.zeros(len(data.names), bool))
 
     def _problem_on(self, rows: Design) -> Problem:
-        """For some of a fit's rows: every default is settled again, from these alone."""
-        return resolve(self, Compressed._of(rows), rows)
+        """For some of a fit's rows: every default, and a treatment's model, is learned again."""
+        data, flat = with_reference_levels(Compressed._of(rows))
+        return self._resolved(data, rows, flat)
+
+    def _resolved(self, data: Compressed, rows: Design | None, flat: Array) -> Problem:
+        if self.treatment is None:
+            return resolve(self, data, rows, flat)
+        return resolve_with_treatment(self, data, rows, flat)

@@ -54,6 +54,17 @@ def names(option: str, given: Any) -> tuple[str | int, ...]:
     return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
 
 
+def one_name(option: str, given: Any) -> str | int | None:
+    if given is None:
+        return None
+    if isinstance(given, bool) or not isinstance(given, str | numbers.Integral):
+        raise InputError(
+            f"{option} must be one column's name or position, not {given!r}. Its values belong in "
+            "the data, beside the other columns."
+        )
+    return names(option, given)[0]
+
+
 def hyperparameter(name: str, value: Any, *words: str) -> Any:
     """None, one of `words`, a positive float or a positive distribution."""
     if value is None or (isinstance(value, str) and value in words):

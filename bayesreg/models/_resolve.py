@@ -43,10 +43,14 @@ class Sizes(NamedTuple):
     terms: int  # the same, counting as one those that are standardised together
 
 
-def resolve(model: Any, data: Compressed, rows: Design | None) -> Problem:
+def resolve(
+    model: Any, data: Compressed, rows: Design | None, unpenalized: Array, quiet: bool = False
+) -> Problem:
+    """`unpenalized` marks columns that are flat whatever the model says."""
     model.noise._check(model.sigma, data._schema, rows)
     shrinkage, intercept = model._shrinkage(), model.intercept and data._schema.intercept
     flat, strengths = _flat_columns(shrinkage, data._schema.features, intercept)
+    flat |= unpenalized
     empty = _empty_cells(data, flat)
     features = data._schema.features.without_redundant(np.flatnonzero(flat).tolist(), intercept)
     kept = np.arange(len(flat)) if features.kept is None else np.array(features.kept, dtype=int)
@@ -69,9 +73,10 @@ def resolve(model: Any, data: Compressed, rows: Design | None) -> Problem:
         not any(map(np.ndim, strengths.values())),
     )
     standardized = not strengths if automatic else bool(shrinkage.standardize)
-    _warn_of_constants(features, ~flat & (spread == 0))
     varying = shrunk & (spread > 0)
-    if one_scale and automatic and not standardized:
+    if not quiet:
+        _warn_of_constants(features, ~flat & (spread == 0))
+    if one_scale and automatic and not standardized and not quiet:
         _warn_of_mixed_units(next(iter(strengths)), features.names, spread, varying)
     size = _term_spread(features, spread, shrunk) if automatic and standardized else spread
     unit = 1 / np.where((size > 0) & standardized, size, 1.0)
@@ -114,6 +119,20 @@ def resolve(model: Any, data: Compressed, rows: Design | None) -> Problem:
     problem = Problem.of(data, rows, joint, centre, choices, model)
     refusals.check_names(problem)
     return problem
+
+
+def with_reference_levels(data: Compressed) -> tuple[Compressed, Array]:
+    """Data that `resolve` has seen, with zeros for the columns that it dropped, so that names and
+    positions mean what they did. Also the columns of those terms, which were flat."""
+    features = data._schema.features
+    if features.kept is None:
+        return data, np.zeros(len(features.names), dtype=bool)
+    whole = Encoding._of(features.terms)
+    source = np.full(len(whole.names), -1)
+    source[list(features.kept)] = np.arange(len(features.kept))
+    schema, term_of = replace(data._schema, features=whole), np.array(whole.term_of)
+    data = replace(data, _schema=schema, _statistics=data._statistics.columns(source))
+    return data, np.isin(term_of, term_of[source < 0])
 
 
 def _flat_columns(
@@ -206,7 +225,8 @@ def _select(
     schema = replace(data._schema, features=features)
     if len(kept) < len(data.names):
         data = replace(data, _statistics=data._statistics.columns(kept))
-        rows = rows and replace(rows, X=rows.X[:, kept])
+    if rows and len(kept) < rows.X.shape[1]:
+        rows = replace(rows, X=rows.X[:, kept])
     return replace(data, _schema=schema), rows and replace(rows, schema=schema)
 
 

@@ -44,6 +44,7 @@ class LeastSquares(Model):
         sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for the default.
         noise: `NormalNoise(...)` or `StudentNoise(...)`.
         priors: Columns or terms that get a `Normal` of their own, in the data's units.
+        treatment: The column under study, with which the report leads.
         intercept: Whether there is a bias b.
     """
 

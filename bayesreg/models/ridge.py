@@ -47,6 +47,8 @@ class Ridge(Penalized):
         noise: `NormalNoise(...)` or `StudentNoise(...)`.
         unpenalized: Columns or terms that get the bias's flat prior.
         priors: Columns or terms that get a `Normal` of their own, in the data's units.
+        treatment: The column under study. It is unpenalised, and adjusted for its own fit to the
+            other columns, so that shrinking those does not bias its effect.
         intercept: Whether there is a bias b.
         standardize: Whether the prior applies to columns of unit sd. "auto" says yes under the
             default prior, and no when `prior_scale` or `penalty` is given.

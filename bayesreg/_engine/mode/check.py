@@ -10,6 +10,7 @@ from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._data.reduced import net_response
 from ..._util.types import Array, Numeric, Values
+from .solve import Mode, unfolded_mode
 
 _MOST_VALUES = 10**7  # beyond this many, rows with the same likelihood stand in for the data
 
@@ -31,6 +32,10 @@ class Check:
 
 
 def check(problem: Problem, intercept: float, coef: Array) -> Check:
+    if (treatment := problem.treatment) and treatment.adjusted:
+        problem = problem.adjusted()
+        along = unfolded_mode(problem, Mode(intercept, coef)).coef[len(coef) :]
+        coef = treatment.unfolded(coef, along)
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
     bias = intercept - centre[-1] + centre[:-1] @ coef

@@ -36,8 +36,8 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
     Under robust noise there may be several. It is then the highest of those that reweighted least
     squares reaches from `near`, from the Gaussian-noise fit, and from high-breakdown fits.
     """
-    compresses = problem.likelihood.compresses
-    mode = _solve(problem, problem.penalty)[0] if compresses else _highest(problem, near)
+    mode = unfolded_mode(problem.adjusted(rows=False), near)
+    mode = mode._replace(coef=problem.folded(mode.coef))
     if len(mode.tied):
         names, terms = problem.names, [problem.schema.features.term_of[j] for j in mode.tied]
         warn(
@@ -50,6 +50,14 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
             )
         )
     return mode
+
+
+def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
+    if adjusted.likelihood.compresses:
+        return _solve(adjusted, adjusted.penalty)[0]
+    if near:  # only its line matters, so the fitted values need no share in it
+        near = near._replace(coef=np.pad(near.coef, (0, len(adjusted.names) - len(near.coef))))
+    return _highest(adjusted, near)
 
 
 def _highest(problem: Problem, near: Mode | None) -> Mode:
@@ -105,6 +113,10 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
     """For a penalty without `sigma`: hold σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
     if not problem.choices.plug_in_sigma:
         return problem
+    return problem.rescaled(sigma=_plug_in_sigma(problem.adjusted(rows=False)))
+
+
+def _plug_in_sigma(problem: Problem) -> float:
     plain, own = problem.reduced, problem.columns.own
     total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
     sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
@@ -130,4 +142,4 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
             f"σ is estimated from only {left:.3g} degrees of freedom and then treated as known, so "
             "the intervals may be too narrow. Give sigma, or drop penalty to learn both."
         )
-    return problem.rescaled(sigma=sigma)
+    return sigma

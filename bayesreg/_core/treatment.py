@@ -1,0 +1,70 @@
+"""The column under study, and the adjustment that keeps shrinkage out of its effect.
+
+What shrinkage takes from a confounder would go to the treatment t. So t is regressed on the other
+columns, and its fitted value X·g is one more flat column (Hahn et al. 2018). With γ as that
+column's coefficient, the user's coefficients are θ + γ·g.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpyro import handlers, sample
+
+from .._data.compressed import Statistics
+from .._util.types import Array, Numeric
+from .hyper import FLAT
+
+
+@dataclass(frozen=True, eq=False)
+class Treatment:
+    name: str
+    columns: Array  # the positions of all columns that read it
+    modifiers: tuple[str, ...]  # the table's other columns that those read
+    directions: Array  # a column g for each fitted value; zero but for the shrunk coefficients
+
+    @property
+    def adjusted(self) -> bool:
+        return bool(self.directions.size)
+
+    def folded(self, coef: Array) -> Array:
+        """The user's coefficients, from θ and then γ along the last axis."""
+        shrunk, along = np.split(coef, [len(self.directions)], axis=-1)
+        total = along @ self.directions.T
+        total += shrunk
+        return total
+
+    def unfolded(self, coef: Array, along: Array) -> Array:
+        """The inverse, given γ. A θ that cancels is exactly zero."""
+        shrunk = coef - self.directions @ along
+        return np.append(np.where(np.abs(shrunk) > 1e-9 * np.abs(coef), shrunk, 0.0), along)
+
+    def extended(self, statistics: Statistics) -> Statistics:
+        """With the fitted values as the last columns of X."""
+
+        def inserted(part: Array, new: Array | None = None) -> Array:
+            X = part[..., -len(self.directions) - 1 : -1]
+            new = X @ self.directions if new is None else new
+            return np.concatenate([part[..., :-1], new, part[..., -1:]], axis=-1)
+
+        factor = inserted(statistics.factor)
+        # The weighted spread stands in for the plain one, which no flat column's prior needs.
+        squares = np.sum(factor[1:, len(self.directions) + 1 : -1] ** 2, axis=0)
+        squares *= statistics.count / statistics.total_weight
+        return replace(
+            statistics,
+            origin=inserted(statistics.origin),
+            factor=factor,
+            plain_mean=inserted(statistics.plain_mean),
+            plain_squares=inserted(statistics.plain_squares, squares),
+        )
+
+    def around(self, function: Callable[..., None]) -> Callable[..., None]:
+        """The model's function, with `coef` as `base_coef` + `adjustment`·g."""
+
+        def adjusted(name: str, prior: Any, observed: None) -> tuple[None, Numeric]:
+            along = sample("adjustment", FLAT.expand(self.directions.shape[1:]).to_event(1))
+            return None, sample("base_coef", prior) + self.directions @ along
+
+        return handlers.reparam(function, {"coef": adjusted}) if self.adjusted else function

@@ -1,0 +1,152 @@
+"""`treatment`: find the columns that read it, and fit its own model to the others."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from .._core.problem import Problem
+from .._core.refusals import NoNoiseError, check_learnable
+from .._core.treatment import Treatment
+from .._data.compressed import Compressed
+from .._data.design import Design, Schema
+from .._data.terms.encoding import Encoding, Term, term_inputs, term_label
+from .._engine.posterior.form import form_of
+from .._engine.posterior.prefit import prefits
+from .._engine.posterior.sample import Settings, sample
+from .._util.errors import InputError
+from .._util.progress import Progress
+from .._util.types import Array
+from ._resolve import resolve
+
+_MOST_COLUMNS = 50  # each takes a fit of its own
+
+
+def resolve_with_treatment(
+    model: Any, data: Compressed, rows: Design | None, flat: Array
+) -> Problem:
+    """`flat` marks columns that are unpenalised whatever the model says."""
+    features = data._schema.features
+    name, inputs = _named(model.treatment, features)
+    terms = [term for term in features._spelled_out() if inputs <= set(term_inputs([term]))]
+    _check(name, terms, data, model.intercept and data._schema.intercept)
+    # A penalised x beside a flat t:x would leave x's slope to the levels of t.
+    margins = [t for t in features._spelled_out() if any(set(t) <= set(of) for of in terms)]
+    problem = resolve(model, data, rows, flat | _among(features, margins))
+    columns = np.flatnonzero(_among(problem.schema.features, terms))
+
+    directions = _directions(model, name, data, problem, terms, columns)
+    if _absorb_all(problem, directions):
+        varying = problem.statistics.spread(problem.joint.intercept)[:-1] > 0
+        penalized = [problem.names[j] for j in problem.columns.shrunk if varying[j]]
+        flat = flat | _among(features, margins) | np.isin(features.names, penalized)
+        problem = resolve(model, data, rows, flat, quiet=True)
+        columns = np.flatnonzero(_among(problem.schema.features, terms))
+        directions = np.empty((len(problem.names), 0))
+    modifiers = tuple(column for column in term_inputs(terms) if column not in inputs)
+    return replace(problem, treatment=Treatment(name, columns, modifiers, directions))
+
+
+def _named(given: str | int, features: Encoding) -> tuple[str, set[str]]:
+    """Its name, and the table's columns that make it up. A level stands for its whole factor."""
+    if given in features.inputs:
+        return str(given), {str(given)}
+    label = features.term_of[features.find(given)[0]]
+    return label, set(term_inputs(t for t in features._spelled_out() if term_label(t) == label))
+
+
+def _among(features: Encoding, terms: list[Term]) -> Array:
+    labels = set(map(term_label, terms))
+    return np.array([label in labels for label in features.term_of])
+
+
+def _check(name: str, terms: list[Term], data: Compressed, intercept: bool) -> None:
+    features = data._schema.features
+    columns = _among(features, terms)
+    if columns.sum() > _MOST_COLUMNS:
+        raise InputError(
+            f"The treatment {name!r} is in {columns.sum():,} columns, and the limit is "
+            f"{_MOST_COLUMNS}. Merge its levels, or cross it with fewer terms."
+        )
+    if not data._statistics.spread(True)[:-1][columns].any():
+        raise InputError(
+            f"The treatment {name!r} is the same in every row, so the data say nothing of its "
+            "effect. Check that it is the right column."
+        )
+    if not intercept and any(len(term) == 1 and term[0].categorical for term in terms):
+        raise InputError(
+            f"The treatment {name!r} is a factor, whose effects are differences from its first "
+            "level. That level needs the intercept: keep it."
+        )
+
+
+def _directions(
+    model: Any, name: str, data: Compressed, problem: Problem, terms: list[Term], columns: Array
+) -> Array:
+    """The shrunk columns' part in each fitted value, of those that add to the flat columns."""
+    shrunk, reduced = problem.columns.shrunk, problem.reduced
+    directions = np.zeros((len(problem.names), len(columns)))
+    if not problem.statistics.spread(problem.joint.intercept)[shrunk].any():
+        return directions[:, :0]
+    names = problem.names
+    sizes = np.linalg.norm(problem.statistics.matrix(problem.joint.intercept)[:, columns], axis=0)
+    with Progress("The treatment's model", len(columns)) as bar:
+        for k in np.flatnonzero(sizes):
+            own = _own_problem(model, data, problem, terms, columns[k])
+            coef = dict(zip(own.names, _fitted(own, name), strict=True))
+            directions[shrunk, k] = np.array([coef[names[j]] for j in shrunk]) / sizes[k]
+            bar.advance()
+    R, order = linalg.qr(reduced.X @ directions[reduced.kept], mode="r", pivoting=True)
+    chosen = np.sort(order[: np.sum(np.abs(np.diag(R)) > 1e-8)])
+    return directions[:, chosen] * sizes[chosen]
+
+
+def _own_problem(
+    model: Any, data: Compressed, problem: Problem, terms: list[Term], column: int
+) -> Problem:
+    """A column of the treatment on all other terms, with the rows' weights and Gaussian noise.
+
+    The prior is the model's kind with its defaults, since a given scale is in the units of y.
+    """
+    features, kept = data._schema.features, problem.schema.features.kept
+    others = np.flatnonzero(~_among(features, terms))
+    with_y = data._statistics.columns(np.append(others, column if kept is None else kept[column]))
+    parts = ("origin", "factor", "plain_mean", "plain_squares")
+    statistics = replace(with_y, **{part: getattr(with_y, part)[..., :-1] for part in parts})
+    encoding = Encoding(
+        tuple(features.names[j] for j in others), tuple(t for t in features.terms if t not in terms)
+    )
+    names = problem.names
+    schema = Schema(encoding, names[column], intercept=problem.joint.intercept)
+    flat = ~np.isin(encoding.names, [names[j] for j in problem.columns.proper])
+    return resolve(
+        type(model)(), Compressed(schema, statistics, data._rows), None, flat, quiet=True
+    )
+
+
+def _fitted(own: Problem, name: str) -> Array:
+    """About the posterior mean. It never sees y, so being rough costs only a little precision."""
+    try:
+        check_learnable(own)
+    except NoNoiseError:
+        raise InputError(
+            f"The other columns fix the treatment {name!r} exactly, so its effect cannot be told "
+            "from theirs. Leave out those that repeat it, such as a factor within whose levels it "
+            "never varies."
+        ) from None
+    if (form := form_of(own.joint)).one_scale:
+        return prefits(own, form, own.joint.fixed, None)[0].coef
+    settings = Settings(draws=400, chains=2, progress=False)
+    return sample(own, settings).draws["coef"].mean(axis=(0, 1))
+
+
+def _absorb_all(problem: Problem, directions: Array) -> bool:
+    """Whether the fitted values span the shrunk columns, which is to leave those unpenalised."""
+    if not directions.size:
+        return False
+    reduced = problem.reduced
+    shrunk = reduced.X[:, len(problem.columns.own) :]
+    basis = np.linalg.qr(reduced.X @ directions[reduced.kept])[0]
+    left = np.linalg.norm(shrunk - basis @ (basis.T @ shrunk), axis=0)
+    return bool(np.all(left <= 1e-8 * np.linalg.norm(shrunk, axis=0)))
