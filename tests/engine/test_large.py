@@ -32,12 +32,12 @@ def test_the_quick_svd_is_backward_stable_however_ill_conditioned(decades):
 def test_a_ridge_on_many_nearly_dependent_columns_equals_the_closed_form():
     X, y = regression_data(600, 510, noise=1e-3)
     X[:, 10:200] = X[:, 200:390] + 1e-6 * X[:, 10:200]
-    posterior = br.Ridge(prior_scale=50.0, sigma=1e-3).fit(X, y, draws=500, chains=2, seed=1)
+    posterior = br.Ridge(prior_scale=50.0, sigma=1e-3).fit(X, y)
     exact = br.closed_form.ridge_posterior(X, y, prior_scale=50.0, sigma=1e-3)
     sd = np.sqrt(np.diag(exact.covariance))[1:]
     assert np.abs((posterior.map_estimate.coef - exact.coef) / sd).max() < 1e-4
-    assert np.abs((posterior.coef - exact.coef) / sd).max() < 5 / np.sqrt(1000)
-    assert_allclose(posterior.draws["coef"].std(("chain", "draw")), sd, rtol=5 / np.sqrt(2000))
+    assert np.abs((posterior.coef - exact.coef) / sd).max() < 5 / np.sqrt(4000)
+    assert_allclose(posterior.draws["coef"].std(("chain", "draw")), sd, rtol=5 / np.sqrt(8000))
 
 
 def test_a_lasso_path_on_few_rows_equals_scikit_learn_on_the_same_folds():
