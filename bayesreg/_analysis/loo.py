@@ -8,12 +8,13 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from .._util.errors import InputError, listed, warn
+from .._util.progress import Progress
 from .._util.threads import parallel_map
 from .._util.types import Array
 from .arviz import loo_result
 from .fit import Fit
 from .predictive import Cases
-from .psis import smoothed
+from .psis import smoothed, smoothed_means
 
 _MOST_COPIES = 10**7
 
@@ -50,24 +51,37 @@ def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOu
     result = np.full((5, len(which)), np.nan)
 
     def fill(block: slice) -> None:
-        part = rows.take(which[block])
+        part, share = rows.take(which[block]), np.minimum(counts[block, None], 1)
         density, residual = predictor.log_likelihood(part, design.y[which[block]])
-        weights, result[2, block] = smoothed(density * -np.minimum(counts[block, None], 1))
-        top = density.max(axis=1)
-        relative = np.exp(density - top[:, None])
-        # Where one draw has nearly all the weight and next to no density, the sum underflows.
-        mean = np.einsum("ij,ij->i", weights, relative)
-        result[0, block] = top + np.log(np.maximum(mean, 1e-300))
-        if (lost := mean < 1e-200).any():
-            result[0, block][lost] = logsumexp(density[lost], b=weights[lost], axis=1)
-        result[1, block] = top + np.log(relative.mean(axis=1))
+        if not pit and np.all(share == 1):
+            result[:3, block] = smoothed_means(density)
+            if np.isfinite(result[:2, block]).all():
+                return
+        result[1, block] = log_mean(density)
+        weights, result[2, block] = smoothed(density * -share)
+        result[0, block] = log_mean(density, weights)
         if pit:
             below = predictor.law.cdf(residual, predictor.values)
             result[3, block] = np.einsum("ij,ij->i", weights, below)
             result[4, block] = np.einsum("ij,ij->i", weights, residual * predictor.scale(part))
 
-    parallel_map(fill, predictor.blocks(len(which)), most=8)
+    with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
+        parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
     return LeftOut(*result, counts)  # type: ignore[call-arg]
+
+
+def log_mean(log_values: Array, weights: Array | None = None) -> Array:
+    """Along each row."""
+    top = log_values.max(axis=1)
+    relative = np.exp(log_values - top[:, None])
+    if weights is None:
+        return top + np.log(relative.mean(axis=1))
+    # Where one draw has nearly all the weight and next to no density, the sum underflows.
+    mean = np.einsum("ij,ij->i", weights, relative)
+    result = top + np.log(np.maximum(mean, 1e-300))
+    if (lost := mean < 1e-200).any():
+        result[lost] = logsumexp(log_values[lost], b=weights[lost], axis=1)
+    return result
 
 
 def _unreliable(fit: Fit, left: LeftOut, name: str = "") -> int:

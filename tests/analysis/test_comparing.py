@@ -11,7 +11,7 @@ from sklearn import linear_model
 from support import ERRORS, regression_data
 
 import bayesreg as br
-from bayesreg._analysis.psis import smoothed
+from bayesreg._analysis.psis import smoothed, smoothed_means
 
 with warnings.catch_warnings(action="ignore"):
     import arviz as az
@@ -138,6 +138,10 @@ def test_smoothed_weights_equal_arvizs(tails):
         theirs = az.psislw(log_ratios, reff=1.0)
     assert_allclose(k, theirs[1], atol=1e-8)
     assert_allclose(weights, np.exp(theirs[0]), rtol=1e-7, atol=1e-300)
+    weighted, plain, same_k = smoothed_means(-log_ratios)
+    assert_allclose(np.exp(weighted), np.sum(np.exp(theirs[0] - log_ratios), axis=1))
+    assert_allclose(np.exp(plain), np.exp(-log_ratios).mean(axis=1))
+    assert_allclose(same_k, k)
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter more")
