@@ -11,6 +11,7 @@ from .._core.refusals import MAX_VALUES
 from .._data.design import Schema
 from .._data.new_rows import NewRows, read_new_rows
 from .._util.errors import InputError, check_count, listed, tail_probabilities
+from .._util.progress import Progress
 from .._util.types import Array
 from .fit import Fit
 from .predictive import Cases
@@ -23,9 +24,13 @@ def predict(fit: Fit, X: Any, prob: float, **options: Any) -> pd.DataFrame:
     tails = tail_probabilities(prob)
     labels, blocks = _read(fit, X, **options)
     table = np.full((len(labels), len(COLUMNS)), np.nan)
-    for new in blocks:
-        rows = _with_noise(fit, new)
-        table[new.positions] = fit.predictor.summarize(rows or _bare(new), tails, rows is not None)
+    many = len(labels) * fit.predictor.count > 2**24
+    with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
+        for new in blocks:
+            rows = _with_noise(fit, new)
+            cases = rows or _bare(new)
+            table[new.positions] = fit.predictor.summarize(cases, tails, rows is not None, many)
+            bar.advance(len(new.X))
     return pd.DataFrame(table, index=labels, columns=COLUMNS, copy=False)
 
 

@@ -11,12 +11,14 @@ from .._core.likelihood import Likelihood, Rows
 from .._core.problem import Problem
 from .._util.threads import parallel_map, slices
 from .._util.types import Array, Values
+from .order import tail_quantiles, tails_of_sum
 
 
 class Cases(NamedTuple):
     X: Array
     rows: Rows = Rows()
     absolute: bool = False  # `row_scale` is σ_i itself, in place of the learned σ
+    unseen: tuple[Array, Array] | None = None  # more columns, and a row of draws for each
 
     @classmethod
     def training(cls, problem: Problem, purpose: str) -> "Cases":
@@ -24,7 +26,8 @@ class Cases(NamedTuple):
         return cls(X, rows)
 
     def take(self, which: slice | Array) -> "Cases":
-        return Cases(self.X[which], self.rows.take(which), self.absolute)
+        unseen = self.unseen and (self.unseen[0][which], self.unseen[1])
+        return Cases(self.X[which], self.rows.take(which), self.absolute, unseen)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +57,32 @@ class Predictor:
         kept = np.linspace(0, self.count - 1, min(count, self.count)).astype(int)
         return Predictor(self.joint, {name: self.values[name][None, kept] for name in self.draws})
 
-    def blocks(self, n: int) -> list[slice]:
-        """Blocks of rows whose draws take a few megabytes."""
-        return slices(n, 2**19 // self.count)
+    def blocks(self, n: int, values: int = 2**17) -> list[slice]:
+        """Blocks of rows with about so many draws in all."""
+        # Once it has freed this, glibc reuses the blocks' memory and stops faulting it in afresh.
+        np.empty(31 * 2**17)
+        return slices(n, values // self.count)
+
+    @cached_property
+    def _mean_coef(self) -> Array:
+        return self.values["coef"].mean(axis=0)
+
+    @cached_property
+    def _by_column(self) -> Array:
+        """A sparse product would make this copy at every call."""
+        return np.ascontiguousarray(self.values["coef"].T)
 
     def mean(self, cases: Cases) -> Array:
-        """Of the line, over the draws."""
-        line = np.mean(self.values["intercept"]) + cases.X @ self.values["coef"].mean(axis=0)
+        """Of the line, over the draws. The prior of an unseen level is centred at zero."""
+        line = np.mean(self.values["intercept"]) + cases.X @ self._mean_coef
         return line if cases.rows.offset is None else line + cases.rows.offset
 
     def line(self, cases: Cases) -> Array:
-        line = cases.X @ self.values["coef"].T
+        dense = isinstance(cases.X, np.ndarray)
+        line = cases.X @ (self.values["coef"].T if dense else self._by_column)
         line += self.values["intercept"]
+        if cases.unseen:
+            line += cases.unseen[0] @ cases.unseen[1]
         return line if cases.rows.offset is None else line + cases.rows.offset[:, None]
 
     def scale(self, cases: Cases) -> Array:
@@ -80,12 +97,13 @@ class Predictor:
 
     def log_likelihood(self, cases: Cases, y: Array) -> tuple[Array, Array]:
         """Of one copy of each row; and the standardised residuals."""
-        scale = self.scale(cases)
-        residual = (y[:, None] - self.line(cases)) / scale
+        scale, residual = self.scale(cases), self.line(cases)
+        residual -= y[:, None]
+        residual *= -1 / scale
         return self.law.log_density(residual, self.values) - np.log(scale), residual
 
     @cached_property
-    def _even_noise(self) -> Array:
+    def even_noise(self) -> Array:
         """The noise law's evenly spaced quantiles, dealt to the draws in a fixed random order.
 
         Every row gets the same ones, so its interval does not depend on the rows beside it.
@@ -93,32 +111,56 @@ class Predictor:
         ranks = np.random.default_rng(0).permutation(self.count)
         return self.law.quantile((ranks + 0.5) / self.count, self.values)
 
-    def summarize(self, cases: Cases, tails: tuple[float, float], observation: bool) -> Array:
-        """mean, sd, lower and upper of the line; then sd, lower and upper of an observation."""
+    def summarize(
+        self, cases: Cases, tails: tuple[float, float], observation: bool, many: bool = False
+    ) -> Array:
+        """mean, sd, lower and upper of the line; then sd, lower and upper of an observation.
+
+        For `many` rows the limits are found in float32, to about a millionth of an sd.
+        """
         result = np.full((len(cases.X), 7), np.nan)
-        noise, variance = self._even_noise, self.law.variance(self.values)
+        result[:, 0] = self.mean(cases)
+        noise, variance = self.even_noise, self.law.variance(self.values)
 
         def fill(block: slice) -> None:
             part, out = cases.take(block), result[block]
-            line = self.line(part)
-            out[:, 0] = line.mean(axis=1)
-            line -= out[:, :1]
-            out[:, 1] = np.sqrt(np.einsum("ij,ij->i", line, line) / max(self.count - 1, 1))
+            line, out[:, 1] = self._deviations(part, out[:, :1], many)
             if observation:
                 scale = self.scale(part)
                 with np.errstate(invalid="ignore"):  # no noise times an infinite variance
                     spread = np.where(scale == 0, 0.0, scale**2 * variance)
                 out[:, 4] = np.sqrt(out[:, 1] ** 2 + spread.mean(axis=1))
-                out[:, 5:] = out[:, :1] + _quantiles(line + scale * noise, tails)
-            out[:, 2:4] = out[:, :1] + _quantiles(line, tails)
+                errors = scale * noise
+                errors = errors.astype(line.dtype) if _fits_float32(out[:, 4]) else errors
+                out[:, 5:] = out[:, :1] + tails_of_sum(line, errors, tails)
+            out[:, 2:4] = out[:, :1] + tail_quantiles(line, tails)
 
-        parallel_map(fill, self.blocks(len(cases.X)), most=8)
+        parallel_map(fill, self.blocks(len(cases.X), 2**20), most=8)
         return result
 
+    def _deviations(self, cases: Cases, mean: Array, many: bool) -> tuple[Array, Array]:
+        """The line's draws less their mean, and their sd."""
+        dof = max(self.count - 1, 1)
+        narrow = isinstance(cases.X, np.ndarray) and 4 * cases.X.shape[1] < self.count
+        if many and narrow and not cases.unseen:
+            root, basis = self._whitened
+            along = cases.X @ root[1:] + root[0]
+            if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):
+                return along.astype(np.float32) @ basis, sd
+        line = self.line(cases)
+        line -= mean
+        sd = np.sqrt(np.einsum("ij,ij->i", line, line) / dof)
+        return line.astype(np.float32) if many and _fits_float32(sd) else line, sd
 
-def _quantiles(draws: Array, levels: tuple[float, float]) -> Array:
-    """As `np.quantile` along rows, by a sort in place, which is several times faster."""
-    draws.sort(axis=1)
-    at = np.array(levels) * (draws.shape[1] - 1)
-    below = draws[:, np.floor(at).astype(int)]
-    return below + at % 1 * (draws[:, np.ceil(at).astype(int)] - below)
+    @cached_property
+    def _whitened(self) -> tuple[Array, Array]:
+        """The centred draws of (b, θ) as root·basis. An orthonormal basis is safe in float32,
+        since the terms of a product with it cannot cancel, however collinear the columns."""
+        bias = np.broadcast_to(self.values["intercept"], self.count)
+        draws = np.column_stack([bias, self.values["coef"]])
+        basis, root = np.linalg.qr(draws - draws.mean(axis=0))
+        return root.T, np.ascontiguousarray(basis.T, np.float32)
+
+
+def _fits_float32(sizes: Array) -> bool:
+    return bool(np.all((sizes == 0) | ((sizes > 1e-25) & (sizes < 1e25))))

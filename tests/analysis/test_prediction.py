@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from support import ERRORS, assert_mean, assert_moments, x5, y5
 
 import bayesreg as br
+from bayesreg._analysis.order import tails_of_sum
 
 
 def test_intervals_equal_the_classical_ones(table):
@@ -94,3 +95,28 @@ def test_contrast_is_the_difference_of_average_lines(table):
     assert_allclose(contrast[["mean", "sd"]], [draws.mean(), draws.std(ddof=1)])
     assert_allclose(contrast["map"], b.y.mean() - a.y.mean())
     assert_mean(draws, contrast["map"])
+
+
+@pytest.mark.parametrize("size", [1e-40, 1.0, 1e40])
+@pytest.mark.parametrize("n", [12, 3000])
+def test_many_rows_get_the_limits_that_few_do(n, size):
+    """Nearly collinear columns far from zero would cancel in float32, and these sizes overflow."""
+    random = np.random.default_rng(0)
+    X = 1e4 + random.normal(size=(4500, 1)) + 1e-4 * random.normal(size=(4500, 3))
+    y = size * (X[:, 0] + random.normal(size=4500))
+    posterior = br.LeastSquares().fit(X[:n], y[:n])
+    many, few = posterior.predict(X)[:50], posterior.predict(X[:50])
+    assert np.all(np.abs(many - few).max(axis=1) < 1e-5 * few.sd + 1e-6 * few.obs_sd)
+    line = posterior.predict_draws(X[:50]).quantile([0.025, 0.975], ["chain", "draw"])
+    assert np.all(np.abs(many[["lower", "upper"]].T.values - line) < 1e-5 * few.sd.values)
+
+
+@pytest.mark.parametrize("prob", [0.01, 0.95, 1 - 1e-16])
+@pytest.mark.parametrize("width", [0, 1e-2, 1])
+@pytest.mark.parametrize("draws", [1, 2, 1001])
+def test_selected_tails_equal_numpys(prob, width, draws):
+    random, tails = np.random.default_rng(0), ((1 - prob) / 2, (1 + prob) / 2)
+    line = width * (random.exponential(size=(9, draws)) - 1)
+    for errors in (random.normal(size=(1, draws)), random.integers(-2, 3, (9, draws)) * 1.0):
+        expected = np.quantile(line + errors, tails, axis=1).T
+        assert_allclose(tails_of_sum(line, errors, tails), expected, atol=1e-12)
