@@ -14,7 +14,7 @@ from tqdm import tqdm
 from .._data.kinds import Kind, is_text, kind, label
 from .._data.stream import Partial
 from .._data.tables import numeric_column
-from .._data.terms.encoding import MAX_COLUMNS
+from .._data.terms.functions import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
 from .._util.errors import InputError
 from . import files

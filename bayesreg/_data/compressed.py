@@ -12,6 +12,9 @@ from .._util.types import Array, Numeric
 from .design import Design, Schema
 from .qr import factorize, triangle
 from .rows import LARGEST
+from .sparse import SparseMatrix, is_sparse
+from .sparse_qr import factorize_sparse, plain_moments
+from .terms.functions import check_width
 from .terms.variable import check_same_state
 
 
@@ -29,12 +32,15 @@ class Statistics:
     def of(cls, rows: Design) -> Self:
         if rows.offset is not None:
             rows = replace(rows, y=rows.y - rows.offset, offset=None)
+        if is_sparse(rows.X) and len(rows.y) < rows.X.shape[1] + 2:  # the factor is as large
+            rows = replace(rows, X=np.asarray(rows.X))
         X, y, n = rows.X, rows.y, len(rows.y)
         picks = np.linspace(0, n - 1, min(n, 9)).astype(int)
         origin = np.sort(np.column_stack([X[picks], y[picks]]), axis=0)[len(picks) // 2]
         count = float(n if rows.counts is None else rows.counts.sum())
         with np.errstate(over="ignore", invalid="ignore"):  # refused below, by name
-            factor = factorize(X, y, rows.total_weights, origin)
+            route: Any = factorize_sparse if is_sparse(X) else factorize
+            factor = route(X, y, rows.total_weights, origin)
             if rows.weights is None:
                 mean, squares = factor[0, 1:] / factor[0, 0], _squares(factor[1:, 1:])
             else:
@@ -125,6 +131,10 @@ def _squares(matrix: Array) -> Array:
 
 def _plain_moments(rows: Design, origin: Array, count: float) -> tuple[Array, Array]:
     counts = np.ones(len(rows.y)) if rows.counts is None else rows.counts
+    if isinstance(rows.X, SparseMatrix):
+        of_X = plain_moments(rows.X, counts, origin[:-1])
+        of_y = _plain_moments(replace(rows, X=np.empty((len(counts), 0))), origin[-1:], count)
+        return np.append(of_X[0], of_y[0]), np.append(of_X[1], of_y[1])
     blocks = slices(len(counts), 2**17 // len(origin))
 
     def shifted(block: slice) -> Array:
@@ -182,6 +192,7 @@ class Compressed:
                 raise InputError(f"The chunks have different {what}: {listed([a, b])}.")
         check_same_state(mine.response, mine.response_state, theirs.response_state)
         features = mine.features.merged(theirs.features)
+        check_width(len(features.names), self._rows + other._rows)
         twin = {factor.name: factor for factor in theirs.offsets}
         offsets = tuple(factor.merged(twin[factor.name]) for factor in mine.offsets)
         return type(self)(

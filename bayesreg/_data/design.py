@@ -12,6 +12,7 @@ import pandas as pd
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
 from .rows import check_size, incomplete, is_clean_matrix, paired, row_values
+from .sparse import from_scipy, is_sparse
 from .tables import Table, all_numeric, as_table, has_names, row_name, select
 from .terms import functions
 from .terms.encoding import Encoding, Term, term_inputs
@@ -47,7 +48,7 @@ class Schema:
 
     def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | None:
         """The formula's offsets and the `offset` argument together."""
-        parts = [factor.encode(frame)[:, 0] for factor in self.offsets]
+        parts = [factor.numbers(frame)[:, 0] for factor in self.offsets]
         parts += [] if argument is None else [argument]
         if not parts:
             return None
@@ -63,7 +64,7 @@ class Schema:
 @dataclass(frozen=True, eq=False)
 class Design:
     schema: Schema
-    X: Array
+    X: Array  # or, if large and mostly zeros, a `SparseMatrix`, which acts as one
     y: Array
     weights: Array | None  # ω_i: the `weights`, or 1/σ_i²
     counts: Array | None
@@ -91,6 +92,8 @@ class Design:
         """A design that later edits to the caller's arrays cannot silently change."""
         parts = {name: getattr(self, name) for name in _BY_ROW}
         own = replace(self, **{k: v.copy() for k, v in parts.items() if v is not None})
+        if is_sparse(self.X):  # a copy already
+            return own
         if self.X.nbytes <= 2**25:
             return replace(own, X=self.X.copy())
         return replace(own, checksum=_checksum(self.X))
@@ -143,32 +146,38 @@ def design(
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
     formula = X if isinstance(X, str) else None
-    data = X if formula is None else y
+    data = from_scipy(X if formula is None else y)
     table = as_table(data)
     given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     given = {name: value for name, value in given.items() if value is not None}
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     roles = _roles(table, formula, y, named, noise_terms)
 
-    frame = table.read(_extended(roles.inputs, named.values()), slice(None))
+    # X itself, where that is a matrix which pandas would only slow down or make dense
+    whole = roles.terms is None and len(roles.free) == len(table.names)
+    whole = whole and (is_sparse(data) or is_clean_matrix(data))
+    inputs = term_inputs(roles.noise) if whole else roles.inputs
+    frame = table.read(_extended(inputs, named.values()), slice(None))
     vectors = {k: paired(v, k, data, table.labels) for k, v in given.items() if k not in named}
     values = row_values(given | vectors, frame)
     if roles.response is None:
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
         values["y"] = paired(y, "y", data, table.labels)
-    frame = select(frame, roles.inputs)
+    if whole and is_sparse(data):
+        values["X"] = data.worst()  # stands for its row in the search for gaps
+    frame = select(frame, inputs)
 
-    # X itself, where that is a clean array which pandas would only slow down
-    whole = roles.terms is None and len(roles.free) == len(table.names) and is_clean_matrix(data)
     keep, dropped, unweighted = _usable(frame, values, missing, quiet, clean=whole)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
     if not keep.all():
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
+        data = data[keep] if whole else data
 
     terms = roles.terms
     if terms is None and (whole or all_numeric(select(frame, roles.free))):
+        functions.check_width(len(roles.free), len(frame))
         check_width(len(roles.free))
         features = Encoding(roles.free)
     else:
@@ -189,13 +198,14 @@ def design(
         tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
         response.state if response else "{}",
     )
+    X = data if whole else features.encode(frame)
     return Design(
         schema,
-        X=data if whole and keep.all() else features.encode(frame),
-        y=values["y"] if response is None else response.encode(frame)[:, 0],
+        X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
+        y=values["y"] if response is None else response.numbers(frame)[:, 0],
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
         counts=values.get("counts"),
-        Z=noise.encode(frame) if roles.noise else np.empty((len(frame), 0)),
+        Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
         labels=frame.index,
         dropped=dropped,
         unweighted=unweighted,

@@ -120,6 +120,8 @@ def from_arrow(column: Any) -> Any:
     import pyarrow as pa
 
     held, types = column.type, pa.types
+    if types.is_floating(held):
+        return column.to_numpy(zero_copy_only=False)
     if types.is_dictionary(held):
         with suppress(pa.ArrowException, ValueError, TypeError):  # it may hold what pandas cannot
             signed = pa.dictionary(pa.int64(), held.value_type, held.ordered)  # as pandas needs
@@ -136,7 +138,7 @@ def from_arrow(column: Any) -> Any:
         return pd.BooleanDtype().__from_arrow__(column)
     if types.is_null(held):
         return np.full(len(column), np.nan)
-    plain = types.is_integer, types.is_floating, types.is_boolean
+    plain = types.is_integer, types.is_boolean
     text = types.is_string, types.is_large_string, types.is_string_view
     if any(test(held) for test in plain + text):
         return column.to_numpy(zero_copy_only=False)

@@ -11,7 +11,9 @@ from .._util.threads import slices
 from .._util.types import Array
 from .design import Schema
 from .rows import check_size, incomplete, paired, row_values
+from .sparse import from_scipy, is_sparse
 from .tables import Table, as_table, check_columns, has_names, select
+from .terms.assembly import stored
 
 
 class NewRows(NamedTuple):
@@ -32,7 +34,7 @@ def read_new_rows(
 ) -> tuple[pd.Index, Iterator[NewRows]]:
     """The input's row labels, and its rows encoded one block at a time."""
     check_choice("missing", missing, "raise", "drop")
-    inputs = schema.inputs
+    data, inputs = from_scipy(data), schema.inputs
     if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
         data = data.to_frame().T.infer_objects()  # one row of a table
     elif not has_names(data) and len(inputs) > 1 and _is_one_row(data):
@@ -46,23 +48,29 @@ def read_new_rows(
         if given is not None and name not in named
     }
     with_noise = noise and set(schema.noise.inputs) <= set(table.names)
-    inputs = tuple(dict.fromkeys(inputs + schema.noise.inputs * with_noise))
+    features = schema.features
+    whole = is_sparse(data) and schema.formula is None and not features.terms
+    inputs = tuple(dict.fromkeys(inputs * (not whole) + schema.noise.inputs * with_noise))
+    width = data.csr.nnz // len(data) if whole else stored(features.terms) or len(features.names)
 
     def encoded() -> Iterator[NewRows]:
         n = len(table.labels)
-        for rows in slices(n, 2**21 // max(len(schema.features.names), 32)):
+        for rows in slices(n, max(2**21 // max(width, 32), 200)):
             positions = np.arange(*rows.indices(n))
             frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
             given = named | {name: column[rows] for name, column in vectors.items()}
             values = row_values(given, frame, zero_sigma=True)
+            if whole:
+                values["X"] = data[rows].worst()
             frame = select(frame, inputs)
             lacking, _ = incomplete(frame, values, missing)
             if lacking.any():
                 frame, positions = frame[~lacking], positions[~lacking]
                 values = {name: column[~lacking] for name, column in values.items()}
             if len(frame):
-                check_size(X := schema.features.encode(frame), frame.index)
-                Z = schema.noise.encode(frame) if with_noise else None
+                values.pop("X", None)
+                check_size(X := data[positions] if whole else features.encode(frame), frame.index)
+                Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 total = schema.total_offset(frame, values.pop("offset", None))
                 yield NewRows(positions, X, Z, values, total)
 

@@ -11,7 +11,8 @@ from .._util.errors import InputError, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
 from .kinds import floats, is_numeric
-from .tables import all_numeric, as_frame, labels_differ, numeric_column, row_name
+from .sparse import is_sparse
+from .tables import all_numeric, as_frame, labels_differ, number_columns, numeric_column, row_name
 
 LARGEST = 1e50
 """Numbers stay within 1/LARGEST and LARGEST, so that products of their squares fit a float."""
@@ -88,9 +89,10 @@ def row_values(
     return values
 
 
-def check_size(values: Array, labels: pd.Index, what: str = "A value") -> None:
+def check_size(values: Any, labels: pd.Index, what: str = "A value") -> None:
     """Of a vector or a matrix with one row for each label."""
-    if (huge := np.abs(values).reshape(len(labels), -1).max(axis=1, initial=0) > LARGEST).any():
+    sizes = values.worst() if is_sparse(values) else np.abs(values)
+    if (huge := sizes.reshape(len(labels), -1).max(axis=1, initial=0) > LARGEST).any():
         row = row_name(labels, int(huge.argmax()))
         raise InputError(f"{what} in {row} is past the limit of {LARGEST:g}. Correct it.")
 
@@ -109,7 +111,7 @@ def incomplete(
     """
     suspects = [(name, column) for name, column in values.items() if not _finite(column)]
     if not (clean or _plainly_finite(frame)):
-        suspects += [(name, frame[name]) for name in frame.columns]
+        suspects += [(name, frame[name]) for name in _doubtful(frame)]
     rows, columns = np.zeros(len(frame), dtype=bool), []
     for name, column in suspects:
         called = f"Column {name!r}" if isinstance(column, pd.Series) else name
@@ -150,6 +152,16 @@ def _plainly_finite(frame: pd.DataFrame) -> bool:
         return False
     blocks = slices(len(frame), 2**22 // max(1, frame.shape[1]))
     return all(_finite(floats(frame.iloc[rows] if blocks[1:] else frame)) for rows in blocks)
+
+
+def _doubtful(frame: pd.DataFrame) -> list[str]:
+    """All columns but those of finite numbers. With many, a search of each would be slow."""
+    names, numeric = frame.columns.tolist(), number_columns(frame)
+    plain, finite = [name for name in names if name in numeric], set[str]()
+    for part in slices(len(plain), 2**22 // max(1, len(frame))):
+        block = frame[plain[part]]
+        finite.update(block.columns[np.isfinite(floats(block)).all(axis=0)].tolist())
+    return [name for name in names if name not in finite]
 
 
 def _blank(column: pd.Series) -> Array:

@@ -12,6 +12,7 @@ import pandas as pd
 from .._util.errors import InputError, listed, unknown_name
 from .._util.types import Array
 from .kinds import floats, from_arrow, is_numeric
+from .sparse import SparseMatrix, from_scipy, is_sparse
 
 
 class Table(NamedTuple):
@@ -45,6 +46,8 @@ def as_table(data: Any) -> Table:
     """The same, with no column converted until it is asked for."""
     if type(data).__module__.startswith("dask"):
         raise InputError("Pass a Dask collection to bayesreg.compress, and fit what that returns.")
+    if is_sparse(data := from_scipy(data)):
+        return _from_sparse(data)
     if not has_names(data):
         return _from_pandas(_from_array(data), plain=True)
     if isinstance(data, pd.Series):
@@ -86,6 +89,12 @@ def row_name(labels: pd.Index, position: int) -> str:
 
 def all_numeric(frame: pd.DataFrame) -> bool:
     return all(getattr(dtype, "kind", "O") in "biuf" for dtype in set(frame.dtypes.tolist()))
+
+
+def number_columns(frame: pd.DataFrame) -> set[str]:
+    """Those whose dtype says so, without a look at any value."""
+    dtypes = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
+    return {name for name, dtype in dtypes if getattr(dtype, "kind", "O") in "biuf"}
 
 
 def numeric_column(column: pd.Series, name: str) -> Array:
@@ -135,7 +144,8 @@ def _from_narwhals(data: Any) -> Table:
 
     def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
         check_columns(names, present)
-        columns = {name: _column(name, table.get_column(name)[rows].to_native()) for name in names}
+        part = table if rows == slice(None) else table[rows]
+        columns = {name: _column(name, part.get_column(name).to_native()) for name in names}
         return pd.DataFrame(columns, index=labels[rows], copy=False)
 
     written = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
@@ -182,9 +192,18 @@ def _plain(array: Array) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
+def _from_sparse(matrix: SparseMatrix) -> Table:
+    present, labels = _unnamed(matrix.shape[1]), pd.RangeIndex(len(matrix))
+
+    def read(names: tuple[str, ...], rows: slice) -> pd.DataFrame:
+        check_columns(names, present.tolist())
+        values = np.asarray(matrix[rows, present.get_indexer(list(names))])
+        return pd.DataFrame(values, labels[rows], list(names), copy=False)
+
+    return Table(present.tolist(), labels, read)
+
+
 def _from_array(data: Any) -> pd.DataFrame:
-    if hasattr(data, "tocsr"):
-        raise InputError("Sparse matrices are not supported. Convert with X.toarray().")
     try:
         array = np.asarray(_plain(data) if isinstance(data, np.ndarray) else data)
     except ValueError as error:

@@ -124,7 +124,7 @@ def test_integer_powers_do_not_overflow():
         ("y ~ lg(x)", "no formula function 'lg'"),
         ("y ~ I(x - x.mean())", "depends on the other rows"),
         ("y ~ C(g, levels=['a', 'b'])", "level 'c'"),
-        ("y ~ C(x):C(z):g", "limit is 10,000"),
+        ("y ~ C(x):C(z):C(-x):g", "limit is 100,000"),
     ],
 )
 def test_bad_formulas(formula, message, table):

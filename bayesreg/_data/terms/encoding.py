@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,13 +20,13 @@ import pandas as pd
 from ..._util.errors import InputError, listed, unknown_name
 from ..._util.types import Array
 from ..kinds import floats
-from ..tables import all_numeric, numeric_column, select
+from ..tables import all_numeric, number_columns, numeric_column, select
+from .assembly import Term as Term
+from .assembly import assembled, width
 from .expressions import declared_column, identity, parse, quoted
 from .functions import MAX_COLUMNS as MAX_COLUMNS
 from .functions import check_width, stated_width
 from .variable import Factor
-
-Term = tuple[Factor, ...]
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,30 @@ class Encoding:
     ) -> Self:
         """`check` may refuse the number of columns, before a basis or a matrix is built."""
         terms = list(terms)
-        check_width(len(terms))
+        check_width(len(terms), len(frame))
         factors = dict.fromkeys(itertools.chain(*terms))
         bases = {f: size for f in factors if f.computed and (size := stated_width(parse(f.name)))}
-        learned = {factor: factor.learn(frame) for factor in factors if factor not in bases}
+        numeric = number_columns(frame)
+        learned = {
+            factor: factor if factor.plain and factor.name in numeric else factor.learn(frame)
+            for factor in factors
+            if factor not in bases
+        }
         widths = bases | {factor: len(known.parts) or 1 for factor, known in learned.items()}
-        check_width(width := sum(math.prod(widths[factor] for factor in term) for term in terms))
-        check(width)
+        total = sum(math.prod(widths[factor] for factor in term) for term in terms)
+        check_width(total, len(frame))
+        check(total)
         learned |= {factor: factor.learn(frame) for factor in bases}
         return cls._of(tuple(tuple(learned[factor] for factor in term) for term in terms))
 
     @classmethod
     def _of(cls, terms: tuple[Term, ...]) -> Self:
-        check_width(sum(map(_width, terms)))
+        check_width(sum(map(width, terms)))
         names = tuple(_name(term, cell) for term in terms for cell in _cells(term))
         if len(set(names)) < len(names):
             twice = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"Two features would both be named {listed(twice)}. Rename a column.")
-        plain = all(len(t) == 1 and not (t[0].computed or t[0].categorical) for t in terms)
+        plain = all(len(t) == 1 and t[0].plain for t in terms)
         return cls(names, () if plain else terms)
 
     @cached_property
@@ -76,7 +82,7 @@ class Encoding:
     @cached_property
     def term_of(self) -> tuple[str, ...]:
         """The term that each column belongs to."""
-        labels = [term_label(term) for term in self.terms for _ in range(_width(term))]
+        labels = [term_label(term) for term in self.terms for _ in range(width(term))]
         if self.kept is not None:
             labels = [labels[j] for j in self.kept]
         return tuple(labels) if self.terms else self.names
@@ -87,11 +93,7 @@ class Encoding:
             if all_numeric(frame):
                 return floats(frame)
             return np.column_stack([numeric_column(frame[n], f"Column {n!r}") for n in self.names])
-        encoded = {factor: factor.encode(frame) for factor in self.factors}
-        blocks = [
-            reduce(_row_products, (encoded[factor] for factor in term)) for term in self.terms
-        ]
-        matrix = np.concatenate(blocks, axis=1, dtype=float)
+        matrix = assembled(self.terms, frame)
         return matrix if self.kept is None else matrix[:, list(self.kept)]
 
     def find(self, name: str | int) -> list[int]:
@@ -126,7 +128,7 @@ class Encoding:
         if not any(map(_has_constant, self.factors)):
             return self
         flat = set(flat)
-        starts = np.cumsum([0, *map(_width, self.terms)]).tolist()
+        starts = np.cumsum([0, *map(width, self.terms)]).tolist()
         spanned: set[frozenset[Factor]] = {frozenset()} if intercept else set()
         names: dict[int, str] = {}
         for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
@@ -188,10 +190,6 @@ def _key(label: str) -> list[str]:
     return sorted(re.sub(r"[`{}\s]", "", label).replace('"', "'").replace("^", "**").split(":"))
 
 
-def _width(term: Term) -> int:
-    return math.prod(len(factor.parts) or 1 for factor in term)
-
-
 def _cells(term: Term) -> Iterable[tuple[int, ...]]:
     return itertools.product(*(range(len(factor.parts) or 1) for factor in term))
 
@@ -212,7 +210,3 @@ def _name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) ->
         else factor.name
         for factor, at, contrast in itertools.zip_longest(term, cell, contrasted)
     )
-
-
-def _row_products(left: Array, right: Array) -> Array:
-    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])

@@ -11,19 +11,28 @@ import numpy as np
 from ..._util.errors import InputError
 from ..._util.types import Array
 
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 100_000
+MAX_TALL_COLUMNS = 10_000  # however many the rows
 MAX_SPLINE_DEGREE = 50
 
 State = dict[Any, Any]
 Basis = dict[int, Array]  # columns by their numbers
 
 
-def check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
+def check_width(columns: int, rows: int = 1) -> None:
+    """A fit keeps min(rows, columns) × columns numbers."""
+    limit = min(max(MAX_TALL_COLUMNS**2 // max(rows, 1), MAX_TALL_COLUMNS), MAX_COLUMNS)
+    if columns > limit:
         raise InputError(
-            f"The design has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. Select fewer "
-            "columns, or merge the levels of large factors."
+            f"The design has {columns:,} columns, and the limit is {limit:,}"
+            f"{f' for {rows:,} rows' * (limit < MAX_COLUMNS)}. Select fewer columns, or merge the "
+            "levels of large factors."
         )
+
+
+def _check_basis(columns: int) -> None:
+    if columns > MAX_TALL_COLUMNS:
+        raise ValueError(f"it has {columns:,} columns, and the limit is {MAX_TALL_COLUMNS:,}")
 
 
 @dataclass(frozen=True)
@@ -70,7 +79,7 @@ def _poly(state: State, x: Any, degree: int = 1, raw: bool = False) -> Array:
     from formulaic.transforms import poly
 
     x = _vector(x)
-    check_width(_whole("degree", degree))
+    _check_basis(_whole("degree", degree))
     if not (raw or state) and degree >= (distinct := len(np.unique(x))):
         raise ValueError(f"the degree must be less than the {distinct:,} different values")
     return np.asarray(poly(x, degree, raw, _state=state))
@@ -116,7 +125,7 @@ def _cubic(
 
 def _size(df: int | None, knots: Any) -> tuple[int | None, list[float] | None]:
     knots = None if knots is None else np.sort(_vector(np.atleast_1d(knots))).tolist()
-    check_width(len(knots or ()) if df is None else _whole("df", df, least=0))
+    _check_basis(len(knots or ()) if df is None else _whole("df", df, least=0))
     return df, knots
 
 

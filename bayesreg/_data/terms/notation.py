@@ -14,14 +14,15 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from ..._util.errors import InputError
-from .functions import MAX_COLUMNS
+from .functions import MAX_COLUMNS, MAX_TALL_COLUMNS
 from .tokens import Token, unreadable
 
 Product = tuple[int, ...]  # variables by their numbers; the empty product is the intercept
 Terms = dict[frozenset[int], Product]  # in order of appearance, with a:b and b:a as one
 
 _INTERCEPT: Terms = {frozenset(): ()}
-_MOST_TERMS = 3 * MAX_COLUMNS  # on the way, since some may yet be subtracted
+# On the way, since some may yet be subtracted.
+_MOST_TERMS, _MOST_CROSSED = 2 * MAX_COLUMNS, 3 * MAX_TALL_COLUMNS
 _MOST_PAIRS = 2_000_000
 
 
@@ -231,17 +232,17 @@ def _crossed(left: Terms, right: Terms) -> Terms:
         for theirs, second in right.items():
             if (key := mine | theirs) not in crossed:
                 crossed[key] = first + tuple(j for j in second if j not in mine)
-        _check_count(len(crossed))
+        _check_count(len(crossed), _MOST_CROSSED)
     return crossed
 
 
-def _check_count(terms: int) -> None:
-    if terms > _MOST_TERMS:
+def _check_count(terms: int, most: int = _MOST_TERMS) -> None:
+    if terms > most:
         raise _too_many()
 
 
 def _too_many() -> InputError:
     return InputError(
-        f"The formula expands to too many terms: the limit is {MAX_COLUMNS:,} columns. Cross fewer "
-        "columns, or to a lower order."
+        f"The formula expands to too many terms: the limit is {MAX_COLUMNS:,}, and "
+        f"{_MOST_CROSSED:,} from one crossing. Cross fewer columns, or to a lower order."
     )

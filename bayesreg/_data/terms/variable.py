@@ -33,6 +33,11 @@ class Factor:
         return hash(self.name)  # quick, whatever the number of levels
 
     @property
+    def plain(self) -> bool:
+        """Whether it is a column of numbers as it stands."""
+        return not (self.computed or self.categorical)
+
+    @property
     def inputs(self) -> tuple[str, ...]:
         return expressions.inputs(self.name) if self.computed else (self.name,)
 
@@ -62,10 +67,9 @@ class Factor:
             learned._check_row_by_row(learned._numbers(value, frame), frame)
         return learned
 
-    def encode(self, frame: pd.DataFrame) -> Array:
-        """Shape (rows, parts): one indicator for each level, or the numbers themselves."""
-        numbers = self._numbers(self._evaluate(frame)[0], frame)
-        return numbers == np.arange(len(self.parts)) if self.categorical else numbers
+    def numbers(self, frame: pd.DataFrame) -> Array:
+        """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
+        return self._numbers(self._evaluate(frame)[0], frame)
 
     def merged(self, other: Self) -> Self:
         """The factor that one pass over the rows of both would have learned."""
@@ -86,7 +90,6 @@ class Factor:
         return frame[self.name], self.state
 
     def _numbers(self, value: Any, frame: pd.DataFrame) -> Array:
-        """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
         if self.categorical:
             column = self._column(value, frame)
             if self.format1 and self.by_value and has_numerals(column):
