@@ -34,7 +34,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
     if (treatment := problem.treatment) and treatment.adjusted:
         stated["coef"] += (
             f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "
-            f"{prior.regression} regression on the other columns"
+            "ridge regression on the other columns"
         )
 
     for name, hyper in problem.hypers.items():

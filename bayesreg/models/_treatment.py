@@ -14,10 +14,10 @@ from .._data.design import Design, Schema
 from .._data.terms.encoding import Encoding, Term, term_inputs, term_label
 from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
-from .._engine.posterior.sample import Settings, sample
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.types import Array
+from . import model_class
 from ._resolve import resolve
 
 _MOST_COLUMNS = 50  # each takes a fit of its own
@@ -36,7 +36,7 @@ def resolve_with_treatment(
     problem = resolve(model, data, rows, flat | _among(features, margins))
     columns = np.flatnonzero(_among(problem.schema.features, terms))
 
-    directions = _directions(model, name, data, problem, terms, columns)
+    directions = _directions(name, data, problem, terms, columns)
     if _absorb_all(problem, directions):
         varying = problem.statistics.spread(problem.joint.intercept)[:-1] > 0
         penalized = [problem.names[j] for j in problem.columns.shrunk if varying[j]]
@@ -82,7 +82,7 @@ def _check(name: str, terms: list[Term], data: Compressed, intercept: bool) -> N
 
 
 def _directions(
-    model: Any, name: str, data: Compressed, problem: Problem, terms: list[Term], columns: Array
+    name: str, data: Compressed, problem: Problem, terms: list[Term], columns: Array
 ) -> Array:
     """The shrunk columns' part in each fitted value, of those that add to the flat columns."""
     shrunk, reduced = problem.columns.shrunk, problem.reduced
@@ -93,7 +93,7 @@ def _directions(
     sizes = np.linalg.norm(problem.statistics.matrix(problem.joint.intercept)[:, columns], axis=0)
     with Progress("The treatment's model", len(columns)) as bar:
         for k in np.flatnonzero(sizes):
-            own = _own_problem(model, data, problem, terms, columns[k])
+            own = _own_problem(data, problem, terms, columns[k])
             coef = dict(zip(own.names, _fitted(own, name), strict=True))
             directions[shrunk, k] = np.array([coef[names[j]] for j in shrunk]) / sizes[k]
             bar.advance()
@@ -102,12 +102,11 @@ def _directions(
     return directions[:, chosen] * sizes[chosen]
 
 
-def _own_problem(
-    model: Any, data: Compressed, problem: Problem, terms: list[Term], column: int
-) -> Problem:
+def _own_problem(data: Compressed, problem: Problem, terms: list[Term], column: int) -> Problem:
     """A column of the treatment on all other terms, with the rows' weights and Gaussian noise.
 
-    The prior is the model's kind with its defaults, since a given scale is in the units of y.
+    It is the default ridge under every model. A learned Laplace prior overfits a treatment that has
+    a few strong causes among many columns, and the effect is then biased the other way.
     """
     features, kept = data._schema.features, problem.schema.features.kept
     others = np.flatnonzero(~_among(features, terms))
@@ -121,12 +120,12 @@ def _own_problem(
     schema = Schema(encoding, names[column], intercept=problem.joint.intercept)
     flat = ~np.isin(encoding.names, [names[j] for j in problem.columns.proper])
     return resolve(
-        type(model)(), Compressed(schema, statistics, data._rows), None, flat, quiet=True
+        model_class("ridge")(), Compressed(schema, statistics, data._rows), None, flat, quiet=True
     )
 
 
 def _fitted(own: Problem, name: str) -> Array:
-    """About the posterior mean. It never sees y, so being rough costs only a little precision."""
+    """The posterior mean at the most probable σ and s."""
     try:
         check_learnable(own)
     except NoNoiseError:
@@ -135,10 +134,7 @@ def _fitted(own: Problem, name: str) -> Array:
             "from theirs. Leave out those that repeat it, such as a factor within whose levels it "
             "never varies."
         ) from None
-    if (form := form_of(own.joint)).one_scale:
-        return prefits(own, form, own.joint.fixed, None)[0].coef
-    settings = Settings(draws=400, chains=2, progress=False)
-    return sample(own, settings).draws["coef"].mean(axis=(0, 1))
+    return prefits(own, form_of(own.joint), own.joint.fixed, None)[0].coef
 
 
 def _absorb_all(problem: Problem, directions: Array) -> bool:

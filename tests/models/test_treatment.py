@@ -41,8 +41,9 @@ def by_hand(study, result):
     return X.assign(fitted=X @ g), np.c_[np.eye(len(g)), g].T
 
 
-def test_its_own_model_is_a_ridge_on_the_other_columns_that_never_sees_y(study):
-    model, formula = br.Ridge(penalty=5.0, treatment="t"), f"y ~ t + {OTHERS}"
+@pytest.mark.parametrize("kind", [br.Ridge, br.Lasso])
+def test_its_own_model_is_a_ridge_on_the_other_columns_that_never_sees_y(study, kind):
+    model, formula = kind(penalty=5.0, treatment="t"), f"y ~ t + {OTHERS}"
     g = model.map(formula, study)._problem.treatment.directions[:, 0]
     X = study[COVARIATES]
     peer = BayesianRidge().fit(X / X.std(), study.t).coef_ / X.std()
