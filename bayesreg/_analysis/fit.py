@@ -9,11 +9,11 @@ import numpy as np
 
 from .. import __version__
 from .._core.problem import Problem
+from .._data.sparse import pieces
 from .._engine.mode.solve import Mode, find_mode, with_plug_in_sigma
 from .._engine.posterior.convergence import Mixing, mixing
 from .._engine.posterior.sample import Run, Settings, medians, sample
 from .._util.errors import ConvergenceWarning, warn
-from .._util.threads import slices
 from .._util.types import Values
 from .diagnostics import Diagnostics, diagnose
 from .predictive import Predictor
@@ -60,8 +60,8 @@ class Fit:
             parts = [part for part in given if part is not None]
         digest = hashlib.sha256()
         for part in parts:
-            for block in slices(len(part), 4096):
-                digest.update(part[block].astype("<f8").tobytes())
+            for piece in pieces(part):
+                digest.update(piece)
         return digest.hexdigest()
 
     def __getstate__(self) -> dict[str, object]:

@@ -93,15 +93,15 @@ class Problem:
         """
         if not (self.treatment and self.treatment.adjusted):
             return self
-        directions, design = self.treatment.directions, self.rows
-        names = (*self.names, *(f"(fitted {k + 1})" for k in range(directions.shape[1])))
+        count, design = self.treatment.directions.shape[1], self.rows
+        names = (*self.names, *(f"(fitted {k + 1})" for k in range(count)))
         schema = replace(self.schema, features=Encoding(names))
         statistics = self.treatment.extended(self.statistics)
         if design is None or (self.likelihood.compresses and not rows):
             design = None
         else:
             design.check_unchanged()
-            X = np.column_stack([design.X, design.X @ directions])
+            X = self.treatment.appended(design.X)
             design = replace(design, schema=schema, X=X, checksum=None)
         prior = replace(self.prior, columns=replace(self.columns, count=len(names)))
         data = replace(self.data, _schema=schema, _statistics=statistics)

@@ -13,6 +13,7 @@ import numpy as np
 from numpyro import handlers, sample
 
 from .._data.compressed import Statistics
+from .._data.sparse import SparseMatrix, is_sparse
 from .._util.types import Array, Numeric
 from .hyper import FLAT
 
@@ -40,8 +41,16 @@ class Treatment:
         shrunk = coef - self.directions @ along
         return np.append(np.where(np.abs(shrunk) > 1e-9 * np.abs(coef), shrunk, 0.0), along)
 
+    def appended(self, X: Any) -> Any:
+        """With the fitted values as its last columns."""
+        if not is_sparse(X):
+            return np.column_stack([X, X @ self.directions])
+        from scipy.sparse import csr_array, hstack
+
+        return SparseMatrix(hstack([X.csr, csr_array(X @ self.directions)], format="csr"))
+
     def extended(self, statistics: Statistics) -> Statistics:
-        """With the fitted values as the last columns of X."""
+        """Those of the `appended` X."""
 
         def inserted(part: Array, new: Array | None = None) -> Array:
             X = part[..., -len(self.directions) - 1 : -1]

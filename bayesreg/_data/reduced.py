@@ -10,6 +10,7 @@ from .._util.types import Array, Numeric
 from .compressed import Statistics
 from .design import Design
 from .qr import triangle
+from .sparse import is_sparse
 
 
 def net_response(rows: Design) -> Array:
@@ -89,4 +90,6 @@ class Reduced:
 
     def residual(self, X: Array, target: Array, coef: Array) -> Array:
         """Of rows, for all coefficients and the bias that goes with them; centred for precision."""
+        if is_sparse(X):
+            return target - self.centre[-1] - (X @ coef - self.centre[:-1] @ coef)
         return target - self.centre[-1] - (X - self.centre[:-1]) @ coef

@@ -15,6 +15,7 @@ from .._core.tracing import tracing
 from .._core.treatment import Treatment
 from .._data.compressed import Compressed, Statistics
 from .._data.design import Design
+from .._data.sparse import packed, unpacked
 from .._engine.mode.solve import Mode
 from .._engine.posterior.convergence import Mixing
 from .._engine.posterior.sample import Run, Settings
@@ -117,7 +118,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
         design = problem.needing_rows("save(rows=True)")
         header["labels"] = [design.labels.name, design.labels.tolist(), design.dropped.tolist()]
         groups["bayesreg_rows"] = {
-            "X": design.X,
+            **packed(design.X),
             "y": design.y,
             "weights": design.weights,
             "counts": design.counts,
@@ -190,7 +191,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         name, labels, dropped = header["labels"]
         rows = Design(
             schema=schema,
-            X=saved["X"],
+            X=unpacked(saved),
             y=saved["y"],
             weights=saved.get("weights"),
             counts=saved.get("counts"),

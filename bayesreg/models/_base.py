@@ -195,7 +195,7 @@ class Model(Options, ABC):
         known = {name: part for name, part in rows._asdict().items() if part is not None}
         function = problem.joint.function
         function = problem.treatment.around(function) if problem.treatment else function
-        return function, {"X": X, "y": y} | problem.joint.arguments() | known
+        return function, {"X": np.asarray(X), "y": y} | problem.joint.arguments() | known
 
     def _problem(
         self,

@@ -10,10 +10,12 @@ from numpyro import handlers
 from numpyro.distributions import Normal
 from numpyro.infer.util import log_density
 from scipy import stats
+from scipy.sparse import csr_array
 from sklearn.linear_model import BayesianRidge
 from support import assert_moments
 
 import bayesreg as br
+from bayesreg._data.sparse import is_sparse
 
 COVARIATES = [f"x{j}" for j in range(12)]
 OTHERS = " + ".join(COVARIATES)
@@ -193,3 +195,19 @@ def test_it_is_saved(study, model, tmp_path):
 def test_what_cannot_be_a_treatment(study, treatment, formula, message):
     with pytest.raises(br.InputError, match=message):
         br.Ridge(treatment=treatment).fit(formula, study.assign(one=1.0, high=study.arm == "c"))
+
+
+def test_a_large_sparse_matrix_gives_the_dense_answers_and_is_saved(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(43_000, 100)) * (random.random((43_000, 100)) < 0.03)
+    X[:, 0] += X[:, 1]
+    y = X[:, :3].sum(axis=1) + random.normal(size=len(X))
+    model = br.Ridge(penalty=500.0, treatment=0)
+    sparse, dense = (model.path(given, y, penalties=[500.0]) for given in (csr_array(X), X))
+    assert_allclose(sparse.coef, dense.coef, atol=1e-9)
+    assert_allclose(sparse.cv_error, dense.cv_error)
+    model.fit(csr_array(X), y).save(tmp_path / "fit.nc", rows=True)
+    loaded = br.load(tmp_path / "fit.nc")
+    assert is_sparse(loaded._fit.problem.adjusted().rows.X)
+    assert_array_equal(loaded._fit.problem.rows.X, X)
+    assert loaded.map_estimate.check().ok
