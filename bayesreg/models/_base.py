@@ -25,6 +25,7 @@ from .._results.posterior import Posterior
 from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from .._util.types import Array, Values
+from ._cost import warn_if_long
 from ._options import Options, hyperparameter, one_name, own_priors
 from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve, with_reference_levels
 from ._treatment import resolve_with_treatment
@@ -112,7 +113,7 @@ class Model(Options, ABC):
         )
         with serial_blas():
             rows = row_sigma, weights, counts, offset, missing
-            return Posterior(run_fit(self._problem(X, y, *rows, draws * chains), settings))
+            return _posterior(self._problem(X, y, *rows, draws * chains), settings)
 
     def map(
         self,
@@ -137,7 +138,7 @@ class Model(Options, ABC):
             if held := without_sampling(problem):
                 refusals.warn_of_response(problem)
                 return Estimate._of(held)
-            estimate = Posterior(run_fit(problem, settings)).map_estimate
+            estimate = _posterior(problem, settings).map_estimate
         assert estimate is not None
         return estimate
 
@@ -231,3 +232,8 @@ class Model(Options, ABC):
         if self.treatment is None:
             return resolve(self, data, rows, flat)
         return resolve_with_treatment(self, data, rows, flat)
+
+
+def _posterior(problem: Problem, settings: Settings) -> Posterior:
+    warn_if_long(problem, settings)
+    return Posterior(run_fit(problem, settings))

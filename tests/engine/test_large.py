@@ -81,3 +81,17 @@ def test_only_a_large_matrix_of_the_only_user_gets_the_threads_back():
         other.start()
         other.join()
         assert found == [{1}]
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "quicker"),
+    [
+        (br.Lasso(), (200, 50_000), "with Ridge\\."),
+        (br.Horseshoe(), (1000, 1000), "with Ridge\\."),
+        (br.Ridge(noise=br.StudentNoise()), (100_000, 60), "with plain NormalNoise"),
+    ],
+)
+def test_a_fit_of_minutes_says_so_before_it_starts(model, shape, quicker):
+    """The warning is an error here, so nothing is sampled."""
+    with pytest.raises(br.ModelWarning, match=f"may take .* {quicker}"):
+        model.fit(*regression_data(*shape), chains=1, draws=5000)
