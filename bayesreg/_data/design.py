@@ -3,7 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,54 +11,17 @@ import pandas as pd
 
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
-from .rows import check_size, incomplete, is_clean_matrix, paired, row_values
+from .rows import incomplete, is_clean_matrix, paired, row_values
+from .schema import Schema as Schema
 from .sparse import from_scipy, is_sparse
 from .tables import Table, all_numeric, as_table, has_names, row_name, select
 from .terms import functions
 from .terms.encoding import Encoding, Term, term_inputs
 from .terms.formula import NoiseTerms, parse_formula, parse_noise_terms
+from .terms.gaps import imputing
 from .terms.variable import Factor
 
 _BY_ROW = ("y", "weights", "counts", "Z", "offset")
-
-
-@dataclass(frozen=True)
-class Schema:
-    """All that is needed to read new rows as the training rows were read."""
-
-    features: Encoding
-    response: str
-    noise: Encoding = field(default_factory=lambda: Encoding(()))
-    formula: str | None = None
-    intercept: bool = True
-    named: bool = True  # False where the columns came from an array
-    row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
-    offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
-    # What scale(y) learned. Only chunks need it, to tell that they differ, so it is not saved.
-    response_state: str = field(default="{}", compare=False)
-
-    @property
-    def factors(self) -> tuple[Factor, ...]:
-        return self.features.factors + self.noise.factors + self.offsets
-
-    @property
-    def inputs(self) -> tuple[str, ...]:
-        """The columns that the line reads: those of the features and of the formula's offsets."""
-        return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets])))
-
-    def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | None:
-        """The formula's offsets and the `offset` argument together."""
-        parts = [factor.numbers(frame)[:, 0] for factor in self.offsets]
-        parts += [] if argument is None else [argument]
-        if not parts:
-            return None
-        check_size(np.column_stack(parts), frame.index, "The offset")
-        return np.sum(parts, axis=0)
-
-    @property
-    def label_columns(self) -> set[str]:
-        """The columns of a file whose cells must keep their spelling."""
-        return {name for factor in self.factors for name in factor.label_inputs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,11 +105,13 @@ def design(
 
     `check_width` may refuse the number of features before they are built.
     """
-    check_choice("missing", missing, "raise", "drop")
+    check_choice("missing", missing, "raise", "drop", "impute")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
     formula = X if isinstance(X, str) else None
-    data = from_scipy(X if formula is None else y)
+    given_data, impute = X if formula is None else y, missing == "impute"
+    if (data := from_scipy(given_data)) is not given_data and impute:
+        raise InputError("A sparse matrix cannot be imputed. Fill in its gaps, or drop those rows.")
     table = as_table(data)
     given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     given = {name: value for name, value in given.items() if value is not None}
@@ -154,7 +119,7 @@ def design(
     roles = _roles(table, formula, y, named, noise_terms)
 
     # X itself, where that is a matrix which pandas would only slow down or make dense
-    whole = roles.terms is None and len(roles.free) == len(table.names)
+    whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
     whole = whole and (is_sparse(data) or is_clean_matrix(data))
     inputs = term_inputs(roles.noise) if whole else roles.inputs
     frame = table.read(_extended(inputs, named.values()), slice(None))
@@ -168,22 +133,27 @@ def design(
         values["X"] = data.worst()  # stands for its row in the search for gaps
     frame = select(frame, inputs)
 
-    keep, dropped, unweighted = _usable(frame, values, missing, quiet, clean=whole)
+    filled = set(inputs).difference(roles.needed) if impute else set()
+    keep, dropped, unweighted = _usable(frame, values, missing, quiet, whole, filled)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
     if not keep.all():
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
         data = data[keep] if whole else data
 
+    def learn(terms: list[Term], *check: Callable[[int], None]) -> Encoding:
+        terms = imputing(terms, frame, values.get("counts")) if impute else terms
+        return Encoding.learn(terms, frame, *check)
+
     terms = roles.terms
-    if terms is None and (whole or all_numeric(select(frame, roles.free))):
+    if terms is None and (whole or (not impute and all_numeric(select(frame, roles.free)))):
         functions.check_width(len(roles.free), len(frame))
         check_width(len(roles.free))
         features = Encoding(roles.free)
     else:
         terms = [(Factor(name),) for name in roles.free] if terms is None else terms
-        features = Encoding.learn(terms, frame, check_width)
-    noise = Encoding.learn(roles.noise, frame)
+        features = learn(terms, check_width)
+    noise = learn(roles.noise)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
     response = roles.response and _one_number(roles.response, frame, "response")
     called = response.name if response else getattr(y, "name", None)
@@ -222,6 +192,11 @@ class _Roles(NamedTuple):
     free: tuple[str, ...]
     inputs: tuple[str, ...]  # the columns that all these read
 
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that are never imputed."""
+        return term_inputs([self.offsets, (self.response,) if self.response else ()])
+
 
 def _roles(
     table: Table, formula: str | None, y: Any, named: dict[str, str], noise: NoiseTerms
@@ -250,13 +225,18 @@ def _roles(
 
 
 def _usable(
-    frame: pd.DataFrame, values: dict[str, Array], missing: str, quiet: bool, clean: bool
+    frame: pd.DataFrame,
+    values: dict[str, Array],
+    missing: str,
+    quiet: bool,
+    clean: bool,
+    filled: set[str],
 ) -> tuple[Array, pd.Index, int]:
     """Which rows to keep, the labels of those with gaps, and how many have no weight."""
     counted = np.ones(len(frame), dtype=bool)
     for name in values.keys() & {"weights", "counts"}:
         counted &= values[name] != 0
-    lacking, where = incomplete(frame, values, missing, counted, clean)
+    lacking, where = incomplete(frame, values, missing, counted, clean, filled)
     dropped = frame.index[lacking] if where else frame.index[:0]
     if len(dropped) == len(frame) > 0 and not quiet:
         raise InputError(

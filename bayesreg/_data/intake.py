@@ -25,11 +25,21 @@ def compress(
     """
     options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     options["missing"] = missing
+    check_not_imputing(missing)
     if any(hasattr(part, "__dask_graph__") and hasattr(part, "npartitions") for part in (X, y)):
         from .distributed import compress_collection
 
         return compress_collection(X, y, options)
     return read(X, y, lambda columns: None, **options)[0]
+
+
+def check_not_imputing(missing: str) -> None:
+    if isinstance(missing, str) and missing == "impute":
+        raise InputError(
+            "Imputation needs the medians of all rows, which chunks and a Compressed lack. Fit the "
+            "table whole (--no-stream on the command line), fill in the gaps first, or drop "
+            "incomplete rows."
+        )
 
 
 def read(
@@ -42,6 +52,7 @@ def read(
             raise InputError(
                 "A Compressed holds y, the weights and any offset already: give those to compress."
             )
+        check_not_imputing(options["missing"])
         check_width(len(X.names))
         return X, None
     rows = design(X, y, check_width=check_width, **options)

@@ -78,6 +78,18 @@ def floats(data: pd.DataFrame | pd.Series) -> Array:
         raise InputError("An integer is too large for a float. Change its units.") from None
 
 
+def gaps_in(column: pd.Series) -> Array:
+    """Which rows have no value, or only spaces."""
+    if is_numeric(column):
+        return np.isnan(floats(column))
+    try:
+        blanks = [v for v in column.unique() if isinstance(v, str) and not v.strip()]
+    except (TypeError, ValueError):  # unhashable values, refused later by name
+        blanks = []
+    lacking = column.isna()
+    return (lacking | column.isin(blanks) if blanks else lacking).to_numpy()
+
+
 def from_text(cells: Any, *, decimal: str = ".", as_label: bool = False) -> Any:
     """An Arrow column of a file's cells, with nulls for the missing, as a column of a frame.
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._util.errors import InputError, check_choice, listed
+from .._util.errors import InputError, check_choice, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
 from .design import Schema
@@ -14,6 +14,9 @@ from .rows import check_size, incomplete, paired, row_values
 from .sparse import from_scipy, is_sparse
 from .tables import Table, as_table, check_columns, has_names, select
 from .terms.assembly import stored
+from .terms.encoding import Encoding
+from .terms.levels import UnseenLevelError
+from .terms.unseen import Unseen, encode_with_unseen
 
 
 class NewRows(NamedTuple):
@@ -22,6 +25,7 @@ class NewRows(NamedTuple):
     Z: Array | None  # None where the table lacks the noise terms' columns
     values: dict[str, Array]  # `row_sigma` or `weights`, if given
     offset: Array | None = None  # the formula's and the argument's together
+    unseen: Unseen | None = None
 
 
 def read_new_rows(
@@ -30,10 +34,18 @@ def read_new_rows(
     missing: str = "raise",
     noise: bool = False,
     offset: Any = None,
+    new_levels: str = "raise",
     **arguments: Any,
 ) -> tuple[pd.Index, Iterator[NewRows]]:
     """The input's row labels, and its rows encoded one block at a time."""
-    check_choice("missing", missing, "raise", "drop")
+    check_choice("missing", missing, "raise", "drop", "impute")
+    check_choice("new_levels", new_levels, "raise", "prior")
+    if missing == "impute" and not schema.imputes:
+        raise InputError(
+            "This fit has learned nothing to impute with. Fit it with missing='impute' (--missing "
+            "impute on the command line)."
+        )
+    filled = schema.fillable if missing != "drop" and schema.imputes else set()
     data, inputs = from_scipy(data), schema.inputs
     if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
         data = data.to_frame().T.infer_objects()  # one row of a table
@@ -63,18 +75,47 @@ def read_new_rows(
             if whole:
                 values["X"] = data[rows].worst()
             frame = select(frame, inputs)
-            lacking, _ = incomplete(frame, values, missing)
+            lacking, _ = incomplete(frame, values, missing, filled=filled)
             if lacking.any():
                 frame, positions = frame[~lacking], positions[~lacking]
                 values = {name: column[~lacking] for name, column in values.items()}
             if len(frame):
                 values.pop("X", None)
-                check_size(X := data[positions] if whole else features.encode(frame), frame.index)
+                if filled:
+                    _warn_of_new_gaps(schema, frame)
+                X, unseen = (
+                    (data[positions], None) if whole else _encode(features, frame, new_levels)
+                )
+                check_size(X, frame.index)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 total = schema.total_offset(frame, values.pop("offset", None))
-                yield NewRows(positions, X, Z, values, total)
+                yield NewRows(positions, X, Z, values, total, unseen)
 
     return table.labels, encoded()
+
+
+def _encode(features: Encoding, frame: pd.DataFrame, new_levels: str) -> tuple[Any, Unseen | None]:
+    if new_levels == "prior":
+        X, unseen = encode_with_unseen(features, frame)
+        if unseen:
+            check_size(unseen.X, frame.index)
+        return X, unseen
+    try:
+        return features.encode(frame), None
+    except UnseenLevelError as error:
+        raise InputError(
+            f"{error} If the factor is penalised, a posterior's predict(…, new_levels='prior') "
+            "(--new-levels prior on the command line) draws a new level's effect from its prior."
+        ) from None
+
+
+def _warn_of_new_gaps(schema: Schema, frame: pd.DataFrame) -> None:
+    complete = frame.columns.difference([fill.column for fill in schema.imputed], sort=False)
+    if new := incomplete(frame[complete], {}, "drop")[1]:
+        warn(
+            f"New rows have missing values in {listed(new)}, which had none in the fit. They get "
+            "the training median or commonest level, and their intervals do not allow for that."
+        )
 
 
 def _offset(schema: Schema, given: Any, table: Table) -> Any:

@@ -1,7 +1,7 @@
 """What is checked row by row: σ_i, weights, counts and offsets, and missing or infinite values."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from .._util.errors import InputError, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
-from .kinds import floats, is_numeric
+from .kinds import floats, gaps_in, is_numeric
 from .sparse import is_sparse
 from .tables import all_numeric, as_frame, labels_differ, number_columns, numeric_column, row_name
 
@@ -103,11 +103,12 @@ def incomplete(
     missing: str,
     among: Array | bool = True,
     clean: bool = False,
+    filled: Collection[str] = (),
 ) -> tuple[Array, list[str]]:
-    """Which rows lack a value, and in which columns; an error unless `missing="drop"`.
+    """Which rows lack a value, and in which columns; an error if `missing="raise"`.
 
     An infinite value is always an error: it is a fault in the data, not a gap. A frame known to be
-    `clean` is not searched.
+    `clean` is not searched, and gaps in the columns that will be `filled` do not count.
     """
     suspects = [(name, column) for name, column in values.items() if not _finite(column)]
     if not (clean or _plainly_finite(frame)):
@@ -116,21 +117,22 @@ def incomplete(
     for name, column in suspects:
         called = f"Column {name!r}" if isinstance(column, pd.Series) else name
         if isinstance(column, pd.Series) and not is_numeric(column):
-            lacking = _blank(column) & among
+            lacking = gaps_in(column) & among
         else:
             given = floats(column) if isinstance(column, pd.Series) else column
             if (infinite := np.isinf(given) & among).any():
                 row = row_name(frame.index, int(infinite.argmax()))
                 raise InputError(f"{called} is infinite in {row}. Correct or remove that row.")
             lacking = np.isnan(given) & among
-        if lacking.any():
-            if missing != "drop":
+        if lacking.any() and not (isinstance(column, pd.Series) and name in filled):
+            if missing == "raise":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
                 raise InputError(
                     f"{called} has a missing value in "
                     f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill in the gaps, or "
                     "leave out incomplete rows with missing='drop' (--drop-missing on the command "
-                    "line)."
+                    "line). A model fitted with missing='impute' (--missing impute) fills in its "
+                    "predictors."
                 )
             rows |= lacking
             columns.append(name)
@@ -162,12 +164,3 @@ def _doubtful(frame: pd.DataFrame) -> list[str]:
         block = frame[plain[part]]
         finite.update(block.columns[np.isfinite(floats(block)).all(axis=0)].tolist())
     return [name for name in names if name not in finite]
-
-
-def _blank(column: pd.Series) -> Array:
-    try:
-        blanks = [v for v in column.unique() if isinstance(v, str) and not v.strip()]
-    except (TypeError, ValueError):  # unhashable values, refused later by name
-        blanks = []
-    lacking = column.isna()
-    return (lacking | column.isin(blanks) if blanks else lacking).to_numpy()

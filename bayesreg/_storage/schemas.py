@@ -10,7 +10,7 @@ from .._data.terms.encoding import Encoding
 from .._data.terms.expressions import parse, text
 from .._data.terms.functions import learning_calls
 from .._data.terms.grammar import outside_grammar
-from .._data.terms.variable import Factor
+from .._data.terms.variable import Factor, Fill
 from .._util.errors import InputError
 
 Record = dict[str, Any]
@@ -25,6 +25,7 @@ def written(schema: Schema) -> Record:
         "features": _written_encoding(schema.features),
         "noise": _written_encoding(schema.noise),
         "response": schema.response,
+        "response_state": schema.response_state,
         "formula": schema.formula,
         "intercept": schema.intercept,
         "named": schema.named,
@@ -39,6 +40,7 @@ def read(record: Record) -> Schema:
         features=_read_encoding(record["features"]),
         noise=_read_encoding(record["noise"]),
         response=record["response"],
+        response_state=record.get("response_state", "{}"),
         formula=record["formula"],
         intercept=record["intercept"],
         named=record["named"],
@@ -114,6 +116,8 @@ def _written_factor(factor: Factor) -> Record:
         "by_value": factor.by_value,
         "sums_to_one": factor.sums_to_one,
         "format1": factor.format1,
+        "fills": [[fill.column, fill.value, fill.gaps, fill.twin] for fill in factor.fills],
+        "indicator": factor.indicator,
     }
 
 
@@ -128,4 +132,9 @@ def _read_factor(record: Record) -> Factor:
         by_value=record["by_value"],
         sums_to_one=record["sums_to_one"],
         format1=record["format1"],
+        fills=tuple(
+            Fill(column=column, value=value, gaps=gaps, twin=twin)
+            for column, value, gaps, twin in record.get("fills", ())
+        ),
+        indicator=record.get("indicator", False),
     )

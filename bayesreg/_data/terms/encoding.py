@@ -63,7 +63,7 @@ class Encoding:
     @classmethod
     def _of(cls, terms: tuple[Term, ...]) -> Self:
         check_width(sum(map(width, terms)))
-        names = tuple(_name(term, cell) for term in terms for cell in _cells(term))
+        names = tuple(cell_name(term, cell) for term in terms for cell in cells(term))
         if len(set(names)) < len(names):
             twice = [name for name, count in Counter(names).items() if count > 1]
             raise InputError(f"Two features would both be named {listed(twice)}. Rename a column.")
@@ -123,24 +123,25 @@ class Encoding:
 
         A cell of a term adds one pure interaction: that of its factors off their reference
         levels, times its numbers. It is redundant if the bias or an earlier flat term has that.
-        A basis that sums to one gives up its first column in the same way.
+        A basis that sums to one gives up its first column in the same way, and columns with the
+        same gaps share one indicator.
         """
-        if not any(map(_has_constant, self.factors)):
+        if not any(_has_constant(factor) or factor.indicator for factor in self.factors):
             return self
         flat = set(flat)
         starts = np.cumsum([0, *map(width, self.terms)]).tolist()
-        spanned: set[frozenset[Factor]] = {frozenset()} if intercept else set()
+        spanned: set[frozenset[Factor | str]] = {frozenset()} if intercept else set()
         names: dict[int, str] = {}
         for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
-            cells = dict(enumerate(_cells(term), start))
-            if flat.issuperset(cells):
-                cells = {j: cell for j, cell in cells.items() if _adds(term, cell) not in spanned}
-                spanned.update(_adds(term, cell) for cell in cells.values())
+            own = dict(enumerate(cells(term), start))
+            if flat.issuperset(own):
+                own = {j: cell for j, cell in own.items() if _adds(term, cell) not in spanned}
+                spanned.update(_adds(term, cell) for cell in own.values())
             contrasted = [
-                factor.categorical and all(cell[i] for cell in cells.values())
+                factor.categorical and all(cell[i] for cell in own.values())
                 for i, factor in enumerate(term)
             ]
-            names |= {j: _name(term, cell, contrasted) for j, cell in cells.items()}
+            names |= {j: cell_name(term, cell, contrasted) for j, cell in own.items()}
         kept = tuple(sorted(names))
         return replace(self, names=tuple(names[j] for j in kept), kept=kept)
 
@@ -190,7 +191,7 @@ def _key(label: str) -> list[str]:
     return sorted(re.sub(r"[`{}\s]", "", label).replace('"', "'").replace("^", "**").split(":"))
 
 
-def _cells(term: Term) -> Iterable[tuple[int, ...]]:
+def cells(term: Term) -> Iterable[tuple[int, ...]]:
     return itertools.product(*(range(len(factor.parts) or 1) for factor in term))
 
 
@@ -198,11 +199,12 @@ def _has_constant(factor: Factor) -> bool:
     return factor.categorical or factor.sums_to_one
 
 
-def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[Factor]:
-    return frozenset(f for f, at in zip(term, cell, strict=True) if at or not _has_constant(f))
+def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[Factor | str]:
+    pure = [(f, at) for f, at in zip(term, cell, strict=True) if at or not _has_constant(f)]
+    return frozenset(f.fills[0].twin if f.marks_gaps(at) else f for f, at in pure)
 
 
-def _name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:
+def cell_name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:
     """`g[b]` is level b's own effect; `g[T.b]` is its difference from the reference level."""
     return ":".join(
         f"{factor.name}[{'T.' if contrast else ''}{factor.parts[at]}]"

@@ -47,10 +47,46 @@ def factorize(column: pd.Series | pd.Index) -> tuple[Array, tuple[str, ...]]:
     return codes, tuple(map(label, values))
 
 
+class UnseenLevelError(InputError):
+    """A factor has a value that is not among its levels."""
+
+
 def level_codes(
     column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool = False
 ) -> Array:
-    """Each row's position among the levels seen in training.
+    """Each row's position among the levels seen in training."""
+    codes, matches = _matches(column, name, levels, by_value)
+    for code, (level, found) in enumerate(matches):
+        if len(found) != 1:
+            row = row_name(column.index, int(np.argmax(codes == code)))
+            if found:
+                raise InputError(
+                    f"Column {name!r} has {level} in {row}, which could be any of the levels "
+                    f"{listed(levels[j] for j in found)}. Give it as text, spelled as one of them."
+                )
+            raise UnseenLevelError(
+                f"Column {name!r} has the level {level!r} in {row}, which the fit has not seen. "
+                f"Its levels are {listed(levels)}."
+            )
+    return np.array([found[0] for _, found in matches], dtype=int)[codes]
+
+
+def unseen(
+    column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool
+) -> tuple[str, ...]:
+    """The column's labels that match none of the levels."""
+    new = ordered(
+        level for level, found in _matches(column, name, levels, by_value)[1] if not found
+    )
+    if new and not near_duplicates(levels) and (doubt := near_duplicates(levels + new)):
+        warn(f"Counting those that the fit has not seen, column {name!r} {doubt}")
+    return new
+
+
+def _matches(
+    column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool
+) -> tuple[Array, list[tuple[str, list[int]]]]:
+    """A code for each row; and for each code, its label and the levels that it could be.
 
     Text is matched by its spelling. Where either side had numbers, which have none, it is by value.
     """
@@ -59,25 +95,12 @@ def level_codes(
         raise InputError(f"{name} has no value in {row_name(column.index, int(codes.argmin()))}.")
     numbers = has_values(column)
     key = _value if numbers or by_value else _spelling
-    exact, alike = {level: [j] for j, level in enumerate(levels)}, defaultdict(list)
-    if (numbers and not by_value) or not exact.keys() >= set(labels):
+    exact = {level: [j] for j, level in enumerate(levels)} if by_value or not numbers else {}
+    alike = defaultdict(list)
+    if not exact.keys() >= set(labels):
         for j, level in enumerate(levels):
             alike[key(level)].append(j)
-    positions = []
-    for code, level in enumerate(labels):
-        found = exact.get(level) if by_value or not numbers else None
-        found = found or alike[key(level)]
-        if len(found) != 1:
-            row = row_name(column.index, int(np.argmax(codes == code)))
-            raise InputError(
-                f"Column {name!r} has {level} in {row}, which could be any of the levels "
-                f"{listed(levels[j] for j in found)}. Give it as text, spelled as one of them."
-                if found
-                else f"Column {name!r} has the level {level!r} in {row}, which the fit has not "
-                f"seen. Its levels are {listed(levels)}."
-            )
-        positions += found
-    return np.array(positions, dtype=int)[codes]
+    return codes, [(level, exact.get(level) or alike[key(level)]) for level in labels]
 
 
 def _spelling(level: str) -> str:

@@ -1,20 +1,29 @@
 """One variable of a term: a column or an expression, with what was learned about it in training."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..._util.errors import InputError
 from ..._util.types import Array
-from ..kinds import floats, has_numerals, has_values, is_numeric, label
+from ..kinds import floats, gaps_in, has_numerals, has_values, is_numeric, label
 from ..tables import numeric_column, row_name
 from . import expressions
 from .evaluation import evaluate
 from .functions import Declared
 from .grammar import outside_grammar
-from .levels import check_digits, check_factor, check_merge, factorize, level_codes, ordered
+from .levels import check_digits, check_factor, check_merge, factorize, level_codes, ordered, unseen
+
+
+class Fill(NamedTuple):
+    """What stands in for the missing values of a column."""
+
+    column: str
+    value: float | str  # its median; or a level, which is the commonest if there were no gaps
+    gaps: int  # in training
+    twin: str  # the first column whose gaps were in the same rows
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,8 @@ class Factor:
     by_value: bool = False  # the levels were numbers, so a new cell 0.50 is the level 0.5
     sums_to_one: bool = False  # a basis that holds the constant, as a factor's levels do
     format1: bool = False  # saved when exp10(x) was x¹⁰ and True + True was True
+    fills: tuple[Fill, ...] = ()
+    indicator: bool = False  # it is 1 where the column of its one fill has a gap
 
     def __hash__(self) -> int:
         return hash(self.name)  # quick, whatever the number of levels
@@ -35,10 +46,12 @@ class Factor:
     @property
     def plain(self) -> bool:
         """Whether it is a column of numbers as it stands."""
-        return not (self.computed or self.categorical)
+        return not (self.computed or self.categorical or self.fills)
 
     @property
     def inputs(self) -> tuple[str, ...]:
+        if self.indicator:
+            return (self.fills[0].column,)
         return expressions.inputs(self.name) if self.computed else (self.name,)
 
     @property
@@ -49,8 +62,22 @@ class Factor:
         names = expressions.label_variables(expressions.parse(self.name))
         return {expressions.unquoted(name.id) for name in names}
 
+    @property
+    def gap_level(self) -> str | None:
+        """The level that a missing value is read as, if it is imputed as one."""
+        value = self.fills[0].value if self.fills else None
+        return value if isinstance(value, str) else None
+
+    def marks_gaps(self, part: int) -> bool:
+        """Whether this column of it was 1 in just the rows that had a gap."""
+        if self.gap_level is None:
+            return self.indicator
+        return self.fills[0].gaps > 0 and self.parts[part] == self.gap_level
+
     def learn(self, frame: pd.DataFrame) -> Self:
         """This factor with its kind, levels and transforms taken from the training rows."""
+        if self.gap_level is not None:
+            return self._with_gap_level(frame)
         value, state = self._evaluate(frame)
         learned = replace(self, state=state)
         if isinstance(value, Declared):
@@ -69,7 +96,24 @@ class Factor:
 
     def numbers(self, frame: pd.DataFrame) -> Array:
         """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
-        return self._numbers(self._evaluate(frame)[0], frame)
+        if self.gap_level is None:
+            return self._numbers(self._evaluate(frame)[0], frame)
+        codes, (given, rest) = (
+            np.full((len(frame), 1), self.parts.index(self.gap_level)),
+            self._given(frame),
+        )
+        if given.any():
+            codes[given] = self._numbers(self._evaluate(rest)[0], rest)
+        return codes
+
+    def extended(self, frame: pd.DataFrame) -> Self:
+        """With the table's other levels after its own; or itself, if there are none."""
+        frame = frame if self.gap_level is None else self._given(frame)[1]
+        if not (self.categorical and len(frame)):
+            return self
+        column = self._labels(self._evaluate(frame)[0], frame)
+        new = unseen(column, self.name, self.parts, self.by_value)
+        return replace(self, parts=self.parts + new) if new else self
 
     def merged(self, other: Self) -> Self:
         """The factor that one pass over the rows of both would have learned."""
@@ -85,15 +129,20 @@ class Factor:
         return replace(self, parts=levels, order=order, by_value=all(by_value))
 
     def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, str]:
+        if self.indicator:
+            return gaps_in(frame[self.inputs[0]]), self.state
+        if self.fills and self.gap_level is None:
+            medians = {fill.column: _filled(frame[fill.column], fill) for fill in self.fills}
+            frame = pd.DataFrame(
+                {n: medians.get(n, frame[n].array) for n in self.inputs}, frame.index
+            )
         if self.computed:
             return evaluate(self.name, frame, self.state, self.format1)
         return frame[self.name], self.state
 
     def _numbers(self, value: Any, frame: pd.DataFrame) -> Array:
         if self.categorical:
-            column = self._column(value, frame)
-            if self.format1 and self.by_value and has_numerals(column):
-                column = pd.Series(floats(column), frame.index)
+            column = self._labels(value, frame)
             return level_codes(column, self.name, self.parts, self.by_value)[:, None]
         if self.parts:
             matrix = self._matrix(value, frame)
@@ -105,6 +154,30 @@ class Factor:
                 "Drop that row, or choose a transform that is defined there."
             )
         return matrix
+
+    def _labels(self, value: Any, frame: pd.DataFrame) -> pd.Series:
+        column = self._column(value, frame)
+        if self.format1 and self.by_value and has_numerals(column):
+            return pd.Series(floats(column), frame.index)
+        return column
+
+    def _given(self, frame: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+        """Which rows have a value in its one column, and that column in those rows."""
+        column = frame[self.inputs[0]]
+        given = ~gaps_in(column)
+        return given, column[given].to_frame()
+
+    def _with_gap_level(self, frame: pd.DataFrame) -> Self:
+        (fill,), (_, given) = self.fills, self._given(frame)
+        learned = replace(self, fills=()).learn(given)
+        parts, level = learned.parts, str(fill.value)
+        if fill.gaps:
+            while level in parts:
+                level = f"({level})"
+            parts += (level,)
+        else:
+            level = parts[np.bincount(learned.numbers(given)[:, 0]).argmax()]
+        return replace(learned, parts=parts, fills=(fill._replace(value=level),))
 
     def _matrix(self, value: Any, frame: pd.DataFrame) -> Array:
         columns = list(value.values() if isinstance(value, dict) else np.asarray(value).T)
@@ -163,6 +236,15 @@ class Factor:
                     "could not be encoded alike. Use center() or scale(), which remember the "
                     "training rows, or add it to the table as a column."
                 )
+
+
+def _filled(column: pd.Series, fill: Fill) -> Any:
+    if not (gaps := gaps_in(column)).any():
+        return column.array
+    values = np.full(len(column), fill.value)
+    if not gaps.all():
+        values[~gaps] = numeric_column(column[~gaps], f"Column {fill.column!r}")
+    return values
 
 
 def check_same_state(name: str, mine: str, theirs: str) -> None:

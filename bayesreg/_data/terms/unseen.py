@@ -1,0 +1,39 @@
+"""New rows with levels that the fit has not seen."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .assembly import assembled
+from .encoding import Encoding, cell_name, cells, term_label
+
+
+class Unseen(NamedTuple):
+    """The further columns that these levels would have had in the fit."""
+
+    names: tuple[str, ...]
+    terms: tuple[str, ...]  # the term that each belongs to
+    X: Any
+
+
+def encode_with_unseen(features: Encoding, frame: pd.DataFrame) -> tuple[Any, Unseen | None]:
+    """The fit's own columns, in which an unseen level has zeros, and the columns that it lacks."""
+    wider = {factor: factor.extended(frame) for factor in features.factors}
+    if all(new is old for old, new in wider.items()):
+        return features.encode(frame), None
+    terms = [tuple(wider[factor] for factor in term) for term in features.terms]
+    matrix = assembled(terms, frame)
+    columns = [
+        (new, cell, all(at < (len(f.parts) or 1) for f, at in zip(old, cell, strict=True)))
+        for old, new in zip(features.terms, terms, strict=True)
+        for cell in cells(new)
+    ]
+    own = np.flatnonzero([seen for _, _, seen in columns])
+    more = [j for j, (_, _, seen) in enumerate(columns) if not seen]
+    unseen = Unseen(
+        tuple(cell_name(*columns[j][:2]) for j in more),
+        tuple(term_label(columns[j][0]) for j in more),
+        matrix[:, more],
+    )
+    return matrix[:, own if features.kept is None else own[list(features.kept)]], unseen
