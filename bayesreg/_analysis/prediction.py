@@ -13,71 +13,118 @@ from .._data.new_rows import NewRows, read_new_rows
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from .._util.types import Array
+from .derived import describe_with_median
 from .fit import Fit
+from .new_levels import unseen_draws
+from .original import summarize_undone
 from .predictive import Cases
 from .summary import describe_draws
+from .transform import Transform, on_scale
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
-def predict(fit: Fit, X: Any, prob: float, **options: Any) -> pd.DataFrame:
-    tails = tail_probabilities(prob)
+def predict(fit: Fit, X: Any, prob: float, scale: str = "fitted", **options: Any) -> pd.DataFrame:
+    tails, predictor = tail_probabilities(prob), fit.predictor
+    transform, undone = on_scale(fit.problem.schema, scale), scale == "original"
     labels, blocks = _read(fit, X, **options)
-    table = np.full((len(labels), len(COLUMNS)), np.nan)
-    many = len(labels) * fit.predictor.count > 2**24
+    columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
+    table = np.full((len(labels), len(columns)), np.nan)
+    many = len(labels) * predictor.count > 2**24
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
         for new in blocks:
             rows = _with_noise(fit, new)
-            cases = rows or _bare(new)
-            table[new.positions] = fit.predictor.summarize(cases, tails, rows is not None, many)
+            work = rows or _bare(fit, new), tails, rows is not None
+            table[new.positions] = (
+                summarize_undone(predictor, *work, transform)
+                if undone
+                else predictor.summarize(*work, many)
+            )
             bar.advance(len(new.X))
-    return pd.DataFrame(table, index=labels, columns=COLUMNS, copy=False)
+    return pd.DataFrame(table, index=labels, columns=columns, copy=False)
 
 
-def predict_draws(fit: Fit, X: Any, observation: bool, seed: int, **options: Any) -> Any:
+def predict_draws(
+    fit: Fit, X: Any, observation: bool, seed: int, scale: str = "fitted", **options: Any
+) -> Any:
     import xarray as xr
 
     predictor, random = fit.predictor, np.random.default_rng(check_count("seed", seed, 0))
+    transform = on_scale(fit.problem.schema, scale)
     labels, blocks = _read(fit, X, noise=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
     draws = np.full((predictor.count, len(labels)), np.nan)
     for new in blocks:
-        if not observation:
-            draws[:, new.positions] = predictor.line(_bare(new)).T
-        elif rows := _with_noise(fit, new):
-            draws[:, new.positions] = predictor.observations(rows, random).T
-        else:
-            schema = fit.problem.schema
-            needed = schema.noise.inputs if new.Z is None else precisions(schema)
-            raise InputError(
-                f"Draws of a new observation need its {listed(needed)}: pass that too."
-            )
+        draws[:, new.positions] = transform.inverse(
+            predictor.observations(_observed(fit, new), random)
+            if observation
+            else predictor.line(_bare(fit, new))
+        ).T
     shape = (*fit.draws["coef"].shape[:2], len(labels))
     coords = {
         "chain": np.arange(shape[0]),
         "draw": np.arange(shape[1]),
         "row": labels.to_flat_index().to_numpy(),
     }
-    return xr.DataArray(draws.reshape(shape), coords, list(coords), fit.problem.schema.response)
+    return xr.DataArray(draws.reshape(shape), coords, list(coords), transform.name)
 
 
-def contrast(fit: Fit, rows_a: Any, rows_b: Any, prob: float) -> pd.DataFrame:
-    difference = _difference(fit, rows_a, rows_b)
-    table = describe_draws(_along(fit.draws["coef"], difference)[..., None], ["contrast"], prob)
-    return table.assign(map=_along(fit.mode.coef, difference)) if fit.mode else table
+def observed_cases(fit: Fit, X: Any, **options: Any) -> Cases:
+    """A few rows, with their noise."""
+    (new,) = _read(fit, X, **options)[1]
+    return _observed(fit, new)
 
 
-def contrast_draws(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
-    return _along(fit.draws["coef"], _difference(fit, rows_a, rows_b))
+def contrast(
+    fit: Fit, rows_a: Any, rows_b: Any, prob: float, scale: str = "fitted", **options: Any
+) -> pd.DataFrame:
+    draws, mode = _contrast(fit, rows_a, rows_b, scale, **options)
+    describe = describe_draws if scale == "fitted" else describe_with_median
+    return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
 
 
-def _difference(fit: Fit, rows_a: Any, rows_b: Any) -> Array:
-    """Of the average rows of X, each with its offset last."""
-    return _average_row(fit, rows_a, "rows_a") - _average_row(fit, rows_b, "rows_b")
+def contrast_draws(fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", **options: Any) -> Array:
+    return _contrast(fit, rows_a, rows_b, scale, **options)[0]
 
 
-def _along(coef: Array, row: Array) -> Array:
-    return coef @ row[:-1] + row[-1]
+def _contrast(fit: Fit, rows_a: Any, rows_b: Any, scale: str, **options: Any) -> tuple[Array, float]:
+    """Its draws by chain, and its value at the MAP."""
+    schema = fit.problem.schema
+    transform = on_scale(schema, scale)
+    if unnamed_offset(schema):  # it is taken to be the same in both, and so to cancel
+        if not transform.is_identity:
+            raise InputError(
+                "On the original scale a contrast depends on the offset, which came as an array. "
+                "Fit with offset= as a column's name, or use predict_draws."
+            )
+        options["offset"] = 0.0
+    a, b = (
+        _average_line(fit, name, *read_new_rows(schema, data, **options), transform)
+        for name, data in [("rows_a", rows_a), ("rows_b", rows_b)]
+    )
+    return (a - b)[:-1].reshape(fit.draws["coef"].shape[:2]), (a - b)[-1]
+
+
+def _average_line(
+    fit: Fit, name: str, labels: pd.Index, blocks: Iterator[NewRows], transform: Transform
+) -> Array:
+    """For each draw, and then at the MAP. Where it is linear, the bias is left out to cancel."""
+    if not len(labels):
+        raise InputError(f"{name} has no rows.")
+    predictor, total = fit.predictor, np.zeros(fit.predictor.count + 1)
+    bias, coef = (fit.mode.intercept, fit.mode.coef) if fit.mode else (np.nan, None)
+    for new in blocks:
+        cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
+        at_mode = np.nan if coef is None else new.X @ coef + offset
+        if transform.is_identity:
+            total[:-1] += predictor.values["coef"] @ new.X.sum(axis=0) + np.sum(offset)
+            total[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0
+            total[-1] += np.sum(at_mode)
+        else:
+            for block in predictor.blocks(len(new.X)):
+                total[:-1] += transform.inverse(predictor.line(cases.take(block))).sum(axis=0)
+            total[-1] += np.sum(transform.inverse(bias + at_mode))
+    return total / len(labels)
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
@@ -85,18 +132,6 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
         raise InputError(
             f"{draws:,} draws for {rows:,} rows pass the limit of {MAX_VALUES:,} values. {remedy}"
         )
-
-
-def _average_row(fit: Fit, data: Any, name: str) -> Array:
-    schema = fit.problem.schema  # an offset that came as an array is taken to be the same in both
-    labels, blocks = read_new_rows(schema, data, offset=0.0 if unnamed_offset(schema) else None)
-    if not len(labels):
-        raise InputError(f"{name} has no rows.")
-    sums = [
-        np.append(new.X.sum(axis=0), np.sum(0 if new.offset is None else new.offset))
-        for new in blocks
-    ]
-    return np.sum(sums, axis=0) / len(labels)
 
 
 def _read(
@@ -118,14 +153,19 @@ def unnamed_offset(schema: Schema) -> bool:
     return schema.row_arguments.get("offset", "") is None
 
 
-def _bare(new: NewRows) -> Cases:
-    return Cases(new.X, Rows(offset=new.offset))
+def _bare(fit: Fit, new: NewRows) -> Cases:
+    cases = Cases(new.X, Rows(offset=new.offset))
+    if (unseen := getattr(new, "unseen", None)) is None:
+        return cases
+    check_matrix_size(fit.predictor.count, len(unseen.names), "Take fewer new levels at a time.")
+    return cases._replace(unseen=(unseen.X, unseen_draws(fit, unseen.names, unseen.terms)))
 
 
 def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
     """The rows with what their noise depends on, or None if some of that was not given."""
     if "row_sigma" in new.values:
-        return Cases(new.X, Rows(new.values["row_sigma"], offset=new.offset), absolute=True)
+        rows = Rows(new.values["row_sigma"], offset=new.offset)
+        return _bare(fit, new)._replace(rows=rows, absolute=True)
     weights = new.values.get("weights")
     if new.Z is None or (weights is None and precisions(fit.problem.schema)):
         return None
@@ -133,4 +173,13 @@ def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
         at = new.positions[weights.argmin()]
         raise InputError(f"weights is 0 at position {at}: that observation's noise is infinite.")
     row_scale = None if weights is None else weights**-0.5
-    return Cases(new.X, Rows(row_scale, None, new.Z - fit.problem.noise_centre, new.offset))
+    rows = Rows(row_scale, None, new.Z - fit.problem.noise_centre, new.offset)
+    return _bare(fit, new)._replace(rows=rows)
+
+
+def _observed(fit: Fit, new: NewRows) -> Cases:
+    if (cases := _with_noise(fit, new)) is None:
+        schema = fit.problem.schema
+        needed = schema.noise.inputs if new.Z is None else precisions(schema)
+        raise InputError(f"A new observation needs its {listed(needed)}: pass that too.")
+    return cases

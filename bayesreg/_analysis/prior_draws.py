@@ -37,7 +37,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
         keys = jax.random.split(jax.random.key(fit.settings.seed), fit.predictor.count)
         held = {name: drawn[name] for name in drawn.keys() - drawable}
         groups = {
-            "prior": (_draws(joint, held, keys), drawable),
+            "prior": (draw_sites(joint, held, keys), drawable),
             "log_prior": (_densities(joint, drawn), names),
         }
     shape = fit.draws["coef"].shape[:2]
@@ -49,10 +49,12 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
 
 
 @jax.jit
-def _draws(joint: Joint, held: Values, keys: Numeric) -> Values:
+def draw_sites(joint: Joint, held: Values, keys: Numeric) -> Values:
+    """For each key and row of `held`, the other sites."""
+
     def one(held: Values, key: Numeric) -> Values:
         with handlers.seed(rng_seed=key):
-            sites = joint.prior_sites({"coef": None} | held)[0]
+            sites = joint.holding(held).prior_sites({"coef": None})[0]
         return {name: site["value"] for name, site in sites.items()}
 
     return jax.vmap(one)(held, keys)

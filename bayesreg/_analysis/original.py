@@ -1,0 +1,59 @@
+"""Predictions in the units of y, where the fit was to a transform of it."""
+
+import numpy as np
+
+from .._util.threads import parallel_map
+from .._util.types import Array
+from .derived import lacking_moments
+from .order import quantiles
+from .predictive import Cases, Predictor
+from .transform import Transform
+
+
+def summarize_undone(
+    predictor: Predictor,
+    cases: Cases,
+    tails: tuple[float, float],
+    observation: bool,
+    transform: Transform,
+) -> Array:
+    """The columns of `Predictor.summarize`, with the median second.
+
+    The line undone is the median of y. Its mean takes in the noise, so that is an observation's.
+    """
+    result = np.full((len(cases.X), 8), np.nan)
+    noise = predictor.even_noise
+    has_mean, has_sd = (_has_moment(predictor, order * transform.growth) for order in (1, 2))
+
+    def fill(block: slice) -> None:
+        part, out = cases.take(block), result[block]
+        line = predictor.line(part)
+        if observation:
+            mean, _, sd, *limits = _describe(
+                transform.inverse(line + predictor.scale(part) * noise), tails
+            )
+            out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
+            out[:, 6], out[:, 7] = limits
+        mean, *rest = _describe(transform.inverse(line), tails)
+        out[:, 1:5] = np.column_stack(rest)
+        if transform.is_identity:
+            out[:, 0] = mean
+
+    parallel_map(fill, predictor.blocks(len(cases.X)), most=8)
+    return result
+
+
+def _has_moment(predictor: Predictor, order: float) -> bool:
+    """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
+    if not predictor.law.robust:
+        return not np.isnan(order)
+    return order == 0 or (order <= 2 and np.isfinite(predictor.law.variance(predictor.values)).all())
+
+
+def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:
+    """mean, median, sd, lower and upper. A moment is NaN where a few draws would decide it."""
+    median, lower, upper = quantiles(draws, (0.5, *tails)).T
+    with np.errstate(invalid="ignore", over="ignore"):
+        no_mean, no_sd = lacking_moments(draws, median)
+        mean, sd = draws.mean(axis=1), draws.std(axis=1, ddof=int(draws.shape[1] > 1))
+    return [np.where(no_mean, np.nan, mean), median, np.where(no_sd, np.nan, sd), lower, upper]
