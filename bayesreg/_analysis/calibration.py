@@ -30,7 +30,9 @@ def inverse_predict(
     target = _as_fitted(schema, readings)
     others = _others(at, readings, [name for name in schema.inputs if name != column])
     options = {
-        name: given if given is None or isinstance(given, str) else paired(given, name, y, readings.index)
+        name: given
+        if given is None or isinstance(given, str)
+        else paired(given, name, y, readings.index)
         for name, given in options.items()
     }
     result = np.empty((len(readings), 3))
@@ -83,7 +85,9 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     column = numbers[0] if column is None else column
     if column not in numbers:
         raise unknown_name("numeric column", column, numbers)
-    readers = [f for f in features.factors + schema.offsets if column in f.inputs] or [Factor(column)]
+    readers = [f for f in features.factors + schema.offsets if column in f.inputs] or [
+        Factor(column)
+    ]
     factor, *more = [f for f in readers if not getattr(f, "indicator", False)]
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:
@@ -99,7 +103,9 @@ def _readings(y: Any) -> pd.Series:
     frame = as_frame([y] if np.ndim(y) == 0 else y)
     values = numeric_column(frame.iloc[:, 0], "y") if frame.shape[1] == 1 else None
     if values is None or not np.isfinite(values).all():
-        raise InputError("y must be one reading or a vector of them, with none missing or infinite.")
+        raise InputError(
+            "y must be one reading or a vector of them, with none missing or infinite."
+        )
     return pd.Series(values, frame.index)
 
 

@@ -1,10 +1,8 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.special import logsumexp
 
 from .._util.errors import InputError, listed, warn
@@ -13,6 +11,7 @@ from .._util.threads import parallel_map
 from .._util.types import Array
 from .arviz import loo_result
 from .fit import Fit
+from .integrated import Conditional, conditional
 from .predictive import Cases
 from .psis import smoothed, smoothed_means
 
@@ -29,6 +28,9 @@ class LeftOut(NamedTuple):
     residual: Array  # y_i less the predicted mean
     counts: Array
 
+    def take(self, which: Array) -> "LeftOut":
+        return LeftOut(*(part[which] for part in self))
+
     def total(self, values: Array) -> tuple[float, float]:
         """The sum over all copies, and its standard error."""
         total = self.counts @ values
@@ -40,20 +42,43 @@ def reliable_k(draws: int) -> float:
     return min(1 - 1 / np.log10(draws), 0.7)
 
 
+def unreliable(fit: Fit, left: LeftOut) -> Array:
+    return ~(left.pareto_k <= reliable_k(fit.predictor.count))
+
+
 def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOut:
-    """For the training rows at the positions `which`, or for all."""
-    rows, design, predictor = Cases.training(fit.problem, "LOO"), fit.problem.rows, fit.predictor
-    assert design is not None
-    if predictor.count < 100:
-        raise InputError(f"LOO needs at least 100 draws, and this fit has {predictor.count}.")
+    """For the training rows at the positions `which`, or for all.
+
+    If the draws of θ cannot be reweighted for some row, θ is integrated out for all influential ones.
+    """
+    design = fit.problem.needing_rows("LOO")
+    if fit.predictor.count < 100:
+        raise InputError(f"LOO needs at least 100 draws, and this fit has {fit.predictor.count}.")
     which = np.arange(len(design.y)) if which is None else which
+    with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
+        left = _reweighted(fit, which, pit, bar)
+        again = unreliable(fit, left)
+        if again.any():
+            again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
+        for draws in (500, 2200):  # few are enough as a rule, and each may cost a factorisation
+            if not again.any() or not (given := conditional(fit, int(again.sum()), draws)):
+                break
+            _integrate(fit, given, which, left, np.flatnonzero(again), bar)
+            if given.predictor.count >= min(fit.predictor.count, 2200):
+                break
+            again &= ~(left.pareto_k <= reliable_k(given.predictor.count))
+    return left
+
+
+def _reweighted(fit: Fit, which: Array, pit: bool, bar: Progress) -> LeftOut:
+    rows, design = Cases.training(fit.problem, "LOO"), fit.problem.needing_rows("LOO")
     counts = np.ones(len(which)) if design.counts is None else design.counts[which]
-    result = np.full((5, len(which)), np.nan)
+    predictor, result = fit.predictor, np.full((5, len(which)), np.nan)
 
     def fill(block: slice) -> None:
         part, share = rows.take(which[block]), np.minimum(counts[block, None], 1)
         density, residual = predictor.log_likelihood(part, design.y[which[block]])
-        if not pit and np.all(share == 1):
+        if np.all(share == 1) and not pit:
             result[:3, block] = smoothed_means(density)
             if np.isfinite(result[:2, block]).all():
                 return
@@ -65,9 +90,32 @@ def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOu
             result[3, block] = np.einsum("ij,ij->i", weights, below)
             result[4, block] = np.einsum("ij,ij->i", weights, residual * predictor.scale(part))
 
-    with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
-        parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
+    parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
     return LeftOut(*result, counts)  # type: ignore[call-arg]
+
+
+def _integrate(
+    fit: Fit, given: Conditional, which: Array, left: LeftOut, among: Array, bar: Progress
+) -> None:
+    """Redo these entries of `left`, with importance weights on the hyperparameters alone."""
+    rows, predictor = Cases.training(fit.problem, "LOO"), given.predictor
+    bar.extend(len(among))
+    for at in (among[block] for block in predictor.blocks(len(among), 2**20)):
+        share = np.minimum(left.counts[at, None], 1)
+        noise = predictor.scale(rows.take(which[at])) ** 2
+        error, variance = given.moments(which[at])
+        others = 1 - share * variance / noise  # the other rows' share of the line's precision
+        known = np.all(others > 1e-11, axis=1)
+        others[~known], error[~known], variance[~known] = 1.0, 0.0, 0.0
+        ratios = share * (np.log(noise) + error**2 / (others * noise)) - np.log(others)
+        weights, k = smoothed(ratios / 2)
+        error, sd = error / others, np.sqrt(noise + variance / others)
+        density = predictor.law.log_density(error / sd, {}) - np.log(sd)
+        left.elpd[at[known]] = log_mean(density, weights)[known]
+        left.pareto_k[at] = np.where(known, k, np.inf)
+        left.pit[at[known]] = np.sum(weights * predictor.law.cdf(error / sd, {}), axis=1)[known]
+        left.residual[at[known]] = np.sum(weights * error, axis=1)[known]
+        bar.advance(len(at))
 
 
 def log_mean(log_values: Array, weights: Array | None = None) -> Array:
@@ -84,22 +132,15 @@ def log_mean(log_values: Array, weights: Array | None = None) -> Array:
     return result
 
 
-def _unreliable(fit: Fit, left: LeftOut, name: str = "") -> int:
-    limit = reliable_k(fit.predictor.count)
-    high = ~(left.pareto_k <= limit)
-    if high.any():
-        labels = fit.problem.needing_rows("LOO").labels[high].tolist()
-        warn(
-            f"LOO{name} is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
-            f"{limit:.2g}): {listed(labels, 5)}. The fit leans heavily on them. Check them, try "
-            "StudentNoise, or cross-validate by refitting."
-        )
-    return int(high.sum())
-
-
 def loo(fit: Fit) -> Any:
     """ArviZ sums the pointwise values, so each copy of a row gets one, as in `to_arviz`."""
     left, labels = leave_out(fit), fit.problem.needing_rows("LOO").labels
+    if (high := unreliable(fit, left)).any():
+        warn(
+            f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
+            f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. The fit "
+            "leans heavily on them. Check them, try StudentNoise, or use cross_validate()."
+        )
     elpd, error = left.total(left.elpd)
     at, pointwise = np.arange(len(labels)), left.elpd * left.counts
     if not np.any(left.counts % 1) and left.counts.sum() <= max(_MOST_COPIES, len(at)):
@@ -114,34 +155,6 @@ def loo(fit: Fit) -> Any:
         p=left.total(left.in_sample)[0] - elpd,
         n_samples=fit.predictor.count,
         n_data_points=len(at),
-        warning=_unreliable(fit, left) > 0,
+        warning=bool(high.any()),
         good_k=reliable_k(fit.predictor.count),
     )
-
-
-def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
-    (first_name, first), *others = (
-        (name, fit.problem.needing_rows("LOO")) for name, fit in fits.items()
-    )
-    for name, rows in others:
-        a, b = (np.ones(len(r.y)) if r.counts is None else r.counts for r in (first, rows))
-        if not (np.array_equal(first.y, rows.y) and np.array_equal(a, b)):
-            raise InputError(
-                f"{first_name!r} ({len(first.y):,} rows) and {name!r} ({len(rows.y):,} rows) were "
-                "fitted to different rows or responses, so their LOO scores cannot be compared. "
-                "Fit both to the same rows, in the same order."
-            )
-    left = {name: leave_out(fit) for name, fit in fits.items()}
-    ranked = sorted(left, key=lambda name: -left[name].total(left[name].elpd)[0])
-    table = [
-        (
-            rank,
-            *left[name].total(left[name].elpd),
-            left[name].total(left[name].in_sample - left[name].elpd)[0],
-            *left[name].total(left[name].elpd - left[ranked[0]].elpd),
-            _unreliable(fits[name], left[name], f" of {name!r}"),
-        )
-        for rank, name in enumerate(ranked)
-    ]
-    columns = ["rank", "elpd", "se", "p_loo", "elpd_diff", "diff_se", "unreliable_rows"]
-    return pd.DataFrame(table, index=ranked, columns=columns)

@@ -47,7 +47,9 @@ def _has_moment(predictor: Predictor, order: float) -> bool:
     """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
     if not predictor.law.robust:
         return not np.isnan(order)
-    return order == 0 or (order <= 2 and np.isfinite(predictor.law.variance(predictor.values)).all())
+    return order == 0 or (
+        order <= 2 and np.isfinite(predictor.law.variance(predictor.values)).all()
+    )
 
 
 def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:

@@ -83,11 +83,15 @@ def contrast(
     return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
 
 
-def contrast_draws(fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", **options: Any) -> Array:
+def contrast_draws(
+    fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", **options: Any
+) -> Array:
     return _contrast(fit, rows_a, rows_b, scale, **options)[0]
 
 
-def _contrast(fit: Fit, rows_a: Any, rows_b: Any, scale: str, **options: Any) -> tuple[Array, float]:
+def _contrast(
+    fit: Fit, rows_a: Any, rows_b: Any, scale: str, **options: Any
+) -> tuple[Array, float]:
     """Its draws by chain, and its value at the MAP."""
     schema = fit.problem.schema
     transform = on_scale(schema, scale)

@@ -22,6 +22,11 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
     if problem.joint.learned.keys() != set(fit.learned):
         raise InputError(problem.model)
+    if problem.treatment and problem.treatment.adjusted:
+        raise InputError(
+            "With a treatment the coefficients' prior is flat along the treatment's own fit, so it "
+            "has no draws. Leave out prior=True."
+        )
     proper = np.sort(columns.proper)
     at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "own")}
     prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))

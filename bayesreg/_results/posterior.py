@@ -1,13 +1,13 @@
 """The posterior as users see it. Each method is a short call to the module that does the work."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from .._analysis import arviz, loo, prediction, summary
+from .._analysis import arviz, calibration, comparison, derived, loo, prediction, summary
 from .._analysis.diagnostics import Diagnostics
 from .._analysis.fit import Fit
 from .._report import wording
@@ -15,6 +15,7 @@ from .._report.display import Display, Statements
 from .._util.errors import InputError
 from .._util.types import Array
 from .estimate import Estimate
+from .validation import CrossValidation
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -89,14 +90,20 @@ class Posterior:
         missing: str = "raise",
         *,
         offset: Any = None,
+        scale: str = "fitted",
+        new_levels: str = "raise",
     ) -> pd.DataFrame:
         """The line at new rows (`mean, sd, lower, upper`), and a new observation there (`obs_…`).
 
         After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
         With scatter, `row_sigma=0` gives the true effect of a new study.
+
+        `scale="original"` undoes a transform of the response. `median`, `sd`, `lower` and `upper`
+        are then the line undone, and `mean` is the expected y, or NaN if there is none.
+        `new_levels="prior"` draws the effect of an unseen level from its prior.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        return prediction.predict(self._fit, X, prob, **options)
+        return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
 
     def predict_draws(
         self,
@@ -108,14 +115,60 @@ class Posterior:
         seed: int = 0,
         *,
         offset: Any = None,
+        scale: str = "fitted",
+        new_levels: str = "raise",
     ) -> "xr.DataArray":
         """Draws (chain, draw, row) of the line, or of a new observation."""
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        return prediction.predict_draws(self._fit, X, observation, seed, **options)
+        return prediction.predict_draws(
+            self._fit, X, observation, seed, scale, new_levels=new_levels, **options
+        )
 
-    def contrast(self, rows_a: Any, rows_b: Any, prob: float = 0.95) -> pd.DataFrame:
+    def contrast(
+        self,
+        rows_a: Any,
+        rows_b: Any,
+        prob: float = 0.95,
+        *,
+        scale: str = "fitted",
+        new_levels: str = "raise",
+    ) -> pd.DataFrame:
         """The line averaged over `rows_a` less that over `rows_b`, as one row of a summary."""
-        return prediction.contrast(self._fit, rows_a, rows_b, prob)
+        return prediction.contrast(self._fit, rows_a, rows_b, prob, scale, new_levels=new_levels)
+
+    def derive(
+        self, function: Callable[[Mapping[str, float]], Any], prob: float = 0.95
+    ) -> pd.DataFrame:
+        """A summary of any function of the parameters, which it reads by their labels in `summary`.
+
+        It is called on each draw, and returns a number or a dict of them.
+        """
+        return derived.derive(self._fit, function, prob)
+
+    def inverse_predict(
+        self,
+        y: Any,
+        prob: float = 0.95,
+        *,
+        column: str | None = None,
+        at: Any = None,
+        row_sigma: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """The value of `column` that gave each new reading y: `median`, `lower` and `upper`.
+
+        `at` holds the other columns. For the mean of m readings, give `weights=m`.
+        """
+        options = {"row_sigma": row_sigma, "weights": weights, "offset": offset}
+        return calibration.inverse_predict(self._fit, y, column, at, prob, **options)
+
+    def cross_validate(self, folds: Any = 10, groups: Any = None, seed: int = 0) -> CrossValidation:
+        """Refit without each fold, and score the predictions of its rows.
+
+        `folds` is a number or a scikit-learn splitter. Rows with the same `groups` stay together.
+        """
+        return CrossValidation(self._fit, folds, groups, seed)
 
     def loo(self) -> Any:
         """ArviZ's result for PSIS leave-one-out. With `counts`, one copy of a row is left out."""
@@ -207,11 +260,11 @@ class Posterior:
 
 
 def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:
-    """Rank fits to the same rows by LOO, best first.
+    """Rank fits to the same rows by LOO, or by refitting where that is unreliable; best first.
 
     `elpd_diff` is each fit's elpd less the best one's, so never positive, under any ArviZ.
     """
     given = posteriors.values() if isinstance(posteriors, Mapping) else ()
     if not given or not all(isinstance(posterior, Posterior) for posterior in given):
         raise InputError("compare takes a dict from names to the results of fit().")
-    return loo.compare({name: posterior._fit for name, posterior in posteriors.items()})
+    return comparison.compare({name: posterior._fit for name, posterior in posteriors.items()})

@@ -1,0 +1,108 @@
+"""A fit's error on rows that it has not seen, by the cheapest method that can be trusted."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._util.errors import InputError
+from .._util.types import Array
+from .fit import Fit
+from .loo import LeftOut, leave_out, unreliable
+from .refits import cross_validate, indispensable, left_out_in_turn
+
+FOLDS = 10
+LOO = "leave-one-out"
+
+
+class HeldOut(NamedTuple):
+    method: str
+    positions: Array  # of the rows that were scored
+    scores: LeftOut
+    note: str = ""  # why this method, if it is not plain LOO
+    reliable: bool = True
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.average(self.scores.residual**2, weights=self.scores.counts)))
+
+    def coverage(self, prob: float) -> float:
+        inside = np.abs(self.scores.pit - 0.5) <= prob / 2
+        return float(np.average(inside, weights=self.scores.counts))
+
+
+def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
+    """LOO of the rows at `which`, or of all; with refits if its doubtful rows could matter."""
+    left = leave_out(fit, which, pit=True)
+    bad = unreliable(fit, left)
+    found = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
+    if not bad.any():
+        return found
+    # Even if their errors were half as large again, the whole would grow by under a twentieth.
+    squares = left.counts * left.residual**2
+    if bad.mean() <= 0.01 and 1.25 * squares[bad].sum() <= 0.1 * squares.sum():
+        return found._replace(note=f"{_doubt(bad)}, which are too few to move the result.")
+    return repaired(fit, found, by_folds=bad.sum() > FOLDS)
+
+
+def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
+    """From LOO, by cross-validation or by a refit for each doubtful row. Unreliable if that fails."""
+    bad = unreliable(fit, found.scores)
+    try:
+        found = _by_folds(fit) if by_folds else _by_rows(fit, found, bad)
+    except InputError as error:
+        note = f"{_doubt(bad)}, and refitting is not possible. {error}"
+        return found._replace(method=f"unreliable {LOO}", note=note, reliable=False)
+    how = (
+        f"the error comes from {found.method}"
+        if by_folds
+        else "each of those was left out of a refit"
+    )
+    return found._replace(note=f"{_doubt(bad)}, so {how}. {found.note}".strip())
+
+
+def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
+    """A row that was held out several times counts once in all."""
+    rows, at = fit.problem.needing_rows("Cross-validation"), table.index.to_numpy()
+    counts = (1 if rows.counts is None else rows.counts[at]) / np.bincount(at)[at]
+    elpd, pit, residual = (
+        np.array(c) for c in (table["elpd"], table["pit"], table["observed"] - table["mean"])
+    )
+    return HeldOut(
+        method,
+        at,
+        LeftOut(elpd, np.full(len(at), np.nan), np.zeros(len(at)), pit, residual, counts),
+    )
+
+
+def never_held_out(count: int) -> str:
+    return (
+        f"{count:,} row(s) are not scored: they alone determine an unpenalised coefficient, as the "
+        "only rows of a level do, so the other rows cannot predict them."
+    ) * bool(count)
+
+
+def _by_folds(fit: Fit) -> HeldOut:
+    n = len(fit.problem.needing_rows("Cross-validation").y)
+    folds = min(FOLDS, max(n, 2))
+    found = from_refits(fit, cross_validate(fit, folds, None, 0), f"{folds}-fold cross-validation")
+    return found._replace(note=never_held_out(n - len(found.positions)))
+
+
+def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
+    lost, scores = bad.copy(), LeftOut(*map(np.array, found.scores))
+    lost[bad] = [indispensable(fit.problem, at[None])[0] for at in found.positions[bad]]
+    lost &= scores.counts <= 1
+    if (again := bad & ~lost).any():
+        at = found.positions[again]
+        exact = from_refits(fit, left_out_in_turn(fit, at).loc[at], LOO).scores
+        for name in ("elpd", "pareto_k", "pit", "residual"):
+            getattr(scores, name)[again] = getattr(exact, name)
+    if lost.all():
+        raise InputError("No row can be predicted from the others.")
+    method = f"{LOO} with refits" if again.any() else LOO
+    return HeldOut(method, found.positions[~lost], scores.take(~lost), never_held_out(lost.sum()))
+
+
+def _doubt(bad: Array) -> str:
+    return f"LOO is unreliable for {bad.sum():,} of {len(bad):,} rows"

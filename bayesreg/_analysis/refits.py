@@ -1,0 +1,125 @@
+"""Cross-validation by refitting, in which every default and hyperparameter is learned again."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._core.problem import Problem
+from .._data.design import Design
+from .._engine.mode.solve import with_plug_in_sigma
+from .._util.errors import (
+    ConvergenceWarning,
+    InputError,
+    ModelWarning,
+    listed,
+    tail_probabilities,
+    warn,
+)
+from .._util.progress import Progress
+from .._util.threads import ignoring, serial_blas
+from .._util.types import Array
+from .diagnostics import diagnose
+from .fit import Fit, draw, parameter_labels
+from .folds import Fold, folds_of
+from .loo import log_mean
+from .prediction import COLUMNS
+from .predictive import Cases, Predictor
+
+
+def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
+    """A row for each time that a row is held out, indexed by its position."""
+    found = folds_of(fit.problem, folds, groups, seed)
+    if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
+        found = [fold for fold in (_estimable(fit.problem, f) for f in found) if len(fold.test)]
+    rows = fit.problem.needing_rows("Cross-validation")
+    return _scored(fit, ((rows.take(train), test) for train, test in found), len(found))
+
+
+def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
+    """The same, with a refit for one copy of each of these rows."""
+    rows = fit.problem.needing_rows("Cross-validation")
+
+    def without(at: int) -> Design:
+        if rows.counts is None or rows.counts[at] <= 1:
+            return rows.take(np.delete(np.arange(len(rows.y)), at))
+        return replace(rows, counts=rows.counts - (np.arange(len(rows.y)) == at))
+
+    return _scored(fit, ((without(at), np.array([at])) for at in which), len(which))
+
+
+def indispensable(problem: Problem, test: Array) -> Array:
+    """Which of these rows no others can predict: they alone determine an unpenalised parameter."""
+    rows, reduced = problem.needing_rows("Cross-validation"), problem.reduced
+    if not len(reduced.flat):
+        return np.zeros(len(test), bool)
+    X = np.asarray(rows.X[test][:, reduced.flat]) - reduced.centre[reduced.flat]
+    whitened = np.column_stack(
+        [np.linalg.solve(reduced.flat_R.T, X.T).T, np.full(len(X), reduced.bias_sd)]
+    )
+    if rows.total_weights is not None:
+        whitened *= np.sqrt(rows.total_weights[test, None])
+    left, share, _ = np.linalg.svd(whitened, full_matrices=False)
+    return np.sum(left[:, share > 1 - 1e-11] ** 2, axis=1) > 1e-10
+
+
+def _estimable(problem: Problem, fold: Fold) -> Fold:
+    kept = indispensable(problem, fold.test)
+    return Fold(np.union1d(fold.train, fold.test[kept]), fold.test[~kept])
+
+
+def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.DataFrame:
+    model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
+    if isinstance(model, str):
+        raise InputError(model)
+    if not count:
+        raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
+    tables, doubts = [], []
+    with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
+        for fold, (train, test) in enumerate(splits):
+            settings = replace(fit.settings, seed=fit.settings.seed + 1 + fold, progress=False)
+            try:
+                # A fold may well lack a level, and the whole fit has warned of mixed units.
+                with ignoring(ModelWarning, "(Constant column|One .* applies to columns)"):
+                    problem = with_plug_in_sigma(model._problem_on(train))
+                run = draw(problem, settings)
+            except InputError as error:
+                raise InputError(
+                    f"Without the rows {listed(rows.labels[test].tolist(), 3)} the model cannot be "
+                    f"fitted. {error} Or choose other folds."
+                ) from None
+            doubts += diagnose(problem, run, parameter_labels(problem, run.draws))._sampling[:1]
+            _, y, known = replace(problem, rows=(held := rows.take(test))).training("")
+            table = _score(Predictor(problem.joint, run.draws), Cases(held.X, known), y)
+            tables.append(table.assign(fold=fold).set_axis(test))
+            bar.advance()
+    if doubts:
+        warn(
+            f"In {len(doubts)} of {count} refits, sampling was doubtful. {doubts[0]}",
+            ConvergenceWarning,
+        )
+    return pd.concat(tables).sort_index(kind="stable")
+
+
+def _score(predictor: Predictor, cases: Cases, y: Array) -> pd.DataFrame:
+    table = pd.DataFrame(
+        predictor.summarize(cases, tail_probabilities(0.95), True), columns=COLUMNS
+    )
+    table.insert(0, "observed", y)
+    law, values = predictor.law, predictor.values
+    mean, sd = table[["mean", "sd"]].to_numpy().T[..., None]
+    scores = np.empty((len(y), 2))
+    for block in predictor.blocks(len(y)):
+        density, residual = predictor.log_likelihood(part := cases.take(block), y[block])
+        scores[block] = np.column_stack([log_mean(density), law.cdf(residual, values).mean(axis=1)])
+        # Where the noise is narrow beside the line's spread, few draws come near y, and their mean
+        # density is far too low. The line is then taken as Gaussian.
+        scale = predictor.scale(part)
+        few = np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
+        if (few := few & (sd[block, 0] > 0.3 * scale.mean(axis=1))).any() and not law.robust:
+            scale = np.hypot(scale, sd[block])
+            smooth = law.log_density((y[block, None] - mean[block]) / scale, values) - np.log(scale)
+            scores[block, 0][few] = log_mean(smooth)[few]
+    return table.assign(elpd=scores[:, 0], pit=scores[:, 1])
