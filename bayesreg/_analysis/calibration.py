@@ -39,7 +39,7 @@ def inverse_predict(
     for i in range(len(readings)):
         own = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
         two = others.iloc[[i, i]].assign(**{column: to_x.inverse(np.array([0.5, 1.0]))})
-        cases, u = observed_cases(fit, two, **own), factor.encode(two)[:, 0]
+        cases, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
         slope = predictor.values["coef"] @ (cases.X[1] - cases.X[0]) / (u[1] - u[0])
         gap = target[i] - predictor.line(cases)[0]
         if column in schema.noise.inputs:  # the noise is taken where the reading most likely lies
@@ -92,9 +92,9 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:
         raise InputError(
-            f"inverse_predict needs a line that is straight in {column!r}, or in one transform of it "
-            f"such as its log, and this fit has {listed(f.name for f in readers)}. Use predict on a "
-            "grid, and see where obs_lower and obs_upper cross the reading."
+            f"inverse_predict needs a line that is straight in {column!r}, or in one transform of "
+            f"it such as its log, and this fit has {listed(f.name for f in readers)}. Use predict "
+            "on a grid, and see where obs_lower and obs_upper cross the reading."
         )
     return column, factor, to_x
 
@@ -114,7 +114,7 @@ def _as_fitted(schema: Schema, readings: pd.Series) -> Array:
     if transform.is_identity:
         return readings.to_numpy()
     response = Factor(schema.response, computed=True, state=schema.response_state)
-    return response.encode(readings.to_frame(transform.name))[:, 0]
+    return response.numbers(readings.to_frame(transform.name))[:, 0]
 
 
 def _others(at: Any, readings: pd.Series, needed: list[str]) -> pd.DataFrame:

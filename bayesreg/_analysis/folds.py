@@ -10,6 +10,7 @@ from .._core.problem import Problem
 from .._data.design import Design
 from .._data.tables import as_frame
 from .._util.errors import InputError, check_count
+from .._util.types import Array
 
 
 class Fold(NamedTuple):
@@ -22,8 +23,8 @@ def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]
     rows, seed = problem.needing_rows("Cross-validation"), check_count("seed", seed, 0)
     n, codes = len(rows.y), None if groups is None else _group_codes(rows, groups)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
-        dealt = _dealt(check_count("folds", folds, 2), codes, n, seed)
-        return [Fold(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in range(folds)]
+        dealt = _dealt(count := check_count("folds", folds, 2), codes, n, seed)
+        return [Fold(np.flatnonzero(dealt != k), np.flatnonzero(dealt == k)) for k in range(count)]
     if not hasattr(folds, "split") and groups is not None:
         raise InputError("Folds that are given as positions take no groups. Leave groups out.")
     try:
@@ -92,8 +93,8 @@ def _codes_of_term(rows: Design, name: str) -> Array:
         columns = features.find(name)
     except InputError:
         raise InputError(
-            f"The fit keeps only the columns of its model, and {name!r} is not one. Give the values "
-            f"themselves, as in groups=table[{name!r}]."
+            f"The fit keeps only the columns of its model, and {name!r} is not one. Give the "
+            f"values themselves, as in groups=table[{name!r}]."
         ) from None
     mix = np.zeros(len(features.names))
     mix[columns] = np.random.default_rng(0).uniform(1, 2, len(columns))

@@ -46,7 +46,7 @@ def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
 
 
 def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
-    """From LOO, by cross-validation or by a refit for each doubtful row. Unreliable if that fails."""
+    """From LOO, by folds or by a refit for each doubtful row. Unreliable if that fails."""
     bad = unreliable(fit, found.scores)
     try:
         found = _by_folds(fit) if by_folds else _by_rows(fit, found, bad)

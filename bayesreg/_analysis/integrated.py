@@ -29,13 +29,12 @@ _CHEAP, _TOO_DEAR = 5e9, 2e12
 
 class Conditional(NamedTuple):
     predictor: Predictor  # with the draws that are used
-    moments: Callable[
-        [Array], Array
-    ]  # positions → (y less the line's mean, its variance) × row × draw
+    # From rows' positions: y less the line's mean, and the line's variance, by row and draw
+    moments: Callable[[Array], Array]
 
 
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
-    """For so many rows, with at least `least` of the draws if it can. None if θ cannot be integrated."""
+    """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
     if problem.likelihood.robust:
         return None

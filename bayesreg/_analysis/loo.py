@@ -49,7 +49,7 @@ def unreliable(fit: Fit, left: LeftOut) -> Array:
 def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOut:
     """For the training rows at the positions `which`, or for all.
 
-    If the draws of θ cannot be reweighted for some row, θ is integrated out for all influential ones.
+    If the draws of θ cannot be reweighted for some row, θ is integrated out for all that matter.
     """
     design = fit.problem.needing_rows("LOO")
     if fit.predictor.count < 100:

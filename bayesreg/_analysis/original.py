@@ -47,9 +47,9 @@ def _has_moment(predictor: Predictor, order: float) -> bool:
     """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
     if not predictor.law.robust:
         return not np.isnan(order)
-    return order == 0 or (
-        order <= 2 and np.isfinite(predictor.law.variance(predictor.values)).all()
-    )
+    # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
+    variance = np.max(predictor.law.variance(predictor.values))
+    return bool(order == 0 or (variance < np.inf and order * (variance - 1) < 2 * variance))
 
 
 def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:

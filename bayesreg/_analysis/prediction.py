@@ -8,8 +8,9 @@ import pandas as pd
 
 from .._core.likelihood import Rows
 from .._core.refusals import MAX_VALUES
+from .._data import new_rows
 from .._data.design import Schema
-from .._data.new_rows import NewRows, read_new_rows
+from .._data.new_rows import NewRows
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from .._util.types import Array
@@ -24,7 +25,13 @@ from .transform import Transform, on_scale
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
-def predict(fit: Fit, X: Any, prob: float, scale: str = "fitted", **options: Any) -> pd.DataFrame:
+def read_new_rows(
+    *data: Any, new_levels: str = "raise", **options: Any
+) -> tuple[pd.Index, Iterator[NewRows]]:
+    return new_rows.read_new_rows(*data, **options)
+
+
+def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any) -> pd.DataFrame:
     tails, predictor = tail_probabilities(prob), fit.predictor
     transform, undone = on_scale(fit.problem.schema, scale), scale == "original"
     labels, blocks = _read(fit, X, **options)
@@ -119,7 +126,7 @@ def _average_line(
     bias, coef = (fit.mode.intercept, fit.mode.coef) if fit.mode else (np.nan, None)
     for new in blocks:
         cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
-        at_mode = np.nan if coef is None else new.X @ coef + offset
+        at_mode: Any = np.nan if coef is None else new.X @ coef + offset
         if transform.is_identity:
             total[:-1] += predictor.values["coef"] @ new.X.sum(axis=0) + np.sum(offset)
             total[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0

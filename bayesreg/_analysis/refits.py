@@ -76,7 +76,7 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
         raise InputError(model)
     if not count:
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
-    tables, doubts = [], []
+    tables, doubts = [], list[str]()
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, test) in enumerate(splits):
             settings = replace(fit.settings, seed=fit.settings.seed + 1 + fold, progress=False)

@@ -145,12 +145,9 @@ def test_smoothed_weights_equal_arvizs(tails):
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter more")
-def test_rows_whose_weights_cannot_be_smoothed_are_unreliable():
+def test_rows_whose_weights_cannot_be_smoothed_are_left_out_exactly():
     posterior = br.LeastSquares().fit(np.empty((2, 0)), [0.0, 1.0], row_sigma=1e-3)
-    with pytest.warns(br.ModelWarning, match="unreliable for 2 of 2"):
-        table = br.compare({"": posterior})
-    assert table["unreliable_rows"].item() == 2
-    assert np.isfinite(table["elpd"].item())
+    assert_allclose(pointwise(posterior.loo()), stats.norm.logpdf(1, 0, 2**0.5 * 1e-3))
 
 
 @pytest.mark.parametrize("counts", [COUNTS, COUNTS + 0.5], ids=["whole", "fractional"])
