@@ -60,7 +60,9 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
-        X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
+        X, y = validate_data(
+            self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
+        )
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=float)
             if not sample_weight.any():
@@ -87,11 +89,16 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The posterior mean; with `return_std`, also the sd of a new observation."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=float)
+        X = validate_data(self, X, reset=False, dtype=float, accept_sparse="csr")
         mean = X @ self.coef_ + self.intercept_
         if return_std:
             return mean, self.posterior_.predict(self._named(X))["obs_sd"].to_numpy()
         return mean
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _model(self) -> Model:
         if not isinstance(self.model, Model | None):

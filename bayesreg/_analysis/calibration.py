@@ -75,7 +75,7 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     """The column to find, the one factor that reads it, and the way from that back to it."""
     features = schema.features
     factors = features.factors or [Factor(name) for name in features.names]
-    factors = [f for f in factors if not (f.categorical or getattr(f, "indicator", False))]
+    factors = [f for f in factors if not (f.categorical or f.indicator)]
     numbers = list(dict.fromkeys(name for f in factors for name in f.inputs))
     if column is None and len(numbers) != 1:
         raise InputError(
@@ -88,7 +88,7 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     readers = [f for f in features.factors + schema.offsets if column in f.inputs] or [
         Factor(column)
     ]
-    factor, *more = [f for f in readers if not getattr(f, "indicator", False)]
+    factor, *more = [f for f in readers if not f.indicator]
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:
         raise InputError(

@@ -46,7 +46,7 @@ def derived_draws(fit: Fit, function: Function) -> tuple[list[str], Array]:
     for label, lacking in zip(labels, np.mean(~np.isfinite(draws), axis=0), strict=True):
         if lacking:
             raise InputError(
-                f"{label!r} is undefined or infinite in {100 * lacking:.2g}% of the draws. Derive "
+                f"{label!r} is undefined or infinite in {100 * lacking:.3g}% of the draws. Derive "
                 "something that is defined wherever the parameters may lie."
             )
     return labels, draws.reshape(*fit.draws["coef"].shape[:2], -1)

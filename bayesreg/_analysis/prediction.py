@@ -8,9 +8,8 @@ import pandas as pd
 
 from .._core.likelihood import Rows
 from .._core.refusals import MAX_VALUES
-from .._data import new_rows
 from .._data.design import Schema
-from .._data.new_rows import NewRows
+from .._data.new_rows import NewRows, read_new_rows
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from .._util.types import Array
@@ -23,12 +22,6 @@ from .summary import describe_draws
 from .transform import Transform, on_scale
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
-
-
-def read_new_rows(
-    *data: Any, new_levels: str = "raise", **options: Any
-) -> tuple[pd.Index, Iterator[NewRows]]:
-    return new_rows.read_new_rows(*data, **options)
 
 
 def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any) -> pd.DataFrame:
@@ -109,33 +102,34 @@ def _contrast(
                 "Fit with offset= as a column's name, or use predict_draws."
             )
         options["offset"] = 0.0
-    a, b = (
-        _average_line(fit, name, *read_new_rows(schema, data, **options), transform)
+    (row_a, a), (row_b, b) = (
+        _average(fit, name, *read_new_rows(schema, data, **options), transform)
         for name, data in [("rows_a", rows_a), ("rows_b", rows_b)]
     )
-    return (a - b)[:-1].reshape(fit.draws["coef"].shape[:2]), (a - b)[-1]
+    row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
+    draws = coef @ row[:-1] + row[-1] + rest[:-1].reshape(coef.shape[:2])
+    return draws, fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
 
 
-def _average_line(
+def _average(
     fit: Fit, name: str, labels: pd.Index, blocks: Iterator[NewRows], transform: Transform
-) -> Array:
-    """For each draw, and then at the MAP. Where it is linear, the bias is left out to cancel."""
+) -> tuple[Array, Array]:
+    """The part linear in θ, as a row with its offset last; the rest by draw, then at the MAP."""
     if not len(labels):
         raise InputError(f"{name} has no rows.")
-    predictor, total = fit.predictor, np.zeros(fit.predictor.count + 1)
-    bias, coef = (fit.mode.intercept, fit.mode.coef) if fit.mode else (np.nan, None)
+    predictor, mode = fit.predictor, fit.mode
+    row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
     for new in blocks:
         cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
-        at_mode: Any = np.nan if coef is None else new.X @ coef + offset
         if transform.is_identity:
-            total[:-1] += predictor.values["coef"] @ new.X.sum(axis=0) + np.sum(offset)
-            total[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0
-            total[-1] += np.sum(at_mode)
-        else:
-            for block in predictor.blocks(len(new.X)):
-                total[:-1] += transform.inverse(predictor.line(cases.take(block))).sum(axis=0)
-            total[-1] += np.sum(transform.inverse(bias + at_mode))
-    return total / len(labels)
+            row += np.append(new.X.sum(axis=0), np.sum(offset))
+            rest[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0
+            continue
+        for block in predictor.blocks(len(new.X)):
+            rest[:-1] += transform.inverse(predictor.line(cases.take(block))).sum(axis=0)
+        if mode:
+            rest[-1] += transform.inverse(mode.intercept + new.X @ mode.coef + offset).sum()
+    return row / len(labels), rest / len(labels)
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
@@ -166,7 +160,7 @@ def unnamed_offset(schema: Schema) -> bool:
 
 def _bare(fit: Fit, new: NewRows) -> Cases:
     cases = Cases(new.X, Rows(offset=new.offset))
-    if (unseen := getattr(new, "unseen", None)) is None:
+    if (unseen := new.unseen) is None:
         return cases
     check_matrix_size(fit.predictor.count, len(unseen.names), "Take fewer new levels at a time.")
     return cases._replace(unseen=(unseen.X, unseen_draws(fit, unseen.names, unseen.terms)))

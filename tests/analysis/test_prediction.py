@@ -4,10 +4,12 @@ import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import sparse, stats
 from support import ERRORS, assert_mean, assert_moments, x5, y5
 
 import bayesreg as br
 from bayesreg._analysis.order import tails_of_sum
+from bayesreg.sklearn import BayesRegressor
 
 
 def test_intervals_equal_the_classical_ones(table):
@@ -120,3 +122,52 @@ def test_selected_tails_equal_numpys(prob, width, draws):
     for errors in (random.normal(size=(1, draws)), random.integers(-2, 3, (9, draws)) * 1.0):
         expected = np.quantile(line + errors, tails, axis=1).T
         assert_allclose(tails_of_sum(line, errors, tails), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        br.Ridge(prior_scale=2.0, sigma=0.6),
+        pytest.param(br.Lasso(), marks=pytest.mark.slow),
+        pytest.param(br.Horseshoe(), marks=pytest.mark.slow),
+    ],
+)
+def test_a_new_level_is_a_draw_from_its_prior(table, model):
+    posterior = model.fit("y ~ log(x) + z + g", table)
+    new = pd.DataFrame({"x": 1.0, "z": 0.0, "g": ["a", "d", "e", "d"]})
+    with pytest.raises(br.InputError, match="new_levels"):
+        posterior.predict(new)
+    draws, lines = posterior.draws, posterior.predict_draws(new, new_levels="prior").values
+    effects = lines[..., 1:] - draws.intercept.values[..., None]
+    assert_allclose(effects[..., 0], effects[..., 2])
+    assert_mean(np.sign(effects[..., 0] * effects[..., 1]), 0)
+    scale = 2.0
+    if "prior_scale" in draws:
+        scale = draws.prior_scale.values / np.sqrt(pd.get_dummies(table.g).var(ddof=0).sum())
+    if "slab_scale" in draws:
+        free = draws.sigma.values * np.abs(np.random.default_rng(0).standard_cauchy(scale.shape))
+        scale = scale * free / np.hypot(1, free * draws.prior_scale / draws.slab_scale).values
+    law = stats.laplace if isinstance(model, br.Lasso) else stats.norm
+    expected = np.abs(law.rvs(size=lines.shape[:2], random_state=1) * scale)
+    assert_mean(np.log(np.abs(effects[..., 0]) / expected), 0)
+
+    found = posterior.predict(new, new_levels="prior")
+    assert_allclose(found[:1], posterior.predict(new[:1]))
+    assert_allclose(found[2:3], posterior.predict(new[2:3], new_levels="prior"))
+    assert_allclose(found.upper, np.quantile(lines, 0.975, axis=(0, 1)))
+    contrast = posterior.contrast(new[1:2], new[2:3], new_levels="prior")
+    assert contrast.sd.item() == pytest.approx(np.std(lines[..., 1] - lines[..., 2], ddof=1))
+
+
+def test_an_unpenalised_factor_has_no_prior_for_a_new_level(table):
+    with pytest.raises(br.InputError, match="'g' is not penalised"):
+        br.LeastSquares().fit("y ~ g", table).predict({"g": ["d"]}, new_levels="prior")
+
+
+def test_sparse_rows_are_predicted_as_dense_ones():
+    X = sparse.random(21_000, 200, density=0.02, format="csr", random_state=0)
+    y = X @ np.cos(np.arange(200)) + np.random.default_rng(1).normal(size=21_000)
+    regressor = BayesRegressor(br.Ridge(prior_scale=1.0, sigma=1.0)).fit(X, y)
+    dense = regressor.posterior_.predict(X[:100].toarray())
+    assert_allclose(regressor.posterior_.predict(X)[:100], dense, atol=1e-6)
+    assert_allclose(regressor.predict(X[:100], return_std=True), dense[["mean", "obs_sd"]].T)
