@@ -116,7 +116,7 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
             raise InputError(f"penalties must be a list of positive numbers, not {penalties!r}.")
         grid = grid.astype(float)
     warn_of_response(problem)
-    with Progress("Path", 1) as bar:
+    with Progress("Cross-validating") as bar:
         adjusted = problem.adjusted()
         grid, held_out = cross_validated(adjusted, grid, seed, bar)
         intercept, coef = along(adjusted, grid)

@@ -41,7 +41,7 @@ class Model(Options, ABC):
         weights: Relative precisions ω_i. Zero drops a row.
         counts: How many times each row was seen.
         offset: A known part of each row's mean.
-        missing: "raise", or "drop" to leave out incomplete rows.
+        missing: "raise"; "drop" to leave out incomplete rows; or "impute" to fill in predictors.
 
     The first four are arrays or the names of columns.
     """

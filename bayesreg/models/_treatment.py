@@ -30,7 +30,7 @@ def resolve_with_treatment(
     features = data._schema.features
     name, inputs = _named(model.treatment, features)
     terms = [term for term in features._spelled_out() if inputs <= set(term_inputs([term]))]
-    _check(name, terms, data, model.intercept and data._schema.intercept)
+    _check(name, inputs, terms, data, model.intercept and data._schema.intercept)
     # A penalised x beside a flat t:x would leave x's slope to the levels of t.
     margins = [t for t in features._spelled_out() if any(set(t) <= set(of) for of in terms)]
     problem = resolve(model, data, rows, flat | _among(features, margins))
@@ -61,9 +61,16 @@ def _among(features: Encoding, terms: list[Term]) -> Array:
     return np.array([label in labels for label in features.term_of])
 
 
-def _check(name: str, terms: list[Term], data: Compressed, intercept: bool) -> None:
+def _check(
+    name: str, inputs: set[str], terms: list[Term], data: Compressed, intercept: bool
+) -> None:
     features = data._schema.features
     columns = _among(features, terms)
+    if gaps := sum(fill.gaps for fill in data._schema.imputed if fill.column in inputs):
+        raise InputError(
+            f"The treatment {name!r} is missing in {gaps:,} row(s), and an imputed treatment has "
+            "no effect to measure. Remove those rows; the other columns may still be imputed."
+        )
     if columns.sum() > _MOST_COLUMNS:
         raise InputError(
             f"The treatment {name!r} is in {columns.sum():,} columns, and the limit is "

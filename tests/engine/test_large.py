@@ -1,5 +1,6 @@
 """The shortcuts for many columns, against plain linear algebra and scikit-learn."""
 
+import re
 import threading
 
 import numpy as np
@@ -67,6 +68,14 @@ def test_more_tied_columns_than_the_lasso_watches_share_their_effect():
 def test_the_map_of_100_000_columns_passes_its_check(model):
     X, y = regression_data(12, 100_000)
     assert model(penalty=3.0, unpenalized=[0, 7]).map(X, y).check().ok
+
+
+@pytest.mark.parametrize("model", [br.Ridge, br.Lasso])
+def test_a_path_counts_its_held_out_rows_on_a_terminal(model, monkeypatch, capsys):
+    monkeypatch.setattr("bayesreg._util.progress._PATIENCE", 0)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    model().path(*regression_data(37, 3), penalties=[1.0])
+    assert re.search("Cross-validating.*/37", capsys.readouterr().err)
 
 
 def test_only_a_large_matrix_of_the_only_user_gets_the_threads_back():

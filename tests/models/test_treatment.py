@@ -12,7 +12,7 @@ from numpyro.infer.util import log_density
 from scipy import stats
 from scipy.sparse import csr_array
 from sklearn.linear_model import BayesianRidge
-from support import assert_moments
+from support import ERRORS, assert_moments, assert_same_posterior
 
 import bayesreg as br
 from bayesreg._data.sparse import is_sparse
@@ -195,6 +195,38 @@ def test_it_is_saved(study, model, tmp_path):
 def test_what_cannot_be_a_treatment(study, treatment, formula, message):
     with pytest.raises(br.InputError, match=message):
         br.Ridge(treatment=treatment).fit(formula, study.assign(one=1.0, high=study.arm == "c"))
+
+
+def test_other_columns_may_be_imputed_but_not_the_treatment(study):
+    model, formula = br.Ridge(penalty=5.0, treatment="t"), f"y ~ t + {OTHERS}"
+    gappy = study.assign(x1=study.x1.mask(study.index < 9))
+    filled = gappy.assign(gap=1.0 * gappy.x1.isna()).fillna(gappy.x1.median())
+    expected = model.map(f"{formula} + gap", filled).coef[0]
+    assert model.map(formula, gappy, missing="impute").coef[0] == pytest.approx(expected)
+    with pytest.raises(br.InputError, match="'x1' is missing in 9 row"):
+        br.Ridge(treatment="x1").fit(formula, gappy, missing="impute")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "noise"), [(br.Lasso, br.StudentNoise(4)), (br.Horseshoe, br.NormalNoise())])
+def test_sampled_priors_equal_a_fit_with_the_fitted_value(study, kind, noise):
+    X = study[["t", *COVARIATES]]
+    posterior = kind(noise=noise, treatment="t").fit(X, study.y)
+    X, fold = by_hand(study, br.Ridge(penalty=1.0, treatment="t").map(X, study.y))
+    plain = kind(noise=noise, unpenalized=["t", "fitted"]).fit(X, study.y, seed=1)
+    assert_same_posterior(posterior.draws["coef"], plain.draws["coef"].values @ fold)
+
+
+def test_it_removes_the_bias_that_an_unpenalised_treatment_takes_from_confounders():
+    models = [br.Ridge(penalty=100.0, **{option: 0}) for option in ("treatment", "unpenalized")]
+    effects = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(200, 100))
+        t, y = X @ random.normal(0, 0.1, 100) + random.normal(size=(2, 200))
+        effects.append([model.map(np.c_[t, X], y).coef[0] for model in models])
+    adjusted, plain = np.mean(effects, axis=0) / stats.sem(effects)
+    assert abs(adjusted) < ERRORS < plain
 
 
 def test_a_large_sparse_matrix_gives_the_dense_answers_and_is_saved(tmp_path):

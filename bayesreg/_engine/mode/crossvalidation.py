@@ -40,8 +40,8 @@ def cross_validated(
     def errors(grid: Array) -> Errors | None:
         if rows is None or len(rows.y) < 3 or reduced.dof <= 0:
             return None
-        residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed, bar)
-        return _mean_loss(problem, rows, residuals, len(grid))
+        residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed)
+        return _mean_loss(problem, rows, residuals, len(grid), bar)
 
     if grid is not None:
         return grid, errors(grid)
@@ -62,7 +62,7 @@ def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) ->
 
 
 def _mean_loss(
-    problem: Problem, rows: Design, residuals: Iterator[tuple[Array, Array]], width: int
+    problem: Problem, rows: Design, residuals: Iterator[tuple[Array, Array]], width: int, bar: Progress
 ) -> Errors | None:
     n = len(rows.y)
     counts = np.ones(n) if rows.counts is None else rows.counts
@@ -70,7 +70,9 @@ def _mean_loss(
     weights = weights * (problem.statistics.count / problem.statistics.total_weight)
     count, (first, second) = 0.0, np.zeros((2, width))
     size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
+    bar.extend(n)
     for at, residual in residuals:
+        bar.advance(len(at))
         loss = weights[at, None] * residual**2 / size
         count += counts[at].sum()
         first += counts[at] @ loss
@@ -81,13 +83,10 @@ def _mean_loss(
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 
 
-def _folds(
-    problem: Problem, rows: Design, grid: Array, seed: int, bar: Progress
-) -> Iterator[tuple[Array, Array]]:
+def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[tuple[Array, Array]]:
     order = np.random.default_rng(seed).permutation(len(rows.y))
     folds = [np.sort(fold) for fold in np.array_split(order, min(FOLDS, len(order)))]
     target = net_response(rows)
-    bar.extend(len(folds))
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):
@@ -99,7 +98,6 @@ def _folds(
         for block in slices(len(fold), 2**20 // (len(everything) + len(grid))):
             at = fold[block]
             yield at, reduced.residual(rows.X[at], target[at, None], coef.T)
-        bar.advance()
 
 
 def _without_each(rows: Design, folds: list[Array]) -> Iterator[Statistics]:
