@@ -10,6 +10,7 @@ from .._data.terms.variable import Factor
 from .._util.threads import slices
 from .._util.types import Array
 from .fit import Fit
+from .held_out import HeldOut, held_out
 from .loo import LeftOut, leave_out
 from .predictive import Cases
 
@@ -19,6 +20,18 @@ LOO_ROWS = 2500
 class Finding(NamedTuple):
     headline: str
     detail: str
+
+
+class Validation(NamedTuple):
+    held: HeldOut  # all rows, or a random sample of them
+    suspects: LeftOut  # all rows, or those most likely to be influential
+    suspect_rows: Array
+
+
+class Residuals(NamedTuple):
+    positions: Array
+    fitted: Array
+    standardised: Array
 
 
 def some_rows(n: int, most: int) -> Array:
@@ -37,28 +50,54 @@ def residuals_of(fit: Fit) -> tuple[Array, Array]:
     return fitted, (y - fitted) / fit.problem.likelihood.scale(fit.held.joint.given, rows)
 
 
-def findings(fit: Fit) -> list[Finding]:
+def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | None:
+    """Those of left-out rows, where the fit follows its own too closely to be judged by them."""
+    if validation is None or not validation.held.reliable:
+        return None
+    held, y = validation.held, fit.problem.needing_rows("A residual check").y
+    own = (y - residuals_of(fit)[0])[held.positions]
+    if held.rmse**2 < 2 * np.average(own**2, weights=held.scores.counts):
+        return None
+    pit = np.clip(held.scores.pit, 1e-12, 1 - 1e-12)
+    standardised = fit.problem.likelihood.quantile(pit, fit.held.joint.given)
+    return Residuals(held.positions, y[held.positions] - held.scores.residual, standardised)
+
+
+def findings(fit: Fit, validation: Validation | None = None) -> list[Finding]:
     """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
     found = [Finding("the model does not suit the data", text) for text in fit.diagnostics._misfit]
-    if fit.problem.rows is None or len(fit.problem.rows.y) < 20:
+    if fit.problem.rows is None or (n := len(fit.problem.rows.y)) < 20:
         return found
-    fitted, residual = residuals_of(fit)
-    if residual.std() <= 1e-9:
+    rows = unseen_residuals(fit, validation) or Residuals(np.arange(n), *residuals_of(fit))
+    if rows.standardised.std() <= 1e-9:
         return found
-    which = some_rows(len(fitted), min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1)))
+    most = min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1))
+    some = Residuals(*(part[some_rows(len(rows.fitted), most)] for part in rows))
     checks = (
-        _changing_spread(fit, which, fitted, residual),
-        _heavy_tails(fit, residual),
-        _curvature(fitted[which], residual[which]),
+        _changing_spread(fit, *some),
+        _heavy_tails(fit, rows.standardised),
+        _curvature(some.fitted, some.standardised),
+        _coverage(validation.held) if validation and validation.held.reliable else None,
     )
     return found + [finding for finding in checks if finding]
+
+
+def _coverage(held: HeldOut) -> Finding | None:
+    covered, n = held.coverage(0.95), len(held.positions)
+    if covered >= 0.9 or special.bdtr(round(covered * n), n, 0.95) > 0.005:
+        return None
+    return Finding(
+        "its intervals are too narrow for new rows",
+        f"The 95% intervals cover only {covered:.0%} of left-out rows ({held.method}). Learn any "
+        "scale that you fixed, or try another prior on the coefficients.",
+    )
 
 
 def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> Finding | None:
     """The rank correlation of |residual| with each column and with the fitted value."""
     design, schema = fit.problem.needing_rows("A residual check"), fit.problem.schema
-    columns = np.vstack([np.asarray(design.X[which]).T, fitted[which]])
-    size = np.abs(residual[which])
+    columns = np.vstack([np.asarray(design.X[which]).T, fitted])
+    size = np.abs(residual)
     size_ranks = _ranks(size) * len(size) ** 0.5
     scores = np.abs([_ranks(column) @ size_ranks for column in columns])
     if scores.max() < -special.ndtri(0.0025 / len(scores)):
@@ -136,22 +175,19 @@ def _curvature(fitted: Array, residual: Array) -> Finding | None:
     )
 
 
-class Validation(NamedTuple):
-    typical: LeftOut  # all rows, or a random sample of them
-    suspects: LeftOut  # all rows, or those most likely to be influential
-    suspect_rows: Array
-
-
-def validate(fit: Fit) -> Validation:
+def validate(fit: Fit) -> Validation | None:
+    """None without the rows, or with too few draws."""
+    if fit.problem.rows is None or fit.predictor.count < 100:
+        return None
     rows = Cases.training(fit.problem, "LOO")
     n = len(rows.X)
-    typical = leave_out(fit, some_rows(n, LOO_ROWS), pit=True)
-    if n <= LOO_ROWS:
-        return Validation(typical, typical, np.arange(n))
+    held = held_out(fit, some_rows(n, LOO_ROWS))
+    if n <= LOO_ROWS and np.isfinite(held.scores.in_sample).all():  # folds measure no influence
+        return Validation(held, held.scores, held.positions)
     # A row is influential to the extent that its log-likelihood varies between draws.
     few, y = fit.predictor.thinned(100), fit.problem.needing_rows("LOO").y
     varies = np.concatenate(
         [few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)]
     )
     suspects = np.argsort(-varies)[:100]
-    return Validation(typical, leave_out(fit, suspects, pit=True), suspects)
+    return Validation(held, leave_out(fit, suspects, pit=True), suspects)

@@ -13,6 +13,7 @@ from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
 from .._engine.posterior.sample import Settings, sample
 from .._util.errors import InputError
+from .._util.threads import parallel_map
 from .._util.types import Array
 from .fit import Fit
 from .predictive import Cases
@@ -34,10 +35,9 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         raise InputError("Refitting under this noise model needs the training rows.")
     else:
         site = prior.scale_site
-        means = {
-            name: _refitted(gaussian.holding({site: factor * gaussian.joint.given[site]}))
-            for name, factor in factors.items()
-        }
+        scale = gaussian.joint.given[site]
+        others = [gaussian.holding({site: factor * scale}) for factor in factors.values()]
+        means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
         method = "The model is refitted with the prior scale held at half and at twice its value"
         method += " (the posterior median)." if site in fit.draws else "."
         if isinstance(prior, Kinked):
@@ -78,10 +78,13 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
 
 def _refitted(problem: Problem) -> Array:
     """The posterior mean where every hyperparameter is fixed."""
-    form = form_of(problem.joint)
+    solved = problem.adjusted(rows=False)
+    form = form_of(solved.joint)
     if form.gaussian:
-        return find_mode(problem).coef
-    if isinstance(problem.prior, Kinked):  # as near as a thousand draws come, and far quicker
-        return prefits(problem, form, problem.joint.fixed, None)[0].coef
-    settings = Settings(draws=500, chains=2, warmup=100, progress=False)
-    return sample(problem, settings).draws["coef"].mean(axis=(0, 1))
+        coef = find_mode(solved).coef
+    elif isinstance(solved.prior, Kinked):  # as near as a thousand draws come, and far quicker
+        coef = prefits(solved, form, solved.joint.fixed, None)[0].coef
+    else:
+        settings = Settings(draws=500, chains=2, warmup=100, progress=False)
+        coef = sample(solved, settings).draws["coef"].mean(axis=(0, 1))
+    return problem.folded(coef)

@@ -1,21 +1,26 @@
 """The report: a first screen for a manager, then the sections for a referee."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .._analysis import adequacy, prediction
+from .._analysis import adequacy, meta, patterns, prediction
+from .._analysis.derived import Function, derived_draws
 from .._analysis.fit import Fit
-from .._analysis.loo import reliable_k
-from .._analysis.predictive import Cases
+from .._analysis.importance import importance
+from .._analysis.summary import marginals
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
+from .._util.progress import Progress
 from .._util.threads import serial_blas
-from . import effects, methods, sections
-from .page import Block, Overview, render, supported
+from . import checks, effects, methods, sections, studies, terms, treatment, verdict
+from .page import Block, Effect, Overview, Sentences, render
+from .units import Units, counted, estimate
+
+_ASSOCIATION = Effect(
+    "", "This is association, not cause.", "Changing one of these need not change the outcome."
+)
 
 
 def write(
@@ -26,131 +31,122 @@ def write(
     contrasts: Mapping[str, tuple[Any, Any]] | None = None,
     new_data: Any = None,
     command: str | None = None,
+    derived: Mapping[str, Function] | None = None,
 ) -> None:
     tail_probabilities(prob)
     check_writable(Path(path).expanduser())
-    problem, response = fit.problem, fit.problem.schema.response
-    contrasts = {} if contrasts is None else contrasts
-    if not isinstance(contrasts, Mapping) or not all(
-        isinstance(p, tuple | list) and len(p) == 2 for p in contrasts.values()
-    ):
-        raise InputError("contrasts must be a dict from a description to a pair (rows_a, rows_b).")
-    compared = [
-        effects.difference(
-            f"{name}: the first, compared with the second,",
-            prediction.contrast_draws(fit, *pair),
-            response,
-            prob,
-        )
-        for name, pair in contrasts.items()
-    ]
+    # What the user asked for comes first, so that a mistake in it costs no wait.
+    asked = {
+        "Comparisons": _comparisons(fit, {} if contrasts is None else contrasts, prob),
+        "Derived quantities": _derived(fit, {} if derived is None else derived, prob),
+    }
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
-    with serial_blas():
-        findings = adequacy.findings(fit)
-        validation = (
-            adequacy.validate(fit)
-            if problem.rows is not None and fit.predictor.count >= 100
-            else None
-        )
-        parts: dict[str, list[Block]] = {
-            "Predictions": predictions,
-            "Model and data": methods.model_and_data(fit),
-            "Coefficients": sections.coefficients(fit, prob),
-            "MAP against posterior": sections.map_against_posterior(fit, prob),
-            "Sensitivity to the prior": sections.prior_sensitivity(fit),
-            "Model adequacy": sections.model_adequacy(fit, findings, validation, prob),
-            "Influential rows": sections.influential_rows(fit, validation),
-            "Correlated coefficients": sections.correlated(fit),
-            "Sampler convergence": sections.convergence(fit),
-            "Reproducing this fit": methods.reproduction(fit, command),
-            "Methods": [methods.paragraph(fit, prob)],
+    with serial_blas(), Progress("Report", 2, fit.settings.progress) as bar:
+        steps: dict[str, Callable[[], list[Block]]] = {
+            "Predictions": lambda: predictions,
+            "The studies": lambda: studies.section(fit, prob),
+            "What matters most": lambda: terms.by_importance(
+                fit, importance(fit, prob), bundles, prob
+            ),
+            "Columns that move together": lambda: terms.moving_together(fit, bundles, prob),
+            "Model and data": lambda: methods.model_and_data(fit),
+            "Missing values": lambda: methods.imputation(fit),
+            "Model adequacy": lambda: checks.model_adequacy(fit, findings, validation, prob),
+            "Influential rows": lambda: checks.influential_rows(fit, validation),
+            "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, found),
+            "Sampler convergence": lambda: checks.convergence(fit),
+            "Coefficients": lambda: sections.coefficients(fit, found, order, prob),
+            "Correlated coefficients": lambda: terms.correlated(fit, bundles, order),
+            "MAP against posterior": lambda: sections.map_against_posterior(fit, found, prob),
+            "Reproducing this fit": lambda: methods.reproduction(fit, command),
+            "Methods": lambda: [methods.paragraph(fit, prob, validation)],
         }
-    features = len(problem.names)
-    overview = Overview(
-        f"What goes with {response}" if title is None else str(title),
-        f"{methods.model_name(fit)} of {response} on {features:,} feature{'s' * (features != 1)}, "
-        f"from {problem.data._rows:,} rows.",
-        *_verdict(fit, findings),
-        effects.largest_effects(fit, prob),
-        compared,
-        _precision(fit, validation, prob),
-    )
+        bar.extend(len(steps))
+        validation = adequacy.validate(fit)
+        findings = adequacy.findings(fit, validation)
+        bar.advance()
+        found = marginals(fit.draws["coef"], prob)
+        bundles, order = patterns.bundles(fit, found, prob), sections.column_order(fit, found)
+        bar.advance()
+        parts = {}
+        for name, step in steps.items():
+            parts[name] = step()
+            bar.advance()
+        overview = _overview(fit, asked, bundles, findings, validation, prob)
+    overview = overview if title is None else overview._replace(title=str(title))
     page = render(overview, {name: blocks for name, blocks in parts.items() if blocks})
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _verdict(fit: Fit, findings: list[adequacy.Finding]) -> tuple[str, str, list[str]]:
-    if fit.diagnostics._sampling:
-        return (
-            "bad",
-            "Do not rely on this fit: the sampler did not converge.",
-            fit.diagnostics.problems,
-        )
-    if fit.diagnostics._misfit:
-        return "bad", "Do not rely on these intervals.", fit.diagnostics.problems
-    if modes := [note for note in fit.run.notes if " modes, " in note]:
-        details = [finding.detail for finding in findings]
-        return "caution", "The data allow more than one explanation.", modes + details
-    if findings:
-        found = " and ".join(finding.headline for finding in findings)
-        reason = f"The computation converged, but {found}. “Model adequacy” below gives the remedy."
-        return "caution", "Use this fit with caution.", [reason]
-    if fit.problem.rows is None or len(fit.problem.rows.y) < 20:
-        why = (
-            "this fit does not include its rows"
-            if fit.problem.rows is None
-            else "there are too few rows"
-        )
-        return (
-            "caution",
-            "The computation converged.",
-            [f"Whether the model suits the data is unchecked: {why}."],
-        )
-    return (
-        "good",
-        "The fit passed its checks.",
-        ["The computation converged, and the residuals show no clear misfit."],
+def _overview(
+    fit: Fit,
+    asked: dict[str, list[Effect]],
+    bundles: list[patterns.Bundle],
+    findings: list[adequacy.Finding],
+    validation: adequacy.Validation | None,
+    prob: float,
+) -> Overview:
+    problem, units, pooled = fit.problem, Units.of(fit), meta.is_meta(fit)
+    largest = effects.largest_effects(fit, prob, bundles)
+    parts: dict[str, list[Block]] = {}
+    if problem.treatment:
+        parts[f"The effect of {problem.treatment.name}"] = treatment.first_screen(fit, prob)
+    if pooled:
+        parts["The pooled effect"] = [Sentences(studies.headlines(fit, prob))]
+    elif not problem.names and problem.joint.intercept:
+        parts["The overall level"] = [Sentences([effects.overall(fit, prob)])]
+    parts |= {name: [Sentences(sentences)] for name, sentences in asked.items() if sentences}
+    if largest:
+        kind = "Other associations" if problem.treatment else "Largest effects"
+        blocks: list[Block] = [Sentences(largest), units.note, _ASSOCIATION]
+        parts[f"{kind}, with everything else equal"] = blocks
+    elif asked["Comparisons"] and not problem.treatment:
+        parts["Comparisons"].append(_ASSOCIATION)
+    if problem.names or not pooled:  # or else a new study's interval says it
+        parts["How far off one prediction may be"] = [verdict.precision(fit, validation, prob)]
+    on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)
+    subtitle = (
+        f"{methods.model_name(fit)} of {problem.schema.response}{on}, from "
+        f"{counted(problem.data._rows, 'row')}. {methods.gaps(fit)}"
     )
-
-
-def _precision(fit: Fit, validation: adequacy.Validation | None, prob: float) -> str:
-    problem, tails = fit.problem, tail_probabilities(prob)
-    statistics, values = problem.statistics, fit.predictor.values
-
-    def sentence(width: float, case: str) -> str:
-        shown = supported(width, width / 100)
-        return (
-            f"For {case}, expect {problem.schema.response} within about ±{shown} of the "
-            f"prediction, {100 * prob:g}% of the time."
+    if problem.treatment:
+        title = f"The effect of {problem.treatment.name} on"
+    else:
+        title = (
+            "What goes with" if problem.names else "Meta-analysis of" if pooled else "The level of"
         )
+    judged = verdict.verdict(fit, findings, validation)
+    return Overview(f"{title} {units.name}", subtitle.strip(), judged, parts)
 
-    if problem.rows is None:
-        if not problem.likelihood.compresses or prediction.precisions(problem.schema):
-            return "That depends on the new case's own noise: see predict()."
-        few = fit.predictor.thinned(200).values["coef"]
-        line = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
-        noise = np.mean(problem.likelihood.sigma(values) ** 2)
-        variance = noise + (noise + np.sum(line**2) / len(few)) / statistics.count
-        return sentence(
-            problem.likelihood.quantile(np.array(tails[1]), values) * np.sqrt(variance),
-            "one new case",
-        )
 
-    rows = Cases.training(problem, "A prediction interval").take(
-        adequacy.some_rows(len(problem.rows.y), 500)
-    )
-    bands = fit.predictor.summarize(rows, tails, observation=True)
-    low, width, high = np.quantile((bands[:, 6] - bands[:, 5]) / 2, [0.05, 0.5, 0.95])
-    if validation and np.mean(validation.typical.pareto_k > reliable_k(fit.predictor.count)) > 0.1:
-        return sentence(width, "a case like those fitted") + (
-            " New cases may be much further off: the fit leans heavily on single rows, so check it "
-            "on held-out data."
+def _comparisons(fit: Fit, contrasts: Mapping[str, tuple[Any, Any]], prob: float) -> list[Effect]:
+    if not isinstance(contrasts, Mapping) or not all(
+        isinstance(p, tuple | list) and len(p) == 2 for p in contrasts.values()
+    ):
+        raise InputError("contrasts must be a dict from a description to a pair (rows_a, rows_b).")
+    units, compared = Units.of(fit), []
+    for name, pair in contrasts.items():
+        if units.suffix or units.transform.is_identity:
+            change = units.change(prediction.contrast_draws(fit, *pair))
+        else:
+            change = prediction.contrast_draws(fit, *pair, scale="original")
+        subject = f"{name}: the first, compared with the second, goes with"
+        compared.append(units.difference(subject, change, prob))
+    return compared
+
+
+def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Effect]:
+    if not isinstance(derived, Mapping):
+        raise InputError(
+            'derived must be a dict from a description to a function, such as {"ratio": lambda p: '
+            'p["a"] / p["b"]}.'
         )
-    if high > 1.5 * low:
-        return (
-            f"{sentence(width, 'a typical new case')} That ranges from ±{supported(low, low / 100)}"
-            f" for the most predictable cases to ±{supported(high, high / 100)} for the least."
-        )
-    return sentence(width, "one new case")
+    sentences = []
+    for name, function in derived.items():
+        labels, draws = derived_draws(fit, function)
+        for k, label in enumerate(labels):
+            before = f"{name}:" if labels == ["derived"] else f"{name}, {label}:"
+            sentences.append(estimate(before, draws[..., k], prob))
+    return sentences

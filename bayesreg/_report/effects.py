@@ -1,105 +1,243 @@
-"""The largest effects, in real units and in sentences for a reader who is no statistician."""
+"""The largest effects, in the reader's units and in sentences for one who is no statistician."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from .._analysis import importance
 from .._analysis.fit import Fit
-from .._analysis.summary import describe_draws
-from .._data.qr import triangle
+from .._analysis.importance import Term
+from .._analysis.patterns import Bundle, Pattern
+from .._analysis.statements import has_offset
+from .._analysis.transform import read_transform
 from .._util.types import Array
-from .page import Effect, supported
+from .page import Effect
+from .units import Units, counted, estimate, slope_of
+
+_CANDIDATES = 20
 
 
-class _Group(NamedTuple):
-    """Terms that read the same columns of the table, so that none can change alone."""
-
-    inputs: list[str]
-    columns: list[int]
-    labels: list[str]
+class Levels(NamedTuple):
+    names: tuple[str, ...]
+    counts: Array
+    draws: Array  # (draw, level); only their differences have meaning
 
 
-def largest_effects(fit: Fit, prob: float, most: int = 5) -> list[Effect]:
-    problem, coef = fit.problem, fit.draws["coef"]
-    centred = problem.statistics.matrix(True)[:, :-1] / np.sqrt(problem.statistics.total_weight)
-    mean = coef.mean(axis=(0, 1))
-    groups = _groups(fit)
-    groups.sort(key=lambda group: -np.linalg.norm(centred[:, group.columns] @ mean[group.columns]))
-    offsets = {name for offset in problem.schema.offsets for name in offset.inputs}
-    offsets.add(problem.schema.row_arguments.get("offset") or "")
-    effects = []
-    for group in groups[:most]:
-        effect = _describe(fit, group, centred, prob)
-        if offsets.intersection(group.inputs):
-            effect = effect._replace(
-                before=f"Leaving aside its part in the offset: {effect.before}"
+class _Headline(NamedTuple):
+    size: float  # the sd of its part of the fitted values; 0 if that rests on a handful of rows
+    effect: Effect
+    bundle: Bundle | None = None
+
+
+def handful(fit: Fit) -> float:
+    """Fewer rows than this carry no headline."""
+    return float(np.clip(fit.problem.statistics.count // 20, 5, 20))
+
+
+def levels_of(fit: Fit, term: Term) -> Levels | None:
+    """If the term is one factor."""
+    if len(term.factors) > 1 or not term.has_cells or len(term.factors[0].parts) < 2:
+        return None
+    names, draws = term.factors[0].parts, fit.predictor.values["coef"][:, term.columns]
+    counts = importance.column_totals(fit)[term.columns]
+    if len(counts) < len(names):  # the reference level has no column
+        counts = np.append(fit.problem.statistics.count - counts.sum(), counts)
+        draws = np.column_stack([np.zeros(len(draws)), draws])
+    return Levels(names, counts, draws)
+
+
+def largest_effects(
+    fit: Fit, prob: float, bundles: Sequence[Bundle] = (), most: int = 5
+) -> list[Effect]:
+    """A sentence for each important term or pattern, and then any remarks."""
+    problem, units = fit.problem, Units.of(fit)
+    mean, sds = fit.predictor.values["coef"].mean(axis=0), importance.column_sds(fit)
+    elsewhere = {int(j) for bundle in bundles for j in bundle.columns}
+    elsewhere.update(problem.treatment.columns.tolist() if problem.treatment else ())
+    sizes = []
+    for group in importance.groups(problem.schema.features):
+        if elsewhere.isdisjoint(at := columns_of(group)):
+            part = sds[at] * mean[at] if len(at) == 1 else importance.centred(fit, at) @ mean[at]
+            sizes.append((float(np.linalg.norm(part)), group))
+    many = len(sizes) + len(elsewhere) > _CANDIDATES
+    sizes = sorted(sizes, key=lambda pair: -pair[0])[:_CANDIDATES]
+    found = [(size, _inputs(group), _headline(fit, group, size, prob)) for size, group in sizes]
+    for bundle in bundles:
+        for pattern in bundle.patterns:
+            size, name = pattern.draws.mean(), pattern_name(fit, bundle, pattern)
+            subject = f"{name[0].upper()}{name[1:]}, by a typical amount (one sd), goes with"
+            effect = units.difference(subject, units.change(pattern.draws), prob)
+            solid = not rests_on_few(fit, bundle.columns, pattern.weights)
+            found.append((size, name, _Headline(size * solid, effect, bundle)))
+    found.sort(key=lambda entry: -entry[2].size)
+    # Among many terms, the largest of the uncertain ones is mostly noise.
+    found = [entry for entry in found if entry[2].effect.clear or not many]
+    shown = [headline for _, _, headline in found[:most] if headline.size]
+    least = shown[-1].size if len(shown) == most else 0.0
+    notes = [] if found or not many else ["No single column has a clear effect of its own."]
+    for bundle in bundles:
+        if any(headline.bundle is bundle for headline in shown):
+            notes.append(
+                f"{bundle_name(fit, bundle)} move together, so their effects come as patterns."
             )
-        effects.append(effect)
-    return effects
+    if left := [name for size, name, _ in found[len(shown) :] if size > least][:8]:
+        notes.append(f"Left out, as resting on a handful of rows: {'; '.join(left)}.")
+    return [headline.effect for headline in shown] + [Effect(" ".join(notes))] * bool(notes)
 
 
-def _groups(fit: Fit) -> list[_Group]:
-    features = fit.problem.schema.features
-    if not features.terms:
-        return [_Group([name], [j], [name]) for j, name in enumerate(features.names)]
-    groups: list[_Group] = []
-    for term in features.terms:
-        label = ":".join(factor.name for factor in term)
-        columns = [j for j, other in enumerate(features.term_of) if other == label]
-        group = _Group([name for factor in term for name in factor.inputs], columns, [label])
-        for other in [g for g in groups if set(g.inputs) & set(group.inputs)]:
-            groups.remove(other)
-            group = _Group(*(theirs + mine for theirs, mine in zip(other, group, strict=True)))  # type: ignore[operator]
-        groups.append(group)
-    return [group for group in groups if group.columns]
+def overall(fit: Fit, prob: float) -> Effect:
+    """Of a model with a bias alone."""
+    units, bias = Units.of(fit), fit.draws["intercept"]
+    if has_offset(fit.problem):
+        return units.difference("Beyond its offset, a case has", units.change(bias), prob)
+    plain = units.transform.is_identity
+    before = f"The {'average' if plain else 'typical'} {units.name} is"
+    return estimate(before, units.level(bias), prob, mean=plain)
 
 
-def _describe(fit: Fit, group: _Group, centred: Array, prob: float) -> Effect:
-    coef, response = fit.draws["coef"][..., group.columns], fit.problem.schema.response
-    factors = {factor.name: factor for factor in fit.problem.schema.features.factors}
-    factor = factors.get(group.labels[0]) if len(group.labels) == 1 else None
-    if factor is not None and factor.categorical and len(factor.parts) > 1:
-        if len(group.columns) < len(factor.parts):  # the reference level has no column
-            coef = np.concatenate([np.zeros_like(coef[..., :1]), coef], axis=-1)
-        order = np.argsort(coef.mean(axis=(0, 1)))
-        top, bottom = factor.parts[order[-1]], factor.parts[order[0]]
-        subject = f"{group.inputs[0]} {top}, compared with {bottom},"
-        return difference(subject, coef[..., order[-1]] - coef[..., order[0]], response, prob)
-    if len(group.columns) == 1:
-        sd = np.linalg.norm(centred[:, group.columns])
-        share = fit.problem.statistics.mean[group.columns[0]] % 1
-        indicator = not sd or np.isclose(sd**2, share * (1 - share), atol=0)
-        step = 1.0 if indicator else 10.0 ** np.floor(np.log10(2.5 * sd))  # round, and in range
-        subject = f"An increase of {step:,.15g} in {fit.problem.names[group.columns[0]]}"
-        return difference(subject, step * coef[..., 0], response, prob)
-    root = triangle(centred[:, group.columns])
-    mean, lower, upper = _numbers(np.linalg.norm(coef @ root.T, axis=-1), prob)[0]
-    inputs = list(dict.fromkeys(group.inputs))
-    return Effect(
-        f"{' and '.join(inputs)} {'acts through a curve' if len(inputs) == 1 else 'act together'}, "
-        f"typically moving {response} by",
-        f"{mean} either way",
-        f"({100 * prob:g}% interval {lower} to {upper}).",
+def columns_of(group: list[Term]) -> list[int]:
+    return [j for term in group for j in term.columns]
+
+
+def _inputs(group: list[Term]) -> str:
+    return joined(list(dict.fromkeys(name for term in group for name in term.inputs)))
+
+
+def joined(names: Sequence[str], most: int = 4) -> str:
+    names = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def _headline(fit: Fit, group: list[Term], size: float, prob: float) -> _Headline:
+    at, units, schema = columns_of(group), Units.of(fit), fit.problem.schema
+    coef = fit.predictor.values["coef"][:, at]
+    levels = levels_of(fit, group[0]) if len(group) == 1 else None
+    if levels and np.sum(common := levels.counts >= handful(fit)) > 1:
+        mean, counts = levels.draws.mean(axis=0)[common], levels.counts[common]
+        top, bottom = np.flatnonzero(common)[np.argsort(mean)[[-1, 0]]]
+        squares = counts @ (mean - np.average(mean, weights=counts)) ** 2
+        size = min(size, np.sqrt(squares / levels.counts.sum()))
+        subject, draws = against(group[0], levels, top, bottom)
+        effect = units.difference(f"{subject} goes with", units.change(draws), prob)
+    else:
+        few = rests_on_few(fit, at, coef.mean(axis=0))
+        # Many small levels together rest on many rows, unless one level has most of the rows.
+        few |= bool(
+            levels and (len(levels.counts) < 5 or common @ levels.counts > sum(levels.counts) / 2)
+        )
+        if len(at) == 1 and not levels:
+            subject, step, fewest = one_column(fit, group[0])
+            few = few if fewest is None else fewest < handful(fit)
+            effect = units.difference(f"{subject} goes with", units.change(step * coef), prob)
+        else:
+            effect = together(fit, group, prob)
+        size *= not few
+    offsets = {name for offset in schema.offsets for name in offset.inputs}
+    offsets.add(schema.row_arguments.get("offset") or "")
+    if any(offsets.intersection(term.inputs) for term in group):
+        effect = effect._replace(before=f"Leaving aside its part in the offset: {effect.before}")
+    return _Headline(size, effect)
+
+
+def against(term: Term, levels: Levels, one: int, other: int) -> tuple[str, Array]:
+    factor = term.factors[0]
+    name = factor.inputs[0] if factor.name.startswith("C(") else factor.name
+    subject = _pair(name, levels.names[one], levels.names[other], levels.counts[[one, other]])
+    return subject, levels.draws[:, one] - levels.draws[:, other]
+
+
+def _pair(name: str, one: str, other: str, counts: Array) -> str:
+    return f"{name} {one} against {other} ({counts[0]:,.10g} and {counted(counts[1], 'row')})"
+
+
+def one_column(fit: Fit, term: Term) -> tuple[str, float, float | None]:
+    """A round change in it, in words and as a number; and the rarer count if it has two values."""
+    j, factor = term.columns[0], term.factors[0]
+    name, sd = fit.problem.names[j], importance.column_sds(fit)[j]
+    single = len(term.factors) == 1 and factor.computed and not factor.parts
+    transform = read_transform(factor.name, factor.state) if single else None
+    if two := _two_values(fit, j):
+        values, counts = two
+        if factor.indicator and len(term.factors) == 1:
+            subject = _pair(factor.inputs[0], "missing", "known", counts)
+        else:
+            shown = transform.inverse(values) if transform else values
+            one, other = (f"{value:.12g}" for value in shown)
+            subject = _pair(transform.name if transform else name, one, other, counts)
+        return subject, values[0] - values[1], counts.min()
+    if transform and transform.log_base:
+        per_unit = np.log(transform.log_base)
+        spread = sd * abs(per_unit)
+        ratio = 2.0 if spread > 0.7 else 1.1 if spread > 0.04 else 1.01
+        words = "doubling of" if ratio == 2 else f"increase of {ratio - 1:.0%} in"
+        return f"Each {words} {transform.name}", np.log(ratio) / per_unit, None
+    slope = 1.0
+    if transform and (linear := slope_of(transform)):
+        name, slope = transform.name, linear
+    step = 10.0 ** np.floor(np.log10(2.5 * sd * abs(slope))) if sd else 1.0  # round, and in range
+    return f"Each increase of {step:,.15g} in {name}", step / slope, None
+
+
+def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
+    """The greater and the lesser, with their counts."""
+    rows, statistics = fit.problem.rows, fit.problem.statistics
+    if rows is not None:
+        values, at = np.unique(rows.X[:, j], return_inverse=True)
+        return (values[::-1], np.bincount(at, rows.counts)[::-1]) if len(values) == 2 else None
+    # Of whole numbers with this mean, only the two nearest have so small a variance.
+    low, share = divmod(importance.column_totals(fit)[j] / statistics.count, 1)
+    variance = statistics.plain_squares[j] / statistics.count
+    if not share or statistics.origin[j] not in (low, low + 1):
+        return None
+    counts = np.round(statistics.count * np.array([share, 1 - share]), 3)
+    two = np.isclose(variance, share * (1 - share), atol=0)
+    return (np.array([low + 1, low]), counts) if two else None
+
+
+def together(fit: Fit, group: list[Term], prob: float) -> Effect:
+    at, units = columns_of(group), Units.of(fit)
+    spread = importance.spread(importance.centred(fit, at), fit.predictor.values["coef"][:, at])
+    several = len({name for term in group for name in term.inputs}) > 1
+    how = "acts through its levels" if group[0].has_cells else "acts through a curve"
+    before = f"{_inputs(group)} {'act together' if several else how}, typically moving"
+    effect = estimate(f"{before} {units.name} by", units.size(spread), prob, units.suffix)
+    return effect._replace(size=f"{effect.size} either way")
+
+
+def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
+    """Whether a handful of rows, and a small share of all, hold the variance of X·coef."""
+    rows, count = fit.problem.rows, fit.problem.statistics.count
+    if rows is None:
+        return False
+    part = rows.X[:, columns] @ coef
+    squares = (part - np.average(part, weights=rows.counts)) ** 2
+    if not squares.any():
+        return True
+    squares /= squares.max()
+    first, second = (np.average(squares**power, weights=rows.counts) for power in (1, 2))
+    return bool(count * first**2 / second < min(handful(fit), count / 10))
+
+
+def pattern_name(fit: Fit, bundle: Bundle, pattern: Pattern) -> str:
+    """By the columns that it moves most."""
+    strong = np.abs(pattern.loadings) > 0.5 * np.abs(pattern.loadings).max()
+    up, down = (
+        _column_names(fit, bundle.columns[at], np.abs(pattern.loadings[at]))
+        for at in (strong & (pattern.loadings > 0), strong & (pattern.loadings < 0))
     )
+    return " with ".join([f"higher {up}"] * bool(up) + [f"lower {down}"] * bool(down))
 
 
-def difference(subject: str, draws: Array, response: str, prob: float) -> Effect:
-    """`subject` goes with this change in the response."""
-    sign = -1.0 if draws.mean() < 0 else 1.0
-    direction, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
-    (mean, lower, upper), clear = _numbers(sign * draws, prob)
-    interval = (
-        f"{lower} to {upper}" if clear else f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
-    )
-    return Effect(
-        f"{subject} goes with {response}",
-        f"{direction} by {mean}",
-        f"({100 * prob:g}% interval: {interval}).{' The direction is uncertain.' * (not clear)}",
-    )
+def bundle_name(fit: Fit, bundle: Bundle) -> str:
+    return _column_names(fit, bundle.columns, np.abs(bundle.patterns[0].loadings))
 
 
-def _numbers(draws: Array, prob: float) -> tuple[list[str], bool]:
-    row = describe_draws(draws[..., None], ["effect"], prob).iloc[0]
-    error = max(row["mcse"], row["sd"] / 30)  # a manager needs no more digits than this
-    shown = [supported(row[name], error) for name in ("mean", "lower", "upper")]
-    return shown, bool(row["lower"] > 0)
+def _column_names(fit: Fit, columns: Array, strength: Array) -> str:
+    """As ranges, where they lie in a few runs of neighbours; or else by the strongest."""
+    names, runs = fit.problem.names, np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
+    if len(columns) <= 3:
+        return joined([names[j] for j in columns])
+    if len(runs) > 4:
+        return joined([names[j] for j in columns[np.argsort(-strength)]], 3)
+    return joined([" … ".join(names[j] for j in np.unique(run[[0, -1]])) for run in runs])

@@ -150,6 +150,18 @@ def _density(
     return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / total
 
 
+def patterns(loadings: Array, ticks: Array, names: Sequence[str]) -> Figure:
+    figure = blank(3.0)
+    axes = tidy(figure.subplots(), f"the {loadings.shape[1]:,} columns", "relative change")
+    axes.axhline(0, color=GREY, lw=0.8)
+    for k, shape in enumerate(loadings[:4]):
+        style = {"color": [BLUE, VERMILION, GREEN, PURPLE][k], "ls": ["-", "--", "-.", ":"][k]}
+        axes.plot(shape / np.abs(shape).max(), lw=1.3, label=f"pattern {k + 1}", **style)
+    axes.set_xticks(ticks, names)
+    legend(figure, axes)
+    return figure
+
+
 def line_fit(
     x: Array,
     y: Array,
@@ -176,9 +188,9 @@ def line_fit(
     return figure
 
 
-def observed_against_fitted(fitted: Array, y: Array, response: str) -> Figure:
+def observed_against_fitted(fitted: Array, y: Array, response: str, kind: str = "fitted") -> Figure:
     figure = blank(3.8)
-    axes = tidy(figure.subplots(), f"fitted {response}", f"observed {response}")
+    axes = tidy(figure.subplots(), f"{kind} {response}", f"observed {response}")
     axes.axline((fitted.mean(), fitted.mean()), slope=1, color=GREY, lw=0.8)
     points(axes, fitted, y)
     return figure

@@ -4,10 +4,16 @@ import re
 
 import numpyro.distributions as dist
 
+from .._analysis.adequacy import Validation
 from .._analysis.fit import Fit
+from .._analysis.statements import treatment_lines
 from .._util.errors import listed
-from .page import Block, Code, Facts
+from .display import number
+from .page import Block, Code, Facts, Table
+from .units import counted
 from .wording import ROW_ARGUMENTS
+
+_NUTS = "the No-U-Turn sampler (Hoffman and Gelman, 2014)"
 
 
 def model_name(fit: Fit) -> str:
@@ -30,7 +36,13 @@ def model_and_data(fit: Fit) -> list[Block]:
         )
     unweighted = f"{data._unweighted:,} for a weight or count of zero" if data._unweighted else ""
     facts["Rows dropped"] = "; ".join(filter(None, [dropped, unweighted])) or "none"
-    facts["Weights"] = _weights(fit) or "none: all rows count equally"
+    facts["Weights"] = (
+        _arguments(fit, "row_sigma", "weights", "counts") or "none: all rows count equally"
+    )
+    if "offset" in schema.row_arguments:
+        facts["Offset"] = _arguments(fit, "offset")
+    if problem.treatment:
+        facts["Treatment"] = " ".join(treatment_lines(problem))
     facts["Standardisation"] = _standardisation(fit)
     if any(factor.categorical for factor in schema.features.factors):
         facts["Coding"] = (
@@ -41,11 +53,40 @@ def model_and_data(fit: Fit) -> list[Block]:
     return [Facts(dict(fit.priors)), Facts(facts)]
 
 
-def _weights(fit: Fit) -> str:
+def gaps(fit: Fit) -> str:
+    imputed = fit.problem.schema.imputed
+    return f"Gaps in {counted(len(imputed), 'column')} were filled in." if imputed else ""
+
+
+def imputation(fit: Fit) -> list[Block]:
+    imputed, count = fit.problem.schema.imputed, fit.problem.data._rows
+    rows = [
+        [
+            column,
+            f"{lacking:,}",
+            f"{lacking / count:.1%}",
+            f"the level {value}" if isinstance(value, str) else f"the median, {number(value)}",
+        ]
+        for column, value, lacking, _ in sorted(imputed, key=lambda fill: -fill.gaps)[:200]
+    ]
+    text = (
+        "A gap in a factor became a level of its own. A gap in a number became the column's "
+        "median, and a further column marks those rows. New rows are filled in the same way. This "
+        "suits prediction while gaps arise as they did here. But the intervals treat the filled "
+        "values as known, and effects can be biased: most where the gaps depend on the unseen "
+        "values, or lie in a column that goes with the one of interest."
+    )
+    return (
+        [text, Table(["column", "gaps", "of rows", "filled with"], rows, shown=5)] if rows else []
+    )
+
+
+def _arguments(fit: Fit, *names: str) -> str:
     arguments = fit.problem.schema.row_arguments.items()
     return " and ".join(
         ROW_ARGUMENTS[name] + (f" (column {column!r})" if column else "")
         for name, column in arguments
+        if name in names
     )
 
 
@@ -62,7 +103,8 @@ def reproduction(fit: Fit, command: str | None) -> list[Block]:
         f"{name}={repr(column) if column else name}"
         for name, column in schema.row_arguments.items()
     ]
-    arguments += ["missing='drop'"] * bool(problem.data._dropped)
+    if schema.imputes or problem.data._dropped:
+        arguments.append(f"missing={'impute' if schema.imputes else 'drop'!r}")
     arguments += [
         f"{name}={getattr(settings, name)}"
         for name in ("draws", "chains", "warmup", "seed")
@@ -91,7 +133,7 @@ def _imports(call: str) -> list[str]:
     return ["from bayesreg import *", *lines]
 
 
-def paragraph(fit: Fit, prob: float) -> str:
+def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
     problem, diagnostics, settings = fit.problem, fit.diagnostics, fit.settings
     priors = dict(fit.priors)
     data, features = problem.data, len(problem.names)
@@ -99,7 +141,7 @@ def paragraph(fit: Fit, prob: float) -> str:
         f"We fitted a {model_name(fit)} of {problem.schema.response} on {features:,} predictor"
         f"{'s' * (features != 1)} to {data._rows:,} observations"
         + f", after excluding {data._dropped:,} with missing values" * bool(data._dropped)
-        + (f", using {weights}." if (weights := _weights(fit)) else "."),
+        + (f", using {weights}." if (weights := _arguments(fit, *ROW_ARGUMENTS)) else "."),
         f"The likelihood was {priors.pop('likelihood')}.",
         "The intercept had a flat prior."
         if priors.pop("intercept", None)
@@ -112,15 +154,27 @@ def paragraph(fit: Fit, prob: float) -> str:
             for name, text in priors.items()
         )
         sentences.append(f"For the hyperparameters we used {'; '.join(stated)}.")
-    software = f"bayesreg {fit.versions['bayesreg']}"
-    if fit.run.statistics:
+    if problem.treatment and problem.treatment.adjusted:
+        sentences.append(
+            f"The treatment, {problem.treatment.name}, had a flat prior, as did its fitted value "
+            "from a regression on the other predictors (Hahn et al., 2018)."
+        )
+    if imputed := problem.schema.imputed:
+        sentences.append(
+            f"Missing values in {counted(len(imputed), 'predictor')} were imputed once: by the "
+            "median with an indicator, or as a level of their own."
+        )
+    software, route = f"bayesreg {fit.versions['bayesreg']}", fit.run.route
+    if not route.startswith("exact"):
         sentences.append(
             f"We drew {settings.chains} chains of {settings.draws:,} draws, after "
-            f"{fit.run.warmup:,} warm-up iterations, with the No-U-Turn sampler (Hoffman and "
-            f"Gelman, 2014) of NumPyro {fit.versions['numpyro']} through {software}. The largest "
+            f"{fit.run.warmup:,} warm-up iterations, with {software} and NumPyro "
+            f"{fit.versions['numpyro']}, by {route.replace('NUTS', _NUTS, 1)}. The largest "
             f"rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk effective "
-            f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021), with "
-            f"{diagnostics.divergences:,} divergent transitions."
+            f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021)"
+            + f", with {diagnostics.divergences:,} divergent transitions"
+            * ("diverging" in fit.run.statistics)
+            + "."
         )
         sentences += fit.run.notes
     else:
@@ -128,5 +182,10 @@ def paragraph(fit: Fit, prob: float) -> str:
             f"The posterior is Gaussian, and we drew {fit.predictor.count:,} independent samples "
             f"from it with {software}."
         )
-    last = f"We report posterior means with equal-tailed {100 * prob:g}% credible intervals."
+    if validation and validation.held.reliable:
+        sentences.append(f"The error of prediction was measured by {validation.held.method}.")
+    last = (
+        "We report posterior means, or medians of transformed quantities, with equal-tailed "
+        f"{100 * prob:g}% credible intervals."
+    )
     return " ".join([*sentences, last])

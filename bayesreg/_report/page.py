@@ -18,14 +18,33 @@ class Effect(NamedTuple):
     """A sentence in three parts, of which the middle one is set in bold."""
 
     before: str
-    size: str
-    after: str
+    size: str = ""
+    after: str = ""
+    clear: bool = True  # whether its direction is known
+
+
+class Sentences(NamedTuple):
+    effects: list[Effect]
+
+
+class Bar(NamedTuple):
+    """A table's cell that draws an estimate and its interval, in per cent of its width."""
+
+    centre: float
+    lower: float
+    upper: float
 
 
 class Table(NamedTuple):
     head: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
+    shown: int = 30  # rows; any more are folded away
+
+
+class Folded(NamedTuple):
+    summary: str
+    blocks: "list[Block]"
 
 
 class Facts(NamedTuple):
@@ -45,18 +64,24 @@ class Code(NamedTuple):
     text: str
 
 
-Block = str | Table | Facts | Picture | Alert | Code
+Block = str | Effect | Sentences | Table | Folded | Facts | Picture | Alert | Code
+
+
+class Verdict(NamedTuple):
+    status: str  # "good", "caution" or "bad"
+    text: str
+    reasons: list[str]
 
 
 class Overview(NamedTuple):
     title: str
     subtitle: str
-    status: str  # "good", "caution" or "bad"
-    verdict: str
-    reasons: list[str]
-    effects: list[Effect]
-    contrasts: list[Effect]
-    precision: str
+    verdict: Verdict
+    parts: dict[str, list[Block]]
+
+
+def first(count: int, shown: int, what: str) -> str:
+    return f"The table shows the {shown:,} {what}, of {count:,}. " if shown < count else ""
 
 
 def supported(value: float, error: float) -> str:

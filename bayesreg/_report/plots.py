@@ -2,26 +2,30 @@
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import special
 
-from .._analysis.adequacy import residuals_of, some_rows
+from .._analysis import meta, summary
+from .._analysis.adequacy import Residuals, residuals_of, some_rows
 from .._analysis.fit import Fit
+from .._analysis.patterns import Bundle
 from .._analysis.predictive import Cases
-from .._analysis.summary import marginals
 from .._core.likelihood import Rows
 from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
 from . import figures
 from .canvas import plain
 from .figures import Marginals
+from .forest import forest_plot
 
 _MOST_POINTS = 3000
 
 
-def _marginals(fit: Fit, prob: float, most: int, browser: bool) -> Marginals:
+def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Marginals:
+    """The report brings the marginals that it has, and a browser draws its text."""
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
-    found = marginals(fit.draws["coef"], prob)
-    names = [plain(name, most, browser) for name in fit.problem.names]
+    found = reported or summary.marginals(fit.draws["coef"], prob)
+    names = [plain(name, most, bool(reported)) for name in fit.problem.names]
     return Marginals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
 
 
@@ -29,35 +33,35 @@ def _sds(fit: Fit) -> np.ndarray:
     return fit.problem.statistics.spread(fit.problem.joint.intercept)[:-1]
 
 
-def _brief(fit: Fit, browser: bool) -> bool:
-    """In the report, a table names the coefficients that stand out among many."""
-    return browser and len(fit.problem.names) > figures.MOST_ROWS
-
-
-def coefficients(fit: Fit, prob: float, standardized: bool, browser: bool = False) -> Figure:
-    all_of = _marginals(fit, prob, 28, browser)
+def coefficients(
+    fit: Fit, prob: float, standardized: bool, reported: summary.Marginals | None = None
+) -> Figure:
+    all_of = _marginals(fit, prob, 28, reported)
     all_of = all_of.times(_sds(fit)) if standardized else all_of
-    if _brief(fit, browser):
+    if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
         return figures.in_order(all_of, "change per sd")
-    response = plain(fit.problem.schema.response, 18, browser)
+    response = plain(fit.problem.schema.response, 18, bool(reported))
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
     return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
 
 
-def map_vs_posterior(fit: Fit, prob: float, browser: bool = False) -> Figure:
+def map_vs_posterior(fit: Fit, prob: float, reported: summary.Marginals | None = None) -> Figure:
     check_mode(fit.problem.prior)
-    all_of = _marginals(fit, prob, 24, browser)
-    if _brief(fit, browser):
+    all_of = _marginals(fit, prob, 24, reported)
+    if reported and len(all_of.names) > figures.MOST_ROWS:
         return figures.against_map(all_of.times(_sds(fit)))
     return figures.map_vs_posterior(
         all_of, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
     )
 
 
-def fit(fit: Fit, prob: float, browser: bool = False) -> Figure:
+def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
     design, schema = fit.problem.needing_rows("plot_fit"), fit.problem.schema
     which = some_rows(len(design.y), _MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
+    if unseen:
+        y = design.y[unseen.positions]
+        return figures.observed_against_fitted(unseen.fitted, y, response, "held-out prediction of")
     if len(fit.problem.names) != 1 or design.offset is not None:
         return figures.observed_against_fitted(
             residuals_of(fit)[0][which], design.y[which], response
@@ -77,8 +81,8 @@ def fit(fit: Fit, prob: float, browser: bool = False) -> Figure:
     return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
 
 
-def residuals(fit: Fit) -> Figure:
-    fitted, standardised = residuals_of(fit)
+def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
+    fitted, standardised = unseen[1:] if unseen else residuals_of(fit)
     n = len(fitted)
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
@@ -95,4 +99,38 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     counts = None if design.counts is None else design.counts[which]
     return figures.predictive(
         design.y[which], simulated, counts, plain(fit.problem.schema.response, 40, browser)
+    )
+
+
+def patterns(fit: Fit, bundle: Bundle) -> Figure:
+    loadings = np.array([pattern.loadings for pattern in bundle.patterns])
+    # Scattered columns have no order of their own, so they take that of the first pattern.
+    scattered = np.ptp(bundle.columns) >= 1.05 * len(bundle.columns)
+    order = np.argsort(loadings[0]) if scattered else np.arange(len(bundle.columns))
+    ticks = np.linspace(0, len(order) - 1, 5).astype(int)
+    names = [plain(fit.problem.names[j], 14, True) for j in bundle.columns[order[ticks]]]
+    return figures.patterns(loadings[:, order], ticks, names)
+
+
+def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
+    studies, pooled, problem = meta.studies(fit), meta.pool(fit), fit.problem
+    labels = problem.needing_rows("A forest plot").labels
+    names = [plain(str(label), 32, browser) for label in labels[studies.positions]]
+    reach = special.ndtri(tail_probabilities(prob)[1]) * studies.sigma
+    reported = Marginals(names, studies.y, studies.y - reach, studies.y + reach, None)
+
+    def intervals(names: list[str], draws: np.ndarray) -> Marginals:
+        found = summary.marginals(draws, prob)
+        return Marginals(names, found.mean, found.lower, found.upper, None)
+
+    totals = {"pooled" + ", at average columns" * bool(problem.names): pooled.pooled}
+    totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}
+    xlabel = f"{plain(problem.schema.response, 28, browser)}, with {100 * prob:g}% intervals"
+    xlabel += f"\n(the {len(names)} most precise of {len(labels):,})" * (len(names) < len(labels))
+    return forest_plot(
+        reported,
+        studies.share,
+        intervals(names, studies.shrunken) if meta.has_scatter(fit) else None,
+        intervals(list(totals), np.column_stack(list(totals.values()))),
+        xlabel,
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._analysis.statements import treatment_lines
 from .._core.problem import Problem
 from .._data.terms.encoding import term_label
 from .._util.errors import listed
@@ -27,10 +28,15 @@ def data_lines(problem: Problem) -> list[str]:
     ]
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
+    if imputed := [fill.column for fill in problem.schema.imputed]:
+        lines.append(
+            f"Gaps were filled in {listed(imputed, 5)}. The intervals treat those values as known."
+        )
     if data._unweighted:
         lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
     for name, column in arguments.items():
         lines.append(f"Rows have {ROW_ARGUMENTS[name]}{f' (column {column!r})' if column else ''}.")
+    lines += treatment_lines(problem)
     if problem.choices.standardized:
         lines.append(
             "The prior applies to standardised columns; results are in the original units."
@@ -58,7 +64,7 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
             "Under Student-t noise there may be several modes. The MAP is the highest that "
             "reweighted least squares reached from several starts."
         )
-    if problem.penalty.sparse:
+    if problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted):
         notes.append(
             f"The MAP sets {int(np.sum(coef[shrunk] == 0))} of {len(shrunk)} coefficients to zero. "
             "A zero is no evidence of no effect: read its interval."

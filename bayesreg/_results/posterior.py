@@ -7,10 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._analysis import arviz, calibration, comparison, derived, loo, prediction, summary
+from .._analysis import (
+    arviz,
+    calibration,
+    comparison,
+    derived,
+    importance,
+    loo,
+    prediction,
+    summary,
+)
 from .._analysis.diagnostics import Diagnostics
 from .._analysis.fit import Fit
-from .._report import wording
+from .._report import studies, wording
 from .._report.display import Display, Statements
 from .._util.errors import InputError
 from .._util.types import Array
@@ -80,6 +89,13 @@ class Posterior:
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """The MAP beside the posterior; `gap_in_sd` is (MAP − mean)/sd."""
         return summary.compare_map(self._fit, prob)
+
+    def importance(self, prob: float = 0.95) -> pd.DataFrame:
+        """One row for each term, largest first: the sd over the rows of its part of the line.
+
+        A factor or a spline is one row. An interaction counts for what it adds to its parts.
+        """
+        return importance.importance(self._fit, prob)
 
     def predict(
         self,
@@ -213,6 +229,12 @@ class Posterior:
 
         return plots.predictive(self._fit)
 
+    def plot_forest(self, prob: float = 0.95) -> "Figure":
+        """After a fit with `row_sigma`: each study, shrunken and not, and the pooled effect."""
+        from .._report import plots
+
+        return plots.forest(self._fit, prob)
+
     def report(
         self,
         path: str | os.PathLike[str],
@@ -221,14 +243,16 @@ class Posterior:
         prob: float = 0.95,
         contrasts: Mapping[str, tuple[Any, Any]] | None = None,
         new_data: Any = None,
+        derived: Mapping[str, Any] | None = None,
     ) -> None:
         """Write one self-contained HTML file: a summary for a manager, then all a referee needs.
 
-        `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for.
+        `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for;
+        `derived` maps a description to a function of the parameters, as for `derive`.
         """
         from .._report import document
 
-        document.write(self._fit, path, title, prob, contrasts, new_data)
+        document.write(self._fit, path, title, prob, contrasts, new_data, derived=derived)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
@@ -249,7 +273,7 @@ class Posterior:
             f"Posterior of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             table,
-            [*notes, *fit.run.notes, *fit.diagnostics._lines()],
+            [*studies.printed(fit, prob), *notes, *fit.run.notes, *fit.diagnostics._lines()],
         )
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from matplotlib import colors, style
+from report.reading import report, verdict
 from support import ERRORS, assert_mean, mean_and_error, regression_data
 
 import bayesreg as br
@@ -19,15 +20,6 @@ from bayesreg._report.page import supported
 from bayesreg.models._likelihoods import above_two
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{ cost $", "_hidden", "体重\n(kg)", "x" * 300]
-
-
-def report(posterior, folder, **options):
-    posterior.report(folder / "report.html", **options)
-    return (folder / "report.html").read_text(encoding="utf-8")
-
-
-def verdict(page):
-    return re.search(r'class="box (\w+)" id="verdict"', page)[1]
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +35,7 @@ def test_every_figure_draws_with_any_names(width, hostile):
     X = X.join(pd.DataFrame(extra).add_prefix("x")).iloc[:, :width]
     posterior = br.Ridge().fit(X, y)
     plots = [getattr(posterior, name) for name in dir(posterior) if name.startswith("plot_")]
+    plots.remove(posterior.plot_forest)
     assert len(plots) == 5
     for plot in [*plots, br.Ridge().path(X, y).plot]:
         figure = plot()

@@ -1,0 +1,176 @@
+"""The report's sections on whether the fit can be trusted."""
+
+from typing import Any
+
+import numpy as np
+
+from .._analysis import adequacy
+from .._analysis.fit import Fit
+from .._analysis.loo import reliable_k
+from .._analysis.sensitivity import sensitivity
+from .._analysis.summary import Marginals
+from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
+from .._util.errors import InputError
+from . import plots
+from .display import number
+from .page import Alert, Block, Facts, Table, first, picture, supported
+
+_MOST_ROWS = 25
+
+
+def prior_sensitivity(fit: Fit, found: Marginals) -> list[Block]:
+    if not fit.problem.names:
+        return []
+    if not len(fit.problem.columns.shrunk):
+        return ["No coefficient is penalised, so there is no prior scale to vary."]
+    try:
+        means, method = sensitivity(fit)
+    except InputError as error:
+        return [str(error)]
+    names, mean, sd = fit.problem.names, found.mean, np.maximum(found.sd, 1e-300)
+    shift = np.maximum(np.abs(means["half"] - mean), np.abs(means["double"] - mean)) / sd
+    shown = np.argsort(-shift)[:_MOST_ROWS] if len(names) > 13 else range(len(names))
+    columns = {"half": means.pop("half"), "as fitted": mean} | means
+    rows = [
+        [
+            names[j],
+            *(supported(column[j], sd[j] / 30) for column in columns.values()),
+            f"{shift[j]:.1f}",
+        ]
+        for j in shown
+    ]
+    worst = (
+        f"The largest shift is {shift.max():.1f} posterior sds, for {names[int(shift.argmax())]}."
+    )
+    return [
+        method,
+        Alert(f"The prior matters here. {worst}") if shift.max() > 1 else worst,
+        Table(
+            ["", *columns, "shift in sds"],
+            rows,
+            first(len(names), len(rows), "largest shifts") + "Posterior means.",
+            shown=10,
+        ),
+    ]
+
+
+def model_adequacy(
+    fit: Fit, findings: list[adequacy.Finding], validation: adequacy.Validation | None, prob: float
+) -> list[Block]:
+    blocks: list[Block] = [Alert(finding.detail) for finding in findings]
+    if fit.diagnostics.chi_square:
+        blocks.append(fit.diagnostics._lines()[1])
+    if fit.problem.rows is None:
+        return [
+            *blocks,
+            "Residuals, the predictive check and LOO need the training rows, which this fit does "
+            "not include.",
+        ]
+    n = len(fit.problem.rows.y)
+    if not findings and n >= 20:
+        blocks.append("The residuals show no changing spread, heavy tails or curvature.")
+    unseen = adequacy.unseen_residuals(fit, validation)
+    if unseen:
+        blocks.append(
+            "The fit follows its own rows closely, so these checks use each row's prediction from "
+            "a fit that left it out."
+        )
+    if fit.problem.names:
+        blocks.append(picture(lambda: plots.fit(fit, prob, True, unseen), "The data and the fit."))
+    blocks += [
+        picture(
+            lambda: plots.residuals(fit, unseen),
+            "Residuals should form a level band (left) and follow the line (right).",
+        ),
+        picture(
+            lambda: plots.predictive(fit, browser=True),
+            "Predictive check: the data should look like data simulated from the fit.",
+        ),
+    ]
+    if validation is None:
+        return [*blocks, "There are too few draws for leave-one-out cross-validation."]
+    held, left = validation.held, validation.held.scores
+    if not held.reliable:
+        return [
+            *blocks,
+            Alert(f"There is no reliable measure of the error on new rows. {held.note}"),
+        ]
+    elpd, error = np.array(left.total(left.elpd)) / left.counts.sum()
+    facts = {
+        f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
+        for level in (0.5, prob)
+    }
+    facts["Error"] = f"{number(held.rmse, 3)} in {fit.problem.schema.response} (root mean square)"
+    facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"
+    rows = "Each row" if n == len(left.elpd) else f"Each of {len(left.elpd):,} rows"
+    how = f"{rows} was predicted from a fit without it ({held.method}). {held.note}"
+    return [*blocks, how.strip(), Facts(facts)]
+
+
+def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[Block]:
+    design = fit.problem.rows
+    if design is None or validation is None:
+        return []
+    left, (fitted, residual) = validation.suspects, adequacy.residuals_of(fit)
+    influence, kind = left.in_sample - left.elpd, design.labels.name or "row"
+
+    def cells(i: int) -> list[Any]:
+        values = (
+            supported(v[i], np.abs(design.y - fitted).mean() / 100) for v in (design.y, fitted)
+        )
+        return [design.labels[i], *values, supported(residual[i], 0.1)]
+
+    head = [kind, "observed", "fitted", "scaled residual"]
+    rows = [
+        [
+            *cells(validation.suspect_rows[k]),
+            f"{influence[k]:.2g}",
+            supported(left.pareto_k[k], 0.01),
+        ]
+        for k in np.argsort(-influence)[:5]
+    ]
+    note = (
+        "Influence is how much a row's log density falls when it is left out; over all rows it "
+        "sums to the effective number of parameters. A Pareto k above "
+        f"{reliable_k(fit.predictor.count):.2g} marks a row that the fit leans on, and "
+        "whose influence may be greater still."
+    )
+    blocks: list[Block] = [Table([*head, "influence", "Pareto k"], rows, note)]
+    law, values = fit.problem.likelihood, fit.held.joint.given
+    if law.robust:
+        weight = law.weight(residual, values) / law.weight(np.zeros(1), values)
+        discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
+        blocks.append(
+            f"Student-t noise discounted {len(discounted):,} row(s) to under a fifth of the weight "
+            "of a row on the line."
+        )
+        if len(discounted):
+            rows = [[*cells(i), f"{weight[i]:.2g}"] for i in discounted[:100]]
+            blocks.append(
+                Table(
+                    [*head, "weight"],
+                    rows,
+                    first(len(discounted), len(rows), "most discounted rows"),
+                    shown=10,
+                )
+            )
+    return blocks
+
+
+def convergence(fit: Fit) -> list[Block]:
+    diagnostics, settings = fit.diagnostics, fit.settings
+    facts = {
+        "Method": diagnostics.route,
+        "Draws": f"{settings.chains} chains of {settings.draws:,}"
+        + f", after {fit.run.warmup:,} of warm-up" * bool(fit.run.warmup),
+        "Largest R̂": f"{supported(diagnostics.max_r_hat, 0.001)} (should be at most {MAX_R_HAT})",
+        "Least bulk ESS": f"{supported(diagnostics.min_ess, 1)} (should be at least {MIN_ESS})",
+    }
+    if "diverging" in fit.run.statistics:
+        facts["Divergences"] = f"{diagnostics.divergences:,} (should be 0)"
+    return [
+        "These say whether the draws represent the posterior, not whether the model suits the "
+        "data.",
+        *map(Alert, diagnostics._sampling),
+        Facts(facts),
+    ]

@@ -1,0 +1,124 @@
+"""A meta-analysis in words and tables."""
+
+import numpy as np
+
+from .._analysis import meta
+from .._analysis.fit import Fit
+from .._analysis.statements import has_offset
+from .._analysis.transform import Transform
+from .page import Alert, Block, Effect, Table, picture, supported
+from .units import Units, alike, cell, centre_and_ends, estimate, rough
+
+
+def headlines(fit: Fit, prob: float) -> list[Effect]:
+    units, found, problem = _units(fit), meta.pool(fit), fit.problem
+    where = ", at their average columns," * bool(problem.names)
+    where += " and leaving aside the offset," * has_offset(problem)
+    before = f"Pooled over {problem.statistics.count:,.10g} studies{where} {units.name} is"
+    before = before if where else before.replace("studies", "studies,", 1)
+    pooled = estimate(before, units.level(found.pooled), prob, mean=units.transform.is_identity)
+    if not meta.has_scatter(fit):
+        return [pooled, Effect(_common_effect(fit))]
+    _, lower, upper = alike(*centre_and_ends(units.level(found.new_study), prob))
+    kind = "a scale" if problem.likelihood.robust else "an sd"
+    left = " beyond what the columns explain," * bool(problem.names)
+    differ = f"The true {problem.schema.response} differs between studies{left} with {kind} τ of"
+    share = "The share of a typical study's variance that this makes up, I², is"
+    return [
+        pooled,
+        estimate(differ, found.tau, prob),
+        *[estimate(share, 100 * found.i_squared, prob, "%")] * int(np.isfinite(found.i_squared[0])),
+        Effect(
+            f"In a new study{' with those columns' * bool(problem.names)}, expect the true "
+            f"{units.name} to be",
+            f"from {lower} to {upper}",
+            f"({100 * prob:g}% interval).",
+        ),
+    ]
+
+
+def _units(fit: Fit) -> Units:
+    """Without its offset, the line is no value of the response that could be undone."""
+    units = Units.of(fit)
+    fitted = Transform(fit.problem.schema.response)
+    return units._replace(transform=fitted) if has_offset(fit.problem) else units
+
+
+def _common_effect(fit: Fit) -> str:
+    text = "This takes the studies to differ by their stated errors alone (τ = 0)."
+    if fit.diagnostics.chi_square:
+        value, dof = fit.diagnostics.chi_square
+        share = 1 - dof / value if value > dof else 0.0
+        text += f" Cochran's Q is {value:,.1f} on {dof:,.10g} df, so I² is {share:.0%}."
+    return text
+
+
+def printed(fit: Fit, prob: float) -> list[str]:
+    """For the printed result."""
+    return (
+        [" ".join(filter(None, line[:3])) for line in headlines(fit, prob)]
+        if meta.is_meta(fit)
+        else []
+    )
+
+
+def section(fit: Fit, prob: float) -> list[Block]:
+    from . import plots
+
+    if not meta.is_meta(fit):
+        return []
+    found, labels = meta.studies(fit), fit.problem.needing_rows("A forest plot").labels
+    rows = [
+        [
+            labels[at],
+            supported(found.y[k], found.sigma[k] / 100),
+            rough(found.sigma[k], 2),
+            f"{found.share[k]:.1%}",
+            cell(found.shrunken[:, k], prob, mean=True),
+        ]
+        for k, at in enumerate(found.positions)
+    ]
+    note = (
+        f"The {len(rows)} most precise of {len(labels):,} studies. "
+        * (len(rows) < len(labels))
+        + "A shrunken effect is the study's true effect in the light of all the others, with its "
+        f"{100 * prob:g}% interval."
+        + " Under Student-t noise those intervals are a little wide."
+        * fit.problem.likelihood.robust
+    )
+    head = [labels.name or "study", "reported", "s.e.", "weight", "shrunken"]
+    caption = f"Each study's own {100 * prob:g}% interval, and its shrunken effect."
+    return [
+        picture(lambda: plots.forest(fit, prob, browser=True), caption),
+        Table(head, rows, note, shown=20),
+        *_other_priors(fit, prob),
+    ]
+
+
+def _other_priors(fit: Fit, prob: float) -> list[Block]:
+    others = meta.other_priors(fit)
+    if not others:
+        return []
+    found, rows, widths = meta.pool(fit), [], []
+    for name, at in ({"as fitted": np.arange(len(found.tau))} | others).items():
+        if at is None:
+            rows.append([name, "–", "–", "–"])
+            continue
+        pooled, tau, new = found.pooled[at], found.tau[at], found.new_study[at]
+        ends = alike(*centre_and_ends(new, prob))[1:]
+        rows.append([name, cell(pooled, prob, mean=True), cell(tau, prob), " to ".join(ends)])
+        widths.append(np.ptp(centre_and_ends(pooled, prob)[1:]))
+    note = "The draws are reweighted to each prior."
+    if len(widths) < len(rows):
+        note += (
+            " A dash marks one too far from the fitted prior for that: refit with it as scatter."
+        )
+    site = fit.problem.likelihood.scatter_site
+    blocks: list[Block] = [
+        f"With few studies, τ owes something to its prior, which was {fit.priors[site]}.",
+        Table(["prior on τ", "pooled", "τ", "a new study"], rows, note),
+    ]
+    if (ratio := max(widths) / min(widths)) > 1.25:
+        text = f"The prior on τ matters: it changes the pooled interval's width by {ratio - 1:.0%}."
+        blocks.append(Alert(text))
+    return blocks

@@ -1,0 +1,128 @@
+"""The report's sections on what matters: terms, their levels, and columns that move together."""
+
+import numpy as np
+import pandas as pd
+
+from .._analysis import importance
+from .._analysis.fit import Fit
+from .._analysis.patterns import Bundle
+from . import effects, plots
+from .page import Bar, Block, Folded, Table, first, picture, supported
+from .units import Units, alike, cell
+
+_MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
+
+
+def by_importance(
+    fit: Fit, ranked: pd.DataFrame, bundles: list[Bundle], prob: float
+) -> list[Block]:
+    """`ranked` is the table of `importance`. A bundle is one row, in place of its columns."""
+    units, coef = Units.of(fit), fit.predictor.values["coef"]
+    terms = {term.label: term for term in importance.terms(fit.problem.schema.features)}
+    bundled = {int(j) for bundle in bundles for j in bundle.columns}
+    entries = [
+        (label, count, mean, lower, upper)
+        for label, mean, _, lower, upper, count in ranked.itertuples()
+        if terms[label].columns[0] not in bundled
+    ]
+    for bundle in bundles:
+        held = bundle.columns
+        draws = importance.spread(importance.centred(fit, held), coef[:, held])
+        name = f"{effects.bundle_name(fit, bundle)}, together"
+        lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
+        entries.append((name, len(held), draws.mean(), lower, upper))
+    entries.sort(key=lambda entry: -entry[2])
+    widest = max((entry[4] for entry in entries), default=0) or 1.0
+    rows: list[list[str | Bar]] = []
+    for label, count, *sizes in entries[:_MOST_TERMS]:
+        centre, lower, upper = (text + units.suffix for text in alike(*units.size(np.array(sizes))))
+        bar = Bar(*(100 * size / widest for size in sizes))
+        at = terms[label].columns if label in terms and len(rows) < 30 else []
+        few = at and effects.rests_on_few(fit, at, coef[:, at].mean(axis=0))
+        name = f"{label} (from a handful of rows)" if few else label
+        rows.append([name, f"{count:,}", centre, f"{lower} to {upper}", bar])
+    note = first(len(entries), len(rows), "largest") + (
+        f"How far each term typically moves {units.name} over the rows (one sd of its part of the "
+        "fit). That is never negative, so an interval above zero does not show that a term matters."
+    )
+    head = ["term", "columns", "importance", f"{100 * prob:g}% interval", ""]
+    blocks: list[Block] = [Table(head, rows, note, shown=10)] if len(rows) > 1 else []
+    # In an interaction, a factor's own columns do not tell the effects of its levels.
+    alone = {g[0].label for g in importance.groups(fit.problem.schema.features) if len(g) == 1}
+    for label in [entry[0] for entry in entries[:10] if entry[0] in alone]:
+        if levels := effects.levels_of(fit, terms[label]):
+            blocks.append(Folded(f"The levels of {label}", [_levels(fit, levels, units, prob)]))
+    return blocks
+
+
+def _levels(fit: Fit, levels: effects.Levels, units: Units, prob: float) -> Table:
+    draws = levels.draws - (levels.draws @ levels.counts / levels.counts.sum())[:, None]
+    common = np.argsort(-levels.counts, kind="stable")[:_MOST_LEVELS]
+    rows = [
+        [
+            levels.names[k],
+            f"{levels.counts[k]:,.10g}",
+            cell(units.change(draws[:, k]), prob, units.suffix, units.transform.is_identity),
+            "few rows" * int(levels.counts[k] < effects.handful(fit)),
+        ]
+        for k in common[np.argsort(-units.change(draws[:, common].mean(axis=0)))]
+    ]
+    note = first(len(levels.names), len(rows), "commonest levels")
+    note += f"With everything else equal, and {100 * prob:g}% intervals."
+    return Table(["level", "rows", f"{units.name}, against the average row", ""], rows, note)
+
+
+def moving_together(fit: Fit, bundles: list[Bundle], prob: float) -> list[Block]:
+    blocks: list[Block] = []
+    units = Units.of(fit)
+    for bundle in bundles:
+        at, patterns = bundle.columns, bundle.patterns
+        rows = [
+            [
+                f"{k}: {effects.pattern_name(fit, bundle, pattern)}",
+                f"{100 * np.mean(pattern.loadings**2):.2g}%",
+                cell(units.change(pattern.draws), prob, units.suffix, units.transform.is_identity),
+            ]
+            for k, pattern in enumerate(patterns, 1)
+        ]
+        note = (
+            "A pattern is a principal component of the standardised columns. Its share is that of "
+            f"their variance, and its effect is that of one sd, with a {100 * prob:g}% interval."
+        )
+        blocks += [
+            f"{effects.bundle_name(fit, bundle)} move together, so the data say "
+            "little about each with the others held equal. They say more about these patterns:",
+            Table(["pattern", "share", f"change in {units.name}"], rows, note),
+        ]
+        if len(at) > 10 and bundle is max(bundles, key=lambda other: len(other.columns)):
+            caption = "The shape of each pattern, on a scale of its own."
+            blocks.append(picture(lambda b=bundle: plots.patterns(fit, b), caption))  # type: ignore[misc]
+    return blocks
+
+
+def correlated(fit: Fit, bundles: list[Bundle], order: list[int]) -> list[Block]:
+    """Pairs among the first columns in `order`, other than those of one term or of a bundle."""
+    bundled = {int(j) for bundle in bundles for j in bundle.columns}
+    at = sorted([j for j in order if j not in bundled][:_MOST_PAIRED])
+    if len(at) < 2:
+        return []
+    names, draws = fit.problem.names, fit.predictor.values["coef"][:, at]
+    centred = draws - draws.mean(axis=0)
+    centred /= np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+    term = np.unique([fit.problem.schema.features.term_of[j] for j in at], return_inverse=True)[1]
+    correlation = np.triu(centred.T @ centred, 1) * (term[:, None] != term)
+    one, other = np.nonzero(np.abs(correlation) > 0.7)
+    among = f" among the {len(at):,} most important" * (len(at) + len(bundled) < len(names))
+    if not len(one):
+        which = "other " * bool(bundled)
+        return [f"No two {which}terms have coefficients{among} that correlate beyond ±0.7."]
+    strongest = np.argsort(-np.abs(correlation[one, other]))[:10]
+    rows = [
+        [f"{names[at[i]]} and {names[at[j]]}", supported(correlation[i, j], 0.01)]
+        for i, j in zip(one[strongest], other[strongest], strict=True)
+    ]
+    return [
+        f"The data cannot tell these coefficients{among} apart well. Read each pair together: "
+        "their sum or difference is far better known than either.",
+        Table(["pair", "correlation"], rows, first(len(one), len(rows), "strongest beyond ±0.7")),
+    ]

@@ -1,0 +1,167 @@
+"""What the first screen says, held against the draws."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from report.reading import first_screen, numbers_after, report, text, verdict
+
+import bayesreg as br
+from bayesreg._analysis.patterns import bundles
+from bayesreg._analysis.summary import marginals
+from bayesreg._report import treatment
+from bayesreg._report.effects import largest_effects
+
+
+def bundles_of(posterior):
+    return bundles(posterior._fit, marginals(posterior._fit.draws["coef"], 0.95), 0.95)
+
+
+def said(posterior):
+    effects = largest_effects(posterior._fit, 0.95, bundles_of(posterior))
+    return " ".join(" ".join(effect[:3]) for effect in effects)
+
+
+@pytest.fixture(scope="module")
+def houses():
+    """One house has a clay roof and a twentieth of the price, and two have a pool."""
+    random, n = np.random.default_rng(1), 400
+    table = pd.DataFrame(
+        {
+            "quality": random.integers(1, 6, n),
+            "area": np.exp(random.normal(7, 0.3, n)),
+            "baths": random.choice([1, 3], n, p=[0.7, 0.3]),
+            "town": random.choice(["a", "b", "c"], n),
+            "roof": ["clay"] + ["tile"] * (n - 1),
+            "pool": np.r_[np.zeros(n - 2), 30, 40],
+        }
+    )
+    level = 0.05 * table.quality + 0.8 * np.log(table.area) + 0.1 * table.baths + table.pool / 20
+    level += table.town.map({"a": 0, "b": 0.3, "c": -0.1}) - 3 * (table.roof == "clay")
+    return table.assign(price=np.exp(6 + level + 0.1 * random.normal(size=n)))
+
+
+@pytest.fixture(scope="module")
+def priced(houses):
+    return br.LeastSquares().fit(
+        "log(price) ~ quality + log(area) + baths + town + roof + pool", houses
+    )
+
+
+def test_a_log_response_is_told_in_per_cent_and_in_its_own_units(houses, priced, tmp_path):
+    derived = {"Baths worth a point": lambda p: p["quality"] / p["baths"]}
+    page = report(priced, tmp_path, new_data=houses[5:7], derived=derived)
+    top, coef = first_screen(page), priced.draws.coef.sel
+    towns, baths = houses.town.value_counts(), houses.baths.value_counts()
+    for words, change in {
+        "increase of 1 in quality": coef(feature="quality"),
+        "increase of 10% in area": np.log(1.1) * coef(feature="log(area)"),
+        f"baths 3 against 1 ({baths[3]} and {baths[1]} rows)": 2 * coef(feature="baths"),
+        f"town b against c ({towns['b']} and {towns['c']} rows)": coef(feature="town[T.b]")
+        - coef(feature="town[T.c]"),
+    }.items():
+        expected = 100 * np.expm1(np.quantile(change, [0.5, 0.025, 0.975]))
+        assert numbers_after(words, top) == pytest.approx(expected, rel=0.015)
+    ratio = np.quantile(coef(feature="quality") / coef(feature="baths"), [0.5, 0.025, 0.975])
+    assert numbers_after("a point:", top) == pytest.approx(ratio, abs=0.006)
+    assert "What goes with price" in top
+    shown = numbers_after("one such case 5", text(page), 1)
+    assert shown == pytest.approx(np.exp(priced.predict(houses[5:6])["mean"]).tolist(), rel=0.002)
+
+
+def test_no_headline_rests_on_a_handful_of_rows(priced, tmp_path):
+    priced.save(tmp_path / "fit.nc")
+    assert set(priced.importance().index[:4]) >= {"roof", "pool"}
+    headlines, left_out = said(priced).split("Left out")
+    assert not re.search("roof|pool", headlines)
+    assert re.search("roof.*pool|pool.*roof", left_out)
+    assert "roof" not in said(br.load(tmp_path / "fit.nc")).split("Left out")[0]
+
+
+def test_another_transform_is_told_from_a_typical_case(table):
+    table["y"] = (table.y + 10) ** 2
+    posterior = br.LeastSquares().fit("sqrt(y) ~ scale(x) + z", table)
+    start = np.median(np.sqrt(table.y))
+    step = np.median(posterior.draws.coef[..., 0]) / table.x.std()
+    shown = numbers_after("increase of 1 in x", said(posterior), 1)
+    assert shown == pytest.approx([(start + step) ** 2 - start**2], abs=0.6)
+
+
+def test_a_model_without_columns_gives_its_level(table, tmp_path):
+    top = first_screen(report(br.LeastSquares().fit("y ~ 1", table), tmp_path))
+    assert numbers_after("average y is", top, 1) == pytest.approx([table.y.mean()], abs=0.02)
+
+
+def test_a_spectrum_is_told_by_its_patterns():
+    random, channel = np.random.default_rng(0), np.arange(60)
+    peaks = np.exp(-0.5 * ((channel - np.array([[12], [45]])) / 5) ** 2)
+    level, amounts = 8 * random.normal(size=(80, 1)), random.normal(size=(80, 2))
+    X = level + amounts @ peaks + 0.05 * random.normal(size=(80, 60))
+    y = amounts @ [1, -1] + 0.5 * random.normal(size=80)
+    posterior = br.Ridge(prior_scale=1.0, sigma=0.5).fit(X, y)
+    assert np.all(posterior.summary()["prob_positive"][1:].between(0.01, 0.99))
+    sentence = said(posterior)
+    assert "uncertain" not in sentence
+    ends = re.match(r"Higher x(\d+) … x(\d+) with lower x(\d+) … x(\d+),", sentence).groups()
+    assert np.reshape(list(map(int, ends)), (2, 2)).mean(axis=1) == pytest.approx([12, 45], abs=2)
+    pattern = bundles_of(posterior)[0].patterns[0]
+    score = X @ pattern.weights
+    assert score.std() == pytest.approx(1)
+    assert pattern.draws.mean() == pytest.approx(np.polyfit(score, X @ posterior.coef, 1)[0])
+
+
+def test_clear_columns_keep_their_headlines_among_correlated_ones():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 25)) + 2 * random.normal(size=(300, 1))
+    y = X[:, 3] - 2 * X[:, 9] + random.normal(size=300)
+    sentence = said(br.LeastSquares(sigma=1.0).fit(X, y))
+    assert re.findall(r"in (x\d+)", sentence)[:2] == ["x9", "x3"]
+    assert "patterns" not in sentence
+
+
+def test_the_error_on_wide_data_is_that_of_new_rows(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4080, 300))
+    y = X @ random.normal(size=300) / 17 + 0.1 * random.normal(size=4080)
+    posterior = br.Ridge(prior_scale=1 / 17, sigma=0.1).fit(X[:80], y[:80])
+    own, new = np.split(y - posterior.intercept - X @ posterior.coef, [80])
+    assert new.std() > 20 * own.std()
+    page = report(posterior, tmp_path)
+    top = first_screen(page)
+    # The sd of 80 errors is known to 8%.
+    assert numbers_after("within about", top, 1)[0] == pytest.approx(2 * new.std(), rel=0.3)
+    assert numbers_after("square) was", top, 1)[0] == pytest.approx(new.std(), rel=0.3)
+    assert "uncertain" not in top
+    assert page.split("<h2>Coefficients")[1].split("<details>")[0].count("<tr>") < 20
+    posterior.save(tmp_path / "fit.nc")
+    assert "±" not in first_screen(report(br.load(tmp_path / "fit.nc"), tmp_path))
+
+    sure = report(br.Ridge(prior_scale=0.02, sigma=0.1).fit(X[:80], y[:80]), tmp_path)
+    assert verdict(sure) != "good"
+    assert "cover only" in sure
+
+
+def test_the_report_leads_with_the_treatment(table, tmp_path):
+    posterior = br.Ridge(treatment="h").fit("y ~ h * z + x + g + w", table)
+    top = first_screen(report(posterior, tmp_path))
+    assert top.index("h v against u") < top.index("assigned at random") < top.index("associations")
+    treated = table[table.h == "v"]
+    effect = posterior.contrast(treated, treated.assign(h="u")).iloc[0]
+    sentence = treatment.first_screen(posterior._fit, 0.95)[0].effects[0]
+    assert ("higher" in sentence.size) == (effect["mean"] > 0)
+    assert numbers_after("by", sentence.size) == pytest.approx([abs(effect["mean"])], abs=0.006)
+
+
+def test_the_report_states_what_was_imputed(table, tmp_path):
+    table.loc[:19, "z"], table.loc[30:34, "g"] = np.nan, None
+    table.loc[:19, "y"] += 5
+    posterior = br.LeastSquares().fit("y ~ z + g", table, missing="impute", offset="w")
+    page = report(posterior, tmp_path)
+    assert "Gaps in 2 columns" in first_screen(page)
+    assert "z missing against known (20 and 70 rows)" in first_screen(page)
+    assert numbers_after("z 20 22.2% the median,", text(page), 1) == pytest.approx(
+        [table.z.median()], rel=1e-3
+    )
+    for words in ("treat the filled values as known", "missing='impute'", "Weights none"):
+        assert words in text(page)
