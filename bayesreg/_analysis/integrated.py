@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from scipy.linalg import solve_triangular
+from scipy.linalg import blas, lapack, solve_triangular
 
 from .._core.columns import shrinkage_of
 from .._core.joint import Joint
@@ -131,7 +131,7 @@ class _System:
         """For prior sds of σ·sd, by one factorisation of the smaller side."""
         if rows.within is None:
             gram, pull = self._normal_equations
-            solved = _whitened(gram * sd * sd[:, None], np.vstack([rows.X, pull]) * sd)
+            solved = _whitened(gram.copy(), np.vstack([rows.X, pull]), sd**-2.0)
             return np.array([rows.y, rows.variance]) + _products(solved)
         scaled, sides = self.reduced.X * sd, np.vstack([rows.within, self.target])
         change = _products(sides) - _products(_whitened(scaled @ scaled.T, sides))
@@ -142,13 +142,13 @@ class _System:
         return self.reduced.X.T @ self.reduced.X, self.target @ self.reduced.X
 
 
-def _whitened(gram: Array, rows: Array) -> Array:
-    """rows·L⁻ᵀ, for LLᵀ = I + gram; NaN where rounding has lost the I."""
-    gram[np.diag_indices(len(gram))] += 1
-    try:
-        return solve_triangular(np.linalg.cholesky(gram), rows.T, lower=True, check_finite=False).T
-    except np.linalg.LinAlgError:
-        return np.full_like(rows, np.nan)
+def _whitened(gram: Array, rows: Array, diagonal: Array | float = 1.0) -> Array:
+    """rows·L⁻ᵀ, for LLᵀ = gram + diagonal; NaN where rounding has lost the diagonal."""
+    if not len(gram):
+        return rows
+    gram[np.diag_indices(len(gram))] += diagonal
+    root, failed = lapack.dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)
+    return np.full_like(rows, np.nan) if failed else blas.dtrsm(1.0, root, rows.T, lower=True).T
 
 
 def _products(rows: Array) -> Array:

@@ -66,7 +66,7 @@ def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOu
             _integrate(fit, given, which, left, np.flatnonzero(again), bar)
             if given.predictor.count >= min(fit.predictor.count, 2200):
                 break
-            again &= ~(left.pareto_k <= reliable_k(given.predictor.count))
+            again &= (left.pareto_k > reliable_k(given.predictor.count)) & (left.pareto_k < 1)
     return left
 
 
