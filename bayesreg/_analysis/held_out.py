@@ -1,5 +1,6 @@
 """A fit's error on rows that it has not seen, by the cheapest method that can be trusted."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +34,23 @@ class HeldOut(NamedTuple):
 
 def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
     """LOO of the rows at `which`, or of all; with refits if its doubtful rows could matter."""
-    left = leave_out(fit, which, pit=True)
+    left = leave_out(fit, which, pit=True, draws=[500])
     bad = unreliable(fit, left)
     found = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
     if not bad.any():
         return found
-    # Even if their errors were half as large again, the whole would grow by under a twentieth.
-    squares = left.counts * left.residual**2
-    if bad.mean() <= 0.01 and 1.25 * squares[bad].sum() <= 0.1 * squares.sum():
-        return found._replace(note=f"{_doubt(bad)}, which are too few to move the result.")
-    return repaired(fit, found, by_folds=bad.sum() > FOLDS)
+    squares = left.residual**2
+    leeway = left.counts[bad] @ (left.worst**2 - squares)[bad]
+    if np.average(bad, weights=left.counts) <= 0.01 and leeway <= left.total(squares)[1]:
+        note = (
+            f"{_doubt(bad)}, which at their worst move the error by less than its own uncertainty."
+        )
+        return found._replace(note=note)
+    # A mean and an interval need fewer draws than a density does.
+    short = replace(
+        fit.settings, chains=min(fit.settings.chains, 2), draws=min(fit.settings.draws, 500)
+    )
+    return repaired(replace(fit, settings=short), found, by_folds=bad.sum() > FOLDS)
 
 
 def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
@@ -71,7 +79,15 @@ def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
     return HeldOut(
         method,
         at,
-        LeftOut(elpd, np.full(len(at), np.nan), np.zeros(len(at)), pit, residual, counts),
+        LeftOut(
+            elpd,
+            np.full(len(at), np.nan),
+            np.zeros(len(at)),
+            pit,
+            residual,
+            counts,
+            np.abs(residual),
+        ),
     )
 
 

@@ -1,5 +1,6 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class LeftOut(NamedTuple):
     pit: Array  # the probability of an observation below y_i
     residual: Array  # y_i less the predicted mean
     counts: Array
+    worst: Array  # the largest residual under any draw of the hyperparameters; inf if unknown
 
     def take(self, which: Array) -> "LeftOut":
         return LeftOut(*(part[which] for part in self))
@@ -46,10 +48,13 @@ def unreliable(fit: Fit, left: LeftOut) -> Array:
     return ~(left.pareto_k <= reliable_k(fit.predictor.count))
 
 
-def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOut:
+def leave_out(
+    fit: Fit, which: Array | None = None, pit: bool = False, draws: Sequence[int] = (500, 2200)
+) -> LeftOut:
     """For the training rows at the positions `which`, or for all.
 
     If the draws of θ cannot be reweighted for some row, θ is integrated out for all that matter.
+    Each draw may then cost a factorisation, so it takes more `draws` only for rows that need them.
     """
     design = fit.problem.needing_rows("LOO")
     if fit.predictor.count < 100:
@@ -60,11 +65,11 @@ def leave_out(fit: Fit, which: Array | None = None, pit: bool = False) -> LeftOu
         again = unreliable(fit, left)
         if again.any():
             again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
-        for draws in (500, 2200):  # few are enough as a rule, and each may cost a factorisation
-            if not again.any() or not (given := conditional(fit, int(again.sum()), draws)):
+        for least in draws:
+            if not again.any() or not (given := conditional(fit, int(again.sum()), least)):
                 break
             _integrate(fit, given, which, left, np.flatnonzero(again), bar)
-            if given.predictor.count >= min(fit.predictor.count, 2200):
+            if given.predictor.count >= min(fit.predictor.count, draws[-1]):
                 break
             again &= (left.pareto_k > reliable_k(given.predictor.count)) & (left.pareto_k < 1)
     return left
@@ -86,12 +91,16 @@ def _reweighted(fit: Fit, which: Array, pit: bool, bar: Progress) -> LeftOut:
         weights, result[2, block] = smoothed(density * -share)
         result[0, block] = log_mean(density, weights)
         if pit:
-            below = predictor.law.cdf(residual, predictor.values)
-            result[3, block] = np.einsum("ij,ij->i", weights, below)
-            result[4, block] = np.einsum("ij,ij->i", weights, residual * predictor.scale(part))
+            # The cdf is dear, and where the weights are even, a part of the draws will do.
+            even = result[2, block] < 0.4
+            for some, step in [(even, predictor.count // 500 or 1), (~even, 1)]:
+                values = {name: predictor.values[name][::step] for name in fit.learned}
+                below = predictor.law.cdf(residual[some, ::step], predictor.values | values)
+                result[3, block][some] = _average(below, weights[some, ::step])
+            result[4, block] = _average(residual * predictor.scale(part), weights)
 
     parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
-    return LeftOut(*result, counts)  # type: ignore[call-arg]
+    return LeftOut(*result, counts, np.full(len(which), np.inf))  # type: ignore[call-arg]
 
 
 def _integrate(
@@ -113,9 +122,14 @@ def _integrate(
         density = predictor.law.log_density(error / sd, {}) - np.log(sd)
         left.elpd[at[known]] = log_mean(density, weights)[known]
         left.pareto_k[at] = np.where(known, k, np.inf)
-        left.pit[at[known]] = np.sum(weights * predictor.law.cdf(error / sd, {}), axis=1)[known]
-        left.residual[at[known]] = np.sum(weights * error, axis=1)[known]
+        left.pit[at[known]] = _average(predictor.law.cdf(error / sd, {}), weights)[known]
+        left.residual[at[known]] = _average(error, weights)[known]
+        left.worst[at[known]] = np.abs(error).max(axis=1)[known]
         bar.advance(len(at))
+
+
+def _average(values: Array, weights: Array) -> Array:
+    return np.einsum("ij,ij->i", weights, values) / weights.sum(axis=1)
 
 
 def log_mean(log_values: Array, weights: Array | None = None) -> Array:

@@ -21,8 +21,7 @@ from .._util.errors import (
 from .._util.progress import Progress
 from .._util.threads import ignoring, serial_blas
 from .._util.types import Array
-from .diagnostics import diagnose
-from .fit import Fit, draw, parameter_labels
+from .fit import Fit, draw
 from .folds import Fold, folds_of
 from .loo import log_mean
 from .prediction import COLUMNS
@@ -76,7 +75,7 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
         raise InputError(model)
     if not count:
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
-    tables, doubts = [], list[str]()
+    tables, doubtful = [], 0
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, test) in enumerate(splits):
             settings = replace(fit.settings, seed=fit.settings.seed + 1 + fold, progress=False)
@@ -90,14 +89,17 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
                     f"Without the rows {listed(rows.labels[test].tolist(), 3)} the model cannot be "
                     f"fitted. {error} Or choose other folds."
                 ) from None
-            doubts += diagnose(problem, run, parameter_labels(problem, run.draws))._sampling[:1]
+            # Predictions bear mixing that would be too slow for a coefficient's interval.
+            diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
+            doubtful += bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
             _, y, known = replace(problem, rows=(held := rows.take(test))).training("")
             table = _score(Predictor(problem.joint, run.draws), Cases(held.X, known), y)
             tables.append(table.assign(fold=fold).set_axis(test))
             bar.advance()
-    if doubts:
+    if doubtful:
         warn(
-            f"In {len(doubts)} of {count} refits, sampling was doubtful. {doubts[0]}",
+            f"In {doubtful} of {count} refits the chains diverged or disagreed, so the held-out "
+            "error is rough. Fit with more draws, and see the fit's own diagnostics.",
             ConvergenceWarning,
         )
     return pd.concat(tables).sort_index(kind="stable")

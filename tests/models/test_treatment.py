@@ -208,7 +208,9 @@ def test_other_columns_may_be_imputed_but_not_the_treatment(study):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("kind", "noise"), [(br.Lasso, br.StudentNoise(4)), (br.Horseshoe, br.NormalNoise())])
+@pytest.mark.parametrize(
+    ("kind", "noise"), [(br.Lasso, br.StudentNoise(4)), (br.Horseshoe, br.NormalNoise())]
+)
 def test_sampled_priors_equal_a_fit_with_the_fitted_value(study, kind, noise):
     X = study[["t", *COVARIATES]]
     posterior = kind(noise=noise, treatment="t").fit(X, study.y)

@@ -62,7 +62,11 @@ def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) ->
 
 
 def _mean_loss(
-    problem: Problem, rows: Design, residuals: Iterator[tuple[Array, Array]], width: int, bar: Progress
+    problem: Problem,
+    rows: Design,
+    residuals: Iterator[tuple[Array, Array]],
+    width: int,
+    bar: Progress,
 ) -> Errors | None:
     n = len(rows.y)
     counts = np.ones(n) if rows.counts is None else rows.counts
