@@ -31,7 +31,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     fit.add_argument("--exclude", **columns, help="columns to leave out")
 
     add_model_flags(fit)
-    _row_arguments(fit)("--counts", metavar="COL", help="how many times each row was seen")
+    add = _row_arguments(fit)
+    add("--counts", metavar="COL", help="how many times each row was seen")
+    add("--row-labels", **columns, help="columns that name the rows in messages and the report")
 
     add = _output_arguments(fit)
     add("--draws", type=int, default=1000, metavar="N", help="for each of 4 chains (default: 1000)")
@@ -41,6 +43,16 @@ def parse(argv: list[str]) -> argparse.Namespace:
         action=argparse.BooleanOptionalAction,
         help="read in chunks and keep no rows (default: for a large file)",
     )
+    add(
+        "--cross-validate",
+        type=int,
+        nargs="?",
+        const=10,
+        metavar="K",
+        help="refit without each of K folds (default: 10), and give the held-out error",
+    )
+    add("--cv-groups", metavar="COL", help="rows with the same value here share a fold")
+    add("--importance", action="store_true", help="give each term's importance too")
     add("--report", type=Path, metavar="OUT.html", help="write a report")
     add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
     add("--json", action="store_true", help="print JSON in place of the table")
@@ -49,7 +61,20 @@ def parse(argv: list[str]) -> argparse.Namespace:
     predict.add_argument("fit", type=Path, metavar="FIT.nc", help="written by fit --save")
     _file_arguments(predict)
     _row_arguments(predict)
-    _output_arguments(predict)("--output", type=Path, metavar="OUT.csv", help="(default: stdout)")
+    add = _output_arguments(predict)
+    add(
+        "--new-levels",
+        choices=("raise", "prior"),
+        default="raise",
+        help="'prior' draws the effect of a level that the fit has not seen from its prior",
+    )
+    add(
+        "--scale",
+        choices=("fitted", "original"),
+        default="fitted",
+        help="'original' undoes a transform of the response, such as log(price)",
+    )
+    add("--output", type=Path, metavar="OUT.csv", help="(default: stdout)")
     return parser.parse_args(argv, argparse.Namespace(argv=argv))
 
 
@@ -71,8 +96,21 @@ def _file_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _row_arguments(parser: argparse.ArgumentParser) -> Any:
-    add = parser.add_argument_group("rows").add_argument
-    add("--drop-missing", action="store_true", help="pass over rows with missing values")
+    rows = parser.add_argument_group("rows")
+    add, gaps = rows.add_argument, rows.add_mutually_exclusive_group().add_argument
+    gaps(
+        "--missing",
+        choices=("raise", "drop", "impute"),
+        default="raise",
+        help="stop at a missing value (default), pass over its row, or fill it in",
+    )
+    gaps(
+        "--drop-missing",
+        dest="missing",
+        action="store_const",
+        const="drop",
+        help="the same as --missing drop",
+    )
     add("--row-sigma", metavar="COL", help="each row's known standard deviation")
     add("--weights", metavar="COL", help="each row's relative precision")
     add("--offset", metavar="COL", help="a known part of the line, with a coefficient of 1")

@@ -3,18 +3,26 @@
 import math
 from typing import Any
 
+import pandas as pd
+
 from .._results.posterior import Posterior
 
 
-def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
-    def finite(value: float) -> float | None:
-        return value if math.isfinite(value) else None
+def finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
-    fit, diagnostics = posterior._fit, posterior.diagnostics
-    table = posterior.summary(prob).to_dict("index")
-    rows = {
-        label: {name: finite(value) for name, value in row.items()} for label, row in table.items()
-    }
+
+def by_row(table: pd.DataFrame) -> dict[Any, Any]:
+    rows = table.to_dict("index")
+    return {label: {name: finite(v) for name, v in row.items()} for label, row in rows.items()}
+
+
+def scores(validation: Any) -> dict[str, float | None]:
+    return {n: finite(getattr(validation, n)) for n in ("rmse", "elpd", "elpd_se", "coverage")}
+
+
+def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
+    fit, diagnostics, rows = posterior._fit, posterior.diagnostics, by_row(posterior.summary(prob))
     result = {
         "format": 1,
         "model": fit.problem.choices.call,
@@ -34,6 +42,10 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
             "columns": fit.problem.schema.features.inputs,
             "standardized": fit.problem.choices.standardized,
             "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},
+            "imputed": {
+                fill.column: {"value": fill.value, "rows": fill.gaps}
+                for fill in fit.problem.schema.imputed
+            },
             "priors": posterior.priors,
             "diagnostics": {
                 "ok": diagnostics.ok,

@@ -5,12 +5,15 @@ import shlex
 import sys
 from argparse import Namespace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._data.stream import compress_chunk
-from .._util.errors import listed, tail_probabilities
+from .._report.display import Display
+from .._util.errors import InputError, check_count, listed, tail_probabilities
+from .._util.progress import Progress
 from . import files
-from .as_json import as_json
+from .as_json import as_json, by_row, scores
+from .files.source import Source
 from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
@@ -25,32 +28,67 @@ def fit(arguments: Namespace) -> None:
     source = source_of(arguments, partial(wanted_columns, arguments))
     tail_probabilities(arguments.prob)
     check_outputs([arguments.file], [arguments.report, arguments.save])
-    options = row_columns(arguments) | {"missing": "drop" if arguments.drop_missing else "raise"}
-    settings = {"draws": arguments.draws, "seed": arguments.seed}
+    if arguments.cross_validate is not None:
+        check_count("--cross-validate", arguments.cross_validate, 2)
+    elif arguments.cv_groups:
+        raise InputError("--cv-groups needs --cross-validate.")
+    options = row_columns(arguments) | {"missing": arguments.missing}
+    settings, groups = {"draws": arguments.draws, "seed": arguments.seed}, None
 
     def data(frame: object) -> tuple[object, object]:
         return (arguments.formula, frame) if arguments.formula else (frame, arguments.target)
 
-    stream = arguments.stream
-    if stream or (stream is None and not needs_rows(model) and files.is_large(source)):
-        total = streamed(source, arguments, lambda frame: compress_chunk(*data(frame), **options))
+    if _streams(arguments, model, source):
+        with Progress("Reading") as bar:
+            total = streamed(source, arguments, lambda f: compress_chunk(*data(f), **options), bar)
         posterior = model.fit(total.finish(), **settings)
     else:
-        posterior = model.fit(*data(whole(source, arguments)), **options, **settings)
+        with Progress("Reading") as bar:
+            frame, others = whole(source, arguments, bar)
+        posterior = model.fit(*data(frame), **options, **settings)
+        groups = others[arguments.cv_groups] if arguments.cv_groups else None
 
     try:
-        _show(posterior, arguments)
+        (_show_json if arguments.json else _show)(posterior, arguments, groups)
     finally:  # a reader that stops early, as `head` does, must not cost the files
         _write_files(posterior, arguments)
 
 
-def _show(posterior: "Posterior", arguments: Namespace) -> None:
-    if arguments.json:
-        print(json.dumps(as_json(posterior, arguments.prob), indent=2, allow_nan=False))
-    else:
-        shown = posterior._display(arguments.prob)
-        used = f"Columns used: {listed(posterior._fit.problem.schema.features.inputs, 60)}."
-        print(shown._replace(above=[*shown.above, used]).text(most_rows=None), flush=True)
+def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
+    whole_table = {
+        "--missing impute": arguments.missing == "impute",
+        "--cross-validate": arguments.cross_validate,
+        "--row-labels": arguments.row_labels,
+    }
+    flag = next((flag for flag, given in whole_table.items() if given), None)
+    if arguments.stream is None:
+        return not (flag or needs_rows(model)) and files.is_large(source)
+    if arguments.stream and flag:
+        raise InputError(f"{flag} needs all rows at once. Leave out --stream.")
+    return arguments.stream
+
+
+def _show(posterior: "Posterior", arguments: Namespace, groups: Any) -> None:
+    shown = posterior._display(arguments.prob)
+    if inputs := posterior._fit.problem.schema.features.inputs:
+        shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
+    print(shown.text(most_rows=None), flush=True)
+    if arguments.importance:
+        table = posterior.importance(arguments.prob)
+        print(
+            "", Display("Importance of each term", [], table, []).text(None), sep="\n", flush=True
+        )
+    if folds := arguments.cross_validate:
+        print("", posterior.cross_validate(folds, groups, arguments.seed), sep="\n", flush=True)
+
+
+def _show_json(posterior: "Posterior", arguments: Namespace, groups: Any) -> None:
+    result = as_json(posterior, arguments.prob)
+    if arguments.importance:
+        result["importance"] = by_row(posterior.importance(arguments.prob))
+    if folds := arguments.cross_validate:
+        result["cross_validation"] = scores(posterior.cross_validate(folds, groups, arguments.seed))
+    print(json.dumps(result, indent=2, allow_nan=False))
 
 
 def _write_files(posterior: "Posterior", arguments: Namespace) -> None:

@@ -20,6 +20,7 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
         help="apply the prior to columns of unit sd (default: unless λ or s is given)",
     )
     add("--unpenalized", **columns, help="columns or terms with a flat prior")
+    add("--treatment", metavar="COL", help="the column whose effect is under study")
     add("--sigma", type=_sigma, metavar="S", help="fix the noise sd; or 'jeffreys' or 'flat'")
     add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
     add("--noise-terms", metavar="F", help="let the noise depend on these terms, such as 'a + b'")
@@ -39,7 +40,7 @@ def chosen_model(arguments: argparse.Namespace) -> Any:
     kind = model_class(arguments.model)
     noise = StudentNoise if arguments.robust else NormalNoise
     options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
-    for name in (*FLAGS, "standardize", "unpenalized", "sigma"):
+    for name in (*FLAGS, "standardize", "unpenalized", "treatment", "sigma"):
         if (value := getattr(arguments, name)) not in (None, []):
             if name not in (field.name for field in fields(kind)):
                 raise InputError(

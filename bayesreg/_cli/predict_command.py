@@ -16,6 +16,7 @@ from .._data.kinds import from_text, kind
 from .._data.tables import check_columns
 from .._util.atomic import replacing
 from .._util.errors import InputError
+from .._util.progress import Progress
 from . import files
 from .echo import echoed
 from .files.cells import Reading
@@ -32,14 +33,15 @@ def predict(arguments: Namespace) -> None:
     wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
     wanted.update(filter(None, schema.row_arguments.values()))
     source = source_of(arguments, lambda names: wanted)
-    missing = "drop" if arguments.drop_missing else "raise"
-    with _output(arguments.output) as out:
-        for number, chunk in enumerate(files.read(source)):
+    options = {name: getattr(arguments, name) for name in ("missing", "new_levels", "scale")}
+    on_screen = arguments.output is None and sys.stdout.isatty()  # a bar would cut into the rows
+    with _output(arguments.output) as out, Progress("Reading", 0, not on_screen and "auto") as bar:
+        for number, chunk in enumerate(files.read(source, bar)):
             if number == 0:
                 names, sep = files.spelled_as_wanted(source, chunk), files.output_separator(source)
                 reading, given = _plan(schema, source, arguments, chunk.renamed(names))
             frame = reading.frame(chunk.renamed(names))
-            result = posterior.predict(frame, arguments.prob, missing=missing, **given)
+            result = posterior.predict(frame, arguments.prob, **options, **given)
             while result.columns.isin(names).any():
                 result = result.add_prefix("predicted_")
             table = pd.concat([echoed(chunk), result], axis=1)
@@ -90,7 +92,7 @@ def _plan(
         needed = [name for name in names if name not in first.row_labels]
     check_columns(needed, names)
     levels = {
-        name: factor.parts
+        name: factor.parts[:-1] if factor.marks_gaps(-1) else factor.parts
         for factor in schema.factors
         if factor.categorical
         for name in factor.label_inputs
@@ -98,9 +100,8 @@ def _plan(
     words = [name for name, parts in levels.items() if _are_words(parts)]
     columns = list(dict.fromkeys(needed))
     numbers = [name for name in in_arithmetic(schema.factors) if name in columns]
-    reading = Reading(
-        source, columns, arguments.drop_missing, schema.label_columns, words, numbers, levels
-    )
+    missing = "impute" if schema.imputes and arguments.missing == "raise" else arguments.missing
+    reading = Reading(source, columns, missing, schema.label_columns, words, numbers, levels)
     reading.check_units(first)
     return reading, given
 

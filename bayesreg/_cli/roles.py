@@ -46,8 +46,13 @@ def row_columns(arguments: Namespace) -> dict[str, str]:
     return {name: column for name, column in given.items() if column is not None}
 
 
+def aside(arguments: Namespace) -> list[str]:
+    """The columns that name or group the rows. They predict only where the model names them."""
+    return list(filter(None, dict.fromkeys([*arguments.row_labels, arguments.cv_groups])))
+
+
 def wanted_columns(arguments: Namespace, names: list[str]) -> set[str]:
-    return {*_named(arguments, names), *arguments.exclude, *arguments.unpenalized}
+    return {*_named(arguments, names), *arguments.exclude, *aside(arguments), *_singled(arguments)}
 
 
 def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
@@ -55,11 +60,12 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
     names, formula = chunk.names, arguments.formula
     named = _named(arguments, names)
     per_row = row_columns(arguments)
-    check_columns([*per_row.values(), *arguments.exclude], names)
-    index = set(chunk.row_labels).difference(named, arguments.unpenalized)
+    check_columns([*per_row.values(), *arguments.exclude, *aside(arguments)], names)
+    index = set(chunk.row_labels).difference(named, _singled(arguments))
     # As in the library, a formula's dot takes in the column of an offset.
     taken = [name for keyword, name in per_row.items() if keyword != "offset" or not formula]
     absent = {*index, *taken, *set(arguments.exclude).difference(named)}
+    absent.update(set(aside(arguments)).difference(named, _singled(arguments)))
     free = [name for name in names if name not in absent]
 
     if formula:
@@ -80,7 +86,9 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
             f"--exclude leaves out {listed(both)}, which the model uses. Do not exclude it, or "
             "take it out of the formula (from a dot, by subtracting it)."
         )
-    stored = [name for name in names if name in index and name not in arguments.exclude]
+    stored = [
+        name for name in names if name in index and name not in arguments.exclude + aside(arguments)
+    ]
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values()), set(named)
@@ -107,6 +115,11 @@ def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:
         suspect = column.dtype.kind in "iuf" and len(column) > 5 and _COUNTER.fullmatch(name)
         if suspect and column.is_unique and not (column.dropna() % 1).any():
             warn(f"Column {name!r} looks like an ID, and is fitted as a number. See --exclude.")
+
+
+def _singled(arguments: Namespace) -> list[str]:
+    """The columns or terms that the model treats apart from the others."""
+    return list(filter(None, [*arguments.unpenalized, arguments.treatment]))
 
 
 def _named(arguments: Namespace, names: list[str]) -> list[str]:

@@ -9,19 +9,19 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from .._data.kinds import Kind, is_text, kind, label
 from .._data.stream import Partial
-from .._data.tables import numeric_column
+from .._data.tables import numeric_column, row_name
 from .._data.terms.functions import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
 from .._util.errors import InputError
+from .._util.progress import Progress
 from . import files
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .files.totals import TotalsWatch
-from .roles import Columns, choose_columns, warn_of_counters
+from .roles import Columns, aside, choose_columns, warn_of_counters
 
 
 class _Undecided(Exception):
@@ -31,17 +31,35 @@ class _Undecided(Exception):
         self.column = column
 
 
-def whole(source: Source, arguments: Namespace) -> pd.DataFrame:
-    chunk = joined(list(_chunks(source)))
+def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The model's columns, and those that only name or group the rows."""
+    chunk = joined(list(_chunks(source, bar)))
     (frame,) = _frames([chunk], *_plan(source, arguments, chunk))
-    return frame
+    names = aside(arguments)
+    others = Reading(source, names, "drop", labels=names).frame(chunk)
+    if arguments.row_labels:
+        frame.index = others.index = _labels(others[arguments.row_labels])
+    return frame, others
+
+
+def _labels(cells: pd.DataFrame) -> pd.Index:
+    """One that is empty or repeated gets its row's number in the file."""
+    words = pd.Series(
+        [
+            " ".join(label(cell) for cell in row if not pd.isna(cell))
+            for row in cells.to_numpy(object)
+        ]
+    )
+    unclear = words.duplicated(keep=False) | (words == "")
+    numbered = (words + [f" ({row_name(cells.index, j)})" for j in words.index]).str.strip()
+    return pd.Index(words.mask(unclear, numbered))
 
 
 def streamed(
-    source: Source, arguments: Namespace, compress: Callable[[pd.DataFrame], Partial]
+    source: Source, arguments: Namespace, compress: Callable[[pd.DataFrame], Partial], bar: Progress
 ) -> Partial:
     """A column that differs from chunk to chunk is judged whole, and reading starts over."""
-    first = next(chunks := _chunks(source))
+    first = next(chunks := _chunks(source, bar))
     reading, columns = _plan(source, arguments, first)
     chunks = itertools.chain([first], chunks)
     del first
@@ -54,14 +72,14 @@ def streamed(
                 numeric_column(undecided.column, f"Column {name!r}")
             reading = replace(reading, words={*reading.words, name})
             if name in columns.bare:
-                check_factor(_whole_column(reading, undecided.column), name)
+                check_factor(_whole_column(reading, undecided.column, bar), name)
                 warnings.filterwarnings("ignore", re.escape(f"Column {name!r} ") + ".* a factor")
-            chunks = _chunks(source)
+            chunks = _chunks(source, bar)
 
 
-def _chunks(source: Source) -> Iterator[Chunk]:
+def _chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
     names = None
-    for chunk in files.read(source):
+    for chunk in files.read(source, bar):
         names = names or files.spelled_as_wanted(source, chunk)
         yield chunk.renamed(names)
 
@@ -72,7 +90,7 @@ def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, 
     reading = Reading(
         source,
         columns.used,
-        arguments.drop_missing,
+        arguments.missing,
         labels=columns.labels,
         numbers=columns.numbers,
         weights=weights,
@@ -102,18 +120,16 @@ def _compressed(
 ) -> Partial:
     total = Partial()
     seen: dict[str, tuple[Kind, pd.Series]] = {}
-    with tqdm(desc="Reading", unit=" rows", unit_scale=True, delay=1.5, leave=False) as bar:
-        for frame in frames:
-            for _, column in frame.items():
-                _check_kind(column, seen)
-            try:
-                total += compress(frame)
-            except InputError:
-                for name in columns.used:
-                    if name in columns.bare and not _passes(frame[name]):
-                        raise _Undecided(frame[name]) from None
-                raise
-            bar.update(len(frame))
+    for frame in frames:
+        for _, column in frame.items():
+            _check_kind(column, seen)
+        try:
+            total += compress(frame)
+        except InputError:
+            for name in columns.used:
+                if name in columns.bare and not _passes(frame[name]):
+                    raise _Undecided(frame[name]) from None
+            raise
     return total
 
 
@@ -136,12 +152,12 @@ def _passes(column: pd.Series) -> bool:
     return True
 
 
-def _whole_column(reading: Reading, sample: pd.Series) -> pd.Series:
+def _whole_column(reading: Reading, sample: pd.Series, bar: Progress) -> pd.Series:
     """A column of text from all chunks; or the sample, if it has too many levels for a factor."""
     name = str(sample.name)
-    reading = replace(reading, columns=[name], numbers=(), weights=(), drop_missing=True)
+    reading = replace(reading, columns=[name], numbers=(), weights=(), missing="drop")
     parts, levels = [], set()
-    for chunk in _chunks(reading.source):
+    for chunk in _chunks(reading.source, bar):
         parts.append(reading.frame(chunk)[name].dropna().astype("category"))
         levels.update(parts[-1].cat.categories)
         if len(levels) > MAX_COLUMNS:

@@ -84,8 +84,8 @@ def no_rows() -> InputError:
 
 
 def _checksum(X: Array) -> int:
-    """Of about a thousand evenly spaced rows: enough to notice a column rescaled or shuffled."""
-    return zlib.crc32(X[:: max(1, len(X) // 1000)].tobytes())
+    """Of up to a thousand evenly spaced rows: enough to notice a column rescaled or shuffled."""
+    return zlib.crc32(X[:: max(1, len(X) // 1000, X.size // 2**20)].tobytes())
 
 
 def design(

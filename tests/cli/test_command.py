@@ -3,10 +3,12 @@
 import io
 import json
 import os
+import pty
 import signal
 import subprocess
 import sys
-from contextlib import redirect_stdout
+import termios
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import numpy as np
@@ -247,18 +249,27 @@ def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
         "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
         "runpy.run_module('bayesreg')"
     )
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
     with subprocess.Popen(
         [sys.executable, "-c", script, *command],
         cwd=ROOT,
         env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)},
         stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+        stderr=terminal,
     ) as process:
-        assert b"Sampling" in process.stderr.read(12)
+        os.close(terminal)
+        err = b""
+        while b"Sampling" not in err:
+            err += os.read(screen, 1000)
         process.send_signal(signal.SIGINT)
-        out, err = process.communicate()
+        with suppress(OSError):  # the terminal has closed
+            while more := os.read(screen, 1000):
+                err += more
+        out = process.stdout.read()
+    os.close(screen)
     assert (process.returncode, out) == (130, b"")
-    assert err.endswith(b"bayesreg: interrupted\n")
+    assert err.endswith(b"bayesreg: interrupted\r\n")
     assert b"100%" not in err
 
 

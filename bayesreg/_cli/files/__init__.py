@@ -6,18 +6,19 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from ..._util.errors import InputError
+from ..._util.progress import Progress
 from . import parquet, text, workbook
 from .header import respelled
 from .quotes import Dialect
 from .source import Chunk, Source, joined
 
 
-def read(source: Source) -> Iterator[Chunk]:
+def read(source: Source, bar: Progress) -> Iterator[Chunk]:
     """At least one chunk, and none without rows."""
-    reader = parquet if source.is_parquet else workbook if source.is_workbook else text
+    reader = parquet if source.is_parquet else text
     held: list[Chunk] = []
     with _reading(source):
-        for chunk in reader.chunks(source):
+        for chunk in workbook.chunks(source) if source.is_workbook else reader.chunks(source, bar):
             held.append(chunk)
             if len(held) > 2:
                 yield held.pop(0)

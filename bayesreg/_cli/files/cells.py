@@ -27,7 +27,7 @@ class Reading:
 
     source: Source
     columns: Sequence[str]
-    drop_missing: bool = False
+    missing: str = "raise"
     labels: Collection[str] = ()  # those that make factors, so that 3.1 is not 3.10
     words: Collection[str] = ()  # those known to hold text, whatever one chunk of them looks like
     numbers: Collection[str] = ()  # those that should hold numbers
@@ -104,18 +104,21 @@ class Reading:
         """Say why cells are missing, where that may come as a surprise."""
         for cell in pc.unique(cells).to_pylist():
             where = row_name(lines, pc.index(cells, cell).as_py())
-            if cell in _ERRORS and not self.drop_missing:
+            imputed = self.missing == "impute" and cell in self.source.markers
+            if cell in _ERRORS and not (self.missing == "drop" or imputed):
                 raise InputError(
                     f"Column {column.name!r} has the spreadsheet error {cell} in {where}. Correct "
                     "the formula there, or leave out such rows with --drop-missing."
+                    + f" To impute it, list it with --na {cell!r}."
+                    * (self.missing == "impute")
                 )
             if cell in _ERRORS - self.source.markers:
                 warn(f"Passing over the rows with the spreadsheet error {cell} in {column.name!r}.")
-            elif cell and not (self.drop_missing or self.source.na or is_numeric(column)):
+            elif cell and self.missing == "raise" and not (self.source.na or is_numeric(column)):
                 raise InputError(
                     f"Column {column.name!r} has a missing value in {where}, written {cell!r}. If "
                     "that is a level, list the file's own markers of missing values with --na "
-                    "(--na '' for none). If not, fill in the gaps or pass --drop-missing."
+                    "(--na '' for none). If not, pass --drop-missing or --missing impute."
                 )
 
 

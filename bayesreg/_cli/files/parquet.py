@@ -6,23 +6,26 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from ..._util.progress import Progress
 from .header import check_distinct
 from .source import UNNAMED_INDEX, Chunk, Source
 
 BATCH = 2**20  # cells
 
 
-def chunks(source: Source) -> Iterator[Chunk]:
+def chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
     with _opened(source) as file:
         names = [name.strip() for name in file.schema_arrow.names]
         check_distinct(names, source.path)
         index = _index_columns(file.schema_arrow)
-        start = 1
-        for batch in file.iter_batches(max(BATCH // max(len(names), 1), BATCH // 1000)):
+        start, size = 1, max(BATCH // max(len(names), 1), BATCH // 1000)
+        bar.extend(-(-file.metadata.num_rows // size))
+        for batch in file.iter_batches(size):
             if len(batch):
                 batch.validate(full=True)
                 cells = pa.table([_without_views(column) for column in batch.columns], names)
                 yield Chunk(cells, pd.RangeIndex(start, start := start + len(batch)), index)
+            bar.advance()
 
 
 def cell_count(source: Source) -> int:

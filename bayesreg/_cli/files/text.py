@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..._util.errors import InputError, listed
+from ..._util.progress import Progress
 from .header import Header, find_header, is_number
 from .quotes import WHITESPACE, Block, Dialect, stray_quote
 from .source import SAMPLE_ROWS, Chunk, Sample, Source
@@ -20,7 +21,7 @@ BLOCK = 2**22  # characters
 _SEPARATORS = (",", ";", "\t", "|")
 
 
-def chunks(source: Source) -> Iterator[Chunk]:
+def chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
     sep = separator(source)
     dialect = Dialect(sep)
     with _opened(source, source.skip) as stream:
@@ -31,8 +32,11 @@ def chunks(source: Source) -> Iterator[Chunk]:
     if sep == ";" and source.decimal is None:
         _check_thousands(header, sample)
     with _opened(source, header.below - 1) as stream:
-        for block in dialect.blocks(stream, header.below, max(BLOCK, BLOCK // 2000 * header.width)):
+        size = max(BLOCK, BLOCK // 2000 * header.width)
+        bar.extend(source.path.stat().st_size // size + 1)
+        for block in dialect.blocks(stream, header.below, size):
             yield from header.apply(*_parsed(block, dialect, header.width, source))
+            bar.advance()
 
 
 def separator(source: Source) -> str:

@@ -87,6 +87,10 @@ class Encoding:
             labels = [labels[j] for j in self.kept]
         return tuple(labels) if self.terms else self.names
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
     def encode(self, frame: pd.DataFrame) -> Array:
         frame = select(frame, self.inputs)
         if not self.terms:
@@ -100,8 +104,8 @@ class Encoding:
         """The columns that a column's name, a term or a position stands for."""
         if isinstance(name, int) and 0 <= name < len(self.names):
             return [name]
-        if name in self.names:
-            return [self.names.index(str(name))]
+        if isinstance(name, str) and name in self._positions:
+            return [self._positions[name]]
         terms, written = self._spelled_out(), str(name)
         readings: list[Callable[[Term], bool]] = [
             lambda term: term_label(term) == written,
