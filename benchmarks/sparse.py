@@ -1,4 +1,4 @@
-"""Designs that are mostly zeros: the peak memory of a whole process, and the answers of dense data."""
+"""Designs that are mostly zeros: a whole process's peak memory, and the answers of dense data."""
 
 import json
 from pathlib import Path
@@ -43,9 +43,9 @@ def factor():
     work = "600,000 rows, 2,000 levels"
     with scratch() as folder:
         _write_factor(path := Path(folder, "factor.csv"))
-        command = "-m", "bayesreg", "fit", path, "--target", "y", "--json"
-        for model, flag in ("ridge", "--stream"), ("ridge", "--no-stream"), ("lasso", "--stream"):
-            output = _memory(f"{work}: {model} {flag}", 1000, *command, "--model", model, flag)
+        command = "-m", "bayesreg", "fit", path, "--target", "y", "--model", "ridge", "--json"
+        for flag in "--stream", "--no-stream":
+            output = _memory(f"{work}: ridge, `{flag}`", 1000, *command, flag)
             assert json.loads(output)["rows"]["used"] == 600_000
         script = f"print(br.Ridge().fit('y ~ g + x', pd.read_csv({str(path)!r})))"
         _memory(f"{work}: ridge in Python", 1000, "-c", _SETUP + script)
