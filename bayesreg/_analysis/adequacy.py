@@ -56,7 +56,7 @@ def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | Non
         return None
     held, y = validation.held, fit.problem.needing_rows("A residual check").y
     own = (y - residuals_of(fit)[0])[held.positions]
-    if held.rmse**2 < 2 * np.average(own**2, weights=held.scores.counts):
+    if held.scores.counts @ np.abs(held.scores.residual) < 1.4 * held.scores.counts @ np.abs(own):
         return None
     pit = np.clip(held.scores.pit, 1e-12, 1 - 1e-12)
     standardised = fit.problem.likelihood.quantile(pit, fit.held.joint.given)

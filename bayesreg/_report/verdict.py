@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from .._analysis import prediction
-from .._analysis.adequacy import Finding, Validation, residuals_of
+from .._analysis.adequacy import Finding, Validation, unseen_residuals
 from .._analysis.fit import Fit
 from .._analysis.held_out import HeldOut
 from .._analysis.predictive import Cases
@@ -76,6 +76,8 @@ def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
             f"{_within(units, high)} for the least."
         )
     basis = "With so few rows, that is rough." if count < _FEW else _errors(fit, held, units)
+    if count >= _FEW and unseen_residuals(fit, validation):
+        basis += " The fit is much closer to its own rows, so do not judge it by those."
     return " ".join([*sentences, basis])
 
 
@@ -114,10 +116,7 @@ def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
         f"This was measured on rows left out of the fit ({held.method}). Their typical error "
         f"({measure}) was {rough(missed)}"
     )
-    text += f", against {rough(plain)} for a plain average." if fit.problem.names else "."
-    if held.rmse > 1.5 * _rms(y - residuals_of(fit)[0][held.positions], counts):
-        text += " The fit is much closer to its own rows, so do not judge it by those."
-    return text
+    return text + f", against {rough(plain)} for a plain average" * bool(fit.problem.names) + "."
 
 
 def _without_rows(fit: Fit, prob: float) -> str:
