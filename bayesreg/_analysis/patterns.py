@@ -9,7 +9,7 @@ import numpy as np
 
 from .._util.types import Array
 from .fit import Fit
-from .importance import centred, column_sds, groups
+from .importance import Term, centred, column_sds, groups
 from .summary import Marginals, marginals
 
 _CLOSE, _MOST_PATTERNS = 0.7, 5
@@ -29,10 +29,10 @@ class Bundle(NamedTuple):
 
 
 def bundles(fit: Fit, found: Marginals, prob: float) -> list[Bundle]:
-    """The sets of correlated columns whose joint effect the clear coefficients do not tell."""
+    """Sets of tied columns, and of correlated ones whose clear coefficients tell too little."""
     problem, sds = fit.problem, column_sds(fit)
     plain = [g[0] for g in groups(problem.schema.features) if len(g) == len(g[0].columns) == 1]
-    columns = np.array([term.columns[0] for term in plain if not term.has_cells], dtype=int)
+    columns = np.array([term.columns[0] for term in plain if _is_number(term)], dtype=int)
     columns = np.setdiff1d(columns[sds[columns] > 0], getattr(problem.treatment, "columns", []))
     if len(columns) < 2 or problem.statistics.count < 5:
         return []
@@ -40,13 +40,38 @@ def bundles(fit: Fit, found: Marginals, prob: float) -> list[Bundle]:
     Z = centred(fit, columns) / sds[columns]
     # Beyond the largest correlation that chance gives among so many pairs.
     chance = np.tanh((2 * np.log(len(columns)) ** 0.5 + 1) / (problem.statistics.count - 3) ** 0.5)
-    result, free = [], np.ones(len(columns), dtype=bool)
-    for seed in np.argsort(-np.abs(effect))[:10]:
-        members = _linked(Z, seed, free, max(_CLOSE, chance)) if free[seed] else np.empty(0, int)
-        if len(members) > 1 and not _told(Z[:, members], effect[members], clear[members]):
-            at = columns[members]
-            result.append(Bundle(at, _patterns(fit, Z[:, members], at, sds[at], prob)))
+    ties, result = _ties(Z, problem.statistics.count), []
+    free = ~np.isin(np.arange(len(columns)), list(ties))
+    for seed in np.argsort(-np.abs(effect))[:10].tolist():
+        if seed in ties:
+            members = ties[seed]
+            ties = {j: tied for j, tied in ties.items() if j not in members}
+        elif free[seed]:
+            members = _linked(Z, seed, free, max(_CLOSE, chance))
+            if len(members) < 2 or _told(Z[:, members], effect[members], clear[members]):
+                continue
+        else:
+            continue
+        at = columns[members]
+        result.append(Bundle(at, _patterns(fit, Z[:, members], at, sds[at], prob)))
     return result
+
+
+def _is_number(term: Term) -> bool:
+    return not term.has_cells and not any(factor.indicator for factor in term.factors)
+
+
+def _ties(Z: Array, count: float) -> dict[int, Array]:
+    """For each column that others fix exactly, as parts do their total: that whole set.
+
+    However clear their coefficients look, it is the prior that divides the effect among them.
+    """
+    if Z.shape[1] > min(count / 2, 1000):  # few rows tie columns by chance
+        return {}
+    variances, directions = np.linalg.eigh(Z.T @ Z)
+    null = directions[:, variances < 1e-13 * variances[-1]]
+    together = np.abs(null @ null.T) > 1e-6
+    return {j: np.flatnonzero(row) for j, row in enumerate(together) if row[j] and row.sum() > 1}
 
 
 def _linked(Z: Array, seed: int, free: Array, close: float) -> Array:

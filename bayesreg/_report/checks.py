@@ -6,7 +6,6 @@ import numpy as np
 
 from .._analysis import adequacy
 from .._analysis.fit import Fit
-from .._analysis.loo import reliable_k
 from .._analysis.sensitivity import sensitivity
 from .._analysis.summary import Marginals
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
@@ -122,20 +121,14 @@ def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[B
 
     head = [kind, "observed", "fitted", "scaled residual"]
     rows = [
-        [
-            *cells(validation.suspect_rows[k]),
-            f"{influence[k]:.2g}",
-            supported(left.pareto_k[k], 0.01),
-        ]
+        [*cells(validation.suspect_rows[k]), number(influence[k], 2)]
         for k in np.argsort(-influence)[:5]
     ]
     note = (
-        "Influence is how much a row's log density falls when it is left out; over all rows it "
-        "sums to the effective number of parameters. A Pareto k above "
-        f"{reliable_k(fit.predictor.count):.2g} marks a row that the fit leans on, and "
-        "whose influence may be greater still."
+        "Influence is about how much a row's log density falls when it is left out. Over all rows "
+        "it sums to the effective number of parameters."
     )
-    blocks: list[Block] = [Table([*head, "influence", "Pareto k"], rows, note)]
+    blocks: list[Block] = [Table([*head, "influence"], rows, note)]
     law, values = fit.problem.likelihood, fit.held.joint.given
     if law.robust:
         weight = law.weight(residual, values) / law.weight(np.zeros(1), values)

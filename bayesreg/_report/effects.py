@@ -13,9 +13,9 @@ from .._analysis.statements import has_offset
 from .._analysis.transform import read_transform
 from .._util.types import Array
 from .page import Effect
-from .units import Units, counted, estimate, slope_of
+from .units import Units, counted, estimate, rough, slope_of
 
-_CANDIDATES = 20
+_CANDIDATES, _FEW_COLUMNS = 20, 4
 
 
 class Levels(NamedTuple):
@@ -67,6 +67,8 @@ def largest_effects(
         for pattern in bundle.patterns:
             size, name = pattern.draws.mean(), pattern_name(fit, bundle, pattern)
             subject = f"{name[0].upper()}{name[1:]}, by a typical amount (one sd), goes with"
+            if len(bundle.columns) <= _FEW_COLUMNS:
+                subject = f"Having {name} goes with"
             effect = units.difference(subject, units.change(pattern.draws), prob)
             solid = not rests_on_few(fit, bundle.columns, pattern.weights)
             found.append((size, name, _Headline(size * solid, effect, bundle)))
@@ -79,7 +81,7 @@ def largest_effects(
     for bundle in bundles:
         if any(headline.bundle is bundle for headline in shown):
             notes.append(
-                f"{bundle_name(fit, bundle)} move together, so their effects come as patterns."
+                f"{bundle_name(fit, bundle)} move together, so their effects are given together."
             )
     if left := [name for size, name, _ in found[len(shown) :] if size > least][:8]:
         notes.append(f"Left out, as resting on a handful of rows: {'; '.join(left)}.")
@@ -220,7 +222,15 @@ def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
 
 
 def pattern_name(fit: Fit, bundle: Bundle, pattern: Pattern) -> str:
-    """By the columns that it moves most."""
+    """By the change in each of a few columns, or by those of many that it moves most."""
+    if len(bundle.columns) <= _FEW_COLUMNS:
+        steps = pattern.loadings * importance.column_sds(fit)[bundle.columns]
+        kept = np.abs(pattern.loadings) > 0.01 * np.abs(pattern.loadings).max()
+        changes = [
+            f"{rough(abs(step), 2)} {'more' if step > 0 else 'less'} {fit.problem.names[j]}"
+            for j, step in zip(bundle.columns[kept], steps[kept], strict=True)
+        ]
+        return joined(changes)
     strong = np.abs(pattern.loadings) > 0.5 * np.abs(pattern.loadings).max()
     up, down = (
         _column_names(fit, bundle.columns[at], np.abs(pattern.loadings[at]))
@@ -236,7 +246,7 @@ def bundle_name(fit: Fit, bundle: Bundle) -> str:
 def _column_names(fit: Fit, columns: Array, strength: Array) -> str:
     """As ranges, where they lie in a few runs of neighbours; or else by the strongest."""
     names, runs = fit.problem.names, np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
-    if len(columns) <= 3:
+    if len(columns) <= _FEW_COLUMNS:
         return joined([names[j] for j in columns])
     if len(runs) > 4:
         return joined([names[j] for j in columns[np.argsort(-strength)]], 3)

@@ -111,13 +111,26 @@ def test_a_spectrum_is_told_by_its_patterns():
     assert pattern.draws.mean() == pytest.approx(np.polyfit(score, X @ posterior.coef, 1)[0])
 
 
+def test_parts_and_their_total_get_one_headline(table):
+    table = table.assign(total=table.x + table.z, y=table.y + 5 * table.x)
+    posterior = br.Ridge(prior_scale=1.0, sigma=0.8).fit("y ~ x + z + total + w", table)
+    assert posterior.summary().loc["total", "lower"] > 0
+    sentence = said(posterior)
+    assert "in total" not in sentence
+    x, z, total = (float(n) for n in re.findall(r"([\d.]+) (?:more|less)", sentence)[:3])
+    z *= -1 if "less z" in sentence.split("goes")[0] else 1
+    expected = br.LeastSquares().map("y ~ x + z + w", table).coef[:2] @ [x, z]
+    assert x + z == pytest.approx(total, abs=0.1)
+    assert numbers_after("higher by", sentence, 1) == pytest.approx([expected], rel=0.03)
+
+
 def test_clear_columns_keep_their_headlines_among_correlated_ones():
     random = np.random.default_rng(0)
     X = random.normal(size=(300, 25)) + 2 * random.normal(size=(300, 1))
     y = X[:, 3] - 2 * X[:, 9] + random.normal(size=300)
     sentence = said(br.LeastSquares(sigma=1.0).fit(X, y))
     assert re.findall(r"in (x\d+)", sentence)[:2] == ["x9", "x3"]
-    assert "patterns" not in sentence
+    assert "together" not in sentence
 
 
 def test_the_error_on_wide_data_is_that_of_new_rows(tmp_path):
