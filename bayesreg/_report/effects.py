@@ -81,7 +81,7 @@ def largest_effects(
     for bundle in bundles:
         if any(headline.bundle is bundle for headline in shown):
             notes.append(
-                f"{bundle_name(fit, bundle)} move together, so their effects are given together."
+                f"{bundle_name(fit, bundle)} move together: the data cannot separate their effects."
             )
     if left := [name for size, name, _ in found[len(shown) :] if size > least][:8]:
         notes.append(f"Left out, as resting on a handful of rows: {'; '.join(left)}.")

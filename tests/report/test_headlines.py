@@ -113,7 +113,7 @@ def test_a_spectrum_is_told_by_its_patterns():
 
 def test_parts_and_their_total_get_one_headline(table):
     table = table.assign(total=table.x + table.z, y=table.y + 5 * table.x)
-    posterior = br.Ridge(prior_scale=1.0, sigma=0.8).fit("y ~ x + z + total + w", table)
+    posterior = br.Ridge(prior_scale=1.0, sigma=1.4).fit("y ~ x + z + total + w", table)
     assert posterior.summary().loc["total", "lower"] > 0
     sentence = said(posterior)
     assert "in total" not in sentence
