@@ -190,4 +190,4 @@ def validate(fit: Fit) -> Validation | None:
         [few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)]
     )
     suspects = np.argsort(-varies)[:100]
-    return Validation(held, leave_out(fit, suspects, pit=True), suspects)
+    return Validation(held, leave_out(fit, suspects, draws=[500]), suspects)

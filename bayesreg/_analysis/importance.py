@@ -10,6 +10,7 @@ import pandas as pd
 from .._data.qr import triangle
 from .._data.terms.encoding import Encoding, term_label
 from .._data.terms.variable import Factor
+from .._util.threads import slices
 from .._util.types import Array
 from .fit import Fit
 from .summary import marginals
@@ -69,10 +70,11 @@ def column_totals(fit: Fit) -> Array:
     return np.round((statistics.origin + statistics.plain_mean)[:-1] * statistics.count, 6) + 0.0
 
 
-def spread(X: Array, coef: Array) -> Array:
-    """‖X·θ‖ for each draw of θ."""
+def spread(X: Array, coef: Array, columns: list[int] | Array) -> Array:
+    """‖X·θ‖ for each draw of θ, which is these columns of `coef`."""
     root = triangle(np.array(X, order="F")) if len(X) > X.shape[1] else X
-    return np.linalg.norm(coef @ root.T, axis=-1)
+    blocks = slices(len(coef), 2**22 // X.shape[1])
+    return np.concatenate([np.linalg.norm(coef[b][:, columns] @ root.T, axis=1) for b in blocks])
 
 
 def importance(fit: Fit, prob: float) -> pd.DataFrame:
@@ -113,4 +115,4 @@ def _untangled(fit: Fit, group: list[Term]) -> Iterator[tuple[str, Array]]:
             shared = np.linalg.lstsq(basis, added, rcond=1e-10)[0]
             added = added - basis @ shared
             coef[:, simpler] += coef[:, own] @ shared.T / norms[simpler]
-        yield term.label, spread(added, coef[:, own])
+        yield term.label, spread(added, coef, own)

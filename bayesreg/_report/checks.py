@@ -6,6 +6,7 @@ import numpy as np
 
 from .._analysis import adequacy
 from .._analysis.fit import Fit
+from .._analysis.loo import unreliable
 from .._analysis.sensitivity import sensitivity
 from .._analysis.summary import Marginals
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
@@ -94,13 +95,14 @@ def model_adequacy(
             *blocks,
             Alert(f"There is no reliable measure of the error on new rows. {held.note}"),
         ]
-    elpd, error = np.array(left.total(left.elpd)) / left.counts.sum()
     facts = {
         f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
         for level in (0.5, prob)
     }
     facts["Error"] = f"{number(held.rmse, 3)} in {fit.problem.schema.response} (root mean square)"
-    facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"
+    if not unreliable(fit, left).any():  # one doubtful row can be most of this sum
+        elpd, error = np.array(left.total(left.elpd)) / left.counts.sum()
+        facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"
     rows = "Each row" if n == len(left.elpd) else f"Each of {len(left.elpd):,} rows"
     how = f"{rows} was predicted from a fit without it ({held.method}). {held.note}"
     return [*blocks, how.strip(), Facts(facts)]

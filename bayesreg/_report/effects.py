@@ -199,7 +199,7 @@ def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
 
 def together(fit: Fit, group: list[Term], prob: float) -> Effect:
     at, units = columns_of(group), Units.of(fit)
-    spread = importance.spread(importance.centred(fit, at), fit.predictor.values["coef"][:, at])
+    spread = importance.spread(importance.centred(fit, at), fit.predictor.values["coef"], at)
     several = len({name for term in group for name in term.inputs}) > 1
     how = "acts through its levels" if group[0].has_cells else "acts through a curve"
     before = f"{_inputs(group)} {'act together' if several else how}, typically moving"

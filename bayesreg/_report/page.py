@@ -5,6 +5,7 @@ import io
 import math
 import threading
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from .._util.threads import ignoring
@@ -124,6 +125,11 @@ def picture(draw: Callable[[], Any], caption: str) -> Picture:
 
 
 def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
+    return str(_template().render(top=overview, sections=sections, generator=GENERATOR))
+
+
+@cache
+def _template() -> Any:
     import jinja2
 
     templates = jinja2.Environment(
@@ -134,6 +140,4 @@ def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
         lstrip_blocks=True,
     )
     templates.filters["kind"] = lambda block: type(block).__name__
-    return templates.get_template("page.html").render(
-        top=overview, sections=sections, generator=GENERATOR
-    )
+    return templates.get_template("page.html")

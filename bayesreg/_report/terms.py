@@ -27,7 +27,7 @@ def by_importance(
     ]
     for bundle in bundles:
         held = bundle.columns
-        draws = importance.spread(importance.centred(fit, held), coef[:, held])
+        draws = importance.spread(importance.centred(fit, held), coef, held)
         name = f"{effects.bundle_name(fit, bundle)}, together"
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         entries.append((name, len(held), draws.mean(), lower, upper))
