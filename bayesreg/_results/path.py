@@ -56,11 +56,15 @@ class Path:
         return Estimate._of(self._problem.rescaled(self.penalties[self.cv_error.argmin()]))
 
     def plot(self) -> "Figure":
-        """The coefficients, per sd of their columns, and the cross-validated error."""
+        """The 500 largest coefficients, per sd of their columns, and the cross-validated error."""
         from .._report import figures
 
         sds = self._problem.statistics.spread(self._problem.joint.intercept)[:-1]
-        return figures.path(self.penalties, self.coef * sds, self.names, self._held_out)
+        coef, names = self.coef * sds, self.names
+        shown = np.sort(np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:500])
+        return figures.path(
+            self.penalties, coef[:, shown], [names[j] for j in shown], self._held_out
+        )
 
     def _unfinished(self) -> str | None:
         grid, error = self.penalties, self.cv_error

@@ -64,6 +64,29 @@ def test_more_tied_columns_than_the_lasso_watches_share_their_effect():
     assert_allclose(estimate.coef[300:], single.coef[0] / 301)
 
 
+def test_an_elastic_net_that_keeps_thousands_of_columns_equals_scikit_learn():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(20, 6000)), random.normal(size=20)
+    estimate = br.ElasticNet(l1_penalty=0.4, l2_penalty=300.0).map(X, y)
+    peer = linear_model.ElasticNet(15.01, l1_ratio=0.01 / 15.01, tol=1e-13, max_iter=10**5)
+    assert 1000 < np.count_nonzero(estimate.coef) < 5000
+    assert_allclose(estimate.coef, peer.fit(X, y).coef_, atol=1e-11)
+    assert estimate.check().ok
+
+
+def test_such_an_elastic_net_is_cross_validated_beside_an_unpenalised_column():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(10, 4000)), random.normal(size=10)
+    options = {"unpenalized": [0], "standardize": False}
+    path = br.ElasticNet(l1_penalty=1.0, l2_penalty=2e3, **options).path(X, y, penalties=[0.1])
+    model = br.ElasticNet(l1_penalty=0.09, l2_penalty=180.0, **options)
+    refits = [model.map(np.delete(X, i, 0), np.delete(y, i)) for i in range(10)]
+    errors = [y[i] - refit.predict(X[[i]])[0] for i, refit in enumerate(refits)]
+    assert np.count_nonzero(refits[0].coef) > 1000
+    assert refits[0].check().ok
+    assert_allclose(path.cv_error, np.mean(np.square(errors)))
+
+
 @pytest.mark.parametrize("model", [br.Ridge, br.Lasso])
 def test_the_map_of_100_000_columns_passes_its_check(model):
     X, y = regression_data(12, 100_000)

@@ -8,10 +8,15 @@ from scipy import linalg
 from ..._core.penalty import Penalty
 from ..._data.design import Design
 from ..._data.reduced import Reduced
+from ..._util.errors import InputError
 from ..._util.types import Array
+from ..gaussian import whitened
 from .active_set import Solver
 from .l1 import L1
 from .l2 import L2
+
+# With k columns the lasso's solver holds k² values, however few the rows.
+_MANY, _MOST = 200, 10_000
 
 
 class Elastic(Penalty):
@@ -56,12 +61,60 @@ class Elastic(Penalty):
             return at[tied]
 
         while True:
+            if self._is_crowded(len(X), coef):
+                return self._solve_dual(X, y, coef), np.empty(0, dtype=int)
+            if working.sum() > _MOST:
+                raise InputError(
+                    f"The MAP keeps about {_MOST:,} columns or more, which is the limit where "
+                    "λ₂ is next to nothing. Raise l1_penalty or l2_penalty."
+                )
             tied = on_working(share=False)
             excess = (2 * np.abs((y - X @ coef) @ X) - l1 * (1 - 1e-9)) / norms
             waiting = np.flatnonzero((excess > 0) & ~working)
             if not len(waiting):
                 return coef, on_working(share=True) if share_ties else tied
             working[waiting[np.argsort(-excess[waiting])[: max(10, working.sum())]]] = True
+
+    def _is_crowded(self, rows: int, coef: Array) -> bool:
+        """Whether far more columns than rows are active, and λ₂ is large enough to divide by."""
+        l1, l2 = self.weights
+        if np.count_nonzero(coef) <= max(2 * rows, _MANY) or l1[l2 == 0].any():
+            return False
+        return bool(l1 @ np.abs(coef) < 1e5 * (l2 @ coef**2))
+
+    def _solve_dual(self, X: Array, y: Array, start: Array) -> Array:
+        """Newton's method on the residual r, given which θ_j = soft(x_jᵀr, λ₁/2)/λ₂.
+
+        Its objective is convex and quadratic while the signs hold, so the last step is exact.
+        """
+        flat = self.weights[1] == 0
+        (l1, l2), basis = self.weights[:, ~flat], _span(X[:, flat])
+        A, b = (part - basis @ (basis.T @ part) for part in (X[:, ~flat], y))
+
+        def given(r: Array) -> tuple[float, Array]:
+            slope = r @ A
+            excess = np.maximum(np.abs(slope) - l1 / 2, 0)
+            return r @ (r - 2 * b) + excess**2 @ (1 / l2), np.sign(slope) * (excess > 0)
+
+        residual = b - A @ start[~flat]
+        for _ in range(1000):
+            value, signs = given(residual)
+            at, theta = signs != 0, np.zeros(len(l2))
+            centre, root = -(l1 * signs / (2 * l2))[at], l2[at] ** -0.5
+            theta[at] = centre + root * whitened.solve(A[:, at] * root, b - A[:, at] @ centre)
+            step = b - A @ theta - residual
+            if np.array_equal(given(residual + step)[1], signs):
+                break
+            shares = (s for s in 0.5 ** np.arange(50) if given(residual + s * step)[0] < value)
+            if not (share := next(shares, 0)):  # only rounding error is left
+                break
+            residual = residual + share * step
+        else:
+            raise RuntimeError("The elastic net did not finish. Please report this data set.")
+        coef = np.zeros(len(flat))
+        coef[~flat] = theta
+        coef[flat] = np.linalg.lstsq(X[:, flat], y - X @ coef, rcond=None)[0]
+        return coef
 
     def path(self, X: Array, y: Array, grid: Array, share_ties: bool = True) -> Array:
         if pure := self._pure:
@@ -81,14 +134,21 @@ class Elastic(Penalty):
         """The trace of ridge's hat matrix on the active columns."""
         if pure := self._pure:
             return pure.degrees_of_freedom(X, coef)
+        if self._is_crowded(len(X), coef):
+            at = coef != 0
+            return L2(self.weights[1][at]).degrees_of_freedom(X[:, at], coef[at])
         stack, _ = _augmented(X[:, coef != 0], X[:, 0], self.weights[1][coef != 0])
-        basis = linalg.orth(stack / np.linalg.norm(stack, axis=0)) if stack.size else stack
-        return float(np.sum(basis[: len(X)] ** 2))
+        return float(np.sum(_span(stack)[: len(X)] ** 2))
 
     def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
         l1, l2 = self.weights
         active = np.flatnonzero((coef != 0) | (l1 == 0))
-        weights, exact = np.append(weights, np.ones(len(active))), np.zeros(len(coef))
+        exact = np.zeros(len(coef))
+        if self._is_crowded(len(X), coef):  # given the signs, a ridge about another centre
+            centre, A = -(l1 * np.sign(coef) / np.where(l2, 2 * l2, 1))[active], X[:, active]
+            exact[active] = centre + L2(l2[active]).closed_form(A, y - A @ centre, centre, weights)
+            return exact
+        weights = np.append(weights, np.ones(len(active)))
         rows = _augmented(X[:, active], y, l2[active])
         exact[active] = L1(l1[active]).closed_form(*rows, coef[active], weights)
         return exact
@@ -97,6 +157,11 @@ class Elastic(Penalty):
         self, reduced: Reduced, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]] | None:
         return self._pure.left_out(reduced, rows, grid) if self._pure else None
+
+
+def _span(X: Array) -> Array:
+    norms = np.linalg.norm(X, axis=0)
+    return linalg.orth(X / np.where(norms > 0, norms, 1.0)) if X.size else X
 
 
 def _augmented(X: Array, y: Array, l2: Array) -> tuple[Array, Array]:
