@@ -13,7 +13,7 @@ from .loo import LeftOut, leave_out, unreliable
 from .refits import cross_validate, indispensable, left_out_in_turn
 
 FOLDS = 10
-LOO = "leave-one-out"
+LOO, REFITS = "leave-one-out", "leave-one-out with refits"
 
 
 class HeldOut(NamedTuple):
@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
 
 def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
     """LOO of the rows at `which`, or of all; with refits if its doubtful rows could matter."""
-    left = leave_out(fit, which, pit=True, draws=[500])
+    left = leave_out(fit, which, pit=True, draws=[300])
     bad = unreliable(fit, left)
     found = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
     if not bad.any():
@@ -61,12 +61,9 @@ def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
     except InputError as error:
         note = f"{_doubt(bad)}, and refitting is not possible. {error}"
         return found._replace(method=f"unreliable {LOO}", note=note, reliable=False)
-    how = (
-        f"the error comes from {found.method}"
-        if by_folds
-        else "each of those was left out of a refit"
-    )
-    return found._replace(note=f"{_doubt(bad)}, so {how}. {found.note}".strip())
+    by_rows = {LOO: "", REFITS: ", so each of those was left out of a refit"}
+    how = by_rows.get(found.method, f", so the error comes from {found.method}")
+    return found._replace(note=f"{_doubt(bad)}{how}. {found.note}".strip())
 
 
 def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
@@ -116,7 +113,7 @@ def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
             getattr(scores, name)[again] = getattr(exact, name)
     if lost.all():
         raise InputError("No row can be predicted from the others.")
-    method = f"{LOO} with refits" if again.any() else LOO
+    method = REFITS if again.any() else LOO
     return HeldOut(method, found.positions[~lost], scores.take(~lost), never_held_out(lost.sum()))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from .._core.problem import Problem
 from .._util.errors import InputError, listed, warn
 from .._util.progress import Progress
 from .._util.threads import parallel_map
@@ -13,7 +14,7 @@ from .._util.types import Array
 from .arviz import loo_result
 from .fit import Fit
 from .integrated import Conditional, conditional
-from .predictive import Cases
+from .predictive import Cases, Predictor
 from .psis import smoothed, smoothed_means
 
 _MOST_COPIES = 10**7
@@ -61,7 +62,13 @@ def leave_out(
         raise InputError(f"LOO needs at least 100 draws, and this fit has {fit.predictor.count}.")
     which = np.arange(len(design.y)) if which is None else which
     with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
-        left = _reweighted(fit, which, pit, bar)
+        # The cdf is dear, and for a row that the fit hardly leans on, fewer draws do as well.
+        few = fit.predictor.thinned(1000) if pit and len(which) > 500 else fit.predictor
+        left = _reweighted(fit.problem, few, which, pit, bar)
+        if few.count < fit.predictor.count and (again := ~(left.pareto_k <= 0.4)).any():
+            redone = _reweighted(fit.problem, fit.predictor, which[again], pit, bar)
+            for part, better in zip(left, redone, strict=True):
+                part[again] = better
         again = unreliable(fit, left)
         if again.any():
             again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
@@ -75,10 +82,12 @@ def leave_out(
     return left
 
 
-def _reweighted(fit: Fit, which: Array, pit: bool, bar: Progress) -> LeftOut:
-    rows, design = Cases.training(fit.problem, "LOO"), fit.problem.needing_rows("LOO")
+def _reweighted(
+    problem: Problem, predictor: Predictor, which: Array, pit: bool, bar: Progress
+) -> LeftOut:
+    rows, design = Cases.training(problem, "LOO"), problem.needing_rows("LOO")
     counts = np.ones(len(which)) if design.counts is None else design.counts[which]
-    predictor, result = fit.predictor, np.full((5, len(which)), np.nan)
+    result = np.full((5, len(which)), np.nan)
 
     def fill(block: slice) -> None:
         part, share = rows.take(which[block]), np.minimum(counts[block, None], 1)
@@ -91,12 +100,7 @@ def _reweighted(fit: Fit, which: Array, pit: bool, bar: Progress) -> LeftOut:
         weights, result[2, block] = smoothed(density * -share)
         result[0, block] = log_mean(density, weights)
         if pit:
-            # The cdf is dear, and where the weights are even, a part of the draws will do.
-            even = result[2, block] < 0.4
-            for some, step in [(even, predictor.count // 500 or 1), (~even, 1)]:
-                values = {name: predictor.values[name][::step] for name in fit.learned}
-                below = predictor.law.cdf(residual[some, ::step], predictor.values | values)
-                result[3, block][some] = _average(below, weights[some, ::step])
+            result[3, block] = _average(predictor.law.cdf(residual, predictor.values), weights)
             result[4, block] = _average(residual * predictor.scale(part), weights)
 
     parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
@@ -129,7 +133,7 @@ def _integrate(
 
 
 def _average(values: Array, weights: Array) -> Array:
-    return np.einsum("ij,ij->i", weights, values) / weights.sum(axis=1)
+    return np.einsum("ij,ij->i", weights, values)
 
 
 def log_mean(log_values: Array, weights: Array | None = None) -> Array:

@@ -75,21 +75,21 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
         raise InputError(model)
     if not count:
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
+    # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
+    settings = replace(fit.settings, warmup=fit.run.warmup or fit.settings.warmup, progress=False)
     tables, doubtful = [], 0
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, test) in enumerate(splits):
-            settings = replace(fit.settings, seed=fit.settings.seed + 1 + fold, progress=False)
             try:
                 # A fold may well lack a level, and the whole fit has warned of mixed units.
                 with ignoring(ModelWarning, "(Constant column|One .* applies to columns)"):
                     problem = with_plug_in_sigma(model._problem_on(train))
-                run = draw(problem, settings)
+                run = draw(problem, replace(settings, seed=settings.seed + 1 + fold))
             except InputError as error:
                 raise InputError(
                     f"Without the rows {listed(rows.labels[test].tolist(), 3)} the model cannot be "
                     f"fitted. {error} Or choose other folds."
                 ) from None
-            # Predictions bear mixing that would be too slow for a coefficient's interval.
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             doubtful += bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
             _, y, known = replace(problem, rows=(held := rows.take(test))).training("")

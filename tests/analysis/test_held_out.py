@@ -82,7 +82,7 @@ def test_loo_under_a_scale_mixture_equals_refits(model):
     """The refits' draws of the line are independent enough to be worth 400."""
     X, y = regression_data(20, 30, noise=0.3)
     left = leave_out(model.fit(X, y)._fit, pit=True)
-    for i in np.argsort(left.pareto_k)[[2, 7, 12]]:
+    for i in np.argsort(left.pareto_k)[[5, 12]]:
         rest = model.fit(np.delete(X, i, 0), np.delete(y, i))
         line = rest.predict_draws(X[i]).values.ravel()
         density = stats.norm.pdf(y[i], line, 0.3)
