@@ -89,10 +89,14 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The posterior mean; with `return_std`, also the sd of a new observation."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=float, accept_sparse="csr")
-        mean = X @ self.coef_ + self.intercept_
+        options = {"reset": False, "dtype": float, "accept_sparse": "csr"}
+        numbers = validate_data(self, X, ensure_all_finite=False, **options)
+        with np.errstate(invalid="ignore"):
+            mean = numbers @ self.coef_ + self.intercept_
+        if not np.isfinite(mean).all():  # a gap shows in the product, which spares a pass over X
+            validate_data(self, X, **options)
         if return_std:
-            return mean, self.posterior_.predict(self._named(X))["obs_sd"].to_numpy()
+            return mean, self.posterior_.predict(self._named(numbers))["obs_sd"].to_numpy()
         return mean
 
     def __sklearn_tags__(self) -> Any:

@@ -26,14 +26,10 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     found = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
     # Folds train on fewer rows, so if one fit needs them, all take the same ones.
     by_folds = any(rows.sum() > FOLDS for rows in bad.values())
-    again = {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
-    found |= again
-    for name, result in again.items():
-        if bad[name].any() or not result.reliable:
-            alike = " All the fits are scored on the same folds." * (by_folds and len(fits) > 1)
-            warn(
-                f"For {name!r}, {result.note}{alike if result.reliable else ' Nothing is ranked.'}"
-            )
+    found |= {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
+    for name, result in found.items():
+        if bad[name].any():
+            warn(f"For {name!r}, {result.note}{' Nothing is ranked.' * (not result.reliable)}")
 
     shared = reduce(np.intersect1d, (result.positions for result in found.values()))
     scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in found.items()}

@@ -59,6 +59,8 @@ def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
     try:
         found = _by_folds(fit) if by_folds else _by_rows(fit, found, bad)
     except InputError as error:
+        if not bad.any():
+            return found
         note = f"{_doubt(bad)}, and refitting is not possible. {error}"
         return found._replace(method=f"unreliable {LOO}", note=note, reliable=False)
     by_rows = {LOO: "", REFITS: ", so each of those was left out of a refit"}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_triangular
 
 from .._core.problem import Problem
 from .._data.design import Design
@@ -19,7 +20,7 @@ from .._util.errors import (
     warn,
 )
 from .._util.progress import Progress
-from .._util.threads import ignoring, serial_blas
+from .._util.threads import ignoring, serial_blas, slices
 from .._util.types import Array
 from .fit import Fit, draw
 from .folds import Fold, folds_of
@@ -54,14 +55,20 @@ def indispensable(problem: Problem, test: Array) -> Array:
     rows, reduced = problem.needing_rows("Cross-validation"), problem.reduced
     if not len(reduced.flat):
         return np.zeros(len(test), bool)
-    X = np.asarray(rows.X[test][:, reduced.flat]) - reduced.centre[reduced.flat]
-    whitened = np.column_stack(
-        [np.linalg.solve(reduced.flat_R.T, X.T).T, np.full(len(X), reduced.bias_sd)]
+
+    def whitened(at: Array) -> Array:
+        """Over all the rows, these columns are orthonormal."""
+        X = np.asarray(rows.X[at][:, reduced.flat]) - reduced.centre[reduced.flat]
+        X = solve_triangular(reduced.flat_R, X.T, trans="T").T
+        X = np.column_stack([X, np.full(len(X), reduced.bias_sd)])
+        return X if rows.total_weights is None else X * np.sqrt(rows.total_weights[at, None])
+
+    blocks = [test[block] for block in slices(len(test), 2**22 // len(rows.schema.features.names))]
+    share, directions = np.linalg.eigh(sum(X.T @ X for X in map(whitened, blocks)))
+    only_theirs = directions[:, share > 1 - 1e-10]
+    return np.concatenate(
+        [np.any(np.abs(whitened(at) @ only_theirs) > 1e-6, axis=1) for at in blocks]
     )
-    if rows.total_weights is not None:
-        whitened *= np.sqrt(rows.total_weights[test, None])
-    left, share, _ = np.linalg.svd(whitened, full_matrices=False)
-    return np.sum(left[:, share > 1 - 1e-11] ** 2, axis=1) > 1e-10
 
 
 def _estimable(problem: Problem, fold: Fold) -> Fold:

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import logsumexp
 from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
+from statsmodels.regression.linear_model import OLS
 from support import ERRORS, regression_data
 
 import bayesreg as br
@@ -259,3 +260,16 @@ def test_compare_adds_the_jacobian(table):
         pair = {f: br.LeastSquares().fit(f"{f} ~ x + z", clipped) for f in ("y", response)}
         with pytest.raises(br.InputError, match=message):
             br.compare(pair)
+
+
+def test_one_doubtful_row_in_many_is_not_refitted_if_it_cannot_move_the_error():
+    X, y = regression_data(600, 3)
+    y[0] += 60
+    found = held_out(br.LeastSquares().fit(X, y)._fit)
+    peer = OLS(y, np.column_stack([np.ones(600), X])).fit().get_influence()
+    assert (found.method, found.reliable) == ("leave-one-out", True)
+    assert "1 of 600 rows, which at their worst" in found.note
+    error = ERRORS * np.sqrt(peer.scale * peer.hat_matrix_diag / 500)
+    assert np.all(np.abs(found.scores.residual - peer.resid_press) < error)
+    pit = stats.t.cdf(peer.resid_studentized_external, 595)
+    assert_allclose(found.scores.pit, pit, atol=error.max() * 0.4 / peer.scale**0.5)
