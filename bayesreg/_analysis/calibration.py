@@ -44,7 +44,13 @@ def inverse_predict(
         gap = target[i] - predictor.line(cases)[0]
         if column in schema.noise.inputs:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))
-            cases = observed_cases(fit, two.assign(**{column: likely}), **own)
+            try:
+                cases = observed_cases(fit, two.assign(**{column: likely}), **own)
+            except InputError:
+                raise InputError(
+                    f"The reading {readings.iloc[i]:g} points to {column} = {likely:.3g}, where "
+                    "the noise terms are not defined. Leave that reading out."
+                ) from None
         error = predictor.scale(cases)[0] * predictor.even_noise
         result[i] = u[0] + _crossings(gap - error, slope, tails)
     unbounded = np.isinf(result[:, 1])

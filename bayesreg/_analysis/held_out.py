@@ -72,22 +72,10 @@ def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
     """A row that was held out several times counts once in all."""
     rows, at = fit.problem.needing_rows("Cross-validation"), table.index.to_numpy()
     counts = (1 if rows.counts is None else rows.counts[at]) / np.bincount(at)[at]
-    elpd, pit, residual = (
-        np.array(c) for c in (table["elpd"], table["pit"], table["observed"] - table["mean"])
-    )
-    return HeldOut(
-        method,
-        at,
-        LeftOut(
-            elpd,
-            np.full(len(at), np.nan),
-            np.zeros(len(at)),
-            pit,
-            residual,
-            counts,
-            np.abs(residual),
-        ),
-    )
+    elpd, pit = table["elpd"].to_numpy(), table["pit"].to_numpy()
+    residual, unknown = (table["observed"] - table["mean"]).to_numpy(), np.full(len(at), np.nan)
+    scores = LeftOut(elpd, unknown, np.zeros(len(at)), pit, residual, counts, np.abs(residual))
+    return HeldOut(method, at, scores)
 
 
 def never_held_out(count: int) -> str:

@@ -68,9 +68,8 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
         def of(draw: int) -> Array:
             if compresses:
                 return system.given(shared, sds[draw] / sigma[draw]) * [[1], [sigma[draw] ** 2]]
-            noise = problem.likelihood.scale(
-                _hypers(fit, predictor, draw) | problem.joint.fixed, cases.rows
-            )
+            values = _hypers(fit, predictor, draw) | problem.joint.fixed
+            noise = problem.likelihood.scale(values, cases.rows)
             own = _System(problem.reweighted(noise**-2.0))
             return own.given(own.project(which), sds[draw])
 

@@ -143,7 +143,7 @@ def log_mean(log_values: Array, weights: Array | None = None) -> Array:
     if weights is None:
         return top + np.log(relative.mean(axis=1))
     # Where one draw has nearly all the weight and next to no density, the sum underflows.
-    mean = np.einsum("ij,ij->i", weights, relative)
+    mean = _average(relative, weights)
     result = top + np.log(np.maximum(mean, 1e-300))
     if (lost := mean < 1e-200).any():
         result[lost] = logsumexp(log_values[lost], b=weights[lost], axis=1)
