@@ -176,8 +176,8 @@ def _curvature(fitted: Array, residual: Array) -> Finding | None:
 
 
 def validate(fit: Fit) -> Validation | None:
-    """None without the rows, or with too few draws."""
-    if fit.problem.rows is None or fit.predictor.count < 100:
+    """None without the rows, or with too few rows or draws."""
+    if fit.problem.rows is None or len(fit.problem.rows.y) < 2 or fit.predictor.count < 100:
         return None
     rows = Cases.training(fit.problem, "LOO")
     n = len(rows.X)

@@ -88,7 +88,7 @@ def model_adequacy(
         ),
     ]
     if validation is None:
-        return [*blocks, "There are too few draws for leave-one-out cross-validation."]
+        return [*blocks, "There are too few rows or draws to leave any row out."]
     held, left = validation.held, validation.held.scores
     if not held.reliable:
         return [

@@ -13,7 +13,7 @@ from .._analysis.summary import marginals
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
-from .._util.threads import serial_blas
+from .._util.threads import parallel_map, serial_blas
 from . import checks, effects, methods, sections, studies, terms, treatment, verdict
 from .page import Block, Effect, Overview, Sentences, render
 from .units import Units, counted, estimate
@@ -42,7 +42,7 @@ def write(
     }
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
-    with serial_blas(), Progress("Report", 2, fit.settings.progress) as bar:
+    with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
             "The studies": lambda: studies.section(fit, prob),
@@ -62,20 +62,17 @@ def write(
             "Reproducing this fit": lambda: methods.reproduction(fit, command),
             "Methods": lambda: [methods.paragraph(fit, prob, validation)],
         }
-        bar.extend(len(steps))
         validation = adequacy.validate(fit)
         findings = adequacy.findings(fit, validation)
         bar.advance()
         found = marginals(fit.draws["coef"], prob)
         bundles, order = patterns.bundles(fit, found, prob), sections.column_order(fit, found)
         bar.advance()
-        parts = {}
-        for name, step in steps.items():
-            parts[name] = step()
-            bar.advance()
+        # Figures take turns, but the sections' arithmetic can run beside them.
+        built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
         overview = _overview(fit, asked, bundles, findings, validation, prob)
     overview = overview if title is None else overview._replace(title=str(title))
-    page = render(overview, {name: blocks for name, blocks in parts.items() if blocks})
+    page = render(overview, {name: part for name, part in zip(steps, built, strict=True) if part})
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
 

@@ -93,6 +93,11 @@ def test_a_model_without_columns_gives_its_level(table, tmp_path):
     assert numbers_after("average y is", top, 1) == pytest.approx([table.y.mean()], abs=0.02)
 
 
+def test_one_row_gets_no_error_of_prediction(table, tmp_path):
+    posterior = br.LeastSquares(sigma=0.5).fit("y ~ 1", table[:1])
+    assert "not known" in first_screen(report(posterior, tmp_path))
+
+
 def test_a_spectrum_is_told_by_its_patterns():
     random, channel = np.random.default_rng(0), np.arange(60)
     peaks = np.exp(-0.5 * ((channel - np.array([[12], [45]])) / 5) ** 2)
