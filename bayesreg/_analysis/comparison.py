@@ -28,7 +28,7 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     by_folds = any(rows.sum() > FOLDS for rows in bad.values())
     found |= {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
     for name, result in found.items():
-        if bad[name].any():
+        if bad[name].any() or not result.reliable:
             warn(f"For {name!r}, {result.note}{' Nothing is ranked.' * (not result.reliable)}")
 
     shared = reduce(np.intersect1d, (result.positions for result in found.values()))

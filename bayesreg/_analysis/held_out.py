@@ -88,23 +88,32 @@ def never_held_out(count: int) -> str:
 def _by_folds(fit: Fit) -> HeldOut:
     n = len(fit.problem.needing_rows("Cross-validation").y)
     folds = min(FOLDS, max(n, 2))
-    found = from_refits(fit, cross_validate(fit, folds, None, 0), f"{folds}-fold cross-validation")
-    return found._replace(note=never_held_out(n - len(found.positions)))
+    table = cross_validate(fit, folds, None, 0)
+    found = from_refits(fit, table, f"{folds}-fold cross-validation")
+    return _with_caveats(found, n - len(table), table["rough"].sum())
 
 
 def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
     lost, scores = bad.copy(), LeftOut(*map(np.array, found.scores))
     lost[bad] = [indispensable(fit.problem, at[None])[0] for at in found.positions[bad]]
     lost &= scores.counts <= 1
+    rough = 0
     if (again := bad & ~lost).any():
-        at = found.positions[again]
-        exact = from_refits(fit, left_out_in_turn(fit, at).loc[at], LOO).scores
+        table = left_out_in_turn(fit, found.positions[again]).loc[found.positions[again]]
+        exact, rough = from_refits(fit, table, LOO).scores, table["rough"].sum()
         for name in ("elpd", "pareto_k", "pit", "residual"):
             getattr(scores, name)[again] = getattr(exact, name)
     if lost.all():
         raise InputError("No row can be predicted from the others.")
-    method = REFITS if again.any() else LOO
-    return HeldOut(method, found.positions[~lost], scores.take(~lost), never_held_out(lost.sum()))
+    found = HeldOut(REFITS if again.any() else LOO, found.positions[~lost], scores.take(~lost))
+    return _with_caveats(found, lost.sum(), rough)
+
+
+def _with_caveats(found: HeldOut, unscored: int, rough: int) -> HeldOut:
+    """`rough` rows were scored by refits that sampled badly. Most must not have been."""
+    doubt = f"The refits for {rough:,} row(s) diverged or disagreed, so their errors are rough."
+    note = f"{never_held_out(unscored)} {doubt if rough else ''}".strip()
+    return found._replace(note=note, reliable=bool(2 * rough <= len(found.positions)))
 
 
 def _doubt(bad: Array) -> str:

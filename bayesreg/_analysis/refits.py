@@ -84,7 +84,7 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
     settings = replace(fit.settings, warmup=fit.run.warmup or fit.settings.warmup, progress=False)
-    tables, doubtful = [], 0
+    tables = []
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, test) in enumerate(splits):
             try:
@@ -98,12 +98,12 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
                     f"fitted. {error} Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
-            doubtful += bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
+            rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
             _, y, known = replace(problem, rows=(held := rows.take(test))).training("")
             table = _score(Predictor(problem.joint, run.draws), Cases(held.X, known), y)
-            tables.append(table.assign(fold=fold).set_axis(test))
+            tables.append(table.assign(fold=fold, rough=rough).set_axis(test))
             bar.advance()
-    if doubtful:
+    if doubtful := sum(table["rough"].iloc[0] for table in tables):
         warn(
             f"In {doubtful} of {count} refits the chains diverged or disagreed, so the held-out "
             "error is rough. Fit with more draws, and see the fit's own diagnostics.",

@@ -1,5 +1,6 @@
 """LOO with θ integrated out, cross-validation, and `compare` where plain LOO will not do."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from statsmodels.regression.linear_model import OLS
 from support import ERRORS, regression_data
 
 import bayesreg as br
-from bayesreg._analysis.held_out import held_out
+from bayesreg._analysis.held_out import held_out, repaired
 from bayesreg._analysis.loo import leave_out
 
 WIDE = regression_data(20, 60)
@@ -239,6 +240,15 @@ def test_nothing_is_ranked_where_neither_loo_nor_a_refit_is_possible():
     with pytest.warns(br.ModelWarning, match="Nothing is ranked"):
         assert br.compare({"": posterior})[["rank", "se", "diff_se"]].isna().all(axis=None)
     assert not held_out(posterior._fit).reliable
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+def test_refits_that_do_not_converge_are_not_trusted():
+    fit = br.Ridge().fit(*regression_data(41, 3))._fit
+    hasty = replace(fit, settings=replace(fit.settings, draws=4))
+    found = repaired(hasty, held_out(fit), by_folds=True)
+    assert not found.reliable
+    assert "diverged or disagreed" in found.note
 
 
 def test_compare_adds_the_jacobian(table):
