@@ -112,6 +112,8 @@ def design(
     given_data, impute = X if formula is None else y, missing == "impute"
     if (data := from_scipy(given_data)) is not given_data and impute:
         raise InputError("A sparse matrix cannot be imputed. Fill in its gaps, or drop those rows.")
+    if is_sparse(data):  # it may have millions of columns, whose names alone take gigabytes
+        functions.check_width(data.shape[1])
     table = as_table(data)
     given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     given = {name: value for name, value in given.items() if value is not None}

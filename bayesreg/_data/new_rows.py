@@ -9,8 +9,8 @@ import pandas as pd
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
-from .design import Schema
 from .rows import check_size, incomplete, paired, row_values
+from .schema import Schema
 from .sparse import from_scipy, is_sparse
 from .tables import Table, as_table, check_columns, has_names, select
 from .terms.assembly import stored

@@ -53,8 +53,8 @@ class SparseMatrix(NDArrayOperatorsMixin):
         if self.size > _MOST_DENSE:
             raise InputError(
                 f"This needs the {len(self):,} × {self.shape[1]:,} design as a dense matrix of "
-                f"{self.size * 8e-9:,.0f} GB, past the limit of {_MOST_DENSE:,} values. With plain "
-                "Gaussian noise, fit, map and predict keep it sparse. Otherwise use fewer rows."
+                f"{self.size * 8e-9:,.0f} GB, past the limit of {_MOST_DENSE:,} values. Use fewer "
+                "rows, or see what keeps it sparse (docs/large-data.md, 'Sparse data')."
             )
         return self.csr.toarray().astype(dtype or float, copy=False)
 

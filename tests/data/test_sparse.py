@@ -115,6 +115,8 @@ def test_the_limit_on_columns_depends_on_the_rows():
         br.compress(np.eye(3, 100_001), [1, 2, 4])
     with pytest.raises(br.InputError, match="limit is 20,000 for 5,000 rows"):
         br.compress(sparse.eye_array(5000, 20_001), np.ones(5000))
+    with pytest.raises(br.InputError, match="limit is 100,000"):
+        br.compress(sparse.csr_array((3, 10**9)), [1, 2, 4])
     chunk = br.compress(np.eye(3, 20_001), [1, 2, 4])
     with pytest.raises(br.InputError, match="limit is 20,000 for 5,000 rows"):
         chunk + type(chunk)(chunk._schema, chunk._statistics, 4997)

@@ -63,14 +63,12 @@ def find_header(sample: Sample, source: Source) -> Header:
     used = {j for _, cells in lower for j, cell in enumerate(cells) if cell}
     # An unnamed first column holds row labels, as pandas and R write them.
     unnamed = used - names.keys() - ({0} if not first[0] else set())
-    numeric = {
-        j for j in used if all(is_number(cells[j]) for _, cells in lower if cells[j:] and cells[j])
-    }
+    numeric = used - {j for _, row in lower for j, c in enumerate(row) if c and not is_number(c)}
     wanted = _folded(source.wanted(list(names.values())))
     found = wanted & _folded(first)
     for later, cells in rows[1 : min(len(rows) - 1, 30)]:
-        complete = all(cells[j:] and cells[j] for j in used - {0} or used)
-        words = not any(is_number(cells[j]) for j in numeric if cells[j:])
+        complete = all(j < len(cells) and cells[j] for j in used - {0} or used)
+        words = not any(is_number(cells[j]) for j in numeric if j < len(cells))
         named = wanted & _folded(cells)  # a factor's level may spell one name, but hardly all
         if (unnamed and complete and words and (named or not found)) or (
             named > found and (named == wanted or not found) and (words or len(named) > 1)

@@ -95,7 +95,7 @@ def _from_first_filled(rows: Iterator[tuple[int, list[str]]]) -> Sample:
 def _check_thousands(header: Header, sample: Sample) -> None:
     """Beside semicolons, 1.234 is as likely to mean a thousand and more as one and a bit."""
     for j, name in header.names.items():
-        cells = [row[j].strip() for line, row in sample if line > header.line and row[j:]]
+        cells = [row[j].strip() for line, row in sample if line > header.line and j < len(row)]
         dotted = [cell for cell in cells if "." in cell]
         if dotted and all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})+", cell) for cell in dotted):
             raise InputError(

@@ -98,10 +98,8 @@ class Factor:
         """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
         if self.gap_level is None:
             return self._numbers(self._evaluate(frame)[0], frame)
-        codes, (given, rest) = (
-            np.full((len(frame), 1), self.parts.index(self.gap_level)),
-            self._given(frame),
-        )
+        given, rest = self._given(frame)
+        codes = np.full((len(frame), 1), self.parts.index(self.gap_level))
         if given.any():
             codes[given] = self._numbers(self._evaluate(rest)[0], rest)
         return codes
