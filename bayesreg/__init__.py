@@ -5,6 +5,7 @@
 >>> posterior.summary()  # doctest: +SKIP
 """
 
+import gc as _gc
 import importlib as _importlib
 import sys as _sys
 import typing as _typing
@@ -64,6 +65,17 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        # These imports make a million lasting objects, and a tenth of their time would go on
+        # searching those for garbage.
+        collecting = _gc.isenabled()
+        _gc.disable()
+        try:
+            return _imported(name)
+        finally:
+            if collecting:
+                _gc.enable()
+
+    def _imported(name: str) -> object:
         # ArviZ 1 leaves a lazy NumPyro behind, which breaks if a submodule is imported first.
         getattr(_sys.modules.get("numpyro"), "distributions", None)
         if name in ("closed_form", "sklearn"):
