@@ -35,6 +35,7 @@ class Route(NamedTuple):
     noise: str = "plain"
     replications: int = 1000
     own: bool = False  # the first coefficient has a Gaussian prior of its own
+    shared: float = 1.0  # the size of what all columns have in common
 
 
 ROUTES = {
@@ -50,7 +51,8 @@ ROUTES = {
     "lasso, own prior": Route("lasso", 12, 3, own=True),
     "ridge, wide, own prior": Route("ridge", 8, 70, own=True),
     "horseshoe, tall": Route("horseshoe", 20, 5),
-    "horseshoe, wide": Route("horseshoe", 8, 70, replications=200),
+    "horseshoe, wide": Route("horseshoe", 8, 70),
+    "horseshoe, like columns": Route("horseshoe", 40, 24, shared=5.0),
     "lasso, Student-t": Route("lasso", 25, 3, "student"),
     "ridge, scatter": Route("ridge", 15, 2, "scatter"),
     "ridge, noise terms": Route("ridge", 25, 3, "terms"),
@@ -68,7 +70,7 @@ def replicate(route, seed):
     """The rank, from 0 to `KEPT`, of each true quantity among the draws."""
     random = np.random.default_rng([seed, route.n, route.p])
     n, p = route.n, route.p
-    X = random.normal(size=(n, p)) + random.normal(size=(n, 1)) + 1.0
+    X = random.normal(size=(n, p)) + route.shared * random.normal(size=(n, 1)) + 1.0
     truth, options, rows, noise = {"intercept": 2.0}, {}, {}, {}
 
     def learned(name, median, spread):

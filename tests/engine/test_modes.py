@@ -1,5 +1,7 @@
 """Posteriors with several modes, against quadrature."""
 
+from functools import partial
+
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -134,3 +136,23 @@ def test_a_hyperprior_that_contradicts_the_data_makes_a_second_mode():
     assert 0.05 < share < 0.95
     posterior = br.Ridge(prior_scale=dist.LogNormal(np.log(0.015), 0.6), standardize=True).fit(X, y)
     assert_mean(np.log(posterior.draws.sigma) > 0.5, share)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [br.LeastSquares, partial(br.Lasso, prior_scale=30.0)])
+def test_levels_whose_two_rows_disagree_have_both_peaks_in_proportion(kind):
+    """Five such levels make 32 modes. Given the bias they are independent, so a grid is exact."""
+    random, gaps = np.random.default_rng(0), np.array([60, 70, 80, 90, 100])
+    X = np.r_[np.zeros((200, 5)), np.eye(5).repeat(2, axis=0)]
+    y = np.r_[random.standard_t(4, 200), np.c_[0 * gaps, gaps].ravel()]
+    posterior = kind(sigma=1.0, noise=br.StudentNoise(4)).fit(X, y, warmup=150)
+    assert posterior.diagnostics.ok
+    assert np.all(np.abs(posterior.map_estimate.coef / gaps - 0.5) > 0.45)  # not at a saddle
+    bias, level = np.linspace(-0.6, 0.6, 41)[:, None], np.linspace(-30, 130, 3201)
+    weights = np.exp(stats.t.logpdf(y[:200] - bias, 4).sum(axis=1, keepdims=True))
+    rate = 0 if kind is br.LeastSquares else 1 / 30
+    for j, gap in enumerate(gaps):
+        density = weights * stats.t.pdf(level, 4) * stats.t.pdf(gap - level, 4)
+        density *= np.exp(-rate * np.abs(level - bias))
+        share = density[:, level > gap / 2].sum() / density.sum()
+        assert_mean(posterior.draws.coef[..., j] > gap / 2, share)

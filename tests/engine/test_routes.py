@@ -18,6 +18,7 @@ from support import regression_data
 
 import bayesreg as br
 from bayesreg._core.tracing import tracing
+from bayesreg._engine.posterior.operator import operator
 from bayesreg._engine.posterior.route import make_plans
 from bayesreg._engine.posterior.targets import SCALE, Collapsed
 
@@ -32,6 +33,7 @@ ROUTES = {
     "elastic net": (br.ElasticNet(l1_ratio=0.3, unpenalized=[1]), TALL, "weights"),
     "horseshoe": (br.Horseshoe(unpenalized=[1]), TALL, "weights"),
     "horseshoe, wide": (br.Horseshoe(), WIDE, "row_sigma"),
+    "horseshoe, wide, own priors": (br.Horseshoe(priors=OWN, unpenalized=[1]), WIDE, "weights"),
     "horseshoe, by QR": (br.Horseshoe(sigma=1e-4), (4, 6), "weights"),
     "student": (br.Lasso(noise=br.StudentNoise(), unpenalized=[1]), TALL, "weights"),
     "scatter": (br.Ridge(noise=br.NormalNoise(scatter=True), intercept=False), WIDE, "row_sigma"),
@@ -66,11 +68,18 @@ def test_density_equals_the_plain_models(route):
     others = np.arange(0) if collapsed else np.arange(p) if by_row else problem.reduced.kept
     free_bias = model.intercept and not by_row
 
+    spread = plan.spread if target.latent is None else np.r_[plan.spread, 1 + target.latent]
+
+    def at(target, position):
+        """What Gibbs sweeps move comes last."""
+        position, latent = jnp.split(position, [len(plan.spread)])
+        return target.given(latent), position
+
     with tracing():
         function, kwargs = model.numpyro_model(X, y, **options)
 
         def moved(position):
-            values = dict(target.parameters(position, jax.random.key(0)))
+            values = dict(type(target).parameters(*at(target, position), jax.random.key(0)))
             if by_row:  # back to the user's column order and origin, by the route's own rule
                 identity = {"coef": np.eye(p + 1, p), "intercept": np.zeros(p + 1)}
                 back = plan.finish(identity, p + 1, None)
@@ -100,18 +109,30 @@ def test_density_equals_the_plain_models(route):
             )
 
         random = np.random.default_rng(0)
-        positions = random.normal(size=(5, len(plan.spread))) * plan.spread
+        positions = random.normal(size=(5, len(spread))) * spread
         quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
         plain = jax.jit(plain, **quick)
-        ours = jax.value_and_grad(type(target).log_density, argnums=1)
+        ours = jax.value_and_grad(lambda *given: type(target).log_density(*at(*given)), argnums=1)
         ours = partial(jax.jit(ours, **quick), target)  # an argument, as in the kernel
         expected = np.array([plain(position) for position in positions])
         assert np.ptp(expected) > 0.1
         gap = expected - [ours(position)[0] for position in positions]
         assert np.ptp(gap) < 1e-5
         assert not by_row or abs(gap[0]) < 1e-5  # jumps between modes need the constant too
-        at, step = positions[0], 1e-4 * positions[1]
-        assert_allclose(2 * ours(at)[1] @ step, ours(at + step)[0] - ours(at - step)[0], rtol=1e-3)
+        x, step = positions[0], 1e-4 * positions[1]
+        assert_allclose(2 * ours(x)[1] @ step, ours(x + step)[0] - ours(x - step)[0], rtol=1e-3)
+
+
+def test_a_split_matrix_has_the_product_and_gradient_of_the_whole():
+    random = np.random.default_rng(0)
+    levels = random.geometric(0.08, 3000)[:, None] == np.arange(90)
+    X = np.c_[random.normal(size=(3000, 5)), levels, ~levels[:, :4]] - random.normal(size=99)
+    coef, weights, split = random.normal(size=99), random.normal(size=3000), operator(X, 3072)
+    assert split.block.shape == (3072, 16)
+    with tracing():
+        product, pull_back = jax.vjp(jax.jit(lambda coef: (split @ coef)[:3000]), coef)
+        assert_allclose(product, X @ coef, atol=1e-12)
+        assert_allclose(pull_back(weights)[0], weights @ X, atol=1e-10)
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")

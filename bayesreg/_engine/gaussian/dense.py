@@ -43,7 +43,7 @@ class Dense(StandIn):
     def _wide(self) -> bool:
         return self.X.shape[0] < self.X.shape[1]
 
-    def _sd(self, scale: Numeric) -> Numeric:
+    def sds(self, scale: Numeric) -> Numeric:
         """Coefficients with a prior of their own come first, and have their sd as their unit."""
         return jnp.concatenate([jnp.ones(len(self.unit) - len(scale)), scale])
 
@@ -85,10 +85,10 @@ class Dense(StandIn):
 
         evidence: Numeric = jax.custom_jvp(lambda *at: with_gradient(*at)[0])
         evidence.defjvp(jvp)
-        return evidence(jnp.log(self._sd(scale)), jnp.log(sigma))
+        return evidence(jnp.log(self.sds(scale)), jnp.log(sigma))
 
     def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
-        sd = self._sd(scale)
+        sd = self.sds(scale)
         ratio, b = sd / sigma, self.y / sigma
         root = self._root(ratio)
         if self._wide:  # I − AᵀL⁻ᵀ(L + I)⁻¹A is a square root of I − Aᵀ(LLᵀ)⁻¹A

@@ -1,6 +1,6 @@
 """The MAP: the mode of (b, θ) given the hyperparameters."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,6 +11,7 @@ from ..._data.reduced import Reduced, net_response
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
 from ..._util.types import Array
 from .basins import other_residuals
+from .rare import uphill
 
 
 class Mode(NamedTuple):
@@ -61,25 +62,27 @@ def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
 
 
 def _highest(problem: Problem, near: Mode | None) -> Mode:
-    climbs = [_climb(problem, None)]
+    """Every climb goes far enough to tell its height, and only the highest goes on to the top."""
+    climbs = [_Climb(problem, None).until(0.05)]
     if problem.likelihood.robust:
         design = problem.needing_rows("The MAP")
-
-        def residual(mode: Mode) -> Array:
-            return net_response(design) - mode.intercept - design.X @ mode.coef
-
-        starts = other_residuals(problem, residual(climbs[0][1])) + (
-            [residual(near)] if near else []
-        )
-        climbs += [_climb(problem, start) for start in starts]
-    _, mode, unsettled = max(climbs, key=lambda climb: climb[0])
-    if unsettled:
+        starts = other_residuals(problem, climbs[0].residual)
+        starts += [net_response(design) - near.intercept - design.X @ near.coef] if near else []
+        climbs += [_Climb(problem, start).until(0.05) for start in starts]
+    highest = max(climb.height for climb in climbs)
+    rivals = [climb.until(1e-3) for climb in climbs if climb.height >= highest - 2]
+    best = max(rivals, key=lambda climb: climb.height)
+    if problem.likelihood.robust:
+        start = uphill(problem, problem.joint.given, best.residual, best.mode.coef)
+        rivals += [] if start is None else [_Climb(problem, start).until(1e-3)]
+    best = max(rivals, key=lambda climb: climb.height).until(1e-11)
+    if best.change > 1e-6:
         warn(
             "The search for the mode under Student-t noise had not settled after 2,000 rounds. "
             "Report the posterior mean, or fix nu at a larger value.",
             ConvergenceWarning,
         )
-    return mode
+    return best.mode
 
 
 def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
@@ -91,22 +94,55 @@ def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
     return Mode(float(intercept), coef, reduced.kept[tied]), reduced
 
 
-def _climb(problem: Problem, residual: Array | None) -> tuple[float, Mode, bool]:
-    """The log density of the mode that is reached, that mode, and whether it still moves."""
-    design, rows = problem.needing_rows("The MAP"), problem.training("The MAP")[2]
-    likelihood, values, penalty = problem.likelihood, problem.joint.given, problem.penalty
-    weights = likelihood.working_weights(values, rows, residual)
-    for _ in range(2000):
-        mode, reduced = _solve(problem.reweighted(weights), penalty)
+class _Climb:
+    """Reweighted least squares. Near the top, Anderson's extrapolation saves most of its rounds."""
+
+    mode: Mode
+    residual: Array
+    height = -np.inf  # the log density at `mode`
+    change = np.inf  # of the log weights, in the last round
+
+    def __init__(self, problem: Problem, residual: Array | None) -> None:
+        self._problem, self._rows = problem, problem.training("The MAP")[2]
+        self._penalty, self._rounds = problem.penalty, 0
+        self._history: list[tuple[Array, Array]] = []  # log weights before and after each round
+        self._round(self._log_weights(residual), plain=True)
+
+    def until(self, tolerance: float) -> Self:
+        while self.change >= tolerance and self._rounds < 2000:
+            self._rounds += 1
+            if not (self.change < 0.2 and len(self._history) > 1 and self._round(self._ahead())):
+                del self._history[:-1]
+                self._round(self._history[-1][1], plain=True)
+        return self
+
+    def _log_weights(self, residual: Array | None) -> Array:
+        law, values = self._problem.likelihood, self._problem.joint.given
+        return np.log(law.working_weights(values, self._rows, residual))
+
+    def _ahead(self) -> Array:
+        before, after = np.swapaxes(self._history, 0, 1)
+        gaps = after - before
+        shares = np.linalg.lstsq(np.diff(gaps, axis=0).T, gaps[-1], rcond=1e-10)[0]
+        return after[-1] - np.clip(shares @ np.diff(after, axis=0), -1, 1)
+
+    def _round(self, log_weights: Array, plain: bool = False) -> bool:
+        """Whether it was taken. A `plain` one always climbs."""
+        problem, rows, design = self._problem, self._rows, self._problem.needing_rows("The MAP")
+        law, values = problem.likelihood, problem.joint.given
+        mode, reduced = _solve(problem.reweighted(np.exp(log_weights)), self._penalty)
         residual = reduced.residual(design.X, net_response(design), mode.coef)
-        previous, weights = weights, likelihood.working_weights(values, rows, residual)
-        if (change := np.abs(weights / previous - 1).max()) < 1e-11:
-            break
-    density = likelihood.log_density(residual / likelihood.scale(values, rows), values)
-    own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
-    prior = penalty.value(mode.coef) / problem.sigma**2 + own @ own
-    height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
-    return height, mode, change > 1e-6
+        density = law.log_density(residual / law.scale(values, rows), values)
+        own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
+        prior = self._penalty.value(mode.coef) / problem.sigma**2 + own @ own
+        height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
+        if not plain and height < self.height - 1e-12 * abs(self.height):
+            return False
+        after = self._log_weights(residual)
+        self._history = [*self._history[-7:], (log_weights, after)]
+        self.mode, self.residual, self.height = mode, residual, height
+        self.change = np.abs(after - log_weights).max()
+        return True
 
 
 def with_plug_in_sigma(problem: Problem) -> Problem:

@@ -69,6 +69,16 @@ class Tied(Coordinates):
         return free
 
 
+class Absolute(Coordinates):
+    """For a common scale in units of σ. The data pin its product with σ, so that is what moves."""
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free, sigma = super()._free(joint, stand_in, position), joint.likelihood.sigma_site
+        if joint.prior.in_sigmas and {sigma, joint.prior.scale_site} <= free.keys():
+            free[joint.prior.scale_site] -= free[sigma] - self.centre[sigma]
+        return free
+
+
 def _unconstrained(value: Array, lower: float, upper: float) -> Array:
     """The inverse of NumPyro's `biject_to`, for a value moved inside the bounds if need be.
 

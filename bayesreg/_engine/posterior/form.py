@@ -7,16 +7,17 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from ..._core.columns import shrinkage_of
-from ..._core.hyper import FLAT
+from ..._core.hyper import FLAT, bounds
 from ..._core.joint import Joint
 from ..._core.tracing import tracing
-from ..._util.types import Array
+from ..._util.types import Array, Numeric, Values
 
 
 class Form(NamedTuple):
     gaussian: bool  # given the hyperparameters, θ is Normal(0, ·), so it can be integrated out
     one_scale: bool  # the sds of θ move together, as `unit` times the prior's common scale
     unit: Array
+    local: str | None = None  # a positive hyperparameter whose j-th entry moves only the j-th sd
 
 
 def form_of(joint: Joint) -> Form:
@@ -47,7 +48,24 @@ def form_of(joint: Joint) -> Form:
     one_scale = np.allclose(units[0], units[1], rtol=1e-12, atol=0)
     if not unmodified:
         return Form(False, True, columns.unit)
-    return Form(True, one_scale, units[0] if one_scale else columns.unit)
+    if one_scale:
+        return Form(True, True, units[0])
+    local = (name for name in joint.learned if _is_local(joint, values, name))
+    return Form(True, False, columns.unit, next(local, None))
+
+
+def _is_local(joint: Joint, values: Values, name: str) -> bool:
+    prior, count = joint.learned[name], len(joint.prior.columns.unit)
+    if prior.batch_shape != (count,) or prior.event_shape or bounds(prior) != (0, np.inf):
+        return False
+
+    def sds(factor: Numeric) -> Array:
+        with tracing():
+            sites, _ = joint.prior_sites(values | {name: values[name] * factor})
+        return np.asarray(shrinkage_of(sites["coef"]["fn"]).scale)
+
+    some, before = np.random.default_rng(0).random(count) < 0.5, sds(1.0)
+    return all(np.array_equal(sds(1.0 + moved) != before, moved) for moved in (some, ~some))
 
 
 def _anything(site: dict[str, Any]) -> Array | None:

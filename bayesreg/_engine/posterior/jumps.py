@@ -17,10 +17,13 @@ from ..._util.types import Array, Values
 from .confined import Cells, Confined, Visit
 from .convergence import MIN_ESS, mixing
 from .kernel import Block
+from .leaps import beyond_leaps, sampler_for
 from .nuts import Sampler, joined
 from .route import Plan
 
+_BRIEF = 25  # transitions that warm up a first pilot
 _PILOT = 50  # transitions that measure a mode's centre, width and mass
+_LIGHT = 20  # with no more coordinates, a transition costs less than the call for it
 
 Tick = Callable[[int], None]
 
@@ -36,7 +39,7 @@ class _Pilot(NamedTuple):
     @classmethod
     def run(cls, sampler: Confined, length: int, acceptance: float) -> "_Pilot":
         sampler.warm_up(length, acceptance)
-        pilot = sampler.draw(_PILOT)
+        pilot = sampler.draw(_PILOT if length > _BRIEF else _PILOT // 3)
         sd = np.maximum(pilot.position.std(axis=(0, 1)), 1e-3 * sampler.variance**0.5)
         log_mass = pilot.statistics[..., 0].mean() + np.log(sd).sum()
         return cls(sampler, pilot.position.mean(axis=(0, 1)), sd, log_mass)
@@ -51,7 +54,7 @@ def warmed_up(
     acceptance: float,
 ) -> tuple[list[Plan], "Sampler | Jumper"]:
     """The plans of the modes that matter, and a sampler for them."""
-    if len(plans) > 1:
+    if len(plans := beyond_leaps(plans)) > 1:
         size, cells, rough = len(plans[0].spread), Cells(plans[0]), {}
         for plan in plans:
             confined = Confined(plan, chains, random, lambda count: None)
@@ -62,19 +65,25 @@ def warmed_up(
             rough[confined] = plan, cells.places(centre.block.parameters)[0], mass
         highest = max(mass for _, _, mass in rough.values())
         kept = [sampler for sampler in rough if rough[sampler][2] >= highest - 50 - 2 * size]
-        if len(kept) > 1:
-            cells.centres = {sampler: rough[sampler][1] for sampler in kept}
-            modes = [_Pilot.run(sampler, length, acceptance) for sampler in kept]
-            modes.sort(key=lambda mode: -mode.log_mass)
-            # A mode is passed over if, allowing for error, it has under a thousandth of the mass.
-            modes = [m for m in modes if not m.log_mass < modes[0].log_mass - 6.5 - size**0.5 / 2]
-            kept = [mode.sampler for mode in modes]
+        cells.centres = {sampler: rough[sampler][1] for sampler in kept}
+        # On a large problem a brief pilot comes first, as it rules out most rivals.
+        for steps in (min(length, _BRIEF), length)[size <= _LIGHT :]:
             if len(kept) > 1:
-                return [rough[sampler][0] for sampler in kept], Jumper(modes, random, tick)
+                modes = _rivals([_Pilot.run(sampler, steps, acceptance) for sampler in kept])
+                kept = [mode.sampler for mode in modes]
+        if len(kept) > 1:
+            return [rough[sampler][0] for sampler in kept], Jumper(modes, random, tick)
         plans = [rough[kept[0]][0]]
-    sampler = Sampler(plans[0], chains, random, tick)
+    sampler = sampler_for(plans[0], chains, random, tick)
     sampler.warm_up(length, acceptance)
     return plans, sampler
+
+
+def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
+    """Those that, allowing for error, may have a thousandth of the mass. The heaviest is first."""
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
+    least = modes[0].log_mass - 6.5 - len(modes[0].mean) ** 0.5 / 2
+    return [mode for mode in modes if not mode.log_mass < least]
 
 
 class Verdict(NamedTuple):
@@ -89,7 +98,7 @@ class Jumper:
         masses = np.array([mode.log_mass for mode in modes])
         self._shares = np.exp(masses - np.logaddexp.reduce(masses))
         # Where transitions are cheap, the calls between them cost more, so jumps are fewer.
-        self._light = len(modes[0].mean) <= 20
+        self._light = len(modes[0].mean) <= _LIGHT
         self._chains = []
         for i, own in enumerate(random.spawn(chains)):
             sampler = modes[at := i % len(modes)].sampler

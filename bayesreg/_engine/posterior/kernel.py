@@ -40,16 +40,16 @@ class Chain(NamedTuple):
     gradient: Numeric
     tuning: Any  # the state of dual averaging: (log step, its average, …)
     started: Numeric
+    latent: Numeric
 
     @classmethod
-    def at(cls, position: Array, key: Array) -> "Chain":
+    def at(cls, position: Array, key: Array, latent: Array | None = None) -> "Chain":
         """A chain whose first transition has length zero, and serves to evaluate the density.
 
         That spares compiling the density a second time. No real energy is as high as this one.
         """
-        return cls(
-            key, position, np.float64(1e300), np.zeros(len(position)), tuning(1.0), np.int64(0)
-        )
+        gradient = np.zeros(len(position))
+        return cls(key, position, np.float64(1e300), gradient, tuning(1.0), np.int64(0), latent)
 
 
 def tuning(step_size: float) -> tuple[Any, ...]:
@@ -57,9 +57,9 @@ def tuning(step_size: float) -> tuple[Any, ...]:
     return log_step, log_step, np.float64(0), np.int64(0), log_step
 
 
-def block_length(size: int) -> int:
-    """The most transitions in one call, for positions of this size."""
-    return 1000 if size <= 64 else 100
+def block_length(chain: Chain) -> int:
+    """The most transitions in one call."""
+    return 1000 if len(chain.position) <= 64 and chain.latent is None else 100
 
 
 class Block(NamedTuple):
@@ -75,7 +75,16 @@ def _advance(
     target: Target, chain: Chain, variance: Numeric, acceptance: Numeric, count: Numeric
 ) -> tuple[Chain, Block]:
     """`count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
-    start, transition = hmc(lambda position: -target.log_density(position), algo="NUTS")
+
+    def potential(latent: Numeric) -> Callable[[Numeric], Numeric]:
+        return lambda position: -target.given(latent).log_density(position)
+
+    def swept(chain: Chain, key: Any) -> Chain:
+        latent = target.given(chain.latent).sweep(chain.position, key)
+        energy, gradient = jax.value_and_grad(potential(latent))(chain.position)
+        return chain._replace(latent=latent, potential=energy, gradient=gradient)
+
+    start, transition = hmc(potential_fn_gen=potential, algo="NUTS")
     key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
     template = start(
         ParamInfo(chain.position, chain.potential, chain.gradient),
@@ -85,6 +94,7 @@ def _advance(
         adapt_step_size=False,
         adapt_mass_matrix=False,
         trajectory_length=None,
+        model_args=(chain.latent,),
         rng_key=key,
     )
     _, tune = dual_averaging(gamma=0.1)
@@ -93,6 +103,9 @@ def _advance(
         key, for_coefficients = jax.random.split(
             jax.random.wrap_key_data(chain.key, impl="threefry2x32")
         )
+        if chain.latent is not None:
+            key, for_sweep = jax.random.split(key)
+            chain = swept(chain, for_sweep)
         state = transition(
             template._replace(
                 i=chain.started,
@@ -103,7 +116,8 @@ def _advance(
                 adapt_state=template.adapt_state._replace(
                     step_size=chain.started * jnp.exp(chain.tuning[0])
                 ),
-            )
+            ),
+            model_args=(chain.latent,),
         )
         tuned = tune(acceptance - state.accept_prob, chain.tuning)
         adapting = (acceptance > 0) & (chain.started > 0)
@@ -112,6 +126,7 @@ def _advance(
         trajectory = state.accept_prob, state.num_steps, state.diverging, jnp.exp(chain.tuning[0])
         statistics = jnp.array([*energies, *trajectory])
         key = jax.random.key_data(state.rng_key)
+        parameters = target.given(chain.latent).parameters(state.z, for_coefficients)
         return (
             Chain(
                 key,
@@ -120,8 +135,9 @@ def _advance(
                 state.z_grad,
                 tuned,
                 jnp.ones_like(chain.started),
+                chain.latent,
             ),
-            Block(state.z, state.z_grad, statistics, target.parameters(state.z, for_coefficients)),
+            Block(state.z, state.z_grad, statistics, parameters),
         )
 
     def body(i: Numeric, carry: tuple[Chain, Block]) -> tuple[Chain, Block]:
@@ -134,7 +150,7 @@ def _advance(
         np.zeros(len(STATISTICS)),
         jax.eval_shape(target.parameters, chain.position, key),
     )
-    empty = jax.tree.map(lambda part: jnp.zeros((block_length(len(variance)), *part.shape)), shapes)
+    empty = jax.tree.map(lambda part: jnp.zeros((block_length(chain), *part.shape)), shapes)
     return jax.lax.fori_loop(0, count, body, (chain, empty))
 
 
@@ -177,7 +193,8 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
 
     where = jax.device_put(0, device).sharding
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
-    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32))
+    latent = ordered.unflatten(structure, leaves).latent
+    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), latent)
     arguments = leaves, chain, chain.position, np.float64(0), np.int64(0)
     lowered = jax.jit(fused if fuse else advance).lower(*arguments)
     try:

@@ -20,7 +20,7 @@ class Sampler:
         self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
     ) -> None:
         size = len(plan.spread)
-        self.kernel = bind(plan.target, size)
+        self.plan, self.kernel = plan, bind(plan.target, size)
         self.finish: Finish = plan.finish
         self._tick = tick
         self.variance = _rounded(plan.spread**2)
@@ -29,11 +29,12 @@ class Sampler:
             Chain.at(
                 np.sqrt(self.variance) * random.uniform(-1.5, 1.5, size),
                 random.integers(2**32, size=2, dtype=np.uint32),
+                plan.target.latent,
             )
             for _ in range(chains)
         ]
         # Transitions per call: few enough that progress shows and Ctrl-C is heard.
-        self._most = block_length(size)
+        self._most = block_length(self.chains[0])
         work = sum(np.size(leaf) for leaf in jax.tree.leaves(plan.target))
         work *= 30 if plan.target.stand_in.factorises else 1
         self._pace = int(np.clip(10**6 // work, 1, self._most))
@@ -64,6 +65,8 @@ class Sampler:
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
         with np.errstate(all="ignore"):
             variance = np.minimum(np.sqrt(position / gradient), position)
+            if self.chains[0].latent is not None:  # NUTS sees only the spread given those
+                variance = np.minimum(1 / gradient, position)
         self.variance = _rounded(
             np.where(np.isfinite(variance) & (variance > 0), variance, self.variance)
         )

@@ -17,6 +17,7 @@ from ..gaussian import whitened
 from ..gaussian.bordered import Bordered
 from ..gaussian.spectral import Spectral
 from ..mode.basins import other_residuals
+from ..mode.rare import uphill
 from .evidence import Peak, peaks
 from .form import Form
 from .targets import Smoothing
@@ -34,24 +35,38 @@ class Prefit(NamedTuple):
     def coef(self) -> Array:
         return self.anchored.complete(self.rough.coef)[1]
 
+    @property
+    def residual(self) -> Array:
+        design = self.problem.needing_rows("This noise model")
+        return self.anchored.residual(design.X, net_response(design), self.coef)
+
+    @property
+    def values(self) -> Values:
+        """Of the noise's hyperparameters."""
+        return {name: start.value for name, start in (self.noise or {}).items()}
+
 
 def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) -> list[Prefit]:
     """`known` holds the hyperparameters that are not to be estimated."""
     if problem.likelihood.compresses:
         found = _gaussian(problem, form, known)
     else:
-        design = problem.needing_rows("This noise model")
-        plain = {name: known[name] for name in known.keys() & problem.prior.given.keys()}
-
-        def residual(fit: Prefit) -> Array:
-            return fit.anchored.residual(design.X, net_response(design), fit.coef)
-
-        starts = [near] if near else _gaussian(problem, form, plain)
-        found = [_alternate(problem, form, known, fit.rough, residual(fit)) for fit in starts]
+        starts = [near] if near else _gaussian(problem, form, _of_prior(problem, known))
+        found = [_alternate(problem, form, known, fit.rough, fit.residual) for fit in starts]
         if problem.likelihood.robust and not near:
-            others = other_residuals(problem, residual(found[0]))
+            others = other_residuals(problem, found[0].residual)
             found += [_alternate(problem, form, known, None, other) for other in others]
+            found = [_off_saddles(problem, form, known, fit) for fit in found]
     return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
+
+
+def _off_saddles(problem: Problem, form: Form, known: Values, fit: Prefit) -> Prefit:
+    better = uphill(problem, fit.values, fit.residual, fit.coef)
+    return fit if better is None else _alternate(problem, form, known, fit.rough, better)
+
+
+def _of_prior(problem: Problem, known: Values) -> Values:
+    return {name: known[name] for name in known.keys() & problem.prior.given.keys()}
 
 
 def _apart(one: Prefit, other: Prefit) -> bool:
@@ -153,9 +168,8 @@ def _alternate(
     problem: Problem, form: Form, known: Values, rough: Rough | None, residual: Array
 ) -> Prefit:
     """Between the noise of the residuals, and the coefficients under its working weights."""
-    design, rows = problem.needing_rows("This noise model"), problem.training("")[2]
+    rows = problem.training("This noise model")[2]
     likelihood, count = problem.likelihood, problem.statistics.count
-    plain = {name: known[name] for name in known.keys() & problem.prior.given.keys()}
     relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
     sigma = rough.sigma if rough else 1.5 * np.median(relative) or relative.mean() or 1.0
     values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
@@ -167,9 +181,9 @@ def _alternate(
         noise = likelihood.refined(values, residual, rows, known)
         values = {name: start.value for name, start in noise.items()}
         previous, weights = weights, likelihood.working_weights(values, rows, residual)
-        held = plain | {likelihood.sigma_site: likelihood.sigma(values)}
+        held = _of_prior(problem, known) | {likelihood.sigma_site: likelihood.sigma(values)}
         fit = _gaussian(problem.reweighted(weights), form, held, rough.scale if rough else None)[0]
-        rough, residual = fit.rough, fit.anchored.residual(design.X, net_response(design), fit.coef)
+        rough, residual = fit.rough, fit.residual
         if np.mean(np.abs(np.log(weights / previous))) < 0.01:
             break
     return fit._replace(noise=noise)

@@ -17,9 +17,11 @@ from ..gaussian.bordered import Bordered
 from ..gaussian.dense import Dense
 from ..gaussian.spectral import Spectral
 from ..gaussian.stand_in import StandIn, padded, room
-from .coordinates import Coordinates, Tied
+from .coordinates import Absolute, Coordinates, Tied
 from .form import Form, form_of
+from .operator import operator
 from .prefit import Prefit, prefits
+from .swept import Swept
 from .targets import SCALE, Collapsed, Flats, Target, Transported
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
@@ -38,8 +40,17 @@ def make_plans(
 ) -> list[Plan]:
     """One for each mode; or for that of a pre-fit whose run has `found` the hyperparameters."""
     known, form = (found or {}) | problem.joint.fixed, form_of(problem.joint)
+    fits = prefits(problem, form, known, near)
+    if len(fits) > 1 or not _sweeps_well(problem, fits[0]):
+        form = form._replace(local=None)
     plan = _compressed if problem.likelihood.compresses else _row_by_row
-    return [plan(problem, form, fit, known) for fit in prefits(problem, form, known, near)]
+    return [plan(problem, form, fit, known) for fit in fits]
+
+
+def _sweeps_well(problem: Problem, fit: Prefit) -> bool:
+    """NUTS alone is quick on few columns. And a sweep loses digits as (signal/noise)²."""
+    precise = np.linalg.norm(fit.anchored.y) < 2e3 * fit.rough.sigma
+    return bool(precise and len(problem.columns.shrunk) > 20)
 
 
 def _stand_in(fit: Prefit, form: Form) -> StandIn:
@@ -51,12 +62,11 @@ def _stand_in(fit: Prefit, form: Form) -> StandIn:
     return fit.spectral
 
 
-def _coordinates(problem: Problem, fit: Prefit, known: Values) -> tuple[Coordinates, Array]:
+def _starts(problem: Problem, fit: Prefit, known: Values) -> dict[str, Start]:
     spread = (2 * max(fit.anchored.dof - fit.rough.used, 1)) ** -0.5
     noise = fit.noise or {problem.likelihood.sigma_site: Start(fit.rough.sigma, spread)}
     starts = noise | problem.prior.start(fit.rough)
-    starts = {n: start._replace(value=known.get(n, start.value)) for n, start in starts.items()}
-    return Coordinates.of(problem.joint, starts)
+    return {n: start._replace(value=known.get(n, start.value)) for n, start in starts.items()}
 
 
 def _unit(form: Form) -> Array | None:
@@ -65,8 +75,10 @@ def _unit(form: Form) -> Array | None:
 
 def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
     reduced, width, stand_in = problem.reduced, len(problem.reduced.kept), _stand_in(fit, form)
-    joint = problem.joint.on_last_of(width)
-    coordinates, spread = _coordinates(problem, fit, known)
+    joint, starts = problem.joint.on_last_of(width), _starts(problem, fit, known)
+    if form.local:
+        joint = joint.holding({form.local: starts[form.local].value})
+    coordinates, spread = (Absolute if form.local else Coordinates).of(joint, starts)
     # Priors that fought the ridge along which σ and s trade off would bend it again.
     vague = {name for name, prior in joint.learned.items() if is_vague(prior)}
     both = {joint.likelihood.sigma_site, joint.prior.scale_site}
@@ -81,6 +93,10 @@ def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         route = route if joint.learned else "exact draws from the Gaussian posterior"
         least = stand_in.evidence_only() if isinstance(stand_in, Spectral) else stand_in
         target = Collapsed(joint, coordinates, least, _unit(form), reduced.dof)
+        if form.local:
+            route = "Gibbs sweeps and NUTS on the scales, with the coefficients integrated out"
+            prior = problem.joint.learned[form.local]
+            target = Swept.of(target, prior, form.local, fit.rough)
     else:
         route = "NUTS on transported coefficients, with the data compressed"
         joint = replace(
@@ -119,17 +135,17 @@ def _exact_draws(target: Target, keys: Numeric) -> Numeric:
 def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
     reduced, joint = fit.problem.reduced, problem.joint.on_last_of(problem.columns.count)
     order, centre = np.concatenate([reduced.flat, reduced.kept]), reduced.centre
-    coordinates, spread = _coordinates(problem, fit, known)
+    coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
 
     X, y, rows = problem.training("This noise model")
-    n, noise = len(y), {name: start.value for name, start in (fit.noise or {}).items()}
+    n = len(y)
     counts = np.ones(n) if rows.counts is None else rows.counts
-    relative = joint.likelihood.scale(noise, rows) / fit.rough.sigma
+    relative = joint.likelihood.scale(fit.values, rows) / fit.rough.sigma
     # Rows seen zero times round n up, so that data of about the same length shares compiled code.
-    step = 2 ** max(n.bit_length() - 4, 6)
+    length = n + -n % 2 ** max(n.bit_length() - 4, 6)
 
     def grown(part: Array | None, fill: float = 0.0) -> Array | None:
-        return part if part is None else padded(part, step * -(-n // step), fill)
+        return part if part is None else padded(part, length, fill)
 
     reference = counts * relative**2 / counts.sum()
     root = solve_triangular(reduced.flat_R, np.eye(len(reduced.flat)))
@@ -141,7 +157,7 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         reduced.bias_sd,
         np.log(np.abs(np.diag(root))).sum() + np.log(reduced.bias_sd or 1.0),
     )
-    data = grown((X - centre[:-1])[:, order]), grown(y - centre[-1])
+    data = operator((X - centre[:-1])[:, order], length), grown(y - centre[-1])
     rows = Rows(grown(rows.row_scale, 1.0), grown(counts), grown(rows.Z), grown(rows.offset))
     target = Transported(
         joint, coordinates, _stand_in(fit, form), _unit(form), fit.smoothing, *data, rows, flats

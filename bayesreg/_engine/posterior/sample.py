@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ..._core.prior import Prior
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.errors import InputError
@@ -53,8 +54,10 @@ def sample(problem: Problem, settings: Settings) -> Run:
         return _collect(plans[0], plans[0].finish, None, 0, settings, random)
     # Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for.
     automatic = settings.warmup is None and settings.chains * settings.draws >= 2000
-    warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
-    acceptance, thinning, notes = problem.prior.acceptance, 1, []
+    # It is local scales that make NUTS hard to tune, so it needs no care where sweeps move those.
+    needs = problem.prior if plans[0].target.latent is None else Prior
+    warmup = needs.warmup if settings.warmup is None else settings.warmup
+    acceptance, thinning, notes = needs.acceptance, 1, []
 
     with Progress("Sampling", shown=settings.progress) as bar:
         sampler: Sampler | Jumper | None = None
@@ -80,7 +83,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 ]
                 if len(plans) == 1:
                     plans = make_plans(problem, medians(problem, run.draws), plans[0].prefit)
-                sampler, warmup = None, 2 * problem.prior.warmup
+                sampler, warmup = None, 2 * needs.warmup
             elif automatic and (slow or run.doubts) and thinning < _MOST_THINNING:
                 bar.extend(settings.chains * thinning * settings.draws)
                 more = _draw_thinned(sampler, settings.draws, thinning)
@@ -126,7 +129,7 @@ def _collect(
     count = settings.chains * settings.draws
     raw = {} if block is None else block.parameters
     raw = {name: value.reshape(count, *value.shape[2:]) for name, value in raw.items()}
-    draws, joint = finish(raw, count, random), plan.target.joint
+    draws, joint = finish(raw, count, random), plan.prefit.problem.joint
     first = ["intercept"] * joint.intercept + ["coef"]
     first += [n for n in (joint.likelihood.sigma_site, joint.prior.scale_site) if n in draws]
     # In C order, as a loaded fit has them: the order decides the last bit of a mean.

@@ -4,7 +4,8 @@ A position is one flat vector: the learned hyperparameters, then any transported
 """
 
 from abc import ABC, abstractmethod
-from typing import Any
+from dataclasses import field
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,12 +29,20 @@ class Target(Pytree, ABC):
     stand_in: StandIn
     unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
 
+    latent: Numeric = field(default=None, kw_only=True)  # held still by NUTS, and moved by `sweep`
+
     @abstractmethod
     def log_density(self, position: Numeric) -> Numeric: ...
 
     @abstractmethod
     def parameters(self, position: Numeric, key: Any) -> Values:
         """The draw to keep for this position."""
+
+    def given(self, latent: Numeric) -> Self:
+        return self
+
+    def sweep(self, position: Numeric, key: Any) -> Numeric:
+        raise NotImplementedError
 
     def scale(self, values: Values) -> Numeric:
         """For the stand-in: from the function's own Gaussian prior, if it has one."""

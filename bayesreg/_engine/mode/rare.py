@@ -1,0 +1,53 @@
+"""Other peaks of a coefficient that rests on a few rows, under noise that may discount any of them.
+
+A level seen in two rows that disagree can fit either, and take the other for an outlier. Least
+squares ends half-way between, and reweighting never leaves that saddle.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.problem import Problem
+from ..._util.types import Array, Values
+
+_FEW_ROWS = 20
+_FAR = 3.0  # in units of the noise's scale
+
+
+class Shift(NamedTuple):
+    """Of one coefficient, with the bias following so that only a few rows notice."""
+
+    column: int
+    step: float
+    bias: float
+    rows: Array
+    gain: float  # in the log likelihood
+
+
+def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Iterator[Shift]:
+    """For each such coefficient, the best far step up and the best far step down."""
+    (X, _, known), law = problem.training("This noise model"), problem.likelihood
+    X, common = np.asarray(X), problem.statistics.origin[:-1] * problem.joint.intercept
+    scale = law.scale(noise, known) * np.ones(len(X))
+    counts = np.ones(len(X)) if known.counts is None else known.counts
+    for j in np.flatnonzero(np.sum(common != X, axis=0) <= min(_FEW_ROWS, len(X) // 4)):
+        rows = np.flatnonzero(X[:, j] != common[j])
+        slope, t = (X[rows, j] - common[j]) / scale[rows], residual[rows] / scale[rows]
+        steps = np.append(t / slope, -coef[j])  # to fit one row, or to zero
+        gains = law.log_density(t - np.outer(steps, slope), noise) - law.log_density(t, noise)
+        for side in (1, -1):
+            if (far := side * steps * np.abs(slope).max(initial=0) > _FAR).any():
+                gain, step = max(zip(gains[far] @ counts[rows], steps[far], strict=True))
+                yield Shift(int(j), step, -step * common[j], rows, gain)
+
+
+def uphill(problem: Problem, noise: Values, residual: Array, coef: Array) -> Array | None:
+    """The residuals after the shifts that raise the likelihood, if any do. No row moves twice."""
+    X, moved, shifted = problem.training("")[0], np.zeros(len(residual), bool), residual.copy()
+    for shift in sorted(shifts(problem, noise, residual, coef), key=lambda shift: -shift.gain):
+        if shift.gain > 0.5 and not moved[shift.rows].any():
+            moved[shift.rows] = True
+            shifted -= shift.bias + shift.step * X[:, shift.column]
+    return shifted if moved.any() else None
