@@ -118,7 +118,8 @@ class _Climb:
 
     def _log_weights(self, residual: Array | None) -> Array:
         law, values = self._problem.likelihood, self._problem.joint.given
-        return np.log(law.working_weights(values, self._rows, residual))
+        weights = law.working_weights(values, self._rows, residual)
+        return np.log(np.broadcast_to(weights, len(self._problem.needing_rows("The MAP").X)))
 
     def _ahead(self) -> Array:
         before, after = np.swapaxes(self._history, 0, 1)
