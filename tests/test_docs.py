@@ -3,6 +3,8 @@
 import re
 import shlex
 
+import numpy as np
+import pandas as pd
 import pytest
 from support import ROOT
 
@@ -21,9 +23,25 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
 
 
+def write_the_tables_of_the_jobs():
+    random = np.random.default_rng(0)
+    x, z, noise = random.normal(size=(3, 60))
+    y, area = x + z + noise, np.where(np.arange(60) % 9, x, np.nan)
+    for name, columns in {
+        "sold": {"price": np.exp(y), "area": area, "street": list("abc") * 20},
+        "for-sale": {"area": [1.0, None], "street": ["a", "d"]},
+        "genes": {"response": y, "g1": x, "g2": z, "patient": np.arange(60) // 3},
+        "cohort": {"outcome": y, "dose": x, "age": z},
+        "trials": {"yi": y, "sei": np.exp(z / 4), "author": list("abc") * 20, "year": range(60)},
+    }.items():
+        pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
+
+
 def test_command_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()]
+    write_the_tables_of_the_jobs()
+    scripts = [block.replace("\\\n", " ") for page in PAGES for block in blocks(page, "sh")]
+    lines = [line for script in scripts for line in script.splitlines()]
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("bayesreg ")]
     assert len(commands) >= 4
     for command in sorted(commands, key=lambda command: command != ["demo"]):
@@ -37,4 +55,4 @@ def test_links_lead_somewhere(page):
         assert target.exists(), file
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]

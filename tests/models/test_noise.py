@@ -37,7 +37,8 @@ def test_loo_prefers_learned_noise_on_engel():
     table = engel.load_pandas().data
     noises = {"constant": br.NormalNoise(), "learned": br.NormalNoise(terms="log(income)")}
     fits = {k: br.LeastSquares(noise=v).fit("foodexp ~ income", table) for k, v in noises.items()}
-    ranked = br.compare(fits)
+    with pytest.warns(br.ModelWarning, match="1 of 235 rows"):
+        ranked = br.compare(fits)
     assert list(ranked.index) == ["learned", "constant"]
     assert ranked.loc["constant", "elpd_diff"] < -2 * ranked.loc["constant", "diff_se"]
 
