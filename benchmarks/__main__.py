@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module, metadata
 
-PARTS = ("sampling", "elastic", "point", "startup", "scale", "hard")
+PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard")
 PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi")
 
 

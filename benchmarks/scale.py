@@ -64,6 +64,3 @@ def main():
             row(f"report; {name}", f"{figure(seconds)} s, {size:.1f} MB", verdict)
         for suffix in (".csv", ".parquet"):
             _streaming(folder, suffix)
-
-    X, y, _ = simulate(6000, 5000, 0.5, 10)
-    row("ridge posterior, 6,000 × 5,000", f"{figure(timed(br.Ridge().fit, X, y)[0])} s", "")
