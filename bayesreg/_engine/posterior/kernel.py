@@ -24,6 +24,8 @@ from .cache import cached
 from .targets import Target, Transported
 
 MAX_DEPTH = 10
+# Between Gibbs sweeps a trajectory has a fixed length (see `turns`), in 3 to 32 steps.
+_HALF_TURN, LONGEST_STEP, _MOST_STEPS = 3.0, 1.0, 32
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size")
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
@@ -84,16 +86,18 @@ def _advance(
         energy, gradient = jax.value_and_grad(potential(latent))(chain.position)
         return chain._replace(latent=latent, potential=energy, gradient=gradient)
 
-    start, transition = hmc(potential_fn_gen=potential, algo="NUTS")
+    sweeps = chain.latent is not None
+    start, transition = hmc(potential_fn_gen=potential, algo="HMC" if sweeps else "NUTS")
     key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
     template = start(
         ParamInfo(chain.position, chain.potential, chain.gradient),
         num_warmup=1,
         max_tree_depth=(1, MAX_DEPTH),  # for the first transition, and for the rest
         inverse_mass_matrix=variance,
+        dense_mass=sweeps,
         adapt_step_size=False,
         adapt_mass_matrix=False,
-        trajectory_length=None,
+        trajectory_length=_HALF_TURN if sweeps else None,
         model_args=(chain.latent,),
         rng_key=key,
     )
@@ -103,9 +107,11 @@ def _advance(
         key, for_coefficients = jax.random.split(
             jax.random.wrap_key_data(chain.key, impl="threefry2x32")
         )
-        if chain.latent is not None:
+        step_size, length = jnp.exp(chain.tuning[0]), None
+        if sweeps:
             key, for_sweep = jax.random.split(key)
-            chain = swept(chain, for_sweep)
+            chain, step_size = swept(chain, for_sweep), jnp.minimum(step_size, LONGEST_STEP)
+            length = jnp.minimum(_HALF_TURN, _MOST_STEPS * step_size)
         state = transition(
             template._replace(
                 i=chain.started,
@@ -113,8 +119,9 @@ def _advance(
                 potential_energy=chain.potential,
                 z_grad=chain.gradient,
                 rng_key=key,
+                trajectory_length=length,
                 adapt_state=template.adapt_state._replace(
-                    step_size=chain.started * jnp.exp(chain.tuning[0])
+                    step_size=step_size if sweeps else chain.started * step_size
                 ),
             ),
             model_args=(chain.latent,),
@@ -123,7 +130,7 @@ def _advance(
         adapting = (acceptance > 0) & (chain.started > 0)
         tuned = jax.tree.map(lambda new, old: jnp.where(adapting, new, old), tuned, chain.tuning)
         energies = -state.potential_energy, state.energy
-        trajectory = state.accept_prob, state.num_steps, state.diverging, jnp.exp(chain.tuning[0])
+        trajectory = state.accept_prob, state.num_steps, state.diverging, step_size
         statistics = jnp.array([*energies, *trajectory])
         key = jax.random.key_data(state.rng_key)
         parameters = target.given(chain.latent).parameters(state.z, for_coefficients)
@@ -195,7 +202,8 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
     latent = ordered.unflatten(structure, leaves).latent
     chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), latent)
-    arguments = leaves, chain, chain.position, np.float64(0), np.int64(0)
+    variance = chain.position if latent is None else np.eye(size)
+    arguments = leaves, chain, variance, np.float64(0), np.int64(0)
     lowered = jax.jit(fused if fuse else advance).lower(*arguments)
     try:
         return lowered.compile(_COMPILER_OPTIONS)

@@ -15,6 +15,7 @@ from .kernel import Block, Chain
 from .nuts import Sampler, joined
 from .prefit import Prefit
 from .route import Plan
+from .turns import Turner
 
 _LOWEST = -8.0  # the log density of a peak that matters, from that of the pre-fit
 _AT_ONCE = 4  # of more leaps than this, each transition tries a random few
@@ -23,7 +24,9 @@ _AT_ONCE = 4  # of more leaps than this, each transition tries a random few
 def sampler_for(
     plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
 ) -> Sampler:
-    """One that leaps, if there is anywhere to leap to."""
+    """The one that suits the target, and leaps if there is anywhere to leap to."""
+    if plan.target.latent is not None:
+        return Turner(plan, chains, random, tick)
     if not (found := _shifts(plan.prefit)):
         return Sampler(plan, chains, random, tick)
     sampler = Leaper(plan, chains, random, tick)

@@ -23,7 +23,7 @@ class Sampler:
         self.plan, self.kernel = plan, bind(plan.target, size)
         self.finish: Finish = plan.finish
         self._tick = tick
-        self.variance = _rounded(plan.spread**2)
+        self.variance = rounded(plan.spread**2)
         self.step_size = size**-0.25
         self.chains = [
             Chain.at(
@@ -48,7 +48,7 @@ class Sampler:
                 continue
             block, first, done = self._run(count, acceptance), not done, round(share * length)
             step = np.exp(np.median([float(chain.tuning[1]) for chain in self.chains]))
-            self.step_size = float(_rounded(step))
+            self.step_size = float(rounded(step))
             if share < 1 and count >= 10:
                 self._update_metric(block, skip=count // 3 if first else 0)
 
@@ -65,9 +65,7 @@ class Sampler:
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
         with np.errstate(all="ignore"):
             variance = np.minimum(np.sqrt(position / gradient), position)
-            if self.chains[0].latent is not None:  # NUTS sees only the spread given those
-                variance = np.minimum(1 / gradient, position)
-        self.variance = _rounded(
+        self.variance = rounded(
             np.where(np.isfinite(variance) & (variance > 0), variance, self.variance)
         )
 
@@ -95,7 +93,7 @@ def joined(blocks: list[Block], axis: int = 0) -> Block:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *blocks)
 
 
-def _rounded(values: Array) -> Array:
+def rounded(values: Array) -> Array:
     """To six bits, so that rounding error in the data does not lead to other tuning."""
     mantissa, exponent = np.frexp(values)
     return np.ldexp(np.round(mantissa * 64) / 64, exponent)

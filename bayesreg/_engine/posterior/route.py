@@ -94,7 +94,7 @@ def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         least = stand_in.evidence_only() if isinstance(stand_in, Spectral) else stand_in
         target = Collapsed(joint, coordinates, least, _unit(form), reduced.dof)
         if form.local:
-            route = "Gibbs sweeps and NUTS on the scales, with the coefficients integrated out"
+            route = "Gibbs sweeps and HMC on the scales, with the coefficients integrated out"
             prior = problem.joint.learned[form.local]
             target = Swept.of(target, prior, form.local, fit.rough)
     else:

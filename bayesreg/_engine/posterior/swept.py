@@ -1,7 +1,7 @@
 """The target for a Gaussian prior with a scale for each of many columns, such as the horseshoe.
 
 NUTS needs dozens of gradients to move all those local scales, and a Gibbs sweep costs about five.
-So the two take turns, and NUTS moves only the few other hyperparameters.
+So sweeps move them, and Hamiltonian steps (see `turns`) move only the few other hyperparameters.
 """
 
 from dataclasses import replace
@@ -28,7 +28,7 @@ _MOST_SWAPS = 8
 class Swept(Collapsed):
     """To `joint` the local scales λ are fixed, and their prior is here.
 
-    What NUTS holds still is not λ but u, where r·λ = softplus(u + log r), and r·λ is about a
+    What those steps hold still is not λ but u, where r·λ = softplus(u + log r), and r·λ is about a
     column's signal over the noise. As the common scale moves, the small scales that the data cannot
     see move with it, and the large ones stay. Holding all either way would pin it down.
     """

@@ -29,7 +29,7 @@ class Target(Pytree, ABC):
     stand_in: StandIn
     unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
 
-    latent: Numeric = field(default=None, kw_only=True)  # held still by NUTS, and moved by `sweep`
+    latent: Numeric = field(default=None, kw_only=True)  # what `sweep` alone moves
 
     @abstractmethod
     def log_density(self, position: Numeric) -> Numeric: ...
