@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import pytest
 from numpyro import infer
 from scipy import stats
-from support import assert_same_posterior
+from support import assert_moments, assert_same_posterior
 
 import bayesreg as br
 from bayesreg._core.tracing import tracing
@@ -78,6 +78,28 @@ def test_swaps_keep_the_law_of_where_the_large_scales_are():
     assert np.any(after != before, axis=1).mean() > 0.3
     assert error.max() < 1e-12
     assert_law(np.all(after[:, None] == states, axis=2).argmax(axis=1), law)
+
+
+def test_local_scales_of_every_size_mix_and_follow_their_conditional_law():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 24))
+    y = X[:, :4] @ [1, 0.3, 0.05, 0.02] + 0.01 * random.normal(size=100)
+    posterior = br.Horseshoe().fit(X, y, draws=2000, warmup=150)
+    assert "Gibbs" in posterior.diagnostics.route
+    assert posterior.diagnostics.ok
+    draws = {name: part.values for name, part in posterior.draws.items()}
+    with jax.enable_x64(True):
+        unit = br.Horseshoe().numpyro_model(X, y)[1]["columns"].unit
+    common, slab = (
+        (draws["sigma"] * draws["prior_scale"])[..., None],
+        draws["slab_scale"][..., None],
+    )
+    grid = np.exp(np.arange(-12, 22, 0.04))
+    sd = ((common * grid) ** -2 + slab**-2) ** -0.5
+    for j in range(5):  # a draw's place in the law of λ given the rest is uniform
+        density = stats.norm.pdf(draws["coef"][..., [j]] / unit[j], 0, sd) * grid / (1 + grid**2)
+        below = np.clip(np.log(draws["local_scale"][..., [j]] / grid) / 0.04 + 0.5, 0, 1)
+        assert_moments(np.average(below, axis=2, weights=density), 0.5, 12**-0.5)
 
 
 @pytest.mark.slow

@@ -22,6 +22,7 @@ from .targets import Collapsed
 
 # Candidates for a log scale come from this logistic law, which reaches far into a heavy tail.
 _CANDIDATES, _CENTRE, _WIDTH = 8, 1.5, 1.8
+_LARGE = 5.0  # the log scale at which its last stratum begins
 _MOST_SWAPS = 8
 
 
@@ -89,13 +90,40 @@ class Swept(Collapsed):
         return signal + jnp.log(-jnp.expm1(-signal) / (scale * self.sensitivity))
 
     def _candidates(self, local: Numeric, key: Any) -> tuple[Numeric, Numeric, Numeric]:
-        """One from each of equally likely strata, where the present value stands for its own."""
-        strata, present = jnp.arange(_CANDIDATES)[:, None], (jnp.log(local) - _CENTRE) / _WIDTH
-        own = jnp.minimum(jax.nn.sigmoid(present) * _CANDIDATES, _CANDIDATES - 1).astype(int)
-        place = strata + jax.random.uniform(key, (_CANDIDATES, len(local)), minval=1e-12)
-        odds = jnp.where(strata == own, jnp.exp(present), place / (_CANDIDATES - place))
-        drawn = jnp.exp(_CENTRE + _WIDTH * jnp.log(odds))
-        return drawn, self.local_prior.log_prob(drawn) + jnp.log(drawn * (odds + 2 + 1 / odds)), own
+        """For each column: some scales, their log weights, and which is the present one.
+
+        A very large scale is alone in the last stratum, so half of the time it looks nearby. The
+        chance of that choice depends on the scale, and so belongs in the weights.
+        """
+
+        def chance(log_local: Numeric) -> Numeric:
+            return jax.nn.sigmoid(2 * (log_local - _LARGE)) / 2
+
+        keys, present = jax.random.split(key, 3), jnp.log(local)
+        near = jax.random.uniform(keys[0], local.shape) < chance(present)
+        both = zip(_nearby(present, keys[1]), _stratified(present, keys[2]), strict=True)
+        logs, spacing, own = (jnp.where(near, *pair) for pair in both)
+        drawn, kind = jnp.exp(logs), jnp.where(near, chance(logs), 1 - chance(logs))
+        return drawn, self.local_prior.log_prob(drawn) + jnp.log(drawn * spacing * kind), own
+
+
+def _stratified(present: Numeric, key: Any) -> tuple[Numeric, Numeric, Numeric]:
+    """A log scale from each of equally likely strata, where the present one stands for its own.
+
+    With them come the reciprocal of their density, and the present one's place.
+    """
+    strata, standard = jnp.arange(_CANDIDATES)[:, None], (present - _CENTRE) / _WIDTH
+    own = jnp.minimum(jax.nn.sigmoid(standard) * _CANDIDATES, _CANDIDATES - 1).astype(int)
+    place = strata + jax.random.uniform(key, (_CANDIDATES, len(present)), minval=1e-12)
+    odds = jnp.where(strata == own, jnp.exp(standard), place / (_CANDIDATES - place))
+    return _CENTRE + _WIDTH * jnp.log(odds), odds + 2 + 1 / odds, own
+
+
+def _nearby(present: Numeric, key: Any) -> tuple[Numeric, Numeric, Numeric]:
+    """The same for an even grid, of random pitch, with the present scale at a random place."""
+    place, pitch = jax.random.uniform(key, (2, len(present)))
+    own = (place * _CANDIDATES).astype(int)
+    return present + (jnp.arange(_CANDIDATES)[:, None] - own) * (0.3 + 0.6 * pitch), 1.0, own
 
 
 def _share_with_a_twin(columns: Array) -> float:
