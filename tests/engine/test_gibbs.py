@@ -15,6 +15,7 @@ from support import assert_moments, assert_same_posterior
 import bayesreg as br
 from bayesreg._core.tracing import tracing
 from bayesreg._engine.posterior import gibbs
+from bayesreg._engine.posterior.candidates import candidates
 
 COPIES = 4000
 
@@ -55,6 +56,21 @@ def test_a_sweep_keeps_the_law_of_the_variances():
         after = np.asarray(jax.jit(jax.vmap(sweep))(before, keys))[:, active]
     assert np.mean(after != before[:, active]) > 0.5
     assert_law(after @ 3 ** np.arange(3, -1, -1), law)
+
+
+@pytest.mark.parametrize("centre", [0.0, 5.0, 12.0])
+def test_a_choice_among_candidates_keeps_the_law_of_a_scale_and_moves_it(centre):
+    law = stats.norm(centre, 1.5)
+    before = law.rvs(10 * COPIES, random_state=0)
+    with tracing():
+        local = jnp.exp(before)
+        for keys in jax.random.split(jax.random.key(0), (8, 2)):
+            offered, log_weights, own = candidates(local, dist.LogNormal(centre, 1.5), keys[0])
+            np.testing.assert_allclose(offered[own, np.arange(len(own))], local, rtol=1e-9)
+            chosen = jax.random.categorical(keys[1], log_weights, axis=0)
+            local = offered[chosen, np.arange(len(own))]
+    assert stats.kstest(np.log(local), law.cdf).pvalue > 1e-4
+    assert np.corrcoef(before, np.log(local))[0, 1] < 0.2
 
 
 def test_swaps_keep_the_law_of_where_the_large_scales_are():
