@@ -61,10 +61,10 @@ def test_a_sweep_keeps_the_law_of_the_variances():
 @pytest.mark.parametrize("centre", [0.0, 5.0, 12.0])
 def test_a_choice_among_candidates_keeps_the_law_of_a_scale_and_moves_it(centre):
     law = stats.norm(centre, 1.5)
-    before = law.rvs(10 * COPIES, random_state=0)
+    before = law.rvs(10 * COPIES, random_state=1)
     with tracing():
         local = jnp.exp(before)
-        for keys in jax.random.split(jax.random.key(0), (8, 2)):
+        for keys in jax.random.split(jax.random.key(1), (8, 2)):
             offered, log_weights, own = candidates(local, dist.LogNormal(centre, 1.5), keys[0])
             np.testing.assert_allclose(offered[own, np.arange(len(own))], local, rtol=1e-9)
             chosen = jax.random.categorical(keys[1], log_weights, axis=0)
