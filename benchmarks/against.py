@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .measure import figure, heading, row, timed
+from .measure import figure, heading, python, row, timed
+from .startup import OURS
 from .workloads import ames, simulate, workload
 
 # Each piece of work, and how often it is repeated.
@@ -35,6 +36,7 @@ PER_DRAW = {
     "lasso, scatter; mid": 5,
 }
 PER_CALL = {
+    "a first script; diabetes": 5,
     "ridge map; tall": 31,
     "lasso map at 0.1; tall": 31,
     "lasso map at 0.01; tall": 31,
@@ -81,6 +83,10 @@ def _work(name, folder, gasoline):
             return seconds / thousands, posterior.diagnostics.ok
 
         return fit
+    if "script" in task:
+        np.savetxt(file := Path(folder, "data.csv"), np.c_[X, y], delimiter=",", header="names")
+        where = {"PYTHONPATH": str(Path(br.__file__).parents[1]), "BAYESREG_CACHE": "off"}
+        return lambda seed: (python("-P", "-c", OURS, file, **where).seconds, True)
     if "map" in task:
         share = float(task.split()[-1]) if "lasso" in task else None
         model = br.Lasso(penalty=2 * share * np.abs(y @ X).max()) if share else br.Ridge(penalty=10)

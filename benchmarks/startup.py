@@ -57,7 +57,7 @@ print(arviz.summary(model.fit(chains=4, cores=2, random_seed=0, progressbar=Fals
 
 def _row(work, ours, name, peer, target, **environment):
     # The first round fills the caches of bytecode, of samplers and of PyTensor.
-    rounds = [[python(*c, **environment).seconds for c in (ours, peer)] for _ in range(4)]
+    rounds = [[python(*c, **environment).seconds for c in (ours, peer)] for _ in range(8)]
     ours, peer = np.median(rounds[1:], axis=0)
     verdict = against(f"≤ {target}×", ours <= target * peer)
     row(work, f"{ours:.2f} s", f"{peer:.2f} s, {name}", f"{ours / peer:.2f}×", verdict)
