@@ -46,7 +46,7 @@ def read_new_rows(
             "impute on the command line)."
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
-    data, inputs = from_scipy(data), schema.inputs
+    data, inputs = from_scipy(data, copy=False), schema.inputs
     if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
         data = data.to_frame().T.infer_objects()  # one row of a table
     elif not has_names(data) and len(inputs) > 1 and _is_one_row(data):

@@ -84,8 +84,8 @@ def is_sparse(X: Any) -> bool:
     return isinstance(X, SparseMatrix)
 
 
-def from_scipy(data: Any) -> Any:
-    """A SciPy sparse matrix as a copy that is ours, and dense if small. Anything else as it is."""
+def from_scipy(data: Any, copy: bool = True) -> Any:
+    """A SciPy sparse matrix as one of ours, which is dense if small. Anything else as it is."""
     if not type(data).__module__.startswith("scipy.sparse"):
         return data
     if data.dtype.kind not in "biuf":
@@ -94,8 +94,10 @@ def from_scipy(data: Any) -> Any:
         return data.toarray().astype(float, copy=False)
     from scipy.sparse import csr_array
 
-    csr = csr_array(data, dtype=float, copy=True)
-    csr.sum_duplicates()
+    csr = csr_array(data, dtype=float)
+    if copy or not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
     return SparseMatrix(csr)
 
 

@@ -49,6 +49,17 @@ def test_a_sparse_matrix_gives_the_dense_answers(model, form, never_small):
     assert_allclose(found.predict(form(X), offset=0), expected.predict(X, offset=0), atol=1e-6)
 
 
+def test_repeated_entries_add_up_and_the_callers_matrix_is_left_alone(never_small):
+    X, y, _ = simulated()
+    fit, once = RIDGE.map(X, y), sparse.csr_array(X)
+    parts = np.repeat(once.data / 2, 2), np.repeat(once.indices, 2), 2 * once.indptr
+    twice = sparse.csr_array(parts, shape=X.shape, copy=True)
+    assert_allclose(RIDGE.map(twice, y).coef, fit.coef, atol=1e-11)
+    assert_allclose(fit.predict(twice), fit.predict(X), atol=1e-11)
+    assert_array_equal(twice.data, parts[0])
+    assert not np.shares_memory(design(once, y).X.csr.data, once.data)
+
+
 @pytest.mark.parametrize("gap", [1e-2, 1e-5, 1e-8])
 def test_columns_that_nearly_repeat_keep_their_digits(gap, never_small):
     X, y, _ = simulated()
