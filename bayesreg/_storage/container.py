@@ -34,7 +34,7 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
     tree.to_netcdf(content, engine="h5netcdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(content.getbuffer())
+        scratch.write_bytes(content.getvalue())
 
 
 def load(path: str | os.PathLike[str], parts: format2.Parts) -> Fit:
