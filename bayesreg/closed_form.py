@@ -1,10 +1,11 @@
 """The textbook formulas, in plain NumPy.
 
 Nothing here is shared with the engine, so each can be held against the other. Throughout,
-Ω = diag(weights), and X and y are centred on their weighted means where a formula says so.
+Ω = diag(weights), and X and y are centred on their weighted means where a formula says so. With a
+known covariance `row_cov` = V in place of weights, Ω = V⁻¹, which is generalised least squares.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,9 +30,11 @@ class _Gaussian(NamedTuple):
     covariance: Array
 
 
-def least_squares(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None) -> _Solution:
+def least_squares(
+    X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, row_cov: Any = None
+) -> _Solution:
     """θ = (XᵀΩX)⁻¹XᵀΩy on centred data, and b = ȳ − x̄·θ."""
-    return ridge(X, y, 0.0, weights=weights)
+    return ridge(X, y, 0.0, weights=weights, row_cov=row_cov)
 
 
 def ridge(
@@ -41,13 +44,14 @@ def ridge(
     *,
     weights: ArrayLike | None = None,
     intercept_penalty: float = 0.0,
+    row_cov: Any = None,
 ) -> _Solution:
     """Minimise Σ ω_i r_i² + Σ λ_j θ_j² + λ₀b², with λ = `penalty` and λ₀ = `intercept_penalty`.
 
     θ = (XᵀΩX + Λ)⁻¹XᵀΩy on centred data. The term λ₀b² is an imaginary row at the origin with
     weight λ₀, which is why it makes the fit depend on where the origin is. λ₀ = ∞ forces b = 0.
     """
-    X, y, x_mean, y_mean = _centred(X, y, weights, intercept_penalty)
+    X, y, x_mean, y_mean, _ = _centred(X, y, weights, intercept_penalty, row_cov)
     root = np.sqrt(_per_column(penalty, X))
     n, p = X.shape
     flat = root == 0
@@ -76,21 +80,22 @@ def ridge_posterior(
     prior_scale: ArrayLike,
     sigma: float,
     weights: ArrayLike | None = None,
+    row_cov: Any = None,
 ) -> _Gaussian:
     """The exact posterior for θ_j ~ Normal(0, s_j²), a flat bias and a known σ.
 
     θ has the ridge estimate for λ = σ²/s² as its mean and σ²(XᵀΩX + Λ)⁻¹ as its covariance, and
-    b | θ ~ Normal(ȳ − x̄·θ, σ²/Σω).
+    b | θ ~ Normal(ȳ − x̄·θ, σ²/Σω). A `row_cov` that is the whole covariance goes with σ = 1.
     """
     if not (sigma > 0 and np.all(np.asarray(prior_scale, float) > 0)):
         raise InputError("sigma and prior_scale must be positive.")
     penalty = sigma**2 / np.asarray(prior_scale, float) ** 2
-    intercept, coef = ridge(X, y, penalty, weights=weights)
-    X, y, x_mean, _ = _centred(X, y, weights, 0.0)
+    intercept, coef = ridge(X, y, penalty, weights=weights, row_cov=row_cov)
+    X, y, x_mean, _, total = _centred(X, y, weights, 0.0, row_cov)
     _, R = _qr(np.vstack([X, np.diag(np.sqrt(_per_column(penalty, X)))]))
     root = sigma * np.vstack([-x_mean, np.eye(len(coef))]) @ np.linalg.inv(R)
     covariance = root @ root.T
-    covariance[0, 0] += sigma**2 / _weights(weights, len(y)).sum()
+    covariance[0, 0] += sigma**2 / total
     return _Gaussian(intercept, coef, np.append(intercept, coef), covariance)
 
 
@@ -105,7 +110,7 @@ def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:
 
 def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights: Array) -> Array:
     """θ_A = (X_AᵀΩX_A)⁻¹(X_AᵀΩy − λg/2) on the active set A, where the signs g are not zero."""
-    X, y, _, _ = _centred(X, y, weights, np.inf)
+    X, y, *_ = _centred(X, y, weights, np.inf)
     active = (signs != 0) | (penalty == 0)
     norms = np.linalg.norm(X[:, active], axis=0)
     norms[norms == 0] = 1.0
@@ -115,10 +120,28 @@ def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights
     return coef
 
 
+def _absorbed(A: Array, Z: Any) -> tuple[Array, Array]:
+    """Henderson's equations, with the effects u of the sparse columns Z eliminated.
+
+    For any c, ‖Ac − Zu‖² + ‖u‖² is least at u = Bc, where it is ‖Sc‖². This returns S and B.
+    """
+    from scipy.sparse import eye_array, linalg
+
+    system = (Z.T @ Z + eye_array(Z.shape[1])).tocsc()
+    solve = linalg.splu(system, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve
+    B = solve(Z.T @ A)
+    B += solve(Z.T @ (A - Z @ B) - B)  # removes the rounding error of the first
+    return np.vstack([A - Z @ B, B]), B
+
+
 def _centred(
-    X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, intercept_penalty: float
-) -> tuple[Array, Array, Array, float]:
-    """√Ω(X − x̄), √Ω(y − ȳ), x̄ and ȳ, the bias's imaginary row included."""
+    X: ArrayLike,
+    y: ArrayLike,
+    weights: ArrayLike | None,
+    intercept_penalty: float,
+    row_cov: Any = None,
+) -> tuple[Array, Array, Array, float, float]:
+    """√Ω(X − x̄), √Ω(y − ȳ), x̄, ȳ and Σω, the bias's imaginary row included."""
     y = np.asarray(y, float).reshape(-1)
     X = np.asarray(X, float)
     X = X[:, None] if X.ndim == 1 else X
@@ -129,16 +152,41 @@ def _centred(
         raise InputError("X and y must be finite: remove the rows with missing values.")
     if not intercept_penalty >= 0:
         raise InputError(f"intercept_penalty must not be negative, but is {intercept_penalty}.")
-    omega = _weights(weights, len(y))
-    mean = np.zeros(rows.shape[1])
+    omega, ones, mean = _weights(weights, len(y)), np.ones((len(y), 1)), np.zeros(rows.shape[1])
+    if row_cov is not None:
+        if weights is not None:
+            raise InputError("Give weights or row_cov, not both.")
+        ones, rows = np.hsplit(_whitened(row_cov, np.hstack([ones, rows])), [1])
     if intercept_penalty < np.inf:
         if intercept_penalty:
             rows, omega = np.vstack([rows, mean]), np.append(omega, intercept_penalty)
+            ones = np.vstack([ones, 1.0])
         for _ in range(2):  # the second pass removes the rounding error of the first
-            step = omega @ rows / omega.sum()
-            rows, mean = rows - step, mean + step
+            step = omega * ones[:, 0] @ rows / (omega * ones[:, 0] ** 2).sum()
+            rows, mean = rows - ones * step, mean + step
     rows = np.sqrt(omega)[:, None] * rows
-    return rows[:, :-1], rows[:, -1], mean[:-1], mean[-1]
+    return rows[:, :-1], rows[:, -1], mean[:-1], mean[-1], float(omega @ ones[:, 0] ** 2)
+
+
+def _whitened(V: Any, A: Array) -> Array:
+    """L⁻¹A for V = LLᵀ, block by block."""
+    from scipy.linalg import solve_triangular
+    from scipy.sparse import csgraph, csr_array
+
+    if np.shape(V) != (len(A), len(A)):
+        raise InputError(f"row_cov has shape {np.shape(V)}, but there are {len(A)} rows.")
+    V, whitened = csr_array(V, dtype=float), np.empty_like(A)
+    block = csgraph.connected_components(V, directed=False)[1]
+    for rows in np.split(np.argsort(block), np.cumsum(np.bincount(block))[:-1]):
+        own = V[rows][:, rows].toarray()
+        sds = np.sqrt(np.abs(np.diag(own)))
+        if not np.all(np.abs(own - own.T) <= 1e-6 * np.outer(sds, sds)):
+            raise InputError("row_cov must be finite and symmetric.")
+        try:
+            whitened[rows] = solve_triangular(np.linalg.cholesky(own), A[rows], lower=True)
+        except np.linalg.LinAlgError:
+            raise InputError("row_cov is not positive definite.") from None
+    return whitened
 
 
 def _weights(weights: ArrayLike | None, n: int) -> Array:

@@ -9,6 +9,7 @@ from .._data.terms.encoding import Encoding, term_label, term_text
 from .._data.terms.variable import Factor
 from .._util.threads import slices
 from .._util.types import Array
+from .correlated import given_the_rest, whitened
 from .fit import Fit
 from .held_out import HeldOut, held_out
 from .loo import LeftOut, leave_out
@@ -45,9 +46,11 @@ def some_rows(n: int, most: int) -> Array:
 
 def residuals_of(fit: Fit) -> tuple[Array, Array]:
     """The line's posterior mean at each row, and the residual over the noise's median scale."""
-    X, y, rows = fit.problem.training("A residual check")
-    fitted = fit.predictor.mean(Cases(X, rows))
-    return fitted, (y - fitted) / fit.problem.likelihood.scale(fit.held.joint.given, rows)
+    design, cases = fit.problem.needing_rows("A residual check"), Cases.training(fit.problem, "")
+    residual = design.y - (fitted := fit.predictor.mean(cases))
+    if design.row_cov:
+        return fitted, whitened(fit.held, residual)
+    return fitted, residual / fit.problem.likelihood.scale(fit.held.joint.given, cases.rows)
 
 
 def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | None:
@@ -66,6 +69,7 @@ def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | Non
 def findings(fit: Fit, validation: Validation | None = None) -> list[Finding]:
     """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
     found = [Finding("the model does not suit the data", text) for text in fit.diagnostics._misfit]
+    found += [Finding("the rows are not independent", text) for text in fit.diagnostics._cautions]
     if fit.problem.rows is None or (n := len(fit.problem.rows.y)) < 20:
         return found
     rows = unseen_residuals(fit, validation) or Residuals(np.arange(n), *residuals_of(fit))
@@ -118,6 +122,7 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     remedy = fit.problem.likelihood.remedy([*_written(schema.noise).values(), *terms])
     if "row_sigma" in schema.row_arguments:
         remedy = f"weights=1/row_sigma**2 and {remedy}"
+    remedy = "another row_cov: check its variances" if design.row_cov else remedy
     return Finding(
         "the spread of the residuals changes",
         f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} "
@@ -151,6 +156,8 @@ def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
     if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
         return None
     remedy = fit.problem.likelihood.remedy([*_written(fit.problem.schema.noise).values()], True)
+    if fit.problem.schema.known_noise == "row_cov":
+        remedy = f"group terms and row_sigma in place of row_cov, and {remedy}"
     return Finding(
         "the residuals have heavy tails",
         "The residuals have heavier tails than a normal distribution (excess kurtosis "
@@ -179,15 +186,15 @@ def validate(fit: Fit) -> Validation | None:
     """None without the rows, or with too few rows or draws."""
     if fit.problem.rows is None or len(fit.problem.rows.y) < 2 or fit.predictor.count < 100:
         return None
-    rows = Cases.training(fit.problem, "LOO")
-    n = len(rows.X)
+    n = len(fit.problem.rows.y)
     held = held_out(fit, some_rows(n, LOO_ROWS))
     if n <= LOO_ROWS and np.isfinite(held.scores.in_sample).all():  # folds measure no influence
         return Validation(held, held.scores, held.positions)
     # A row is influential to the extent that its log-likelihood varies between draws.
     few, y = fit.predictor.thinned(100), fit.problem.needing_rows("LOO").y
-    varies = np.concatenate(
-        [few.log_likelihood(rows.take(b), y[b])[0].var(axis=1) for b in slices(n, 5000)]
-    )
+    varies = np.empty(n)
+    for places, rows in given_the_rest(fit.problem, few, np.arange(n)):
+        for b in slices(len(places), 5000):
+            varies[places[b]] = few.log_likelihood(rows.take(b), y[places[b]])[0].var(axis=1)
     suspects = np.argsort(-varies)[:100]
     return Validation(held, leave_out(fit, suspects, draws=[500]), suspects)

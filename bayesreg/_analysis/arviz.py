@@ -8,9 +8,9 @@ import numpy as np
 from .._util.errors import InputError
 from .._util.threads import ignoring
 from .._util.types import Array, Values
+from .correlated import given_the_rest, replicated
 from .fit import Fit
 from .prediction import check_matrix_size
-from .predictive import Cases
 from .prior_draws import prior_groups
 
 
@@ -29,14 +29,28 @@ def _container(groups: dict[str, Any]) -> Any:
     return xr.DataTree.from_dict(groups) if modern else arviz.InferenceData(**groups)
 
 
-def _dataset(variables: Values, dimensions: dict[str, str], labels: dict[str, Any]) -> Any:
+def storable(label: str) -> str:
+    return label.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def variable_name(name: str) -> str:
+    """To xarray and netCDF a slash, as in `sd I(x/10) | g`, would be part of a path."""
+    return storable(name).replace("/", "\N{DIVISION SLASH}")
+
+
+def _dataset(
+    variables: Values, dimensions: dict[str, str], labels: dict[str, Any], copy: bool = True
+) -> Any:
     import xarray as xr
 
     chains, draws = next(iter(variables.values())).shape[:2]
     used = {dimensions[name] for name in variables.keys() & dimensions.keys()}
     return xr.Dataset(
         {
-            name: (("chain", "draw", dimensions.get(name))[: values.ndim], values.copy())
+            variable_name(name): (
+                ("chain", "draw", dimensions.get(name))[: values.ndim],
+                values.copy() if copy else values,
+            )
             for name, values in variables.items()
         },
         {"chain": np.arange(chains), "draw": np.arange(draws)} | {d: labels[d] for d in used},
@@ -47,16 +61,19 @@ def _axes(fit: Fit) -> tuple[dict[str, str], dict[str, Array]]:
     """The dimension of each vector, and the labels along each dimension."""
     vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.hypers.items() if h.dimension}
     vectors["coef"] = "feature", fit.problem.names
-    dimensions = {name: dimension for name, (dimension, _) in vectors.items()}
-    return dimensions, {d: np.array(labels, dtype=object) for d, labels in vectors.values()}
+    for term, grouping in zip(fit.problem.groups.terms, fit.problem.schema.groups, strict=True):
+        vectors |= dict.fromkeys(term.sites, (f"{term.name}_level", grouping.levels))
+    dimensions = {name: variable_name(dimension) for name, (dimension, _) in vectors.items()}
+    labels = {variable_name(d): np.array(own, dtype=object) for d, own in vectors.values()}
+    return dimensions, labels
 
 
-def sample_groups(fit: Fit) -> dict[str, Any]:
+def sample_groups(fit: Fit, copy: bool = True) -> dict[str, Any]:
     """The draws and the sampler's statistics, as datasets under ArviZ's names for them."""
     # Exact draws have no sampler, but ArviZ's plots look for divergences.
     statistics = fit.run.statistics or {"diverging": np.zeros(fit.draws["coef"].shape[:2], bool)}
     return {
-        "posterior": _dataset(fit.draws, *_axes(fit)),
+        "posterior": _dataset(fit.draws | fit.run.effects, *_axes(fit), copy),
         "sample_stats": _dataset(statistics, {}, {}),
     }
 
@@ -78,11 +95,8 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
             )
         return _container(groups)
 
-    rows, predictor = (
-        Cases.training(fit.problem, "A log-likelihood or predictive group"),
-        fit.predictor,
-    )
-    assert design is not None
+    design = fit.problem.needing_rows("A log-likelihood or predictive group")
+    predictor = fit.predictor
     # ArviZ knows nothing of counts, so each copy of a row gets its own entry.
     counts = np.ones(len(design.y)) if design.counts is None else design.counts
     if np.any(counts % 1):
@@ -91,7 +105,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
         )
     check_matrix_size(predictor.count, int(counts.sum()), "Use loo(), which works in blocks.")
     copies = np.repeat(np.arange(len(counts)), counts.astype(int))
-    rows, y, labels = rows.take(copies), design.y[copies], {"row": _labels(design.labels[copies])}
+    y, labels = design.y[copies], {"row": _labels(design.labels[copies])}
     groups["observed_data"] = xr.Dataset({"y": ("row", y)}, labels)
 
     def group(values: Array) -> Any:
@@ -100,10 +114,14 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
         )
 
     if log_likelihood:
-        groups["log_likelihood"] = group(predictor.log_likelihood(rows, y)[0])
+        density = np.empty((len(y), predictor.count))
+        for at, own in given_the_rest(fit.problem, predictor, copies):
+            density[at] = predictor.log_likelihood(own, y[at])[0]
+        groups["log_likelihood"] = group(density)
     if predictive:
         random = np.random.default_rng([fit.settings.seed, 1])
-        groups["posterior_predictive"] = group(predictor.observations(rows, random))
+        replicas = replicated(fit.problem, predictor, copies, random)
+        groups["posterior_predictive"] = group(replicas)
     return _container(groups)
 
 

@@ -41,6 +41,8 @@ def inverse_predict(
         two = others.iloc[[i, i]].assign(**{column: to_x.inverse(np.array([0.5, 1.0]))})
         cases, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
         slope = predictor.values["coef"] @ (cases.X[1] - cases.X[0]) / (u[1] - u[0])
+        if schema.groups:
+            slope += np.diff(predictor.of_groups(cases.rows), axis=0)[0] / (u[1] - u[0])
         gap = target[i] - predictor.line(cases)[0]
         if column in schema.noise.inputs:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))
@@ -91,9 +93,11 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     column = numbers[0] if column is None else column
     if column not in numbers:
         raise unknown_name("numeric column", column, numbers)
-    readers = [f for f in features.factors + schema.offsets if column in f.inputs] or [
-        Factor(column)
+    grouped = [
+        f for grouping in schema.groups for f in grouping.factors if f not in features.factors
     ]
+    readers = [f for f in (*features.factors, *schema.offsets, *grouped) if column in f.inputs]
+    readers = readers or [Factor(column)]
     factor, *more = [f for f in readers if not f.indicator]
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:

@@ -42,7 +42,8 @@ def derived_draws(fit: Fit, function: Function) -> tuple[list[str], Array]:
     """The quantities' labels, and their draws by chain, draw and quantity."""
     if not callable(function):
         raise InputError(f'Give a function, such as lambda p: p["a"] / p["b"], not {function!r}.')
-    labels, draws = _evaluate(fit, function, fit.predictor.values, fit.predictor.count)
+    values = {n: v for n, v in fit.predictor.values.items() if n not in fit.run.effects}
+    labels, draws = _evaluate(fit, function, values, fit.predictor.count)
     for label, lacking in zip(labels, np.mean(~np.isfinite(draws), axis=0), strict=True):
         if lacking:
             raise InputError(

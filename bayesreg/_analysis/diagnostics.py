@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from .._core.problem import Problem
-from .._core.refusals import least_squares_residual, two_valued
+from .._core.refusals import least_squares_residual, two_valued, within_groups
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
 from .._engine.posterior.sample import Run
 from .._util.console import encodable
@@ -24,6 +24,7 @@ class Diagnostics:
     """Where the noise is known: χ² of the least-squares fit, and its degrees of freedom."""
     _sampling: tuple[str, ...]
     _misfit: tuple[str, ...]
+    _cautions: tuple[str, ...] = ()  # what the rest of the table says against the model
 
     @property
     def problems(self) -> list[str]:
@@ -35,6 +36,7 @@ class Diagnostics:
 
     def _lines(self) -> list[str]:
         verdict = "Diagnostics are fine" if self.ok else "DO NOT TRUST THIS FIT YET"
+        verdict = "The sampler converged" if self.ok and self._cautions else verdict
         lines = [
             f"{verdict}: largest R̂ {self.max_r_hat:.3f}, least ESS {self.min_ess:,.0f}, "
             f"{self.divergences:,} divergences."
@@ -42,7 +44,7 @@ class Diagnostics:
         if self.chi_square:
             value, dof = self.chi_square
             lines.append(f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}).")
-        return lines + self.problems
+        return lines + self.problems + [f"CAUTION: {text}" for text in self._cautions]
 
     def __repr__(self) -> str:
         return encodable("\n".join([*self._lines(), self.route]))
@@ -56,6 +58,7 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
     problems = list(run.doubts)
     scales = problem.likelihood.sigma_site, problem.prior.scale_site
     options = " or ".join(name for name in scales if name in problem.joint.given)
+    options += " or group_scale" * bool(problem.groups)
     if divergences:
         problems.append(
             f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
@@ -102,8 +105,12 @@ def _chi_square(problem: Problem) -> tuple[float, float] | None:
     if not likelihood.compresses:
         rows = problem.training("χ²")[2]
         problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, None))
-    rank, residual = least_squares_residual(problem.reduced)
-    dof = problem.reduced.dof - rank
+    if problem.groups:
+        rank, residual, _ = within_groups(problem)
+        dof = problem.statistics.count - rank
+    else:
+        rank, residual = least_squares_residual(problem.reduced)
+        dof = problem.reduced.dof - rank
     return (float(residual / problem.sigma) ** 2, float(dof)) if dof >= 1 else None
 
 
@@ -117,8 +124,10 @@ def _misfit(problem: Problem, value: float, dof: float) -> str | None:
     else:
         return None
     remedy = "Check sigma, or leave it out to learn it."
-    if "row_sigma" in problem.schema.row_arguments:
+    if known := problem.schema.known_noise:
         remedy = "Check that row_sigma holds standard deviations, not variances."
+        if known == "row_cov":
+            remedy = "Check that row_cov holds variances and covariances, in the order of the rows."
         if finding == "more":
             remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
     return (

@@ -46,7 +46,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.problem.joint, self.draws)
+        return Predictor(self.problem.joint, self.draws | self.run.effects)
 
     @cached_property
     def data_hash(self) -> str:
@@ -57,7 +57,9 @@ class Fit:
         if self.problem.rows is not None:
             rows = self.problem.needing_rows("A hash")
             given = rows.X, rows.y, rows.weights, rows.counts, rows.Z, rows.offset
-            parts = [part for part in given if part is not None]
+            parts = [part for part in (*given, rows.level, rows.varying) if part is not None]
+            if rows.row_cov:  # in place of the weights, whose last bits depend on the machine
+                parts[2:3] = rows.row_cov.matrix.data, rows.row_cov.matrix.indices
         digest = hashlib.sha256()
         for part in parts:
             for piece in pieces(part):
@@ -101,8 +103,10 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
     mode = None
     if not problem.prior.no_mode:
         bias = float(np.mean(run.draws.get("intercept", 0.0)))
-        mean = Mode(bias, run.draws["coef"].mean(axis=(0, 1))) if problem.joint.learned else None
-        mode = find_mode(problem.holding(medians(problem, run.draws)), mean)
+        effects = {site: draws.mean(axis=(0, 1)) for site, draws in run.effects.items()}
+        mean = Mode(bias, run.draws["coef"].mean(axis=(0, 1)), effects=effects)
+        held = problem.holding(medians(problem, run.draws))
+        mode = find_mode(held, mean if problem.joint.learned else None)
     return Fit(problem, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
 
 

@@ -88,6 +88,9 @@ def _group_codes(rows: Design, groups: Any) -> Array:
 
 
 def _codes_of_term(rows: Design, name: str) -> Array:
+    for k, grouping in enumerate(rows.schema.groups):
+        if grouping.is_called(name) and rows.level is not None:
+            return rows.level[:, k]
     features = rows.schema.features
     try:
         columns = features.find(name)

@@ -5,7 +5,7 @@ variances can be drawn. Leaving a row out is then exact, however much the fit le
 """
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import jax
@@ -20,11 +20,13 @@ from .._core.tracing import compiling, tracing
 from .._data.reduced import net_response
 from .._util.threads import parallel_map, slices
 from .._util.types import Array, Values
+from . import own_effect
 from .fit import Fit
 from .predictive import Cases, Predictor
 
 # Floating-point operations: what counts as cheap, and what would take longer than refitting.
 _CHEAP, _TOO_DEAR = 5e9, 2e12
+_GROUPED_VALUES = 10**7
 
 
 class Conditional(NamedTuple):
@@ -36,8 +38,11 @@ class Conditional(NamedTuple):
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
-    if problem.likelihood.robust:
+    if problem.likelihood.robust or problem.needing_rows("LOO").row_cov:
         return None
+    if problem.groups:
+        predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
+        return Conditional(predictor, partial(own_effect.moments, fit.problem, predictor))
     with tracing():
         ends = [_scales(problem.joint, _hypers(fit, predictor, at)) for at in (0, -1)]
     # The lasso's variances are drawn given θ, which a treatment's adjustment has been folded into.

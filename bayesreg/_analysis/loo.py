@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._util.progress import Progress
 from .._util.threads import parallel_map
 from .._util.types import Array
 from .arviz import loo_result
+from .correlated import given_the_rest
 from .fit import Fit
 from .integrated import Conditional, conditional
 from .predictive import Cases, Predictor
@@ -85,25 +87,28 @@ def leave_out(
 def _reweighted(
     problem: Problem, predictor: Predictor, which: Array, pit: bool, bar: Progress
 ) -> LeftOut:
-    rows, design = Cases.training(problem, "LOO"), problem.needing_rows("LOO")
+    design = problem.needing_rows("LOO")
     counts = np.ones(len(which)) if design.counts is None else design.counts[which]
     result = np.full((5, len(which)), np.nan)
 
-    def fill(block: slice) -> None:
-        part, share = rows.take(which[block]), np.minimum(counts[block, None], 1)
-        density, residual = predictor.log_likelihood(part, design.y[which[block]])
+    def fill(places: Array, rows: Cases, block: slice) -> None:
+        part, at = rows.take(block), places[block]
+        share = np.minimum(counts[at, None], 1)
+        density, residual = predictor.log_likelihood(part, design.y[which[at]])
         if np.all(share == 1) and not pit:
-            result[:3, block] = smoothed_means(density)
-            if np.isfinite(result[:2, block]).all():
+            result[:3, at] = smoothed_means(density)
+            if np.isfinite(result[:2, at]).all():
                 return
-        result[1, block] = log_mean(density)
-        weights, result[2, block] = smoothed(density * -share)
-        result[0, block] = log_mean(density, weights)
+        result[1, at] = log_mean(density)
+        weights, result[2, at] = smoothed(density * -share)
+        result[0, at] = log_mean(density, weights)
         if pit:
-            result[3, block] = _average(predictor.law.cdf(residual, predictor.values), weights)
-            result[4, block] = _average(residual * predictor.scale(part), weights)
+            result[3, at] = _average(predictor.law.cdf(residual, predictor.values), weights)
+            result[4, at] = _average(residual * predictor.scale(part), weights)
 
-    parallel_map(fill, predictor.blocks(len(which)), most=8, progress=bar)
+    for places, rows in given_the_rest(problem, predictor, which):
+        blocks = predictor.blocks(len(places))
+        parallel_map(partial(fill, places, rows), blocks, most=8, progress=bar)
     return LeftOut(*result, counts, np.full(len(which), np.inf))  # type: ignore[call-arg]
 
 

@@ -43,6 +43,7 @@ def is_meta(fit: Fit) -> bool:
         known
         and problem.data._rows > 1
         and problem.joint.intercept
+        and not problem.groups
         and len(problem.names) <= _MOST_COLUMNS
     )
 
@@ -59,6 +60,8 @@ def _tau(fit: Fit) -> Array:
 def _training(fit: Fit) -> tuple[Array, Array, Rows]:
     if "row_sigma" not in fit.problem.schema.row_arguments:
         raise InputError("A forest plot needs each study's standard error: fit with row_sigma.")
+    if fit.problem.groups:
+        raise InputError("A forest plot is for independent studies. Use plot_group_effects.")
     X, y, rows = fit.problem.training("A forest plot")
     return X, y, rows._replace(counts=np.ones(len(y)) if rows.counts is None else rows.counts)
 

@@ -103,7 +103,7 @@ def _contrast(
             )
         options["offset"] = 0.0
     (row_a, a), (row_b, b) = (
-        _average(fit, name, *read_new_rows(schema, data, **options), transform)
+        _average(fit, name, *read_new_rows(schema, data, any_group=True, **options), transform)
         for name, data in [("rows_a", rows_a), ("rows_b", rows_b)]
     )
     row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
@@ -121,14 +121,23 @@ def _average(
     row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
     for new in blocks:
         cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
+        if mode and new.level is not None:
+            at_mode = fit.problem.groups.line(mode.effects, new.level, new.varying)
+        else:
+            at_mode = np.zeros(len(new.X))
         if transform.is_identity:
+            rest[-1] += at_mode.sum()
+            for block in predictor.blocks(len(new.X)) if new.level is not None else ():
+                rest[:-1] += predictor.of_groups(cases.rows.take(block)).sum(axis=0)
             row += np.append(new.X.sum(axis=0), np.sum(offset))
             rest[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
             rest[:-1] += transform.inverse(predictor.line(cases.take(block))).sum(axis=0)
         if mode:
-            rest[-1] += transform.inverse(mode.intercept + new.X @ mode.coef + offset).sum()
+            rest[-1] += transform.inverse(
+                mode.intercept + new.X @ mode.coef + offset + at_mode
+            ).sum()
     return row / len(labels), rest / len(labels)
 
 
@@ -142,13 +151,15 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 def _read(
     fit: Fit, X: Any, noise: bool = True, **options: Any
 ) -> tuple[pd.Index, Iterator[NewRows]]:
-    if options["weights"] is not None and "row_sigma" in fit.problem.schema.row_arguments:
+    if options["weights"] is not None and fit.problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
     return read_new_rows(fit.problem.schema, X, noise=noise, **options)
 
 
 def precisions(schema: Schema) -> dict[str, str | None]:
     """The arguments that gave the training rows their noise, each with its column if it had one."""
+    if schema.known_noise == "row_cov":  # a new row is independent of the fit's
+        return {"row_sigma": None}
     return {
         n: column for n, column in schema.row_arguments.items() if n in ("row_sigma", "weights")
     }
@@ -158,8 +169,12 @@ def unnamed_offset(schema: Schema) -> bool:
     return schema.row_arguments.get("offset", "") is None
 
 
+def _known(new: NewRows) -> Rows:
+    return Rows(offset=new.offset, level=new.level, varying=new.varying)
+
+
 def _bare(fit: Fit, new: NewRows) -> Cases:
-    cases = Cases(new.X, Rows(offset=new.offset))
+    cases = Cases(new.X, _known(new))
     if (unseen := new.unseen) is None:
         return cases
     check_matrix_size(fit.predictor.count, len(unseen.names), "Take fewer new levels at a time.")
@@ -169,7 +184,7 @@ def _bare(fit: Fit, new: NewRows) -> Cases:
 def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
     """The rows with what their noise depends on, or None if some of that was not given."""
     if "row_sigma" in new.values:
-        rows = Rows(new.values["row_sigma"], offset=new.offset)
+        rows = _known(new)._replace(row_scale=new.values["row_sigma"])
         return _bare(fit, new)._replace(rows=rows, absolute=True)
     weights = new.values.get("weights")
     if new.Z is None or (weights is None and precisions(fit.problem.schema)):
@@ -178,7 +193,7 @@ def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
         at = new.positions[weights.argmin()]
         raise InputError(f"weights is 0 at position {at}: that observation's noise is infinite.")
     row_scale = None if weights is None else weights**-0.5
-    rows = Rows(row_scale, None, new.Z - fit.problem.noise_centre, new.offset)
+    rows = _known(new)._replace(row_scale=row_scale, Z=new.Z - fit.problem.noise_centre)
     return _bare(fit, new)._replace(rows=rows)
 
 

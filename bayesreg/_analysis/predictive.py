@@ -1,11 +1,13 @@
 """What the draws say about rows: the line, a new observation, and an observed one's density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
+from .._core import small
 from .._core.joint import Joint
 from .._core.likelihood import Likelihood, Rows
 from .._core.problem import Problem
@@ -19,15 +21,22 @@ class Cases(NamedTuple):
     rows: Rows = Rows()
     absolute: bool = False  # `row_scale` is σ_i itself, in place of the learned σ
     unseen: tuple[Array, Array] | None = None  # more columns, and a row of draws for each
+    given: tuple[Array, Array] | None = None  # the noise's mean and sd given correlated rows
 
     @classmethod
     def training(cls, problem: Problem, purpose: str) -> "Cases":
+        """Each row with its own noise, whatever its covariance with the others."""
+        design = problem.needing_rows(purpose)
+        if design.row_cov:
+            weights = 1 / design.row_cov.matrix.diagonal()
+            problem = replace(problem, rows=replace(design, row_cov=None, weights=weights))
         X, _, rows = problem.training(purpose)
         return cls(X, rows)
 
     def take(self, which: slice | Array) -> "Cases":
         unseen = self.unseen and (self.unseen[0][which], self.unseen[1])
-        return Cases(self.X[which], self.rows.take(which), self.absolute, unseen)
+        given = self.given and (self.given[0][which], self.given[1][which])
+        return Cases(self.X[which], self.rows.take(which), self.absolute, unseen, given)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +44,7 @@ class Predictor:
     """Results have one row for each row of data and one column for each draw."""
 
     joint: Joint
-    draws: Values
+    draws: Values  # with any groups' effects
 
     @property
     def law(self) -> Likelihood:
@@ -54,7 +63,9 @@ class Predictor:
 
     def thinned(self, count: int) -> "Predictor":
         """With at most `count` evenly spaced draws."""
-        kept = np.linspace(0, self.count - 1, min(count, self.count)).astype(int)
+        if count >= self.count:
+            return self
+        kept = np.linspace(0, self.count - 1, count).astype(int)
         return Predictor(self.joint, {name: self.values[name][None, kept] for name in self.draws})
 
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:
@@ -68,6 +79,16 @@ class Predictor:
         return self.values["coef"].mean(axis=0)
 
     @cached_property
+    def mean_effects(self) -> Values:
+        return {site: self.values[site].mean(axis=0) for site in self.joint.groups.sites}
+
+    @cached_property
+    def roots(self) -> list[Array]:
+        """Λ for each grouping, with a last axis for the draws."""
+        roots = map(np.atleast_3d, self.joint.groups.roots(self.values))
+        return [np.broadcast_to(root, (*root.shape[:2], self.count)) for root in roots]
+
+    @cached_property
     def _by_column(self) -> Array:
         """A sparse product would make this copy at every call."""
         return np.ascontiguousarray(self.values["coef"].T)
@@ -75,6 +96,10 @@ class Predictor:
     def mean(self, cases: Cases) -> Array:
         """Of the line, over the draws. The prior of an unseen level is centred at zero."""
         line = np.mean(self.values["intercept"]) + cases.X @ self._mean_coef
+        if cases.rows.level is not None:
+            line += self.joint.groups.line(self.mean_effects, cases.rows.level, cases.rows.varying)
+        if cases.given:
+            line += cases.given[0].mean(axis=1)
         return line if cases.rows.offset is None else line + cases.rows.offset
 
     def line(self, cases: Cases) -> Array:
@@ -83,10 +108,36 @@ class Predictor:
         line += self.values["intercept"]
         if cases.unseen:
             line += cases.unseen[0] @ cases.unseen[1]
+        if cases.rows.level is not None:
+            line += self.of_groups(cases.rows)
+        if cases.given:
+            line += cases.given[0]
         return line if cases.rows.offset is None else line + cases.rows.offset[:, None]
+
+    def of_groups(self, rows: Rows) -> Array:
+        """What the groups add to the line."""
+        total, columns = np.zeros((len(rows.level), self.count)), iter(rows.varying.T)
+        for k, level in enumerate(rows.level.T):
+            present, at = np.unique(level, return_inverse=True)
+            for effect in self.effects_of(k, present):
+                total += next(columns)[:, None] * effect[at]
+        return total
+
+    def effects_of(self, k: int, levels: Array) -> Array:
+        """(effect, level, draw) in the k-th grouping. A new level gets the same in every call."""
+        sites, known = self.joint.groups.terms[k].sites, np.maximum(levels, 0)
+        effects = np.array([self.values[site].take(known, axis=1).T for site in sites])
+        if len(new := np.flatnonzero(levels < 0)):
+            even = np.tile(ndtri((np.arange(self.count) + 0.5) / self.count), (len(sites), 1))
+        for j in new:
+            z = np.random.default_rng([k, -levels[j]]).permuted(even, axis=1)
+            effects[:, j] = small.applied(self.roots[k], z)
+        return effects
 
     def scale(self, cases: Cases) -> Array:
         """The noise's scale, in a shape that broadcasts against `line`."""
+        if cases.given:
+            return cases.given[1]
         rows = cases.rows
         rows = rows if rows.row_scale is None else rows._replace(row_scale=rows.row_scale[:, None])
         return np.atleast_2d(self.law.scale(self.values, rows, absolute=cases.absolute))
@@ -142,7 +193,7 @@ class Predictor:
         """The line's draws less their mean, and their sd."""
         dof = max(self.count - 1, 1)
         narrow = isinstance(cases.X, np.ndarray) and 4 * cases.X.shape[1] < self.count
-        if many and narrow and not cases.unseen:
+        if many and narrow and not cases.unseen and cases.rows.level is None:
             root, basis = self._whitened
             along = cases.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):

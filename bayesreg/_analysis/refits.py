@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.linalg import solve_triangular
 
 from .._core.problem import Problem
+from .._data.compressed import Statistics
 from .._data.design import Design
 from .._engine.mode.solve import with_plug_in_sigma
 from .._util.errors import (
@@ -22,11 +23,16 @@ from .._util.errors import (
 from .._util.progress import Progress
 from .._util.threads import ignoring, serial_blas, slices
 from .._util.types import Array
+from .correlated import given_the_fitted
 from .fit import Fit, draw
 from .folds import Fold, folds_of
 from .loo import log_mean
 from .prediction import COLUMNS
 from .predictive import Cases, Predictor
+
+_REPEATED = "(Constant column|One .* applies to columns|.* sds from zero|.* is also an unpenalised)"
+
+Split = tuple[Design, Array, Array]  # the rows to fit, their positions, and those of the others
 
 
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
@@ -35,19 +41,20 @@ def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame
     if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
         found = [fold for fold in (_estimable(fit.problem, f) for f in found) if len(fold.test)]
     rows = fit.problem.needing_rows("Cross-validation")
-    return _scored(fit, ((rows.take(train), test) for train, test in found), len(found))
+    return _scored(fit, ((rows.take(train), train, test) for train, test in found), len(found))
 
 
 def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
     """The same, with a refit for one copy of each of these rows."""
     rows = fit.problem.needing_rows("Cross-validation")
 
-    def without(at: int) -> Design:
+    def without(at: int) -> Split:
+        every, test = np.arange(len(rows.y)), np.array([at])
         if rows.counts is None or rows.counts[at] <= 1:
-            return rows.take(np.delete(np.arange(len(rows.y)), at))
-        return replace(rows, counts=rows.counts - (np.arange(len(rows.y)) == at))
+            return rows.take(others := np.delete(every, at)), others, test
+        return replace(rows, counts=rows.counts - (every == at)), every, test
 
-    return _scored(fit, ((without(at), np.array([at])) for at in which), len(which))
+    return _scored(fit, map(without, which), len(which))
 
 
 def indispensable(problem: Problem, test: Array) -> Array:
@@ -55,6 +62,9 @@ def indispensable(problem: Problem, test: Array) -> Array:
     rows, reduced = problem.needing_rows("Cross-validation"), problem.reduced
     if not len(reduced.flat):
         return np.zeros(len(test), bool)
+    if rows.row_cov:  # which rows those are does not depend on the errors
+        rows = replace(rows, row_cov=None, weights=None)
+        reduced = problem.with_statistics(Statistics.of(rows)).reduced
 
     def whitened(at: Array) -> Array:
         """Over all the rows, these columns are orthonormal."""
@@ -76,7 +86,7 @@ def _estimable(problem: Problem, fold: Fold) -> Fold:
     return Fold(np.union1d(fold.train, fold.test[kept]), fold.test[~kept])
 
 
-def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.DataFrame:
+def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
     model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
     if isinstance(model, str):
         raise InputError(model)
@@ -86,10 +96,10 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
     settings = replace(fit.settings, warmup=fit.run.warmup or fit.settings.warmup, progress=False)
     tables = []
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
-        for fold, (train, test) in enumerate(splits):
+        for fold, (train, used, test) in enumerate(splits):
             try:
                 # A fold may well lack a level, and the whole fit has warned of mixed units.
-                with ignoring(ModelWarning, "(Constant column|One .* applies to columns)"):
+                with ignoring(ModelWarning, _REPEATED):
                     problem = with_plug_in_sigma(model._problem_on(train))
                 run = draw(problem, replace(settings, seed=settings.seed + 1 + fold))
             except InputError as error:
@@ -99,8 +109,15 @@ def _scored(fit: Fit, splits: Iterable[tuple[Design, Array]], count: int) -> pd.
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
-            _, y, known = replace(problem, rows=(held := rows.take(test))).training("")
-            table = _score(Predictor(problem.joint, run.draws), Cases(held.X, known), y)
+            predictor = Predictor(problem.joint, run.draws | run.effects)
+            cases = Cases.training(replace(problem, rows=rows.take(test)), "")
+            parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
+            if rows.row_cov:
+                parts = given_the_fitted(
+                    problem, predictor, cases, rows.row_cov.matrix[test][:, used]
+                )
+            scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
+            table = pd.concat(scores).sort_index()
             tables.append(table.assign(fold=fold, rough=rough).set_axis(test))
             bar.advance()
     if doubtful := sum(table["rough"].iloc[0] for table in tables):

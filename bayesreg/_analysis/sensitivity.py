@@ -8,6 +8,7 @@ from .._core.prior import Kinked
 from .._core.problem import Problem
 from .._core.refusals import EXACT
 from .._data.terms.encoding import MAX_COLUMNS
+from .._engine.gaussian.marginal import Marginal
 from .._engine.mode.solve import find_mode
 from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
@@ -32,7 +33,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         means = dict(zip(factors, reweighted, strict=True))
         method = "The draws are reweighted to a prior on the global scale half and twice as wide."
     elif gaussian is None:
-        raise InputError("Refitting under this noise model needs the training rows.")
+        raise InputError("Refitting this model needs the training rows.")
     else:
         site = prior.scale_site
         scale = gaussian.joint.given[site]
@@ -44,6 +45,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
             method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.compresses:
             method += " The noise is held as fitted, in the form of a weight for each row."
+        method += " The groups' scales are held at their medians." * bool(fit.problem.groups)
     if gaussian is None or len(gaussian.names) > _MOST_UNPENALISED:
         return means, method
     unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
@@ -67,13 +69,15 @@ def _least_squares(problem: Problem, near: Array) -> Array | None:
 
 def _with_gaussian_noise(fit: Fit) -> Problem | None:
     problem, likelihood = fit.held, fit.held.likelihood
-    if likelihood.compresses or problem.rows is None:
-        return problem if likelihood.compresses else None
-    X, y, rows = problem.training("Refitting")
-    residual = y - fit.predictor.mean(Cases(X, rows))
-    problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, residual))
-    plain = likelihood.plain(likelihood.given)
-    return replace(problem, joint=replace(problem.joint, likelihood=plain))
+    if problem.rows is None:
+        return problem if likelihood.compresses and not problem.groups else None
+    if not likelihood.compresses:
+        X, y, rows = problem.training("Refitting")
+        residual = y - fit.predictor.mean(Cases(X, rows))
+        problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, residual))
+        plain = likelihood.plain(likelihood.given)
+        problem = replace(problem, joint=replace(problem.joint, likelihood=plain))
+    return Marginal(problem, problem.joint.given).ungrouped if problem.groups else problem
 
 
 def _refitted(problem: Problem) -> Array:

@@ -17,6 +17,8 @@ def state_priors(problem: Problem) -> dict[str, str]:
     )
     prior, likelihood, names = joint.prior, joint.likelihood, problem.names
     mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * has_offset(problem)
+    for term in problem.groups.terms:
+        mean += "".join(f" + ({site})" for site in term.sites)
     stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
     stated["likelihood"] += ", k_i times" * ("counts" in schema.row_arguments)
     if joint.intercept:
@@ -37,6 +39,10 @@ def state_priors(problem: Problem) -> dict[str, str]:
             "ridge regression on the other columns"
         )
 
+    for term in problem.groups.terms:
+        for k, (site, sd) in enumerate(zip(term.sites, term.sds, strict=True)):
+            tied = [f", tied by {name}" for name, among in term.correlations.items() if k in among]
+            stated[site] = f"Normal(0, {sd}) for each of {term.levels:,} levels{''.join(tied)}"
     for name, hyper in problem.hypers.items():
         value = joint.given[name]
         if name == prior.scale_site and not choices.one_scale:

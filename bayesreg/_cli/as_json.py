@@ -33,6 +33,12 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     for name, hyper in fit.problem.hypers.items():
         if hyper.prefix:
             result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}
+    for grouping in fit.problem.schema.groups:
+        table = posterior.group_effects(grouping.name, prob)
+        result.setdefault("group_effects", {})[grouping.name] = {  # type: ignore[index]
+            effect: by_row(own.drop(columns="effect").set_axis(grouping.levels))
+            for effect, own in table.groupby("effect", sort=False)
+        }
     data = fit.problem.data
     return (
         result
@@ -50,6 +56,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
             "diagnostics": {
                 "ok": diagnostics.ok,
                 "problems": diagnostics.problems,
+                "cautions": diagnostics._cautions,
                 "divergences": diagnostics.divergences,
                 "min_ess": finite(diagnostics.min_ess),
                 "max_r_hat": finite(diagnostics.max_r_hat),

@@ -5,10 +5,13 @@ import shlex
 import sys
 from argparse import Namespace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._analysis.clusters import cautioned
 from .._data.stream import compress_chunk
+from .._data.terms.formula import group_terms
 from .._report.display import Display
+from .._results.posterior import Posterior
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from . import files
@@ -18,9 +21,6 @@ from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
-
-if TYPE_CHECKING:
-    from .. import Posterior
 
 
 def fit(arguments: Namespace) -> None:
@@ -46,6 +46,8 @@ def fit(arguments: Namespace) -> None:
         with Progress("Reading") as bar:
             frame, others = whole(source, arguments, bar)
         posterior = model.fit(*data(frame), **options, **settings)
+        table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
+        posterior = Posterior(cautioned(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
 
     try:
@@ -59,6 +61,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         "--missing impute": arguments.missing == "impute",
         "--cross-validate": arguments.cross_validate,
         "--row-labels": arguments.row_labels,
+        "A group term": group_terms(arguments.formula),
     }
     flag = next((flag for flag, given in whole_table.items() if given), None)
     if arguments.stream is None:
@@ -68,7 +71,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     return arguments.stream
 
 
-def _show(posterior: "Posterior", arguments: Namespace, groups: Any) -> None:
+def _show(posterior: Posterior, arguments: Namespace, groups: Any) -> None:
     shown = posterior._display(arguments.prob)
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
@@ -82,7 +85,7 @@ def _show(posterior: "Posterior", arguments: Namespace, groups: Any) -> None:
         print("", posterior.cross_validate(folds, groups, arguments.seed), sep="\n", flush=True)
 
 
-def _show_json(posterior: "Posterior", arguments: Namespace, groups: Any) -> None:
+def _show_json(posterior: Posterior, arguments: Namespace, groups: Any) -> None:
     result = as_json(posterior, arguments.prob)
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
@@ -91,7 +94,7 @@ def _show_json(posterior: "Posterior", arguments: Namespace, groups: Any) -> Non
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def _write_files(posterior: "Posterior", arguments: Namespace) -> None:
+def _write_files(posterior: Posterior, arguments: Namespace) -> None:
     if arguments.save:
         posterior.save(arguments.save)
         print(f"Saved the fit to {arguments.save}", file=sys.stderr)

@@ -69,18 +69,20 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
     free = [name for name in names if name not in absent]
 
     if formula:
-        response, terms, _, offsets = parse_formula(formula, free, names)
+        response, terms, _, offsets, groups = parse_formula(formula, free, names)
     else:
         check_columns([arguments.target], names)
-        response, offsets = Factor(arguments.target), ()
+        response, offsets, groups = Factor(arguments.target), (), []
         terms = [(Factor(name),) for name in free if name != arguments.target]
     others = [name for name in free if name not in response.inputs]
     terms = [*terms, *parse_noise_terms(arguments.noise_terms, others, names)]
+    terms += [slope for group in groups for slope in group.slopes]
+    by = tuple(factor for group in groups for factor in group.by)
     factors = list(itertools.chain(*terms))
     plain = [factor.name for factor in (response, *offsets) if not factor.computed]
     if arguments.save:
-        check_storable([*factors, *offsets])
-    inputs = {*response.inputs, *term_inputs([*terms, offsets])}
+        check_storable([*factors, *offsets, *by])
+    inputs = {*response.inputs, *term_inputs([*terms, offsets, by])}
     if both := [name for name in arguments.exclude if name in inputs]:
         raise InputError(
             f"--exclude leaves out {listed(both)}, which the model uses. Do not exclude it, or "

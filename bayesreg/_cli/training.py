@@ -5,18 +5,21 @@ import re
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from .._analysis.clusters import MOST_COLUMNS
 from .._data.kinds import Kind, is_text, kind, label
 from .._data.stream import Partial
 from .._data.tables import numeric_column, row_name
 from .._data.terms.functions import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
-from .._util.errors import InputError
+from .._util.errors import InputError, ModelWarning
 from .._util.progress import Progress
+from .._util.threads import ignoring
 from . import files
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
@@ -32,11 +35,14 @@ class _Undecided(Exception):
 
 
 def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The model's columns, and those that only name or group the rows."""
+    """The model's columns; and those that only name or group the rows, or by which they may."""
     chunk = joined(list(_chunks(source, bar)))
     (frame,) = _frames([chunk], *_plan(source, arguments, chunk))
     names = aside(arguments)
     others = Reading(source, names, "drop", labels=names).frame(chunk)
+    for name in [n for n in chunk.names if n not in frame and n not in others][:MOST_COLUMNS]:
+        with suppress(InputError), ignoring(ModelWarning, "Passing over"):
+            others[name] = Reading(source, [name], "drop").frame(chunk)[name]
     if arguments.row_labels:
         frame.index = others.index = _labels(others[arguments.row_labels])
     return frame, others

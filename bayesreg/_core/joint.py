@@ -10,6 +10,7 @@ from numpyro import handlers
 from numpyro.infer.util import log_density
 
 from .._util.types import Numeric, Values
+from .groups import UNGROUPED, Groups
 from .hyper import is_learned
 from .likelihood import Likelihood
 from .prior import Prior
@@ -35,14 +36,17 @@ class Joint(Pytree):
     likelihood: Likelihood
     intercept: bool = static()
     function: Callable[..., None] = static()
+    groups: Groups = UNGROUPED
 
     @classmethod
-    def of(cls, prior: Prior, likelihood: Likelihood, intercept: bool) -> Self:
-        return cls(prior, likelihood, intercept, prior.function())
+    def of(
+        cls, prior: Prior, likelihood: Likelihood, intercept: bool, groups: Groups = UNGROUPED
+    ) -> Self:
+        return cls(prior, likelihood, intercept, prior.function(), groups)
 
     @property
     def given(self) -> Values:
-        return self.likelihood.given | self.prior.given
+        return self.likelihood.given | self.prior.given | self.groups.given
 
     @property
     def learned(self) -> dict[str, dist.Distribution]:
@@ -56,7 +60,7 @@ class Joint(Pytree):
         """With these values, or priors, in place of its own."""
         given = {name: values.get(name, old) for name, old in self.prior.given.items()}
         prior, likelihood = replace(self.prior, given=given), self.likelihood.holding(values)
-        return replace(self, prior=prior, likelihood=likelihood)
+        return replace(self, prior=prior, likelihood=likelihood, groups=self.groups.holding(values))
 
     def on_last_of(self, count: int) -> Self:
         """For an X of `count` columns that ends with those that have a proper prior."""
@@ -69,13 +73,16 @@ class Joint(Pytree):
 
     def arguments(self) -> Values:
         """The function's keywords, apart from the data."""
-        return self.prior.arguments() | {
-            "likelihood": self.likelihood,
-            "intercept": Switch(self.intercept),
-        }
+        own = {"likelihood": self.likelihood, "intercept": Switch(self.intercept)}
+        return self.prior.arguments() | own | ({"groups": self.groups} if self.groups else {})
 
     def log_density(self, values: Values, data: Values) -> Numeric:
         return log_density(self.function, (), self.arguments() | data, values)[0]
+
+    def log_prior(self, values: Values) -> Numeric:
+        """Of all but the groups' effects."""
+        X = np.ones((1, self.prior.columns.count))
+        return self.log_density(values, {"X": X, "likelihood": Unobserved(self.likelihood)})
 
     def prior_sites(self, values: Values) -> tuple[dict[str, Any], Numeric]:
         """The function's sites at these values, without y; and its mean for a row of ones."""

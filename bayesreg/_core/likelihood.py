@@ -18,6 +18,9 @@ class Rows(NamedTuple):
     counts: Numeric = None
     Z: Numeric = None  # the noise terms' columns, centred as in training
     offset: Numeric = None
+    level: Numeric = None  # for each grouping, the row's position among its levels
+    varying: Numeric = None  # the columns whose effects vary by level
+    row_axes: Any = None  # of a known covariance; `row_scale` is then the sd along each
 
     def take(self, which: slice | Array) -> "Rows":
         return Rows(*(part if part is None else part[which] for part in self))

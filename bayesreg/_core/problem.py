@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from .._data.by_level import ByLevel
 from .._data.compressed import Compressed, Statistics
 from .._data.design import Design, Schema
 from .._data.reduced import Reduced
@@ -12,6 +13,8 @@ from .._data.terms.encoding import Encoding
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .columns import Columns
+from .correlated import Axes
+from .groups import Groups
 from .hyper import Hyper
 from .joint import Joint
 from .likelihood import Likelihood, Rows
@@ -40,11 +43,13 @@ class Problem:
     choices: Choices
     model: Any  # the user's, to fit to other rows; or a sentence on why it is not known
     treatment: Treatment | None = None
+    levels: ByLevel | None = None  # with group terms and rows
 
     @classmethod
     def of(cls, data: Compressed, rows: Design | None, joint: Joint, *rest: Any) -> Self:
         reduced = Reduced.of(data._statistics, joint.prior.columns.proper, joint.intercept)
-        return cls(data, rows, joint, reduced, *rest)
+        levels = ByLevel(rows, data._statistics.origin) if rows and joint.groups else None
+        return replace(cls(data, rows, joint, reduced, *rest), levels=levels)
 
     @property
     def schema(self) -> Schema:
@@ -67,12 +72,17 @@ class Problem:
         return self.joint.likelihood
 
     @property
+    def groups(self) -> Groups:
+        return self.joint.groups
+
+    @property
     def columns(self) -> Columns:
         return self.prior.columns
 
     @property
     def hypers(self) -> dict[str, Hyper]:
         shown = self.likelihood.hypers(self.schema) | self.prior.hypers(self.names)
+        shown |= self.groups.hypers()
         return {name: shown.get(name, Hyper()) for name in self.joint.given}
 
     @property
@@ -89,7 +99,7 @@ class Problem:
     def adjusted(self, rows: bool = True) -> Self:
         """What is solved and sampled: a treatment's fitted values are its last, flat columns.
 
-        Without `rows` it is spared their copy, unless the likelihood needs them.
+        Without `rows` it is spared their copy, unless the likelihood or the groups need them.
         """
         if not (self.treatment and self.treatment.adjusted):
             return self
@@ -97,7 +107,7 @@ class Problem:
         names = (*self.names, *(f"(fitted {k + 1})" for k in range(count)))
         schema = replace(self.schema, features=Encoding(names))
         statistics = self.treatment.extended(self.statistics)
-        if design is None or (self.likelihood.compresses and not rows):
+        if design is None or (self.likelihood.compresses and not (rows or self.groups)):
             design = None
         else:
             design.check_unchanged()
@@ -128,7 +138,12 @@ class Problem:
     def reweighted(self, weights: Any) -> Self:
         """With the statistics of the rows under other weights."""
         rows = self.needing_rows("This noise model")
-        statistics = Statistics.of(replace(rows, weights=weights * np.ones(len(rows.y))))
+        rows = replace(rows, weights=weights * np.ones(len(rows.y)))
+        statistics = Statistics.of(rows)
+        levels = ByLevel(rows, statistics.origin) if self.groups else None
+        return replace(self.with_statistics(statistics), levels=levels)
+
+    def with_statistics(self, statistics: Statistics) -> Self:
         reduced = Reduced.of(statistics, self.columns.proper, self.joint.intercept)
         return replace(self, data=replace(self.data, _statistics=statistics), reduced=reduced)
 
@@ -155,12 +170,21 @@ class Problem:
         self.rows.check_unchanged()
         return self.rows
 
+    def needing_levels(self) -> ByLevel:
+        self.needing_rows("With group terms this")
+        assert self.levels is not None
+        return self.levels
+
     def training(self, purpose: str) -> tuple[Array, Array, Rows]:
         """X, y, and what the likelihood knows of each row."""
         design = self.needing_rows(purpose)
         row_scale = None if design.weights is None else design.weights**-0.5
         Z = design.Z - self.noise_centre if len(self.noise_centre) else None
-        return design.X, design.y, Rows(row_scale, design.counts, Z, design.offset)
+        grouped, axes = (
+            (design.level, design.varying),
+            design.row_cov and Axes.of(design.row_cov.axes),
+        )
+        return design.X, design.y, Rows(row_scale, design.counts, Z, design.offset, *grouped, axes)
 
     def equivalent(self, origin: Any) -> tuple[Array, Array, Rows]:
         """The same for O(p) made-up rows that have this likelihood, measured from `origin`."""

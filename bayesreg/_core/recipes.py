@@ -8,11 +8,12 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints, transforms
 
+from .correlations import Correlations
 from .hyper import HalfStudentT, Improper
 
 _BUILT = dist.Distribution | transforms.Transform
 _DOMAINS = ("positive", "nonnegative", "unit_interval", "real")
-_OWN = {"half-t": HalfStudentT, "improper": Improper}
+_OWN = {"half-t": HalfStudentT, "improper": Improper, "correlations": Correlations}
 
 
 def _arguments(thing: Any) -> Iterator[tuple[str, Any]]:

@@ -34,14 +34,17 @@ def check_mode(prior: type[Prior] | Prior) -> None:
 def check_names(problem: Problem) -> None:
     penalties = () if problem.prior.no_mode else problem.prior.penalty(1.0, 1.0).names
     reserved = {f"({name})" for name in ("intercept", *problem.joint.given, *penalties)}
+    reserved.update(
+        f"(corr: {label})" for h in problem.groups.hypers().values() for label in h.labels
+    )
     if taken := reserved.intersection(problem.names):
         raise InputError(f"Summaries use the name {listed(taken)} themselves. Rename that column.")
 
 
-def check_draws(draws: int, columns: int) -> None:
+def check_draws(draws: int, columns: int, what: str = "columns") -> None:
     if draws > _MOST_DRAWS or draws * columns > _MOST_DRAWN:
         raise InputError(
-            f"{draws:,} draws (over all chains) of {columns:,} columns pass the limit of "
+            f"{draws:,} draws (over all chains) of {columns:,} {what} pass the limit of "
             f"{_MOST_DRAWN:,} values, or {_MOST_DRAWS:,} draws. Ask for fewer draws or chains."
         )
 
@@ -108,6 +111,8 @@ def check_learnable(problem: Problem) -> None:
             f"after the unpenalised parameters, and it takes {needed}. Add rows or give sigma. If "
             "the counts are really weights that sum to 1, pass them as weights."
         )
+    if problem.groups:
+        _check_noise_within_groups(problem, power == -1)
     y_norm = np.sqrt(reduced.y @ reduced.y + reduced.flat_y @ reduced.flat_y + reduced.leftover)
     if np.sqrt(reduced.leftover) > EXACT * y_norm:
         return
@@ -131,6 +136,28 @@ def check_learnable(problem: Problem) -> None:
                 "for repeated rows."
             )
         )
+
+
+def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:
+    rank, residual, y_norm = within_groups(problem)
+    spare_rows = problem.statistics.count > rank + 1e-9
+    if residual > 100 * EXACT * y_norm or not (spare_rows or jeffreys):
+        return
+    names = listed(term.name for term in problem.groups.terms)
+    raise NoNoiseError(
+        f"{problem.schema.response!r} is fitted exactly by the columns and the effects of {names}, "
+        "so there is no noise from which to learn σ. "
+        + (
+            "If it is measured once for each group, fit one row for each, without the group term."
+            if spare_rows
+            else "Leave sigma at its default, or give it as a number."
+        )
+    )
+
+
+def within_groups(problem: Problem) -> tuple[int, float, float]:
+    """With every coefficient and effect unpenalised: the rank, and the norms of residual and y."""
+    return problem.needing_levels().least_squares(problem.joint.intercept, 100 * EXACT)
 
 
 def _repeats(problem: Problem) -> str | None:

@@ -16,6 +16,7 @@ from .sparse import SparseMatrix, is_sparse
 from .sparse_qr import factorize_sparse, plain_moments
 from .terms.functions import check_width
 from .terms.variable import check_same_state
+from .weighted import weighted_blocks
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,11 @@ class Statistics:
         count = float(n if rows.counts is None else rows.counts.sum())
         with np.errstate(over="ignore", invalid="ignore"):  # refused below, by name
             route: Any = factorize_sparse if is_sparse(X) else factorize
-            factor = route(X, y, rows.total_weights, origin)
+            if rows.row_cov is None:
+                factor = route(X, y, rows.total_weights, origin)
+            else:
+                parts = [triangle(block) for _, block in weighted_blocks(rows, origin)]
+                factor = triangle(np.vstack(parts))
             if rows.weights is None:
                 mean, squares = factor[0, 1:] / factor[0, 0], _squares(factor[1:, 1:])
             else:

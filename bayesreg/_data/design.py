@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
+from .covariance import Covariance, read_covariance
 from .rows import incomplete, is_clean_matrix, paired, row_values
 from .schema import Schema as Schema
 from .sparse import from_scipy, is_sparse
@@ -19,9 +20,10 @@ from .terms import functions
 from .terms.encoding import Encoding, Term, term_inputs
 from .terms.formula import NoiseTerms, parse_formula, parse_noise_terms
 from .terms.gaps import imputing
+from .terms.grouping import Grouping, GroupTerm, by_factor
 from .terms.variable import Factor
 
-_BY_ROW = ("y", "weights", "counts", "Z", "offset")
+_BY_ROW = ("y", "weights", "counts", "Z", "offset", "level", "varying")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +31,7 @@ class Design:
     schema: Schema
     X: Array  # or, if large and mostly zeros, a `SparseMatrix`, which acts as one
     y: Array
-    weights: Array | None  # ω_i: the `weights`, or 1/σ_i²
+    weights: Array | None  # ω_i: the `weights`, or 1/σ_i²; with `row_cov`, of the rotated rows
     counts: Array | None
     Z: Array  # the noise terms' columns
     labels: pd.Index
@@ -37,6 +39,10 @@ class Design:
     unweighted: int = 0  # how many were left out for a weight or count of zero
     checksum: int | None = None  # of X, where that is too large to copy
     offset: Array | None = None  # the known part of the line, which `y` still includes
+    level: Array | None = None  # a column for each grouping: the row's position among its levels
+    varying: Array | None = None  # the columns whose effects vary, grouping by grouping
+    row_cov: Covariance | None = None
+    kept: Array | None = None  # which of the table's rows these are, if not all
 
     @property
     def total_weights(self) -> Array | None:
@@ -47,9 +53,12 @@ class Design:
 
     def take(self, rows: Array | slice) -> Self:
         parts = {name: getattr(self, name) for name in ("X", "labels", *_BY_ROW)}
-        return replace(
-            self, **{k: v[rows] for k, v in parts.items() if v is not None}, checksum=None
-        )
+        taken = {name: part[rows] for name, part in parts.items() if part is not None}
+        design = replace(self, **taken, checksum=None, kept=None)
+        return design.correlated(self.row_cov and self.row_cov.take(rows, design.labels))
+
+    def correlated(self, row_cov: Covariance | None) -> Self:
+        return replace(self, row_cov=row_cov, weights=1 / row_cov.variances) if row_cov else self
 
     def detached(self) -> Self:
         """A design that later edits to the caller's arrays cannot silently change."""
@@ -96,6 +105,7 @@ def design(
     weights: Any = None,
     counts: Any = None,
     offset: Any = None,
+    row_cov: Any = None,
     missing: str = "raise",
     noise_terms: NoiseTerms = None,
     quiet: bool = False,
@@ -117,6 +127,11 @@ def design(
     table = as_table(data)
     given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     given = {name: value for name, value in given.items() if value is not None}
+    if row_cov is not None and (clash := [name for name in given if name != "offset"]):
+        raise InputError(
+            f"row_cov gives every row's variance, so it cannot go with {clash[0]}. Put that into "
+            "the matrix."
+        )
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     roles = _roles(table, formula, y, named, noise_terms)
 
@@ -143,9 +158,8 @@ def design(
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
         data = data[keep] if whole else data
 
-    def learn(terms: list[Term], *check: Callable[[int], None]) -> Encoding:
-        terms = imputing(terms, frame, values.get("counts")) if impute else terms
-        return Encoding.learn(terms, frame, *check)
+    def with_fills(terms: Sequence[Term]) -> Sequence[Term]:
+        return imputing(terms, frame, values.get("counts")) if impute else terms
 
     terms = roles.terms
     if terms is None and (whole or (not impute and all_numeric(select(frame, roles.free)))):
@@ -154,11 +168,15 @@ def design(
         features = Encoding(roles.free)
     else:
         terms = [(Factor(name),) for name in roles.free] if terms is None else terms
-        features = learn(terms, check_width)
-    noise = learn(roles.noise)
+        features = Encoding.learn(with_fills(terms), frame, check_width)
+    noise = Encoding.learn(with_fills(roles.noise), frame)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
     response = roles.response and _one_number(roles.response, frame, "response")
     called = response.name if response else getattr(y, "name", None)
+    groups = [
+        Grouping.learn(same, frame, values.get("counts"), lambda t: with_fills(t)[: len(t)])
+        for same in by_factor(roles.groups)
+    ]
     schema = Schema(
         features,
         called if isinstance(called, str) and called else "y",
@@ -166,12 +184,13 @@ def design(
         formula,
         roles.intercept,
         has_names(data),
-        {name: named.get(name) for name in given},
+        {name: named.get(name) for name in [*given, *["row_cov"] * (row_cov is not None)]},
         tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
         response.state if response else "{}",
+        tuple(grouping for grouping, _, _ in groups),
     )
     X = data if whole else features.encode(frame)
-    return Design(
+    rows = Design(
         schema,
         X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
         y=values["y"] if response is None else response.numbers(frame)[:, 0],
@@ -182,7 +201,13 @@ def design(
         dropped=dropped,
         unweighted=unweighted,
         offset=schema.total_offset(frame, values.get("offset")),
+        level=np.column_stack([level for _, level, _ in groups]) if groups else None,
+        varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
+        kept=None if keep.all() else keep,
     )
+    if row_cov is None:
+        return rows
+    return rows.correlated(read_covariance(row_cov, table.labels, schema.named, keep))
 
 
 class _Roles(NamedTuple):
@@ -191,13 +216,15 @@ class _Roles(NamedTuple):
     intercept: bool
     offsets: tuple[Factor, ...]
     noise: list[Term]
+    groups: list[GroupTerm]
     free: tuple[str, ...]
     inputs: tuple[str, ...]  # the columns that all these read
 
     @property
     def needed(self) -> tuple[str, ...]:
         """The columns that are never imputed."""
-        return term_inputs([self.offsets, (self.response,) if self.response else ()])
+        response = (self.response,) if self.response else ()
+        return term_inputs([self.offsets, response, *(group.by for group in self.groups)])
 
 
 def _roles(
@@ -208,22 +235,24 @@ def _roles(
     free = _without(table.variables, taken)
     if formula is None:
         response = Factor(y) if isinstance(y, str) else None
-        terms, intercept, offsets = None, True, tuple[Factor, ...]()
+        terms, intercept, offsets, groups = None, True, tuple[Factor, ...](), list[GroupTerm]()
     else:
-        response, terms, intercept, offsets = parse_formula(formula, free, table.names)
+        response, terms, intercept, offsets, groups = parse_formula(formula, free, table.names)
     of_response = response.inputs if response else ()
     free = _without(free, of_response)
     functions.check_width(len(free if terms is None else terms))
     of_noise = parse_noise_terms(noise, free, table.names)
+    grouped = [term for group in groups for term in (group.by, *group.slopes)]
     read = _extended(
-        free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise])
+        free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise, *grouped])
     )
     if response and set(of_response) <= set(read):
         warn(
             f"The terms read {listed(of_response)}, so they explain the response {response.name} "
             "by itself, and cannot predict it. Remove those terms, unless that is meant."
         )
-    return _Roles(response, terms, intercept, offsets, of_noise, free, _extended(read, of_response))
+    inputs = _extended(read, of_response)
+    return _Roles(response, terms, intercept, offsets, of_noise, groups, free, inputs)
 
 
 def _usable(

@@ -6,6 +6,7 @@ from typing import Any
 from .._util.errors import InputError
 from .compressed import Compressed
 from .design import Design, design, no_rows
+from .terms.formula import group_terms
 
 
 def compress(
@@ -26,6 +27,7 @@ def compress(
     options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     options["missing"] = missing
     check_not_imputing(missing)
+    check_ungrouped(X)
     if any(hasattr(part, "__dask_graph__") and hasattr(part, "npartitions") for part in (X, y)):
         from .distributed import compress_collection
 
@@ -42,12 +44,22 @@ def check_not_imputing(missing: str) -> None:
         )
 
 
+def check_ungrouped(formula: Any) -> None:
+    if isinstance(formula, str) and group_terms(formula):
+        raise InputError(
+            "Group terms need each row's level, which chunks and a Compressed lack. Fit the table "
+            "whole (--no-stream on the command line)."
+        )
+
+
 def read(
     X: Any, y: Any, check_width: Callable[[int], None], **options: Any
 ) -> tuple[Compressed, Design | None]:
     """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
         by_row = [y, *map(options.get, ("row_sigma", "weights", "counts", "offset"))]
+        if options.get("row_cov") is not None:
+            raise InputError("row_cov needs the rows, and a Compressed keeps none. Fit the table.")
         if any(value is not None for value in by_row):
             raise InputError(
                 "A Compressed holds y, the weights and any offset already: give those to compress."

@@ -1,6 +1,7 @@
 """Rows to predict for, read exactly as the training rows were."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from .schema import Schema
 from .sparse import from_scipy, is_sparse
 from .tables import Table, as_table, check_columns, has_names, select
 from .terms.assembly import stored
-from .terms.encoding import Encoding
+from .terms.encoding import Encoding, term_inputs
+from .terms.grouping import Grouping
 from .terms.levels import UnseenLevelError
 from .terms.unseen import Unseen, encode_with_unseen
 
@@ -26,6 +28,8 @@ class NewRows(NamedTuple):
     values: dict[str, Array]  # `row_sigma` or `weights`, if given
     offset: Array | None = None  # the formula's and the argument's together
     unseen: Unseen | None = None
+    level: Array | None = None  # as in a `Design`; negative for a level that the fit has not seen
+    varying: Array | None = None
 
 
 def read_new_rows(
@@ -35,9 +39,13 @@ def read_new_rows(
     noise: bool = False,
     offset: Any = None,
     new_levels: str = "raise",
+    any_group: bool = False,
     **arguments: Any,
 ) -> tuple[pd.Index, Iterator[NewRows]]:
-    """The input's row labels, and its rows encoded one block at a time."""
+    """The input's row labels, and its rows encoded one block at a time.
+
+    With `any_group`, a grouping whose column the table lacks has no effect.
+    """
     check_choice("missing", missing, "raise", "drop", "impute")
     check_choice("new_levels", new_levels, "raise", "prior")
     if missing == "impute" and not schema.imputes:
@@ -52,6 +60,8 @@ def read_new_rows(
     elif not has_names(data) and len(inputs) > 1 and _is_one_row(data):
         data = [list(data)]
     table = _with_training_names(schema, as_table(data), has_names(data))
+    groups = _present(schema, table, any_group)
+    inputs = replace(schema, groups=groups).inputs
     arguments["offset"] = _offset(schema, offset, table)
     named = {name: given for name, given in arguments.items() if isinstance(given, str)}
     vectors = {
@@ -89,9 +99,35 @@ def read_new_rows(
                 check_size(X, frame.index)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 total = schema.total_offset(frame, values.pop("offset", None))
-                yield NewRows(positions, X, Z, values, total, unseen)
+                grouped = _grouped(schema, groups, frame) if groups else ()
+                yield NewRows(positions, X, Z, values, total, unseen, *grouped)
 
     return table.labels, encoded()
+
+
+def _present(schema: Schema, table: Table, any_group: bool) -> tuple[Grouping, ...]:
+    lacking = [g for g in schema.groups if not set(term_inputs([g.by])).issubset(table.names)]
+    if lacking and not any_group:
+        try:
+            check_columns(term_inputs([lacking[0].by]), table.names)
+        except InputError as error:
+            raise InputError(
+                f"{error} New rows need their {lacking[0].name!r}. For a new group, give any label "
+                "that the fit has not seen."
+            ) from None
+    return tuple(grouping for grouping in schema.groups if grouping not in lacking)
+
+
+def _grouped(
+    schema: Schema, present: tuple[Grouping, ...], frame: pd.DataFrame
+) -> tuple[Array, Array]:
+    levels, columns, n = [], [], len(frame)
+    for grouping in schema.groups:
+        there = any(grouping is other for other in present)
+        levels.append(grouping.level(frame) if there else np.zeros(n, int))
+        columns.append(grouping.varying(frame) if there else np.zeros((n, len(grouping.effects))))
+    check_size(varying := np.hstack(columns), frame.index)
+    return np.column_stack(levels), varying
 
 
 def _encode(features: Encoding, frame: pd.DataFrame, new_levels: str) -> tuple[Any, Unseen | None]:

@@ -36,7 +36,7 @@ def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
             f"for each of the {len(labels):,} rows of the data."
         )
     if _has_labels(data) and _has_labels(values) and not labels.equals(frame.index):
-        _check_labels(labels, frame.index, name)
+        check_labels(labels, frame.index, name)
     return numeric_column(frame.iloc[:, 0].set_axis(labels), name)
 
 
@@ -45,7 +45,7 @@ def _has_labels(data: Any) -> bool:
     return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
 
 
-def _check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
+def check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
     """Rows are paired by position. That is right for lagged rows, so other labels only warn."""
     mine, theirs = mine.to_flat_index(), theirs.to_flat_index()
     remedy = "Align it with .loc[table.index], or pass .to_numpy() to pair the rows by position."

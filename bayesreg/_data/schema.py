@@ -8,6 +8,7 @@ import pandas as pd
 from .._util.types import Array
 from .rows import check_size
 from .terms.encoding import Encoding, term_inputs
+from .terms.grouping import Grouping
 from .terms.variable import Factor, Fill
 
 
@@ -24,15 +25,23 @@ class Schema:
     row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
     offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
     response_state: str = "{}"  # what scale(y) learned
+    groups: tuple[Grouping, ...] = ()
 
     @property
     def factors(self) -> tuple[Factor, ...]:
-        return self.features.factors + self.noise.factors + self.offsets
+        grouped = tuple(factor for grouping in self.groups for factor in grouping.factors)
+        return self.features.factors + self.noise.factors + self.offsets + grouped
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that the line reads: those of the features and of the formula's offsets."""
-        return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets])))
+        """The columns that the line reads: those of the features, offsets and group terms."""
+        grouped = tuple(name for grouping in self.groups for name in grouping.inputs)
+        return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets]) + grouped))
+
+    @property
+    def known_noise(self) -> str | None:
+        """The argument that gave every row's variance, if one did."""
+        return next((name for name in ("row_sigma", "row_cov") if name in self.row_arguments), None)
 
     @property
     def imputes(self) -> bool:

@@ -14,7 +14,7 @@ from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
 from .._util.threads import parallel_map, serial_blas
-from . import checks, effects, methods, sections, studies, terms, treatment, verdict
+from . import checks, effects, groups, methods, sections, studies, terms, treatment, verdict
 from .page import Block, Effect, Overview, Sentences, render
 from .units import Units, counted, estimate
 
@@ -46,6 +46,7 @@ def write(
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
             "The studies": lambda: studies.section(fit, prob),
+            "The groups": lambda: groups.section(fit, prob),
             "What matters most": lambda: terms.by_importance(
                 fit, importance(fit, prob), bundles, prob
             ),
@@ -101,6 +102,8 @@ def _overview(
         parts[f"{kind}, with everything else equal"] = blocks
     elif asked["Comparisons"] and not problem.treatment:
         parts["Comparisons"].append(_ASSOCIATION)
+    if problem.groups:
+        parts["How much the groups differ"] = [Sentences(groups.headlines(fit, prob))]
     if problem.names or not pooled:  # or else a new study's interval says it
         parts["How far off one prediction may be"] = [verdict.precision(fit, validation, prob)]
     on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)

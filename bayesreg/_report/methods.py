@@ -37,7 +37,8 @@ def model_and_data(fit: Fit) -> list[Block]:
     unweighted = f"{data._unweighted:,} for a weight or count of zero" if data._unweighted else ""
     facts["Rows dropped"] = "; ".join(filter(None, [dropped, unweighted])) or "none"
     facts["Weights"] = (
-        _arguments(fit, "row_sigma", "weights", "counts") or "none: all rows count equally"
+        _arguments(fit, "row_sigma", "weights", "counts", "row_cov")
+        or "none: all rows count equally"
     )
     if "offset" in schema.row_arguments:
         facts["Offset"] = _arguments(fit, "offset")
@@ -148,6 +149,8 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
         else "There was no intercept.",
         f"The prior on the coefficients was {priors.pop('coef')}.",
     ]
+    if effects := [f"({site}) was {priors.pop(site)}" for site in problem.groups.sites]:
+        sentences.append(f"Of the group effects, {'; '.join(effects)}.")
     if priors:
         stated = (
             f"{name} {text}" if text.startswith("fixed") else f"{name} ~ {text}"

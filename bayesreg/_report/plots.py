@@ -4,8 +4,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
-from .._analysis import meta, summary
+from .._analysis import group_effects, meta, summary
 from .._analysis.adequacy import Residuals, residuals_of, some_rows
+from .._analysis.correlated import replicated
 from .._analysis.fit import Fit
 from .._analysis.patterns import Bundle
 from .._analysis.predictive import Cases
@@ -14,6 +15,7 @@ from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
 from . import figures
 from .canvas import plain
+from .caterpillar import MOST_NAMED, caterpillars
 from .figures import Marginals
 from .forest import forest_plot
 
@@ -62,7 +64,7 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
     if unseen:
         y = design.y[unseen.positions]
         return figures.observed_against_fitted(unseen.fitted, y, response, "held-out prediction of")
-    if len(fit.problem.names) != 1 or design.offset is not None:
+    if len(fit.problem.names) != 1 or design.offset is not None or schema.groups:
         return figures.observed_against_fitted(
             residuals_of(fit)[0][which], design.y[which], response
         )
@@ -72,11 +74,7 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
     Z = grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
     rows = Cases(grid[:, None], Rows(Z=Z))
     bands = fit.predictor.summarize(rows, tails, observation=known)
-    errors = (
-        design.weights[which] ** -0.5
-        if design.weights is not None and "row_sigma" in schema.row_arguments
-        else None
-    )
+    errors = Cases.training(fit.problem, "").rows.row_scale[which] if schema.known_noise else None
     labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
     return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
 
@@ -94,12 +92,25 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
 def predictive(fit: Fit, browser: bool = False) -> Figure:
     design = fit.problem.needing_rows("A predictive check")
     which = some_rows(len(design.y), _MOST_POINTS)
-    rows = Cases.training(fit.problem, "A predictive check").take(which)
-    simulated = fit.predictor.thinned(40).observations(rows, np.random.default_rng(0)).T
+    few, random = fit.predictor.thinned(40), np.random.default_rng(0)
+    simulated = replicated(fit.problem, few, which, random).T
     counts = None if design.counts is None else design.counts[which]
     return figures.predictive(
         design.y[which], simulated, counts, plain(fit.problem.schema.response, 40, browser)
     )
+
+
+def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:
+    table, panels = group_effects.group_effects(fit, name, prob), {}
+    for effect, rows in table.groupby("effect", sort=False):
+        names = [plain(str(level), 24, browser) for level in rows.index[: MOST_NAMED + 1]]
+        ends = (rows[column].to_numpy() for column in ("mean", "lower", "upper"))
+        panels[str(effect)] = Marginals(names, *ends, None)  # type: ignore[call-arg]
+    titles = [plain(effect, 24, browser) for effect in panels]
+    grouping = plain(str(table.index.name), 28, browser)
+    response = plain(fit.problem.schema.response, 24, browser)
+    xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
+    return caterpillars(list(panels.values()), titles, grouping, xlabel)
 
 
 def patterns(fit: Fit, bundle: Bundle) -> Figure:

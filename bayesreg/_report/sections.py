@@ -145,6 +145,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         + f"The MAP minimises Σω_i r_i² + Σ{penalty.formula}"
         + ", plus σ²(θ_j − mean)²/sd² for each prior of its own"
         * bool(len(fit.problem.columns.own))
+        + ", plus σ²uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
     )
     blocks: list[Block] = [
@@ -161,7 +162,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         Table(["", "MAP", "mean", "gap in sds", *penalty.symbols], rows, note, shown=10),
     ]
     try:
-        check = check_estimate(fit.held, mode.intercept, mode.coef)
+        check = check_estimate(fit.held, mode)
     except InputError as error:
         return [*blocks, str(error)]
     result = (

@@ -60,6 +60,12 @@ class Units(NamedTuple):
         """A spread on the fitted scale."""
         return np.abs(self.change(fitted if self.transform.increasing else -fitted))
 
+    def within(self, width: float) -> str:
+        """± this on the fitted scale."""
+        below, above = np.sort(self.change(np.array([-width, width])))
+        down, up = (rough(abs(value), 2) + self.suffix for value in (below, above))
+        return f"±{up}" if down == up else f"−{down}/+{up}"
+
     def difference(self, subject: str, change: Array, prob: float) -> Effect:
         """`subject` goes with these draws of a change, which are in the reader's units."""
         sign = -1.0 if np.median(change) < 0 else 1.0

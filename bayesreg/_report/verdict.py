@@ -10,6 +10,7 @@ from .._analysis.held_out import HeldOut
 from .._analysis.predictive import Cases
 from .._util.errors import tail_probabilities
 from .._util.types import Array
+from . import groups
 from .effects import joined
 from .page import Verdict
 from .units import Units, rough, slope_of
@@ -30,7 +31,9 @@ def verdict(fit: Fit, findings: list[Finding], validation: Validation | None) ->
     if findings:
         found = joined(list(dict.fromkeys(finding.headline for finding in findings)))
         reason = f"The computation converged, but {found}. “Model adequacy” below gives the remedy."
-        return Verdict("caution", "Use this fit with caution.", [reason])
+        return Verdict(
+            "caution", "Use this fit with caution.", [reason, *fit.diagnostics._cautions]
+        )
     if rows is None:
         why = "this fit does not include its rows"
     elif len(rows.y) < _FEW:
@@ -72,18 +75,23 @@ def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
     sentences = [_expect(units, width, "a typical new case" if uneven else "one new case", prob)]
     if uneven:
         sentences.append(
-            f"That ranges from {_within(units, low)} for the most predictable cases to "
-            f"{_within(units, high)} for the least."
+            f"That ranges from {units.within(low)} for the most predictable cases to "
+            f"{units.within(high)} for the least."
         )
     basis = "With so few rows, that is rough." if count < _FEW else _errors(fit, held, units)
     if count >= _FEW and unseen_residuals(fit, validation):
         basis += " The fit is much closer to its own rows, so do not judge it by those."
-    return " ".join([*sentences, basis])
+    sentences.append(basis)
+    if fit.problem.groups:
+        sentences.append(groups.new_group(fit, prob))
+    if fit.problem.rows.row_cov:
+        sentences.append("Each was predicted with the help of the rows that its error goes with.")
+    return " ".join(sentences)
 
 
 def _expect(units: Units, width: float, case: str, prob: float) -> str:
     sentence = (
-        f"For {case}, expect {units.name} within about {_within(units, width)} of the prediction, "
+        f"For {case}, expect {units.name} within about {units.within(width)} of the prediction, "
         f"{100 * prob:g}% of the time."
     )
     if slope_of(units.transform) or np.isnan(units.typical):
@@ -92,12 +100,6 @@ def _expect(units: Units, width: float, case: str, prob: float) -> str:
     return (
         f"{sentence} For a prediction of {rough(typical)}, that is {rough(low)} to {rough(high)}."
     )
-
-
-def _within(units: Units, width: float) -> str:
-    below, above = np.sort(units.change(np.array([-width, width])))
-    down, up = (rough(abs(value), 2) + units.suffix for value in (below, above))
-    return f"±{up}" if down == up else f"−{down}/+{up}"
 
 
 def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
@@ -121,6 +123,8 @@ def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
 
 def _without_rows(fit: Fit, prob: float) -> str:
     problem, values = fit.problem, fit.predictor.values
+    if problem.groups:
+        return "That depends on whether the fit has seen the new case's group: see predict()."
     if not problem.likelihood.compresses or prediction.precisions(problem.schema):
         return "That depends on the new case's own noise: see predict()."
     statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]

@@ -13,6 +13,7 @@ ROW_ARGUMENTS = {
     "weights": "relative precisions",
     "counts": "counts of repeated rows",
     "offset": "a known offset",
+    "row_cov": "a known covariance of their errors",
 }
 
 
@@ -36,6 +37,8 @@ def data_lines(problem: Problem) -> list[str]:
         lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
     for name, column in arguments.items():
         lines.append(f"Rows have {ROW_ARGUMENTS[name]}{f' (column {column!r})' if column else ''}.")
+    if groupings := problem.schema.groups:
+        lines.append(f"Groups: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}.")
     lines += treatment_lines(problem)
     if problem.choices.standardized:
         lines.append(
@@ -58,7 +61,11 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
     """`problem` has every hyperparameter fixed."""
     notes, shrunk = [], problem.columns.shrunk
     if learned:
-        notes.append(f"The MAP holds {' and '.join(learned)} at the posterior median.")
+        scales = set(learned) & set(problem.groups.given)
+        held = [name for name in learned if name not in scales] + ["the groups' scales"] * bool(
+            scales
+        )
+        notes.append(f"The MAP holds {' and '.join(held)} at the posterior median.")
     if problem.likelihood.robust:
         notes.append(
             "Under Student-t noise there may be several modes. The MAP is the highest that "

@@ -1,19 +1,20 @@
 """The MAP estimate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from .._analysis import group_effects
 from .._core.problem import Problem
 from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
 from .._engine.mode.check import Check, check
-from .._engine.mode.solve import find_mode
+from .._engine.mode.solve import Mode, find_mode
 from .._report import wording
 from .._report.display import Display
-from .._util.types import Array
+from .._util.types import Array, Values
 from .copied import copied
 
 
@@ -26,11 +27,12 @@ class Estimate:
     intercept: float
     _problem: Problem  # with every hyperparameter fixed
     _learned: tuple[str, ...] = ()  # the hyperparameters that were learned, then held
+    _effects: Values = field(default_factory=dict)  # of the groups
 
     @classmethod
     def _of(cls, problem: Problem) -> Self:
         mode = find_mode(problem)
-        return cls(mode.coef, mode.intercept, problem)
+        return cls(mode.coef, mode.intercept, problem, (), mode.effects)
 
     @property
     def names(self) -> list[str]:
@@ -46,17 +48,29 @@ class Estimate:
         return weights[0] if len(weights) == 1 else weights
 
     def predict(self, X: Any, *, offset: Any = None, missing: str = "raise") -> Array:
-        """b + x·θ for each new row; NaN in incomplete rows under `missing="drop"`."""
+        """b + x·θ, plus the effects of any groups that the fit has seen, for each new row.
+
+        It is NaN in incomplete rows under `missing="drop"`.
+        """
         labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
         line, coef = np.full(len(labels), np.nan), self.coef
         for rows in blocks:
             line[rows.positions] = self.intercept + rows.X @ coef
             line[rows.positions] += 0.0 if rows.offset is None else rows.offset
+            if rows.level is not None:
+                line[rows.positions] += self._problem.groups.line(
+                    self._effects, rows.level, rows.varying
+                )
         return line
+
+    def group_effects(self, grouping: str | None = None) -> pd.DataFrame:
+        """Each level's `effect`, its `count` of rows and its `map`, which is Henderson's BLUP."""
+        k = group_effects.position(self._problem, grouping)
+        return group_effects.by_level(self._problem, k, {"map": self._effects})
 
     def check(self) -> Check:
         """Compare with the closed form, and with the peak of the plain NumPyro model's density."""
-        return check(self._problem, self.intercept, self.coef)
+        return check(self._problem, Mode(self.intercept, self.coef, effects=self._effects))
 
     def _display(self) -> Display:
         problem, penalty = self._problem, self._problem.penalty

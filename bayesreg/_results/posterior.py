@@ -12,6 +12,7 @@ from .._analysis import (
     calibration,
     comparison,
     derived,
+    group_effects,
     importance,
     loo,
     prediction,
@@ -53,14 +54,15 @@ class Posterior:
 
     @property
     def draws(self) -> "xr.Dataset":
-        """`intercept`, `coef` (chain, draw, feature), and each learned hyperparameter."""
+        """`intercept`, `coef` (chain, draw, feature), learned hyperparameters and group effects."""
         return arviz.sample_groups(self._fit)["posterior"]
 
     @property
     def map_estimate(self) -> Estimate | None:
         """The MAP of the same model; None for the horseshoe."""
         fit = self._fit
-        return fit.mode and Estimate(fit.mode.coef, fit.mode.intercept, fit.held, fit.learned)
+        mode = fit.mode
+        return mode and Estimate(mode.coef, mode.intercept, fit.held, fit.learned, mode.effects)
 
     @property
     def model(self) -> Any:
@@ -97,6 +99,10 @@ class Posterior:
         """
         return importance.importance(self._fit, prob)
 
+    def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
+        """How far each level lies from the common line: a row for each level and `effect`."""
+        return group_effects.group_effects(self._fit, grouping, prob)
+
     def predict(
         self,
         X: Any,
@@ -116,7 +122,8 @@ class Posterior:
 
         `scale="original"` undoes a transform of the response. `median`, `sd`, `lower` and `upper`
         are then the line undone, and `mean` is the expected y, or NaN if there is none.
-        `new_levels="prior"` draws the effect of an unseen level from its prior.
+        `new_levels="prior"` draws the effect of an unseen level from its prior. A new level of a
+        group term needs no such option: its effects are drawn from the population of groups.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
@@ -210,6 +217,12 @@ class Posterior:
         from .._report import plots
 
         return plots.map_vs_posterior(self._fit, prob)
+
+    def plot_group_effects(self, grouping: str | None = None, prob: float = 0.95) -> "Figure":
+        """Each level's effects with their intervals, in order of the first."""
+        from .._report import plots
+
+        return plots.groups(self._fit, grouping, prob)
 
     def plot_fit(self, prob: float = 0.95) -> "Figure":
         """The data with the fitted line, or against the fitted values where p > 1."""

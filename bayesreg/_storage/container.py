@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .._analysis.arviz import sample_groups
+from .._analysis.arviz import sample_groups, storable
 from .._analysis.fit import Fit
 from .._util.atomic import replacing
 from .._util.errors import InputError
@@ -22,19 +22,19 @@ FORMAT = 2
 
 def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     header, arrays = format2.written(fit, rows)
-    groups = sample_groups(fit) | {name: _unlabelled(group) for name, group in arrays.items()}
+    groups = sample_groups(fit, copy=False) | {
+        name: _unlabelled(group) for name, group in arrays.items()
+    }
     posterior = groups["posterior"]
     for name in posterior.coords.keys() - {"chain", "draw"}:  # the header has the exact names
-        posterior[name] = np.array(
-            [_storable(label) for label in posterior[name].values], dtype=str
-        )
+        posterior[name] = np.array([storable(label) for label in posterior[name].values], dtype=str)
     text = json.dumps(header, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
     groups["bayesreg"].attrs = {"header": text, "sha256": _digest(text, _arrays(groups))}
     tree = xr.DataTree.from_dict({"/": xr.Dataset(attrs={"bayesreg_format": FORMAT}), **groups})
     content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
     tree.to_netcdf(content, engine="h5netcdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(content.getvalue())
+        scratch.write_bytes(content.getbuffer())
 
 
 def load(path: str | os.PathLike[str], parts: format2.Parts) -> Fit:
@@ -83,10 +83,6 @@ def _digest(header: str, groups: dict[str, Values]) -> str:
             digest.update(f"{name}/{key}{array.shape}".encode())
             digest.update(np.ascontiguousarray(array, dtype="<f8").reshape(-1).data)
     return digest.hexdigest()
-
-
-def _storable(label: str) -> str:
-    return label.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 def _unlabelled(arrays: Values) -> xr.Dataset:

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .._analysis.arviz import variable_name
 from .._analysis.diagnostics import Diagnostics
 from .._analysis.fit import Fit, parameter_labels
+from .._core import groups as grouped
 from .._core.columns import Columns
 from .._core.joint import Joint
 from .._core.problem import Choices, Problem
@@ -14,6 +16,7 @@ from .._core.recipes import rebuilt, recorded
 from .._core.tracing import tracing
 from .._core.treatment import Treatment
 from .._data.compressed import Compressed, Statistics
+from .._data.covariance import Covariance
 from .._data.design import Design
 from .._data.sparse import packed, unpacked
 from .._engine.mode.solve import Mode
@@ -59,6 +62,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
         },
         "likelihood": {"name": problem.likelihood.name, "given": given(problem.likelihood.given)},
         "intercept": problem.joint.intercept,
+        "group_scales": given(problem.groups.given),
         "choices": {
             "call": choices.call,
             "standardized": choices.standardized,
@@ -83,6 +87,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "chi_square": diagnostics.chi_square,
             "sampling": diagnostics._sampling,
             "misfit": diagnostics._misfit,
+            "cautions": diagnostics._cautions,
         },
         "settings": {
             "draws": settings.draws,
@@ -111,6 +116,8 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "r_hat": run.mixing.r_hat,
         }
     }
+    for k, site in enumerate(problem.groups.sites if fit.mode else ()):
+        groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
     if treatment := problem.treatment:
         header["treatment"] = {"name": treatment.name, "modifiers": treatment.modifiers}
         groups["bayesreg"] |= {"treated": treatment.columns, "directions": treatment.directions}
@@ -124,7 +131,16 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "counts": design.counts,
             "Z": design.Z,
             "offset": design.offset,
+            "level": design.level,
+            "varying": design.varying,
         }
+        if design.row_cov:
+            V = design.row_cov.matrix
+            groups["bayesreg_rows"] |= {
+                "V_data": V.data,
+                "V_indices": V.indices,
+                "V_indptr": V.indptr,
+            }
     return header, groups
 
 
@@ -142,7 +158,14 @@ def read(header: Header, groups: Groups, parts: Parts) -> Fit:
         problem = _problem(header, groups, parts)
     arrays, run = groups["bayesreg"], header["run"]
     found, settings = header["diagnostics"], header["settings"]
-    draws = {name: groups["posterior"][name] for name in run["order"]}
+    draws, effects = (
+        {name: groups["posterior"][variable_name(name)] for name in names}
+        for names in (run["order"], problem.groups.sites)
+    )
+    mode = None
+    if "map" in arrays:
+        at_mode = {site: arrays[f"map_effect{k}"] for k, site in enumerate(effects)}
+        mode = Mode(header["map_intercept"], arrays["map"], effects=at_mode)
     widths = draws["coef"].shape[2], len(arrays["ess"])
     if widths != (len(problem.names), len(parameter_labels(problem, draws))):
         raise ValueError("the draws do not match the features")
@@ -155,8 +178,9 @@ def read(header: Header, groups: Groups, parts: Parts) -> Fit:
             route=run["route"],
             warmup=run["warmup"],
             notes=tuple(run["notes"]),
+            effects=effects,
         ),
-        mode=Mode(header["map_intercept"], arrays["map"]) if "map" in arrays else None,
+        mode=mode,
         priors=header["statements"],
         diagnostics=Diagnostics(
             divergences=found["divergences"],
@@ -166,6 +190,7 @@ def read(header: Header, groups: Groups, parts: Parts) -> Fit:
             chi_square=found["chi_square"] and tuple(found["chi_square"]),
             _sampling=tuple(found["sampling"]),
             _misfit=tuple(found["misfit"]),
+            _cautions=tuple(found.get("cautions", ())),
         ),
         settings=Settings(
             settings["draws"], settings["chains"], settings["warmup"], settings["seed"]
@@ -200,7 +225,16 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
             labels=_index(labels, name),
             dropped=_index(dropped, name),
             unweighted=counts["unweighted"],
+            level=saved.get("level"),
+            varying=saved.get("varying"),
         )
+        if "V_data" in saved:
+            from scipy.sparse import csr_array
+
+            V = csr_array(
+                (saved["V_data"], saved["V_indices"], saved["V_indptr"]), (len(labels),) * 2
+            )
+            rows = rows.correlated(Covariance.of(V, rows.labels))
     columns = Columns(
         shrunk=arrays["shrunk"],
         unit=arrays["unit"],
@@ -215,6 +249,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
         noise._kind(_given(likelihood["given"])),
         header["intercept"],
+        grouped.Groups.of(schema.groups, _given(header.get("group_scales", {}))),
     )
     made = Choices(
         call=choices["call"],

@@ -10,6 +10,7 @@ from .._data.terms.encoding import Encoding
 from .._data.terms.expressions import parse, text
 from .._data.terms.functions import learning_calls
 from .._data.terms.grammar import outside_grammar
+from .._data.terms.grouping import Grouping, Varying
 from .._data.terms.variable import Factor, Fill
 from .._util.errors import InputError
 
@@ -31,6 +32,7 @@ def written(schema: Schema) -> Record:
         "named": schema.named,
         "row_arguments": schema.row_arguments,
         "offsets": [_written_factor(factor) for factor in schema.offsets],
+        "groups": [_written_grouping(grouping) for grouping in schema.groups],
     }
 
 
@@ -46,6 +48,7 @@ def read(record: Record) -> Schema:
         named=record["named"],
         row_arguments=record["row_arguments"],
         offsets=tuple(map(_read_factor, record["offsets"])),
+        groups=tuple(map(_read_grouping, record.get("groups", ()))),
     )
     check_storable(schema.factors)
     return schema
@@ -103,6 +106,40 @@ def _read_encoding(record: Record) -> Encoding:
     terms = tuple(tuple(map(_read_factor, term)) for term in record["terms"])
     kept = None if record["kept"] is None else tuple(record["kept"])
     return Encoding(tuple(record["names"]), terms, kept)
+
+
+def _written_grouping(grouping: Grouping) -> Record:
+    return {
+        "by": [_written_factor(factor) for factor in grouping.by],
+        "cells": grouping.cells,
+        "parts": [
+            {
+                "intercept": p.intercept,
+                "slopes": _written_encoding(p.slopes),
+                "correlated": p.correlated,
+            }
+            for p in grouping.parts
+        ],
+        "counts": grouping.counts,
+        "moments": grouping.moments,
+    }
+
+
+def _read_grouping(record: Record) -> Grouping:
+    return Grouping(
+        by=tuple(map(_read_factor, record["by"])),
+        cells=tuple(map(tuple, record["cells"])),
+        parts=tuple(
+            Varying(
+                intercept=p["intercept"],
+                slopes=_read_encoding(p["slopes"]),
+                correlated=p["correlated"],
+            )
+            for p in record["parts"]
+        ),
+        counts=tuple(record["counts"]),
+        moments=tuple(map(tuple, record["moments"])),
+    )
 
 
 def _written_factor(factor: Factor) -> Record:

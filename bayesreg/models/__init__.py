@@ -21,6 +21,7 @@ FLAGS = {
     "l1_ratio": ("A", "the elastic net's mix, from 0 (ridge) to 1 (lasso); by default 0.5"),
     "l1_penalty": ("L", "fix the elastic net's λ₁"),
     "l2_penalty": ("L", "and its λ₂"),
+    "group_scale": ("S", "fix the sd of every group term; by default each is learned"),
 }
 """The numeric options that the command offers, for those models that have them."""
 

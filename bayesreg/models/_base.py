@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from .._analysis.fit import run_fit
+from .._analysis.clusters import cautioned
+from .._analysis.fit import Fit, run_fit
 from .._core import refusals
 from .._core.columns import Columns
 from .._core.prior import Prior
@@ -26,6 +27,7 @@ from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from .._util.types import Array, Values
 from ._cost import warn_if_long
+from ._groups import group_scale
 from ._options import Options, hyperparameter, one_name, own_priors
 from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve, with_reference_levels
 from ._treatment import resolve_with_treatment
@@ -41,9 +43,10 @@ class Model(Options, ABC):
         weights: Relative precisions ω_i. Zero drops a row.
         counts: How many times each row was seen.
         offset: A known part of each row's mean.
+        row_cov: The known covariance of the rows' errors, as a dense or a SciPy sparse matrix.
         missing: "raise"; "drop" to leave out incomplete rows; or "impute" to fill in predictors.
 
-    The first four are arrays or the names of columns.
+    The first four are arrays or the names of columns. A formula may have group terms, (1 + x | g).
     """
 
     sigma: Any = None
@@ -51,6 +54,7 @@ class Model(Options, ABC):
     intercept: bool = True
     priors: Mapping[str, Any] | None = None
     treatment: str | int | None = None
+    group_scale: Any = None
 
     _most_columns: ClassVar[int] = MAX_COLUMNS
 
@@ -60,6 +64,7 @@ class Model(Options, ABC):
         self._set("intercept", bool(self.intercept))
         self._set("priors", own_priors(self.priors))
         self._set("treatment", one_name("treatment", self.treatment))
+        self._set("group_scale", group_scale(self.group_scale))
         if not isinstance(self.noise, Noise):
             raise InputError(f"noise must be NormalNoise() or StudentNoise(), not {self.noise!r}.")
 
@@ -91,6 +96,7 @@ class Model(Options, ABC):
         weights: Any = None,
         counts: Any = None,
         offset: Any = None,
+        row_cov: Any = None,
         missing: str = "raise",
         draws: int = 1000,
         chains: int = 4,
@@ -112,8 +118,9 @@ class Model(Options, ABC):
             progress,
         )
         with serial_blas():
-            rows = row_sigma, weights, counts, offset, missing
-            return _posterior(self._problem(X, y, *rows, draws * chains), settings)
+            rows = row_sigma, weights, counts, offset, missing, row_cov
+            problem = self._problem(X, y, *rows, draws * chains)
+            return Posterior(cautioned(_fit(problem, settings), y if isinstance(X, str) else X))
 
     def map(
         self,
@@ -124,6 +131,7 @@ class Model(Options, ABC):
         weights: Any = None,
         counts: Any = None,
         offset: Any = None,
+        row_cov: Any = None,
         missing: str = "raise",
         seed: int = 0,
     ) -> Estimate:
@@ -134,11 +142,11 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         settings = Settings(seed=check_count("seed", seed, 0))
         with serial_blas():
-            problem = self._problem(X, y, row_sigma, weights, counts, offset, missing)
+            problem = self._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
             if held := without_sampling(problem):
                 refusals.warn_of_response(problem)
                 return Estimate._of(held)
-            estimate = _posterior(problem, settings).map_estimate
+            estimate = Posterior(_fit(problem, settings)).map_estimate
         assert estimate is not None
         return estimate
 
@@ -151,6 +159,7 @@ class Model(Options, ABC):
         weights: Any = None,
         counts: Any = None,
         offset: Any = None,
+        row_cov: Any = None,
         missing: str = "raise",
         penalties: Sequence[float] | None = None,
         seed: int = 0,
@@ -163,7 +172,12 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         model = self._at_unit_penalty(penalties is None)
         with serial_blas():
-            problem = model._problem(X, y, row_sigma, weights, counts, offset, missing)
+            problem = model._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
+            if problem.groups or row_cov is not None:
+                raise InputError(
+                    "A path's cross-validation takes independent rows, so no group terms or "
+                    "row_cov. Fit a few penalties, and compare() or cross_validate() those."
+                )
             problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
             return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
 
@@ -180,16 +194,18 @@ class Model(Options, ABC):
         weights: Any = None,
         counts: Any = None,
         offset: Any = None,
+        row_cov: Any = None,
         missing: str = "raise",
     ) -> tuple[Callable[..., None], dict[str, Any]]:
         """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
 
         Its sites are `intercept`, `coef`, `y` and the learned hyperparameters. Pass `y=None`, and
         perhaps a new `X`, to predict. With a treatment, `coef` is computed from two more sites.
+        A grouping g adds the standard normals `z g`, from which `1 | g` and `x | g` are computed.
         """
         if not jax.config.read("jax_enable_x64"):
             warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
-        problem = self._problem(X, y, row_sigma, weights, counts, offset, missing)
+        problem = self._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
         problem = with_plug_in_sigma(problem)
         refusals.check_learnable(problem.adjusted(rows=False))
         X, y, rows = problem.training("") if problem.rows else problem.equivalent(0.0)
@@ -207,6 +223,7 @@ class Model(Options, ABC):
         counts: Any = None,
         offset: Any = None,
         missing: str = "raise",
+        row_cov: Any = None,
         draws: int = Settings.chains * Settings.draws,
     ) -> Problem:
         def check_width(columns: int) -> None:
@@ -219,9 +236,19 @@ class Model(Options, ABC):
 
         rows = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
         data, design = read(
-            X, y, check_width, **rows, missing=missing, noise_terms=self.noise.terms
+            X,
+            y,
+            check_width,
+            **rows,
+            row_cov=row_cov,
+            missing=missing,
+            noise_terms=self.noise.terms,
         )
-        return self._resolved(data, design and design.detached(), np.zeros(len(data.names), bool))
+        problem = self._resolved(
+            data, design and design.detached(), np.zeros(len(data.names), bool)
+        )
+        refusals.check_draws(draws, problem.groups.count, "group effects")
+        return problem
 
     def _problem_on(self, rows: Design) -> Problem:
         """For some of a fit's rows: every default, and a treatment's model, is learned again."""
@@ -234,6 +261,6 @@ class Model(Options, ABC):
         return resolve_with_treatment(self, data, rows, flat)
 
 
-def _posterior(problem: Problem, settings: Settings) -> Posterior:
+def _fit(problem: Problem, settings: Settings) -> Fit:
     warn_if_long(problem, settings)
-    return Posterior(run_fit(problem, settings))
+    return run_fit(problem, settings)

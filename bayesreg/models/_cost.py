@@ -14,11 +14,16 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
     prior, noise, factorising = _seconds(problem)
     length = settings.chains * (settings.draws + problem.prior.warmup) / 4600
     prior, noise = (part * length / min(cores(), settings.chains) for part in (prior, noise))
-    if (total := prior + noise + factorising) < _LONG:
+    groups = _of_groups(problem) * length / min(cores(), settings.chains)
+    if (total := prior + noise + groups + factorising) < _LONG:
         return
     quicker = [
         option
-        for option, saved in (("Ridge", prior), ("plain NormalNoise()", noise))
+        for option, saved in (
+            ("Ridge", prior),
+            ("plain NormalNoise()", noise),
+            ("fewer group terms", groups),
+        )
         if saved > total / 4
     ]
     remedy = "Ridge(penalty=…).map() gives a point estimate far sooner."
@@ -29,6 +34,19 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
         f"On {problem.data._rows:,} rows and {len(problem.names):,} columns this fit may take "
         f"{time} or so. {remedy}"
     )
+
+
+def _of_groups(problem: Problem) -> float:
+    """Every step factorises a matrix for the smaller groupings, and may visit every level."""
+    if not (problem.groups and problem.joint.learned):
+        return 0.0
+    levels = problem.needing_levels()
+    width = levels.crossed + min(len(problem.names), 48) + 2
+    own = problem.groups.count - levels.crossed
+    # Levels of one size are taken together, unless weights or slopes set them apart.
+    alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
+    own = min(own, 30 * width) if alike and problem.likelihood.compresses else own
+    return 3e-6 * width**2 * (own + 3 * width) + 1e-4 * width * own
 
 
 def _seconds(problem: Problem) -> tuple[float, float, float]:

@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from scipy import special
 
+from .._core.correlated import CorrelatedNormal
 from .._core.hyper import Hyper, Start, bounds, given, is_learned
 from .._core.likelihood import Likelihood, Rows
 from .._core.recipes import describe
@@ -31,6 +32,10 @@ class LocationScale(Likelihood):
     def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
         known = Rows(**rows)
         mean = mean if known.offset is None else mean + known.offset
+        if known.row_axes is not None:
+            scale = self.scale(noise, known, jnp)
+            numpyro.sample("y", CorrelatedNormal(mean, scale, known.row_axes), obs=y)
+            return
         copies = 1 if known.counts is None else known.counts
         with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=copies):
             numpyro.sample(
@@ -109,7 +114,7 @@ class LocationScale(Likelihood):
         return {}
 
     def hypers(self, schema: Schema) -> dict[str, Hyper]:
-        shown = {"sigma": Hyper("")} if "row_sigma" in schema.row_arguments else {}
+        shown = {"sigma": Hyper("")} if schema.known_noise else {}
         if "noise_coef" in self.given:
             sd = describe(getattr(self.given["noise_coef"], "scale", None))
             text = f"Normal(0, {sd}), which is 1 per sd of its term"
@@ -117,6 +122,10 @@ class LocationScale(Likelihood):
         return shown
 
     def statement(self, mean: str, schema: Schema) -> str:
+        if schema.known_noise == "row_cov":
+            return (
+                f"MultivariateNormal({mean}, row_cov{' + scatter²·I' * ('scatter' in self.given)})"
+            )
         scale = "sigma"
         if "row_sigma" in schema.row_arguments:
             scale = "√(σ_i² + scatter²)" if "scatter" in self.given else "σ_i"

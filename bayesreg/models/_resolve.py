@@ -19,6 +19,7 @@ from .._data.terms.encoding import Encoding, term_label
 from .._util.errors import InputError, listed, warn
 from .._util.types import Array, Values
 from . import model_class
+from ._groups import check_groups, resolve_groups
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
 
@@ -91,12 +92,12 @@ def resolve(
 
     # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
     y_size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
-    known, sigma = "row_sigma" in schema.row_arguments, model.sigma
+    known, sigma = schema.known_noise, model.sigma
     plug_in = shrinkage.textbook and sigma is None and not known
     if known or plug_in:
         sigma = 1.0
     elif sigma is None:
-        classical = shrinkage.unpenalized is None and model.noise._plain
+        classical = shrinkage.unpenalized is None and model.noise._plain and not schema.groups
         sigma = "jeffreys" if classical else HalfStudentT(3, y_size)
     sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
     sizes = Sizes(
@@ -112,12 +113,15 @@ def resolve(
         chosen._prior(columns, strengths, sizes),
         model.noise._likelihood(sigma, rows, y_spread),
         intercept,
+        resolve_groups(model.group_scale, schema, y_spread),
     )
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     by_term = bool(np.any(size != spread))
     choices = Choices(repr(model), standardized and bool(shrunk.any()), by_term, one_scale, plug_in)
     problem = Problem.of(data, rows, joint, centre, choices, model)
     refusals.check_names(problem)
+    if problem.groups:
+        check_groups(problem, quiet)
     return problem
 
 

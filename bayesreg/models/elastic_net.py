@@ -12,6 +12,7 @@ from numpyro import sample
 from numpyro.distributions import Distribution, constraints
 
 from .._core.columns import Columns
+from .._core.groups import UNGROUPED, Groups
 from .._core.hyper import FLAT, given
 from .._core.likelihood import Likelihood
 from .._core.prior import Kinked
@@ -33,6 +34,7 @@ def elastic_net(
     l2_ratio: Numeric,
     columns: Columns,
     likelihood: Likelihood,
+    groups: Groups = UNGROUPED,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
@@ -43,7 +45,8 @@ def elastic_net(
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(LaplaceNormal(l1_ratio, l2_ratio, s * columns.unit)))
     bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
 class ElasticNet(Scaled):

@@ -10,6 +10,7 @@ from numpyro.distributions import Gamma, Normal, TransformedDistribution
 from numpyro.distributions.transforms import PowerTransform
 
 from .._core.columns import Columns
+from .._core.groups import UNGROUPED, Groups
 from .._core.hyper import FLAT, HalfStudentT, Hyper, Start, given, is_learned
 from .._core.likelihood import Likelihood
 from .._core.prior import Prior, Rough
@@ -29,6 +30,7 @@ def horseshoe(
     slab_scale: Numeric,
     columns: Columns,
     likelihood: Likelihood,
+    groups: Groups = UNGROUPED,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
@@ -41,7 +43,8 @@ def horseshoe(
     sd = free * (1 + (free / c) ** 2) ** -0.5
     coef = sample("coef", columns.prior(Normal(0.0, sd * columns.unit)))
     bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(bias + X @ coef, noise, y, **rows)
+    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    likelihood.observe(mean, noise, y, **rows)
 
 
 class Horseshoe(Shrinking):
@@ -51,7 +54,7 @@ class Horseshoe(Shrinking):
 
     Args:
         expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
-        sigma, noise, unpenalized, priors, intercept, standardize: As for `Ridge`.
+        sigma, noise, unpenalized, priors, group_scale, intercept, standardize: As for `Ridge`.
     """
 
     expected_nonzero: float | None = None

@@ -9,6 +9,7 @@ from numpyro.distributions import Laplace
 from scipy.special import erfcx
 
 from .._core.columns import Columns
+from .._core.groups import UNGROUPED, Groups
 from .._core.hyper import FLAT, given
 from .._core.likelihood import Likelihood
 from .._core.prior import Kinked
@@ -24,6 +25,7 @@ def lasso(
     prior_scale: Numeric,
     columns: Columns,
     likelihood: Likelihood,
+    groups: Groups = UNGROUPED,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
@@ -34,7 +36,8 @@ def lasso(
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Laplace(0.0, s * columns.unit)))
     bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
 class Lasso(Penalized):

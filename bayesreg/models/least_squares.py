@@ -7,6 +7,7 @@ import numpy as np
 from numpyro import sample
 
 from .._core.columns import Columns, shrinkage_of
+from .._core.groups import UNGROUPED, Groups
 from .._core.hyper import FLAT, Start
 from .._core.joint import Joint
 from .._core.likelihood import Likelihood
@@ -25,6 +26,7 @@ def least_squares(
     *,
     columns: Columns,
     likelihood: Likelihood,
+    groups: Groups = UNGROUPED,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
@@ -32,7 +34,8 @@ def least_squares(
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
     coef = sample("coef", columns.prior(FLAT))
     bias = sample("intercept", FLAT) if intercept else 0.0
-    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
 class LeastSquares(Model):
@@ -45,6 +48,7 @@ class LeastSquares(Model):
         noise: `NormalNoise(...)` or `StudentNoise(...)`.
         priors: Columns or terms that get a `Normal` of their own, in the data's units.
         treatment: The column under study, with which the report leads.
+        group_scale: As for `Ridge`.
         intercept: Whether there is a bias b.
     """
 

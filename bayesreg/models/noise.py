@@ -37,7 +37,9 @@ class Noise(Options):
         return not self._kind.robust and self.scatter is False and self.terms is None
 
     def _check(self, sigma: Any, schema: Schema, rows: Design | None) -> None:
-        known = "row_sigma" in schema.row_arguments
+        known = schema.known_noise
+        if known == "row_cov":
+            self._check_correlated(sigma)
         if known and sigma is not None:
             raise InputError(
                 "row_sigma gives every row's standard deviation, so sigma has no meaning. To learn "
@@ -46,8 +48,8 @@ class Noise(Options):
             )
         if self.scatter is not False and not known:
             raise InputError(
-                "scatter adds τ² to known variances, so it needs row_sigma: without that, τ cannot "
-                "be told from σ."
+                "scatter adds τ² to known variances, so it needs row_sigma or row_cov: without "
+                "those, τ cannot be told from σ."
             )
         if self.terms is not None and known:
             raise InputError(
@@ -57,6 +59,18 @@ class Noise(Options):
         if rows is None and not self._plain:
             raise InputError(
                 f"{self!r} needs every row, and a Compressed keeps none. Fit the table itself."
+            )
+
+    def _check_correlated(self, sigma: Any) -> None:
+        if sigma is not None:
+            raise InputError(
+                "row_cov gives every row's variance, so sigma has no meaning. For extra scatter, "
+                "use NormalNoise(scatter=True)."
+            )
+        if self._kind.robust or self.terms is not None:
+            raise InputError(
+                f"row_cov is the covariance of Gaussian errors, so it cannot go with {self!r}. Use "
+                "NormalNoise, with or without scatter."
             )
 
     def _likelihood(self, sigma: Any, rows: Design | None, y_spread: float) -> LocationScale:
@@ -77,8 +91,8 @@ class NormalNoise(Noise):
     """ε_i ~ Normal(0, σ²/ω_i), the default.
 
     Args:
-        scatter: With `row_sigma`, the variance is σ_i² + τ². True learns τ; a number fixes it; a
-            distribution is its prior.
+        scatter: With `row_sigma` or `row_cov`, τ² is added to each row's variance. True learns τ; a
+            number fixes it; a distribution is its prior.
         terms: A formula (`"~ x + g"`) or a list of columns z: learn log σ_i = log σ + z_i·γ.
     """
 

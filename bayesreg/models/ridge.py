@@ -6,6 +6,7 @@ from numpyro import sample
 from numpyro.distributions import Normal
 
 from .._core.columns import Columns
+from .._core.groups import UNGROUPED, Groups
 from .._core.hyper import FLAT, given
 from .._core.likelihood import Likelihood
 from .._engine.mode.l2 import L2
@@ -20,6 +21,7 @@ def ridge(
     prior_scale: Numeric,
     columns: Columns,
     likelihood: Likelihood,
+    groups: Groups = UNGROUPED,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
@@ -30,7 +32,8 @@ def ridge(
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Normal(0.0, s * columns.unit)))
     bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
 class Ridge(Penalized):
@@ -49,6 +52,8 @@ class Ridge(Penalized):
         priors: Columns or terms that get a `Normal` of their own, in the data's units.
         treatment: The column under study. It is unpenalised, and adjusted for its own fit to the
             other columns, so that shrinking those does not bias its effect.
+        group_scale: The sds of the formula's group terms: a number, a NumPyro distribution, or a
+            dict of those by term. By default each has a half-t₃ with the scale of y.
         intercept: Whether there is a bias b.
         standardize: Whether the prior applies to columns of unit sd. "auto" says yes under the
             default prior, and no when `prior_scale` or `penalty` is given.

@@ -1,4 +1,4 @@
-"""A formula's text → its response, terms and offsets."""
+"""A formula's text → its response, terms, offsets and group terms."""
 
 import ast
 import re
@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..._util.errors import InputError, unknown_name
-from .encoding import Term
+from .encoding import Term, term_inputs
 from .expressions import LETTER, NUMBER, QUOTED, identity, quoted, text, unquoted, variables
 from .grammar import checked
-from .notation import Expansion, is_dot
+from .grouping import GroupTerm
+from .notation import Expansion, Product, is_dot
 from .tokens import Token, tokenize
 from .variable import Factor
 
@@ -25,12 +26,13 @@ class Formula(NamedTuple):
     terms: list[Term]
     intercept: bool
     offsets: tuple[Factor, ...]
+    groups: list[GroupTerm]
 
 
 def parse_formula(
     formula: str, available: Iterable[str], columns: Iterable[str] | None = None
 ) -> Formula:
-    """`y ~ a + b`; a dot stands for the `available` columns that are not in the response.
+    """`y ~ a + b`; a dot stands for the `available` columns, but the response and groupings.
 
     Given all the table's `columns`, a name that is not among them is refused.
     """
@@ -42,10 +44,13 @@ def parse_formula(
                 f"The formula {formula!r} needs one response left of a tilde: 'y ~ a + b'."
             )
         response = reader.response(left)
-        terms, intercept, offsets = reader.terms(right, without=response.inputs)
-    if (response,) in terms:
+        terms, intercept, offsets, groups = reader.terms(right, without=response.inputs)
+        if groups and has_dot(formula):
+            taken = term_inputs([(response,), *(group.by for group in groups)])
+            terms = reader.terms(right, without=taken)[0]
+    if (response,) in [*terms, *(term for g in groups for term in (g.by, *g.slopes))]:
         raise InputError(f"The response of {formula!r} is also among its predictors.")
-    return Formula(response, terms, intercept, offsets)
+    return Formula(response, terms, intercept, offsets, groups)
 
 
 def parse_noise_terms(
@@ -63,7 +68,11 @@ def parse_noise_terms(
             raise InputError(
                 f"The noise terms {given!r} take no response: write them as '~ a + b'."
             )
-        terms, _, offsets = reader.terms(right)
+        terms, _, offsets, groups = reader.terms(right)
+    if groups:
+        raise InputError(
+            f"The noise terms {given!r} take no group term. For a σ by level, write the factor."
+        )
     if offsets:
         raise InputError(
             f"The noise terms {given!r} take no offset. Give a known spread as weights."
@@ -81,8 +90,16 @@ def named_columns(
 def label_columns(
     formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
 ) -> set[str]:
-    """The columns whose cells must keep their spelling, as `C(name)` needs."""
-    return {name for f in _written(formula, noise_terms, columns) for name in f.label_inputs}
+    """The columns whose cells must keep their spelling, as `C(name)` and groupings need."""
+    factors = (f for group in group_terms(formula, columns) for f in group.by if not f.computed)
+    declared = {name for f in _written(formula, noise_terms, columns) for name in f.label_inputs}
+    return declared.union(factor.name for factor in factors)
+
+
+def group_terms(formula: str | None, columns: Collection[str] = ()) -> list[GroupTerm]:
+    if not (formula and any(token[:2] == ("sign", "|") for token in _sides(formula)[1])):
+        return []
+    return parse_formula(formula, columns).groups
 
 
 def has_dot(formula: str) -> bool:
@@ -123,6 +140,7 @@ class _Reader:
         self.strict = columns is not None
         self.numbers: dict[tuple[str, bool], int] = {}
         self.found: list[tuple[Factor, bool]] = []  # with whether it is an offset
+        self.groups: list[GroupTerm] = []  # these have the numbers −1, −2, …
 
     def response(self, tokens: list[Token]) -> Factor:
         """Left of the tilde the operators are arithmetic, as in R."""
@@ -145,17 +163,29 @@ class _Reader:
 
     def terms(
         self, tokens: list[Token], without: Collection[str] = ()
-    ) -> tuple[list[Term], bool, tuple[Factor, ...]]:
+    ) -> tuple[list[Term], bool, tuple[Factor, ...], list[GroupTerm]]:
         def dot() -> list[int]:
             return [self._number(Factor(name)) for name in self.available if name not in without]
 
-        def is_offset(number: int) -> bool:
-            return self.found[number][1]
+        def alone(number: int) -> bool:
+            return number < 0 or self.found[number][1]
 
-        products = Expansion(self.formula, tokens, self.variable, dot, is_offset).terms()
-        terms = [tuple(self.found[j][0] for j in p) for p in products if p and not is_offset(p[0])]
-        offsets = tuple(self.found[p[0]][0] for p in products if p and is_offset(p[0]))
-        return terms, () in products, offsets
+        products = Expansion(self.formula, tokens, self.variable, dot, self._group, alone).terms()
+        terms = [self._term(p) for p in products if p and not alone(p[0])]
+        others = [p[0] for p in products if p and alone(p[0])]
+        offsets = self._term(tuple(j for j in others if j >= 0))
+        return terms, () in products, offsets, [self.groups[~j] for j in others if j < 0]
+
+    def _term(self, product: Product) -> Term:
+        return tuple(self.found[j][0] for j in product)
+
+    def _group(self, effects: list[Product], by: Product, correlated: bool) -> int:
+        slopes = tuple(self._term(product) for product in effects if product)
+        if (
+            term := GroupTerm(self._term(by), () in effects, slopes, correlated)
+        ) not in self.groups:
+            self.groups.append(term)
+        return ~self.groups.index(term)
 
     def variable(self, token: Token) -> int:
         if token.kind == "name":

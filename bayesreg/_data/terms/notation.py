@@ -5,7 +5,8 @@
     nesting      interaction {%in% interaction}
     interaction  power {: power}
     power        atom [(**|^) whole number]
-    atom         name | code | . | 0 | 1 | (sum)
+    atom         name | code | . | 0 | 1 | (sum) | (sum bar sum)
+    bar          one or two of |
 
 Where R gives a result that nobody means, as for x^2 or x:1, the text is refused.
 """
@@ -29,7 +30,9 @@ _MOST_PAIRS = 2_000_000
 class Expansion:
     """`variable` numbers a name or code, and `dot` gives the numbers that a dot stands for.
 
-    `alone` says whether a variable must be a term of its own, as an offset must.
+    `group` numbers a group term: from the products left of its bar, one right of it, and whether
+    the bar is single. `alone` says whether a variable must be a term of its own, as those and
+    offsets must.
     """
 
     def __init__(
@@ -38,10 +41,11 @@ class Expansion:
         tokens: Sequence[Token],
         variable: Callable[[Token], int],
         dot: Callable[[], Iterable[int]],
+        group: Callable[[list[Product], Product, bool], int],
         alone: Callable[[int], bool],
     ) -> None:
         self.text, self.tokens, self.at = text, tokens, 0
-        self.variable, self.dot, self.alone = variable, dot, alone
+        self.variable, self.dot, self.group, self.alone = variable, dot, group, alone
 
     def terms(self) -> list[Product]:
         """The intercept if there is one, then the main effects, the pairs, and so on."""
@@ -84,7 +88,9 @@ class Expansion:
                 terms |= {key: term for key, term in operand.items() if key not in terms}
                 _check_count(len(terms))
             elif any(map(self.alone, itertools.chain(*operand))):
-                raise self._refusal(start, "is subtracted. To negate an offset, write offset(-x).")
+                raise self._refusal(
+                    start, "is subtracted. Leave it out; for an offset, write offset(-x)."
+                )
             else:
                 for key in operand:
                     terms.pop(key, None)
@@ -165,11 +171,17 @@ class Expansion:
         return False
 
     def _group(self) -> Terms:
-        raise unreadable(
-            self.text,
-            "group terms such as (1 | g) are not supported. Under Ridge, the term g gives each "
-            "level an effect that is shrunk towards the others'.",
-        )
+        start, varying = self.at, self._sum(outermost=True)
+        if not self._take("|"):
+            raise self._unexpected()
+        single, by = not self._take("|"), self._sum()
+        if self._has_dot(start) or any(map(self.alone, itertools.chain(*varying, *by))):
+            raise self._refusal(start, "has a dot, an offset or another group term in it.")
+        if not varying or not by or frozenset() in by:
+            raise self._refusal(start, "needs an effect and a factor, as in (1 | g).")
+        effects = sorted(varying.values(), key=len)
+        numbers = [self.group(effects, factors, single) for factors in by.values()]
+        return {frozenset([j]): (j,) for j in numbers}
 
     def _cross(self, start: int, left: Terms, right: Terms) -> Terms:
         self._check_operand(start, left)
@@ -187,7 +199,10 @@ class Expansion:
         if not terms:
             raise self._refusal(start, "has a side with no terms. Remove it.")
         if any(map(self.alone, itertools.chain(*terms))):
-            raise self._refusal(start, "has an offset in an interaction. Write offset(x * z).")
+            raise self._refusal(
+                start,
+                "has an offset or a group term in an interaction. Write offset(x * z), or (x | g).",
+            )
 
     def _refusal(self, start: int, reason: str) -> InputError:
         return unreadable(self.text, f"{self._since(start)!r} {reason}")
@@ -197,7 +212,7 @@ class Expansion:
         if token.kind == "end":
             return unreadable(self.text, "it ends where a term or a ')' should follow.")
         if token.kind == "sign" and token.text == "|":
-            return unreadable(self.text, "it has parts split by '|'; groups are not supported.")
+            return unreadable(self.text, "a '|' is out of place. Write a group term as + (1 | g).")
         return unreadable(
             self.text,
             f"{self.text[token.start : token.end]!r} at position {token.start + 1} is out of "

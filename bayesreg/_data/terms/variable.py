@@ -14,7 +14,16 @@ from . import expressions
 from .evaluation import evaluate
 from .functions import Declared
 from .grammar import outside_grammar
-from .levels import check_digits, check_factor, check_merge, factorize, level_codes, ordered, unseen
+from .levels import (
+    check_digits,
+    check_factor,
+    check_merge,
+    factorize,
+    level_codes,
+    near_duplicates,
+    ordered,
+    unseen,
+)
 
 
 class Fill(NamedTuple):
@@ -90,6 +99,18 @@ class Factor:
         elif not is_numeric(column := self._column(value, frame)):
             check_factor(column, self.name, self.computed)
             learned = learned._with_levels(column, None)
+        if self.computed and not expressions.declared_column(self.name):
+            learned._check_row_by_row(learned._numbers(value, frame), frame)
+        return learned
+
+    def as_levels(self, frame: pd.DataFrame) -> Self:
+        """`learn`, for the right side of a group term, where numbers and IDs are labels too."""
+        value, state = self._evaluate(frame)
+        declared = value.levels if isinstance(value, Declared) else None
+        learned = replace(self, state=state)._with_levels(self._column(value, frame), declared)
+        if not self.computed and (doubt := near_duplicates(learned.parts)):
+            written = expressions.quoted(self.name)
+            raise InputError(f"Column {self.name!r} {doubt} If they differ, write C({written}).")
         if self.computed and not expressions.declared_column(self.name):
             learned._check_row_by_row(learned._numbers(value, frame), frame)
         return learned

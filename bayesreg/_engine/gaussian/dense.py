@@ -28,6 +28,8 @@ class Dense(StandIn):
     unit: Numeric
     by_qr: bool = static()  # slower, but safe when σ is tiny
 
+    by_column = True
+
     @classmethod
     def of(cls, reduced: Reduced, columns: Columns, sigma: float) -> Self:
         unit = np.concatenate([columns.own_sd, columns.unit])

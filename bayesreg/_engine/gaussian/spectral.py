@@ -28,7 +28,9 @@ class Spectral(StandIn):
     offset: Numeric
     log_profile: Numeric  # Σ log profile
 
-    factorises = False
+    @property
+    def factorises(self) -> bool:
+        return False
 
     @classmethod
     def of(cls, X: Array, y: Array, leftover: float, profile: Array, offset: Array) -> Self:

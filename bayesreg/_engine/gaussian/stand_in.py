@@ -5,12 +5,13 @@ covariance. Where the prior is itself Gaussian this is exact, and it also integr
 """
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ..._core.groups import Groups
 from ..._core.tracing import Pytree
-from ..._util.types import Array, Numeric
+from ..._util.types import Array, Numeric, Values
 
 
 class Moved(NamedTuple):
@@ -19,9 +20,18 @@ class Moved(NamedTuple):
 
 
 class StandIn(Pytree, ABC):
-    """`scale` multiplies the prior's sds: one number, or for `Dense` one for each shrunk column."""
+    """`scale` multiplies the prior's sds: one number, or one for each if `by_column`."""
 
-    factorises: ClassVar[bool] = True  # a matrix at every step, which is slow and cannot be fused
+    by_column: ClassVar[bool] = False
+
+    @property
+    def factorises(self) -> bool:
+        """A matrix at every step, which is slow and cannot be fused."""
+        return True
+
+    def at(self, groups: Groups, values: Values) -> Self:
+        """For these values of the groups' scales."""
+        return self
 
     @abstractmethod
     def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved: ...
@@ -33,7 +43,7 @@ class StandIn(Pytree, ABC):
 
 def padded(array: Array, length: int, fill: float = 0.0) -> Array:
     """Filled out along the first axis: compiled code is reused only for equal shapes."""
-    filler = np.full((length - len(array), *array.shape[1:]), fill)
+    filler = np.full((length - len(array), *array.shape[1:]), fill, array.dtype)
     return np.concatenate([array, filler])
 
 

@@ -1,15 +1,18 @@
 """Hold an estimate against the textbook's closed form and against the NumPyro model's density."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 
+from ... import closed_form
 from ..._core.joint import Joint
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._data.reduced import net_response
 from ..._util.types import Array, Numeric, Values
+from ..gaussian.marginal import net_of
 from .solve import Mode, unfolded_mode
 
 _MOST_VALUES = 10**7  # beyond this many, rows with the same likelihood stand in for the data
@@ -31,42 +34,50 @@ class Check:
         return self.ok
 
 
-def check(problem: Problem, intercept: float, coef: Array) -> Check:
+def check(problem: Problem, mode: Mode) -> Check:
+    intercept, coef = mode.intercept, mode.coef
     if (treatment := problem.treatment) and treatment.adjusted:
         problem = problem.adjusted()
-        along = unfolded_mode(problem, Mode(intercept, coef)).coef[len(coef) :]
-        coef = treatment.unfolded(coef, along)
+        coef = treatment.unfolded(coef, unfolded_mode(problem, mode).coef[len(coef) :])
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
     bias = intercept - centre[-1] + centre[:-1] @ coef
-    data, weights = _centred_rows(problem, bias, coef)
-    X, y, own = data["X"], data["y"], problem.own_rows(sigma)
+    data, weights = _centred_rows(problem, bias, coef, mode.effects)
+    standard, own = problem.groups.standardised(mode.effects), problem.own_rows(sigma)
+    A, Z = _weighted(problem, data, weights)
+    ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
+    rows, shares = closed_form._absorbed(A, Z) if problem.groups else (A, np.empty((0, len(A.T))))
     # The closed forms centre their rows, which the priors' rows must escape: centre beforehand.
-    mean = np.average(np.c_[X, y], axis=0, weights=weights) * joint.intercept
-    rows = np.vstack([np.c_[X, y] - mean, own])
-    every = np.append(weights, np.ones(len(own)))
-    exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, every)
+    mean = rows[:, 0] @ rows[:, 1:] / (rows[:, 0] @ rows[:, 0]) * joint.intercept
+    rows = np.vstack([rows[:, 1:] - np.outer(rows[:, 0], mean), own])
+    exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, np.ones(len(rows)))
     exact_bias = mean[-1] - mean[:-1] @ exact_coef
-    # Half the objective's second derivative along the bias and along each coefficient.
-    squares = np.einsum("i,ij,ij->j", weights, X, X)
+    # Half the objective's second derivative along the bias, each coefficient and each σ·z.
+    squares = np.einsum("ij,ij->j", X, X)
     stiffness = penalty.curvature + np.sum(own[:, :-1] ** 2, axis=0)
-    curvature, gap = np.append(weights.sum(), squares + stiffness), exact_coef - coef
-    apart = np.sqrt(weights @ (exact_bias - bias + X @ gap) ** 2 + stiffness @ gap**2)
+    curvature, gap = np.append(ones @ ones, squares + stiffness), exact_coef - coef
+    z = np.concatenate([[], *map(np.ravel, standard.values())])
+    z_gap = shares @ np.r_[-exact_bias, -exact_coef, 1] - sigma * z
+    moved = (exact_bias - bias) * ones + X @ gap + Z @ z_gap
+    apart = np.sqrt(moved @ moved + stiffness @ gap**2 + z_gap @ z_gap)
 
     # At a kink each side has its own slope, and the density must fall on both.
     kink = 1e-200 * (coef == 0)
     with compiling():
-        right, left = (
-            np.asarray(_slope(joint, data, np.append(bias, coef + side))) for side in (kink, -kink)
+        (right, by_z), (left, _) = (
+            jax.tree.map(np.asarray, _slope(joint, data, np.append(bias, coef + side), standard))
+            for side in (kink, -kink)
         )
     climb = np.maximum(np.maximum(right, -left), 0) * sigma**2
+    by_z = np.concatenate([[], *(np.abs(by_z[site]).ravel() for site in standard)])
     # A column with no spread has no curvature either: there the estimate must simply be zero.
     steps = climb / np.sqrt(np.where(curvature > 0, curvature, 1.0))
     steps[1:][(curvature[1:] == 0) & (coef != 0)] = np.inf
+    steps = np.append(steps, sigma * by_z / np.sqrt(1 + (Z**2).sum(axis=0)))
 
-    level = np.sqrt(weights.sum()) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
-    size = np.sqrt(weights @ y**2) or level or 1.0
+    level = np.linalg.norm(ones) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
+    size = np.linalg.norm(y) or level or 1.0
     level += np.sqrt(squares) @ np.abs(coef) + np.abs(own[:, -1]).sum()
     tolerance = 1e-9 + 1e-14 * level / size
     differences = float(apart / size), float(steps.max() / size)
@@ -74,19 +85,45 @@ def check(problem: Problem, intercept: float, coef: Array) -> Check:
 
 
 @jax.jit
-def _slope(joint: Joint, data: Values, at: Numeric) -> Numeric:
-    return jax.grad(lambda at: joint.log_density({"intercept": at[0], "coef": at[1:]}, data))(at)
+def _slope(joint: Joint, data: Values, at: Numeric, standard: Values) -> tuple[Numeric, Values]:
+    def density(at: Numeric, standard: Values) -> Numeric:
+        return joint.log_density({"intercept": at[0], "coef": at[1:]} | standard, data)
+
+    return jax.grad(density, (0, 1))(at, standard)
 
 
-def _centred_rows(problem: Problem, bias: float, coef: Array) -> tuple[Values, Array]:
+def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, Any]:
+    """√Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
+    A = np.column_stack([np.ones(len(data["y"])), data["X"], data["y"]])
+    root = np.sqrt(weights * A[:, 0])
+    if data["row_axes"] is None and not problem.groups:
+        return A * root[:, None], A[:, :0]
+    from scipy import sparse
+
+    weigh, parts = sparse.diags_array(root), [sparse.csr_array((len(A), 0))]
+    if covariance := problem.needing_rows("check()").row_cov:
+        weigh = weigh @ covariance.axes
+    for k, term in enumerate(problem.groups.terms):
+        spread = sparse.kron(term.root(problem.groups.given), sparse.eye_array(term.levels))
+        parts.append(problem.needing_levels().columns(k) @ spread / problem.sigma)
+    return weigh @ A, weigh @ sparse.hstack(parts)
+
+
+def _centred_rows(
+    problem: Problem, bias: float, coef: Array, effects: Values
+) -> tuple[Values, Array]:
     """The data of the model's function, and the weight that each row has in a closed form."""
     likelihood, centre = problem.likelihood, problem.statistics.centre(problem.joint.intercept)
-    if likelihood.compresses and (problem.rows is None or problem.rows.X.size > _MOST_VALUES):
+    unwieldy = problem.rows is None or problem.rows.X.size > _MOST_VALUES
+    if likelihood.compresses and unwieldy and not problem.groups:
         X, y, rows = problem.equivalent(centre)
     else:
-        X, y, rows = problem.training("check() under this noise model")
+        X, y, rows = problem.training(
+            f"check() {'with groups' if effects else 'under this noise model'}"
+        )
         X, y = X - centre[:-1], net_response(problem.needing_rows("check()")) - centre[-1]
         rows = rows._replace(offset=None)
-    weights = likelihood.working_weights(problem.joint.given, rows, y - bias - X @ coef)
+    residual = net_of(problem, y - bias - X @ coef, effects)
+    weights = likelihood.working_weights(problem.joint.given, rows, residual)
     data = {"X": X, "y": y} | rows._asdict()
     return data, weights * (1.0 if rows.counts is None else rows.counts)

@@ -1,4 +1,4 @@
-"""The MAP: the mode of (b, θ) given the hyperparameters."""
+"""The MAP: the mode of (b, θ) and any group effects, given the hyperparameters."""
 
 from typing import NamedTuple, Self
 
@@ -9,7 +9,9 @@ from ..._core.penalty import Penalty
 from ..._core.problem import Problem
 from ..._data.reduced import Reduced, net_response
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
-from ..._util.types import Array
+from ..._util.types import Array, Values
+from ..gaussian.marginal import Marginal, net_of
+from ..gaussian.variances import most_probable
 from .basins import other_residuals
 from .rare import uphill
 
@@ -18,11 +20,13 @@ class Mode(NamedTuple):
     intercept: float
     coef: Array
     tied: Array = np.empty(0, dtype=int)  # the columns among which the mode is not unique
+    effects: Values = {}  # noqa: RUF012
 
 
 def without_sampling(problem: Problem) -> Problem | None:
     """The problem with every hyperparameter fixed, if nothing learned affects its mode."""
-    joint, own = problem.joint, len(problem.columns.own)
+    # Priors whose scales are in the units of y make the mode depend on σ.
+    joint, own = problem.joint, len(problem.columns.own) or problem.groups
     if not joint.learned:
         return with_plug_in_sigma(problem) if own else problem
     if own or problem.likelihood.robust or list(joint.learned) != [joint.likelihood.sigma_site]:
@@ -67,7 +71,9 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
     if problem.likelihood.robust:
         design = problem.needing_rows("The MAP")
         starts = other_residuals(problem, climbs[0].residual)
-        starts += [net_response(design) - near.intercept - design.X @ near.coef] if near else []
+        if near:
+            residual = net_response(design) - near.intercept - design.X @ near.coef
+            starts.append(net_of(problem, residual, near.effects))
         climbs += [_Climb(problem, start).until(0.05) for start in starts]
     highest = max(climb.height for climb in climbs)
     rivals = [climb.until(1e-3) for climb in climbs if climb.height >= highest - 2]
@@ -86,12 +92,14 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
 
 
 def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
-    reduced = problem.anchored(problem.sigma)
+    marginal = Marginal(problem, problem.joint.given) if problem.groups else None
+    reduced = (marginal.problem if marginal else problem).anchored(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
     if reduced.X.size:
         coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
     intercept, coef = reduced.complete(coef)
-    return Mode(float(intercept), coef, reduced.kept[tied]), reduced
+    effects = marginal.effects(intercept, coef) if marginal else {}
+    return Mode(float(intercept), coef, reduced.kept[tied], effects), reduced
 
 
 class _Climb:
@@ -133,9 +141,12 @@ class _Climb:
         law, values = problem.likelihood, problem.joint.given
         mode, reduced = _solve(problem.reweighted(np.exp(log_weights)), self._penalty)
         residual = reduced.residual(design.X, net_response(design), mode.coef)
-        density = law.log_density(residual / law.scale(values, rows), values)
+        residual = net_of(problem, residual, mode.effects)
+        along = design.row_cov.axes @ residual if design.row_cov else residual
+        density = law.log_density(along / law.scale(values, rows), values)
         own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
         prior = self._penalty.value(mode.coef) / problem.sigma**2 + own @ own
+        prior += sum(np.sum(z**2) for z in problem.groups.standardised(mode.effects).values())
         height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
         if not plain and height < self.height - 1e-12 * abs(self.height):
             return False
@@ -150,7 +161,11 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
     """For a penalty without `sigma`: hold σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
     if not problem.choices.plug_in_sigma:
         return problem
-    return problem.rescaled(sigma=_plug_in_sigma(problem.adjusted(rows=False)))
+    solved = problem.adjusted(rows=False)
+    if solved.groups:  # they are absorbed at their most probable ratio to σ
+        starts = most_probable(solved, solved.columns.unit, solved.groups.fixed)
+        solved = Marginal(solved, {name: start.value for name, start in starts.items()}).ungrouped
+    return problem.rescaled(sigma=_plug_in_sigma(solved))
 
 
 def _plug_in_sigma(problem: Problem) -> float:

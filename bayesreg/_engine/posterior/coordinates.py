@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import biject_to
 
+from ..._core.correlations import Correlations, to_free
 from ..._core.hyper import Start, bounds
 from ..._core.joint import Joint
 from ..._core.tracing import Pytree
@@ -24,7 +25,11 @@ class Coordinates(Pytree):
         centre, spread = {}, []
         for name, prior in joint.learned.items():
             start = starts[name]
-            centre[name] = _unconstrained(np.asarray(start.value, float), *bounds(prior))
+            value = np.asarray(start.value, float)
+            if isinstance(prior, Correlations):
+                centre[name] = to_free(value, np)
+            else:
+                centre[name] = _unconstrained(value, *bounds(prior))
             spread.append(np.full(centre[name].size, start.spread))
         mixing = {name: starts[name].root for name in centre if starts[name].root is not None}
         return cls(centre, mixing), np.concatenate([[], *spread])

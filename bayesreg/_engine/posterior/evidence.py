@@ -1,16 +1,15 @@
 """The peaks of a Gaussian prior's evidence in σ and s, from a grid."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from ..._core.hyper import bounds, is_learned, is_vague
+from ..._core.hyper import is_learned, is_vague
 from ..._core.joint import Joint
-from ..._core.tracing import compiling
 from ..._util.types import Array, Values
 from ..gaussian.bordered import Bordered
 from ..gaussian.spectral import Spectral
+from ..gaussian.variances import log_prior
 
 _NEGLIGIBLE = 12.0  # a peak this far below the highest, in log density, is not worth a look
 _VALLEY = 1.5  # NUTS crosses a shallower dip between two peaks by itself
@@ -50,10 +49,10 @@ def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values
         if priors[0] is None:
             value -= 2 * np.log1p((sigma / typical) ** 2 / 3)
         else:
-            value += _log_prior(priors[0], sigma)
+            value += log_prior(priors[0], sigma)
         if priors[1] is not None:
             scale = np.broadcast_to(ratio if by_sigma else ratio * sigma, sigma.shape)
-            value += _log_prior(priors[1], scale) + np.log(scale)
+            value += log_prior(priors[1], scale) + np.log(scale)
         elif given is None:
             signal = (ratio * sigma) ** 2 * (singular @ singular or 1.0) / max(total, typical**2)
             value += 0.5 * np.log(signal) - np.log1p(signal)
@@ -96,18 +95,6 @@ def _along(stand_in: Spectral | Bordered, ratio: Array) -> tuple[Array, Array, A
         parts.append([*sds**2, *along**2, rest])
     own, own_y, rest = np.split(np.transpose(parts)[..., None], [len(stand_in.sd), -1])
     return own, own_y, rest[0]
-
-
-_log_prob = jax.jit(lambda prior, at: prior.log_prob(at))
-
-
-def _log_prior(prior: Any, values: Array) -> Array:
-    """With steep walls in place of the ends of its support, so that a search finds the inside."""
-    lower, upper = bounds(prior)
-    inside = np.clip(values, lower * (1 + 1e-9), upper * (1 - 1e-9))
-    with compiling():
-        density = np.asarray(_log_prob(prior, inside))
-    return np.fmax(density, -1e100) - 1e6 * np.log(values / inside) ** 2
 
 
 def _summits(height: Array) -> list[int]:

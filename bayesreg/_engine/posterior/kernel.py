@@ -222,7 +222,7 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
     by_row = isinstance(target, Transported) and target.flats is not None
     with compiling():
         device = _device(by_row and largest >= 10**6)
-        small = device.platform == "cpu" and largest <= 64**2 and not target.stand_in.factorises
+        small = device.platform == "cpu" and largest <= 64**2 and target.fusable
         fuse = small and jax.__version_info__ < _FUSE_BELOW
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         kernel = _compiled(_code(target.joint.function), structure, shapes, size, device, fuse)

@@ -51,7 +51,7 @@ def beyond_leaps(plans: list[Plan]) -> list[Plan]:
 
 
 def _shifts(fit: Prefit) -> list[Shift]:
-    if not fit.problem.likelihood.robust:
+    if not fit.problem.likelihood.robust or fit.problem.groups:
         return []
     found = shifts(fit.problem, fit.values, fit.residual, fit.coef)
     return [shift for shift in found if shift.gain > 2 * _LOWEST]  # the prior may make up half

@@ -36,7 +36,7 @@ class Sampler:
         # Transitions per call: few enough that progress shows and Ctrl-C is heard.
         self._most = block_length(self.chains[0])
         work = sum(np.size(leaf) for leaf in jax.tree.leaves(plan.target))
-        work *= 30 if plan.target.stand_in.factorises else 1
+        work *= 1 if plan.target.fusable else 30
         self._pace = int(np.clip(10**6 // work, 1, self._most))
 
     def warm_up(self, length: int, acceptance: float) -> None:

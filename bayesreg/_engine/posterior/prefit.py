@@ -15,7 +15,9 @@ from ..._data.reduced import Reduced, net_response
 from ..._util.types import Array, Values
 from ..gaussian import whitened
 from ..gaussian.bordered import Bordered
+from ..gaussian.marginal import Marginal, net_of
 from ..gaussian.spectral import Spectral
+from ..gaussian.variances import most_probable
 from ..mode.basins import other_residuals
 from ..mode.rare import uphill
 from .evidence import Peak, peaks
@@ -24,12 +26,14 @@ from .targets import Smoothing
 
 
 class Prefit(NamedTuple):
-    problem: Problem  # under the working weights, if the likelihood needs its rows
+    problem: Problem  # under the working weights, if there are any, and with groups absorbed
     anchored: Reduced
     rough: Rough
     spectral: Spectral  # for the Gaussian that stands in for the prior
     smoothing: Smoothing | None = None  # for a prior with a kink
     noise: dict[str, Start] | None = None
+    groups: dict[str, Start] | None = None  # their scales, and σ
+    marginal: Marginal | None = None
 
     @property
     def coef(self) -> Array:
@@ -38,7 +42,16 @@ class Prefit(NamedTuple):
     @property
     def residual(self) -> Array:
         design = self.problem.needing_rows("This noise model")
-        return self.anchored.residual(design.X, net_response(design), self.coef)
+        bias, coef = self.anchored.complete(self.rough.coef)
+        effects = self.marginal.effects(bias, coef) if self.marginal else {}
+        return net_of(
+            self.problem, self.anchored.residual(design.X, net_response(design), coef), effects
+        )
+
+    @property
+    def used(self) -> float:
+        """The degrees of freedom that the shrunk coefficients and the groups take."""
+        return self.rough.used + (self.marginal.used if self.marginal else 0.0)
 
     @property
     def values(self) -> Values:
@@ -52,7 +65,7 @@ def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) ->
         found = _gaussian(problem, form, known)
     else:
         starts = [near] if near else _gaussian(problem, form, _of_prior(problem, known))
-        found = [_alternate(problem, form, known, fit.rough, fit.residual) for fit in starts]
+        found = [_alternate(problem, form, known, fit, fit.residual) for fit in starts]
         if problem.likelihood.robust and not near:
             others = other_residuals(problem, found[0].residual)
             found += [_alternate(problem, form, known, None, other) for other in others]
@@ -62,11 +75,11 @@ def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) ->
 
 def _off_saddles(problem: Problem, form: Form, known: Values, fit: Prefit) -> Prefit:
     better = uphill(problem, fit.values, fit.residual, fit.coef)
-    return fit if better is None else _alternate(problem, form, known, fit.rough, better)
+    return fit if better is None else _alternate(problem, form, known, fit, better)
 
 
 def _of_prior(problem: Problem, known: Values) -> Values:
-    return {name: known[name] for name in known.keys() & problem.prior.given.keys()}
+    return {name: known[name] for name in known.keys() - problem.likelihood.given.keys()}
 
 
 def _apart(one: Prefit, other: Prefit) -> bool:
@@ -87,6 +100,17 @@ def _gaussian(
     problem: Problem, form: Form, known: Values, near: float | None = None
 ) -> list[Prefit]:
     """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
+    if not problem.groups:
+        return _ungrouped(problem, form, known, near)
+    starts, sigma_site = most_probable(problem, form.unit, known), problem.likelihood.sigma_site
+    values = {name: start.value for name, start in starts.items()}
+    marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
+    (fit,) = _ungrouped(marginal.problem, form, known | {sigma_site: sigma}, scale)
+    del starts[problem.prior.scale_site]
+    return [fit._replace(groups=starts, marginal=marginal)]
+
+
+def _ungrouped(problem: Problem, form: Form, known: Values, near: float | None) -> list[Prefit]:
     sigma_site, unit, own = problem.likelihood.sigma_site, form.unit, len(problem.columns.own)
 
     def anchored(sigma: float) -> tuple[Reduced, Spectral]:
@@ -165,25 +189,28 @@ def _propagate(start: Prefit, known: Values) -> Prefit:
 
 
 def _alternate(
-    problem: Problem, form: Form, known: Values, rough: Rough | None, residual: Array
+    problem: Problem, form: Form, known: Values, fit: Prefit | None, residual: Array
 ) -> Prefit:
     """Between the noise of the residuals, and the coefficients under its working weights."""
     rows = problem.training("This noise model")[2]
     likelihood, count = problem.likelihood, problem.statistics.count
+    covariance = problem.needing_rows("This noise model").row_cov
     relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
-    sigma = rough.sigma if rough else 1.5 * np.median(relative) or relative.mean() or 1.0
+    sigma = fit.rough.sigma if fit else 1.5 * np.median(relative) or relative.mean() or 1.0
     values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
     weights = np.ones(len(residual))
     for _ in range(12):
         # Residuals are smaller than the noise by the share of the rows that the fit has used up.
-        spare = max(problem.reduced.dof - (rough.used if rough else 0), 1.0) / count
+        spare = max(problem.reduced.dof - (fit.used if fit else 0), 1.0) / count
         residual = residual / np.sqrt(min(spare, 1.0))
+        residual = covariance.axes @ residual if covariance else residual
         noise = likelihood.refined(values, residual, rows, known)
         values = {name: start.value for name, start in noise.items()}
         previous, weights = weights, likelihood.working_weights(values, rows, residual)
         held = _of_prior(problem, known) | {likelihood.sigma_site: likelihood.sigma(values)}
-        fit = _gaussian(problem.reweighted(weights), form, held, rough.scale if rough else None)[0]
-        rough, residual = fit.rough, fit.residual
+        fit = _gaussian(problem.reweighted(weights), form, held, fit and fit.rough.scale)[0]
+        residual = fit.residual
         if np.mean(np.abs(np.log(weights / previous))) < 0.01:
             break
+    assert fit is not None
     return fit._replace(noise=noise)

@@ -17,12 +17,15 @@ from ..gaussian.bordered import Bordered
 from ..gaussian.dense import Dense
 from ..gaussian.spectral import Spectral
 from ..gaussian.stand_in import StandIn, padded, room
+from . import grouped
 from .coordinates import Absolute, Coordinates, Tied
 from .form import Form, form_of
 from .operator import operator
 from .prefit import Prefit, prefits
 from .swept import Swept
 from .targets import SCALE, Collapsed, Flats, Target, Transported
+
+_FOLLOWED = 48  # columns, up to which the stand-in for θ follows the groups' scales as they move
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
 
@@ -43,14 +46,15 @@ def make_plans(
     fits = prefits(problem, form, known, near)
     if len(fits) > 1 or not _sweeps_well(problem, fits[0]):
         form = form._replace(local=None)
-    plan = _compressed if problem.likelihood.compresses else _row_by_row
+    plan = _compressed if not problem.groups else _absorbed
+    plan = plan if problem.likelihood.compresses else _row_by_row
     return [plan(problem, form, fit, known) for fit in fits]
 
 
 def _sweeps_well(problem: Problem, fit: Prefit) -> bool:
     """NUTS alone is quick on few columns. And a sweep loses digits as (signal/noise)²."""
     precise = np.linalg.norm(fit.anchored.y) < 2e3 * fit.rough.sigma
-    return bool(precise and len(problem.columns.shrunk) > 20)
+    return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
 
 
 def _stand_in(fit: Prefit, form: Form) -> StandIn:
@@ -65,7 +69,7 @@ def _stand_in(fit: Prefit, form: Form) -> StandIn:
 def _starts(problem: Problem, fit: Prefit, known: Values) -> dict[str, Start]:
     spread = (2 * max(fit.anchored.dof - fit.rough.used, 1)) ** -0.5
     noise = fit.noise or {problem.likelihood.sigma_site: Start(fit.rough.sigma, spread)}
-    starts = noise | problem.prior.start(fit.rough)
+    starts = noise | (fit.groups or {}) | (fit.noise or {}) | problem.prior.start(fit.rough)
     return {n: start._replace(value=known.get(n, start.value)) for n, start in starts.items()}
 
 
@@ -112,7 +116,7 @@ def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         if "coef" not in draws and not isinstance(stand_in, Spectral):  # nothing is learned
             keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
             with compiling():
-                draws["coef"] = np.asarray(_exact_draws(target, keys))
+                draws["coef"] = np.asarray(_exact_draws(target, keys)["coef"])
         elif "coef" not in draws:
             with tracing():
                 scale = draws.pop(SCALE) if joint.learned else target.scale(joint.fixed)
@@ -127,9 +131,36 @@ def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
 
 
 @jax.jit
-def _exact_draws(target: Target, keys: Numeric) -> Numeric:
+def _exact_draws(target: Target, keys: Numeric) -> Values:
     keys = jax.random.wrap_key_data(keys, impl="threefry2x32")
-    return jax.vmap(lambda key: target.parameters(np.empty(0), key)["coef"])(keys)
+    return jax.vmap(lambda key: target.parameters(np.empty(0), key))(keys)
+
+
+def _absorbed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
+    """Group terms under Gaussian noise."""
+    width, effects, dof = len(problem.reduced.kept), grouped.effects_of(fit), problem.reduced.dof
+    joint, stand_in = problem.joint.on_last_of(width), grouped.mixed(fit, effects)
+    coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
+    target: Target
+    if form.gaussian and (width <= _FOLLOWED or not (form.one_scale and joint.learned)):
+        route = "NUTS on the scales, with the coefficients and group effects integrated out"
+        route = route if joint.learned else "exact draws from the Gaussian posterior"
+        target = grouped.Pooled(joint, coordinates, stand_in, _unit(form), dof)
+    else:
+        route = "NUTS on transported coefficients, with the group effects integrated out"
+        moved = stand_in if width <= _FOLLOWED else _stand_in(fit, form), _unit(form), fit.smoothing
+        absorbed = stand_in.effects, stand_in.mean, dof
+        target = grouped.Absorbed(joint, coordinates, *moved, None, None, Rows(), None, *absorbed)
+        spread = np.append(spread, np.ones(width))
+
+    def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
+        if not draws:  # nothing is learned
+            keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
+            with compiling():
+                draws = jax.tree.map(np.asarray, _exact_draws(target, keys))
+        return grouped.completed(fit.problem, effects, draws, random)
+
+    return Plan(route, target, spread, finish, fit)
 
 
 def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
@@ -142,7 +173,7 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
     counts = np.ones(n) if rows.counts is None else rows.counts
     relative = joint.likelihood.scale(fit.values, rows) / fit.rough.sigma
     # Rows seen zero times round n up, so that data of about the same length shares compiled code.
-    length = n + -n % 2 ** max(n.bit_length() - 4, 6)
+    length = n if rows.row_axes else n + -n % 2 ** max(n.bit_length() - 4, 6)
 
     def grown(part: Array | None, fill: float = 0.0) -> Array | None:
         return part if part is None else padded(part, length, fill)
@@ -158,16 +189,23 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         np.log(np.abs(np.diag(root))).sum() + np.log(reduced.bias_sd or 1.0),
     )
     data = operator((X - centre[:-1])[:, order], length), grown(y - centre[-1])
-    rows = Rows(grown(rows.row_scale, 1.0), grown(counts), grown(rows.Z), grown(rows.offset))
+    by_row = rows._replace(counts=counts)[1:-1]
+    rows = Rows(grown(rows.row_scale, 1.0), *map(grown, by_row))._replace(row_axes=rows.row_axes)
     target = Transported(
         joint, coordinates, _stand_in(fit, form), _unit(form), fit.smoothing, *data, rows, flats
     )
+    if problem.groups:
+        effects = grouped.effects_of(fit)
+        target = grouped.Unpooled.of(target, effects, grouped.prior_mean(problem))
+        if len(reduced.kept) <= _FOLLOWED:
+            target = replace(target, stand_in=grouped.mixed(fit, effects))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         coef = draws["coef"][:, np.argsort(order)]
         intercept = draws["intercept"] + centre[-1] - coef @ centre[:-1]
         return draws | {"intercept": intercept, "coef": coef}
 
-    spread = np.append(spread, np.ones(len(order) + joint.intercept))
-    route = "NUTS on transported coefficients, with the likelihood row by row"
+    spread = np.append(spread, np.ones(len(order) + joint.intercept + joint.groups.count))
+    moved = "coefficients" + " and group effects" * bool(problem.groups)
+    route = f"NUTS on transported {moved}, with the likelihood row by row"
     return Plan(route, target, spread, finish, fit)

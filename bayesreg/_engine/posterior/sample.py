@@ -1,5 +1,6 @@
 """From a `Problem` to draws: plan, run, look at the diagnostics, and try harder if need be."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class Run(NamedTuple):
     warmup: int
     notes: tuple[str, ...] = ()  # what was done beyond the first attempt
     doubts: tuple[str, ...] = ()  # what the sampler knows to be amiss, and `mixing` may not show
+    effects: Values = {}  # noqa: RUF012  (of the groups: each of shape (chain, draw, level))
 
 
 def side_by_side(draws: Values) -> Array:
@@ -71,7 +73,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
             run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
             if isinstance(sampler, Jumper):
                 verdict = sampler.verdict(run.draws, run.statistics["mode"])
-                run = run._replace(notes=verdict.notes, doubts=verdict.doubts)
+                run = run._replace(notes=verdict.notes, doubts=run.doubts + verdict.doubts)
                 if verdict.ess * _MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
                     break
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
@@ -132,9 +134,15 @@ def _collect(
     draws, joint = finish(raw, count, random), plan.prefit.problem.joint
     first = ["intercept"] * joint.intercept + ["coef"]
     first += [n for n in (joint.likelihood.sigma_site, joint.prior.scale_site) if n in draws]
-    # In C order, as a loaded fit has them: the order decides the last bit of a mean.
-    draws = {name: np.ascontiguousarray(draws[name]) for name in [*first, *joint.learned]}
-    draws = {name: value.reshape(*shape, *value.shape[1:]) for name, value in draws.items()}
+    first += [n for n in joint.groups.scales if n in draws]
+
+    def by_chain(names: Iterable[str]) -> Values:
+        # In C order, as a loaded fit has them: the order decides the last bit of a mean.
+        return {
+            n: np.ascontiguousarray(draws[n]).reshape(*shape, *draws[n].shape[1:]) for n in names
+        }
+
+    effects, draws = by_chain(joint.groups.sites), by_chain([*first, *joint.learned])
     statistics = {}
     if block is not None:
         columns = np.moveaxis(block.statistics, -1, 0)
@@ -154,4 +162,18 @@ def _collect(
         )
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
-    return Run(draws, statistics, together, plan.route, warmup)
+    # Effects that were drawn given the rest mix as well as the rest does.
+    doubts = _unmixed(effects) if effects and not joint.likelihood.compresses else ()
+    return Run(draws, statistics, together, plan.route, warmup, (), doubts, effects)
+
+
+def _unmixed(effects: Values) -> tuple[str, ...]:
+    for site, draws in effects.items():
+        ess, r_hat = mixing(draws)
+        if (slow := (ess < MIN_ESS) | (r_hat > MAX_R_HAT)).any():
+            return (
+                f"The effects ({site}) of {slow.sum():,} level(s) have not mixed (least ESS "
+                f"{np.nanmin(ess):.0f}, largest R̂ {np.nanmax(r_hat):.3f}). Raise draws, and look "
+                "for small groups whose rows disagree.",
+            )
+    return ()

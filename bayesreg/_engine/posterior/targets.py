@@ -15,7 +15,6 @@ from ..._core.joint import Joint
 from ..._core.likelihood import Rows
 from ..._core.tracing import Pytree
 from ..._util.types import Numeric, Values
-from ..gaussian.dense import Dense
 from ..gaussian.spectral import Spectral
 from ..gaussian.stand_in import StandIn
 from .coordinates import Coordinates
@@ -38,6 +37,11 @@ class Target(Pytree, ABC):
     def parameters(self, position: Numeric, key: Any) -> Values:
         """The draw to keep for this position."""
 
+    @property
+    def fusable(self) -> bool:
+        """Whether XLA can emit it as one function: it neither factorises nor adds up by index."""
+        return not self.stand_in.factorises
+
     def given(self, latent: Numeric) -> Self:
         return self
 
@@ -49,7 +53,7 @@ class Target(Pytree, ABC):
         if self.unit is None:
             return self.joint.scales(values)[1]
         sds = shrinkage_of(self.joint.prior_sites(values)[0]["coef"]["fn"]).scale / self.unit
-        return sds if isinstance(self.stand_in, Dense) else sds[0]
+        return sds if self.stand_in.by_column else sds[0]
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
         return self.coordinates.constrain(self.joint, self.stand_in, position)
@@ -67,7 +71,8 @@ class Collapsed(Target):
         values, log_jacobian = self._hyperparameters(position)
         sites, sigma = self.joint.prior_sites(values)[0], self.joint.likelihood.sigma(values)
         log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
-        log_evidence = self.stand_in.log_evidence(self.scale(values), sigma)
+        stand_in = self.stand_in.at(self.joint.groups, values)
+        log_evidence = stand_in.log_evidence(self.scale(values), sigma)
         return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
@@ -116,6 +121,10 @@ class Transported(Target):
     rows: Rows
     flats: Flats | None
 
+    @property
+    def fusable(self) -> bool:
+        return super().fusable and self.rows.level is None and self.rows.row_axes is None
+
     def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
         values, log_jacobian = self._hyperparameters(position)
         joint, flats, columns = self.joint, self.flats, self.joint.prior.columns
@@ -124,8 +133,9 @@ class Transported(Target):
             noise = joint.likelihood.scale(values, self.rows, jnp)
             sigma = jnp.sum(flats.reference / noise**2) ** -0.5
             flat = len(flats.mean) + joint.intercept
-        z_flat, z = jnp.split(position[self.coordinates.size :], [flat])
-        coef, log_det = self.stand_in.transport(scale, sigma, z)
+        ends = self.coordinates.size, len(position) - len(columns.own) - len(columns.shrunk)
+        _, before, z = jnp.split(position, ends)
+        coef, log_det = self.stand_in.at(joint.groups, values).transport(scale, sigma, z)
         if self.smoothing is not None:
             own, size = len(columns.own), scale * columns.unit
             strength = self.smoothing.strength(scale / sigma)
@@ -133,11 +143,19 @@ class Transported(Target):
             coef, log_det = jnp.concatenate([coef[:own], size * t]), log_det + log_slope.sum()
         values["intercept"] = jnp.zeros(())
         if flats is not None:
+            z_flat, more, log_slope = self._before(values, sigma, coef, before)
+            values, log_det = values | more, log_det + log_slope
             noise = flats.root @ z_flat[int(joint.intercept) :]
             coef = jnp.concatenate([flats.mean - flats.slope @ coef + sigma * noise, coef])
             values["intercept"] += sigma * flats.bias_sd * z_flat[0] if joint.intercept else 0.0
             log_det += flat * jnp.log(sigma) + flats.log_det
         return values | {"coef": coef}, log_det + log_jacobian
+
+    def _before(
+        self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric
+    ) -> tuple[Numeric, Values, Numeric]:
+        """From the coordinates before θ's: those of `flats`, other sites, and the log Jacobian."""
+        return z, {}, 0.0
 
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._unpack(position)

@@ -1,0 +1,220 @@
+"""Gaussian group effects, integrated out or drawn in closed form, for NumPy or JAX as `xp`.
+
+The largest grouping goes level by level (see `by_level`). Any others are the first columns of one
+small regression. Effects are written u = Λz, so nothing is singular where an sd is zero.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import solve_triangular
+
+from ..._core import small
+from ..._core.tracing import Pytree, static
+from ..._data.by_level import ByLevel
+from ..._data.qr import triangle
+from ..._data.reduced import Reduced
+from ..._util.types import Array, Numeric
+
+_SPELLED_OUT = 12  # columns, up to which that is quicker than LAPACK
+_NONE = np.empty(0)
+
+Roots = Sequence[Numeric]  # Λ for each grouping
+
+
+class Effects(Pytree):
+    """The columns are the other groupings' effects, then `flats` with a flat prior, and y last."""
+
+    R: Numeric  # (effect, effect, level)
+    between: Numeric  # (effect, column, level)
+    within: Numeric  # (column, row)
+    copies: Numeric  # how many levels each stands for in the determinant
+    first: int | None = static()
+    others: tuple[tuple[int, int], ...] = static()  # each one's position, and its number of effects
+    flats: int = static(default=0)
+    by_qr: bool = static(default=False)  # slower, but safe when σ is tiny
+
+    @classmethod
+    def of(cls, levels: ByLevel) -> Self:
+        """With the columns of `by_level`."""
+        R, between, within = levels.split
+        others = tuple((k, levels.sizes[k]) for k in levels.others)
+        return cls(R, between.swapaxes(0, 1), within.T, np.ones(R.shape[-1]), levels.first, others)
+
+    @property
+    def crossed(self) -> int:
+        return sum(size for _, size in self.others)
+
+    @property
+    def width(self) -> int:
+        return self.within.shape[0]
+
+    @property
+    def factorises(self) -> bool:
+        return self.factorises_at(self.width)
+
+    def factorises_at(self, width: int) -> bool:
+        return self.by_qr or width > _SPELLED_OUT
+
+    def reduced(self, reduced: Reduced, origin: Array, mean: Array) -> Self:
+        """With the columns of `reduced`: its `noise` for the flat ones, the kept ones, and y less
+        those at `mean`. They are nearly orthogonal, so that a Cholesky factor loses little."""
+        count, intercept = self.crossed, int(reduced.bias_sd > 0)
+        inverse = np.linalg.inv(reduced.flat_R)
+
+        def changed(columns: Array) -> Array:
+            ones, columns = columns[count : count + 1], np.asarray(columns)
+            centred = columns[count + 1 :] + np.outer(origin - reduced.centre, ones)
+            flat = inverse.T @ centred[reduced.flat]
+            kept = centred[reduced.kept] - reduced.flat_X.T @ flat
+            y = centred[-1] - reduced.flat_y @ flat - mean @ kept
+            return np.vstack([columns[:count], ones[:intercept] * reduced.bias_sd, flat, kept, y])
+
+        between, within = np.array([changed(part) for part in self.between]), changed(self.within)
+        return replace(self, between=between, within=within, flats=intercept + len(reduced.flat))
+
+    def pooled(self) -> Self:
+        """With the same evidence from fewer levels: those with one R need only their triangle."""
+        (size, width, levels), R = self.between.shape, self.R.reshape(-1, self.R.shape[-1])
+        if levels <= size * width:
+            return self
+        mantissa, exponent = np.frexp(R)  # equal but for rounding error
+        keys = np.ldexp(np.round(mantissa, 13), exponent) * (np.abs(R) > 1e-14 * np.abs(R).max(0))
+        _, kind, counts = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
+        alone = counts[kind] <= size * width
+        parts = [(self.R[..., alone], self.between[..., alone], self.copies[alone])]
+        for common in np.flatnonzero(counts > size * width):
+            members = np.flatnonzero(kind == common)
+            rows = triangle(self.between[..., members].reshape(size * width, -1).T).T
+            copies = np.full(len(rows), len(members) / len(rows))
+            parts.append((self.R[..., members[: len(rows)]], rows.reshape(size, width, -1), copies))
+        R, between, copies = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+        return replace(self, R=R, between=between, copies=copies)
+
+    def padded(self) -> Self:
+        """With empty levels and rows, so that like data shares compiled code."""
+        more = -len(self.copies) % 2 ** max(len(self.copies).bit_length() - 3, 3)
+        R, between, copies = (
+            np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, more)])
+            for part in (self.R, self.between, self.copies)
+        )
+        return replace(self, R=R, between=between, copies=copies)
+
+    def given(self, coef: Numeric) -> Self:
+        """With the columns between the flat ones and y held at these coefficients."""
+        at, less = self.crossed + self.flats, jnp.append(-coef, 1.0)
+        between = [self.between[:, :at], (less @ self.between[:, at:])[:, None]]
+        within = jnp.vstack([self.within[:at], less @ self.within[at:]])
+        return replace(self, between=jnp.concatenate(between, 1), within=within)
+
+    def gain(self, roots: Roots, sigma: Numeric, xp: Any) -> Numeric:
+        """RΛ/σ. The roots may have an axis of draws, and the levels then come after it."""
+        root = xp.zeros((1, 1, *np.shape(sigma))) if self.first is None else roots[self.first]
+        R = self.R if root.ndim == 2 else self.R[:, :, None]
+        return small.product(R, (root / sigma)[..., None])
+
+    def _scaled(
+        self, columns: Numeric, roots: Roots, sigma: Numeric, sizes: Numeric, xp: Any
+    ) -> Numeric:
+        """From columns for the effects to columns for z; and the rest times `sizes`."""
+        parts, start = [], 0
+        for k, size in self.others:
+            own = columns[start : (start := start + size)].reshape(len(roots[k]), -1)
+            parts.append(small.product(roots[k].T / sigma, own).reshape(size, -1))
+        return xp.concatenate([*parts, columns[start:] * sizes[:, None]])
+
+    def whitened(self, roots: Roots, sigma: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
+        """The columns with the largest grouping integrated out, and the log determinant of that."""
+        root = small.root_of_one_plus(self.gain(roots, sigma, xp), xp)
+        between = small.forward(root, self.between, xp)
+        return xp.concatenate([self.within, *between], 1), self.copies @ small.log_det(root, xp)
+
+    def triangle(
+        self, roots: Roots, sigma: float, sizes: Array, prior: Array
+    ) -> tuple[Array, float]:
+        """`factor` in NumPy, as an upper triangle of any signs, and without the row for y."""
+        columns, log_det = self.whitened(roots, sigma, np)
+        rows = self._scaled(columns, roots, sigma, sizes, np).T
+        prior = np.pad(prior, [(0, 0), (self.crossed, 0)])
+        return triangle(np.vstack([rows, np.eye(self.crossed, self.width), prior])), log_det
+
+    def factor(
+        self,
+        roots: Roots,
+        sigma: Numeric,
+        sds: Numeric = _NONE,
+        offset: Numeric = _NONE,
+    ) -> tuple[Numeric, Numeric]:
+        """L and the log evidence, where the last columns have coefficients sds·Normal(offset, I).
+
+        LLᵀ has the posterior's normal equations for z, the flat ones over σ, and those over `sds`.
+        """
+        columns, log_det = self.whitened(roots, sigma, jnp)
+        sizes = jnp.concatenate([jnp.ones(self.flats), sds / sigma, jnp.ones(1) / sigma])
+        # A unit row for the response too keeps the factor differentiable where the fit is exact.
+        proper = np.r_[np.ones(self.crossed), np.zeros(self.flats), np.ones(len(sds) + 1)]
+        centre = jnp.concatenate([jnp.zeros(self.crossed + self.flats), offset, jnp.zeros(1)])
+        last = np.arange(self.width) == self.width - 1
+        if self.by_qr:
+            rows = self._scaled(columns, roots, sigma, sizes, jnp).T
+            upper = jnp.linalg.qr(
+                jnp.vstack([rows, np.diag(proper) + jnp.outer(centre, last)]), "r"
+            )
+            L = upper.T * jnp.sign(jnp.diag(upper))
+        else:
+            # XLA hands a product of matrices to a library, and cannot then fuse the sampler's loop.
+            few = not self.factorises and columns.size < 2**14
+            gram = jnp.sum(columns[:, None] * columns, -1) if few else columns @ columns.T
+            gram = self._scaled(
+                self._scaled(gram, roots, sigma, sizes, jnp).T, roots, sigma, sizes, jnp
+            )
+            border = jnp.outer(centre + last * (centre @ centre) / 2, last)
+            gram += jnp.diag(proper) + border + border.T
+            if self.factorises:
+                L = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
+            else:
+                L = small.cholesky(gram, jnp)
+        diagonal = jnp.sum(L * np.eye(self.width), 0)  # the gradient of `diag` cannot be fused
+        return L, -log_det - jnp.log(diagonal[:-1]).sum() - (diagonal[-1] ** 2 - 1) / 2
+
+    def solved(self, L: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
+        """The last len(z) unknowns of a `factor`, from standard normals; and the log Jacobian."""
+        at = slice(self.width - 1 - len(z), -1)
+        root, target = L[at, at], L[-1, at] + z
+        if self.factorises:
+            return solve_triangular(root, target, lower=True, trans=1), -jnp.log(
+                jnp.diag(root)
+            ).sum()
+        return small.backward(root, target, jnp), -small.log_det(root, jnp)
+
+    def of_others(self, values: Numeric, roots: Roots) -> dict[int, Numeric]:
+        """By the position of its grouping: (effect, level) from the first entries of a vector."""
+        found, start = {}, 0
+        for k, size in self.others:
+            found[k] = values[start : (start := start + size)].reshape(
+                len(roots[k]), -1, *values.shape[1:]
+            )
+        return found
+
+    def from_standard(self, z: Numeric, roots: Roots, xp: Any) -> Numeric:
+        """The other groupings' effects, from their z at the start of a vector."""
+        parts = [
+            small.product(roots[k], own).ravel() for k, own in self.of_others(z, roots).items()
+        ]
+        return xp.concatenate([xp.zeros(0), *parts])
+
+    def of_first(
+        self, roots: Roots, sigma: Numeric, coef: Numeric, noise: Numeric, xp: Any
+    ) -> tuple[Numeric, Numeric]:
+        """The largest grouping's z given the coefficients of all columns but y, from standard
+        normal `noise`; and for each level the log Jacobian. There may be an axis of draws."""
+        turned = small.transposed(self.gain(roots, sigma, xp))
+        residual = self.between[:, -1] if coef.ndim == 1 else self.between[:, -1:]
+        residual = (residual - coef @ self.between[:, :-1]) / xp.asarray(sigma)[..., None]
+        root = small.root_of_one_plus(turned, xp)
+        inner = small.forward(root, small.applied(turned, residual), xp) + noise
+        return small.backward(root, inner, xp), -small.log_det(root, xp)

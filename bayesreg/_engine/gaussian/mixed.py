@@ -1,0 +1,54 @@
+"""The stand-in for a regression with group terms."""
+
+from dataclasses import replace
+from typing import Self
+
+import jax.numpy as jnp
+
+from ..._core.groups import Groups
+from ..._util.types import Numeric, Values
+from .effects import Effects
+from .stand_in import Moved, StandIn
+
+
+class Mixed(StandIn):
+    """For θ = mean + sd·w with w ~ Normal(offset, I), and the effects and flat ones integrated out.
+
+    Coefficients with a prior of their own come first. The others have sd = scale·profile.
+    """
+
+    effects: Effects
+    mean: Numeric
+    own_sd: Numeric
+    profile: Numeric
+    offset: Numeric
+    roots: list[Numeric] | None = None
+
+    by_column = True
+
+    @property
+    def factorises(self) -> bool:
+        return self.effects.factorises
+
+    def at(self, groups: Groups, values: Values) -> Self:
+        return replace(self, roots=groups.roots(values, jnp))
+
+    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        return self._factor(scale, sigma)[1]
+
+    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+        w, log_det = self.effects.solved(self._factor(scale, sigma)[0], z)
+        return Moved(self.mean + self._sds(scale) * w, log_det + jnp.log(self._sds(scale)).sum())
+
+    def drawn(self, scale: Numeric, sigma: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
+        """All the unknowns of `Effects.factor` before θ, and θ."""
+        found, _ = self.effects.solved(self._factor(scale, sigma)[0], z)
+        before, w = jnp.split(found, [len(z) - len(self.mean)])
+        return before, self.mean + self._sds(scale) * w
+
+    def _sds(self, scale: Numeric) -> Numeric:
+        return jnp.concatenate([self.own_sd, scale * self.profile])
+
+    def _factor(self, scale: Numeric, sigma: Numeric) -> tuple[Numeric, Numeric]:
+        assert self.roots is not None
+        return self.effects.factor(self.roots, sigma, self._sds(scale), self.offset)

@@ -1,0 +1,193 @@
+"""Group terms and `group_scale` → the priors of their sds and correlations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._core.correlations import Correlations, matrix, pairs
+from .._core.groups import Groups, Term
+from .._core.hyper import HalfStudentT, is_learned
+from .._core.problem import Problem
+from .._data.design import Schema
+from .._data.terms.encoding import term_inputs, term_label
+from .._data.terms.grouping import INTERCEPT, Grouping
+from .._util.errors import InputError, listed, unknown_name, warn
+from ._options import hyperparameter, is_number
+
+
+def group_scale(given: Any) -> Any:
+    """The option, as the model keeps it."""
+    if not isinstance(given, Mapping):
+        return _sd("group_scale", given)
+    if not all(isinstance(name, str) for name in given):
+        raise InputError(
+            f"The keys of group_scale must be names such as 'x | g', not {listed(given)}."
+        )
+    kept = {
+        str(name): (_correlations if _parsed(name)[0] else _sd)(f"group_scale[{name!r}]", value)
+        for name, value in given.items()
+    }
+    return kept or None
+
+
+def _sd(name: str, value: Any) -> Any:
+    return 0.0 if is_number(value) and value == 0 else hyperparameter(name, value)
+
+
+def _correlations(name: str, value: Any) -> tuple[float, ...]:
+    entries = np.atleast_1d(np.asarray(value))
+    if entries.ndim > 1 or entries.dtype.kind not in "iuf" or not np.all(np.abs(entries) <= 1):
+        raise InputError(
+            f"{name} must be a correlation from −1 to 1, or a list of them in the order of the "
+            f"summary's rows, not {value!r}. Leave it out to learn it."
+        )
+    return tuple(entries.astype(float).tolist())
+
+
+def _parsed(key: str) -> tuple[bool, str | None, str]:
+    """Whether it names correlations, the effect if it names one, and the grouping."""
+    key = key.strip()
+    key = key[1:-1].strip() if key.startswith("(") and key.endswith(")") else key
+    word, _, rest = key.partition(" ")
+    key = rest if rest and word in ("sd", "corr", "corr:") and rest.strip()[0] != "|" else key
+    effect, bar, grouping = key.rpartition("|")
+    return key is rest and word != "sd", _bare(effect) if bar else None, grouping.strip()
+
+
+def _bare(effect: str) -> str:
+    return effect.replace(" ", "").replace("`", "")
+
+
+def resolve_groups(given: Any, schema: Schema, y_spread: float) -> Groups:
+    if given is not None and not schema.groups:
+        raise InputError(
+            "group_scale is for group terms, and there are none. Add one to the formula, as in "
+            "'y ~ x + (1 | g)'."
+        )
+    terms, priors = Groups.of(schema.groups, {}).terms, {}
+    for term, grouping in zip(terms, schema.groups, strict=True):
+        for site, spread in zip(term.sds, _spreads(grouping), strict=True):
+            default = given is None or isinstance(given, dict)
+            priors[site] = HalfStudentT(3, float(y_spread / spread)) if default else given
+        priors |= {site: Correlations(len(among)) for site, among in term.correlations.items()}
+    named: dict[str, str] = {}
+    for key, value in given.items() if isinstance(given, dict) else ():
+        site = _site(key, terms, schema.groups, list(priors))
+        if named.setdefault(site, key) != key:
+            raise InputError(f"group_scale has both {named[site]!r} and {key!r}. Keep one.")
+        if isinstance(value, tuple):
+            value = _checked(key, np.array(value), priors[site].size)
+        priors[site] = priors[site] if value is None else value
+    return Groups(priors, terms)
+
+
+def _spreads(grouping: Grouping) -> list[float]:
+    """The sd of each varying column; or its root mean square, where no intercept varies."""
+    moments = np.array(grouping.moments)
+    squares = np.diag(moments).copy()
+    variances = squares.copy()
+    if INTERCEPT in grouping.effects:
+        at = grouping.effects.index(INTERCEPT)
+        variances -= moments[at] ** 2
+        variances[at] = 1.0
+    for effect, variance, square in zip(grouping.effects, variances, squares, strict=True):
+        if variance <= 1e-13 * square:
+            raise InputError(
+                f"{effect!r} is constant, or nearly so beside its size, so its slope by "
+                f"{grouping.name!r} cannot be learned. Take it out of the group term, or centre it."
+            )
+    return np.sqrt(variances).tolist()
+
+
+def _site(
+    key: str, terms: tuple[Term, ...], groupings: tuple[Grouping, ...], sites: list[str]
+) -> str:
+    correlations, effect, name = _parsed(key)
+    for term, grouping in zip(terms, groupings, strict=True):
+        if not grouping.is_called(name):
+            continue
+        effects = list(map(_bare, term.effects))
+        if correlations:
+            options = {
+                site: [
+                    effects[among[0]],
+                    *[",".join(effects[i] for i in among)] * (len(among) == 2),
+                ]
+                for site, among in term.correlations.items()
+            }
+        else:
+            options = {site: [own] for site, own in zip(term.sds, effects, strict=True)}
+        for site, spellings in options.items():
+            if (effect or INTERCEPT) in spellings or (effect is None and len(options) == 1):
+                return site
+    raise unknown_name("group scale", key, sites)
+
+
+def _checked(key: str, entries: Any, size: int) -> Any:
+    if len(entries) != len(pairs(size)):
+        raise InputError(
+            f"group_scale[{key!r}] needs {len(pairs(size))} correlation(s), in the order of the "
+            f"summary's rows, and has {len(entries)}."
+        )
+    if np.linalg.eigvalsh(matrix(entries, np))[0] < -1e-12:
+        raise InputError(f"The correlations of group_scale[{key!r}] contradict each other.")
+    return entries
+
+
+def check_groups(problem: Problem, quiet: bool) -> None:
+    """Refuse scales that the rows cannot tell, and warn of those that they hardly can."""
+    levels, given = problem.needing_levels(), problem.joint.given
+    levels.check_size()
+    for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=True):
+        learned = [site for site in term.sds if is_learned(given[site])]
+        if grouping.size == 1:
+            raise InputError(
+                f"The grouping {term.name!r} has only one level, {grouping.levels[0]!r}, so "
+                "nothing varies by it. Take its term out of the formula."
+            )
+        _check_single_rows(problem, term, grouping)
+        if learned and not quiet:
+            _warn_of_origin(term, grouping)
+            _warn_of_flat_twin(problem, term, grouping)
+
+
+def _check_single_rows(problem: Problem, term: Term, grouping: Grouping) -> None:
+    if max(grouping.counts) > 1 or INTERCEPT not in term.effects:
+        return
+    likelihood, site = problem.likelihood, term.sds[term.effects.index(INTERCEPT)]
+    learned = {*problem.joint.learned, *[likelihood.sigma_site] * problem.choices.plug_in_sigma}
+    if site in learned and learned & {likelihood.sigma_site, likelihood.scatter_site}:
+        twin = "scatter" if likelihood.scatter_site in learned else "σ"
+        remedy = (
+            "Drop either." if twin == "scatter" else "Drop the term, or give sigma or row_sigma."
+        )
+        raise InputError(
+            f"Each of the {grouping.size:,} levels of {term.name!r} has one row, so its sd cannot "
+            f"be told from {twin}. {remedy}"
+        )
+
+
+def _warn_of_origin(term: Term, grouping: Grouping) -> None:
+    if INTERCEPT not in term.effects:
+        return
+    means = np.array(grouping.moments[term.effects.index(INTERCEPT)])
+    for effect, far in zip(term.effects, np.abs(means) / _spreads(grouping), strict=True):
+        if far >= 10:
+            warn(
+                f"{effect!r} lies {far:.3g} sds from zero, and the intercepts of {term.name!r} are "
+                "the groups' levels at zero, where their prior may be far too narrow. Centre it, "
+                f"as in (1 + center({effect}) | {term.name})."
+            )
+
+
+def _warn_of_flat_twin(problem: Problem, term: Term, grouping: Grouping) -> None:
+    features, inputs = problem.schema.features, set(term_inputs([grouping.by]))
+    flat = {features.term_of[j] for j in problem.reduced.flat}
+    for own in features.terms:
+        factors = all(factor.categorical for factor in own) and term_label(own) in flat
+        if factors and set(term_inputs([own])) == inputs and INTERCEPT in term.effects:
+            warn(
+                f"{term_label(own)!r} is also an unpenalised factor, which leaves "
+                f"(1 | {term.name}) nothing to explain: its sd is only its prior. Drop either."
+            )
