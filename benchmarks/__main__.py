@@ -5,7 +5,7 @@ import os
 import platform
 from importlib import import_module, metadata
 
-PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard")
+PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard", "groups")
 PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi")
 
 

@@ -36,6 +36,7 @@ class Route(NamedTuple):
     replications: int = 1000
     own: bool = False  # the first coefficient has a Gaussian prior of its own
     shared: float = 1.0  # the size of what all columns have in common
+    groups: str = ""  # group terms, on g with 5 levels and h with 3
 
 
 ROUTES = {
@@ -57,6 +58,13 @@ ROUTES = {
     "ridge, scatter": Route("ridge", 15, 2, "scatter"),
     "ridge, noise terms": Route("ridge", 25, 3, "terms"),
     "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
+    "ridge, slopes by group": Route("ridge", 20, 2, "weights", groups="(1 + x0 | g)"),
+    "lasso, crossed groups": Route("lasso", 20, 3, groups="(1 | g) + (1 | h)"),
+    "ridge, wide, groups": Route("ridge", 15, 60, groups="(1 | g)"),
+    "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
+    "lasso, Student-t, groups": Route("lasso", 25, 2, "student", groups="(1 + x0 | g) + (1 | h)"),
+    "lasso, row_cov": Route("lasso", 12, 3, "row_cov"),
+    "ridge, row_cov, scatter, groups": Route("ridge", 15, 2, "row_cov, scatter", groups="(1 | g)"),
 }
 
 
@@ -79,6 +87,10 @@ def replicate(route, seed):
 
     if route.noise in ("row_sigma", "scatter"):
         scale = rows["row_sigma"] = random.uniform(0.3, 1.5, n)
+    elif "row_cov" in route.noise:
+        shared = random.normal(size=(n, 2)) * 0.6
+        rows["row_cov"] = shared @ shared.T + np.diag(random.uniform(0.1, 0.5, n))
+        scale = np.ones(n)
     elif route.prior == "flat":  # Jeffreys' prior, which calibrates for any true σ
         truth["sigma"], scale = 1.7, np.full(n, 1.7)
     else:
@@ -94,10 +106,33 @@ def replicate(route, seed):
         noise["terms"], truth["noise_coef"] = [0], random.normal(size=1) / X[:, 0].std()
         scale = scale * np.exp((X[:, 0] - X[:, 0].mean()) * truth["noise_coef"])
     errors = random.normal(size=n)
+    if "row_cov" in route.noise:
+        errors = np.linalg.cholesky(rows["row_cov"]) @ errors
+    if route.noise == "row_cov, scatter":
+        noise["scatter"] = learned("scatter", 0.7, 0.7)
+        errors += truth["scatter"] * random.normal(size=n)
     if route.noise == "student":
         noise["nu"] = learned("nu", 5.0, 0.5)
         errors = random.standard_t(truth["nu"], n)
     options["noise"] = (br.StudentNoise if "nu" in noise else br.NormalNoise)(**noise)
+
+    levels, varying = {}, {}  # for each effect: its rows' levels, and the column that it multiplies
+    for name, count in (("g", 5), ("h", 3)):
+        if f"| {name})" not in route.groups:
+            continue
+        levels[name] = np.r_[np.arange(count), random.integers(count, size=n - count)]
+        scales, z = options.setdefault("group_scale", {}), random.normal(size=(2, count))
+        scales[name] = learned(f"sd {name}", 0.8, 0.8)
+        truth[f"1 | {name}"], varying[f"1 | {name}"] = truth[f"sd {name}"] * z[0], (levels[name], 1)
+        if f"x0 | {name}" in route.groups:
+            site, r = f"x0 | {name}", random.uniform(-1, 1)
+            scales[site], truth[f"corr {name}"] = learned(f"sd {site}", 0.5, 0.8), np.array([r])
+            truth[site] = truth[f"sd {site}"] * (r * z[0] + np.sqrt(1 - r**2) * z[1])
+            varying[site] = levels[name], X[:, 0]
+
+    def line(values):
+        grouped = sum(values[site][..., at] * column for site, (at, column) in varying.items())
+        return np.asarray(values["intercept"])[..., None] + values["coef"] @ X.T + grouped
 
     replaced = {}
     if route.prior == "flat":
@@ -122,19 +157,20 @@ def replicate(route, seed):
         truth["coef"] = truth["prior_scale"] * draw(size=p)
         if route.own:
             truth["coef"][0] = random.normal(1.0, 0.5)
-    y = truth["intercept"] + X @ truth["coef"] + scale * errors
+    y = line(truth) + scale * errors
 
-    problem = model._problem(X, y, **rows).holding(replaced)
+    table = {f"x{j}": X[:, j] for j in range(p)} | levels | {"y": y}
+    data = (f"y ~ . + {route.groups}", table) if route.groups else (X, y)
+    problem = model._problem(*data, **rows).holding(replaced)
     settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
-    draws = {
-        name: d[0, THINNING - 1 :: THINNING] for name, d in sample(problem, settings).draws.items()
-    }
+    run = sample(problem, settings)
+    draws = {name: d[0, THINNING - 1 :: THINNING] for name, d in (run.draws | run.effects).items()}
 
     def quantities(values):
         """Misfit depends on all parameters and on the data, so it sees what the marginals miss."""
-        residual = y - np.asarray(values["intercept"])[..., None] - values["coef"] @ X.T
+        residual = y - line(values)
         shown = {name: values[name] for name in truth} | {"misfit": np.sum(residual**2, axis=-1)}
-        return {k: v[..., 0] if k.endswith("coef") else v for k, v in shown.items()}
+        return {k: v[..., 0] if np.ndim(truth.get(k)) else v for k, v in shown.items()}
 
     true = quantities(truth)
     return {name: int(np.sum(drawn < true[name])) for name, drawn in quantities(draws).items()}

@@ -42,15 +42,20 @@ def bayesreg(model, X, y):
 
 
 def numpyro(model, X, y):
-    """`MCMC` recompiles for every run, so one chain of it is compiled ahead of time."""
     import jax
-    from numpyro.infer import MCMC, NUTS
 
     jax.config.update("jax_enable_x64", True)
     function, arguments = MODELS[model]().numpyro_model(X, y, **_rows(model, X, y))
     data = jax.device_put(
         {n: arguments.pop(n) for n in ("X", "y", "row_scale", "Z") if n in arguments}
     )
+    return compiled_numpyro(function, arguments, data)
+
+
+def compiled_numpyro(function, arguments, data):
+    """`MCMC` recompiles for every run, so one chain of it is compiled ahead of time."""
+    import jax
+    from numpyro.infer import MCMC, NUTS
 
     def chain(key, data):
         mcmc = MCMC(NUTS(function), num_warmup=1000, num_samples=1000, progress_bar=False)
@@ -71,7 +76,6 @@ def numpyro(model, X, y):
 
 def nutpie(model, X, y):
     """The default priors written out in PyMC, for standardised X and y."""
-    import nutpie
     import pymc as pm
 
     n, p = X.shape
@@ -87,8 +91,14 @@ def nutpie(model, X, y):
             prior = {"lasso": pm.Laplace, "ridge": pm.Normal}[model]
             coef = prior("coef", 0, pm.HalfCauchy("prior_scale", p**-0.5), shape=p)
         pm.Normal("y", pm.Flat("intercept") + pm.math.dot(X, coef), sigma, observed=y)
-    compiled = nutpie.compile_pymc_model(graph)
     names = {"intercept", "coef", "sigma", "prior_scale", "local_scale", "slab_scale"}
+    return compiled_nutpie(graph, names)
+
+
+def compiled_nutpie(graph, names):
+    import nutpie
+
+    compiled = nutpie.compile_pymc_model(graph)
 
     def run(seed):
         trace = nutpie.sample(

@@ -40,12 +40,16 @@ class Run(NamedTuple):
         return self.r_hat <= 1.01 and self.ess >= 400 and not self.divergences
 
 
-def _serve(pipe, sampler, model, data):
+def prepared(sampler, model, data):
+    return getattr(samplers, sampler)(model, *workload(data))
+
+
+def _serve(pipe, prepare, *case):
     warnings.simplefilter("ignore")
     import arviz
     import xarray as xr
 
-    run = getattr(samplers, sampler)(model, *workload(data))
+    run = prepare(*case)
     pipe.send("compiled")
     while True:
         seconds, read = timed(run, pipe.recv())
@@ -60,10 +64,10 @@ def _serve(pipe, sampler, model, data):
 class Contestant:
     """A sampler in a process of its own, so that it can be stopped at the limit."""
 
-    def __init__(self, sampler, model, data):
+    def __init__(self, prepare, *case):
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, sampler, model, data))
+        self._process = context.Process(target=_serve, args=(far_end, prepare, *case))
         self.runs, self.unfinished = [], False
         # Chains fill the cores, and every sampler is slower with BLAS threads under them.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -103,9 +107,9 @@ class Contestant:
         return f"{figure(self.rate)} ({', '.join(notes)})"
 
 
-def compare(model, data, names, target):
-    ours = Contestant("bayesreg", model, data)
-    peers = {name: Contestant(name, model, data) for name in names}
+def compare(model, data, names, target, prepare=prepared):
+    ours = Contestant(prepare, "bayesreg", model, data)
+    peers = {name: Contestant(prepare, name, model, data) for name in names}
     for seed in range(3):
         for contestant in (ours, *peers.values()):
             contestant.run(seed)
@@ -122,8 +126,11 @@ def compare(model, data, names, target):
     row(f"{model}; {data}", ours, *cells, shown, against(f"{target}×", met))
 
 
-def main():
-    title = "Least bulk ESS per second"
+def start_table(title):
     heading(title, "model; data", "bayesreg", "nutpie", "NumPyro", "ratio", "target")
+
+
+def main():
+    start_table("Least bulk ESS per second")
     for case in CASES:
         compare(*case)

@@ -95,7 +95,8 @@ def _clustering(name: str, codes: Array, numbers: Array | None, residual: Array)
     """From the products of residuals in one level. Were the rows independent, those would have
     random signs, whatever the spread in each level."""
     r, level = residual[codes >= 0], codes[codes >= 0]
-    r = r - r.mean()
+    r = np.clip(r - r.mean(), -2 * r.std(), 2 * r.std())  # a few far rows would hide the rest
+    r -= r.mean()
     if numbers is not None:  # a curve in a measurement calls for a spline, not for a group term
         x = numbers[codes >= 0]
         powers = np.vander((x - x.mean()) / x.std(), 4)

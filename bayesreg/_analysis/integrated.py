@@ -38,11 +38,13 @@ class Conditional(NamedTuple):
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
-    if problem.likelihood.robust or problem.needing_rows("LOO").row_cov:
+    if problem.likelihood.robust:
         return None
-    if problem.groups:
+    if problem.groups and own_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
         return Conditional(predictor, partial(own_effect.moments, fit.problem, predictor))
+    if problem.needing_rows("LOO").row_cov:
+        return None
     with tracing():
         ends = [_scales(problem.joint, _hypers(fit, predictor, at)) for at in (0, -1)]
     # The lasso's variances are drawn given θ, which a treatment's adjustment has been folded into.

@@ -111,13 +111,13 @@ def check_learnable(problem: Problem) -> None:
             f"after the unpenalised parameters, and it takes {needed}. Add rows or give sigma. If "
             "the counts are really weights that sum to 1, pass them as weights."
         )
-    if problem.groups:
-        _check_noise_within_groups(problem, power == -1)
     y_norm = np.sqrt(reduced.y @ reduced.y + reduced.flat_y @ reduced.flat_y + reduced.leftover)
-    if np.sqrt(reduced.leftover) > EXACT * y_norm:
-        return
-    rank, residual = least_squares_residual(reduced)
+    rank, residual = 0, np.sqrt(reduced.leftover)
+    if residual <= EXACT * y_norm:
+        rank, residual = least_squares_residual(reduced)
     if residual > EXACT * y_norm:
+        if problem.groups:
+            _check_noise_within_groups(problem, power == -1)
         return
     spare_rows = reduced.dof > rank + 1e-9
     improper = spare_rows or power == -1

@@ -6,7 +6,6 @@ from typing import Any
 from .._util.errors import InputError
 from .compressed import Compressed
 from .design import Design, design, no_rows
-from .terms.formula import group_terms
 
 
 def compress(
@@ -27,7 +26,10 @@ def compress(
     options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
     options["missing"] = missing
     check_not_imputing(missing)
-    check_ungrouped(X)
+    if isinstance(X, str) and group_terms(X):
+        raise InputError(
+            "Group terms need each row's level, which a Compressed lacks. Fit the table itself."
+        )
     if any(hasattr(part, "__dask_graph__") and hasattr(part, "npartitions") for part in (X, y)):
         from .distributed import compress_collection
 
@@ -41,14 +43,6 @@ def check_not_imputing(missing: str) -> None:
             "Imputation needs the medians of all rows, which chunks and a Compressed lack. Fit the "
             "table whole (--no-stream on the command line), fill in the gaps first, or drop "
             "incomplete rows."
-        )
-
-
-def check_ungrouped(formula: Any) -> None:
-    if isinstance(formula, str) and group_terms(formula):
-        raise InputError(
-            "Group terms need each row's level, which chunks and a Compressed lack. Fit the table "
-            "whole (--no-stream on the command line)."
         )
 
 

@@ -6,7 +6,6 @@ from typing import Any, Self
 from .._util.errors import warn
 from .compressed import Compressed
 from .design import Design, design, no_rows
-from .intake import check_ungrouped
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,5 @@ class Partial:
 
 
 def compress_chunk(X: Any, y: Any, **options: Any) -> Partial:
-    check_ungrouped(X)
     rows = design(X, y, quiet=True, **options)
     return Partial(Compressed._of(rows)) if isinstance(rows, Design) else Partial(None, *rows)

@@ -36,6 +36,7 @@ def test_every_figure_draws_with_any_names(width, hostile):
     posterior = br.Ridge().fit(X, y)
     plots = [getattr(posterior, name) for name in dir(posterior) if name.startswith("plot_")]
     plots.remove(posterior.plot_forest)
+    plots.remove(posterior.plot_group_effects)
     assert len(plots) == 5
     for plot in [*plots, br.Ridge().path(X, y).plot]:
         figure = plot()
