@@ -60,7 +60,7 @@ ROUTES = {
     "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
     "ridge, slopes by group": Route("ridge", 20, 2, "weights", groups="(1 + x0 | g)"),
     "lasso, crossed groups": Route("lasso", 20, 3, groups="(1 | g) + (1 | h)"),
-    "ridge, wide, groups": Route("ridge", 15, 60, groups="(1 | g)"),
+    "lasso, wide, groups": Route("lasso", 15, 60, groups="(1 | g)"),
     "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
     "lasso, Student-t, groups": Route("lasso", 25, 2, "student", groups="(1 + x0 | g) + (1 | h)"),
     "lasso, row_cov": Route("lasso", 12, 3, "row_cov"),

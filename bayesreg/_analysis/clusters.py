@@ -1,5 +1,6 @@
 """Do the residuals cluster by some column of the table? Then the intervals are too narrow."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from .._data.kinds import floats, gaps_in, is_numeric
-from .._data.tables import as_table, has_names
+from .._data.tables import as_table, has_names, number_columns
 from .._data.terms.encoding import term_inputs, term_text
 from .._data.terms.variable import Factor
 from .._util.errors import InputError
@@ -22,6 +23,7 @@ MOST_COLUMNS = 200  # of the table, that are searched
 _FEWEST_LEVELS, _FEWEST_ROWS = 5, 20
 _FALSE_ALARMS = 0.001  # for all columns together
 _INFLATION = 1.3  # of the variance of a mean, below which clustering does not matter
+_UNREADABLE = InputError, TypeError, ValueError  # a column of lists, say, which are no levels
 
 
 class _Clustering(NamedTuple):
@@ -66,11 +68,14 @@ def _candidates(fit: Fit, data: Any) -> Iterator[tuple[str, Array, Array | None]
     table, schema, kept = as_table(data), fit.problem.schema, fit.problem.needing_rows("").kept
     taken = {*schema.row_arguments.values(), *term_inputs([schema.offsets])}
     taken.update(grouping.name for grouping in schema.groups)
-    for name in [name for name in table.names if name not in taken][:MOST_COLUMNS]:
-        with suppress(InputError, TypeError, ValueError):  # lists, say, which are no levels
-            head = table.read((name,), slice(0, 20))[name]
-            if is_numeric(head) and not _are_whole(floats(head)):
-                continue
+    names = [name for name in table.names if name not in taken][:MOST_COLUMNS]
+    with suppress(*_UNREADABLE):  # one look at a few rows rules out most measurements
+        head = table.read(tuple(names), slice(0, 20))
+        numeric = list(number_columns(head))
+        fractional = np.any(np.nan_to_num(floats(head[numeric])) % 1, axis=0)
+        names = [name for name in names if name not in itertools.compress(numeric, fractional)]
+    for name in names:
+        with suppress(*_UNREADABLE):
             column = table.read((name,), slice(None))[name]
             column = column if kept is None else column[kept]
             numbers = floats(column) if is_numeric(column) else None

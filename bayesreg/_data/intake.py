@@ -6,6 +6,7 @@ from typing import Any
 from .._util.errors import InputError
 from .compressed import Compressed
 from .design import Design, design, no_rows
+from .terms.formula import group_terms
 
 
 def compress(

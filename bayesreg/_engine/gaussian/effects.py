@@ -21,6 +21,7 @@ from ..._data.reduced import Reduced
 from ..._util.types import Array, Numeric
 
 _SPELLED_OUT = 12  # columns, up to which that is quicker than LAPACK
+_FUSED = 4096
 _NONE = np.empty(0)
 
 Roots = Sequence[Numeric]  # Λ for each grouping
@@ -37,6 +38,8 @@ class Effects(Pytree):
     others: tuple[tuple[int, int], ...] = static()  # each one's position, and its number of effects
     flats: int = static(default=0)
     by_qr: bool = static(default=False)  # slower, but safe when σ is tiny
+    touched: Numeric = None  # (place, level): the few columns of other groupings that a level meets
+    cells: Numeric = None  # its entries of `between` in those
 
     @classmethod
     def of(cls, levels: ByLevel) -> Self:
@@ -55,10 +58,12 @@ class Effects(Pytree):
 
     @property
     def factorises(self) -> bool:
-        return self.factorises_at(self.width)
+        return self.by_qr or self.width > _SPELLED_OUT
 
-    def factorises_at(self, width: int) -> bool:
-        return self.by_qr or width > _SPELLED_OUT
+    def fusable_at(self, width: int) -> bool:
+        """With so many columns. XLA hands larger sums to a library too."""
+        products = width**2 * (self.within.shape[1] + self.R.size // len(self.R))
+        return not self.by_qr and width <= _SPELLED_OUT and products < _FUSED
 
     def reduced(self, reduced: Reduced, origin: Array, mean: Array) -> Self:
         """With the columns of `reduced`: its `noise` for the flat ones, the kept ones, and y less
@@ -104,6 +109,17 @@ class Effects(Pytree):
         )
         return replace(self, R=R, between=between, copies=copies)
 
+    def sparse(self) -> Self | None:
+        """The same with `touched`, if that is quicker. A nested level meets only its own parent."""
+        met = self.between[:, : self.crossed].any(axis=0)
+        most = int(met.sum(axis=0).max())
+        if self.by_qr or 10 * (most + self.width - self.crossed) > self.width:
+            return None
+        touched = np.argsort(~met, axis=0, kind="stable")[:most]
+        return replace(
+            self, touched=touched, cells=np.take_along_axis(self.between, touched[None], 1)
+        )
+
     def given(self, coef: Numeric) -> Self:
         """With the columns between the flat ones and y held at these coefficients."""
         at, less = self.crossed + self.flats, jnp.append(-coef, 1.0)
@@ -133,6 +149,22 @@ class Effects(Pytree):
         between = small.forward(root, self.between, xp)
         return xp.concatenate([self.within, *between], 1), self.copies @ small.log_det(root, xp)
 
+    def _gram(self, roots: Roots, sigma: Numeric) -> tuple[Numeric, Numeric]:
+        """The products of the `whitened` columns, and its log determinant."""
+        if self.touched is None:
+            columns, log_det = self.whitened(roots, sigma, jnp)
+            # XLA hands a product of matrices to a library, and cannot then fuse the sampler's loop.
+            if self.fusable_at(self.width):
+                return jnp.sum(columns[:, None] * columns, -1), log_det
+            return columns @ columns.T, log_det
+        root = small.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
+        cells = jnp.concatenate([self.cells, self.between[:, self.crossed :]], 1)
+        cells, rest = small.forward(root, cells, jnp), np.arange(self.crossed, self.width)
+        at = jnp.vstack([self.touched, np.tile(rest[:, None], len(self.copies))])
+        products = jnp.sum(cells[:, :, None] * cells[:, None], axis=0)
+        gram = jnp.asarray(self.within @ self.within.T).at[at[:, None], at].add(products)
+        return gram, self.copies @ small.log_det(root, jnp)
+
     def triangle(
         self, roots: Roots, sigma: float, sizes: Array, prior: Array
     ) -> tuple[Array, float]:
@@ -153,25 +185,22 @@ class Effects(Pytree):
 
         LLᵀ has the posterior's normal equations for z, the flat ones over σ, and those over `sds`.
         """
-        columns, log_det = self.whitened(roots, sigma, jnp)
         sizes = jnp.concatenate([jnp.ones(self.flats), sds / sigma, jnp.ones(1) / sigma])
         # A unit row for the response too keeps the factor differentiable where the fit is exact.
         proper = np.r_[np.ones(self.crossed), np.zeros(self.flats), np.ones(len(sds) + 1)]
         centre = jnp.concatenate([jnp.zeros(self.crossed + self.flats), offset, jnp.zeros(1)])
         last = np.arange(self.width) == self.width - 1
         if self.by_qr:
+            columns, log_det = self.whitened(roots, sigma, jnp)
             rows = self._scaled(columns, roots, sigma, sizes, jnp).T
             upper = jnp.linalg.qr(
                 jnp.vstack([rows, np.diag(proper) + jnp.outer(centre, last)]), "r"
             )
             L = upper.T * jnp.sign(jnp.diag(upper))
         else:
-            # XLA hands a product of matrices to a library, and cannot then fuse the sampler's loop.
-            few = not self.factorises and columns.size < 2**14
-            gram = jnp.sum(columns[:, None] * columns, -1) if few else columns @ columns.T
-            gram = self._scaled(
-                self._scaled(gram, roots, sigma, sizes, jnp).T, roots, sigma, sizes, jnp
-            )
+            gram, log_det = self._gram(roots, sigma)
+            for _ in range(2):
+                gram = self._scaled(gram, roots, sigma, sizes, jnp).T
             border = jnp.outer(centre + last * (centre @ centre) / 2, last)
             gram += jnp.diag(proper) + border + border.T
             if self.factorises:

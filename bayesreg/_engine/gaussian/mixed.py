@@ -28,7 +28,7 @@ class Mixed(StandIn):
 
     @property
     def factorises(self) -> bool:
-        return self.effects.factorises
+        return not self.effects.fusable_at(self.effects.width)
 
     def at(self, groups: Groups, values: Values) -> Self:
         return replace(self, roots=groups.roots(values, jnp))

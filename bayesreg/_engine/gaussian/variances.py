@@ -23,14 +23,17 @@ def most_probable(problem: Problem, unit: Array, known: Values) -> dict[str, Sta
     search = _Search(problem, unit, known)
     at = np.zeros(len(search.limits))
     if len(at):
-        first = search.cost(at)
-        at = minimize(
-            lambda at: search.cost(at) - first,
-            at,
-            method="L-BFGS-B",
-            bounds=search.limits,
-            options={"eps": 1e-6, "gtol": 0.02, "maxiter": 200},
-        ).x
+        first, widths = search.cost(at), np.array(search.widths)
+        at = (
+            widths
+            * minimize(
+                lambda steps: search.cost(widths * steps) - first,
+                at,
+                method="L-BFGS-B",
+                bounds=search.limits / widths[:, None],
+                options={"eps": 1e-5, "gtol": 0.05, "maxiter": 200},
+            ).x
+        )
     least = search.cost(at)
     bends = [
         search.cost(at + step) + search.cost(at - step) - 2 * least
@@ -73,6 +76,7 @@ class _Search:
         names = [self.sigma, self.scale, *problem.groups.scales]
         self.known |= {name: known[name] for name in names if name in known}
         self.places, self.limits = dict[str, slice](), list[tuple[float, float]]()
+        self.widths: list[float] = []  # rough posterior sds, in which the search takes its steps
         for name in (name for name in names if name not in self.known):
             start, prior = len(self.limits), joint.given[name]
             if isinstance(prior, correlations.Correlations):
@@ -85,6 +89,14 @@ class _Search:
                 )
                 self.limits += [tuple(np.clip(ends - np.log(self.typical[name]), -_REACH, _REACH))]
             self.places[name] = slice(start, len(self.limits))
+            width = (
+                max(reduced.dof, 1) ** -0.5
+                if name == self.sigma
+                else 0.6
+                if name == self.scale
+                else 0.25
+            )
+            self.widths += [width] * (len(self.limits) - start)
 
     def values(self, at: Array) -> tuple[Values, float]:
         """And their log prior, in these coordinates."""

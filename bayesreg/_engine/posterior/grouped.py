@@ -38,7 +38,11 @@ def mixed(fit: Prefit, effects: Effects) -> Mixed:
     own_sd, spectral = fit.problem.columns.own_sd, fit.spectral
     offset = np.append(0 * own_sd, spectral.offset)
     return Mixed(
-        effects.pooled().padded(), prior_mean(fit.problem), own_sd, spectral.profile, offset
+        effects.padded().sparse() or effects.pooled().padded(),
+        prior_mean(fit.problem),
+        own_sd,
+        spectral.profile,
+        offset,
     )
 
 
@@ -73,7 +77,7 @@ class _WithEffects(Transported):
     @property
     def fusable(self) -> bool:
         crossed = self.effects.crossed + self.effects.flats
-        return super().fusable and not self.effects.factorises_at(crossed + 1)
+        return super().fusable and self.effects.fusable_at(crossed + 1)
 
     def _factor(
         self, values: Values, sigma: Numeric, coef: Numeric
@@ -105,7 +109,7 @@ class Unpooled(_WithEffects):
 
     @classmethod
     def of(cls, target: Transported, effects: Effects, mean: Array) -> Self:
-        return cls(**vars(target), effects=effects, mean=mean)
+        return cls(**vars(target), effects=effects.sparse() or effects, mean=mean)
 
     def _before(
         self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric

@@ -26,6 +26,7 @@ from .swept import Swept
 from .targets import SCALE, Collapsed, Flats, Target, Transported
 
 _FOLLOWED = 48  # columns, up to which the stand-in for θ follows the groups' scales as they move
+_INTEGRATED = 150  # and up to which a factorisation at every step is quicker than moving θ
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
 
@@ -142,13 +143,17 @@ def _absorbed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
     joint, stand_in = problem.joint.on_last_of(width), grouped.mixed(fit, effects)
     coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
     target: Target
-    if form.gaussian and (width <= _FOLLOWED or not (form.one_scale and joint.learned)):
+    if form.gaussian and (width <= _INTEGRATED or not (form.one_scale and joint.learned)):
         route = "NUTS on the scales, with the coefficients and group effects integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
         target = grouped.Pooled(joint, coordinates, stand_in, _unit(form), dof)
     else:
         route = "NUTS on transported coefficients, with the group effects integrated out"
-        moved = stand_in if width <= _FOLLOWED else _stand_in(fit, form), _unit(form), fit.smoothing
+        moved = (
+            stand_in if width + effects.crossed <= _FOLLOWED else _stand_in(fit, form),
+            _unit(form),
+            fit.smoothing,
+        )
         absorbed = stand_in.effects, stand_in.mean, dof
         target = grouped.Absorbed(joint, coordinates, *moved, None, None, Rows(), None, *absorbed)
         spread = np.append(spread, np.ones(width))
@@ -197,7 +202,7 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
     if problem.groups:
         effects = grouped.effects_of(fit)
         target = grouped.Unpooled.of(target, effects, grouped.prior_mean(problem))
-        if len(reduced.kept) <= _FOLLOWED:
+        if len(reduced.kept) + effects.crossed <= _FOLLOWED:
             target = replace(target, stand_in=grouped.mixed(fit, effects))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
