@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from .canvas import BLUE, GREY, SKY, blank, tidy
 from .figures import Marginals
 
-MOST_NAMED, _MOST_SHOWN, _ABREAST = 40, 500, 3
+MOST_NAMED, _MOST_SHOWN, _ABREAST = 52, 500, 3
 
 
 def caterpillars(panels: list[Marginals], titles: list[str], grouping: str, xlabel: str) -> Figure:
@@ -31,7 +31,7 @@ def caterpillars(panels: list[Marginals], titles: list[str], grouping: str, xlab
         axes.remove()
     shown = f"{len(ranks):,} of " * (len(ranks) < count)
     figure.supylabel(
-        grouping if named else f"{grouping}: {shown}{count:,} levels, by rank", size=10
+        grouping if named else f"{grouping}\n{shown}{count:,} levels, by rank", size=10, ma="center"
     )
     figure.supxlabel(xlabel, size=10)
     return figure

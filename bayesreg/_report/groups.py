@@ -84,7 +84,7 @@ def _levels(fit: Fit, name: str, prob: float) -> list[Block]:
         [level, effect, f"{count:,.10g}", *(supported(v, sd / 30) for v in (mean, lower, upper))]
         for level, effect, count, mean, sd, lower, upper, _ in shown.itertuples()
     ]
-    note = first(len(table), len(rows), "clearest effects") + "The clearest come first."
+    note = first(len(table), len(rows), "clearest effects") or "The clearest come first."
     caption = f"How far each {name} lies from the common line. Small groups are drawn towards it."
     return [
         picture(lambda: plots.groups(fit, name, prob, browser=True), caption),

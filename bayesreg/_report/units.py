@@ -120,6 +120,8 @@ def estimate(
 def cell(draws: Array, prob: float, suffix: str = "", mean: bool = False) -> str:
     """For a table."""
     centre, lower, upper = (text + suffix for text in alike(*centre_and_ends(draws, prob, mean)))
+    if not np.ptp(draws):
+        return rough(float(draws.flat[0])) + suffix
     return f"{centre} ({lower} to {upper})"
 
 

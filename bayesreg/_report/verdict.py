@@ -82,10 +82,10 @@ def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
     if count >= _FEW and unseen_residuals(fit, validation):
         basis += " The fit is much closer to its own rows, so do not judge it by those."
     sentences.append(basis)
+    if fit.problem.rows.row_cov:
+        sentences.append("Each was predicted with the help of the rows correlated with it.")
     if fit.problem.groups:
         sentences.append(groups.new_group(fit, prob))
-    if fit.problem.rows.row_cov:
-        sentences.append("Each was predicted with the help of the rows that its error goes with.")
     return " ".join(sentences)
 
 

@@ -36,6 +36,7 @@ ROUTES = {
     "lasso": (br.Lasso(**OWN), "y ~ x + z + v + (1 + x || g) + (1 | h)", ROWS),
     "horseshoe": (br.Horseshoe(), "y ~ x + z + (1 | h/g)", ROWS),
     "sparse": (br.Lasso(), "y ~ x + (1 + x | form) + (1 + z | school)", {}),
+    "sparse, Student-t": (br.Ridge(noise=br.StudentNoise()), "y ~ x + (1 | school/form)", {}),
     "by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + v + (1 | g:h) + (x | g)", {}),
     "wide ridge": (br.Ridge(), MANY, {"weights": "w"}),
     "wide elastic net, Student-t": (br.ElasticNet(noise=br.StudentNoise()), MANY, {}),
@@ -60,13 +61,13 @@ def test_density_equals_the_plain_models(route):
     table = WIDE if formula is MANY else TABLE
     if route == "by QR":
         table = table.drop_duplicates(["g", "h"])
-    if route == "sparse":
-        table = grouped_table(150).assign(school=np.arange(150) // 4, form=np.arange(150) // 2)
+    if "sparse" in route:
+        table = grouped_table(200).assign(school=np.arange(200) // 4, form=np.arange(200) // 2)
     problem = model._problem(formula, table, **rows)
     plan = make_plans(problem)[0]
     target, reduced = plan.target, plan.prefit.problem.reduced
     assert route != "by QR" or target.stand_in.effects.by_qr
-    assert route != "sparse" or target.effects.touched is not None
+    assert "sparse" not in route or target.effects.touched is not None
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}
 

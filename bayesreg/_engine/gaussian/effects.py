@@ -38,8 +38,9 @@ class Effects(Pytree):
     others: tuple[tuple[int, int], ...] = static()  # each one's position, and its number of effects
     flats: int = static(default=0)
     by_qr: bool = static(default=False)  # slower, but safe when σ is tiny
-    touched: Numeric = None  # (place, level): the few columns of other groupings that a level meets
-    cells: Numeric = None  # its entries of `between` in those
+    # (place, level): the few columns of other groupings that each level meets, if `between` has
+    # only those. Then only `given`, `factor` and `of_first` work, and in JAX.
+    touched: Numeric = None
 
     @classmethod
     def of(cls, levels: ByLevel) -> Self:
@@ -113,16 +114,16 @@ class Effects(Pytree):
         """The same with `touched`, if that is quicker. A nested level meets only its own parent."""
         met = self.between[:, : self.crossed].any(axis=0)
         most = int(met.sum(axis=0).max())
-        if self.by_qr or 10 * (most + self.width - self.crossed) > self.width:
+        if self.by_qr or self.crossed < max(10 * most, 30):
             return None
         touched = np.argsort(~met, axis=0, kind="stable")[:most]
-        return replace(
-            self, touched=touched, cells=np.take_along_axis(self.between, touched[None], 1)
-        )
+        cells = np.take_along_axis(self.between, touched[None], 1)
+        between = np.concatenate([cells, self.between[:, self.crossed :]], 1)
+        return replace(self, between=between, touched=touched)
 
     def given(self, coef: Numeric) -> Self:
         """With the columns between the flat ones and y held at these coefficients."""
-        at, less = self.crossed + self.flats, jnp.append(-coef, 1.0)
+        at, less = -len(coef) - 1, jnp.append(-coef, 1.0)
         between = [self.between[:, :at], (less @ self.between[:, at:])[:, None]]
         within = jnp.vstack([self.within[:at], less @ self.within[at:]])
         return replace(self, between=jnp.concatenate(between, 1), within=within)
@@ -158,12 +159,16 @@ class Effects(Pytree):
                 return jnp.sum(columns[:, None] * columns, -1), log_det
             return columns @ columns.T, log_det
         root = small.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
-        cells = jnp.concatenate([self.cells, self.between[:, self.crossed :]], 1)
-        cells, rest = small.forward(root, cells, jnp), np.arange(self.crossed, self.width)
-        at = jnp.vstack([self.touched, np.tile(rest[:, None], len(self.copies))])
-        products = jnp.sum(cells[:, :, None] * cells[:, None], axis=0)
-        gram = jnp.asarray(self.within @ self.within.T).at[at[:, None], at].add(products)
-        return gram, self.copies @ small.log_det(root, jnp)
+        met, rest = jnp.split(small.forward(root, self.between, jnp), [len(self.touched)], axis=1)
+        count, at = self.crossed, self.touched
+        pairs = sum(own[:, None] * own for own in met).ravel()
+        corner = jax.ops.segment_sum(pairs, (at[:, None] * count + at).ravel(), count**2)
+        border = sum(own[..., None] * other.T for own, other in zip(met, rest, strict=True))
+        border = jax.ops.segment_sum(border.reshape(at.size, -1), at.ravel(), count)
+        gram = jnp.block(
+            [[corner.reshape(count, count), border], [border.T, sum(r @ r.T for r in rest)]]
+        )
+        return gram + self.within @ self.within.T, self.copies @ small.log_det(root, jnp)
 
     def triangle(
         self, roots: Roots, sigma: float, sizes: Array, prior: Array
@@ -243,7 +248,12 @@ class Effects(Pytree):
         normal `noise`; and for each level the log Jacobian. There may be an axis of draws."""
         turned = small.transposed(self.gain(roots, sigma, xp))
         residual = self.between[:, -1] if coef.ndim == 1 else self.between[:, -1:]
-        residual = (residual - coef @ self.between[:, :-1]) / xp.asarray(sigma)[..., None]
+        if self.touched is None:
+            line = coef @ self.between[:, :-1]
+        else:
+            met, rest = jnp.split(self.between[:, :-1], [len(self.touched)], axis=1)
+            line = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
+        residual = (residual - line) / xp.asarray(sigma)[..., None]
         root = small.root_of_one_plus(turned, xp)
         inner = small.forward(root, small.applied(turned, residual), xp) + noise
         return small.backward(root, inner, xp), -small.log_det(root, xp)
