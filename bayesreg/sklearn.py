@@ -1,34 +1,25 @@
-"""Any model of this package as a scikit-learn regressor."""
+"""Any model of this package as a scikit-learn regressor or classifier."""
 
 from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._analysis.predictive import Cases
 from ._core.refusals import NoNoiseError
 from ._util.errors import InputError, unknown_name, warn
 from ._util.types import Array
 from .models._base import Model
 from .models.ridge import Ridge
 
-__all__ = ["BayesRegressor"]
+__all__ = ["BayesClassifier", "BayesRegressor"]
 
 
-class BayesRegressor(RegressorMixin, BaseEstimator):
-    """Fits the posterior, and predicts with its mean.
-
-    Args:
-        model: `Ridge()` if None. A search may set its options, as in `model__penalty`.
-        draws, chains, warmup, seed: As for the model's `fit`.
-
-    Attributes:
-        posterior_: The `Posterior`.
-        coef_, intercept_: Its means.
-    """
-
+class _Estimator(BaseEstimator):
     def __init__(
         self,
         model: Model | None = None,
@@ -58,47 +49,6 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
             self.model = replace(self._model(), **options)
         return self
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
-        X, y = validate_data(
-            self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
-        )
-        if sample_weight is not None:
-            sample_weight = np.asarray(sample_weight, dtype=float)
-            if not sample_weight.any():
-                raise InputError(
-                    "Every sample_weight is zero: at least one weight must be positive."
-                )
-        settings = {name: getattr(self, name) for name in ("draws", "chains", "warmup", "seed")}
-        settings |= {"counts": sample_weight, "progress": False}
-        model = self._model()
-        try:
-            self.posterior_ = model.fit(self._named(X), y, **settings)
-        except NoNoiseError:
-            # Resampling a wide table repeats rows, and a pipeline cannot stop to ask for sigma.
-            size = float(np.sqrt(np.cov(y, aweights=sample_weight, ddof=0)))
-            model = model._noiseless(1e-6 * (size or 1.0), constant=not size)
-            warn(
-                "The columns fit y exactly, so σ cannot be learned. It is fixed at "
-                f"{model.sigma:.3g}."
-            )
-            self.posterior_ = model.fit(self._named(X), y, **settings)
-        self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
-        return self
-
-    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """The posterior mean; with `return_std`, also the sd of a new observation."""
-        check_is_fitted(self)
-        options = {"reset": False, "dtype": float, "accept_sparse": "csr"}
-        numbers = validate_data(self, X, ensure_all_finite=False, **options)
-        with np.errstate(invalid="ignore"):
-            mean = numbers @ self.coef_ + self.intercept_
-        if not np.isfinite(mean).all():  # a gap shows in the product, which spares a pass over X
-            validate_data(self, X, **options)
-        if return_std:
-            return mean, self.posterior_.predict(self._named(numbers))["obs_sd"].to_numpy()
-        return mean
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -114,3 +64,114 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     def _named(self, X: Array) -> Any:
         names = getattr(self, "feature_names_in_", None)
         return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+
+    def _fit(self, model: Model, X: Array, y: Array, sample_weight: Any) -> None:
+        if sample_weight is not None:
+            sample_weight = np.asarray(sample_weight, dtype=float)
+            if not sample_weight.any():
+                raise InputError(
+                    "Every sample_weight is zero: at least one weight must be positive."
+                )
+        settings = {name: getattr(self, name) for name in ("draws", "chains", "warmup", "seed")}
+        settings |= {"counts": sample_weight, "progress": False}
+        self.posterior_ = model.fit(self._named(X), y, **settings)
+
+    def _expected(self, X: Any) -> Array:
+        """The posterior mean of a probability or of an expected count."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, dtype=float, accept_sparse="csr")
+        fit = self.posterior_._fit
+        assert fit.problem.family
+        lines = (fit.predictor.line(Cases(X[at])) for at in fit.predictor.blocks(X.shape[0]))
+        return np.concatenate([fit.problem.family.mean(line).mean(axis=1) for line in lines])
+
+
+class BayesRegressor(RegressorMixin, _Estimator):
+    """Fits the posterior, and predicts with its mean.
+
+    Args:
+        model: `Ridge()` if None. A search may set its options, as in `model__penalty`.
+        draws, chains, warmup, seed: As for the model's `fit`.
+
+    Attributes:
+        posterior_: The `Posterior`.
+        coef_, intercept_: Its means.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        X, y = validate_data(
+            self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
+        )
+        try:
+            self._fit(self._model(), X, y, sample_weight)
+        except NoNoiseError:
+            # Resampling a wide table repeats rows, and a pipeline cannot stop to ask for sigma.
+            size = float(np.sqrt(np.cov(y, aweights=sample_weight, ddof=0)))
+            model = self._model()._noiseless(1e-6 * (size or 1.0), constant=not size)
+            warn(
+                "The columns fit y exactly, so σ cannot be learned. It is fixed at "
+                f"{model.sigma:.3g}."
+            )
+            self._fit(model, X, y, sample_weight)
+        self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The posterior mean; with `return_std`, also the sd of a new observation."""
+        check_is_fitted(self)
+        options = {"reset": False, "dtype": float, "accept_sparse": "csr"}
+        numbers = validate_data(self, X, ensure_all_finite=False, **options)
+        with np.errstate(invalid="ignore"):
+            mean = numbers @ self.coef_ + self.intercept_
+        if self.posterior_._fit.problem.family:
+            mean = self._expected(X)
+        if not np.isfinite(mean).all():  # a gap shows in the product, which spares a pass over X
+            validate_data(self, X, **options)
+        if return_std:
+            return mean, self.posterior_.predict(self._named(numbers))["obs_sd"].to_numpy()
+        return mean
+
+
+class BayesClassifier(ClassifierMixin, _Estimator):
+    """Logistic regression for two classes. A probability is averaged over the posterior.
+
+    Args:
+        model, draws, chains, warmup, seed: As for `BayesRegressor`. The family is the binomial.
+
+    Attributes:
+        posterior_: The `Posterior`, whose event is `classes_[1]`.
+        coef_, intercept_: Its means, of shapes (1, p) and (1,).
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        X, y = validate_data(self, X, y, dtype=float, accept_sparse="csr", ensure_min_samples=2)
+        check_classification_targets(y)
+        if (kind := type_of_target(y, input_name="y")) != "binary":
+            raise InputError(f"Only binary classification is supported, and y is {kind}.")
+        if (model := self._model()).family not in ("gaussian", "binomial"):
+            raise InputError(f"A classifier's family is 'binomial', not {model.family!r}.")
+        classes, event = np.unique(y, return_inverse=True)
+        weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+        if weights.shape == y.shape and len(np.unique(event[weights != 0])) == 1:
+            raise InputError("The rows have only one class, and a classifier needs two.")
+        self._fit(replace(model, family="binomial"), X, event, sample_weight)
+        self.classes_ = classes
+        self.coef_ = self.posterior_.coef[None]
+        self.intercept_ = np.array([self.posterior_.intercept])
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        event = self._expected(X)
+        return np.column_stack([1 - event, event])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -5,15 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from .._core.family import trials
 from .._data.terms.encoding import Encoding, term_label, term_text
 from .._data.terms.variable import Factor
 from .._util.threads import slices
 from .._util.types import Array
+from . import discrete
 from .correlated import given_the_rest, whitened
 from .fit import Fit
 from .held_out import HeldOut, held_out
 from .loo import LeftOut, leave_out
-from .predictive import Cases
+from .predictive import Cases, some_rows
 
 LOO_ROWS = 2500
 
@@ -35,19 +37,14 @@ class Residuals(NamedTuple):
     standardised: Array
 
 
-def some_rows(n: int, most: int) -> Array:
-    """All rows, or a fixed random sample of them."""
-    return (
-        np.arange(n)
-        if n <= most
-        else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
-    )
-
-
 def residuals_of(fit: Fit) -> tuple[Array, Array]:
-    """The line's posterior mean at each row, and the residual over the noise's median scale."""
+    """Each row's y at the line's posterior mean, and the residual over the noise's median scale."""
     design, cases = fit.problem.needing_rows("A residual check"), Cases.training(fit.problem, "")
     residual = design.y - (fitted := fit.predictor.mean(cases))
+    if family := fit.problem.family:
+        eta, m = fitted, trials(cases.rows)
+        fitted, variance = m * family.mean(eta), family.variance(eta, m, fit.held.joint.given)
+        return fitted, (design.y - fitted) / np.sqrt(variance + 1e-300)
     if design.row_cov:
         return fitted, whitened(fit.held, residual)
     return fitted, residual / fit.problem.likelihood.scale(fit.held.joint.given, cases.rows)
@@ -62,7 +59,7 @@ def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | Non
     if held.scores.counts @ np.abs(held.scores.residual) < 1.4 * held.scores.counts @ np.abs(own):
         return None
     pit = np.clip(held.scores.pit, 1e-12, 1 - 1e-12)
-    standardised = fit.problem.likelihood.quantile(pit, fit.held.joint.given)
+    standardised = fit.problem.noise.quantile(pit, fit.held.joint.given)
     return Residuals(held.positions, y[held.positions] - held.scores.residual, standardised)
 
 
@@ -72,6 +69,9 @@ def findings(fit: Fit, validation: Validation | None = None) -> list[Finding]:
     found += [Finding("the rows are not independent", text) for text in fit.diagnostics._cautions]
     if fit.problem.rows is None or (n := len(fit.problem.rows.y)) < 20:
         return found
+    if fit.problem.family:
+        held = validation.held if validation and validation.held.reliable else None
+        return found + [Finding(*pair) for pair in discrete.findings(fit, held)]
     rows = unseen_residuals(fit, validation) or Residuals(np.arange(n), *residuals_of(fit))
     if rows.standardised.std() <= 1e-9:
         return found
@@ -119,7 +119,7 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     along = repr(fit.problem.names[j]) if by_column else "the fitted value"
     written = _written(schema.features)
     terms = [written[schema.features.term_of[j]]] if by_column else list(written.values())
-    remedy = fit.problem.likelihood.remedy([*_written(schema.noise).values(), *terms])
+    remedy = fit.problem.noise.remedy([*_written(schema.noise).values(), *terms])
     if "row_sigma" in schema.row_arguments:
         remedy = f"weights=1/row_sigma**2 and {remedy}"
     remedy = "another row_cov: check its variances" if design.row_cov else remedy
@@ -155,7 +155,7 @@ def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
     kurtosis, largest = np.mean(scores**4) - 3, np.abs(scores).max()
     if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
         return None
-    remedy = fit.problem.likelihood.remedy([*_written(fit.problem.schema.noise).values()], True)
+    remedy = fit.problem.noise.remedy([*_written(fit.problem.schema.noise).values()], True)
     if fit.problem.schema.known_noise == "row_cov":
         remedy = f"group terms and row_sigma in place of row_cov, and {remedy}"
     return Finding(

@@ -24,6 +24,11 @@ def inverse_predict(
     Under a flat prior that is Fieller's interval. The line is straight in u, the factor that reads
     x, so each draw of a new observation meets the reading at one u.
     """
+    if fit.problem.family:
+        raise InputError(
+            "inverse_predict is for a continuous response. For the x at which the line has some "
+            'value, use derive, as in lambda p: -p["(intercept)"] / p["x"] for even odds.'
+        )
     schema, predictor, tails = fit.problem.schema, fit.predictor, tail_probabilities(prob)
     column, factor, to_x = _unknown(schema, column)
     readings = _readings(y)

@@ -44,7 +44,8 @@ def cautioned(fit: Fit, table: Any) -> Fit:
     for name, codes, numbers in _candidates(fit, table):
         if residual is None:
             residual = residuals_of(fit)[1]
-            residual = residual * fit.problem.likelihood.weight(residual, fit.held.joint.given)
+            if fit.problem.likelihood.robust:
+                residual = residual * fit.problem.noise.weight(residual, fit.held.joint.given)
         if residual.std() > 1e-9 and not _cuts(codes, rows.y):
             found.append(_clustering(name, codes, numbers, residual))
     clear = [

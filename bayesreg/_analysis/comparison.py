@@ -20,7 +20,14 @@ _USUAL = ("y", "log(y)", "log10(y)", "log2(y)", "np.log1p(y)", "sqrt(y)", "1 / y
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
-    jacobians = _jacobians({name: fit.problem.needing_rows("LOO") for name, fit in fits.items()})
+    designs = {name: fit.problem.needing_rows("LOO") for name, fit in fits.items()}
+    counted = [name for name, fit in fits.items() if fit.problem.family]
+    if 0 < len(counted) < len(fits):
+        raise InputError(
+            f"{listed(counted)} give y a probability, and the others give it a density, so their "
+            "scores cannot be compared. Compare the rmse of their cross_validate() instead."
+        )
+    jacobians = _jacobians(designs, transformed=not counted)
     left = {name: leave_out(fit) for name, fit in fits.items()}
     bad = {name: unreliable(fits[name], scores) for name, scores in left.items()}
     found = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
@@ -66,7 +73,7 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     ]
 
 
-def _jacobians(designs: dict[Any, Design]) -> dict[Any, Array]:
+def _jacobians(designs: dict[Any, Design], transformed: bool) -> dict[Any, Array]:
     """What to add to each fit's log densities to make them densities of one and the same y."""
     first = next(iter(designs.values()))
     counts = [np.ones(len(r.y)) if r.counts is None else r.counts for r in designs.values()]
@@ -74,7 +81,9 @@ def _jacobians(designs: dict[Any, Design]) -> dict[Any, Array]:
     if same_rows and all(np.array_equal(first.y, rows.y) for rows in designs.values()):
         return {name: np.zeros(len(first.y)) for name in designs}
     # Each fit's own column may be the y of which all the responses are transforms.
-    for y in (_undone(rows).inverse(rows.y) for rows in designs.values() if same_rows):
+    for y in (
+        _undone(rows).inverse(rows.y) for rows in designs.values() if same_rows and transformed
+    ):
         transforms = {name: _leading_to(rows, y) for name, rows in designs.items()}
         if all(transforms.values()):
             return {n: _log_slopes(n, designs[n], t) for n, t in transforms.items() if t}

@@ -10,6 +10,7 @@ from .._core.refusals import least_squares_residual, two_valued, within_groups
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
 from .._engine.posterior.sample import Run
 from .._util.console import encodable
+from .dispersion import misdispersed
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,9 +57,9 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
     divergences = int(np.sum(run.statistics.get("diverging", 0)))
     chains, draws, _ = run.draws["coef"].shape
     problems = list(run.doubts)
-    scales = problem.likelihood.sigma_site, problem.prior.scale_site
-    options = " or ".join(name for name in scales if name in problem.joint.given)
-    options += " or group_scale" * bool(problem.groups)
+    scales = [problem.likelihood.sigma_site, problem.prior.scale_site]
+    scales = [n for n in scales if n in problem.hypers and problem.hypers[n].text != ""]
+    options = " or ".join(scales + ["group_scale"] * bool(problem.groups)) or "the coefficients"
     if divergences:
         problems.append(
             f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
@@ -86,6 +87,7 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
         )
     known = ~np.isnan(ess)
     chi_square = _chi_square(problem)
+    misfit = _misfit(problem, *chi_square) if chi_square else misdispersed(problem, run)
     return Diagnostics(
         divergences,
         float(ess[known].min()) if known.any() else np.nan,
@@ -93,13 +95,15 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
         " ".join([f"{run.route[0].upper()}{run.route[1:]}.", *run.notes]),
         chi_square,
         tuple(problems),
-        tuple(filter(None, [two_valued(problem), chi_square and _misfit(problem, *chi_square)])),
+        tuple(filter(None, [two_valued(problem), misfit])),
     )
 
 
 def _chi_square(problem: Problem) -> tuple[float, float] | None:
     """Of the unpenalised fit, whose residuals have the χ² distribution whatever the prior."""
-    likelihood = problem.likelihood
+    if problem.family:
+        return None
+    likelihood = problem.noise
     if not likelihood.known or likelihood.robust or problem.choices.plug_in_sigma:
         return None
     if not likelihood.compresses:

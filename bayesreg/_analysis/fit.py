@@ -16,6 +16,7 @@ from .._engine.posterior.sample import Run, Settings, medians, sample
 from .._util.errors import ConvergenceWarning, warn
 from .._util.types import Values
 from .diagnostics import Diagnostics, diagnose
+from .linked import predictor_of
 from .predictive import Predictor
 from .statements import state_priors
 
@@ -46,7 +47,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.problem.joint, self.draws | self.run.effects)
+        return predictor_of(self.problem.joint, self.draws | self.run.effects)
 
     @cached_property
     def data_hash(self) -> str:
@@ -56,8 +57,9 @@ class Fit:
         parts = [self.problem.statistics.origin, self.problem.statistics.factor]
         if self.problem.rows is not None:
             rows = self.problem.needing_rows("A hash")
-            given = rows.X, rows.y, rows.weights, rows.counts, rows.Z, rows.offset
-            parts = [part for part in (*given, rows.level, rows.varying) if part is not None]
+            given = [rows.X, rows.y, rows.weights, rows.counts, rows.Z, rows.offset]
+            given += rows.level, rows.varying, rows.trials
+            parts = [part for part in given if part is not None]
             if rows.row_cov:  # in place of the weights, whose last bits depend on the machine
                 parts[2:3] = rows.row_cov.matrix.data, rows.row_cov.matrix.indices
         digest = hashlib.sha256()

@@ -10,9 +10,9 @@ from .._core.problem import Problem
 from .._data.terms.grouping import INTERCEPT, Grouping
 from .._util.errors import InputError, listed, unknown_name
 from .._util.types import Array, Values
-from .adequacy import some_rows
 from .fit import Fit
-from .predictive import Cases
+from .predictive import Cases, some_rows
+from .statements import has_offset
 from .summary import marginals
 
 
@@ -76,11 +76,14 @@ def variances(fit: Fit) -> tuple[list[Array], Array]:
         np.einsum("efs,eg,gfs->s", root, np.array(grouping.moments), root)
         for root, grouping in zip(predictor.roots, problem.schema.groups, strict=True)
     ]
-    if problem.rows is None:
+    if problem.rows is None and problem.family:  # the average row
+        cases = Cases(problem.statistics.mean[None, :-1])
+    elif problem.rows is None:
         typical = np.sqrt([problem.statistics.count / problem.statistics.total_weight])
         cases = Cases(typical, Rows(typical, Z=0 * problem.noise_centre[None]))
     else:
         cases = Cases.training(problem, "").take(some_rows(len(problem.rows.y), 1000))
-    squares = predictor.scale(cases) ** 2
-    noise = np.average(squares, 0, cases.rows.counts if len(squares) > 1 else None)
-    return grouped, noise * predictor.law.variance(predictor.values) * np.ones(predictor.count)
+    noise = predictor.noise_variance(cases)
+    if problem.rows is None and problem.family and not problem.family.bounded:
+        noise += np.nan if has_offset(problem) else 0.0  # which that row lacks
+    return grouped, noise

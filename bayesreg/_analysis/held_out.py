@@ -73,7 +73,7 @@ def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
     rows, at = fit.problem.needing_rows("Cross-validation"), table.index.to_numpy()
     counts = (1 if rows.counts is None else rows.counts[at]) / np.bincount(at)[at]
     elpd, pit = table["elpd"].to_numpy(), table["pit"].to_numpy()
-    residual, unknown = (table["observed"] - table["mean"]).to_numpy(), np.full(len(at), np.nan)
+    residual, unknown = table["residual"].to_numpy(), np.full(len(at), np.nan)
     scores = LeftOut(elpd, unknown, np.zeros(len(at)), pit, residual, counts, np.abs(residual))
     return HeldOut(method, at, scores)
 

@@ -94,7 +94,7 @@ def _reweighted(
     def fill(places: Array, rows: Cases, block: slice) -> None:
         part, at = rows.take(block), places[block]
         share = np.minimum(counts[at, None], 1)
-        density, residual = predictor.log_likelihood(part, design.y[which[at]])
+        density, found = predictor.log_likelihood(part, y := design.y[which[at]])
         if np.all(share == 1) and not pit:
             result[:3, at] = smoothed_means(density)
             if np.isfinite(result[:2, at]).all():
@@ -103,8 +103,7 @@ def _reweighted(
         weights, result[2, at] = smoothed(density * -share)
         result[0, at] = log_mean(density, weights)
         if pit:
-            result[3, at] = _average(predictor.law.cdf(residual, predictor.values), weights)
-            result[4, at] = _average(residual * predictor.scale(part), weights)
+            result[3:, at] = [_average(own, weights) for own in predictor.misses(part, y, found)]
 
     for places, rows in given_the_rest(problem, predictor, which):
         blocks = predictor.blocks(len(places))
@@ -162,7 +161,8 @@ def loo(fit: Fit) -> Any:
         warn(
             f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
             f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. The fit "
-            "leans heavily on them. Check them, try StudentNoise, or use cross_validate()."
+            f"leans heavily on them. Check them, {'try StudentNoise, ' * (not fit.problem.family)}"
+            "or use cross_validate()."
         )
     elpd, error = left.total(left.elpd)
     at, pointwise = np.arange(len(labels)), left.elpd * left.counts

@@ -49,11 +49,11 @@ def is_meta(fit: Fit) -> bool:
 
 
 def has_scatter(fit: Fit) -> bool:
-    return fit.problem.likelihood.scatter_site in fit.problem.likelihood.given
+    return fit.problem.noise.scatter_site in fit.problem.noise.given
 
 
 def _tau(fit: Fit) -> Array:
-    tau = fit.predictor.values.get(fit.problem.likelihood.scatter_site, 0.0)
+    tau = fit.predictor.values.get(fit.problem.noise.scatter_site, 0.0)
     return tau * np.ones(fit.predictor.count)
 
 
@@ -103,7 +103,7 @@ def studies(fit: Fit) -> Studies:
 
 def other_priors(fit: Fit) -> dict[str, Array | None]:
     """Which draws stand for the posterior under other priors on τ; None where too few can."""
-    likelihood, tau = fit.problem.likelihood, _tau(fit)
+    likelihood, tau = fit.problem.noise, _tau(fit)
     prior = likelihood.given.get(likelihood.scatter_site)
     if prior is None or not is_learned(prior):
         return {}

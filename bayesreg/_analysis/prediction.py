@@ -17,23 +17,25 @@ from .derived import describe_with_median
 from .fit import Fit
 from .new_levels import unseen_draws
 from .original import summarize_undone
-from .predictive import Cases
+from .predictive import Cases, Predictor
 from .summary import describe_draws
-from .transform import Transform, on_scale
+from .transform import Transform, of_line
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
 def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any) -> pd.DataFrame:
     tails, predictor = tail_probabilities(prob), fit.predictor
-    transform, undone = on_scale(fit.problem.schema, scale), scale == "original"
+    transform, family = of_line(fit.problem, scale), fit.problem.family
+    undone, bare = scale == "original" and not family, scale == "link" and family
+    predictor = Predictor(predictor.joint, predictor.draws) if bare else predictor
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
     table = np.full((len(labels), len(columns)), np.nan)
     many = len(labels) * predictor.count > 2**24
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
         for new in blocks:
-            rows = _with_noise(fit, new)
+            rows = None if bare else _with_noise(fit, new)
             work = rows or _bare(fit, new), tails, rows is not None
             table[new.positions] = (
                 summarize_undone(predictor, *work, transform)
@@ -50,7 +52,11 @@ def predict_draws(
     import xarray as xr
 
     predictor, random = fit.predictor, np.random.default_rng(check_count("seed", seed, 0))
-    transform = on_scale(fit.problem.schema, scale)
+    transform = of_line(fit.problem, scale)
+    if observation and fit.problem.family:
+        if scale == "link":
+            raise InputError("An observation has no value on the link's scale. Leave out scale.")
+        transform = Transform(transform.name)
     labels, blocks = _read(fit, X, noise=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
     draws = np.full((predictor.count, len(labels)), np.nan)
@@ -79,7 +85,7 @@ def contrast(
     fit: Fit, rows_a: Any, rows_b: Any, prob: float, scale: str = "fitted", **options: Any
 ) -> pd.DataFrame:
     draws, mode = _contrast(fit, rows_a, rows_b, scale, **options)
-    describe = describe_draws if scale == "fitted" else describe_with_median
+    describe = describe_with_median if scale == "original" else describe_draws
     return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
 
 
@@ -94,11 +100,11 @@ def _contrast(
 ) -> tuple[Array, float]:
     """Its draws by chain, and its value at the MAP."""
     schema = fit.problem.schema
-    transform = on_scale(schema, scale)
+    transform = of_line(fit.problem, scale)
     if unnamed_offset(schema):  # it is taken to be the same in both, and so to cancel
         if not transform.is_identity:
             raise InputError(
-                "On the original scale a contrast depends on the offset, which came as an array. "
+                "On this scale a contrast depends on the offset, which came as an array. "
                 "Fit with offset= as a column's name, or use predict_draws."
             )
         options["offset"] = 0.0
@@ -151,6 +157,12 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 def _read(
     fit: Fit, X: Any, noise: bool = True, **options: Any
 ) -> tuple[pd.Index, Iterator[NewRows]]:
+    family = fit.problem.family
+    for name in ("row_sigma", "weights") if family else ():
+        if options[name] is not None:
+            raise InputError(f"{name} has no meaning under family={fit.problem.likelihood.name!r}.")
+    if options.get("trials") is not None and not (family and family.bounded):
+        raise InputError("trials has a meaning only under family='binomial'.")
     if options["weights"] is not None and fit.problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
     return read_new_rows(fit.problem.schema, X, noise=noise, **options)
@@ -160,9 +172,8 @@ def precisions(schema: Schema) -> dict[str, str | None]:
     """The arguments that gave the training rows their noise, each with its column if it had one."""
     if schema.known_noise == "row_cov":  # a new row is independent of the fit's
         return {"row_sigma": None}
-    return {
-        n: column for n, column in schema.row_arguments.items() if n in ("row_sigma", "weights")
-    }
+    given = schema.row_arguments.items()
+    return {n: column for n, column in given if n in ("row_sigma", "weights", "trials")}
 
 
 def unnamed_offset(schema: Schema) -> bool:
@@ -186,6 +197,8 @@ def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
     if "row_sigma" in new.values:
         rows = _known(new)._replace(row_scale=new.values["row_sigma"])
         return _bare(fit, new)._replace(rows=rows, absolute=True)
+    if "trials" in new.values:
+        return _bare(fit, new)._replace(rows=_known(new)._replace(trials=new.values["trials"]))
     weights = new.values.get("weights")
     if new.Z is None or (weights is None and precisions(fit.problem.schema)):
         return None

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._core import small
 from .._core.joint import Joint
-from .._core.likelihood import Likelihood, Rows
+from .._core.likelihood import Additive, Rows
 from .._core.problem import Problem
 from .._util.threads import parallel_map, slices
 from .._util.types import Array, Values
@@ -39,6 +39,15 @@ class Cases(NamedTuple):
         return Cases(self.X[which], self.rows.take(which), self.absolute, unseen, given)
 
 
+def some_rows(n: int, most: int) -> Array:
+    """All rows, or a fixed random sample of them."""
+    return (
+        np.arange(n)
+        if n <= most
+        else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     """Results have one row for each row of data and one column for each draw."""
@@ -47,7 +56,8 @@ class Predictor:
     draws: Values  # with any groups' effects
 
     @property
-    def law(self) -> Likelihood:
+    def law(self) -> Additive:
+        assert isinstance(self.joint.likelihood, Additive)
         return self.joint.likelihood
 
     @cached_property
@@ -61,12 +71,12 @@ class Predictor:
         chains, draws, _ = self.draws["coef"].shape
         return chains * draws
 
-    def thinned(self, count: int) -> "Predictor":
+    def thinned(self, count: int) -> Self:
         """With at most `count` evenly spaced draws."""
         if count >= self.count:
             return self
         kept = np.linspace(0, self.count - 1, count).astype(int)
-        return Predictor(self.joint, {name: self.values[name][None, kept] for name in self.draws})
+        return replace(self, draws={name: self.values[name][None, kept] for name in self.draws})
 
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:
         """Blocks of rows with about so many draws in all."""
@@ -152,6 +162,29 @@ class Predictor:
         residual -= y[:, None]
         residual *= -1 / scale
         return self.law.log_density(residual, self.values) - np.log(scale), residual
+
+    def misses(self, cases: Cases, y: Array, found: Array) -> tuple[Array, Array]:
+        """The probability of less than y, and y less its mean; from `log_likelihood`'s second."""
+        return self.law.cdf(found, self.values), found * self.scale(cases)
+
+    def noise_variance(self, cases: Cases) -> Array:
+        """On the scale of the line, on average over these rows."""
+        squares = self.scale(cases) ** 2
+        noise = np.average(squares, 0, cases.rows.counts if len(squares) > 1 else None)
+        return noise * self.law.variance(self.values) * np.ones(self.count)
+
+    def scores(self, cases: Cases, y: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
+        """Of unseen rows, where the line has this mean and sd: as for `log_likelihood`, with the
+        probability of less than y, and the error of the predicted mean."""
+        density, residual = self.log_likelihood(cases, y)
+        # Where the noise is narrow beside the line's spread, few draws come near y, and their mean
+        # density is far too low. The line is then taken as Gaussian.
+        scale = self.scale(cases)
+        few = np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
+        if (few := few & (sd > 0.3 * scale.mean(axis=1))).any() and not self.law.robust:
+            scale, error = np.hypot(scale, sd[:, None]), (y - mean)[:, None]
+            density[few] = (self.law.log_density(error / scale, self.values) - np.log(scale))[few]
+        return density, self.law.cdf(residual, self.values).mean(axis=1), y - mean
 
     @cached_property
     def even_noise(self) -> Array:

@@ -26,6 +26,7 @@ from .._util.types import Array
 from .correlated import given_the_fitted
 from .fit import Fit, draw
 from .folds import Fold, folds_of
+from .linked import predictor_of
 from .loo import log_mean
 from .prediction import COLUMNS
 from .predictive import Cases, Predictor
@@ -109,7 +110,7 @@ def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
-            predictor = Predictor(problem.joint, run.draws | run.effects)
+            predictor = predictor_of(problem.joint, run.draws | run.effects)
             cases = Cases.training(replace(problem, rows=rows.take(test)), "")
             parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
             if rows.row_cov:
@@ -134,18 +135,9 @@ def _score(predictor: Predictor, cases: Cases, y: Array) -> pd.DataFrame:
         predictor.summarize(cases, tail_probabilities(0.95), True), columns=COLUMNS
     )
     table.insert(0, "observed", y)
-    law, values = predictor.law, predictor.values
-    mean, sd = table[["mean", "sd"]].to_numpy().T[..., None]
-    scores = np.empty((len(y), 2))
-    for block in predictor.blocks(len(y)):
-        density, residual = predictor.log_likelihood(part := cases.take(block), y[block])
-        scores[block] = np.column_stack([log_mean(density), law.cdf(residual, values).mean(axis=1)])
-        # Where the noise is narrow beside the line's spread, few draws come near y, and their mean
-        # density is far too low. The line is then taken as Gaussian.
-        scale = predictor.scale(part)
-        few = np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
-        if (few := few & (sd[block, 0] > 0.3 * scale.mean(axis=1))).any() and not law.robust:
-            scale = np.hypot(scale, sd[block])
-            smooth = law.log_density((y[block, None] - mean[block]) / scale, values) - np.log(scale)
-            scores[block, 0][few] = log_mean(smooth)[few]
-    return table.assign(elpd=scores[:, 0], pit=scores[:, 1])
+    mean, sd = table[["mean", "sd"]].to_numpy().T
+    scores = np.empty((3, len(y)))
+    for at in predictor.blocks(len(y)):
+        density, *rest = predictor.scores(cases.take(at), y[at], mean[at], sd[at])
+        scores[:, at] = [log_mean(density), *rest]
+    return table.assign(elpd=scores[0], pit=scores[1], residual=scores[2])

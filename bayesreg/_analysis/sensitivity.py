@@ -32,6 +32,8 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         reweighted = shares @ values["coef"] / shares.sum(axis=1, keepdims=True)
         means = dict(zip(factors, reweighted, strict=True))
         method = "The draws are reweighted to a prior on the global scale half and twice as wide."
+    elif fit.problem.family and fit.problem.rows is not None:
+        return _shifted(fit, factors)
     elif gaussian is None:
         raise InputError("Refitting this model needs the training rows.")
     else:
@@ -54,6 +56,24 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
     return means | {"unpenalised": unpenalised}, method
 
 
+def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
+    """The error of an approximate mean is much the same at each scale, and so cancels."""
+    problem, site = fit.held.adjusted(), fit.problem.prior.scale_site
+    form, mean = form_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
+
+    def at(factor: float) -> Array:
+        other = problem.holding({site: factor * problem.joint.given[site]})
+        return fit.problem.folded(prefits(other, form, other.joint.fixed, None)[0].coef)
+
+    error = at(1.0) - mean
+    method = (
+        "The prior scale is held at half and at twice its value"
+        f"{' (the posterior median)' * (site in fit.draws)}. The shifts in the means come from a "
+        "Gaussian approximation to the posterior."
+    )
+    return {name: at(factor) - error for name, factor in factors.items()}, method
+
+
 def _least_squares(problem: Problem, near: Array) -> Array | None:
     """The unpenalised fit, if any. What a factor's levels share is not in it, and stays `near`."""
     intercept = problem.joint.intercept
@@ -68,7 +88,9 @@ def _least_squares(problem: Problem, near: Array) -> Array | None:
 
 
 def _with_gaussian_noise(fit: Fit) -> Problem | None:
-    problem, likelihood = fit.held, fit.held.likelihood
+    if fit.problem.family:
+        return None
+    problem, likelihood = fit.held, fit.held.noise
     if problem.rows is None:
         return problem if likelihood.compresses and not problem.groups else None
     if not likelihood.compresses:

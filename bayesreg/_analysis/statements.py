@@ -20,11 +20,14 @@ def state_priors(problem: Problem) -> dict[str, str]:
     for term in problem.groups.terms:
         mean += "".join(f" + ({site})" for site in term.sites)
     stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
+    stated["likelihood"] += f", where 1 is {schema.outcomes[-1]!r}" if schema.outcomes else ""
     stated["likelihood"] += ", k_i times" * ("counts" in schema.row_arguments)
     if joint.intercept:
         stated["intercept"] = "flat"
 
-    scale = prior.scale_site + f" · {likelihood.sigma_site}" * prior.in_sigmas
+    scale = prior.scale_site + f" · {likelihood.sigma_site}" * (
+        prior.in_sigmas and not problem.family
+    )
     parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
     parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
     if len(columns.shrunk) and len(problem.reduced.flat):

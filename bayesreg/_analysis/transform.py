@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._core.problem import Problem
 from .._data.design import Schema
 from .._data.terms import expressions
 from .._data.terms.evaluation import evaluate
@@ -90,6 +91,17 @@ def on_scale(schema: Schema, scale: str) -> Transform:
             "transform the results of predict_draws yourself."
         )
     return transform
+
+
+def of_line(problem: Problem, scale: str) -> Transform:
+    """`on_scale` for the line. A family's mean is on both the fitted and the original scale."""
+    check_choice("scale", scale, "fitted", "original", "link")
+    if scale == "link":
+        return Transform(problem.schema.response)
+    if problem.family is None:
+        return on_scale(problem.schema, scale)
+    undone = Step(problem.family.mean, lambda z: np.nan, 0.0 if problem.family.bounded else np.inf)
+    return Transform(problem.schema.response, (undone,))
 
 
 def read_transform(expression: str, state: str = "{}", positive: bool = False) -> Transform | None:

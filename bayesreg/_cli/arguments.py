@@ -70,9 +70,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     add(
         "--scale",
-        choices=("fitted", "original"),
+        choices=("fitted", "original", "link"),
         default="fitted",
-        help="'original' undoes a transform of the response, such as log(price)",
+        help="'original' undoes a transform of the response, such as log(price); 'link' gives "
+        "the log odds or the log of the expected count",
     )
     add("--output", type=Path, metavar="OUT.csv", help="(default: stdout)")
     return parser.parse_args(argv, argparse.Namespace(argv=argv))
@@ -114,6 +115,7 @@ def _row_arguments(parser: argparse.ArgumentParser) -> Any:
     add("--row-sigma", metavar="COL", help="each row's known standard deviation")
     add("--weights", metavar="COL", help="each row's relative precision")
     add("--offset", metavar="COL", help="a known part of the line, with a coefficient of 1")
+    add("--trials", metavar="COL", help="of how many trials a binomial response is the successes")
     return add
 
 

@@ -45,6 +45,8 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
         | {fit.problem.likelihood.sigma_site: None}
         | {label[1:-1]: row for label, row in rows.items()}
         | {
+            "family": fit.problem.family.name if fit.problem.family else "gaussian",
+            "event": (fit.problem.schema.outcomes or [None])[-1],
             "columns": fit.problem.schema.features.inputs,
             "standardized": fit.problem.choices.standardized,
             "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},

@@ -61,6 +61,8 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         "--missing impute": arguments.missing == "impute",
         "--cross-validate": arguments.cross_validate,
         "--row-labels": arguments.row_labels,
+        f"--family {model.family}": model.family != "gaussian",
+        "--trials": arguments.trials,
         "A group term": group_terms(arguments.formula),
     }
     flag = next((flag for flag, given in whole_table.items() if given), None)

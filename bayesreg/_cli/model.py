@@ -12,6 +12,11 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
     columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
     add = fit.add_argument_group("model").add_argument
     add("--model", choices=CATALOGUE, default="lasso", help="(default: lasso)")
+    add(
+        "--family",
+        choices=("gaussian", "binomial", "poisson", "negative_binomial"),
+        help="binomial for a yes/no response, and the last two for counts (default: gaussian)",
+    )
     for name, (metavar, text) in FLAGS.items():
         add(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=text)
     add(
@@ -40,7 +45,7 @@ def chosen_model(arguments: argparse.Namespace) -> Any:
     kind = model_class(arguments.model)
     noise = StudentNoise if arguments.robust else NormalNoise
     options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
-    for name in (*FLAGS, "standardize", "unpenalized", "treatment", "sigma"):
+    for name in (*FLAGS, "family", "standardize", "unpenalized", "treatment", "sigma"):
         if (value := getattr(arguments, name)) not in (None, []):
             if name not in (field.name for field in fields(kind)):
                 raise InputError(

@@ -72,7 +72,7 @@ def _plan(
     """How to read the file, and the keywords that name its columns."""
     names, given = first.names, row_columns(arguments)
     trained = {keyword: name for keyword, name in schema.row_arguments.items() if name in names}
-    noise = {"row_sigma", "weights"}
+    noise = {"row_sigma", "weights", "trials"}
     for keyword in noise if noise.isdisjoint(given) else ():
         if column := trained.get(keyword):
             given[keyword] = column

@@ -41,7 +41,7 @@ class Columns(NamedTuple):
 
 def row_columns(arguments: Namespace) -> dict[str, str]:
     """The keywords that give each row a value of its own, with their columns."""
-    keywords = "row_sigma", "weights", "counts", "offset"
+    keywords = "row_sigma", "weights", "counts", "offset", "trials"
     given = {name: getattr(arguments, name, None) for name in keywords}
     return {name: column for name, column in given.items() if column is not None}
 

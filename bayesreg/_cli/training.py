@@ -92,7 +92,8 @@ def _chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
 
 def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, Columns]:
     columns = choose_columns(arguments, first)
-    weights = [name for name in (arguments.weights, arguments.counts) if name is not None]
+    sizes = arguments.weights, arguments.counts, arguments.trials
+    weights = [name for name in sizes if name is not None]
     reading = Reading(
         source,
         columns.used,

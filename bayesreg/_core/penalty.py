@@ -50,6 +50,10 @@ class Penalty(ABC):
     def solve(self, X: Array, y: Array) -> tuple[Array, Array]:
         """The minimiser, and the columns among which it is not unique."""
 
+    def near(self, X: Array, y: Array, start: Array) -> Array:
+        """Some minimiser, from `start`, which is zero or this method's answer for like data."""
+        return self.solve(X, y)[0]
+
     @abstractmethod
     def path(self, X: Array, y: Array, grid: Array, share_ties: bool = True) -> Array:
         """The minimiser for each multiple, in `grid`, of this penalty."""

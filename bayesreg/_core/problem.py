@@ -14,10 +14,11 @@ from .._util.errors import InputError
 from .._util.types import Array, Values
 from .columns import Columns
 from .correlated import Axes
+from .family import Family
 from .groups import Groups
 from .hyper import Hyper
 from .joint import Joint
-from .likelihood import Likelihood, Rows
+from .likelihood import Additive, Likelihood, Rows
 from .penalty import Penalty
 from .prior import Prior
 from .treatment import Treatment
@@ -70,6 +71,17 @@ class Problem:
     @property
     def likelihood(self) -> Likelihood:
         return self.joint.likelihood
+
+    @property
+    def family(self) -> Family | None:
+        """The likelihood, if y is a yes/no response or a count."""
+        return self.likelihood if isinstance(self.likelihood, Family) else None
+
+    @property
+    def noise(self) -> Additive:
+        """The likelihood, for code that knows it to be no `family`."""
+        assert isinstance(self.likelihood, Additive)
+        return self.likelihood
 
     @property
     def groups(self) -> Groups:
@@ -135,11 +147,13 @@ class Problem:
             joint = replace(joint, prior=prior)
         return replace(self, joint=joint)
 
-    def reweighted(self, weights: Any) -> Self:
-        """With the statistics of the rows under other weights."""
-        rows = self.needing_rows("This noise model")
+    def reweighted(self, weights: Any, response: Array | None = None) -> Self:
+        """With the statistics of the rows under other weights, and for any working `response`."""
+        rows = self.needing_rows("This likelihood")
         rows = replace(rows, weights=weights * np.ones(len(rows.y)))
-        statistics = Statistics.of(rows)
+        if response is not None:
+            rows = replace(rows, y=response, offset=None, trials=None)
+        statistics = Statistics.of(rows, self.statistics)
         levels = ByLevel(rows, statistics.origin) if self.groups else None
         return replace(self.with_statistics(statistics), levels=levels)
 
@@ -180,11 +194,9 @@ class Problem:
         design = self.needing_rows(purpose)
         row_scale = None if design.weights is None else design.weights**-0.5
         Z = design.Z - self.noise_centre if len(self.noise_centre) else None
-        grouped, axes = (
-            (design.level, design.varying),
-            design.row_cov and Axes.of(design.row_cov.axes),
-        )
-        return design.X, design.y, Rows(row_scale, design.counts, Z, design.offset, *grouped, axes)
+        axes = design.row_cov and Axes.of(design.row_cov.axes)
+        rest = design.offset, design.level, design.varying, design.trials, axes
+        return design.X, design.y, Rows(row_scale, design.counts, Z, *rest)
 
     def equivalent(self, origin: Any) -> tuple[Array, Array, Rows]:
         """The same for O(p) made-up rows that have this likelihood, measured from `origin`."""

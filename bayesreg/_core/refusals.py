@@ -198,7 +198,7 @@ def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
 def two_valued(problem: Problem) -> str | None:
     """A sentence on a yes/no response, if that is what it is."""
     statistics, rows = problem.statistics, problem.rows
-    if problem.data._rows < 10:
+    if problem.data._rows < 10 or problem.family:
         return None
     if rows is not None:
         found = len(np.unique(rows.y[:50])) <= 2 and len(np.unique(rows.y)) == 2
@@ -212,7 +212,8 @@ def two_valued(problem: Problem) -> str | None:
     return (
         f"{problem.schema.response!r} has only two values, as a yes/no response does. A straight "
         "line can give it probabilities below 0 or above 1, and the intervals are not to be "
-        "believed. Use logistic regression, such as statsmodels' logit or Bambi's bernoulli family."
+        "believed. Use logistic regression: family='binomial', or --family binomial on the command "
+        "line."
     )
 
 

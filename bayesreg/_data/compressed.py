@@ -30,7 +30,11 @@ class Statistics:
     plain_squares: Array  # Σk_i(x_i − mean)²
 
     @classmethod
-    def of(cls, rows: Design) -> Self:
+    def of(cls, rows: Design, like: "Statistics | None" = None) -> Self:
+        """`like` are those of the same X under other weights, which spares a second pass."""
+        if rows.trials is not None:  # a row stands for its trials
+            copies = rows.trials * (1.0 if rows.counts is None else rows.counts)
+            rows = replace(rows, y=rows.y / rows.trials, counts=copies, trials=None)
         if rows.offset is not None:
             rows = replace(rows, y=rows.y - rows.offset, offset=None)
         if is_sparse(rows.X) and len(rows.y) < rows.X.shape[1] + 2:  # the factor is as large
@@ -46,7 +50,10 @@ class Statistics:
             else:
                 parts = [triangle(block) for _, block in weighted_blocks(rows, origin)]
                 factor = triangle(np.vstack(parts))
-            if rows.weights is None:
+            if like is not None:
+                count, squares = like.count, like.plain_squares
+                mean = like.plain_mean + (like.origin - origin)
+            elif rows.weights is None:
                 mean, squares = factor[0, 1:] / factor[0, 0], _squares(factor[1:, 1:])
             else:
                 mean, squares = _plain_moments(rows, origin, count)

@@ -12,6 +12,7 @@ import pandas as pd
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
 from .covariance import Covariance, read_covariance
+from .outcomes import Outcomes, coded, coded_vector
 from .rows import incomplete, is_clean_matrix, paired, row_values
 from .schema import Schema as Schema
 from .sparse import from_scipy, is_sparse
@@ -23,7 +24,7 @@ from .terms.gaps import imputing
 from .terms.grouping import Grouping, GroupTerm, by_factor
 from .terms.variable import Factor
 
-_BY_ROW = ("y", "weights", "counts", "Z", "offset", "level", "varying")
+_BY_ROW = ("y", "weights", "counts", "Z", "offset", "level", "varying", "trials")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,7 @@ class Design:
     offset: Array | None = None  # the known part of the line, which `y` still includes
     level: Array | None = None  # a column for each grouping: the row's position among its levels
     varying: Array | None = None  # the columns whose effects vary, grouping by grouping
+    trials: Array | None = None  # of which y counts the successes
     row_cov: Covariance | None = None
     kept: Array | None = None  # which of the table's rows these are, if not all
 
@@ -106,14 +108,17 @@ def design(
     counts: Any = None,
     offset: Any = None,
     row_cov: Any = None,
+    trials: Any = None,
     missing: str = "raise",
     noise_terms: NoiseTerms = None,
+    two_labels: bool = False,
     quiet: bool = False,
     check_width: Callable[[int], None] = lambda columns: None,
 ) -> Design | Emptied:
     """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped.
 
-    `check_width` may refuse the number of features before they are built.
+    `check_width` may refuse the number of features before they are built. With `two_labels`, the
+    response may be text.
     """
     check_choice("missing", missing, "raise", "drop", "impute")
     if y is None:
@@ -126,7 +131,7 @@ def design(
         functions.check_width(data.shape[1])
     table = as_table(data)
     given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {n: value for n, value in (given | {"trials": trials}).items() if value is not None}
     if row_cov is not None and (clash := [name for name in given if name != "offset"]):
         raise InputError(
             f"row_cov gives every row's variance, so it cannot go with {clash[0]}. Put that into "
@@ -141,11 +146,12 @@ def design(
     inputs = term_inputs(roles.noise) if whole else roles.inputs
     frame = table.read(_extended(inputs, named.values()), slice(None))
     vectors = {k: paired(v, k, data, table.labels) for k, v in given.items() if k not in named}
-    values = row_values(given | vectors, frame)
+    values, outcomes = row_values(given | vectors, frame), Outcomes()
     if roles.response is None:
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
-        values["y"] = paired(y, "y", data, table.labels)
+        vector, outcomes = coded_vector(y) if two_labels else (y, ())
+        values["y"] = paired(vector, "y", data, table.labels)
     if whole and is_sparse(data):
         values["X"] = data.worst()  # stands for its row in the search for gaps
     frame = select(frame, inputs)
@@ -171,7 +177,8 @@ def design(
         features = Encoding.learn(with_fills(terms), frame, check_width)
     noise = Encoding.learn(with_fills(roles.noise), frame)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
-    response = roles.response and _one_number(roles.response, frame, "response")
+    if response := roles.response:
+        response, values["y"], outcomes = _response(response, frame, two_labels)
     called = response.name if response else getattr(y, "name", None)
     groups = [
         Grouping.learn(same, frame, values.get("counts"), lambda t: with_fills(t)[: len(t)])
@@ -188,12 +195,13 @@ def design(
         tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
         response.state if response else "{}",
         tuple(grouping for grouping, _, _ in groups),
+        outcomes,
     )
     X = data if whole else features.encode(frame)
     rows = Design(
         schema,
         X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
-        y=values["y"] if response is None else response.numbers(frame)[:, 0],
+        y=values["y"],
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
         counts=values.get("counts"),
         Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
@@ -203,6 +211,7 @@ def design(
         offset=schema.total_offset(frame, values.get("offset")),
         level=np.column_stack([level for _, level, _ in groups]) if groups else None,
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
+        trials=values.get("trials"),
         kept=None if keep.all() else keep,
     )
     if row_cov is None:
@@ -265,7 +274,7 @@ def _usable(
 ) -> tuple[Array, pd.Index, int]:
     """Which rows to keep, the labels of those with gaps, and how many have no weight."""
     counted = np.ones(len(frame), dtype=bool)
-    for name in values.keys() & {"weights", "counts"}:
+    for name in values.keys() & {"weights", "counts", "trials"}:
         counted &= values[name] != 0
     lacking, where = incomplete(frame, values, missing, counted, clean, filled)
     dropped = frame.index[lacking] if where else frame.index[:0]
@@ -288,6 +297,18 @@ def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str,
 
 def _extended(names: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
     return names + tuple(name for name in dict.fromkeys(more) if name not in names)
+
+
+def _response(
+    factor: Factor, frame: pd.DataFrame, two_labels: bool
+) -> tuple[Factor, Array, Outcomes]:
+    if two_labels:
+        factor = factor.learn(frame) if factor.computed else factor
+        if factor.categorical or not factor.parts:
+            order = factor.order or factor.parts
+            return factor, *coded(factor.values(frame), factor.name, order)
+    factor = _one_number(factor, frame, "response")
+    return factor, factor.numbers(frame)[:, 0], ()
 
 
 def _one_number(factor: Factor, frame: pd.DataFrame, role: str) -> Factor:

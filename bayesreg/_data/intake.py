@@ -52,7 +52,7 @@ def read(
 ) -> tuple[Compressed, Design | None]:
     """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
-        by_row = [y, *map(options.get, ("row_sigma", "weights", "counts", "offset"))]
+        by_row = [y, *map(options.get, ("row_sigma", "weights", "counts", "offset", "trials"))]
         if options.get("row_cov") is not None:
             raise InputError("row_cov needs the rows, and a Compressed keeps none. Fit the table.")
         if any(value is not None for value in by_row):

@@ -25,7 +25,7 @@ class NewRows(NamedTuple):
     positions: Array  # of these rows in the input; incomplete rows are skipped
     X: Array
     Z: Array | None  # None where the table lacks the noise terms' columns
-    values: dict[str, Array]  # `row_sigma` or `weights`, if given
+    values: dict[str, Array]  # `row_sigma`, `weights` or `trials`, if given
     offset: Array | None = None  # the formula's and the argument's together
     unseen: Unseen | None = None
     level: Array | None = None  # as in a `Design`; negative for a level that the fit has not seen

@@ -17,6 +17,9 @@ from .tables import all_numeric, as_frame, labels_differ, number_columns, numeri
 LARGEST = 1e50
 """Numbers stay within 1/LARGEST and LARGEST, so that products of their squares fit a float."""
 
+MOST_COUNTED = 1e10
+"""The greatest count, or number of trials. Beyond it their log density loses its last digits."""
+
 
 def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
     """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
@@ -66,7 +69,7 @@ def check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
 def row_values(
     arguments: dict[str, str | Array], frame: pd.DataFrame, *, zero_sigma: bool = False
 ) -> dict[str, Array]:
-    """`row_sigma`, `weights`, `counts` and `offset`, checked, from vectors or columns' names."""
+    """The arguments that give each row a number, checked, from vectors or columns' names."""
     if "row_sigma" in arguments and "weights" in arguments:
         raise InputError(
             "Give row_sigma (known standard deviations) or weights (relative precisions), not both."
@@ -86,7 +89,19 @@ def row_values(
                 f"{'zero or ' if zero_allowed else ''}positive (from {1 / LARGEST:g} to "
                 f"{LARGEST:g}). Correct or remove that row."
             )
+        if name == "trials":
+            check_whole(column, frame.index, called)
     return values
+
+
+def check_whole(values: Array, labels: pd.Index, name: str, hint: str = "") -> None:
+    """Gaps pass."""
+    if (wrong := (values < 0) | (values > np.floor(values)) | (values > MOST_COUNTED)).any():
+        at = int(wrong.argmax())
+        raise InputError(
+            f"{name} is {float(values[at])!r} in {row_name(labels, at)}, but must be a whole "
+            f"number from 0 to {MOST_COUNTED:g}. {hint or 'Correct or remove that row.'}"
+        )
 
 
 def check_size(values: Any, labels: pd.Index, what: str = "A value") -> None:

@@ -26,6 +26,7 @@ class Schema:
     offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
     response_state: str = "{}"  # what scale(y) learned
     groups: tuple[Grouping, ...] = ()
+    outcomes: tuple[str, ...] = ()  # of a response with two labels; the event's comes last
 
     @property
     def factors(self) -> tuple[Factor, ...]:

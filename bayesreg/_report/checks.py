@@ -1,11 +1,13 @@
 """The report's sections on whether the fit can be trusted."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._analysis import adequacy
 from .._analysis.fit import Fit
+from .._analysis.held_out import HeldOut
 from .._analysis.loo import unreliable
 from .._analysis.sensitivity import sensitivity
 from .._analysis.summary import Marginals
@@ -16,6 +18,10 @@ from .display import number
 from .page import Alert, Block, Facts, Table, first, picture, supported
 
 _MOST_ROWS = 25
+NO_ROWS = (
+    "Residuals, the predictive check and LOO need the training rows, which this fit does not "
+    "include."
+)
 
 
 def prior_sensitivity(fit: Fit, found: Marginals) -> list[Block]:
@@ -61,11 +67,7 @@ def model_adequacy(
     if fit.diagnostics.chi_square:
         blocks.append(fit.diagnostics._lines()[1])
     if fit.problem.rows is None:
-        return [
-            *blocks,
-            "Residuals, the predictive check and LOO need the training rows, which this fit does "
-            "not include.",
-        ]
+        return [*blocks, NO_ROWS]
     n = len(fit.problem.rows.y)
     if not findings and n >= 20:
         blocks.append("The residuals show no changing spread, heavy tails or curvature.")
@@ -87,25 +89,32 @@ def model_adequacy(
             "Predictive check: the data should look like data simulated from the fit.",
         ),
     ]
+
+    def coverage(held: HeldOut) -> dict[str, str]:
+        return {
+            f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
+            for level in (0.5, prob)
+        }
+
+    return blocks + left_out(fit, validation, coverage)
+
+
+def left_out(
+    fit: Fit, validation: adequacy.Validation | None, scores: Callable[[HeldOut], dict[str, str]]
+) -> list[Block]:
     if validation is None:
-        return [*blocks, "There are too few rows or draws to leave any row out."]
-    held, left = validation.held, validation.held.scores
+        return ["There are too few rows or draws to leave any row out."]
+    held, left, n = validation.held, validation.held.scores, fit.problem.data._rows
     if not held.reliable:
-        return [
-            *blocks,
-            Alert(f"There is no reliable measure of the error on new rows. {held.note}"),
-        ]
-    facts = {
-        f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
-        for level in (0.5, prob)
-    }
+        return [Alert(f"There is no reliable measure of the error on new rows. {held.note}")]
+    facts = scores(held)
     facts["Error"] = f"{number(held.rmse, 3)} in {fit.problem.schema.response} (root mean square)"
     if not unreliable(fit, left).any():  # one doubtful row can be most of this sum
         elpd, error = np.array(left.total(left.elpd)) / left.counts.sum()
         facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"
     rows = "Each row" if n == len(left.elpd) else f"Each of {len(left.elpd):,} rows"
     how = f"{rows} was predicted from a fit without it ({held.method}). {held.note}"
-    return [*blocks, how.strip(), Facts(facts)]
+    return [how.strip(), Facts(facts)]
 
 
 def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[Block]:
@@ -131,8 +140,8 @@ def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[B
         "it sums to the effective number of parameters."
     )
     blocks: list[Block] = [Table([*head, "influence"], rows, note)]
-    law, values = fit.problem.likelihood, fit.held.joint.given
-    if law.robust:
+    if fit.problem.likelihood.robust:
+        law, values = fit.problem.noise, fit.held.joint.given
         weight = law.weight(residual, values) / law.weight(np.zeros(1), values)
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(

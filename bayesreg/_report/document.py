@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._analysis import adequacy, meta, patterns, prediction
+from .._analysis import adequacy, meta, patterns
 from .._analysis.derived import Function, derived_draws
 from .._analysis.fit import Fit
 from .._analysis.importance import importance
@@ -14,7 +14,18 @@ from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
 from .._util.threads import parallel_map, serial_blas
-from . import checks, effects, groups, methods, sections, studies, terms, treatment, verdict
+from . import (
+    checks,
+    effects,
+    groups,
+    methods,
+    outcomes,
+    sections,
+    studies,
+    terms,
+    treatment,
+    verdict,
+)
 from .page import Block, Effect, Overview, Sentences, render
 from .units import Units, counted, estimate
 
@@ -42,6 +53,8 @@ def write(
     }
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
+    adequate = outcomes.model_adequacy if fit.problem.family else checks.model_adequacy
+
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
@@ -53,7 +66,7 @@ def write(
             "Columns that move together": lambda: terms.moving_together(fit, bundles, prob),
             "Model and data": lambda: methods.model_and_data(fit),
             "Missing values": lambda: methods.imputation(fit),
-            "Model adequacy": lambda: checks.model_adequacy(fit, findings, validation, prob),
+            "Model adequacy": lambda: adequate(fit, findings, validation, prob),
             "Influential rows": lambda: checks.influential_rows(fit, validation),
             "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, found),
             "Sampler convergence": lambda: checks.convergence(fit),
@@ -102,9 +115,11 @@ def _overview(
         parts[f"{kind}, with everything else equal"] = blocks
     elif asked["Comparisons"] and not problem.treatment:
         parts["Comparisons"].append(_ASSOCIATION)
-    if problem.groups:
-        parts["How much the groups differ"] = [Sentences(groups.headlines(fit, prob))]
-    if problem.names or not pooled:  # or else a new study's interval says it
+    if problem.groups and (shares := groups.headlines(fit, prob)):
+        parts["How much the groups differ"] = [Sentences(shares)]
+    if problem.family:
+        parts["How well it predicts"] = [outcomes.precision(fit, validation, prob)]
+    elif problem.names or not pooled:  # or else a new study's interval says it
         parts["How far off one prediction may be"] = [verdict.precision(fit, validation, prob)]
     on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)
     subtitle = (
@@ -126,15 +141,8 @@ def _comparisons(fit: Fit, contrasts: Mapping[str, tuple[Any, Any]], prob: float
         isinstance(p, tuple | list) and len(p) == 2 for p in contrasts.values()
     ):
         raise InputError("contrasts must be a dict from a description to a pair (rows_a, rows_b).")
-    units, compared = Units.of(fit), []
-    for name, pair in contrasts.items():
-        if units.suffix or units.transform.is_identity:
-            change = units.change(prediction.contrast_draws(fit, *pair))
-        else:
-            change = prediction.contrast_draws(fit, *pair, scale="original")
-        subject = f"{name}: the first, compared with the second, goes with"
-        compared.append(units.difference(subject, change, prob))
-    return compared
+    units, subject = Units.of(fit), "the first, compared with the second, goes with"
+    return [units.contrast(fit, pair, f"{n}: {subject}", prob) for n, pair in contrasts.items()]
 
 
 def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Effect]:

@@ -94,8 +94,7 @@ def overall(fit: Fit, prob: float) -> Effect:
     if has_offset(fit.problem):
         return units.difference("Beyond its offset, a case has", units.change(bias), prob)
     plain = units.transform.is_identity
-    before = f"The {'average' if plain else 'typical'} {units.name} is"
-    return estimate(before, units.level(bias), prob, mean=plain)
+    return estimate(f"The {units.centre} is", units.level(bias), prob, mean=plain)
 
 
 def columns_of(group: list[Term]) -> list[int]:

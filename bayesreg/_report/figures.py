@@ -196,14 +196,19 @@ def observed_against_fitted(fitted: Array, y: Array, response: str, kind: str = 
     return figure
 
 
-def residuals(fitted: Array, standardised: Array, expected: Array) -> Figure:
+def residuals(
+    fitted: Array,
+    standardised: Array,
+    expected: Array,
+    labels: tuple[str, str] = ("residual / noise scale", "quantile of the noise law"),
+) -> Figure:
     """`expected` holds the noise law's quantiles for the sorted residuals."""
     figure = blank(2.9)
     left, right = figure.subplots(1, 2, sharey=True)
-    tidy(left, "fitted value", "residual / noise scale").axhline(0, color=GREY, lw=0.8)
+    tidy(left, "fitted value", labels[0]).axhline(0, color=GREY, lw=0.8)
     left.xaxis.set_major_locator(MaxNLocator(4))
     points(left, fitted, standardised)
-    tidy(right, "quantile of the noise law").axline((0, 0), slope=1, color=GREY, lw=0.8)
+    tidy(right, labels[1]).axline((0, 0), slope=1, color=GREY, lw=0.8)
     points(right, expected, np.sort(standardised))
     return figure
 

@@ -9,6 +9,7 @@ from .._util.errors import tail_probabilities
 from . import plots
 from .page import Alert, Block, Effect, Table, first, picture, supported
 from .units import Units, cell, counted, estimate
+from .wording import line_name
 
 _FEW_LEVELS, _EXTREMES = 5, 50
 
@@ -22,6 +23,7 @@ def _shares(fit: Fit) -> np.ndarray:
 
 def headlines(fit: Fit, prob: float) -> list[Effect]:
     of = "that the columns leave unexplained" if fit.problem.names else f"of {Units.of(fit).name}"
+    of += f", on the scale of the {line_name(fit.problem)}" * bool(fit.problem.family)
     return [
         estimate(
             f"Of the variance {of}, the {counted(grouping.size, 'level')} of {grouping.name} "
@@ -31,6 +33,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
             "%",
         )
         for grouping, share in zip(fit.problem.schema.groups, _shares(fit), strict=False)
+        if np.isfinite(share).all()
     ]
 
 

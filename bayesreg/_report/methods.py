@@ -17,7 +17,9 @@ _NUTS = "the No-U-Turn sampler (Hoffman and Gelman, 2014)"
 
 
 def model_name(fit: Fit) -> str:
-    return f"Bayesian {fit.problem.prior.regression} regression"
+    prior, family = fit.problem.prior, fit.problem.family
+    kinds = [prior.regression] * bool(prior.scale_site or not family)
+    return f"Bayesian {' '.join(kinds + ([family.regression] if family else []))} regression"
 
 
 def model_and_data(fit: Fit) -> list[Block]:
@@ -42,6 +44,8 @@ def model_and_data(fit: Fit) -> list[Block]:
     )
     if "offset" in schema.row_arguments:
         facts["Offset"] = _arguments(fit, "offset")
+    if "trials" in schema.row_arguments:
+        facts["Trials"] = _arguments(fit, "trials")
     if problem.treatment:
         facts["Treatment"] = " ".join(treatment_lines(problem))
     facts["Standardisation"] = _standardisation(fit)

@@ -5,19 +5,22 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from .._analysis import group_effects, meta, summary
-from .._analysis.adequacy import Residuals, residuals_of, some_rows
+from .._analysis.adequacy import Residuals, residuals_of
 from .._analysis.correlated import replicated
+from .._analysis.discrete import Forecasts, quantile_residuals
 from .._analysis.fit import Fit
+from .._analysis.held_out import HeldOut
 from .._analysis.patterns import Bundle
-from .._analysis.predictive import Cases
+from .._analysis.predictive import Cases, some_rows
 from .._core.likelihood import Rows
 from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
-from . import figures
+from . import discrete, figures
 from .canvas import plain
 from .caterpillar import MOST_NAMED, caterpillars
 from .figures import Marginals
 from .forest import forest_plot
+from .wording import event, line_name
 
 _MOST_POINTS = 3000
 
@@ -42,7 +45,7 @@ def coefficients(
     all_of = all_of.times(_sds(fit)) if standardized else all_of
     if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
         return figures.in_order(all_of, "change per sd")
-    response = plain(fit.problem.schema.response, 18, bool(reported))
+    response = plain(line_name(fit.problem), 18, bool(reported))
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
     return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
 
@@ -57,7 +60,19 @@ def map_vs_posterior(fit: Fit, prob: float, reported: summary.Marginals | None =
     )
 
 
+def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = False) -> Figure:
+    family, forecasts = fit.problem.family, Forecasts.of(fit, held)
+    assert family
+    bins, z = forecasts.bins(), special.ndtri(tail_probabilities(prob)[1])
+    ends = np.clip(bins.observed + np.outer([-z, z], bins.error), 0, 1 if family.bounded else None)
+    name = "probability" if family.bounded else plain(fit.problem.schema.response, 28, browser)
+    roc = forecasts.roc() if family.bounded else None
+    return discrete.calibration(bins.predicted, bins.observed, ends, name, roc)
+
+
 def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
+    if fit.problem.family:
+        return calibration(fit, prob, None)
     design, schema = fit.problem.needing_rows("plot_fit"), fit.problem.schema
     which = some_rows(len(design.y), _MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
@@ -82,10 +97,15 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
 def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
     fitted, standardised = unseen[1:] if unseen else residuals_of(fit)
     n = len(fitted)
+    if fit.problem.family:
+        which = some_rows(n, _MOST_POINTS)
+        expected = special.ndtri((np.arange(len(which)) + 0.5) / len(which))
+        labels = "quantile residual", "normal quantile"
+        return figures.residuals(fitted[which], quantile_residuals(fit, which), expected, labels)
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
     ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, some_rows(n, _MOST_POINTS)])
-    expected = fit.problem.likelihood.quantile((ranks + 0.5) / n, fit.held.joint.given)
+    expected = fit.problem.noise.quantile((ranks + 0.5) / n, fit.held.joint.given)
     return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
 
 
@@ -95,9 +115,8 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     few, random = fit.predictor.thinned(40), np.random.default_rng(0)
     simulated = replicated(fit.problem, few, which, random).T
     counts = None if design.counts is None else design.counts[which]
-    return figures.predictive(
-        design.y[which], simulated, counts, plain(fit.problem.schema.response, 40, browser)
-    )
+    draw = discrete.frequencies if fit.problem.family else figures.predictive
+    return draw(design.y[which], simulated, counts, plain(event(fit.problem), 40, browser))
 
 
 def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:
@@ -108,7 +127,7 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
         panels[str(effect)] = Marginals(names, *ends, None)  # type: ignore[call-arg]
     titles = [plain(effect, 24, browser) for effect in panels]
     grouping = plain(str(table.index.name), 28, browser)
-    response = plain(fit.problem.schema.response, 24, browser)
+    response = plain(line_name(fit.problem), 24, browser)
     xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
     return caterpillars(list(panels.values()), titles, grouping, xlabel)
 

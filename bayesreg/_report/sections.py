@@ -28,12 +28,12 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
         )
     frame = as_frame(new_data) if has_names(new_data) else None
     data = new_data[:200] if frame is None else frame.iloc[:200]
-    given = dict.fromkeys(["row_sigma", "weights", "offset"])
+    given = dict.fromkeys(["row_sigma", "weights", "offset", "trials"])
     for name, column in fit.problem.schema.row_arguments.items():
         if name in given and frame is not None and column in frame:
             given[name] = column
     units, unseen = Units.of(fit), ""
-    plain = units.transform.is_identity
+    plain = bool(units.transform.is_identity or fit.problem.family)
     options = given | {"missing": "raise", "scale": "fitted" if plain else "original"}
     try:
         table = prediction.predict(fit, data, prob, **options)
@@ -52,7 +52,8 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." * (not plain)
     such = f"{'average' if plain else 'median'} of such cases"
-    head = [table.index.name or "row", f"predicted {units.name}", such, "one such case"]
+    predicted = units.centre if fit.problem.family else f"predicted {units.name}"
+    head = [table.index.name or "row", predicted, such, "one such case"]
     return [*[Alert(unseen)] * bool(unseen), Table(head, rows, note, shown=10)]
 
 
@@ -61,6 +62,7 @@ def _ends(row: pd.Series, prefix: str) -> str:
     if np.isnan(ends).any():
         return "–"
     error = (ends[1] - ends[0]) / 200
+    error = 1.0 if prefix and not np.any(np.mod(ends, 1)) else error  # counts
     return " to ".join(supported(end, error if np.isfinite(error) else 0) for end in ends)
 
 
@@ -101,9 +103,9 @@ def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> l
         )
     note = "The 15 largest come first, other than levels with a handful of rows. " * many
     note += first(len(names), len(at), "largest coefficients") + (
-        f"In units of {fit.problem.schema.response} for each unit of a column, with equal-tailed "
-        f"{100 * prob:g}% intervals. Each row is rounded to the digits that its Monte Carlo error "
-        "supports."
+        f"In units of {wording.line_name(fit.problem)} for each unit of a column, with "
+        f"equal-tailed {100 * prob:g}% intervals. Each row is rounded to the digits that its Monte "
+        "Carlo error supports."
     )
     shown = len(rows) - len(at) + 15 if many else len(rows)
     if many:
@@ -126,7 +128,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
     mode, names = fit.mode, fit.problem.names
     if mode is None or not names:
         return [fit.problem.prior.no_mode or ""] if names else []
-    penalty = fit.held.penalty
+    penalty, family = fit.held.penalty, fit.problem.family
     gap = (mode.coef - found.mean) / np.where(found.sd > 0, found.sd, np.inf)
     at = np.argsort(-np.abs(gap))[:_MOST_ROWS] if len(names) > 13 else np.arange(len(names))
     errors = standard_error(fit.draws["coef"][..., at])
@@ -142,10 +144,10 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
     ]
     note = (
         first(len(names), len(rows), "widest gaps")
-        + f"The MAP minimises Σω_i r_i² + Σ{penalty.formula}"
-        + ", plus σ²(θ_j − mean)²/sd² for each prior of its own"
+        + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
+        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each prior of its own"
         * bool(len(fit.problem.columns.own))
-        + ", plus σ²uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
+        + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
     )
     blocks: list[Block] = [
@@ -165,8 +167,9 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         check = check_estimate(fit.held, mode)
     except InputError as error:
         return [*blocks, str(error)]
+    exact = "the solution of its optimality conditions" if family else "the closed form"
     result = (
-        f"check() {'passed' if check.ok else 'FAILED'}: the MAP differs from the closed form by "
+        f"check() {'passed' if check.ok else 'FAILED'}: the MAP differs from {exact} by "
         f"{check.closed_form:.0e}, and from the peak of the NumPyro model's density by "
         f"{check.density:.0e}, relative to the spread of y (tolerance {check.tolerance:.0e})."
     )

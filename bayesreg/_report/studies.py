@@ -1,5 +1,7 @@
 """A meta-analysis in words and tables."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._analysis import meta
@@ -41,7 +43,7 @@ def _units(fit: Fit) -> Units:
     """Without its offset, the line is no value of the response that could be undone."""
     units = Units.of(fit)
     fitted = Transform(fit.problem.schema.response)
-    return units._replace(transform=fitted) if has_offset(fit.problem) else units
+    return replace(units, transform=fitted) if has_offset(fit.problem) else units
 
 
 def _common_effect(fit: Fit) -> str:
@@ -113,7 +115,7 @@ def _other_priors(fit: Fit, prob: float) -> list[Block]:
         note += (
             " A dash marks one too far from the fitted prior for that: refit with it as scatter."
         )
-    site = fit.problem.likelihood.scatter_site
+    site = fit.problem.noise.scatter_site
     blocks: list[Block] = [
         f"With few studies, τ owes something to its prior, which was {fit.priors[site]}.",
         Table(["prior on τ", "pooled", "τ", "a new study"], rows, note),

@@ -1,24 +1,31 @@
 """Numbers in the reader's units: per cent for a log response, and dollars for log(price)."""
 
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._analysis.fit import Fit
+from .._analysis.prediction import contrast_draws, unnamed_offset
 from .._analysis.statements import has_offset
 from .._analysis.summary import marginals
-from .._analysis.transform import Transform, transform_of
+from .._analysis.transform import Transform, read_transform, transform_of
+from .._core.family import Family
 from .._util.types import Array
 from .page import Effect, supported
+from .wording import event
 
 
-class Units(NamedTuple):
+@dataclass(frozen=True)
+class Units:
     transform: Transform  # the identity where the response cannot be undone
     typical: float  # the response, as fitted, from which changes are measured
 
     @classmethod
-    def of(cls, fit: Fit) -> Self:
+    def of(cls, fit: Fit) -> "Units":
         problem, fitted = fit.problem, Transform(fit.problem.schema.response)
+        if problem.family:
+            return Ratios.of(fit)
         transform = transform_of(problem.schema) or fitted
         if problem.rows is not None:
             return cls(transform, float(np.median(problem.rows.y)))
@@ -29,6 +36,11 @@ class Units(NamedTuple):
     @property
     def name(self) -> str:
         return self.transform.name
+
+    @property
+    def centre(self) -> str:
+        """What `level` gives."""
+        return f"{'average' if self.transform.is_identity else 'typical'} {self.name}"
 
     @property
     def suffix(self) -> str:
@@ -66,6 +78,11 @@ class Units(NamedTuple):
         down, up = (rough(abs(value), 2) + self.suffix for value in (below, above))
         return f"±{up}" if down == up else f"−{down}/+{up}"
 
+    def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
+        if self.suffix or self.transform.is_identity:
+            return self.difference(subject, self.change(contrast_draws(fit, *rows)), prob)
+        return self.difference(subject, contrast_draws(fit, *rows, scale="original"), prob)
+
     def difference(self, subject: str, change: Array, prob: float) -> Effect:
         """`subject` goes with these draws of a change, which are in the reader's units."""
         sign = -1.0 if np.median(change) < 0 else 1.0
@@ -84,6 +101,79 @@ class Units(NamedTuple):
             f"({100 * prob:g}% interval: {ends}).{' The direction is uncertain.' * (not clear)}",
             clear,
         )
+
+
+@dataclass(frozen=True)
+class Ratios(Units):
+    """A link makes every effect a ratio: of odds, or of rates. `typical` is at the mean of y."""
+
+    family: Family
+    event: str
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Ratios":
+        problem, family, name = fit.problem, fit.problem.family, event(fit.problem)
+        assert family
+        mean = np.nan if has_offset(problem) else problem.statistics.mean[-1]
+        if (rows := problem.rows) is not None:
+            copies = np.ones(len(rows.y)) if rows.counts is None else rows.counts
+            mean = copies @ rows.y / np.sum(copies if rows.trials is None else copies * rows.trials)
+        log = read_transform("log(y)")
+        assert log
+        with np.errstate(divide="ignore"):
+            typical = family.link(mean)
+        return cls(log._replace(name=f"the {_ratio(family)} of {name}"), typical, family, name)
+
+    @property
+    def centre(self) -> str:
+        return f"{'probability of' if self.family.bounded else 'expected'} {self.event}"
+
+    @property
+    def note(self) -> str:
+        return "The same odds ratio moves a probability near 50% the most." * self.family.bounded
+
+    def level(self, fitted: Array | float) -> Array:
+        return self.family.mean(np.asarray(fitted))
+
+    def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
+        if unnamed_offset(fit.problem.schema):  # only a ratio is free of it
+            change = self.change(contrast_draws(fit, *rows, scale="link"))
+            return self.difference(subject, change, prob)
+        plain = Units(Transform(f"the {self.centre}"), np.nan)
+        effect = plain.difference(
+            subject, 100**self.family.bounded * contrast_draws(fit, *rows), prob
+        )
+        return effect._replace(size=effect.size + " percentage points" * self.family.bounded)
+
+    def difference(self, subject: str, change: Array, prob: float) -> Effect:
+        ratios = np.maximum(centre_and_ends(1 + change / 100, prob), 1e-16)
+        centre, lower, upper = _ratios_alike(ratios)
+        clear = bool(ratios[1] > 1 or ratios[2] < 1)
+        after = f"({_ratio(self.family)} ratio; {100 * prob:g}% interval: {lower} to {upper})."
+        if self.family.bounded and np.isfinite(self.typical):
+            moved, low, high = map(percentage, self.level(self.typical + np.log(ratios)))
+            start = percentage(float(self.level(self.typical)))
+            after += f" That takes the average probability, {start}, to {moved} ({low} to {high})."
+        after += " The direction is uncertain." * (not clear)
+        return Effect(f"{subject} {self.name}", f"{centre} times as high", after, clear)
+
+
+def _ratio(family: Family) -> str:
+    return "odds" if family.bounded else "rate"
+
+
+def _ratios_alike(ratios: Array) -> list[str]:
+    """Each to the digits that the interval supports, which differ between 0.02 and 20."""
+    error = np.clip(np.log(ratios[2] / ratios[1]) / 120, 1e-12, 0.0101)
+    return [supported(ratio, ratio * error) for ratio in ratios]
+
+
+def percentage(probability: float) -> str:
+    """Two digits of it, or of its distance from certainty."""
+    nearest = 100 * min(probability, 1 - probability)
+    if nearest < 0.001:
+        return "under 0.001%" if probability < 0.5 else "over 99.999%"
+    return f"{supported(100 * probability, nearest * 0.010001)}%"
 
 
 def slope_of(transform: Transform) -> float | None:

@@ -42,7 +42,8 @@ def verdict(fit: Fit, findings: list[Finding], validation: Validation | None) ->
         why = "there is no reliable measure of its error on new rows"
     else:
         reason = (
-            "The computation converged, the residuals show no clear misfit, and the intervals "
+            "The computation converged, the residuals show no clear misfit, and the "
+            f"{'predictions' if fit.problem.family else 'intervals'} "
             f"held for rows that were left out ({validation.held.method})."
         )
         return Verdict("good", "The fit passed its checks.", [reason])
@@ -136,7 +137,7 @@ def _without_rows(fit: Fit, prob: float) -> str:
             "That is not known: the fit leans on each of its rows, and does not include them. "
             "Check it on rows that it has not seen."
         )
-    reach = problem.likelihood.quantile(np.array(tail_probabilities(prob)[1]), values)
+    reach = problem.noise.quantile(np.array(tail_probabilities(prob)[1]), values)
     sentence = _expect(Units.of(fit), float(reach * np.sqrt(noise + unsure)), "one new case", prob)
     return f"{sentence} This is the model's own figure, which no held-out rows have tested."
 

@@ -13,6 +13,7 @@ ROW_ARGUMENTS = {
     "weights": "relative precisions",
     "counts": "counts of repeated rows",
     "offset": "a known offset",
+    "trials": "numbers of trials",
     "row_cov": "a known covariance of their errors",
 }
 
@@ -27,6 +28,11 @@ def data_lines(problem: Problem) -> list[str]:
         f"Response {problem.schema.response!r}; {rows}; {features:,} "
         f"feature{'s' * (features != 1)}."
     ]
+    if outcomes := problem.schema.outcomes:
+        lines.append(f"The event is {outcomes[1]!r}, as against {outcomes[0]!r}.")
+    if family := problem.family:
+        scale = "odds" if family.bounded else "expected count"
+        lines.append(f"The coefficients are changes in the log of the {scale}.")
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
     if imputed := [fill.column for fill in problem.schema.imputed]:
@@ -55,6 +61,18 @@ def data_lines(problem: Problem) -> list[str]:
             "unpenalized."
         )
     return lines
+
+
+def event(problem: Problem) -> str:
+    """The response, with the label that is counted if it has two."""
+    return " = ".join([problem.schema.response, *problem.schema.outcomes[1:]])
+
+
+def line_name(problem: Problem) -> str:
+    """What b + x·θ measures."""
+    if problem.family is None:
+        return problem.schema.response
+    return "log odds" if problem.family.bounded else "log rate"
 
 
 def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:

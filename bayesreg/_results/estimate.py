@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._analysis import group_effects
+from .._analysis.transform import of_line
 from .._core.problem import Problem
 from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
@@ -47,11 +48,15 @@ class Estimate:
         weights = self._problem.penalty.weights
         return weights[0] if len(weights) == 1 else weights
 
-    def predict(self, X: Any, *, offset: Any = None, missing: str = "raise") -> Array:
+    def predict(
+        self, X: Any, *, offset: Any = None, missing: str = "raise", scale: str = "fitted"
+    ) -> Array:
         """b + x·θ, plus the effects of any groups that the fit has seen, for each new row.
 
-        It is NaN in incomplete rows under `missing="drop"`.
+        A family turns that into a probability or an expected count, unless `scale="link"`. It is
+        NaN in incomplete rows under `missing="drop"`.
         """
+        transform = of_line(self._problem, scale)
         labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
         line, coef = np.full(len(labels), np.nan), self.coef
         for rows in blocks:
@@ -61,7 +66,7 @@ class Estimate:
                 line[rows.positions] += self._problem.groups.line(
                     self._effects, rows.level, rows.varying
                 )
-        return line
+        return transform.inverse(line)
 
     def group_effects(self, grouping: str | None = None) -> pd.DataFrame:
         """Each level's `effect`, its `count` of rows and its `map`, which is Henderson's BLUP."""

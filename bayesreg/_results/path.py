@@ -40,7 +40,10 @@ class Path:
 
     @property
     def cv_error(self) -> Array:
-        """The weighted mean squared error: exact leave-one-out for ridge, 10-fold for the lasso."""
+        """The weighted mean squared error: exact leave-one-out for ridge, 10-fold for the lasso.
+
+        For a yes/no response or a count it is the mean deviance, over 10 folds.
+        """
         return self._cross_validated()[0].copy()
 
     @property
@@ -94,6 +97,10 @@ class Path:
             table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
             notes.append(f"The least cross-validated error is at {self.penalties[best]:.4g}.")
             notes += filter(None, [self._unfinished()])
+        if family := self._problem.family:
+            held = {n: v for n, v in family.given.items() if n != family.sigma_site}
+            notes.append("The error is the mean deviance.")
+            notes += [f"The {name} is held at {value:.3g}." for name, value in held.items()]
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
         return Display(title, wording.data_lines(self._problem), table.iloc[sorted(shown)], notes)
 

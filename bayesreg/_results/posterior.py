@@ -112,6 +112,7 @@ class Posterior:
         missing: str = "raise",
         *,
         offset: Any = None,
+        trials: Any = None,
         scale: str = "fitted",
         new_levels: str = "raise",
     ) -> pd.DataFrame:
@@ -120,12 +121,16 @@ class Posterior:
         After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
         With scatter, `row_sigma=0` gives the true effect of a new study.
 
+        For a yes/no response or a count, the line is a probability or an expected count, and
+        `scale="link"` gives b + x·θ. The `obs_…` of a binomial fit are successes among `trials`.
+
         `scale="original"` undoes a transform of the response. `median`, `sd`, `lower` and `upper`
         are then the line undone, and `mean` is the expected y, or NaN if there is none.
         `new_levels="prior"` draws the effect of an unseen level from its prior. A new level of a
         group term needs no such option: its effects are drawn from the population of groups.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
+        options["trials"] = trials
         return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
 
     def predict_draws(
@@ -138,11 +143,13 @@ class Posterior:
         seed: int = 0,
         *,
         offset: Any = None,
+        trials: Any = None,
         scale: str = "fitted",
         new_levels: str = "raise",
     ) -> "xr.DataArray":
         """Draws (chain, draw, row) of the line, or of a new observation."""
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
+        options["trials"] = trials
         return prediction.predict_draws(
             self._fit, X, observation, seed, scale, new_levels=new_levels, **options
         )

@@ -35,7 +35,8 @@ class CrossValidation:
         self.rmse = found.rmse
         self.elpd, self.elpd_se = once.total(by_row)
         self.coverage = float(np.average(inside, weights=counts))
-        self.predictions = table.drop(columns=["pit", "rough"]).set_axis(labels[table.index])
+        shown = table.drop(columns=["pit", "residual", "rough"])
+        self.predictions = shown.set_axis(labels[table.index])
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [
             f"{len(by_row):,} of {len(labels):,} rows held out, in {table['fold'].nunique():,} "

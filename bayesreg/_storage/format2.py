@@ -30,10 +30,11 @@ Groups = dict[str, Values]
 
 
 class Parts(NamedTuple):
-    """The classes of the models and of the noise, by their saved names."""
+    """The classes of the models, the noise and the families, by their saved names."""
 
     model: Callable[[str], Any]
     noise: Mapping[str, Any]
+    family: Mapping[str, Any]
 
 
 def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
@@ -133,6 +134,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "offset": design.offset,
             "level": design.level,
             "varying": design.varying,
+            "trials": design.trials,
         }
         if design.row_cov:
             V = design.row_cov.matrix
@@ -227,6 +229,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
             unweighted=counts["unweighted"],
             level=saved.get("level"),
             varying=saved.get("varying"),
+            trials=saved.get("trials"),
         )
         if "V_data" in saved:
             from scipy.sparse import csr_array
@@ -244,10 +247,11 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         count=len(data.names),
     )
     prior, likelihood = header["prior"], header["likelihood"]
-    noise = parts.noise[likelihood["name"]]
+    family = parts.family.get(likelihood["name"])
+    noise = parts.noise["normal" if family else likelihood["name"]]
     joint = Joint.of(
         parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
-        noise._kind(_given(likelihood["given"])),
+        (family or noise._kind)(_given(likelihood["given"])),
         header["intercept"],
         grouped.Groups.of(schema.groups, _given(header.get("group_scales", {}))),
     )

@@ -33,6 +33,7 @@ def written(schema: Schema) -> Record:
         "row_arguments": schema.row_arguments,
         "offsets": [_written_factor(factor) for factor in schema.offsets],
         "groups": [_written_grouping(grouping) for grouping in schema.groups],
+        "outcomes": schema.outcomes,
     }
 
 
@@ -49,6 +50,7 @@ def read(record: Record) -> Schema:
         row_arguments=record["row_arguments"],
         offsets=tuple(map(_read_factor, record["offsets"])),
         groups=tuple(map(_read_grouping, record.get("groups", ()))),
+        outcomes=tuple(record.get("outcomes", ())),
     )
     check_storable(schema.factors)
     return schema

@@ -18,7 +18,9 @@ from .._data.compressed import Compressed
 from .._data.design import Design
 from .._data.intake import read
 from .._data.terms.encoding import MAX_COLUMNS
+from .._engine.mode.separation import check_overlap
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
+from .._engine.posterior.prefit import rough_noise
 from .._engine.posterior.sample import Settings
 from .._results.estimate import Estimate
 from .._results.path import Path, trace_path
@@ -27,9 +29,11 @@ from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from .._util.types import Array, Values
 from ._cost import warn_if_long
+from ._families import Binomial
 from ._groups import group_scale
 from ._options import Options, hyperparameter, one_name, own_priors
-from ._resolve import IMPROPER_POWERS, Shrinkage, Sizes, resolve, with_reference_levels
+from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
+from ._response import IMPROPER_POWERS, check_arguments, check_options
 from ._treatment import resolve_with_treatment
 from .noise import Noise, NormalNoise
 
@@ -43,12 +47,14 @@ class Model(Options, ABC):
         weights: Relative precisions ω_i. Zero drops a row.
         counts: How many times each row was seen.
         offset: A known part of each row's mean.
+        trials: For a binomial response, of how many trials y counts the successes.
         row_cov: The known covariance of the rows' errors, as a dense or a SciPy sparse matrix.
         missing: "raise"; "drop" to leave out incomplete rows; or "impute" to fill in predictors.
 
-    The first four are arrays or the names of columns. A formula may have group terms, (1 + x | g).
+    The first five are arrays or the names of columns. A formula may have group terms, (1 + x | g).
     """
 
+    family: str = "gaussian"
     sigma: Any = None
     noise: Noise = NormalNoise()
     intercept: bool = True
@@ -67,6 +73,7 @@ class Model(Options, ABC):
         self._set("group_scale", group_scale(self.group_scale))
         if not isinstance(self.noise, Noise):
             raise InputError(f"noise must be NormalNoise() or StudentNoise(), not {self.noise!r}.")
+        check_options(self)
 
     @staticmethod
     @abstractmethod
@@ -97,6 +104,7 @@ class Model(Options, ABC):
         counts: Any = None,
         offset: Any = None,
         row_cov: Any = None,
+        trials: Any = None,
         missing: str = "raise",
         draws: int = 1000,
         chains: int = 4,
@@ -118,7 +126,7 @@ class Model(Options, ABC):
             progress,
         )
         with serial_blas():
-            rows = row_sigma, weights, counts, offset, missing, row_cov
+            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
             problem = self._problem(X, y, *rows, draws * chains)
             return Posterior(cautioned(_fit(problem, settings), y if isinstance(X, str) else X))
 
@@ -132,6 +140,7 @@ class Model(Options, ABC):
         counts: Any = None,
         offset: Any = None,
         row_cov: Any = None,
+        trials: Any = None,
         missing: str = "raise",
         seed: int = 0,
     ) -> Estimate:
@@ -142,7 +151,8 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         settings = Settings(seed=check_count("seed", seed, 0))
         with serial_blas():
-            problem = self._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
+            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
+            problem = self._problem(X, y, *rows)
             if held := without_sampling(problem):
                 refusals.warn_of_response(problem)
                 return Estimate._of(held)
@@ -160,6 +170,7 @@ class Model(Options, ABC):
         counts: Any = None,
         offset: Any = None,
         row_cov: Any = None,
+        trials: Any = None,
         missing: str = "raise",
         penalties: Sequence[float] | None = None,
         seed: int = 0,
@@ -172,12 +183,15 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         model = self._at_unit_penalty(penalties is None)
         with serial_blas():
-            problem = model._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
+            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
+            problem = model._problem(X, y, *rows)
             if problem.groups or row_cov is not None:
                 raise InputError(
                     "A path's cross-validation takes independent rows, so no group terms or "
                     "row_cov. Fit a few penalties, and compare() or cross_validate() those."
                 )
+            if problem.family and problem.joint.learned:  # a deviance needs one dispersion
+                problem = problem.holding(rough_noise(self._problem(X, y, *rows)))
             problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
             return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
 
@@ -195,6 +209,7 @@ class Model(Options, ABC):
         counts: Any = None,
         offset: Any = None,
         row_cov: Any = None,
+        trials: Any = None,
         missing: str = "raise",
     ) -> tuple[Callable[..., None], dict[str, Any]]:
         """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
@@ -205,8 +220,8 @@ class Model(Options, ABC):
         """
         if not jax.config.read("jax_enable_x64"):
             warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
-        problem = self._problem(X, y, row_sigma, weights, counts, offset, missing, row_cov)
-        problem = with_plug_in_sigma(problem)
+        given = row_sigma, weights, counts, offset, missing, row_cov, trials
+        problem = with_plug_in_sigma(self._problem(X, y, *given))
         refusals.check_learnable(problem.adjusted(rows=False))
         X, y, rows = problem.training("") if problem.rows else problem.equivalent(0.0)
         known = {name: part for name, part in rows._asdict().items() if part is not None}
@@ -224,6 +239,7 @@ class Model(Options, ABC):
         offset: Any = None,
         missing: str = "raise",
         row_cov: Any = None,
+        trials: Any = None,
         draws: int = Settings.chains * Settings.draws,
     ) -> Problem:
         def check_width(columns: int) -> None:
@@ -235,15 +251,10 @@ class Model(Options, ABC):
                 )
 
         rows = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
-        data, design = read(
-            X,
-            y,
-            check_width,
-            **rows,
-            row_cov=row_cov,
-            missing=missing,
-            noise_terms=self.noise.terms,
-        )
+        rows |= {"row_cov": row_cov, "trials": trials}
+        check_arguments(self.family, X, rows)
+        reading = {"noise_terms": self.noise.terms, "two_labels": self.family == Binomial.name}
+        data, design = read(X, y, check_width, **rows, missing=missing, **reading)
         problem = self._resolved(
             data, design and design.detached(), np.zeros(len(data.names), bool)
         )
@@ -256,9 +267,10 @@ class Model(Options, ABC):
         return self._resolved(data, rows, flat)
 
     def _resolved(self, data: Compressed, rows: Design | None, flat: Array) -> Problem:
-        if self.treatment is None:
-            return resolve(self, data, rows, flat)
-        return resolve_with_treatment(self, data, rows, flat)
+        resolver = resolve if self.treatment is None else resolve_with_treatment
+        if (problem := resolver(self, data, rows, flat)).family:
+            check_overlap(problem)
+        return problem
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:

@@ -21,7 +21,7 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
         option
         for option, saved in (
             ("Ridge", prior),
-            ("plain NormalNoise()", noise),
+            ("fewer rows or columns" if problem.family else "plain NormalNoise()", noise),
             ("fewer group terms", groups),
         )
         if saved > total / 4

@@ -1,13 +1,13 @@
 """Group terms and `group_scale` → the priors of their sds and correlations."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .._core.correlations import Correlations, matrix, pairs
 from .._core.groups import Groups, Term
-from .._core.hyper import HalfStudentT, is_learned
+from .._core.hyper import is_learned
 from .._core.problem import Problem
 from .._data.design import Schema
 from .._data.terms.encoding import term_inputs, term_label
@@ -59,7 +59,8 @@ def _bare(effect: str) -> str:
     return effect.replace(" ", "").replace("`", "")
 
 
-def resolve_groups(given: Any, schema: Schema, y_spread: float) -> Groups:
+def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) -> Groups:
+    """`vague` gives the default prior of an sd, from the spread of the column that it varies."""
     if given is not None and not schema.groups:
         raise InputError(
             "group_scale is for group terms, and there are none. Add one to the formula, as in "
@@ -69,7 +70,7 @@ def resolve_groups(given: Any, schema: Schema, y_spread: float) -> Groups:
     for term, grouping in zip(terms, schema.groups, strict=True):
         for site, spread in zip(term.sds, _spreads(grouping), strict=True):
             default = given is None or isinstance(given, dict)
-            priors[site] = HalfStudentT(3, float(y_spread / spread)) if default else given
+            priors[site] = vague(spread) if default else given
         priors |= {site: Correlations(len(among)) for site, among in term.correlations.items()}
     named: dict[str, str] = {}
     for key, value in given.items() if isinstance(given, dict) else ():
@@ -153,9 +154,9 @@ def check_groups(problem: Problem, quiet: bool) -> None:
 
 
 def _check_single_rows(problem: Problem, term: Term, grouping: Grouping) -> None:
-    if max(grouping.counts) > 1 or INTERCEPT not in term.effects:
+    if max(grouping.counts) > 1 or INTERCEPT not in term.effects or problem.family:
         return
-    likelihood, site = problem.likelihood, term.sds[term.effects.index(INTERCEPT)]
+    likelihood, site = problem.noise, term.sds[term.effects.index(INTERCEPT)]
     learned = {*problem.joint.learned, *[likelihood.sigma_site] * problem.choices.plug_in_sigma}
     if site in learned and learned & {likelihood.sigma_site, likelihood.scatter_site}:
         twin = "scatter" if likelihood.scatter_site in learned else "σ"

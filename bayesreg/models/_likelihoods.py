@@ -10,14 +10,14 @@ import numpyro.distributions as dist
 from scipy import special
 
 from .._core.correlated import CorrelatedNormal
-from .._core.hyper import Hyper, Start, bounds, given, is_learned
-from .._core.likelihood import Likelihood, Rows
+from .._core.hyper import Hyper, Start, bounds, is_learned
+from .._core.likelihood import Additive, Likelihood, Rows
 from .._core.recipes import describe
 from .._data.design import Schema
 from .._util.types import Array, Numeric, Values
 
 
-class LocationScale(Likelihood):
+class LocationScale(Additive):
     """Row i has the scale √((σ · row_scale_i · exp(z_i·γ))² + τ²), where row_scale_i = 1/√ω_i."""
 
     sigma_site, scatter_site = "sigma", "scatter"
@@ -25,9 +25,6 @@ class LocationScale(Likelihood):
 
     @abstractmethod
     def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution: ...
-
-    def parameters(self) -> Values:
-        return {name: given(name, value) for name, value in self.given.items()}
 
     def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
         known = Rows(**rows)

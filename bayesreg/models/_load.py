@@ -4,6 +4,7 @@ import os
 
 from .._results.posterior import Posterior
 from . import model_class
+from ._families import FAMILIES
 from .noise import NOISES
 
 
@@ -11,4 +12,4 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     """Open a fit written by `Posterior.save`. Nothing in the file is run as code."""
     from .._storage import container, format2
 
-    return Posterior(container.load(path, format2.Parts(model_class, NOISES)))
+    return Posterior(container.load(path, format2.Parts(model_class, NOISES, FAMILIES)))

@@ -7,10 +7,12 @@ from operator import and_
 from typing import Any, NamedTuple
 
 import numpy as np
+import numpyro.distributions as dist
 
 from .._core import refusals
 from .._core.columns import Columns
-from .._core.hyper import HalfStudentT, Improper
+from .._core.family import Family
+from .._core.hyper import HalfStudentT
 from .._core.joint import Joint
 from .._core.problem import Choices, Problem
 from .._data.compressed import Compressed
@@ -20,8 +22,7 @@ from .._util.errors import InputError, listed, warn
 from .._util.types import Array, Values
 from . import model_class
 from ._groups import check_groups, resolve_groups
-
-IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+from ._response import resolve_response
 
 
 class Shrinkage(NamedTuple):
@@ -42,6 +43,15 @@ class Sizes(NamedTuple):
     weight: float  # Σk_i·ω_i
     columns: int  # how many shrunk columns vary
     terms: int  # the same, counting as one those that are standardised together
+    # If columns separate the outcomes, the likelihood never falls as their scale grows. With a flat
+    # bias it even rises, so that a heavy-tailed prior would leave the posterior improper.
+    separable: bool
+
+    def vague(self, df: int, scale: float) -> dist.Distribution:
+        """The default prior of a scale."""
+        if self.separable:
+            return dist.HalfNormal(float(scale), validate_args=False)
+        return HalfStudentT(df, float(scale))
 
 
 def resolve(
@@ -68,7 +78,7 @@ def resolve(
             if (lacking := np.isnan(values[kept]) & shrunk).any():
                 raise InputError(f"{option} has no value for {_listed(features, lacking)}.")
 
-    spread, y_spread = statistics.spread(intercept)[:-1], statistics.spread(intercept)[-1]
+    spread = statistics.spread(intercept)[:-1]
     automatic, one_scale = (
         shrinkage.standardize == "auto",
         not any(map(np.ndim, strengths.values())),
@@ -90,34 +100,26 @@ def resolve(
         len(own),
     )
 
-    # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
-    y_size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
-    known, sigma = schema.known_noise, model.sigma
-    plug_in = shrinkage.textbook and sigma is None and not known
-    if known or plug_in:
-        sigma = 1.0
-    elif sigma is None:
-        classical = shrinkage.unpenalized is None and model.noise._plain and not schema.groups
-        sigma = "jeffreys" if classical else HalfStudentT(3, y_size)
-    sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
+    unshrunk = shrinkage.unpenalized is None
+    response = resolve_response(model, data, rows, intercept, shrinkage.textbook, unshrunk)
     sizes = Sizes(
         schema.response,
-        y_spread,
-        sigma if isinstance(sigma, float) else y_size,
-        statistics.total_weight,
+        *response[1:4],
         int(varying.sum()),
         round(np.sum((spread[varying] / size[varying]) ** 2)),
+        isinstance(response.likelihood, Family),
     )
     chosen = model if shrunk.any() else model_class("least-squares")()
     joint = Joint.of(
         chosen._prior(columns, strengths, sizes),
-        model.noise._likelihood(sigma, rows, y_spread),
+        response.likelihood,
         intercept,
-        resolve_groups(model.group_scale, schema, y_spread),
+        resolve_groups(model.group_scale, schema, lambda x: sizes.vague(3, sizes.y_spread / x)),
     )
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     by_term = bool(np.any(size != spread))
-    choices = Choices(repr(model), standardized and bool(shrunk.any()), by_term, one_scale, plug_in)
+    standardized &= bool(shrunk.any())
+    choices = Choices(repr(model), standardized, by_term, one_scale, response.plug_in)
     problem = Problem.of(data, rows, joint, centre, choices, model)
     refusals.check_names(problem)
     if problem.groups:

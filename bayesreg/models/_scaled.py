@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._core.columns import Columns
-from .._core.hyper import HalfStudentT, Start
+from .._core.hyper import Start
 from .._core.penalty import Penalty
 from .._core.prior import Prior, Rough
 from .._core.tracing import Switch
@@ -115,7 +115,7 @@ class Scaled(Shrinking):
         # By default, about the scale at which the terms together could explain all of y.
         scale = sizes.y_spread / np.sqrt(max(sizes.terms, 1))
         scale = float(scale / sizes.sigma if self.scale_by_sigma and scale else scale)
-        return prior.holding(strengths or {"prior_scale": HalfStudentT(1, scale)})
+        return prior.holding(strengths or {"prior_scale": sizes.vague(1, scale)})
 
     def _noiseless(self, sigma: float, constant: bool) -> Self:
         scale = sigma if constant and not self._shrinkage().strengths else self.prior_scale

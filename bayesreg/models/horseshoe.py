@@ -54,7 +54,8 @@ class Horseshoe(Shrinking):
 
     Args:
         expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
-        sigma, noise, unpenalized, priors, group_scale, intercept, standardize: As for `Ridge`.
+        family, sigma, noise, unpenalized, priors, group_scale, intercept, standardize: As for
+            `Ridge`.
     """
 
     expected_nonzero: float | None = None
@@ -86,7 +87,7 @@ class Horseshoe(Shrinking):
         priors = {  # τ₀ = p₀/(p − p₀)/√n lets about p₀ coefficients escape
             "prior_scale": HalfStudentT(1, expected / (count - expected) / sizes.weight**0.5),
             "local_scale": HalfStudentT(1, np.ones(len(columns.unit))),
-            "slab_scale": slab_prior(2 * sizes.y_spread),
+            "slab_scale": sizes.y_spread if sizes.separable else slab_prior(2 * sizes.y_spread),
         }
         return HorseshoePrior(priors, columns, in_sigmas=True)
 
@@ -115,10 +116,11 @@ class HorseshoePrior(Prior):
     def start(self, rough: Rough) -> dict[str, Start]:
         """Each coefficient starts with about the scale that the rough fit gave it."""
         sizes = np.abs(rough.coef / self.columns.unit) + 1e-3 * rough.scale
+        slab = self.given["slab_scale"]
         return {
             "prior_scale": Start(np.median(sizes) / rough.sigma),
             "local_scale": Start(sizes / np.median(sizes)),
-            "slab_scale": Start(np.sqrt(self.given["slab_scale"].base_dist.rate / 2)),
+            "slab_scale": Start(np.sqrt(slab.base_dist.rate / 2) if is_learned(slab) else slab),
         }
 
     def hypers(self, names: Sequence[str]) -> dict[str, Hyper]:

@@ -45,6 +45,7 @@ class Ridge(Penalized):
         penalty: λ in place of s, as a number or one for each feature. σ is then fixed too: at
             `sigma`, or else at its estimate from the MAP's residuals.
         scale_by_sigma: Measure s in units of σ.
+        family: "gaussian"; "binomial" for yes/no; or "poisson" or "negative_binomial" for counts.
         sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for a half-t₃
             with the scale of y.
         noise: `NormalNoise(...)` or `StudentNoise(...)`.

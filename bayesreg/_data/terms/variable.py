@@ -125,6 +125,10 @@ class Factor:
             codes[given] = self._numbers(self._evaluate(rest)[0], rest)
         return codes
 
+    def values(self, frame: pd.DataFrame) -> pd.Series:
+        """As they stand, whether numbers or labels."""
+        return self._column(self._evaluate(frame)[0], frame)
+
     def extended(self, frame: pd.DataFrame) -> Self:
         """With the table's other levels after its own; or itself, if there are none."""
         frame = frame if self.gap_level is None else self._given(frame)[1]

@@ -161,13 +161,12 @@ class Effects(Pytree):
         root = small.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
         met, rest = jnp.split(small.forward(root, self.between, jnp), [len(self.touched)], axis=1)
         count, at = self.crossed, self.touched
-        pairs = sum(own[:, None] * own for own in met).ravel()
-        corner = jax.ops.segment_sum(pairs, (at[:, None] * count + at).ravel(), count**2)
-        border = sum(own[..., None] * other.T for own, other in zip(met, rest, strict=True))
+        pairs: Numeric = sum(own[:, None] * own for own in met)
+        corner = jax.ops.segment_sum(pairs.ravel(), (at[:, None] * count + at).ravel(), count**2)
+        border: Numeric = sum(a[..., None] * b.T for a, b in zip(met, rest, strict=True))
         border = jax.ops.segment_sum(border.reshape(at.size, -1), at.ravel(), count)
-        gram = jnp.block(
-            [[corner.reshape(count, count), border], [border.T, sum(r @ r.T for r in rest)]]
-        )
+        last: Numeric = sum(r @ r.T for r in rest)
+        gram = jnp.block([[corner.reshape(count, count), border], [border.T, last]])
         return gram + self.within @ self.within.T, self.copies @ small.log_det(root, jnp)
 
     def triangle(

@@ -20,7 +20,7 @@ def other_residuals(problem: Problem, residual: Array) -> list[Array]:
     """Of up to two fits that take other rows for outliers than the fit with this `residual`."""
     X, _, known = problem.training("This noise model")
     likelihood, intercept, random = (
-        problem.likelihood,
+        problem.noise,
         problem.joint.intercept,
         np.random.default_rng(0),
     )
@@ -57,7 +57,7 @@ class _Search:
     def __init__(
         self, problem: Problem, values: Values, fixed: bool, A: Array, b: Array, counts: Array
     ) -> None:
-        self.law, self.values, self.fixed = problem.likelihood, values, fixed
+        self.law, self.values, self.fixed = problem.noise, values, fixed
         self.A, self.b, self.counts, (n, p) = A, b, counts, A.shape
         self.half = min((n + p + 1) // 2, int(0.9 * n))
         self.ridge = np.mean(A**2) * counts.mean() * (1e-12 if n > 2 * p else 0.1 * p)

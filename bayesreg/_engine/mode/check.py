@@ -10,7 +10,6 @@ from ... import closed_form
 from ..._core.joint import Joint
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
-from ..._data.reduced import net_response
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.marginal import net_of
 from .solve import Mode, unfolded_mode
@@ -41,10 +40,11 @@ def check(problem: Problem, mode: Mode) -> Check:
         coef = treatment.unfolded(coef, unfolded_mode(problem, mode).coef[len(coef) :])
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
+    centre = np.append(centre[:-1], 0.0) if problem.family else centre  # y is not on its scale
     bias = intercept - centre[-1] + centre[:-1] @ coef
-    data, weights = _centred_rows(problem, bias, coef, mode.effects)
+    data, weights, response = _centred_rows(problem, centre, bias, coef, mode.effects)
     standard, own = problem.groups.standardised(mode.effects), problem.own_rows(sigma)
-    A, Z = _weighted(problem, data, weights)
+    A, Z = _weighted(problem, data | {"y": response}, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
     rows, shares = closed_form._absorbed(A, Z) if problem.groups else (A, np.empty((0, len(A.T))))
@@ -110,20 +110,23 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
 
 
 def _centred_rows(
-    problem: Problem, bias: float, coef: Array, effects: Values
-) -> tuple[Values, Array]:
-    """The data of the model's function, and the weight that each row has in a closed form."""
-    likelihood, centre = problem.likelihood, problem.statistics.centre(problem.joint.intercept)
+    problem: Problem, centre: Array, bias: float, coef: Array, effects: Values
+) -> tuple[Values, Array, Array]:
+    """The data of the model's function; and each row's weight and response in a closed form.
+
+    Where those depend on the estimate, it equals that closed form just when it is optimal.
+    """
+    likelihood = problem.likelihood
     unwieldy = problem.rows is None or problem.rows.X.size > _MOST_VALUES
     if likelihood.compresses and unwieldy and not problem.groups:
         X, y, rows = problem.equivalent(centre)
     else:
         X, y, rows = problem.training(
-            f"check() {'with groups' if effects else 'under this noise model'}"
+            f"check() {'with groups' if effects else 'under this likelihood'}"
         )
-        X, y = X - centre[:-1], net_response(problem.needing_rows("check()")) - centre[-1]
-        rows = rows._replace(offset=None)
-    residual = net_of(problem, y - bias - X @ coef, effects)
-    weights = likelihood.working_weights(problem.joint.given, rows, residual)
+        # At log odds of exactly zero, JAX gives NumPyro's binomial the wrong slope.
+        X, (y, rows) = X - centre[:-1], likelihood.centred(y, rows, centre[-1] or 1e-150)
+    line = -net_of(problem, -bias - X @ coef, effects)
+    weights, response = likelihood.working(problem.joint.given, rows, y, line)
     data = {"X": X, "y": y} | rows._asdict()
-    return data, weights * (1.0 if rows.counts is None else rows.counts)
+    return data, weights * (1.0 if rows.counts is None else rows.counts), response

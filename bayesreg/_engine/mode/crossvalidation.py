@@ -16,14 +16,19 @@ from ..._data.reduced import Reduced, net_response
 from ..._util.progress import Progress
 from ..._util.threads import slices
 from ..._util.types import Array
+from . import deviance
 
 FOLDS = 10
 
-Errors = tuple[Array, Array]  # the ω-weighted mean squared error, and its standard error
+Errors = tuple[
+    Array, Array
+]  # the ω-weighted mean squared error or deviance, and its standard error
 
 
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     """The bias and coefficients at each point of the grid."""
+    if problem.family:
+        return deviance.along(problem, grid)
     reduced = problem.anchored(problem.sigma)
     if not reduced.X.size:
         return reduced.complete(np.zeros((len(grid), len(reduced.kept))))
@@ -34,14 +39,22 @@ def cross_validated(
     problem: Problem, grid: Array | None, seed: int, bar: Progress
 ) -> tuple[Array, Errors | None]:
     """The grid and its errors. The default grid goes lower for as long as the error falls."""
-    reduced, rows = problem.anchored(problem.sigma), problem.rows
+    quadratic = deviance.at_null(problem) if problem.family else problem
+    reduced, rows = quadratic.anchored(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:
         if rows is None or len(rows.y) < 3 or reduced.dof <= 0:
             return None
+        if problem.family:
+            losses = deviance.held_out(problem, grid, _dealt(len(rows.y), seed))
+            return _mean_loss(rows, losses, len(grid), bar)
         residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed)
-        return _mean_loss(problem, rows, residuals, len(grid), bar)
+        size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        weights = weights * (problem.statistics.count / problem.statistics.total_weight)
+        losses = ((at, weights[at, None] * residual**2 / size) for at, residual in residuals)
+        return _mean_loss(rows, losses, len(grid), bar, size)
 
     if grid is not None:
         return grid, errors(grid)
@@ -62,22 +75,19 @@ def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) ->
 
 
 def _mean_loss(
-    problem: Problem,
     rows: Design,
-    residuals: Iterator[tuple[Array, Array]],
+    losses: Iterator[tuple[Array, Array]],
     width: int,
     bar: Progress,
+    size: float = 1.0,
 ) -> Errors | None:
+    """`losses` come in units of `size`, so that their squares fit a float."""
     n = len(rows.y)
     counts = np.ones(n) if rows.counts is None else rows.counts
-    weights = np.ones(n) if rows.weights is None else rows.weights
-    weights = weights * (problem.statistics.count / problem.statistics.total_weight)
     count, (first, second) = 0.0, np.zeros((2, width))
-    size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
     bar.extend(n)
-    for at, residual in residuals:
+    for at, loss in losses:
         bar.advance(len(at))
-        loss = weights[at, None] * residual**2 / size
         count += counts[at].sum()
         first += counts[at] @ loss
         second += counts[at] @ loss**2
@@ -87,10 +97,13 @@ def _mean_loss(
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 
 
+def _dealt(n: int, seed: int) -> list[Array]:
+    order = np.random.default_rng(seed).permutation(n)
+    return [np.sort(fold) for fold in np.array_split(order, min(FOLDS, n))]
+
+
 def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[tuple[Array, Array]]:
-    order = np.random.default_rng(seed).permutation(len(rows.y))
-    folds = [np.sort(fold) for fold in np.array_split(order, min(FOLDS, len(order)))]
-    target = net_response(rows)
+    folds, target = _dealt(len(rows.y), seed), net_response(rows)
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):

@@ -46,6 +46,11 @@ class Elastic(Penalty):
         # Only columns without a quadratic term can tie.
         return self._solve(X, y, np.zeros(X.shape[1]), share_ties=not self.weights[1].all())
 
+    def near(self, X: Array, y: Array, start: Array) -> Array:
+        if pure := self._pure:
+            return pure.near(X, y, start)
+        return self._solve(X, y, start, share_ties=False)[0]
+
     def _solve(self, X: Array, y: Array, start: Array, share_ties: bool) -> tuple[Array, Array]:
         """On a working set, which grows until no other column would enter."""
         (l1, l2), coef, working = self.weights, start.copy(), start != 0

@@ -25,6 +25,9 @@ class L1(Penalty):
     def solve(self, X: Array, y: Array) -> tuple[Array, Array]:
         return Solver(X, y).solve(self.weights[0])
 
+    def near(self, X: Array, y: Array, start: Array) -> Array:
+        return Solver(X, y, start).solve(self.weights[0], share_ties=False)[0]
+
     def path(self, X: Array, y: Array, grid: Array, share_ties: bool = True) -> Array:
         solver, coef = Solver(X, y), np.zeros((len(grid), X.shape[1]))
         for i in np.argsort(-grid):

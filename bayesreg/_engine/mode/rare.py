@@ -28,7 +28,7 @@ class Shift(NamedTuple):
 
 def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Iterator[Shift]:
     """For each such coefficient, the best far step up and the best far step down."""
-    (X, _, known), law = problem.training("This noise model"), problem.likelihood
+    (X, _, known), law = problem.training("This noise model"), problem.noise
     X, common = np.asarray(X), problem.statistics.origin[:-1] * problem.joint.intercept
     scale = law.scale(noise, known) * np.ones(len(X))
     counts = np.ones(len(X)) if known.counts is None else known.counts

@@ -1,26 +1,21 @@
 """The MAP: the mode of (b, θ) and any group effects, given the hyperparameters."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..._core.penalty import Penalty
 from ..._core.problem import Problem
-from ..._data.reduced import Reduced, net_response
+from ..._data.reduced import net_response
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
-from ..._util.types import Array, Values
+from ..._util.types import Array
 from ..gaussian.marginal import Marginal, net_of
 from ..gaussian.variances import most_probable
 from .basins import other_residuals
+from .newton import Newton
+from .quadratic import Mode as Mode
+from .quadratic import least_squares, log_prior
 from .rare import uphill
-
-
-class Mode(NamedTuple):
-    intercept: float
-    coef: Array
-    tied: Array = np.empty(0, dtype=int)  # the columns among which the mode is not unique
-    effects: Values = {}  # noqa: RUF012
 
 
 def without_sampling(problem: Problem) -> Problem | None:
@@ -59,7 +54,9 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
 
 def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
     if adjusted.likelihood.compresses:
-        return _solve(adjusted, adjusted.penalty)[0]
+        return least_squares(adjusted, adjusted.penalty)[0]
+    if adjusted.family:
+        return Newton(adjusted).mode()
     if near:  # only its line matters, so the fitted values need no share in it
         near = near._replace(coef=np.pad(near.coef, (0, len(adjusted.names) - len(near.coef))))
     return _highest(adjusted, near)
@@ -91,17 +88,6 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
     return best.mode
 
 
-def _solve(problem: Problem, penalty: Penalty) -> tuple[Mode, Reduced]:
-    marginal = Marginal(problem, problem.joint.given) if problem.groups else None
-    reduced = (marginal.problem if marginal else problem).anchored(problem.sigma)
-    coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
-    if reduced.X.size:
-        coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
-    intercept, coef = reduced.complete(coef)
-    effects = marginal.effects(intercept, coef) if marginal else {}
-    return Mode(float(intercept), coef, reduced.kept[tied], effects), reduced
-
-
 class _Climb:
     """Reweighted least squares. Near the top, Anderson's extrapolation saves most of its rounds."""
 
@@ -125,7 +111,7 @@ class _Climb:
         return self
 
     def _log_weights(self, residual: Array | None) -> Array:
-        law, values = self._problem.likelihood, self._problem.joint.given
+        law, values = self._problem.noise, self._problem.joint.given
         weights = law.working_weights(values, self._rows, residual)
         return np.log(np.broadcast_to(weights, len(self._problem.needing_rows("The MAP").X)))
 
@@ -138,16 +124,14 @@ class _Climb:
     def _round(self, log_weights: Array, plain: bool = False) -> bool:
         """Whether it was taken. A `plain` one always climbs."""
         problem, rows, design = self._problem, self._rows, self._problem.needing_rows("The MAP")
-        law, values = problem.likelihood, problem.joint.given
-        mode, reduced = _solve(problem.reweighted(np.exp(log_weights)), self._penalty)
+        law, values = problem.noise, problem.joint.given
+        mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
         residual = reduced.residual(design.X, net_response(design), mode.coef)
         residual = net_of(problem, residual, mode.effects)
         along = design.row_cov.axes @ residual if design.row_cov else residual
         density = law.log_density(along / law.scale(values, rows), values)
-        own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
-        prior = self._penalty.value(mode.coef) / problem.sigma**2 + own @ own
-        prior += sum(np.sum(z**2) for z in problem.groups.standardised(mode.effects).values())
-        height = np.sum(density if rows.counts is None else rows.counts * density) - prior / 2
+        height = np.sum(density if rows.counts is None else rows.counts * density)
+        height += log_prior(problem, self._penalty, mode)
         if not plain and height < self.height - 1e-12 * abs(self.height):
             return False
         after = self._log_weights(residual)
@@ -173,7 +157,7 @@ def _plug_in_sigma(problem: Problem) -> float:
     total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
     sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
     for _ in range(500 if len(own) else 1):  # under priors of their own, the MAP depends on σ
-        mode, reduced = _solve(problem.rescaled(sigma=sigma), problem.penalty)
+        mode, reduced = least_squares(problem.rescaled(sigma=sigma), problem.penalty)
         coef, squares = mode.coef[reduced.kept], plain.squares(mode.coef[plain.kept])
         used = problem.penalty[reduced.kept].degrees_of_freedom(reduced.X, coef)
         # Each such coefficient takes a degree of freedom, less the leverage of its prior's row.

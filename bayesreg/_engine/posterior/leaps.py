@@ -42,7 +42,7 @@ def beyond_leaps(plans: list[Plan]) -> list[Plan]:
     leaping = np.concatenate([shift.rows for shift in found])
 
     def distance(fit: Prefit) -> float:
-        weights = first.problem.likelihood.working_weights(first.values, rows, first.residual)
+        weights = first.problem.noise.working_weights(first.values, rows, first.residual)
         squares = weights * (fit.residual - first.residual) ** 2 / first.rough.sigma**2
         return np.delete(squares, leaping).sum()
 

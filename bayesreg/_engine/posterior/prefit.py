@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.family import Family
 from ..._core.hyper import Start
 from ..._core.prior import Kinked, Rough
 from ..._core.problem import Problem
@@ -20,8 +21,9 @@ from ..gaussian.spectral import Spectral
 from ..gaussian.variances import most_probable
 from ..mode.basins import other_residuals
 from ..mode.rare import uphill
+from .blurred import Blurred
 from .evidence import Peak, peaks
-from .form import Form
+from .form import Form, form_of
 from .targets import Smoothing
 
 
@@ -63,6 +65,8 @@ def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) ->
     """`known` holds the hyperparameters that are not to be estimated."""
     if problem.likelihood.compresses:
         found = _gaussian(problem, form, known)
+    elif problem.family:
+        found = [_linearised(problem, problem.family, form, known)]
     else:
         starts = [near] if near else _gaussian(problem, form, _of_prior(problem, known))
         found = [_alternate(problem, form, known, fit, fit.residual) for fit in starts]
@@ -71,6 +75,12 @@ def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) ->
             found += [_alternate(problem, form, known, None, other) for other in others]
             found = [_off_saddles(problem, form, known, fit) for fit in found]
     return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
+
+
+def rough_noise(problem: Problem) -> Values:
+    """About the most probable values of the likelihood's hyperparameters."""
+    problem = problem.adjusted()
+    return prefits(problem, form_of(problem.joint), problem.joint.fixed, None)[0].values
 
 
 def _off_saddles(problem: Problem, form: Form, known: Values, fit: Prefit) -> Prefit:
@@ -193,7 +203,7 @@ def _alternate(
 ) -> Prefit:
     """Between the noise of the residuals, and the coefficients under its working weights."""
     rows = problem.training("This noise model")[2]
-    likelihood, count = problem.likelihood, problem.statistics.count
+    likelihood, count = problem.noise, problem.statistics.count
     covariance = problem.needing_rows("This noise model").row_cov
     relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
     sigma = fit.rough.sigma if fit else 1.5 * np.median(relative) or relative.mean() or 1.0
@@ -214,3 +224,16 @@ def _alternate(
             break
     assert fit is not None
     return fit._replace(noise=noise)
+
+
+def _linearised(problem: Problem, family: Family, form: Form, known: Values) -> Prefit:
+    """Between a Gaussian stand-in for each row's likelihood, and the coefficients under those."""
+    rows, fit = Blurred(problem, family.holding(known)), None
+    held = _of_prior(problem, known) | {family.sigma_site: 1.0}
+    for _ in range(25):
+        fit = _gaussian(problem.reweighted(*rows.working()), form, held, fit and fit.rough.scale)[0]
+        used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
+        if rows.move(net_response(problem.needing_rows("")) - fit.residual, used) < 0.05:
+            break
+    assert fit is not None
+    return fit._replace(noise=rows.noise)

@@ -104,9 +104,7 @@ def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
             target = Swept.of(target, prior, form.local, fit.rough)
     else:
         route = "NUTS on transported coefficients, with the data compressed"
-        joint = replace(
-            joint, likelihood=joint.likelihood.compressed(reduced.leftover, reduced.dof)
-        )
+        joint = replace(joint, likelihood=problem.noise.compressed(reduced.leftover, reduced.dof))
         X, y = (padded(part, room(len(part), width)) for part in (reduced.X, reduced.y))
         target = Transported(joint, coordinates, stand_in, None, fit.smoothing, X, y, Rows(), None)
         spread = np.append(spread, np.ones(width))
@@ -173,8 +171,9 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
     order, centre = np.concatenate([reduced.flat, reduced.kept]), reduced.centre
     coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
 
-    X, y, rows = problem.training("This noise model")
-    n = len(y)
+    X, y, rows = problem.training("This likelihood")
+    (y, rows), n = joint.likelihood.centred(y, rows, centre[-1]), len(y)
+    joint = replace(joint, likelihood=joint.likelihood.for_sampling())
     counts = np.ones(n) if rows.counts is None else rows.counts
     relative = joint.likelihood.scale(fit.values, rows) / fit.rough.sigma
     # Rows seen zero times round n up, so that data of about the same length shares compiled code.
@@ -193,7 +192,7 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         reduced.bias_sd,
         np.log(np.abs(np.diag(root))).sum() + np.log(reduced.bias_sd or 1.0),
     )
-    data = operator((X - centre[:-1])[:, order], length), grown(y - centre[-1])
+    data = operator((X - centre[:-1])[:, order], length), grown(y)
     by_row = rows._replace(counts=counts)[1:-1]
     rows = Rows(grown(rows.row_scale, 1.0), *map(grown, by_row))._replace(row_axes=rows.row_axes)
     target = Transported(

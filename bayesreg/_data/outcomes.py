@@ -1,0 +1,52 @@
+"""A yes/no response that is written as two labels."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._util.errors import InputError, listed
+from .._util.types import Array
+from .kinds import floats, gaps_in, is_numeric
+from .tables import as_frame
+from .terms.levels import factorize, near_duplicates, ordered
+
+Outcomes = tuple[str, ...]  # the other label and then the event's; empty for numbers
+
+
+def coded(column: pd.Series, name: str, order: tuple[str, ...] = ()) -> tuple[Array, Outcomes]:
+    """1 for the event, which is the later label: in a declared order, or else in the alphabet."""
+    if is_numeric(column) and not order:
+        return floats(column), ()
+    given = ~gaps_in(column)
+    codes, labels = factorize(column[given])
+    present = set(np.array(labels, dtype=object)[np.unique(codes)])
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        order = order or factorize(column.dtype.categories)[1]
+    folded = ordered(label.casefold() for label in present)
+    outcomes = ordered(present, order or sorted(present, key=lambda s: folded.index(s.casefold())))
+    if doubt := near_duplicates(outcomes):
+        raise InputError(f"The response {name!r} {doubt}")
+    if len(outcomes) > 2:
+        raise InputError(
+            f"A yes/no response has two labels, and {name!r} has {len(outcomes):,}: "
+            f"{listed(outcomes)}. Correct the others, or choose the event in a formula, as in "
+            f'"I({name} == {outcomes[-1]!r}) ~ …".'
+        )
+    values = np.full(len(column), np.nan)
+    values[given] = np.isin(labels, outcomes[1:])[codes]
+    return values, outcomes if outcomes[1:] else ()
+
+
+def coded_vector(y: Any) -> tuple[Any, Outcomes]:
+    """The same for a y of its own, which keeps any row labels."""
+    if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf"):
+        return y, ()
+    if (frame := as_frame(y)).shape[1] != 1:
+        raise InputError(
+            f"y has {frame.shape[1]} columns. For successes and failures, give the successes as y "
+            "and their sum as trials."
+        )
+    values, outcomes = coded(frame.iloc[:, 0], str(getattr(y, "name", None) or "y"))
+    labelled = isinstance(y, pd.Series | pd.DataFrame)
+    return pd.Series(values, frame.index) if labelled else values, outcomes

@@ -1,0 +1,55 @@
+"""A path for a yes/no response or a count, and the deviance of rows that it has not seen."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._core.family import trials, with_offset
+from ..._core.problem import Problem
+from ..._util.types import Array
+from .newton import Newton, Point
+
+# A held-out row keeps this share. A flat coefficient that only such rows bound then stays finite.
+_TRACE = 1e-10
+
+
+def at_null(problem: Problem) -> Problem:
+    """The working problem where the penalty leaves nothing of the shrunk coefficients."""
+    solver = Newton(problem)
+    solver.descend(problem.penalty * 1e100, 1e-6)
+    return solver.working()
+
+
+def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
+    intercept, coef = np.empty(len(grid)), np.empty((len(grid), len(problem.names)))
+    for i, point in _downwards(problem, grid, 1.0, 1e-6):
+        intercept[i], coef[i] = point.mode[:2]
+    return intercept, coef
+
+
+def held_out(problem: Problem, grid: Array, folds: list[Array]) -> Iterator[tuple[Array, Array]]:
+    """Each fold's rows, with their deviance at each penalty."""
+    family, (_, y, rows) = problem.family, problem.training("A path")
+    assert family
+    sizes = trials(rows) * (np.ones(len(y)) if rows.counts is None else rows.counts)
+    for fold in folds:
+        shares, lines = np.ones(len(y)), np.empty((len(grid), len(fold)))
+        shares[fold] = _TRACE
+        shares /= np.average(shares, weights=sizes)  # the same λ for each row
+        for i, point in _downwards(problem, grid, shares, 0.02):
+            lines[i] = point.line[fold]
+        own, values = rows.take(fold), problem.joint.given
+        yield fold, family.deviance(y[fold], with_offset(lines, own), trials(own), values).T
+
+
+def _downwards(
+    problem: Problem, grid: Array, shares: Array | float, tolerance: float
+) -> Iterator[tuple[int, Point]]:
+    solver, penalty = Newton(problem, shares), problem.penalty
+    before: list[Point] = []
+    for i in np.argsort(-grid):
+        if len(before) == 2:
+            solver.extrapolate(penalty * grid[i], before[0].mode)
+        solver.descend(penalty * grid[i], tolerance)
+        before = [*before[-1:], solver.point]
+        yield i, solver.point

@@ -1,0 +1,116 @@
+"""The mode for a yes/no response or a count, by Newton's method.
+
+Each step is the exact Gaussian MAP for a working response and weights, and so has exact zeros. The
+deviance is convex, so halving any step that does not lower it leads to the one minimum.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.family import trials, with_offset
+from ..._core.penalty import Penalty
+from ..._core.problem import Problem
+from ..._util.errors import ConvergenceWarning, warn
+from ..._util.types import Array, Numeric
+from .quadratic import Mode, least_squares, log_prior
+
+_MANY = 1000  # rows for each column, from which a tenth of them give a cheap start
+
+
+class Point(NamedTuple):
+    mode: Mode
+    line: Array  # at each row, without the offset
+    fit: float  # the log likelihood, up to a constant
+
+
+class Newton:
+    """For a problem whose hyperparameters are fixed. Each call starts where the last one ended."""
+
+    def __init__(self, problem: Problem, shares: Array | float = 1.0) -> None:
+        """`shares` multiplies each row's part in the likelihood."""
+        assert problem.family
+        self._problem, self._family, self._shares = problem, problem.family, shares
+        self._X, self._y, self._rows = problem.training("The MAP")
+        self._copies = shares * (1.0 if self._rows.counts is None else self._rows.counts)
+        effects = {s: np.zeros(term.levels) for term in problem.groups.terms for s in term.sites}
+        self._solution = Mode(0.0, np.zeros(len(problem.names)), effects=effects)
+        self.point = self._at(self._solution._replace(intercept=self._first_bias()))
+
+    def mode(self) -> Mode:
+        problem, penalty = self._problem, self._problem.penalty
+        self.start_from_some_rows(penalty)
+        if not self.descend(penalty, 1e-6):
+            warn(
+                "The search for the mode had not settled after 200 steps. If the columns separate "
+                "the outcomes, use a larger penalty.",
+                ConvergenceWarning,
+            )
+        # Columns that tie under some weights do so under all, so the last step's will serve.
+        return least_squares(self._last, problem.penalty)[0] if penalty.sparse else self._solution
+
+    def start_from_some_rows(self, penalty: Penalty) -> None:
+        problem, n = self._problem, len(self._y)
+        if n < _MANY * (len(problem.names) + 1) or problem.groups or len(problem.reduced.flat):
+            return
+        some = problem.needing_rows("").take(np.sort(np.random.default_rng(0).choice(n, n // 10)))
+        if np.ptp(some.y):
+            rough = Newton(replace(problem, rows=some), 10.0)
+            rough.descend(penalty, 0.5, 10)
+            self._move(penalty, rough.point.mode)
+
+    def extrapolate(self, penalty: Penalty, before: Mode) -> None:
+        """Repeat the move from `before` to here, if that helps."""
+        self._move(penalty, _between(before, self.point.mode, 2.0), 1)
+
+    def descend(self, penalty: Penalty, tolerance: float, most: int = 200) -> bool:
+        """Whether a step fell below `tolerance` in every row, which leaves about its square."""
+        for _ in range(most):
+            self._last = self.working()
+            self._solution = least_squares(self._last, penalty, self._solution.coef)[0]
+            if self._move(penalty, self._solution) < tolerance:
+                return True
+        return False
+
+    def working(self) -> Problem:
+        values = self._problem.joint.given
+        weights, response = self._family.working(values, self._rows, self._y, self.point.line)
+        return self._problem.reweighted(weights * self._shares, response)
+
+    def _move(self, penalty: Penalty, goal: Mode, tries: int = 60) -> float:
+        """Towards `goal`, as far as the density rises. Returns the whole step's size."""
+        now, new = self.point, self._at(goal)
+        size = float(np.abs(new.line - now.line).max())
+        height = now.fit + log_prior(self._problem, penalty, now.mode)
+        for k in range(tries):
+            new = self._at(_between(now.mode, goal, 0.5**k)) if k else new
+            if new.fit + log_prior(self._problem, penalty, new.mode) >= height - 1e-12 * abs(
+                height
+            ):
+                self.point = new
+                break
+        return size
+
+    def _at(self, mode: Mode) -> Point:
+        rows, line = self._rows, mode.intercept + self._X @ mode.coef
+        if mode.effects:
+            line += self._problem.groups.line(mode.effects, rows.level, rows.varying)
+        values = self._problem.joint.given
+        density = self._family.kernel(self._y, with_offset(line, rows), trials(rows), values)
+        return Point(mode, line, float(np.sum(self._copies * density)))
+
+    def _first_bias(self) -> float:
+        if not self._problem.joint.intercept:
+            return 0.0
+        copies, rows = self._copies * np.ones(len(self._y)), self._rows
+        bias = self._family.start(copies @ self._y, np.sum(copies * trials(rows)))
+        return float(bias - (0 if rows.offset is None else np.average(rows.offset, 0, copies)))
+
+
+def _between(one: Mode, other: Mode, share: float) -> Mode:
+    def mixed(a: Numeric, b: Numeric) -> Numeric:
+        return a + share * (b - a)
+
+    effects = {site: mixed(own, other.effects[site]) for site, own in one.effects.items()}
+    return Mode(mixed(one.intercept, other.intercept), mixed(one.coef, other.coef), effects=effects)

@@ -1,0 +1,41 @@
+"""The mode under plain Gaussian noise, which is also one step towards that of any likelihood."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.penalty import Penalty
+from ..._core.problem import Problem
+from ..._data.reduced import Reduced
+from ..._util.types import Array, Values
+from ..gaussian.marginal import Marginal
+
+
+class Mode(NamedTuple):
+    intercept: float
+    coef: Array
+    tied: Array = np.empty(0, dtype=int)  # the columns among which the mode is not unique
+    effects: Values = {}  # noqa: RUF012
+
+
+def least_squares(
+    problem: Problem, penalty: Penalty, start: Array | None = None
+) -> tuple[Mode, Reduced]:
+    """From the coefficients `start` it may be quicker, but does not look for ties."""
+    marginal = Marginal(problem, problem.joint.given) if problem.groups else None
+    reduced = (marginal.problem if marginal else problem).anchored(problem.sigma)
+    coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
+    if reduced.X.size and start is None:
+        coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
+    elif reduced.X.size and start is not None:
+        coef = penalty[reduced.kept].near(reduced.X, reduced.y, start[reduced.kept])
+    intercept, coef = reduced.complete(coef)
+    effects = marginal.effects(intercept, coef) if marginal else {}
+    return Mode(float(intercept), coef, reduced.kept[tied], effects), reduced
+
+
+def log_prior(problem: Problem, penalty: Penalty, mode: Mode) -> float:
+    """Up to a constant."""
+    own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
+    effects = sum(np.sum(z**2) for z in problem.groups.standardised(mode.effects).values())
+    return float(-(penalty.value(mode.coef) / problem.sigma**2 + own @ own + effects) / 2)

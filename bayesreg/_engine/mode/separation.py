@@ -1,0 +1,80 @@
+"""Flat parameters that fit some rows ever better, and no row worse, as they grow without end.
+
+The posterior is then improper, and there is no mode (Albert & Anderson 1984).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._core.columns import Columns
+from ..._core.family import trials
+from ..._core.groups import UNGROUPED
+from ..._core.problem import Problem
+from ..._data.terms.encoding import Encoding
+from ..._util.errors import InputError, listed
+from ..._util.types import Array
+from .l2 import L2
+from .newton import Newton
+
+
+def check_overlap(given: Problem) -> None:
+    assert given.family
+    _, y, rows = given.training("")
+    ends, response = given.family.ends(y, trials(rows)), given.schema.response
+    if given.joint.intercept and abs(ends.sum()) == len(y):
+        which = "has the same outcome" if given.family.bounded else "is zero"
+        raise InputError(
+            f"The response {response!r} {which} in every row, so nothing bounds the bias, whose "
+            "prior is flat. Check that it is the right column, or add rows with other outcomes."
+        )
+    problem = given.adjusted()
+    flat = problem.reduced.flat
+    if not (len(flat) and ends.any()):
+        return
+    # Newton's method settles only at a mode. That is far quicker to see than a linear programme.
+    if Newton(_flat_part(problem)).descend(L2(np.zeros(len(flat))), 1e-4, 15):
+        return
+    centre = problem.statistics.centre(problem.joint.intercept)[flat]
+    X = np.asarray(problem.training("")[0][:, flat]) - centre
+    X = np.c_[np.ones((len(y), int(problem.joint.intercept))), X / np.abs(X).max(axis=0)]
+    if (direction := _separating(X, ends)) is None:
+        return
+    names = [problem.names[j] for j in flat[np.abs(direction[-len(flat) :]) > 1e-7]]
+    if given.family.bounded:
+        finding = f"separate the outcomes of {response!r}: they predict some rows without fail"
+    else:
+        finding = f"single out rows in which {response!r} is always zero"
+    raise InputError(
+        f"The unpenalised column(s) {listed(names)} {finding}. Nothing then bounds their "
+        "coefficients, so there is no posterior and no MAP. Penalise them with Ridge or Lasso, "
+        "give them priors such as {name: dist.Normal(0, 2.5)}, or merge rare levels."
+    )
+
+
+def _flat_part(problem: Problem) -> Problem:
+    flat, none, rows = problem.reduced.flat, np.empty(0, int), problem.needing_rows("")
+    features = Encoding(tuple(problem.names[j] for j in flat))
+    schema = replace(problem.schema, features=features, groups=())
+    data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(flat))
+    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=None, checksum=None)
+    prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
+    assert problem.family
+    joint = replace(problem.joint, prior=prior, groups=UNGROUPED).holding(problem.family.guess())
+    return Problem.of(data, rows, joint, problem.noise_centre, problem.choices, problem.model)
+
+
+def _separating(X: Array, ends: Array) -> Array | None:
+    """The least β, in the sum of sizes, with ends·Xβ ≥ 0 and not all zero; Xβ = 0 elsewhere."""
+    from scipy.optimize import linprog
+
+    distinct = np.unique(np.c_[X, ends], axis=0)
+    X, ends = np.c_[distinct[:, :-1], -distinct[:, :-1]], distinct[:, -1]
+    towards, inner = X[ends != 0] * ends[ends != 0, None], X[ends == 0]
+    bounds = np.append(np.zeros(len(towards)), -1.0)
+    constraints = -np.vstack([towards, towards.sum(axis=0)]), bounds, inner, np.zeros(len(inner))
+    found = linprog(np.ones(X.shape[1]), *constraints)
+    if not found.success:
+        return None
+    direction = np.subtract(*np.split(found.x, 2))
+    return direction / np.abs(direction).max()

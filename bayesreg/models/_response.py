@@ -1,0 +1,120 @@
+"""`family`, `noise` and `sigma` → the likelihood, and the sizes that default priors take from y."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.family import Family
+from .._core.hyper import HalfStudentT, Improper
+from .._core.likelihood import Likelihood
+from .._data.compressed import Compressed
+from .._data.design import Design
+from .._data.rows import check_whole
+from .._data.tables import row_name
+from .._util.errors import InputError, check_choice
+from ._families import FAMILIES
+from .noise import NormalNoise
+
+IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+
+LINK_SPREAD = 2.5
+"""In place of sd(y): a change of this size multiplies the odds, or a rate, by 12."""
+
+
+class Response(NamedTuple):
+    likelihood: Likelihood
+    spread: float  # of y, on the scale of the line
+    sigma: float  # its value if fixed; or else its size if nothing explains y
+    weight: float  # Σk_i·ω_i
+    plug_in: bool = False  # σ is to be estimated at the MAP
+
+
+def check_options(model: Any) -> None:
+    check_choice("family", model.family, "gaussian", *FAMILIES)
+    for option, given in [
+        ("sigma", model.sigma is not None),
+        ("noise", model.noise != NormalNoise()),
+        ("scale_by_sigma", getattr(model, "scale_by_sigma", False)),
+    ]:
+        if given and model.family in FAMILIES:
+            raise _no_noise(option, model.family, "Leave it out.")
+
+
+def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
+    """Before the data is read."""
+    kind = FAMILIES.get(family)
+    if rows["trials"] is not None and not (kind and kind.bounded):
+        hint = " For an exposure, give its log as the offset." * bool(kind)
+        raise InputError(f"trials is for family='binomial', and the family is {family!r}.{hint}")
+    if kind is None:
+        return
+    if isinstance(data, Compressed):
+        raise InputError(
+            f"family={family!r} needs every row, and a Compressed keeps only the sums that suffice "
+            "for Gaussian noise. Fit the table itself."
+        )
+    size = "trials for a row's size" if kind.bounded else "the log of an exposure as the offset"
+    for name in ("row_sigma", "weights", "row_cov"):
+        if rows[name] is not None:
+            raise _no_noise(name, family, f"Use counts for repeated rows, and {size}.")
+
+
+def _no_noise(option: str, family: str, remedy: str) -> InputError:
+    return InputError(
+        f"{option} describes the noise of a continuous response, and under family={family!r} a "
+        f"row's variance follows from its mean. {remedy}"
+    )
+
+
+def resolve_response(
+    model: Any, data: Compressed, rows: Design | None, intercept: bool, textbook: bool, flat: bool
+) -> Response:
+    """`textbook` says that the model has a penalty, and `flat` that it has no prior."""
+    if kind := FAMILIES.get(model.family):
+        assert rows is not None
+        return _counted(kind.default(), rows)
+    statistics, schema, sigma = data._statistics, data._schema, model.sigma
+    # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
+    size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
+    plug_in = textbook and sigma is None and not schema.known_noise
+    if schema.known_noise or plug_in:
+        sigma = 1.0
+    elif sigma is None:
+        classical = flat and model.noise._plain and not schema.groups
+        sigma = "jeffreys" if classical else HalfStudentT(3, size)
+    sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
+    spread = statistics.spread(intercept)[-1]
+    likelihood = model.noise._likelihood(sigma, rows, spread)
+    size = sigma if isinstance(sigma, float) else size
+    return Response(likelihood, spread, size, statistics.total_weight, plug_in)
+
+
+def _counted(family: Family, rows: Design) -> Response:
+    name, y, m = repr(rows.schema.response), rows.y, 1.0 if rows.trials is None else rows.trials
+    if not family.bounded:
+        hint = "For a rate, fit the count itself, with the log of its exposure as the offset."
+        check_whole(y, rows.labels, f"The count {name}", hint)
+    elif rows.trials is None and (wrong := (y != 0) & (y != 1)).any():
+        raise InputError(
+            f"{name} is {y[wrong][0]:g} in {row_name(rows.labels, int(wrong.argmax()))}, and a "
+            "yes/no response is 0 or 1, truth values or two labels. For numbers of successes give "
+            f"trials. For other codes, name the event, as in 'I(y == {y.max():g}) ~ …'."
+        )
+    elif rows.trials is not None:
+        if rows.schema.outcomes:
+            raise InputError(
+                f"{name} has two labels, so each row is one trial. Use counts instead."
+            )
+        hint = "Give the number of successes, and not their share."
+        check_whole(y, rows.labels, f"The number of successes {name}", hint)
+        if (wrong := y > m).any():
+            at = int(wrong.argmax())
+            raise InputError(
+                f"{name} has {y[at]:g} successes in {rows.trials[at]:g} trials in "
+                f"{row_name(rows.labels, at)}. trials counts the successes and failures together."
+            )
+    # The information in the rows if nothing explains y, as Piironen & Vehtari (2017) advise.
+    copies = np.ones(len(y)) if rows.counts is None else rows.counts
+    total, size = copies @ y, np.sum(copies * m)
+    information = family.slopes(total / size, family.start(total, size), 1.0, family.guess())[1]
+    return Response(family, LINK_SPREAD, 1.0, float(size * information))
