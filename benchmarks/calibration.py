@@ -62,9 +62,13 @@ ROUTES = {
     "lasso, crossed groups": Route("lasso", 20, 3, groups="(1 | g) + (1 | h)"),
     "lasso, wide, groups": Route("lasso", 15, 60, groups="(1 | g)"),
     "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
-    "lasso, Student-t, groups": Route("lasso", 25, 2, "student", groups="(1 + x0 | g) + (1 | h)"),
+    "lasso, Student-t, groups": Route(
+        "lasso", 25, 2, "student", 200, groups="(1 + x0 | g) + (1 | h)"
+    ),
     "lasso, row_cov": Route("lasso", 12, 3, "row_cov"),
-    "ridge, row_cov, scatter, groups": Route("ridge", 15, 2, "row_cov, scatter", groups="(1 | g)"),
+    "ridge, row_cov, scatter, groups": Route(
+        "ridge", 15, 2, "row_cov, scatter", 200, groups="(1 | g)"
+    ),
 }
 
 
