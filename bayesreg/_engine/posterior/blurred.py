@@ -41,12 +41,19 @@ class Blurred:
         leverages = [
             self._copies @ (weights * v / (1 + self._copies * weights * v)) for v in others
         ]
-        self.others = np.exp(np.interp(used, leverages, np.log(others)))
-        self._sd += pace * ((self._copies * weights + 1 / self.others) ** -0.5 - self._sd)
+        self._others = np.exp(np.interp(used, leverages, np.log(others)))
+        self._sd += pace * ((self._copies * weights + 1 / self._others) ** -0.5 - self._sd)
         if not self._family.known:
             copies = _SHARES[:, None] * self._copies
             self.noise = self._family.refined(self._y, self._spread(), copies)
         return float(np.sqrt(np.average(step**2, weights=self._copies * weights)))
+
+    @property
+    def unsure(self) -> float:
+        """For rows that tell only a sign: the line's share in the variance of line and noise."""
+        at_ends = np.mean(self._family.ends(self._y, trials(self._rows)) != 0)
+        noise = self._family.latent_variance(self._eta, {})
+        return float(at_ends * self._others / (self._others + noise))
 
     def _spread(self) -> Array:
         return self._eta + _NODES[:, None] * self._sd

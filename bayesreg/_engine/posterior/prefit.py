@@ -36,6 +36,7 @@ class Prefit(NamedTuple):
     noise: dict[str, Start] | None = None
     groups: dict[str, Start] | None = None  # their scales, and σ
     marginal: Marginal | None = None
+    stretch: float | None = None  # the `share` of a `Stretched`
 
     @property
     def coef(self) -> Array:
@@ -236,4 +237,5 @@ def _linearised(problem: Problem, family: Family, form: Form, known: Values) -> 
         if rows.move(net_response(problem.needing_rows("")) - fit.residual, used) < 0.05:
             break
     assert fit is not None
-    return fit._replace(noise=rows.noise)
+    stretch = rows.unsure * fit.rough.used / max(used, 1) if family.bounded else None
+    return fit._replace(noise=rows.noise, stretch=stretch)

@@ -17,6 +17,7 @@ from ..gaussian.bordered import Bordered
 from ..gaussian.dense import Dense
 from ..gaussian.spectral import Spectral
 from ..gaussian.stand_in import StandIn, padded, room
+from ..gaussian.stretched import Stretched
 from . import grouped
 from .coordinates import Absolute, Coordinates, Tied
 from .form import Form, form_of
@@ -203,6 +204,8 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
         target = grouped.Unpooled.of(target, effects, grouped.prior_mean(problem))
         if len(reduced.kept) + effects.crossed <= _FOLLOWED:
             target = replace(target, stand_in=grouped.mixed(fit, effects))
+    if fit.stretch is not None and form.one_scale and joint.prior.scale_site in joint.learned:
+        target = replace(target, stand_in=Stretched(target.stand_in, fit.rough.scale, fit.stretch))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         coef = draws["coef"][:, np.argsort(order)]
