@@ -4,7 +4,8 @@
 
 Each replication draws parameters from the prior with NumPy, simulates data, fits through the
 package, and ranks the truth among the draws. If the posterior is right the ranks are uniform. The
-bias needs no prior: under a flat one its rank is uniform whatever its true value.
+bias needs no prior: under a flat one its rank is uniform whatever its true value. That holds only
+for additive noise, so the families are calibrated without a bias.
 """
 
 import argparse
@@ -15,8 +16,10 @@ from typing import NamedTuple
 import numpy as np
 import numpyro.distributions as dist
 from scipy import stats
+from scipy.special import expit
 
 import bayesreg as br
+from bayesreg._core.hyper import HalfStudentT
 from bayesreg._engine.posterior.sample import Settings, sample
 from bayesreg.models.horseshoe import slab_prior
 
@@ -37,6 +40,7 @@ class Route(NamedTuple):
     own: bool = False  # the first coefficient has a Gaussian prior of its own
     shared: float = 1.0  # the size of what all columns have in common
     groups: str = ""  # group terms, on g with 5 levels and h with 3
+    family: str = "gaussian"
 
 
 ROUTES = {
@@ -69,6 +73,14 @@ ROUTES = {
     "ridge, row_cov, scatter, groups": Route(
         "ridge", 15, 2, "row_cov, scatter", 200, groups="(1 | g)"
     ),
+    "logistic ridge, own prior": Route("ridge", 25, 3, "none", 500, True, family="binomial"),
+    "logistic lasso, wide": Route("lasso", 15, 70, "none", 300, family="binomial"),
+    "logistic lasso, trials, groups": Route(
+        "lasso", 20, 2, "trials", 300, groups="(1 + x0 | g)", family="binomial"
+    ),
+    "logistic horseshoe": Route("horseshoe", 30, 5, "none", 300, family="binomial"),
+    "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),
+    "negative-binomial ridge": Route("ridge", 25, 3, "none", 500, family="negative_binomial"),
 }
 
 
@@ -85,7 +97,13 @@ def replicate(route, seed):
     X = random.normal(size=(n, p)) + route.shared * random.normal(size=(n, 1)) + 1.0
     truth, options, rows, noise = {"intercept": 2.0}, {}, {}, {}
 
+    if linked := route.family != "gaussian":
+        truth, options, X = {}, {"family": route.family, "intercept": False}, X / 2
+
     def learned(name, median, spread):
+        if linked:  # as by default
+            truth[name] = 1.5 * median * abs(random.normal())
+            return dist.HalfNormal(1.5 * median)
         truth[name] = median * np.exp(spread * random.normal())
         return dist.LogNormal(np.log(median), spread)
 
@@ -95,6 +113,8 @@ def replicate(route, seed):
         shared = random.normal(size=(n, 2)) * 0.6
         rows["row_cov"] = shared @ shared.T + np.diag(random.uniform(0.1, 0.5, n))
         scale = np.ones(n)
+    elif linked:
+        scale = 1.0
     elif route.prior == "flat":  # Jeffreys' prior, which calibrates for any true σ
         truth["sigma"], scale = 1.7, np.full(n, 1.7)
     else:
@@ -136,7 +156,7 @@ def replicate(route, seed):
 
     def line(values):
         grouped = sum(values[site][..., at] * column for site, (at, column) in varying.items())
-        return np.asarray(values["intercept"])[..., None] + values["coef"] @ X.T + grouped
+        return np.asarray(values.get("intercept", 0))[..., None] + values["coef"] @ X.T + grouped
 
     replaced = {}
     if route.prior == "flat":
@@ -147,9 +167,10 @@ def replicate(route, seed):
         truth["slab_scale"] = random.gamma(2, 1 / 8) ** -0.5
         expected = min(p / 2, 10)
         truth["prior_scale"] = abs(random.standard_cauchy()) * expected / (p - expected) / n**0.5
-        free = truth["prior_scale"] * truth["sigma"] * np.abs(random.standard_cauchy(p))
+        free = truth["prior_scale"] * truth.get("sigma", 1) * np.abs(random.standard_cauchy(p))
         truth["coef"] = random.normal(size=p) * (free**-2 + truth["slab_scale"] ** -2) ** -0.5
         replaced["slab_scale"] = slab_prior(2.0)
+        replaced["prior_scale"] = HalfStudentT(1, expected / (p - expected) / n**0.5)
     else:
         kind, draw = {
             "ridge": (br.Ridge, random.normal),
@@ -162,6 +183,16 @@ def replicate(route, seed):
         if route.own:
             truth["coef"][0] = random.normal(1.0, 0.5)
     y = line(truth) + scale * errors
+    if route.family == "binomial":
+        rows["trials"] = random.integers(1, 9, n) if route.noise == "trials" else None
+        y = random.binomial(rows["trials"] if route.noise == "trials" else 1, expit(line(truth)))
+    elif linked:
+        rows["offset"] = random.normal(size=n)
+        rate = np.exp(line(truth) + rows["offset"])
+        if route.family == "negative_binomial":
+            alpha = truth["dispersion"] = random.exponential()
+            rate *= random.gamma(1 / alpha, alpha, n)
+        y = random.poisson(rate)
 
     table = {f"x{j}": X[:, j] for j in range(p)} | levels | {"y": y}
     data = (f"y ~ . + {route.groups}", table) if route.groups else (X, y)

@@ -109,7 +109,8 @@ def point():
             for share in (0.1, 0.01)
         ),
     ]:
-        assert (estimate := model.map(X, y)).check().ok
+        estimate = model.map(X, y)
+        assert estimate.check().ok
         error, _, solver, peer = quickest(X, y, estimate.coef, solvers, **options)
         with warnings.catch_warnings(action="ignore"):
             ours, theirs = medians(5, partial(model.map, X, y), partial(peer.fit, X, y))

@@ -9,12 +9,15 @@ from sklearn.utils.estimator_checks import check_estimator
 from support import x5, y5
 
 import bayesreg as br
-from bayesreg.sklearn import BayesRegressor
+from bayesreg.sklearn import BayesClassifier, BayesRegressor
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning", "ignore::bayesreg.ConvergenceWarning")
-def test_check_estimator():
-    results = check_estimator(BayesRegressor(), on_skip=None, on_fail=None)
+@pytest.mark.parametrize(
+    "kind", [BayesRegressor, pytest.param(BayesClassifier, marks=pytest.mark.slow)]
+)
+def test_check_estimator(kind):
+    results = check_estimator(kind(), on_skip=None, on_fail=None)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
@@ -38,6 +41,14 @@ def test_names_std_and_sample_weight(diabetes):
     expected = br.Ridge(unpenalized=["age"]).fit(X, y, counts=counts).predict(X[:5])
     assert regressor.posterior_.names == list(X)
     assert_allclose(regressor.predict(X[:5], return_std=True), [expected["mean"], expected.obs_sd])
+
+
+def test_the_classifier_averages_probabilities_over_the_posterior(diabetes):
+    X, y = diabetes[0][["bmi"]][:120], np.where(diabetes[1][:120] > 140, "high", "low")
+    classifier = BayesClassifier().fit(X, y)
+    expected = br.Ridge(family="binomial").fit(X, y).predict(X)["mean"]
+    assert_allclose(classifier.predict_proba(X)[:, 1], expected)
+    assert list(classifier.predict(X)) == list(np.where(expected > 0.5, "low", "high"))
 
 
 def test_an_exact_fit_warns_and_interpolates():

@@ -204,7 +204,9 @@ class Predictor:
         """
         result = np.full((len(cases.X), 7), np.nan)
         result[:, 0] = self.mean(cases)
-        noise, variance = self.even_noise, self.law.variance(self.values)
+        noise, variance = (
+            (self.even_noise, self.law.variance(self.values)) if observation else (0, 0)
+        )
 
         def fill(block: slice) -> None:
             part, out = cases.take(block), result[block]

@@ -56,10 +56,11 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
 @jax.jit
 def draw_sites(joint: Joint, held: Values, keys: Numeric) -> Values:
     """For each key and row of `held`, the other sites."""
+    to_draw = {"coef": None} if joint.prior.columns.count else {}
 
     def one(held: Values, key: Numeric) -> Values:
         with handlers.seed(rng_seed=key):
-            sites = joint.holding(held).prior_sites({"coef": None})[0]
+            sites = joint.holding(held).prior_sites(to_draw)[0]
         return {name: site["value"] for name, site in sites.items()}
 
     return jax.vmap(one)(held, keys)

@@ -12,6 +12,7 @@ from .._core.problem import Problem
 from .._data.compressed import Statistics
 from .._data.design import Design
 from .._engine.mode.solve import with_plug_in_sigma
+from .._engine.posterior.convergence import ROUGH_R_HAT
 from .._util.errors import (
     ConvergenceWarning,
     InputError,
@@ -94,7 +95,8 @@ def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
     if not count:
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
-    settings = replace(fit.settings, warmup=fit.run.warmup or fit.settings.warmup, progress=False)
+    warmup = fit.run.warmup or fit.settings.warmup
+    settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
     tables = []
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, used, test) in enumerate(splits):
@@ -109,7 +111,7 @@ def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
                     f"fitted. {error} Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
-            rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > 1.1))
+            rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
             predictor = predictor_of(problem.joint, run.draws | run.effects)
             cases = Cases.training(replace(problem, rows=rows.take(test)), "")
             parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]

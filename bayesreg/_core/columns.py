@@ -52,7 +52,7 @@ class _WithExceptions(dist.Distribution):
         return dist.Normal(self.columns.own_mean, self.columns.own_sd).to_event(1)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
-        shrunk, own = (jnp.take(value, at, -1) for at in (self.columns.shrunk, self.columns.own))
+        shrunk, own = (_taken(value, at) for at in (self.columns.shrunk, self.columns.own))
         return self.base_dist.log_prob(shrunk) + self._own.log_prob(own)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
@@ -63,6 +63,13 @@ class _WithExceptions(dist.Distribution):
         if len(columns.shrunk):
             coef = coef.at[..., columns.shrunk].set(self.base_dist.sample(keys[0], sample_shape))
         return coef.at[..., columns.own].set(self._own.sample(keys[1], sample_shape))
+
+
+def _taken(value: Numeric, at: Numeric) -> Numeric:
+    """The gradient of `take` adds up by index, which keeps XLA from fusing a small kernel."""
+    if value.shape[-1] > 64 or not len(at):
+        return jnp.take(value, at, -1)
+    return jnp.where(at[:, None] == np.arange(value.shape[-1]), value[..., None, :], 0.0).sum(-1)
 
 
 def shrinkage_of(prior: Any) -> Any:

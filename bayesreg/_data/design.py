@@ -305,8 +305,8 @@ def _response(
     if two_labels:
         factor = factor.learn(frame) if factor.computed else factor
         if factor.categorical or not factor.parts:
-            order = factor.order or factor.parts
-            return factor, *coded(factor.values(frame), factor.name, order)
+            column = factor.values(frame)
+            return factor, *coded(column, factor.name, factor.order if factor.parts else None)
     factor = _one_number(factor, frame, "response")
     return factor, factor.numbers(frame)[:, 0], ()
 

@@ -14,9 +14,12 @@ from .terms.levels import factorize, near_duplicates, ordered
 Outcomes = tuple[str, ...]  # the other label and then the event's; empty for numbers
 
 
-def coded(column: pd.Series, name: str, order: tuple[str, ...] = ()) -> tuple[Array, Outcomes]:
-    """1 for the event, which is the later label: in a declared order, or else in the alphabet."""
-    if is_numeric(column) and not order:
+def coded(column: pd.Series, name: str, order: Outcomes | None = None) -> tuple[Array, Outcomes]:
+    """1 for the event, which is the later label: in a declared order, or else in the alphabet.
+
+    Any `order`, even an empty one, says that numbers are labels too.
+    """
+    if is_numeric(column) and order is None:
         return floats(column), ()
     given = ~gaps_in(column)
     codes, labels = factorize(column[given])
@@ -40,7 +43,7 @@ def coded(column: pd.Series, name: str, order: tuple[str, ...] = ()) -> tuple[Ar
 
 def coded_vector(y: Any) -> tuple[Any, Outcomes]:
     """The same for a y of its own, which keeps any row labels."""
-    if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf"):
+    if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf" and y.ndim == 1):
         return y, ()
     if (frame := as_frame(y)).shape[1] != 1:
         raise InputError(

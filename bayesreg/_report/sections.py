@@ -54,6 +54,9 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     such = f"{'average' if plain else 'median'} of such cases"
     predicted = units.centre if fit.problem.family else f"predicted {units.name}"
     head = [table.index.name or "row", predicted, such, "one such case"]
+    if fit.problem.family and fit.problem.family.bounded and not given["trials"]:
+        head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
+        note = note.replace("Both are", "These are")
     return [*[Alert(unseen)] * bool(unseen), Table(head, rows, note, shown=10)]
 
 

@@ -153,7 +153,7 @@ class Ratios(Units):
         if self.family.bounded and np.isfinite(self.typical):
             moved, low, high = map(percentage, self.level(self.typical + np.log(ratios)))
             start = percentage(float(self.level(self.typical)))
-            after += f" That takes the average probability, {start}, to {moved} ({low} to {high})."
+            after += f" A case at the average, {start}, would move to {moved} ({low} to {high})."
         after += " The direction is uncertain." * (not clear)
         return Effect(f"{subject} {self.name}", f"{centre} times as high", after, clear)
 
@@ -164,8 +164,9 @@ def _ratio(family: Family) -> str:
 
 def _ratios_alike(ratios: Array) -> list[str]:
     """Each to the digits that the interval supports, which differ between 0.02 and 20."""
-    error = np.clip(np.log(ratios[2] / ratios[1]) / 120, 1e-12, 0.0101)
-    return [supported(ratio, ratio * error) for ratio in ratios]
+    if ratios[2] < 4 * ratios[1]:
+        return alike(*ratios)
+    return [rough(ratio, 2) for ratio in ratios]
 
 
 def percentage(probability: float) -> str:

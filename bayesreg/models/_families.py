@@ -53,7 +53,8 @@ class Binomial(Linked):
         return m * special.expit(eta) * special.expit(-eta)
 
     def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
-        return y * eta - m * xp.logaddexp(eta, 0.0)
+        """y·η − m·log(1 + exp(η)), in a form that keeps the digits of a near certainty."""
+        return xp.where(eta >= 0, y - m, y) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
 
     def constant(self, y: Numeric, m: Numeric) -> Numeric:
         return -np.log1p(m) - special.betaln(y + 1, m - y + 1)
@@ -132,7 +133,9 @@ class NegativeBinomial(Poisson):
 
     def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
         r = 1 / values["dispersion"]
-        return _rising(y, r, xp) + y * eta - (y + r) * xp.logaddexp(eta - xp.log(r), 0.0)
+        odds = eta - xp.log(r)
+        softplus = xp.where(odds >= 0, odds, 0.0) + xp.log1p(xp.exp(-xp.abs(odds)))
+        return _rising(y, r, xp) + y * eta - (y + r) * softplus
 
     def slopes(self, y: Array, eta: Array, m: Numeric, values: Values) -> tuple[Array, Array]:
         mean, alpha = self.mean(eta), values["dispersion"]

@@ -45,6 +45,9 @@ ROUTES = {
     "horseshoe, own priors": (br.Horseshoe(priors=OWN), TALL, "weights"),
     "student, own priors": (br.Lasso(noise=br.StudentNoise(), priors=OWN), TALL, "weights"),
     "student, wide horseshoe": (br.Horseshoe(noise=br.StudentNoise(4)), WIDE, "weights"),
+    "binomial": (br.Lasso(family="binomial", unpenalized=[1], priors=OWN), TALL, "trials"),
+    "poisson": (br.Horseshoe(family="poisson", intercept=False), WIDE, None),
+    "negative binomial": (br.Ridge(family="negative_binomial"), TALL, None),
 }
 
 
@@ -57,7 +60,10 @@ def test_density_equals_the_plain_models(route):
         "weights": None,
         "counts": 1 + np.arange(n) % 2 if n > p else None,
     }
-    options[kind] = np.linspace(0.5, 2, n)
+    if model.family == "gaussian":
+        options[kind] = np.linspace(0.5, 2, n)
+    else:
+        y, options["trials"] = np.round(np.abs(y)) % 4, kind and 3 + np.arange(n) % 2
     options["offset"] = np.cos(np.arange(n))
     problem = model._problem(X, y, **options)
     plan = make_plans(problem)[0]
@@ -118,7 +124,8 @@ def test_density_equals_the_plain_models(route):
         assert np.ptp(expected) > 0.1
         gap = expected - [ours(position)[0] for position in positions]
         assert np.ptp(gap) < 1e-5
-        assert not by_row or abs(gap[0]) < 1e-5  # jumps between modes need the constant too
+        if by_row and not problem.family:  # jumps between modes need the constant too
+            assert abs(gap[0]) < 1e-5
         x, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(x)[1] @ step, ours(x + step)[0] - ours(x - step)[0], rtol=1e-3)
 

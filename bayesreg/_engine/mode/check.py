@@ -79,6 +79,8 @@ def check(problem: Problem, mode: Mode) -> Check:
     level = np.linalg.norm(ones) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
     size = np.linalg.norm(y) or level or 1.0
     level += np.sqrt(squares) @ np.abs(coef) + np.abs(own[:, -1]).sum()
+    if problem.family:  # each row's slope is y less its mean, however small its weight
+        level += statistics.count / np.linalg.norm(ones)
     tolerance = 1e-9 + 1e-14 * level / size
     differences = float(apart / size), float(steps.max() / size)
     return Check(bool(np.max(differences) <= tolerance), *differences, float(tolerance))

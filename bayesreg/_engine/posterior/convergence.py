@@ -16,6 +16,7 @@ from ..._util.types import Array
 
 MIN_ESS = 400
 MAX_R_HAT = 1.01
+ROUGH_R_HAT = 1.1  # enough for predictions
 
 
 class Mixing(NamedTuple):

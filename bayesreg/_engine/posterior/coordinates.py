@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import biject_to
+from numpyro.distributions import HalfNormal, biject_to, transforms
 
 from ..._core.correlations import Correlations, to_free
 from ..._core.hyper import Start, bounds
@@ -13,6 +13,8 @@ from ..._core.joint import Joint
 from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.spectral import Spectral
+
+_KNEE = 0.4  # in units of its prior's scale
 
 
 class Coordinates(Pytree):
@@ -29,10 +31,18 @@ class Coordinates(Pytree):
             if isinstance(prior, Correlations):
                 centre[name] = to_free(value, np)
             else:
-                centre[name] = _unconstrained(value, *bounds(prior))
+                centre[name], start = cls._placed(prior, value, start)
             spread.append(np.full(centre[name].size, start.spread))
         mixing = {name: starts[name].root for name in centre if starts[name].root is not None}
         return cls(centre, mixing), np.concatenate([[], *spread])
+
+    @staticmethod
+    def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:
+        return _unconstrained(value, *bounds(prior)), start
+
+    @staticmethod
+    def _bijection(prior: Any) -> Any:
+        return biject_to(prior.support)
 
     @property
     def size(self) -> int:
@@ -43,7 +53,7 @@ class Coordinates(Pytree):
         free, values = self._free(joint, stand_in, position), joint.fixed
         log_jacobian = sum(jnp.log(jnp.diag(root)).sum() for root in self.mixing.values())
         for name, prior in joint.learned.items():
-            transform = biject_to(prior.support)
+            transform = self._bijection(prior)
             values[name] = transform(free[name])
             log_jacobian += transform.log_abs_det_jacobian(free[name], values[name]).sum()
         return values, log_jacobian
@@ -82,6 +92,27 @@ class Absolute(Coordinates):
         if joint.prior.in_sigmas and {sigma, joint.prior.scale_site} <= free.keys():
             free[joint.prior.scale_site] -= free[sigma] - self.centre[sigma]
         return free
+
+
+class Gentle(Coordinates):
+    """In its log, a half-normal scale meets a wall at which NUTS diverges. So only small values
+    are taken in logs, and large ones as they are."""
+
+    @staticmethod
+    def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:
+        if not isinstance(prior, HalfNormal):
+            return Coordinates._placed(prior, value, start)
+        ratio = value / (_KNEE * np.asarray(prior.scale))
+        slope = -np.expm1(-ratio)
+        spread = min(float(start.spread * ratio / slope), 0.7 / _KNEE)
+        return ratio + np.log(slope), start._replace(spread=spread)
+
+    @staticmethod
+    def _bijection(prior: Any) -> Any:
+        if not isinstance(prior, HalfNormal):
+            return Coordinates._bijection(prior)
+        stretch = transforms.AffineTransform(0.0, _KNEE * prior.scale)
+        return transforms.ComposeTransform([transforms.SoftplusTransform(), stretch])
 
 
 def _unconstrained(value: Array, lower: float, upper: float) -> Array:

@@ -174,7 +174,10 @@ def _propagate(start: Prefit, known: Values) -> Prefit:
         cavity = np.maximum(precision * (1 / left - 1), 1e-6)
         cavity_shift = mean * (cavity + precision) - shift
         target, variance, size = prior.tilted(cavity, cavity_shift)
-        wanted = np.clip(1 / variance - cavity, 0.1 / (1 + target**2), 10.0)
+        # A family's likelihood may be a wall on one side. At a small s, a site that is all slope
+        # would push the coefficient far through it.
+        least = 1 / np.maximum(2, np.abs(target)) if start.problem.family else 0.1 / (1 + target**2)
+        wanted = np.clip(1 / variance - cavity, least, 10.0)
         change = np.abs(wanted - precision) / (cavity + precision)
         change = max(change.max(), np.max(np.abs(target - mean) / np.sqrt(variance)) / 3)
         precision += 0.6 * (wanted - precision)

@@ -19,7 +19,7 @@ from ..gaussian.spectral import Spectral
 from ..gaussian.stand_in import StandIn, padded, room
 from ..gaussian.stretched import Stretched
 from . import grouped
-from .coordinates import Absolute, Coordinates, Tied
+from .coordinates import Absolute, Coordinates, Gentle, Tied
 from .form import Form, form_of
 from .operator import operator
 from .prefit import Prefit, prefits
@@ -170,7 +170,8 @@ def _absorbed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
 def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
     reduced, joint = fit.problem.reduced, problem.joint.on_last_of(problem.columns.count)
     order, centre = np.concatenate([reduced.flat, reduced.kept]), reduced.centre
-    coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
+    kind = Gentle if problem.family else Coordinates
+    coordinates, spread = kind.of(joint, _starts(problem, fit, known))
 
     X, y, rows = problem.training("This likelihood")
     (y, rows), n = joint.likelihood.centred(y, rows, centre[-1]), len(y)

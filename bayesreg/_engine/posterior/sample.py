@@ -13,7 +13,7 @@ from ..._core.refusals import check_learnable
 from ..._util.errors import InputError
 from ..._util.progress import Progress
 from ..._util.types import Array, Values
-from .convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
+from .convergence import MAX_R_HAT, MIN_ESS, ROUGH_R_HAT, Mixing, mixing
 from .jumps import Jumper, warmed_up
 from .kernel import MAX_DEPTH, STATISTICS, Block
 from .nuts import Sampler, joined
@@ -29,6 +29,7 @@ class Settings:
     warmup: int | None = None
     seed: int = 0
     progress: bool | str = "auto"
+    rough: bool = False  # only predictions will be read, which bear slower mixing
 
 
 class Run(NamedTuple):
@@ -163,14 +164,17 @@ def _collect(
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
     # Effects that were drawn given the rest mix as well as the rest does.
-    doubts = _unmixed(effects) if effects and not joint.likelihood.compresses else ()
+    doubts = (
+        _unmixed(effects, settings.rough) if effects and not joint.likelihood.compresses else ()
+    )
     return Run(draws, statistics, together, plan.route, warmup, (), doubts, effects)
 
 
-def _unmixed(effects: Values) -> tuple[str, ...]:
+def _unmixed(effects: Values, rough: bool) -> tuple[str, ...]:
+    least, most = (0, ROUGH_R_HAT) if rough else (MIN_ESS, MAX_R_HAT)
     for site, draws in effects.items():
         ess, r_hat = mixing(draws)
-        if (slow := (ess < MIN_ESS) | (r_hat > MAX_R_HAT)).any():
+        if (slow := (ess < least) | (r_hat > most)).any():
             return (
                 f"The effects ({site}) of {slow.sum():,} level(s) have not mixed (least ESS "
                 f"{np.nanmin(ess):.0f}, largest R̂ {np.nanmax(r_hat):.3f}). Raise draws, and look "
