@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._analysis.predictive import Cases
 from ._core.refusals import NoNoiseError
+from ._data.sparse import from_scipy, is_sparse
 from ._util.errors import InputError, unknown_name, warn
 from ._util.types import Array
 from .models._base import Model
@@ -140,7 +141,7 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         model, draws, chains, warmup, seed: As for `BayesRegressor`. The family is the binomial.
 
     Attributes:
-        posterior_: The `Posterior`, whose event is `classes_[1]`.
+        posterior_: The `Posterior`, whose event is `classes_[1]`. Equal rows are one, with a count.
         coef_, intercept_: Its means, of shapes (1, p) and (1,).
     """
 
@@ -156,7 +157,7 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
         if weights.shape == y.shape and len(np.unique(event[weights != 0])) == 1:
             raise InputError("The rows have only one class, and a classifier needs two.")
-        self._fit(replace(model, family="binomial"), X, event, sample_weight)
+        self._fit(replace(model, family="binomial"), *_merged(X, event, sample_weight))
         self.classes_ = classes
         self.coef_ = self.posterior_.coef[None]
         self.intercept_ = np.array([self.posterior_.intercept])
@@ -175,3 +176,14 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _merged(X: Any, y: Array, weights: Any) -> tuple[Any, Array, Any]:
+    """A row seen twice and a weight of 2 then give the same draws, and not only the same law."""
+    counts = np.ones(len(y)) if weights is None else np.asarray(weights, float)
+    if is_sparse(dense := from_scipy(X, copy=False)) or counts.shape != y.shape or counts.min() < 0:
+        return X, y, weights
+    rows, at = np.unique(np.column_stack([dense, y]), axis=0, return_inverse=True)
+    if weights is None and len(rows) == len(y):
+        return X, y, None
+    return rows[:, :-1], rows[:, -1], np.bincount(at.ravel(), counts)

@@ -32,6 +32,7 @@ def write_the_tables_of_the_jobs():
         "for-sale": {"area": [1.0, None], "street": ["a", "d"]},
         "genes": {"response": y, "g1": x, "g2": z, "patient": np.arange(60) // 3},
         "cohort": {"outcome": y, "dose": x, "age": z},
+        "loans": {"repaid": np.where(y > 0, "yes", "no"), "income": x},
         "exam": {"score": y, "intake": x, "school": np.arange(60) % 6},
         "trials": {"yi": y, "sei": np.exp(z / 4), "author": list("abc") * 20, "year": range(60)},
     }.items():

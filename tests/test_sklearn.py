@@ -44,7 +44,7 @@ def test_names_std_and_sample_weight(diabetes):
 
 
 def test_the_classifier_averages_probabilities_over_the_posterior(diabetes):
-    X, y = diabetes[0][["bmi"]][:120], np.where(diabetes[1][:120] > 140, "high", "low")
+    X, y = diabetes[0][["bmi", "bp"]][:120], np.where(diabetes[1][:120] > 140, "high", "low")
     classifier = BayesClassifier().fit(X, y)
     expected = br.Ridge(family="binomial").fit(X, y).predict(X)["mean"]
     assert_allclose(classifier.predict_proba(X)[:, 1], expected)
