@@ -28,6 +28,7 @@ __all__ = [
     "Path",
     "Posterior",
     "Ridge",
+    "SpikeSlab",
     "StudentNoise",
     "closed_form",
     "compare",
@@ -62,6 +63,7 @@ if _typing.TYPE_CHECKING:
     from .models.least_squares import LeastSquares
     from .models.noise import NormalNoise, StudentNoise
     from .models.ridge import Ridge
+    from .models.spike_slab import SpikeSlab
 else:
 
     def __getattr__(name: str) -> object:

@@ -11,6 +11,7 @@ from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
 from .._engine.posterior.sample import Run
 from .._util.console import encodable
 from .dispersion import misdispersed
+from .inclusion import largest_error
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +27,8 @@ class Diagnostics:
     _sampling: tuple[str, ...]
     _misfit: tuple[str, ...]
     _cautions: tuple[str, ...] = ()  # what the rest of the table says against the model
+    inclusion_mcse: float | None = None
+    """For the spike and slab: the largest Monte Carlo error of an inclusion probability."""
 
     @property
     def problems(self) -> list[str]:
@@ -45,6 +48,10 @@ class Diagnostics:
         if self.chi_square:
             value, dof = self.chi_square
             lines.append(f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}).")
+        if self.inclusion_mcse is not None:
+            lines.append(
+                f"The Monte Carlo error of inclusion is at most {self.inclusion_mcse:.3f}."
+            )
         return lines + self.problems + [f"CAUTION: {text}" for text in self._cautions]
 
     def __repr__(self) -> str:
@@ -96,6 +103,7 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
         chi_square,
         tuple(problems),
         tuple(filter(None, [two_valued(problem), misfit])),
+        inclusion_mcse=largest_error(problem, run.draws["coef"]),
     )
 
 

@@ -31,6 +31,7 @@ class Fit:
     settings: Settings
     versions: dict[str, str]
     stored_hash: str | None = None
+    projected: bool = False  # its draws are another fit's, projected onto fewer terms
 
     @property
     def draws(self) -> Values:

@@ -22,6 +22,7 @@ from .._util.threads import parallel_map, slices
 from .._util.types import Array, Values
 from . import own_effect
 from .fit import Fit
+from .inclusion import selects
 from .predictive import Cases, Predictor
 
 # Floating-point operations: what counts as cheap, and what would take longer than refitting.
@@ -38,7 +39,7 @@ class Conditional(NamedTuple):
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
-    if problem.family or problem.likelihood.robust:
+    if problem.family or problem.likelihood.robust or selects(problem):
         return None
     if problem.groups and own_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))

@@ -42,10 +42,9 @@ class Linked(Predictor):
     def noise_variance(self, cases: Cases) -> Array:
         return self.family.latent_variance(self.line(cases), self.values) * np.ones(self.count)
 
-    def scores(self, cases: Cases, y: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
+    def unseen(self, cases: Cases, y: Array) -> tuple[Array, Array]:
         density, eta = self.log_likelihood(cases, y)
-        below, error = self.misses(cases, y, eta)
-        return density, below.mean(axis=1), error.mean(axis=1)
+        return density, y - np.mean(trials_of(cases) * self.family.mean(eta), axis=1)
 
     def summarize(
         self, cases: Cases, tails: tuple[float, float], observation: bool, many: bool = False

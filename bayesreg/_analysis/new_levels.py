@@ -13,6 +13,7 @@ from .._core.tracing import compiling
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .fit import Fit
+from .inclusion import selects
 from .prior_draws import draw_sites
 
 
@@ -20,6 +21,8 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
     """A row of draws for each name. A name gets the same ones in every call."""
     problem, count = fit.problem, fit.predictor.count
     units = {term: _unit(fit, term, name) for name, term in zip(names, terms, strict=True)}
+    if selects(problem):
+        return np.array([_of_slab(fit, n, t, units[t]) for n, t in zip(names, terms, strict=True)])
     own = [name for name in problem.prior.given if problem.hypers[name].dimension]
     if not all(is_learned(problem.prior.given[name]) for name in own):
         raise InputError(problem.model)
@@ -39,6 +42,14 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
             sites = draw_sites(replace(joint, intercept=False), shared | local, keys[:count])
             row[:] = sites["coef"][:, 0]
     return result
+
+
+def _of_slab(fit: Fit, name: str, term: str, unit: Array) -> Array:
+    """Zero in the draws where its whole term is."""
+    problem, values = fit.problem, fit.predictor.values
+    kept = values["coef"][:, problem.schema.features.term_of.index(term)] != 0
+    random = np.random.default_rng([fit.settings.seed, zlib.crc32(name.encode())])
+    return kept * unit * problem.joint.scales(values)[1] * random.standard_normal(len(kept))
 
 
 def _unit(fit: Fit, term: str, name: str) -> Array:

@@ -173,18 +173,17 @@ class Predictor:
         noise = np.average(squares, 0, cases.rows.counts if len(squares) > 1 else None)
         return noise * self.law.variance(self.values) * np.ones(self.count)
 
-    def scores(self, cases: Cases, y: Array, mean: Array, sd: Array) -> tuple[Array, Array, Array]:
-        """Of unseen rows, where the line has this mean and sd: as for `log_likelihood`, with the
-        probability of less than y, and the error of the predicted mean."""
-        density, residual = self.log_likelihood(cases, y)
+    def unseen(self, cases: Cases, y: Array) -> tuple[Array, Array]:
+        """Of rows that the fit has not seen: the log density by draw, and y less its prediction."""
+        (density, t), scale = self.log_likelihood(cases, y), self.scale(cases)
+        error, sd = y - self.mean(cases), (t * scale).std(axis=1, ddof=int(self.count > 1))
         # Where the noise is narrow beside the line's spread, few draws come near y, and their mean
         # density is far too low. The line is then taken as Gaussian.
-        scale = self.scale(cases)
-        few = np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
-        if (few := few & (sd > 0.3 * scale.mean(axis=1))).any() and not self.law.robust:
-            scale, error = np.hypot(scale, sd[:, None]), (y - mean)[:, None]
-            density[few] = (self.law.log_density(error / scale, self.values) - np.log(scale))[few]
-        return density, self.law.cdf(residual, self.values).mean(axis=1), y - mean
+        if (few := sd > 0.3 * scale.mean(axis=1)).any() and not self.law.robust:
+            few &= np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
+            scale = np.hypot(np.broadcast_to(scale, t.shape)[few], sd[few, None])
+            density[few] = self.law.log_density(error[few, None] / scale, {}) - np.log(scale)
+        return density, error
 
     @cached_property
     def even_noise(self) -> Array:

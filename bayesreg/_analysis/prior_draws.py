@@ -15,6 +15,7 @@ from .._core.tracing import compiling
 from .._util.errors import InputError
 from .._util.types import Numeric, Values
 from .fit import Fit
+from .inclusion import selects
 
 
 def prior_groups(fit: Fit) -> dict[str, Values]:
@@ -22,6 +23,11 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
     if problem.joint.learned.keys() != set(fit.learned):
         raise InputError(problem.model)
+    if selects(problem):
+        raise InputError(
+            "The spike and slab's prior has point masses, and so no log density. Leave out "
+            "prior=True; NumPyro's Predictive can draw from numpyro_model()."
+        )
     if problem.treatment and problem.treatment.adjusted:
         raise InputError(
             "With a treatment the coefficients' prior is flat along the treatment's own fit, so it "

@@ -1,8 +1,8 @@
 """Cross-validation by refitting, in which every default and hyperparameter is learned again."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -37,13 +37,30 @@ _REPEATED = "(Constant column|One .* applies to columns|.* sds from zero|.* is a
 Split = tuple[Design, Array, Array]  # the rows to fit, their positions, and those of the others
 
 
+class Refit(NamedTuple):
+    problem: Problem
+    predictor: Predictor
+    used: Array  # the positions of the rows that it was fitted to
+    test: Array
+    rough: bool  # whether it sampled badly
+
+    def cases(self, rows: Design) -> Cases:
+        """Its held-out rows, from among all."""
+        return Cases.training(replace(self.problem, rows=rows.take(self.test)), "")
+
+
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
     """A row for each time that a row is held out, indexed by its position."""
-    found = folds_of(fit.problem, folds, groups, seed)
+    return _scored(fit, *splits_of(fit.problem, folds, groups, seed))
+
+
+def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> tuple[Iterable[Split], int]:
+    """And their number."""
+    found = folds_of(problem, folds, groups, seed)
     if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
-        found = [fold for fold in (_estimable(fit.problem, f) for f in found) if len(fold.test)]
-    rows = fit.problem.needing_rows("Cross-validation")
-    return _scored(fit, ((rows.take(train), train, test) for train, test in found), len(found))
+        found = [fold for fold in (_estimable(problem, f) for f in found) if len(fold.test)]
+    rows = problem.needing_rows("Cross-validation")
+    return ((rows.take(train), train, test) for train, test in found), len(found)
 
 
 def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
@@ -88,7 +105,7 @@ def _estimable(problem: Problem, fold: Fold) -> Fold:
     return Fold(np.union1d(fold.train, fold.test[kept]), fold.test[~kept])
 
 
-def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
+def refitted(fit: Fit, splits: Iterable[Split], count: int) -> Iterator[Refit]:
     model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
     if isinstance(model, str):
         raise InputError(model)
@@ -97,7 +114,7 @@ def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
     # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
     warmup = fit.run.warmup or fit.settings.warmup
     settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
-    tables = []
+    doubtful = 0
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for fold, (train, used, test) in enumerate(splits):
             try:
@@ -112,23 +129,28 @@ def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
+            doubtful += rough
             predictor = predictor_of(problem.joint, run.draws | run.effects)
-            cases = Cases.training(replace(problem, rows=rows.take(test)), "")
-            parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
-            if rows.row_cov:
-                parts = given_the_fitted(
-                    problem, predictor, cases, rows.row_cov.matrix[test][:, used]
-                )
-            scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
-            table = pd.concat(scores).sort_index()
-            tables.append(table.assign(fold=fold, rough=rough).set_axis(test))
+            yield Refit(problem, predictor, used, test, rough)
             bar.advance()
-    if doubtful := sum(table["rough"].iloc[0] for table in tables):
+    if doubtful:
         warn(
             f"In {doubtful} of {count} refits the chains diverged or disagreed, so the held-out "
             "error is rough. Fit with more draws, and see the fit's own diagnostics.",
             ConvergenceWarning,
         )
+
+
+def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
+    rows, tables = fit.problem.needing_rows("Cross-validation"), []
+    for fold, refit in enumerate(refitted(fit, splits, count)):
+        (problem, predictor, used, test, rough), cases = refit, refit.cases(rows)
+        parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
+        if rows.row_cov:
+            parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
+        scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
+        table = pd.concat(scores).sort_index()
+        tables.append(table.assign(fold=fold, rough=rough).set_axis(test))
     return pd.concat(tables).sort_index(kind="stable")
 
 
@@ -137,9 +159,13 @@ def _score(predictor: Predictor, cases: Cases, y: Array) -> pd.DataFrame:
         predictor.summarize(cases, tail_probabilities(0.95), True), columns=COLUMNS
     )
     table.insert(0, "observed", y)
-    mean, sd = table[["mean", "sd"]].to_numpy().T
     scores = np.empty((3, len(y)))
     for at in predictor.blocks(len(y)):
-        density, *rest = predictor.scores(cases.take(at), y[at], mean[at], sd[at])
-        scores[:, at] = [log_mean(density), *rest]
+        part = cases.take(at)
+        (density, error), found = (
+            predictor.unseen(part, y[at]),
+            predictor.log_likelihood(part, y[at]),
+        )
+        below = predictor.misses(part, y[at], found[1])[0].mean(axis=1)
+        scores[:, at] = [log_mean(density), below, error]
     return table.assign(elpd=scores[0], pit=scores[1], residual=scores[2])

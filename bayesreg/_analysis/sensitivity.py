@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.prior import Kinked
+from .._core.prior import Kinked, Selecting
 from .._core.problem import Problem
 from .._core.refusals import EXACT
 from .._data.terms.encoding import MAX_COLUMNS
@@ -17,6 +17,7 @@ from .._util.errors import InputError
 from .._util.threads import parallel_map
 from .._util.types import Array
 from .fit import Fit
+from .inclusion import selects
 from .predictive import Cases
 
 _MOST_UNPENALISED = 1000  # columns
@@ -39,6 +40,8 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
     else:
         site = prior.scale_site
         scale = gaussian.joint.given[site]
+        if isinstance(prior, Selecting):  # its share is integrated out, and stays so
+            gaussian = gaussian.holding({prior.share_site: prior.given[prior.share_site]})
         others = [gaussian.holding({site: factor * scale}) for factor in factors.values()]
         means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
         method = "The model is refitted with the prior scale held at half and at twice its value"
@@ -105,10 +108,10 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
 def _refitted(problem: Problem) -> Array:
     """The posterior mean where every hyperparameter is fixed."""
     solved = problem.adjusted(rows=False)
-    form = form_of(solved.joint)
-    if form.gaussian:
+    form = None if selects(solved) else form_of(solved.joint)
+    if form and form.gaussian:
         coef = find_mode(solved).coef
-    elif isinstance(solved.prior, Kinked):  # as near as a thousand draws come, and far quicker
+    elif form and isinstance(solved.prior, Kinked):  # as near as a thousand draws, and far quicker
         coef = prefits(solved, form, solved.joint.fixed, None)[0].coef
     else:
         settings = Settings(draws=500, chains=2, warmup=100, progress=False)

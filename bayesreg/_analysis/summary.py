@@ -11,6 +11,7 @@ from .._util.errors import tail_probabilities
 from .._util.threads import slices
 from .._util.types import Array, Values
 from .fit import Fit, parameter_labels
+from .inclusion import selects
 
 
 class Marginals(NamedTuple):
@@ -80,6 +81,8 @@ def summarize(
             tables.append(describe_draws(part, list(labels[at]), prob, mixed))
             if mode:
                 tables[-1]["map"] = np.ravel(modes[name])[at]
+            if name == "coef" and selects(problem):
+                tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
     table = pd.concat([part for part in tables if len(part)] or tables)
     if mode is None:
         return table

@@ -53,6 +53,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     add("--cv-groups", metavar="COL", help="rows with the same value here share a fold")
     add("--importance", action="store_true", help="give each term's importance too")
+    add(
+        "--select",
+        type=int,
+        nargs="?",
+        const=True,
+        metavar="MAX",
+        help="find the fewest terms, up to MAX (default: 30), that predict as well as all",
+    )
     add("--report", type=Path, metavar="OUT.html", help="write a report")
     add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
     add("--json", action="store_true", help="print JSON in place of the table")

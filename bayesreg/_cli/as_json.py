@@ -64,6 +64,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
                 "max_r_hat": finite(diagnostics.max_r_hat),
                 "route": diagnostics.route,
                 "chi_square": diagnostics.chi_square,
+                "inclusion_mcse": diagnostics.inclusion_mcse and finite(diagnostics.inclusion_mcse),
             },
         }
     )

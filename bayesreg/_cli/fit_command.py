@@ -4,7 +4,8 @@ import json
 import shlex
 import sys
 from argparse import Namespace
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from .._analysis.clusters import cautioned
@@ -12,6 +13,7 @@ from .._data.stream import compress_chunk
 from .._data.terms.formula import group_terms
 from .._report.display import Display
 from .._results.posterior import Posterior
+from .._results.selection import Selection
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from . import files
@@ -22,12 +24,16 @@ from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
+Selected = Callable[[], Selection | None]  # it takes refits, so it comes after the fit is shown
+
 
 def fit(arguments: Namespace) -> None:
     model = chosen_model(arguments)
     source = source_of(arguments, partial(wanted_columns, arguments))
     tail_probabilities(arguments.prob)
     check_outputs([arguments.file], [arguments.report, arguments.save])
+    if arguments.select is not None:
+        check_count("--select", int(arguments.select), 1)
     if arguments.cross_validate is not None:
         check_count("--cross-validate", arguments.cross_validate, 2)
     elif arguments.cv_groups:
@@ -50,16 +56,22 @@ def fit(arguments: Namespace) -> None:
         posterior = Posterior(cautioned(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
 
+    @cache
+    def selection() -> Selection | None:
+        most = None if arguments.select is True else arguments.select
+        return posterior.select(most, seed=arguments.seed) if arguments.select else None
+
     try:
-        (_show_json if arguments.json else _show)(posterior, arguments, groups)
+        (_show_json if arguments.json else _show)(posterior, arguments, groups, selection)
     finally:  # a reader that stops early, as `head` does, must not cost the files
-        _write_files(posterior, arguments)
+        _write_files(posterior, arguments, selection)
 
 
 def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     whole_table = {
         "--missing impute": arguments.missing == "impute",
         "--cross-validate": arguments.cross_validate,
+        "--select": arguments.select,
         "--row-labels": arguments.row_labels,
         f"--family {model.family}": model.family != "gaussian",
         "--trials": arguments.trials,
@@ -73,7 +85,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     return arguments.stream
 
 
-def _show(posterior: Posterior, arguments: Namespace, groups: Any) -> None:
+def _show(posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected) -> None:
     shown = posterior._display(arguments.prob)
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
@@ -85,18 +97,26 @@ def _show(posterior: Posterior, arguments: Namespace, groups: Any) -> None:
         )
     if folds := arguments.cross_validate:
         print("", posterior.cross_validate(folds, groups, arguments.seed), sep="\n", flush=True)
+    if found := selection():
+        print("", found._display().text(None), sep="\n", flush=True)
 
 
-def _show_json(posterior: Posterior, arguments: Namespace, groups: Any) -> None:
+def _show_json(
+    posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected
+) -> None:
     result = as_json(posterior, arguments.prob)
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
     if folds := arguments.cross_validate:
         result["cross_validation"] = scores(posterior.cross_validate(folds, groups, arguments.seed))
+    if found := selection():
+        sizes = by_row(found.table.drop(columns=["size", "term"]))
+        result["selection"] = {"order": found.order, "suggested_size": found.suggested_size}
+        result["selection"]["table"] = [{"size": size} | row for size, row in sizes.items()]
     print(json.dumps(result, indent=2, allow_nan=False))
 
 
-def _write_files(posterior: Posterior, arguments: Namespace) -> None:
+def _write_files(posterior: Posterior, arguments: Namespace, selection: Selected) -> None:
     if arguments.save:
         posterior.save(arguments.save)
         print(f"Saved the fit to {arguments.save}", file=sys.stderr)
@@ -104,5 +124,7 @@ def _write_files(posterior: Posterior, arguments: Namespace) -> None:
         from .._report import document as report
 
         command = f"bayesreg {shlex.join(arguments.argv)}"
-        report.write(posterior._fit, arguments.report, prob=arguments.prob, command=command)
+        search = found._search if (found := selection()) else None
+        options: Any = {"prob": arguments.prob, "command": command, "search": search}
+        report.write(posterior._fit, arguments.report, **options)
         print(f"Wrote the report to {arguments.report}", file=sys.stderr)

@@ -106,6 +106,10 @@ class Family(Likelihood):
             best = np.clip(self.link(y / m), -100, 100)
         return 2 * (self.kernel(y, best, m, values) - self.kernel(y, eta, m, values))
 
+    def widened(self, values: Values, eta: Array, projected: Array, copies: Array) -> Values:
+        """Any hyperparameter that can take up what `projected` leaves of η, by row and draw."""
+        return {}
+
     def guess(self) -> Values:
         """Every hyperparameter, before anything is fitted."""
         return dict(self.given)

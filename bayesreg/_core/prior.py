@@ -32,6 +32,12 @@ class Kinked(ABC):
         """A change of variable g(t) under which the prior has no kink, and log g′(t)."""
 
 
+class Selecting(ABC):
+    """A prior under which each term is zero or Gaussian. NUTS cannot move between such models."""
+
+    share_site: ClassVar[str]  # the probability that a term is not zero, which has a Beta prior
+
+
 class Prior(Pytree, ABC):
     """A model's NumPyro function, with the numbers to call it with.
 

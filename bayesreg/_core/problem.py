@@ -179,7 +179,7 @@ class Problem:
         if self.rows is None:
             raise InputError(
                 f"{purpose} needs the training rows, and this fit has none: it came from a "
-                "Compressed, or was saved without rows=True."
+                "Compressed, or was saved without rows=True, or is a projection."
             )
         self.rows.check_unchanged()
         return self.rows

@@ -72,6 +72,7 @@ def read_new_rows(
     with_noise = noise and set(schema.noise.inputs) <= set(table.names)
     features = schema.features
     whole = is_sparse(data) and schema.formula is None and not features.terms
+    whole = whole and data.shape[1] == len(features.names)
     inputs = tuple(dict.fromkeys(inputs * (not whole) + schema.noise.inputs * with_noise))
     width = data.csr.nnz // len(data) if whole else stored(features.terms) or len(features.names)
 
@@ -188,6 +189,8 @@ def _with_training_names(schema: Schema, table: Table, named: bool) -> Table:
         raise InputError(f"A fit from a formula needs a table with the columns {listed(inputs)}.")
     if schema.formula is not None:
         return table
+    if len(table.variables) == len(schema.source):
+        inputs = schema.source
     if len(table.variables) != len(inputs):
         raise InputError(
             f"The new data has {len(table.variables)} column(s), but the fit has {len(inputs)}: "

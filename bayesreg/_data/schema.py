@@ -27,6 +27,7 @@ class Schema:
     response_state: str = "{}"  # what scale(y) learned
     groups: tuple[Grouping, ...] = ()
     outcomes: tuple[str, ...] = ()  # of a response with two labels; the event's comes last
+    source: tuple[str, ...] = ()  # of a projection: its full model's inputs, for a whole array
 
     @property
     def factors(self) -> tuple[Factor, ...]:

@@ -10,7 +10,7 @@ import pandas as pd
 from .._util.console import encodable
 
 _MOST_ROWS = 40
-_FORMATS = {"prob_positive": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
+_FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
 
 
 def printable(text: object) -> str:

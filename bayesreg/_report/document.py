@@ -9,6 +9,7 @@ from .._analysis import adequacy, meta, patterns
 from .._analysis.derived import Function, derived_draws
 from .._analysis.fit import Fit
 from .._analysis.importance import importance
+from .._analysis.selection import Search
 from .._analysis.summary import marginals
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
@@ -16,6 +17,7 @@ from .._util.progress import Progress
 from .._util.threads import parallel_map, serial_blas
 from . import (
     checks,
+    choice,
     effects,
     groups,
     methods,
@@ -43,6 +45,7 @@ def write(
     new_data: Any = None,
     command: str | None = None,
     derived: Mapping[str, Function] | None = None,
+    search: Search | None = None,
 ) -> None:
     tail_probabilities(prob)
     check_writable(Path(path).expanduser())
@@ -60,6 +63,8 @@ def write(
             "Predictions": lambda: predictions,
             "The studies": lambda: studies.section(fit, prob),
             "The groups": lambda: groups.section(fit, prob),
+            "The smallest model": lambda: choice.selection(search),
+            "Inclusion probabilities": lambda: choice.probabilities(fit),
             "What matters most": lambda: terms.by_importance(
                 fit, importance(fit, prob), bundles, prob
             ),
@@ -84,7 +89,7 @@ def write(
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
-        overview = _overview(fit, asked, bundles, findings, validation, prob)
+        overview = _overview(fit, asked, bundles, findings, validation, search, prob)
     overview = overview if title is None else overview._replace(title=str(title))
     page = render(overview, {name: part for name, part in zip(steps, built, strict=True) if part})
     with replacing(path) as scratch:
@@ -97,6 +102,7 @@ def _overview(
     bundles: list[patterns.Bundle],
     findings: list[adequacy.Finding],
     validation: adequacy.Validation | None,
+    search: Search | None,
     prob: float,
 ) -> Overview:
     problem, units, pooled = fit.problem, Units.of(fit), meta.is_meta(fit)
@@ -109,6 +115,8 @@ def _overview(
     elif not problem.names and problem.joint.intercept:
         parts["The overall level"] = [Sentences([effects.overall(fit, prob)])]
     parts |= {name: [Sentences(sentences)] for name, sentences in asked.items() if sentences}
+    if mattering := choice.first_screen(fit, search):
+        parts["Which terms matter"] = mattering
     if largest:
         kind = "Other associations" if problem.treatment else "Largest effects"
         blocks: list[Block] = [Sentences(largest), units.note, _ASSOCIATION]

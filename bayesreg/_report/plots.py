@@ -12,6 +12,7 @@ from .._analysis.fit import Fit
 from .._analysis.held_out import HeldOut
 from .._analysis.patterns import Bundle
 from .._analysis.predictive import Cases, some_rows
+from .._analysis.selection import Search
 from .._core.likelihood import Rows
 from .._core.refusals import check_mode
 from .._util.errors import InputError, tail_probabilities
@@ -20,6 +21,7 @@ from .canvas import plain
 from .caterpillar import MOST_NAMED, caterpillars
 from .figures import Marginals
 from .forest import forest_plot
+from .sizes import MOST_SHOWN, by_size
 from .wording import event, line_name
 
 _MOST_POINTS = 3000
@@ -130,6 +132,16 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
     response = plain(line_name(fit.problem), 24, browser)
     xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
     return caterpillars(list(panels.values()), titles, grouping, xlabel)
+
+
+def selection(search: Search, browser: bool = False) -> Figure:
+    table = search.table[: MOST_SHOWN + 1]
+    names = ["(none)", *(plain(term, 22, browser) for term in table["term"][1:])]
+    panels = {
+        title: (table[f"{name}_diff"].to_numpy(), table[f"{name}_diff_se"].to_numpy())
+        for title, name in (("difference in elpd", "elpd"), ("difference in error", "rmse"))
+    }
+    return by_size(names, panels, search.suggested_size)
 
 
 def patterns(fit: Fit, bundle: Bundle) -> Figure:

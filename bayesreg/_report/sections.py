@@ -15,7 +15,7 @@ from .._util.errors import InputError
 from . import effects, plots, wording
 from .display import number
 from .page import Alert, Block, Table, first, picture, supported
-from .units import Units
+from .units import Units, probability
 
 _MOST_COEFFICIENTS, _MOST_ROWS, _FEW = 1000, 25, 30
 
@@ -100,7 +100,7 @@ def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> l
             [
                 row.Index,
                 *(supported(value, row.mcse) for value in (row.mean, row.sd, row.lower, row.upper)),
-                _probability(row.prob_positive) if signed else "",
+                probability(row.prob_positive) if signed else "",
                 *["" if np.isnan(count) else f"{count:,.10g}"] * counted,
             ]
         )
@@ -121,10 +121,6 @@ def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> l
         )
         blocks.insert(0, picture(lambda: plots.coefficients(fit, prob, True, found), caption))
     return blocks
-
-
-def _probability(value: float) -> str:
-    return "> 0.99" if value > 0.99 else "< 0.01" if value < 0.01 else f"{value:.2f}"
 
 
 def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block]:

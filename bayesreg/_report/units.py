@@ -169,6 +169,11 @@ def _ratios_alike(ratios: Array) -> list[str]:
     return [rough(ratio, 2) for ratio in ratios]
 
 
+def probability(value: float) -> str:
+    """To the digits that some thousands of draws support."""
+    return "> 0.99" if value > 0.99 else "< 0.01" if value < 0.01 else f"{value:.2f}"
+
+
 def percentage(probability: float) -> str:
     """Two digits of it, or of its distance from certainty."""
     nearest = 100 * min(probability, 1 - probability)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._analysis.selection import Search
 from .._analysis.statements import treatment_lines
 from .._core.problem import Problem
 from .._data.terms.encoding import term_label
@@ -61,6 +62,28 @@ def data_lines(problem: Problem) -> list[str]:
             "unpenalized."
         )
     return lines
+
+
+SELECTION_NOTES = [
+    "Differences are from the full model, on rows left out of both the fit and the search.",
+    "Frequency is the share of folds whose own search had chosen that term by then.",
+]
+
+
+def selection_lines(search: Search) -> list[str]:
+    size, free = search.suggested_size, len(search.candidates.free)
+    names = [search.candidates.free[k].label for k in search.order[:size]]
+    if size is None:
+        lines = [f"No set of up to {len(names)} terms predicts as well as all {free:,}."]
+        lines += ["Raise max_size to search further."] * (len(names) < free)
+    elif size:
+        verb = "predicts" if size == 1 else "predict"
+        lines = [f"{size} of the {free:,} terms {verb} about as well as all: {listed(names, 30)}."]
+    else:
+        lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
+    stay = [term.label for term in search.candidates.forced]
+    stay += [f"the groups of {term.name}" for term in search.fit.problem.groups.terms]
+    return lines + [f"These always stay in: {listed(stay)}."] * bool(stay)
 
 
 def event(problem: Problem) -> str:

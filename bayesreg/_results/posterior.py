@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from .._analysis import (
@@ -12,54 +11,31 @@ from .._analysis import (
     calibration,
     comparison,
     derived,
-    group_effects,
     importance,
+    inclusion,
     loo,
-    prediction,
+    selection,
     summary,
 )
 from .._analysis.diagnostics import Diagnostics
-from .._analysis.fit import Fit
 from .._report import studies, wording
 from .._report.display import Display, Statements
 from .._util.errors import InputError
-from .._util.types import Array
+from .drawn import Drawn
 from .estimate import Estimate
+from .selection import Selection
 from .validation import CrossValidation
 
 if TYPE_CHECKING:
-    import xarray as xr
     from matplotlib.figure import Figure
 
 
-class Posterior:
+class Posterior(Drawn):
     """The result of `fit`: draws from the posterior, beside the MAP of the same model."""
-
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
-
-    @property
-    def names(self) -> list[str]:
-        return self._fit.problem.names
-
-    @property
-    def coef(self) -> Array:
-        """The posterior mean of θ, of shape (p,)."""
-        return self._fit.draws["coef"].mean(axis=(0, 1))
-
-    @property
-    def intercept(self) -> float:
-        """The posterior mean of the bias; 0 for a model without one."""
-        return float(np.mean(self._fit.draws.get("intercept", 0.0)))
-
-    @property
-    def draws(self) -> "xr.Dataset":
-        """`intercept`, `coef` (chain, draw, feature), learned hyperparameters and group effects."""
-        return arviz.sample_groups(self._fit)["posterior"]
 
     @property
     def map_estimate(self) -> Estimate | None:
-        """The MAP of the same model; None for the horseshoe."""
+        """The MAP of the same model; None for the horseshoe and the spike and slab."""
         fit = self._fit
         mode = fit.mode
         return mode and Estimate(mode.coef, mode.intercept, fit.held, fit.learned, mode.effects)
@@ -80,14 +56,6 @@ class Posterior:
     def diagnostics(self) -> Diagnostics:
         return self._fit.diagnostics
 
-    def summary(self, prob: float = 0.95, standardized: bool = False) -> pd.DataFrame:
-        """One row for each parameter, with an equal-tailed interval of probability `prob`.
-
-        `standardized=True` gives each coefficient per sd of its column, and the intercept at the
-        columns' means. Both stay in the units of y.
-        """
-        return summary.summarize(self._fit, prob, standardized)
-
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """The MAP beside the posterior; `gap_in_sd` is (MAP − mean)/sd."""
         return summary.compare_map(self._fit, prob)
@@ -98,73 +66,6 @@ class Posterior:
         A factor or a spline is one row. An interaction counts for what it adds to its parts.
         """
         return importance.importance(self._fit, prob)
-
-    def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
-        """How far each level lies from the common line: a row for each level and `effect`."""
-        return group_effects.group_effects(self._fit, grouping, prob)
-
-    def predict(
-        self,
-        X: Any,
-        prob: float = 0.95,
-        row_sigma: Any = None,
-        weights: Any = None,
-        missing: str = "raise",
-        *,
-        offset: Any = None,
-        trials: Any = None,
-        scale: str = "fitted",
-        new_levels: str = "raise",
-    ) -> pd.DataFrame:
-        """The line at new rows (`mean, sd, lower, upper`), and a new observation there (`obs_…`).
-
-        After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
-        With scatter, `row_sigma=0` gives the true effect of a new study.
-
-        For a yes/no response or a count, the line is a probability or an expected count, and
-        `scale="link"` gives b + x·θ. The `obs_…` of a binomial fit are successes among `trials`.
-
-        `scale="original"` undoes a transform of the response. `median`, `sd`, `lower` and `upper`
-        are then the line undone, and `mean` is the expected y, or NaN if there is none.
-        `new_levels="prior"` draws the effect of an unseen level from its prior. A new level of a
-        group term needs no such option: its effects are drawn from the population of groups.
-        """
-        options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options["trials"] = trials
-        return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
-
-    def predict_draws(
-        self,
-        X: Any,
-        observation: bool = False,
-        row_sigma: Any = None,
-        weights: Any = None,
-        missing: str = "raise",
-        seed: int = 0,
-        *,
-        offset: Any = None,
-        trials: Any = None,
-        scale: str = "fitted",
-        new_levels: str = "raise",
-    ) -> "xr.DataArray":
-        """Draws (chain, draw, row) of the line, or of a new observation."""
-        options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options["trials"] = trials
-        return prediction.predict_draws(
-            self._fit, X, observation, seed, scale, new_levels=new_levels, **options
-        )
-
-    def contrast(
-        self,
-        rows_a: Any,
-        rows_b: Any,
-        prob: float = 0.95,
-        *,
-        scale: str = "fitted",
-        new_levels: str = "raise",
-    ) -> pd.DataFrame:
-        """The line averaged over `rows_a` less that over `rows_b`, as one row of a summary."""
-        return prediction.contrast(self._fit, rows_a, rows_b, prob, scale, new_levels=new_levels)
 
     def derive(
         self, function: Callable[[Mapping[str, float]], Any], prob: float = 0.95
@@ -199,6 +100,17 @@ class Posterior:
         `folds` is a number or a scikit-learn splitter. Rows with the same `groups` stay together.
         """
         return CrossValidation(self._fit, folds, groups, seed)
+
+    def select(self, max_size: int | None = None, folds: Any = 10, seed: int = 0) -> Selection:
+        """Find the fewest terms that predict as well as all, by projection and forward search.
+
+        The fit and the search are repeated without each fold. `max_size` is by default 30.
+        """
+        return Selection(selection.select(self._fit, max_size, folds, seed))
+
+    def top_models(self, count: int = 10) -> pd.DataFrame:
+        """Under `SpikeSlab`: the likeliest sets of `terms`, with their `probability`."""
+        return inclusion.top_models(self._fit.problem, self._fit.draws["coef"], count)
 
     def loo(self) -> Any:
         """ArviZ's result for PSIS leave-one-out. With `counts`, one copy of a row is left out."""
@@ -264,21 +176,20 @@ class Posterior:
         contrasts: Mapping[str, tuple[Any, Any]] | None = None,
         new_data: Any = None,
         derived: Mapping[str, Any] | None = None,
+        selection: Selection | None = None,
     ) -> None:
         """Write one self-contained HTML file: a summary for a manager, then all a referee needs.
 
         `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for;
-        `derived` maps a description to a function of the parameters, as for `derive`.
+        `derived` maps a description to a function of the parameters, as for `derive`; and
+        `selection` is from `select`.
         """
         from .._report import document
 
-        document.write(self._fit, path, title, prob, contrasts, new_data, derived=derived)
-
-    def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
-        """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
-        from .._storage import container
-
-        container.save(self._fit, path, rows)
+        search = getattr(selection, "_search", None)
+        if selection is not None and not (search and search.fit.run is self._fit.run):
+            raise InputError("selection must be the result of this posterior's own select().")
+        document.write(self._fit, path, title, prob, contrasts, new_data, None, derived, search)
 
     def _display(self, prob: float = 0.95) -> Display:
         fit = self._fit
@@ -295,12 +206,6 @@ class Posterior:
             table,
             [*studies.printed(fit, prob), *notes, *fit.run.notes, *fit.diagnostics._lines()],
         )
-
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()
 
 
 def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:

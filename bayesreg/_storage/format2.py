@@ -89,6 +89,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "sampling": diagnostics._sampling,
             "misfit": diagnostics._misfit,
             "cautions": diagnostics._cautions,
+            "inclusion_mcse": diagnostics.inclusion_mcse,
         },
         "settings": {
             "draws": settings.draws,
@@ -98,6 +99,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
         },
         "versions": fit.versions,
         "data_hash": fit.data_hash,
+        "projected": fit.projected,
     }
     groups = {
         "bayesreg": {
@@ -111,6 +113,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "own": columns.own,
             "own_mean": columns.own_mean,
             "own_sd": columns.own_sd,
+            "term": columns.term,
             "noise_centre": problem.noise_centre,
             "map": fit.mode and fit.mode.coef,
             "ess": run.mixing.ess,
@@ -193,12 +196,14 @@ def read(header: Header, groups: Groups, parts: Parts) -> Fit:
             _sampling=tuple(found["sampling"]),
             _misfit=tuple(found["misfit"]),
             _cautions=tuple(found.get("cautions", ())),
+            inclusion_mcse=found.get("inclusion_mcse"),
         ),
         settings=Settings(
             settings["draws"], settings["chains"], settings["warmup"], settings["seed"]
         ),
         versions=header["versions"],
         stored_hash=header["data_hash"],
+        projected=header.get("projected", False),
     )
 
 
@@ -245,6 +250,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         own_mean=arrays["own_mean"],
         own_sd=arrays["own_sd"],
         count=len(data.names),
+        term=arrays.get("term"),
     )
     prior, likelihood = header["prior"], header["likelihood"]
     family = parts.family.get(likelihood["name"])

@@ -34,6 +34,7 @@ def written(schema: Schema) -> Record:
         "offsets": [_written_factor(factor) for factor in schema.offsets],
         "groups": [_written_grouping(grouping) for grouping in schema.groups],
         "outcomes": schema.outcomes,
+        "source": schema.source,
     }
 
 
@@ -51,6 +52,7 @@ def read(record: Record) -> Schema:
         offsets=tuple(map(_read_factor, record["offsets"])),
         groups=tuple(map(_read_grouping, record.get("groups", ()))),
         outcomes=tuple(record.get("outcomes", ())),
+        source=tuple(record.get("source", ())),
     )
     check_storable(schema.factors)
     return schema

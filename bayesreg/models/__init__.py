@@ -12,6 +12,7 @@ CATALOGUE = {
     "elastic-net": "ElasticNet",
     "least-squares": "LeastSquares",
     "horseshoe": "Horseshoe",
+    "spike-slab": "SpikeSlab",
 }
 """By the name that the command and saved fits use, which is also that of the file."""
 
@@ -21,6 +22,10 @@ FLAGS = {
     "l1_ratio": ("A", "the elastic net's mix, from 0 (ridge) to 1 (lasso); by default 0.5"),
     "l1_penalty": ("L", "fix the elastic net's λ₁"),
     "l2_penalty": ("L", "and its λ₂"),
+    "expected_nonzero": (
+        "K",
+        "how many terms the horseshoe or the spike and slab expects to matter",
+    ),
     "group_scale": ("S", "fix the sd of every group term; by default each is learned"),
 }
 """The numeric options that the command offers, for those models that have them."""

@@ -28,6 +28,7 @@ from .._results.posterior import Posterior
 from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from .._util.types import Array, Values
+from . import model_class
 from ._cost import warn_if_long
 from ._families import Binomial
 from ._groups import group_scale
@@ -260,6 +261,11 @@ class Model(Options, ABC):
         )
         refusals.check_draws(draws, problem.groups.count, "group effects")
         return problem
+
+    @staticmethod
+    def _unshrunk(columns: Columns) -> Prior:
+        """For a projection, whose coefficients have no prior of their own."""
+        return model_class("least-squares")._kind()({}, columns)
 
     def _problem_on(self, rows: Design) -> Problem:
         """For some of a fit's rows: every default, and a treatment's model, is learned again."""

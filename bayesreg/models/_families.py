@@ -151,6 +151,14 @@ class NegativeBinomial(Poisson):
         rate = self.mean(eta) * random.gamma(1 / alpha, alpha, eta.shape)
         return 1.0 * random.poisson(np.minimum(rate, _MOST_DRAWN))
 
+    def widened(self, values: Values, eta: Array, projected: Array, copies: Array) -> Values:
+        """It keeps a weighted mean square of y about the projected mean."""
+        mean, fitted, alpha = self.mean(eta), self.mean(projected), values["dispersion"]
+        weights = copies[:, None] / (1 + alpha * fitted) ** 2
+        squares = self.variance(eta, 1.0, values) + (mean - fitted) ** 2 - fitted
+        found = np.sum(weights * squares, axis=0) / np.sum(weights * fitted**2, axis=0)
+        return {"dispersion": np.maximum(found, alpha)}
+
     def guess(self) -> Values:
         return self.given | {"dispersion": 0.5} if not self.known else dict(self.given)
 

@@ -43,6 +43,7 @@ class Sizes(NamedTuple):
     weight: float  # Σk_i·ω_i
     columns: int  # how many shrunk columns vary
     terms: int  # the same, counting as one those that are standardised together
+    term_of: Sequence[str]  # for each column
     # If columns separate the outcomes, the likelihood never falls as their scale grows. With a flat
     # bias it even rises, so that a heavy-tailed prior would leave the posterior improper.
     separable: bool
@@ -107,6 +108,7 @@ def resolve(
         *response[1:4],
         int(varying.sum()),
         round(np.sum((spread[varying] / size[varying]) ** 2)),
+        features.term_of,
         isinstance(response.likelihood, Family),
     )
     chosen = model if shrunk.any() else model_class("least-squares")()

@@ -1,5 +1,6 @@
 """What the shrinking models share: their options, and priors that have one scale s."""
 
+import numbers
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -62,6 +63,31 @@ class Shrinking(Model):
 
     def _shrinkage(self) -> Shrinkage:
         return Shrinkage({}, self.unpenalized, self.standardize)
+
+
+class Sparse(Shrinking):
+    """It starts from a guess at how many coefficients matter."""
+
+    expected_nonzero: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        expected = self.expected_nonzero
+        if expected is not None:
+            if not (isinstance(expected, numbers.Real) and 0 < expected < np.inf):
+                raise InputError(f"expected_nonzero must be a positive number, not {expected!r}.")
+            self._set("expected_nonzero", np.asarray(expected).item())
+
+    def _expected(self, count: int, what: str, sizes: Sizes) -> float:
+        expected = self.expected_nonzero or min(count / 2, 10)
+        if expected >= count:
+            raise InputError(
+                f"expected_nonzero is {expected:g}, but must be below the number of penalised "
+                f"{what}, {count}. If all of them matter, use Ridge."
+            )
+        if not sizes.y_spread:
+            raise InputError(f"{sizes.response!r} is constant, so it cannot set the slab's size.")
+        return expected
 
 
 class Scaled(Shrinking):

@@ -1,6 +1,5 @@
 """The regularised horseshoe of Piironen & Vehtari (2017): a Gaussian scale for each coefficient."""
 
-import numbers
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
@@ -15,10 +14,9 @@ from .._core.hyper import FLAT, HalfStudentT, Hyper, Start, given, is_learned
 from .._core.likelihood import Likelihood
 from .._core.prior import Prior, Rough
 from .._core.recipes import describe
-from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
 from ._resolve import Sizes
-from ._scaled import Shrinking
+from ._scaled import Sparse
 
 
 def horseshoe(
@@ -47,7 +45,7 @@ def horseshoe(
     likelihood.observe(mean, noise, y, **rows)
 
 
-class Horseshoe(Shrinking):
+class Horseshoe(Sparse):
     """The regularised horseshoe: most coefficients near zero, and a few hardly shrunk at all.
 
     It has no MAP.
@@ -58,17 +56,7 @@ class Horseshoe(Shrinking):
             `Ridge`.
     """
 
-    expected_nonzero: float | None = None
-
     _most_columns: ClassVar = 2_000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        expected = self.expected_nonzero
-        if expected is not None:
-            if not (isinstance(expected, numbers.Real) and 0 < expected < np.inf):
-                raise InputError(f"expected_nonzero must be a positive number, not {expected!r}.")
-            self._set("expected_nonzero", np.asarray(expected).item())
 
     @staticmethod
     def _kind() -> type[Prior]:
@@ -76,14 +64,7 @@ class Horseshoe(Shrinking):
 
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         count = max(sizes.columns, 1)
-        expected = self.expected_nonzero or min(count / 2, 10)
-        if expected >= count:
-            raise InputError(
-                f"expected_nonzero is {expected:g}, but must be below the number of penalised "
-                f"columns, {count}. If all of them matter, use Ridge."
-            )
-        if not sizes.y_spread:
-            raise InputError(f"{sizes.response!r} is constant, so it cannot set the slab's size.")
+        expected = self._expected(count, "columns", sizes)
         priors = {  # τ₀ = p₀/(p − p₀)/√n lets about p₀ coefficients escape
             "prior_scale": HalfStudentT(1, expected / (count - expected) / sizes.weight**0.5),
             "local_scale": HalfStudentT(1, np.ones(len(columns.unit))),

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpyro.distributions import LogNormal
 
 from ..._core import correlations
 from ..._core.hyper import HalfStudentT, Improper, Start, bounds, is_learned, is_vague
@@ -137,6 +138,9 @@ def log_prior(prior: Any, values: Array) -> Array:
         return prior.power * np.log(values)
     if isinstance(prior, HalfStudentT):
         return -(prior.df + 1) / 2 * np.log1p((values / prior.scale) ** 2 / prior.df)
+    if type(prior) is LogNormal:
+        logs = np.log(values)
+        return -logs - ((logs - float(prior.loc)) / float(prior.scale)) ** 2 / 2
     lower, upper = bounds(prior)
     inside = np.clip(values, lower * (1 + 1e-9), upper * (1 - 1e-9))
     with compiling():

@@ -1,13 +1,11 @@
 """From a `Problem` to draws: plan, run, look at the diagnostics, and try harder if need be."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from ..._core.prior import Prior
+from ..._core.prior import Prior, Selecting
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.errors import InputError
@@ -18,29 +16,10 @@ from .jumps import Jumper, warmed_up
 from .kernel import MAX_DEPTH, STATISTICS, Block
 from .nuts import Sampler, joined
 from .route import Finish, Plan, make_plans
-
-_MOST_THINNING = 8
-
-
-@dataclass(frozen=True)
-class Settings:
-    draws: int = 1000
-    chains: int = 4
-    warmup: int | None = None
-    seed: int = 0
-    progress: bool | str = "auto"
-    rough: bool = False  # only predictions will be read, which bear slower mixing
-
-
-class Run(NamedTuple):
-    draws: Values  # each of shape (chain, draw, …): the bias, the coefficients, then the rest
-    statistics: Values  # the sampler's, by ArviZ's names; empty for exact draws
-    mixing: Mixing  # of the columns of `side_by_side(draws)`
-    route: str
-    warmup: int
-    notes: tuple[str, ...] = ()  # what was done beyond the first attempt
-    doubts: tuple[str, ...] = ()  # what the sampler knows to be amiss, and `mixing` may not show
-    effects: Values = {}  # noqa: RUF012  (of the groups: each of shape (chain, draw, level))
+from .run import MOST_THINNING, thinning_notes
+from .run import Run as Run
+from .run import Settings as Settings
+from .subsets import sample_subsets
 
 
 def side_by_side(draws: Values) -> Array:
@@ -52,11 +31,13 @@ def side_by_side(draws: Values) -> Array:
 def sample(problem: Problem, settings: Settings) -> Run:
     check_learnable(problem)
     # Not `default_rng(seed)`: data simulated from that would be the very noise of the draws.
-    random, plans = np.random.default_rng([settings.seed, 1]), make_plans(problem)
+    random = np.random.default_rng([settings.seed, 1])
+    if isinstance(problem.prior, Selecting):
+        return sample_subsets(problem, settings, random)
+    plans = make_plans(problem)
     if not len(plans[0].spread):
         return _collect(plans[0], plans[0].finish, None, 0, settings, random)
-    # Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for.
-    automatic = settings.warmup is None and settings.chains * settings.draws >= 2000
+    automatic = settings.automatic
     # It is local scales that make NUTS hard to tune, so it needs no care where sweeps move those.
     needs = problem.prior if plans[0].target.latent is None else Prior
     warmup = needs.warmup if settings.warmup is None else settings.warmup
@@ -75,7 +56,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
             if isinstance(sampler, Jumper):
                 verdict = sampler.verdict(run.draws, run.statistics["mode"])
                 run = run._replace(notes=verdict.notes, doubts=run.doubts + verdict.doubts)
-                if verdict.ess * _MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
+                if verdict.ess * MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
                     break
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
             if automatic and run.statistics["diverging"].any() and acceptance < 0.99:
@@ -87,17 +68,13 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 if len(plans) == 1:
                     plans = make_plans(problem, medians(problem, run.draws), plans[0].prefit)
                 sampler, warmup = None, 2 * needs.warmup
-            elif automatic and (slow or run.doubts) and thinning < _MOST_THINNING:
+            elif automatic and (slow or run.doubts) and thinning < MOST_THINNING:
                 bar.extend(settings.chains * thinning * settings.draws)
                 more = _draw_thinned(sampler, settings.draws, thinning)
                 block, thinning = _thin(joined([block, more], axis=1), 2), 2 * thinning
             else:
                 break
-    if thinning > 1:
-        notes.append(
-            f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
-        )
-    return run._replace(notes=(*run.notes, *notes))
+    return run._replace(notes=(*run.notes, *notes, *thinning_notes(thinning)))
 
 
 def medians(problem: Problem, draws: Values) -> Values:

@@ -1,0 +1,98 @@
+"""The smallest model that predicts as well, with the fit and the search repeated in each fold."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._util.errors import InputError, check_count
+from .._util.threads import serial_blas
+from .._util.types import Array
+from .fit import Fit
+from .loo import log_mean
+from .predictive import Cases, Predictor
+from .projection import projector_of
+from .refits import refitted, splits_of
+from .search import Candidates
+
+_DEFAULT_SIZE = 30
+NO_MATTER = 4.0
+"""A smaller difference in elpd is none that matters (Sivula et al. 2025)."""
+
+
+class Search(NamedTuple):
+    fit: Fit
+    candidates: Candidates
+    order: list[int]
+    table: pd.DataFrame
+    folds: int
+    reach: Array  # for each size: how far its elpd may fall short, and still count as equal
+
+    @property
+    def suggested_size(self) -> int | None:
+        enough = np.flatnonzero(self.table["elpd_diff"].to_numpy() >= -self.reach)
+        return int(enough[0]) if len(enough) else None
+
+
+def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> Search:
+    rows, candidates = fit.problem.needing_rows("select()"), Candidates(fit.problem)
+    if not candidates.free:
+        raise InputError("There is nothing to select: every term is unpenalised, and so stays in.")
+    size = min(_DEFAULT_SIZE, len(rows.y) // 2) if max_size is None else max_size
+    size = min(check_count("max_size", size, 0), len(candidates.free))
+    # The search reads only the mean. And the more rows there are, the less the draws differ.
+    chains, count = min(fit.settings.chains, 2), int(np.clip(5e5 // len(rows.y), 30, 400))
+    short = replace(fit.settings, chains=chains, draws=min(fit.settings.draws, 200), seed=seed)
+    splits, folds = splits_of(fit.problem, folds, None, seed)
+    totals, times = np.zeros((2, size + 2, len(rows.y))), np.zeros(len(rows.y))
+    chosen_by = np.zeros((size + 1, len(candidates.free)))
+    for refit in refitted(replace(fit, settings=short), splits, folds):
+        cases, y, few = refit.cases(rows), rows.y[refit.test], refit.predictor.thinned(count)
+        projector = projector_of(refit.problem, refit.predictor)
+        for k, chosen in enumerate(candidates.forward(projector, size)):
+            small = cases._replace(X=cases.X[:, projector.kept])
+            totals[:, k, refit.test] += _scores(projector.projected(few), small, y)
+            chosen_by[k, chosen] += 1 / folds
+        totals[:, -1, refit.test] += _scores(few, cases, y)
+        times[refit.test] += 1
+    with serial_blas():
+        *_, order = candidates.forward(projector_of(fit.problem, fit.predictor), size)
+    scored = times > 0
+    copies = (np.ones(len(times)) if rows.counts is None else rows.counts)[scored]
+    elpd, squares = totals[..., scored] / times[scored]
+    table = _table(elpd, squares, copies)
+    table.insert(1, "term", [None, *(candidates.free[k].label for k in order)])
+    table["frequency"] = np.append(np.nan, chosen_by[np.arange(1, size + 1), order].round(12))
+    reach = np.maximum(table["elpd_diff_se"].to_numpy(), NO_MATTER)
+    return Search(fit, candidates, order, table, folds, reach)
+
+
+def _scores(predictor: Predictor, cases: Cases, y: Array) -> Array:
+    """Each row's log density and squared error."""
+    scores = np.empty((2, len(y)))
+    for at in predictor.blocks(len(y)):
+        density, error = predictor.unseen(cases.take(at), y[at])
+        scores[:, at] = log_mean(density), error**2
+    return scores
+
+
+def _table(elpd: Array, squares: Array, copies: Array) -> pd.DataFrame:
+    """Both have a row for each size, and last the full model's."""
+
+    def error(values: Array) -> Array:
+        """Of a sum over all copies."""
+        return np.sqrt((values - (values @ copies)[:, None] / copies.sum()) ** 2 @ copies)
+
+    rmse = np.sqrt(squares @ copies / copies.sum())
+    slopes = squares / np.maximum(2 * rmse[:, None] * copies.sum(), 1e-300)
+    columns = {
+        "size": np.arange(len(elpd)),
+        "elpd": elpd @ copies,
+        "elpd_diff": (elpd - elpd[-1]) @ copies,
+        "elpd_diff_se": error(elpd - elpd[-1]),
+        "rmse": rmse,
+        "rmse_diff": rmse - rmse[-1],
+        "rmse_diff_se": error(slopes - slopes[-1]),
+    }
+    return pd.DataFrame({name: column[:-1] for name, column in columns.items()})

@@ -1,0 +1,136 @@
+"""The spike and slab: each term is exactly zero, or has ridge's Gaussian prior."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpyro import deterministic, plate, sample
+from numpyro.distributions import Bernoulli, Beta, LogNormal, Normal
+
+from .._core.columns import Columns
+from .._core.hyper import FLAT, Start, given
+from .._core.likelihood import Likelihood
+from .._core.prior import Prior, Rough, Selecting
+from .._core.problem import Problem
+from .._data.compressed import Compressed
+from .._data.design import Design
+from .._engine.gaussian.variances import log_prior
+from .._util.errors import InputError
+from .._util.types import Array, Numeric, Values
+from ._options import hyperparameter
+from ._resolve import Shrinkage, Sizes
+from ._scaled import Sparse
+
+_WIDEST_TERM = 200  # columns
+
+
+def spike_slab(
+    X: Numeric,
+    y: Numeric = None,
+    *,
+    prior_scale: Numeric,
+    share: Numeric,
+    columns: Columns,
+    likelihood: Likelihood,
+    intercept: bool = True,
+    **rows: Numeric,
+) -> None:
+    """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) or else 0, and p(b) ∝ 1."""
+    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
+    s = given("prior_scale", prior_scale)  # likewise
+    pi = given("share", share)  # of the terms that are not zero
+    with plate("term", columns.terms):
+        included = sample("included", Bernoulli(pi))
+    slab = sample("slab", columns.prior(Normal(0.0, s * columns.unit)))
+    coef = deterministic("coef", slab * columns.kept(included))
+    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+
+
+class SpikeSlab(Sparse):
+    """Each term is exactly zero, or has Normal(0, s²) coefficients. The share of each is learned.
+
+    It has no MAP. It takes plain Gaussian noise, with any kind of weight.
+
+    Args:
+        expected_nonzero: A guess at how many terms matter, p₀. By default half, up to 10.
+        prior_scale: s as a number, a NumPyro distribution, or None for a log-normal about
+            sd(y)/√p₀ on standardised columns.
+        sigma, unpenalized, intercept, standardize: As for `Ridge`.
+    """
+
+    prior_scale: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("prior_scale", hyperparameter("prior_scale", self.prior_scale))
+        for option, present in [
+            (f"family={self.family!r}", self.family != "gaussian"),
+            (repr(self.noise), not self.noise._plain),
+            ("priors", self.priors),
+            ("a treatment", self.treatment is not None),
+            ("group terms", self.group_scale is not None),
+        ]:
+            if present:
+                raise _cannot_take(option)
+
+    @staticmethod
+    def _kind() -> type[Prior]:
+        return SpikeSlabPrior
+
+    def _shrinkage(self) -> Shrinkage:
+        scale = {} if self.prior_scale is None else {"prior_scale": self.prior_scale}
+        return Shrinkage(scale, self.unpenalized, self.standardize)
+
+    def _resolved(self, data: Compressed, rows: Design | None, flat: Array) -> Problem:
+        if data._schema.groups:
+            raise _cannot_take("group terms")
+        return super()._resolved(data, rows, flat)
+
+    def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
+        labels = [sizes.term_of[j] for j in columns.shrunk]
+        numbers = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+        term = np.array([numbers[label] for label in labels])
+        if (widths := np.bincount(term)).max() > _WIDEST_TERM:
+            raise InputError(
+                f"The term {list(numbers)[widths.argmax()]!r} has {widths.max():,} columns, and "
+                f"SpikeSlab's limit is {_WIDEST_TERM}. Leave it unpenalized, or merge levels."
+            )
+        expected = self._expected(len(numbers), "terms", sizes)
+        # A half-Cauchy would let the slab shrink onto the spike, where every term could be "in".
+        scale = LogNormal(
+            np.log(sizes.y_spread / max(expected, 1) ** 0.5), 0.75, validate_args=False
+        )
+        share = Beta(1.0, len(numbers) / expected - 1, validate_args=False)
+        priors = {"prior_scale": scale, "share": share} | strengths
+        return SpikeSlabPrior(priors, replace(columns, term=term))
+
+
+def _cannot_take(option: str) -> InputError:
+    return InputError(
+        f"SpikeSlab takes plain Gaussian noise and independent priors, so not {option}. Fit "
+        "Horseshoe with that, and ask its select() which terms matter."
+    )
+
+
+class SpikeSlabPrior(Prior, Selecting):
+    name, regression = "spike-slab", "spike-and-slab"
+    formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
+    scale_site, share_site = "prior_scale", "share"
+    no_mode = "The spike and slab has no MAP: see top_models() for the likeliest sets of terms."
+
+    def function(self) -> Callable[..., None]:
+        return spike_slab
+
+    def arguments(self) -> Values:
+        return self.given | {"columns": self.columns}
+
+    def start(self, rough: Rough) -> dict[str, Start]:
+        return {"prior_scale": Start(rough.scale)}
+
+    def widened(self, draws: Values, factor: float) -> Array | None:
+        prior, scale = self.given["prior_scale"], draws["prior_scale"]
+        if not isinstance(prior, LogNormal):  # another's weights may be wild
+            return None
+        return np.exp(log_prior(prior, scale / factor) - log_prior(prior, scale))
