@@ -6,8 +6,8 @@ import platform
 from importlib import import_module, metadata
 
 PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard", "groups")
-PARTS += ("families",)
-PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi")
+PARTS += ("families", "selection")
+PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi", "kulprit")
 
 
 def main():

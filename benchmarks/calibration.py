@@ -81,6 +81,8 @@ ROUTES = {
     "logistic horseshoe": Route("horseshoe", 30, 5, "none", 300, family="binomial"),
     "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),
     "negative-binomial ridge": Route("ridge", 25, 3, "none", 500, family="negative_binomial"),
+    "spike and slab, tall": Route("spike and slab", 15, 5, "weights", 500),
+    "spike and slab, wide": Route("spike and slab", 12, 40, replications=500, shared=2.0),
 }
 
 
@@ -171,6 +173,15 @@ def replicate(route, seed):
         truth["coef"] = random.normal(size=p) * (free**-2 + truth["slab_scale"] ** -2) ** -0.5
         replaced["slab_scale"] = slab_prior(2.0)
         replaced["prior_scale"] = HalfStudentT(1, expected / (p - expected) / n**0.5)
+    elif route.prior == "spike and slab":
+        scale_prior = learned("prior_scale", 1.0, 0.6)
+        model = br.SpikeSlab(
+            expected_nonzero=2, prior_scale=scale_prior, standardize=False, **options
+        )
+        truth["share"] = random.beta(1, p / 2 - 1)
+        truth["coef"] = (
+            truth["prior_scale"] * random.normal(size=p) * (random.random(p) < truth["share"])
+        )
     else:
         kind, draw = {
             "ridge": (br.Ridge, random.normal),
@@ -208,7 +219,10 @@ def replicate(route, seed):
         return {k: v[..., 0] if np.ndim(truth.get(k)) else v for k, v in shown.items()}
 
     true = quantities(truth)
-    return {name: int(np.sum(drawn < true[name])) for name, drawn in quantities(draws).items()}
+    return {  # an exact zero takes a random place among its equals
+        name: int(np.sum(drawn < true[name]) + random.integers(np.sum(drawn == true[name]) + 1))
+        for name, drawn in quantities(draws).items()
+    }
 
 
 def least_p_value(ranks):
@@ -237,6 +251,9 @@ TRUTHS = {
     "weak, 30 × 10": (30, np.r_[0.4, np.zeros(9)]),
     "sparse and wide, 30 × 60": (30, np.r_[2.0, -2, 2, np.zeros(57)]),
 }
+
+
+COVERED = (br.Ridge(), 200), (br.Lasso(), 200), (br.Horseshoe(), 30), (br.SpikeSlab(), 100)
 
 
 def coverage(model, n, coef, replications):
@@ -272,7 +289,7 @@ def main():
         title = "Coverage of 95% intervals under the default priors"
         heading(title, "truth", "model", "data sets", "non-zero θ", "zero θ", "new y")
         for name, (n, coef) in TRUTHS.items():
-            for model, count in ((br.Ridge(), 200), (br.Lasso(), 200), (br.Horseshoe(), 30)):
+            for model, count in COVERED:
                 count = round(arguments.share * count)
                 row(name, type(model).__name__, count, *coverage(model, n, coef, count))
 

@@ -73,6 +73,7 @@ def test_imports_make_no_circle():
 def test_only_the_models_name_a_prior_or_a_hyperparameter():
     names = {"sigma", "prior_scale", "local_scale", "slab_scale", "scatter", "nu", "noise_coef"}
     names |= {"l1_ratio", "ridge", "lasso", "horseshoe", "elastic-net", "Laplace", "Horseshoe"}
+    names |= {"dispersion", "spike-slab"}
     found = {
         name
         for name, tree in MODULES.items()
@@ -107,7 +108,7 @@ def test_every_public_name_loads_and_is_documented():
         cells = "\n".join(re.findall(r"^\| (.*?) \|", sections[kind.__name__], re.M))
         members = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
         assert {name for name in members if name[0] != "_"} == defined(cells)
-    for kind in (br.Ridge, br.Lasso, br.ElasticNet, br.LeastSquares, br.Horseshoe):
+    for kind in (br.Ridge, br.Lasso, br.ElasticNet, br.LeastSquares, br.Horseshoe, br.SpikeSlab):
         options = {field.name for field in dataclasses.fields(kind)}
         shown = re.search(rf"^{kind.__name__}\(\*,(.*?)\)$", sections["Models"], re.M | re.S)[1]
         assert set(re.findall(r"(\w+)=", shown)) == options

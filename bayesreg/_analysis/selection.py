@@ -95,4 +95,6 @@ def _table(elpd: Array, squares: Array, copies: Array) -> pd.DataFrame:
         "rmse_diff": rmse - rmse[-1],
         "rmse_diff_se": error(slopes - slopes[-1]),
     }
-    return pd.DataFrame({name: column[:-1] for name, column in columns.items()})
+    table = pd.DataFrame({name: column[:-1] for name, column in columns.items()})
+    table.loc[table["elpd_diff_se"] < 1e-9, table.columns.str.contains("_diff")] = 0.0  # rounding
+    return table

@@ -10,6 +10,7 @@ import pandas as pd
 from .._util.console import encodable
 
 _MOST_ROWS = 40
+_OPTIONAL = ("inclusion", "frequency")  # columns that only some rows have
 _FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
 
 
@@ -63,10 +64,12 @@ class Display(NamedTuple):
         return textwrap.shorten(self.title, 200, placeholder=" …)")
 
     def _cells(self) -> pd.DataFrame:
-        cells = {
-            name: [_FORMATS[name].format(v) if name in _FORMATS else number(v) for v in column]
-            for name, column in self.table.items()
-        }
+        def text(name: Any, value: float) -> str:
+            if name in _OPTIONAL and pd.isna(value):
+                return ""
+            return _FORMATS[name].format(value) if name in _FORMATS else number(value)
+
+        cells = {name: [text(name, v) for v in column] for name, column in self.table.items()}
         return pd.DataFrame(cells, index=[printable(label) for label in self.table.index])
 
 

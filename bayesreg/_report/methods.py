@@ -173,10 +173,11 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
         )
     software, route = f"bayesreg {fit.versions['bayesreg']}", fit.run.route
     if not route.startswith("exact"):
+        software += f" and NumPyro {fit.versions['numpyro']}" * bool(fit.run.statistics)
         sentences.append(
             f"We drew {settings.chains} chains of {settings.draws:,} draws, after "
-            f"{fit.run.warmup:,} warm-up iterations, with {software} and NumPyro "
-            f"{fit.versions['numpyro']}, by {route.replace('NUTS', _NUTS, 1)}. The largest "
+            f"{fit.run.warmup:,} warm-up iterations, with {software}, by "
+            f"{route.replace('NUTS', _NUTS, 1)}. The largest "
             f"rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk effective "
             f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021)"
             + f", with {diagnostics.divergences:,} divergent transitions"

@@ -24,6 +24,7 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
         pytest.param("ridge, row_cov, scatter, groups", marks=pytest.mark.slow),
         pytest.param("logistic ridge, own prior", marks=pytest.mark.slow),
         pytest.param("negative-binomial ridge", marks=pytest.mark.slow),
+        pytest.param("spike and slab, wide", marks=pytest.mark.slow),
     ],
 )
 def test_ranks_are_uniform(name):

@@ -10,16 +10,16 @@ from ..._core.problem import Problem
 from ..._util.progress import Progress
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
-from ..gaussian.subset import Subsets, too_precise
+from ..gaussian.subset import Subsets
 from .convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
 from .run import MOST_THINNING, Run, Settings, thinning_notes
-from .switches import Clocks, Draw, Switcher
+from .switches import Draw, Pace, Switcher
 
-RARE = 0.02
+RARE = 0.05
 """A term that is in, or out, less often than this has too few spells for R̂ to mean anything."""
 
-_ROUTE = "collapsed Gibbs moves between sets of terms, with the coefficients integrated out"
-_MOST_MOVES = 10  # for each draw, on average
+_ROUTE = "moves that add, drop and swap terms, with the coefficients integrated out"
+_MOST_MOVES = 10  # for each draw
 _HEAVY = 5000  # columns, from which NumPy's loops are long enough for threads to help
 
 
@@ -34,13 +34,13 @@ def sample_subsets(problem: Problem, settings: Settings, random: np.random.Gener
 
     with Progress("Sampling", shown=settings.progress) as bar:
 
-        def advance(clocks: Clocks, count: int, warming: bool = False) -> list[list[Draw]]:
+        def advance(pace: Pace, count: int, warming: bool = False) -> list[list[Draw]]:
             stop = threading.Event()
 
             def run(chain: Switcher) -> list[Draw]:
                 draws: list[Draw] = []
                 for part in itertools.takewhile(lambda _: not stop.is_set(), slices(count, 10)):
-                    draws += chain.advance(clocks, size := len(range(count)[part]), warming)
+                    draws += chain.advance(pace, size := len(range(count)[part]), warming)
                     bar.advance(size)
                 return draws
 
@@ -49,18 +49,17 @@ def sample_subsets(problem: Problem, settings: Settings, random: np.random.Gener
                 return parallel_map(run, chains, stop=stop)
             return [run(chain) for chain in chains]
 
-        clocks = Clocks(np.ones(subsets.count), 3.0)
-        for count in (warmup // 5, warmup // 2, warmup - warmup // 5 - warmup // 2):
-            if count:
-                clocks = _tuned(_included(advance(clocks, count, True), subsets.count))
-        kept, thinning = advance(clocks, settings.draws), 1
+        pace = Pace(_MOST_MOVES, [])
+        if warmup:
+            pace = _tuned(_included(advance(pace, warmup, True), subsets.count))
+        kept, thinning = advance(pace, settings.draws), 1
         while True:
             run = _collect(problem, subsets, kept, warmup, random)
             slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
             if not (settings.automatic and slow and thinning < MOST_THINNING):
                 return run._replace(notes=tuple(thinning_notes(thinning)))
             del run
-            more = advance(clocks, settings.draws * thinning)
+            more = advance(pace, settings.draws * thinning)
             pairs = zip(kept, more, strict=True)
             kept = [(old + new[thinning - 1 :: thinning])[1::2] for old, new in pairs]
             thinning *= 2
@@ -75,13 +74,11 @@ def _included(chains: list[list[Draw]], count: int) -> Array:
     return included
 
 
-def _tuned(included: Array) -> Clocks:
-    """A term that never leaves needs few tries."""
+def _tuned(included: Array) -> Pace:
     share = included[:, included.shape[1] // 4 :].mean(axis=(0, 1))
-    rates = np.where(share > 0.995, 0.1, 1.0)
-    empty = float(np.clip(share @ rates, 1.0, 4.0))
-    pace = min(_MOST_MOVES / (share @ rates + empty), 1.5)
-    return Clocks(pace * rates, pace * empty)
+    settled = share > 0.995
+    moves = min(round(share[~settled].sum()) + 3, _MOST_MOVES)
+    return Pace(moves, np.flatnonzero(settled).tolist())
 
 
 def _collect(
@@ -95,10 +92,6 @@ def _collect(
     assert isinstance(prior, Selecting)
     shape, flat = (len(chains), len(chains[0])), list(itertools.chain(*chains))
     sigma, scale = np.array([draw[-2:] for draw in flat]).T
-    if (
-        subsets.squares > 1e13 * np.median(sigma) ** 2
-    ):  # the rounding error of a log density is 1e-3
-        raise too_precise()
     coef = np.zeros((len(flat), len(columns.unit)))
     for row, draw in zip(coef, flat, strict=True):
         row[draw.columns] = draw.coef * columns.unit[draw.columns]

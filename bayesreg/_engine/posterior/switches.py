@@ -1,11 +1,12 @@
-"""One chain over sets of terms, with their coefficients and the share of such terms integrated out.
+"""One chain over sets of terms, with the coefficients and the share of terms integrated out.
 
-It runs in continuous time. Each term in the set has a clock, and so has one empty place. When a
-clock rings its place is emptied, and refilled with any term or with none, in proportion to the
-posterior times the rate of the clock that would then be there. That keeps detailed balance, and
-lets like columns swap in one move. The set has no greatest size. Scales are drawn at whole times.
+A move adds a term, drops one, or swaps one for another. A newcomer is chosen among all terms at
+once, by its evidence, so like columns change places in one step. The set keeps growing, or
+shrinking, until a move is rejected. That crosses the range of sizes far sooner than a random walk,
+and leaves the posterior as it is (Gagnon & Doucet 2021). The set has no greatest size.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ..._core.hyper import bounds, is_learned
 from ..._core.prior import Selecting
 from ..._core.problem import Problem
 from ..._util.types import Array
-from ..gaussian.subset import Subsets
+from ..gaussian.subset import Subsets, too_precise
 from ..gaussian.variances import log_prior
 
 _CANDIDATES = 24
@@ -28,11 +29,9 @@ class Draw(NamedTuple):
     scale: float
 
 
-class Clocks(NamedTuple):
-    """Rings for each unit of time."""
-
-    terms: Array
-    empty: float
+class Pace(NamedTuple):
+    moves: int  # for each draw
+    settled: list[int]  # terms that are nearly always in, and so are offered only a swap
 
 
 class Switcher:
@@ -49,6 +48,7 @@ class Switcher:
         self._log_odds = np.log((a + k) / (b + subsets.count - k - 1))  # of one more term
 
         self._terms = list(range(subsets.count)) if full else []
+        self._growing = not full
         sigma = np.sqrt(subsets.squares / max(self._dof, 1)) or 1.0
         typical = np.median(subsets.spectrum(subsets.positions([0]))[0]) / max(self._dof, 1) or 1.0
         guesses = sigma, sigma / np.sqrt(typical) / 2
@@ -59,33 +59,43 @@ class Switcher:
             ]
         )
 
-    def advance(self, clocks: Clocks, count: int, warming: bool = False) -> list[Draw]:
-        log_rates, random, draws = np.log(clocks.terms), self._random, []
+    def advance(self, pace: Pace, count: int, warming: bool = False) -> list[Draw]:
+        draws = []
         for _ in range(count):
-            left = 1.0
-            while True:
-                rates = np.cumsum(np.append(clocks.terms[self._terms], clocks.empty))
-                if (left := left - random.exponential() / rates[-1]) < 0:
-                    break
-                if (place := int(rates.searchsorted(random.random() * rates[-1]))) < len(
-                    self._terms
-                ):
-                    del self._terms[place]
-                self._refill(log_rates, np.log(clocks.empty))
+            if self._terms:  # a swap that is open to all
+                del self._terms[self._random.integers(len(self._terms))]
+                self._add(self._weights([])[0])
+            for _ in range(pace.moves):
+                self._step(pace.settled)
             draws.append(self._draw(warming))
         return draws
 
-    def _refill(self, log_rates: Array, log_empty: float) -> None:
-        terms, (sigma, scale) = self._terms, self._scales
-        if len(terms) == self._subsets.count:
+    def _step(self, settled: list[int]) -> None:
+        terms, random = self._terms, self._random
+        loose = [t for t in terms if t not in settled]
+        if len(loose) == (self._subsets.count - len(settled) if self._growing else 0):
+            self._growing = not self._growing
             return
-        weights = self._subsets.log_gains(terms, (scale / sigma) ** 2, sigma) + log_rates
-        weights[terms] = -np.inf
-        none = log_empty - self._log_odds[len(terms)]
-        top = max(weights.max(), none)
-        totals = np.cumsum(np.exp(weights - top))
-        if (at := self._random.random() * (totals[-1] + np.exp(none - top))) < totals[-1]:
-            terms.append(int(totals.searchsorted(at, "right")))
+        if not self._growing:
+            terms.remove(loose.pop(random.integers(len(loose))))
+        totals, log_total = self._weights(settled)
+        # The odds of one more term against none more, over the number of ways to drop it again.
+        log_odds = log_total + self._log_odds[len(terms)] - math.log(len(loose) + 1)
+        accepted = (log_odds if self._growing else -log_odds) > -random.exponential()
+        if accepted == self._growing:  # a term that may not be dropped may still be swapped
+            self._add(totals)
+        self._growing = self._growing == accepted
+
+    def _weights(self, barred: list[int]) -> tuple[Array, float]:
+        """The running sum of the outside terms' evidence, up to a factor; and its log total."""
+        sigma, scale = self._scales.tolist()
+        gains = self._subsets.log_gains(self._terms, (scale / sigma) ** 2, sigma)
+        gains[self._terms + barred] = -np.inf
+        totals = np.exp(gains - (top := gains.max())).cumsum()
+        return totals, top + math.log(totals[-1])
+
+    def _add(self, totals: Array) -> None:
+        self._terms.append(int(totals.searchsorted(self._random.random() * totals[-1], "right")))
 
     def _draw(self, warming: bool) -> Draw:
         at = self._subsets.positions(self._terms)
@@ -97,6 +107,8 @@ class Switcher:
                     self._move_scales(gains, pull, np.maximum(widths, reach))
             self._move_scales(gains, pull, widths)
         sigma, scale = self._scales
+        if self._subsets.squares > 1e13 * sigma**2:  # a log density's rounding error would show
+            raise too_precise()
         precision = gains + (sigma / scale) ** 2
         along = pull / precision + sigma * self._random.standard_normal(len(at)) / precision**0.5
         return Draw(tuple(self._terms), at, axes @ along, sigma, scale)
