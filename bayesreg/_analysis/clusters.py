@@ -82,12 +82,14 @@ def _candidates(fit: Fit, data: Any) -> Iterator[tuple[str, Array, Array | None]
             numbers = floats(column) if is_numeric(column) else None
             codes = np.where(gaps_in(column), -1, pd.factorize(column)[0])
             shared = np.sum(np.bincount(codes + 1)[1:] > 1)
-            if shared >= _FEWEST_LEVELS and (numbers is None or _are_whole(numbers)):
+            if shared >= _FEWEST_LEVELS and (numbers is None or _are_codes(numbers, codes)):
                 yield name, codes, numbers
 
 
-def _are_whole(numbers: Array) -> bool:
-    return bool(np.all((numbers == np.floor(numbers)) & ~np.isinf(numbers) | np.isnan(numbers)))
+def _are_codes(numbers: Array, codes: Array) -> bool:
+    """Whole numbers may name groups, unless one prevails, as zero does among counts."""
+    whole = (numbers == np.floor(numbers)) & ~np.isinf(numbers) | np.isnan(numbers)
+    return bool(whole.all() and np.bincount(codes + 1)[1:].max() < len(codes) / 2)
 
 
 def _cuts(codes: Array, y: Array) -> bool:

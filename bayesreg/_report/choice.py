@@ -44,6 +44,9 @@ def _probable(fit: Fit) -> list[Effect]:
         sentences.append(
             Effect("At least one of", joined(members, 6), f"{after} cannot say which.")
         )
+    if len(share) >= 5 and share.min() > 0.3:
+        text = "No term can be ruled out: the data do not tell a few large effects from many small."
+        sentences.append(Effect(text))
     return sentences or [Effect("No term, or set of like terms, clearly matters.")]
 
 

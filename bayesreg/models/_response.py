@@ -48,6 +48,11 @@ def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
         raise InputError(f"trials is for family='binomial', and the family is {family!r}.{hint}")
     if kind is None:
         return
+    if isinstance(data, str) and data.lstrip().startswith("cbind("):
+        raise InputError(
+            "In place of cbind(), make the successes the response, and give the successes and "
+            "failures together as trials (--trials on the command line)."
+        )
     if isinstance(data, Compressed):
         raise InputError(
             f"family={family!r} needs every row, and a Compressed keeps only the sums that suffice "

@@ -285,6 +285,8 @@ def test_one_row_of_overlap_is_enough_and_a_compressed_is_not():
     assert br.LeastSquares(**BINOMIAL).map(x[:, None], y).check().ok
     with pytest.raises(br.InputError, match="needs every row"):
         br.Ridge(**BINOMIAL).fit(br.compress(X, YES))
+    with pytest.raises(br.InputError, match="together as trials"):
+        br.Ridge(**BINOMIAL).fit("cbind(y, 1 - y) ~ a", TABLE)
 
 
 def test_misfits_name_a_remedy_that_works():

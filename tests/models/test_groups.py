@@ -193,6 +193,13 @@ def test_false_alarms_are_rare():
     assert sum(bool(cautions("y ~ x", schools(seed, 0.7))) for seed in range(20)) >= 18
 
 
+def test_a_count_that_is_mostly_zero_is_no_grouping():
+    random = np.random.default_rng(0)
+    visits = random.geometric(0.15, 2000) * (random.random(2000) < 0.25)
+    x, noise = random.normal(size=(2, 2000))
+    assert not cautions("y ~ x", pd.DataFrame({"x": x, "n": visits, "y": noise + (visits > 0)}))
+
+
 EACH = TABLE.assign(row=range(60), same="a", one=1.0, mean=TABLE.groupby("g").y.transform("mean"))
 
 
