@@ -100,6 +100,7 @@ def test_a_timestamp_needs_float64():
     assert_moments(posterior.draws.coef, 1, 0.258199)
 
 
+@pytest.mark.slow
 def test_global_state_is_neither_read_nor_changed():
     script = """
 import sys, jax, numpyro

@@ -18,6 +18,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.slow
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {})
@@ -39,6 +40,7 @@ def write_the_tables_of_the_jobs():
         pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
 
 
+@pytest.mark.slow
 def test_command_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_the_tables_of_the_jobs()

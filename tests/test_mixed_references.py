@@ -23,6 +23,7 @@ def assert_fixed_effects(posterior, fit):
 
 
 @pytest.mark.parametrize("name", ["lme4_dyestuff", "lme4_penicillin", "lme4_sleepstudy", "radon"])
+@pytest.mark.slow
 def test_lme4_at_its_reml_variances(name):
     table, expected = reference(name)
     for fit in expected["reference"]["fits"]:

@@ -83,6 +83,7 @@ def test_chunks_against_one_pass(problem):
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
 @settings(max_examples=15)
 @given(names=st.lists(st.text(max_size=6), min_size=3, max_size=3, unique=True), seed=seeds)
+@pytest.mark.slow
 def test_save_and_load(names, seed, tmp_path_factory):
     X, y = regression_data(12, 3, seed)
     X, path = pd.DataFrame(X, columns=names), tmp_path_factory.mktemp("fit") / "fit.nc"
@@ -118,6 +119,7 @@ def any_input(draw):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model):
     answered = []
 

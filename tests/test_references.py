@@ -39,6 +39,7 @@ def assert_coefficients(result, expected, **tolerance):
 
 
 @pytest.mark.parametrize("name", POSTERIORDB)
+@pytest.mark.slow
 def test_posteriordb(name):
     X, y, _, expected = data(name)
     draws = POSTERIORDB[name].fit(X, y, draws=2500).draws
@@ -165,6 +166,7 @@ def test_bcg_with_scatter_against_quadrature():
         ),
     ],
 )
+@pytest.mark.slow
 def test_park_and_casella(name, prior_scale):
     X, y, _, expected = data("diabetes_park_casella")
     X = (X - X.mean()) / np.linalg.norm(X - X.mean(), axis=0)
@@ -205,6 +207,7 @@ def test_penguins():
         pytest.param(br.Horseshoe(), marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_gasoline_samples_well_with_default_settings(model):
     X, y, _, _ = data("gasoline")
     assert model.fit(X, y, progress=False).diagnostics.ok

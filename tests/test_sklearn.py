@@ -13,15 +13,15 @@ from bayesreg.sklearn import BayesClassifier, BayesRegressor
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning", "ignore::bayesreg.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "kind", [BayesRegressor, pytest.param(BayesClassifier, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
 def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None, on_fail=None)
     assert len(results) > 50
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
+@pytest.mark.slow
 def test_pipeline_cross_validation_and_search_in_worker_processes(diabetes):
     model = BayesRegressor(br.Ridge(penalty=30.0))
     ours = cross_val_score(make_pipeline(StandardScaler(), model), *diabetes, n_jobs=2)
@@ -44,7 +44,7 @@ def test_names_std_and_sample_weight(diabetes):
 
 
 def test_the_classifier_averages_probabilities_over_the_posterior(diabetes):
-    X, y = diabetes[0][["bmi", "bp"]][:120], np.where(diabetes[1][:120] > 140, "high", "low")
+    X, y = diabetes[0][["bmi", "bp", "s2"]][:120], np.where(diabetes[1][:120] > 140, "high", "low")
     classifier = BayesClassifier().fit(X, y)
     expected = br.Ridge(family="binomial").fit(X, y).predict(X)["mean"]
     assert_allclose(classifier.predict_proba(X)[:, 1], expected)

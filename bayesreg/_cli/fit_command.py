@@ -5,7 +5,7 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from .._analysis.clusters import cautioned
@@ -56,10 +56,14 @@ def fit(arguments: Namespace) -> None:
         posterior = Posterior(cautioned(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
 
-    @cache
+    searched: list[Selection | None] = []
+
     def selection() -> Selection | None:
-        most = None if arguments.select is True else arguments.select
-        return posterior.select(most, seed=arguments.seed) if arguments.select else None
+        if not searched:
+            searched.append(None)  # a search that fails is not tried again for the report
+            if most := arguments.select:
+                searched[0] = posterior.select(None if most is True else most, seed=arguments.seed)
+        return searched[0]
 
     try:
         (_show_json if arguments.json else _show)(posterior, arguments, groups, selection)

@@ -23,6 +23,7 @@ class Columns(Pytree):
     own_sd: Numeric
     count: int = static()
     term: Numeric = None  # for a prior that selects terms: that of each shrunk column, from 0
+    terms: int = static(default=0)  # and their number
 
     def prior(self, shrinkage: dist.Distribution) -> dist.Distribution:
         """The prior of all coefficients, given that of the shrunk ones."""
@@ -32,10 +33,6 @@ class Columns(Pytree):
     def kept(self, included: Numeric) -> Numeric:
         """For each column, 1 if it is not shrunk, and otherwise the entry of its term."""
         return jnp.ones(self.count).at[self.shrunk].set(included[self.term])
-
-    @property
-    def terms(self) -> int:
-        return int(np.max(self.term)) + 1
 
     @property
     def proper(self) -> Array:

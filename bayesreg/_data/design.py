@@ -12,7 +12,8 @@ import pandas as pd
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
 from .covariance import Covariance, read_covariance
-from .outcomes import Outcomes, coded, coded_vector
+from .kinds import is_numeric
+from .outcomes import Outcomes, check_no_outcomes, coded, coded_vector
 from .rows import incomplete, is_clean_matrix, paired, row_values
 from .schema import Schema as Schema
 from .sparse import from_scipy, is_sparse
@@ -151,6 +152,7 @@ def design(
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
         vector, outcomes = coded_vector(y) if two_labels else (y, ())
+        check_no_outcomes(vector, "y")
         values["y"] = paired(vector, "y", data, table.labels)
     if whole and is_sparse(data):
         values["X"] = data.worst()  # stands for its row in the search for gaps
@@ -307,6 +309,8 @@ def _response(
         if factor.categorical or not factor.parts:
             column = factor.values(frame)
             return factor, *coded(column, factor.name, factor.order if factor.parts else None)
+    if not factor.computed and not is_numeric(frame[factor.name]):
+        check_no_outcomes(frame[factor.name], factor.name)
     factor = _one_number(factor, frame, "response")
     return factor, factor.numbers(frame)[:, 0], ()
 

@@ -41,6 +41,21 @@ def coded(column: pd.Series, name: str, order: Outcomes | None = None) -> tuple[
     return values, outcomes if outcomes[1:] else ()
 
 
+def check_no_outcomes(y: Any, name: str) -> None:
+    """For a family that takes numbers, to which two labels would only be a stray word."""
+    if isinstance(y, np.ndarray) and y.dtype.kind in "biuf":
+        return
+    column = as_frame(y).iloc[:, :1].squeeze(axis=1)
+    if not isinstance(column, pd.Series) or is_numeric(column):
+        return
+    labels = pd.Series(column[~gaps_in(column)].astype(str).unique())
+    if len(labels) == 2 and pd.to_numeric(labels, errors="coerce").isna().all():
+        raise InputError(
+            f"The response {name!r} must hold numbers, but has the two labels {listed(labels)}. For "
+            "a yes/no response use family='binomial', or --family binomial on the command line."
+        )
+
+
 def coded_vector(y: Any) -> tuple[Any, Outcomes]:
     """The same for a y of its own, which keeps any row labels."""
     if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf" and y.ndim == 1):

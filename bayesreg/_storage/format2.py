@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from .._analysis.arviz import variable_name
@@ -251,6 +252,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
         own_sd=arrays["own_sd"],
         count=len(data.names),
         term=arrays.get("term"),
+        terms=len(np.unique(arrays.get("term", []))),
     )
     prior, likelihood = header["prior"], header["likelihood"]
     family = parts.family.get(likelihood["name"])

@@ -104,7 +104,7 @@ class SpikeSlab(Sparse):
         )
         share = Beta(1.0, len(numbers) / expected - 1, validate_args=False)
         priors = {"prior_scale": scale, "share": share} | strengths
-        return SpikeSlabPrior(priors, replace(columns, term=term))
+        return SpikeSlabPrior(priors, replace(columns, term=term, terms=len(numbers)))
 
 
 def _cannot_take(option: str) -> InputError:

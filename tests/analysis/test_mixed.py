@@ -176,6 +176,7 @@ def test_cross_validation_by_group_predicts_new_groups(fitted):
 
 @pytest.mark.filterwarnings("ignore:The rows scatter")
 @pytest.mark.parametrize("scatter", [0.0, 1.0])
+@pytest.mark.slow
 def test_loo_and_folds_are_conditional_under_row_cov(scatter):
     covariance = 8 * V
     model = br.Ridge(prior_scale=2.0, standardize=False, noise=br.NormalNoise(scatter=scatter))

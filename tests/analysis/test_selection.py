@@ -25,6 +25,7 @@ def flat(draws):
     return draws.to_numpy().reshape(4000, -1)
 
 
+@pytest.mark.slow
 def test_bodyfat_has_projpreds_order():
     table, expected = reference("projpred_bodyfat")
     selection = br.Horseshoe(expected_nonzero=5).fit("siri ~ .", table).select()

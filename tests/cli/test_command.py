@@ -161,6 +161,7 @@ def test_json_is_the_summary_of_the_same_fit(run, table):
         (["--model", "horseshoe"], "slab_scale"),
     ],
 )
+@pytest.mark.slow
 def test_noise_and_prior_flags(flags, key, run, table):
     table.to_csv("a.csv", index=False)
     assert json.loads(run("fit", "a.csv", "--formula", "y ~ x + z + w", *flags, "--json"))[key]
@@ -243,6 +244,7 @@ def test_a_reader_that_stops_early_does_not_cost_the_saved_fit(clean, tmp_path):
     assert br.load(tmp_path / "fit.nc").names[0] == "x"
 
 
+@pytest.mark.slow
 def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
     command = ["fit", tmp_path / "clean.csv", "--target", "y", "--draws", "2000000"]
     script = (  # a test runner in the background passes on a setting that ignores Ctrl-C

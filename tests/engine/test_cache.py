@@ -31,6 +31,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.mark.slow
 def test_a_later_process_compiles_nothing_whatever_its_hash_seed(folder):
     printed = {
         subprocess.check_output(

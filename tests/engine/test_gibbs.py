@@ -59,6 +59,7 @@ def test_a_sweep_keeps_the_law_of_the_variances():
 
 
 @pytest.mark.parametrize("centre", [0.0, 5.0, 12.0])
+@pytest.mark.slow
 def test_a_choice_among_candidates_keeps_the_law_of_a_scale_and_moves_it(centre):
     law = stats.norm(centre, 1.5)
     before = law.rvs(10 * COPIES, random_state=1)
@@ -96,6 +97,7 @@ def test_swaps_keep_the_law_of_where_the_large_scales_are():
     assert_law(np.all(after[:, None] == states, axis=2).argmax(axis=1), law)
 
 
+@pytest.mark.slow
 def test_local_scales_of_every_size_mix_and_follow_their_conditional_law():
     random = np.random.default_rng(0)
     X = random.normal(size=(100, 24))

@@ -21,6 +21,7 @@ def leverage(seed, far=100.0, rows=1):
 
 
 @pytest.mark.parametrize("kind", [br.LeastSquares, br.Ridge, br.Lasso, br.Horseshoe])
+@pytest.mark.slow
 def test_a_row_of_high_leverage_does_not_hold_a_robust_fit(kind):
     for seed in range(3):
         x, y, clean = leverage(seed)
@@ -113,6 +114,7 @@ def test_both_modes_of_a_learned_scale_are_drawn_in_proportion():
 
 
 @pytest.mark.parametrize("model", [br.Lasso(), br.Ridge(noise=br.StudentNoise(1e4))], ids=repr)
+@pytest.mark.slow
 def test_other_routes_find_both_modes(model):
     X, y = timestamps(1)
     _, scale, weights = by_quadrature(X, y, stats.halfcauchy(0, y.std() / 2**0.5).logpdf)

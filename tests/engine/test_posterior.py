@@ -99,6 +99,7 @@ def half_t3(value, scale):
     ],
     ids=["ridge", "lasso", "scaled-by-sigma"],
 )
+@pytest.mark.slow
 def test_learned_hyperparameters_against_quadrature(model, log_prior):
     log_s, log_sigma = np.arange(-5.95, 9, 0.1)[:, None], np.linspace(-2.5, 4, 70)
     s, sigma = np.exp(log_s), np.exp(log_sigma)

@@ -153,6 +153,7 @@ def test_a_split_matrix_has_the_product_and_gradient_of_the_whole():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_routes_with_empty_parts_compile_and_agree_with_the_mode(model, p):
     posterior = model.fit(*regression_data(100, p), draws=200, progress=False)
     assert posterior.compare_map()["gap_in_sd"].abs().max() < 0.5

@@ -79,6 +79,7 @@ def test_the_map_is_that_of_r_and_of_glmnet(name):
 
 
 @pytest.mark.parametrize("name", ["logistic_wells", "binomial_esoph"])
+@pytest.mark.slow
 def test_the_posterior_is_rstanarms(name):
     family, data, rows, expected = referenced(name)
     draws = br.Ridge(family=family, prior_scale=2.5, standardize=False).fit(*data, **rows).draws
@@ -292,6 +293,9 @@ def test_one_row_of_overlap_is_enough_and_a_compressed_is_not():
 def test_misfits_name_a_remedy_that_works():
     with pytest.warns(br.ModelWarning, match="family='binomial'"):
         br.Ridge(penalty=1.0).map(X, YES)
+    for data in ((X, np.where(YES, "y", "n")), ("y ~ a", TABLE.assign(y=np.where(YES, "y", "n")))):
+        with pytest.raises(br.InputError, match="family='binomial'"):
+            br.Ridge().fit(*data)
     with pytest.warns(br.ModelWarning, match="overdispersed.*family='negative_binomial'"):
         assert not br.LeastSquares(**POISSON).fit(X, COUNTS).diagnostics.ok
     with pytest.warns(br.ModelWarning, match="underdispersed"):

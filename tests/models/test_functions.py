@@ -109,10 +109,12 @@ def test_what_the_engine_cannot_sample_is_not_ignored(old, new, monkeypatch):
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_its_arguments_can_be_traced(name):
     with jax.enable_x64(True):
-        model = model_class(name)(priors={"x1": dist.Normal(0.0, 1.0)})
+        own = {"priors": {"x1": dist.Normal(0.0, 1.0)}}
+        model = model_class(name)(**{"unpenalized": [1]} if name == "spike-slab" else own)
         function, arguments = model.numpyro_model(np.c_[x5, x5**2], y5)
         sites = {"intercept": 1.0, "coef": np.ones(2), "local_scale": np.ones(1)}
         sites |= dict.fromkeys(["sigma", "prior_scale", "slab_scale"], 1.5)
+        sites |= {"share": 0.5, "included": np.ones(1, int), "slab": np.ones(2)}
 
         def density(arguments):
             return log_density(function, (), arguments, sites)[0]

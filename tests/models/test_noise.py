@@ -77,6 +77,7 @@ NOISES = {
 @pytest.mark.parametrize(
     "model", [*(br.Lasso(noise=noise) for noise in NOISES.values()), br.Horseshoe()], ids=repr
 )
+@pytest.mark.slow
 def test_shifts_and_units_change_nothing_else(model):
     X, y = regression_data(60, 3)
     unit, units = 1e4, np.array([1e-3, 1, 50])
@@ -130,6 +131,7 @@ def test_the_horseshoe_predicts_sparse_truth_better_than_the_lasso():
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_through_the_whole_product(model, table, tmp_path):
     table["sd"] = 0.3 * table["w"]
     rows = {"row_sigma": "sd"} if model.noise.scatter else {}

@@ -158,6 +158,7 @@ def test_an_offset_reaches_the_path_and_new_rows():
         assert_allclose(shifted.best.predict(X, offset=offset), plain.best.predict(X) + offset)
 
 
+@pytest.mark.slow
 def test_prior_draws_follow_the_prior_and_leave_out_flat_parameters():
     X, y = regression_data(30, 4)
     model = br.Lasso(
@@ -190,6 +191,7 @@ def test_prior_draws_follow_the_prior_and_leave_out_flat_parameters():
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore")  # ArviZ's own deprecations
+@pytest.mark.slow
 def test_arvizs_prior_tools_work(model):
     matplotlib.use("agg")
     import matplotlib.pyplot as plt

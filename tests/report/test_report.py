@@ -155,6 +155,7 @@ def test_in_a_browser(hostile, tmp_path):
         assert all(url.startswith(("file:", "data:")) for url in requests)
 
 
+@pytest.mark.slow
 def test_the_horseshoes_reweighted_draws_equal_refits_under_those_priors():
     """`expected_nonzero` of 1, 1.8 and 3 among 9 columns give τ₀ in the ratios ½ : 1 : 2."""
     X, y = regression_data(25, 9, noise=4.0)
@@ -180,6 +181,7 @@ def test_the_horseshoes_reweighted_draws_equal_refits_under_those_priors():
     ],
     ids=["half-normal", "truncated", "transformed"],
 )
+@pytest.mark.slow
 def test_the_code_to_reproduce_a_fit_runs(model, table):
     posterior = model.fit("y ~ x + z", table, weights="w", seed=3)
     *imports, call = reproduction(posterior._fit, None)[0].text.splitlines()
@@ -188,6 +190,7 @@ def test_the_code_to_reproduce_a_fit_runs(model, table):
     assert eval(call, scope).summary().equals(posterior.summary())
 
 
+@pytest.mark.slow
 def test_advice_keeps_the_noise_that_the_fit_has():
     random = np.random.default_rng(0)
     x, z = random.normal(size=(2, 600))

@@ -49,6 +49,7 @@ def assert_same_fit(a, b, table):
     ids=["ridge", "horseshoe", "no columns"],
 )
 @pytest.mark.filterwarnings("ignore:LOO is unreliable")
+@pytest.mark.slow
 def test_a_fit_survives_saving_pickle_and_joblib(model, formula, table, tmp_path):
     table.index = [f"case {i}" for i in range(90)]
     posterior = model.fit(formula, table, weights="w")
@@ -189,6 +190,7 @@ def test_no_flipped_bit_of_the_header_is_believed(table, tmp_path):
     ],
     ids=["by name", "truncated", "penalty", "improper", "transformed"],
 )
+@pytest.mark.slow
 def test_a_loaded_fit_can_be_refitted_to_other_rows(model, table, tmp_path):
     posterior = model.fit("y ~ x + z", table[:45])
     assert posterior.model is model
