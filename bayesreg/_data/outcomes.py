@@ -51,8 +51,8 @@ def check_no_outcomes(y: Any, name: str) -> None:
     labels = pd.Series(column[~gaps_in(column)].astype(str).unique())
     if len(labels) == 2 and pd.to_numeric(labels, errors="coerce").isna().all():
         raise InputError(
-            f"The response {name!r} must hold numbers, but has the two labels {listed(labels)}. For "
-            "a yes/no response use family='binomial', or --family binomial on the command line."
+            f"The response {name!r} must hold numbers, but has the two labels {listed(labels)}. "
+            "For yes/no use family='binomial', or --family binomial on the command line."
         )
 
 
