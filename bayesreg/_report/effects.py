@@ -202,7 +202,11 @@ def together(fit: Fit, group: list[Term], prob: float) -> Effect:
     several = len({name for term in group for name in term.inputs}) > 1
     how = "acts through its levels" if group[0].has_cells else "acts through a curve"
     before = f"{_inputs(group)} {'act together' if several else how}, typically moving"
-    effect = estimate(f"{before} {units.name} by", units.size(spread), prob, units.suffix)
+    before, size = f"{before} {units.name} by", units.size(spread)
+    if units.suffix and np.median(size) >= 100:  # nothing falls by so many per cent
+        effect = estimate(f"{before} a factor of", 1 + size / 100, prob)
+    else:
+        effect = estimate(before, size, prob, units.suffix)
     return effect._replace(size=f"{effect.size} either way")
 
 

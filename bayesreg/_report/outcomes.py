@@ -67,8 +67,8 @@ def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
         f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"
     )
     return [
-        f"For a typical case, with an expected {event(fit.problem)} of {rough(mean)}, a new count "
-        f"lies from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time.",
+        f"For a typical case the fit expects {event(fit.problem)} to be {rough(mean)}. A new count "
+        f"there lies from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time.",
         f"The typical error (root mean square) was {rough(held.rmse)}"
         f"{against * bool(fit.problem.names)}.",
     ]

@@ -85,20 +85,22 @@ class Units:
 
     def difference(self, subject: str, change: Array, prob: float) -> Effect:
         """`subject` goes with these draws of a change, which are in the reader's units."""
-        sign = -1.0 if np.median(change) < 0 else 1.0
+        sign = -1.0 if (np.median(change) or np.mean(change)) < 0 else 1.0
         direction, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
         numbers = centre_and_ends(sign * change, prob, mean=self.transform.is_identity)
         centre, lower, upper = (text + self.suffix for text in alike(*numbers))
         clear = numbers[1] > 0
-        ends = (
-            f"{lower} to {upper}"
-            if clear
-            else f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
-        )
+        if clear:
+            ends, doubt = f"{lower} to {upper}", ""
+        elif numbers[1] == 0:  # as under a spike and slab
+            ends, doubt = f"0 to {upper}", " It may well be zero."
+        else:
+            ends = f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
+            doubt = " The direction is uncertain."
         return Effect(
             f"{subject} {self.name}",
             f"{centre} {direction}" if self.suffix else f"{direction} by {centre}",
-            f"({100 * prob:g}% interval: {ends}).{' The direction is uncertain.' * (not clear)}",
+            f"({100 * prob:g}% interval: {ends}).{doubt}",
             clear,
         )
 

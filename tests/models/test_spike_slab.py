@@ -95,6 +95,8 @@ def test_twins_share_the_probability_and_the_whole_product_works(tmp_path):
     loaded.report(tmp_path / "report.html", selection=loaded.select(folds=2))
     text = (tmp_path / "report.html").read_text("utf-8")
     assert "At least one of" in text
+    assert "interval: 0 to " in text
+    assert "It may well be zero" in text
     assert "z and twin" in text or "twin and z" in text
 
 
