@@ -71,7 +71,8 @@ def findings(fit: Fit, validation: Validation | None = None) -> list[Finding]:
         return found
     if fit.problem.family:
         held = validation.held if validation and validation.held.reliable else None
-        return found + [Finding(*pair) for pair in discrete.findings(fit, held)]
+        found += [Finding(*pair) for pair in discrete.findings(fit, held)]
+        return found + ([bend] if held and (bend := _bend_in_a_column(fit, held)) else [])
     rows = unseen_residuals(fit, validation) or Residuals(np.arange(n), *residuals_of(fit))
     if rows.standardised.std() <= 1e-9:
         return found
@@ -198,3 +199,36 @@ def validate(fit: Fit) -> Validation | None:
             varies[places[b]] = few.log_likelihood(rows.take(b), y[places[b]])[0].var(axis=1)
     suspects = np.argsort(-varies)[:100]
     return Validation(held, leave_out(fit, suspects, draws=[500]), suspects)
+
+
+def _bend_in_a_column(fit: Fit, held: HeldOut) -> Finding | None:
+    """A score test of each column's squared rank. A flat fit to a U is well calibrated."""
+    design, family = fit.problem.needing_rows("A residual check"), fit.problem.family
+    assert family
+    some = some_rows(len(held.positions), 2 * 10**7 // (len(fit.problem.names) + 1))
+    at, residual, copies = (
+        held.positions[some],
+        held.scores.residual[some],
+        held.scores.counts[some],
+    )
+    m = trials(Cases.training(fit.problem, "").rows.take(at))
+    eta = family.link(discrete.inside(family, (design.y[at] - residual) / m))
+    variance = copies * family.variance(eta, m, fit.held.joint.given)
+    scores = np.zeros(len(fit.problem.names))
+    for j, column in enumerate(np.asarray(design.X[at]).T):
+        if len(np.unique(column)) >= 5:
+            line = np.vander(_ranks(column), 2)
+            bend, root = line[:, 0] ** 2, np.sqrt(variance)
+            bend -= line @ np.linalg.lstsq(line * root[:, None], bend * root, rcond=None)[0]
+            spread = max(np.sum(variance * bend**2), np.sum(copies * (bend * residual) ** 2))
+            scores[j] = abs(copies @ (bend * residual)) / np.sqrt(spread)
+    clear = -special.ndtri(0.001 / max(int(np.count_nonzero(scores)), 1))
+    # The bend's sd on the scale of the link is about its score over the root of the information.
+    information = np.sum(copies * family.slopes(design.y[at], eta, m, fit.held.joint.given)[1])
+    if scores.max(initial=0) < max(clear, 0.2 * np.sqrt(information)):
+        return None
+    return Finding(
+        "the relation is not a straight line",
+        f"The left-out rows' errors bend along {fit.problem.names[scores.argmax()]!r}. Give that "
+        "variable a spline, such as bs(x, df=4), or a more flexible one.",
+    )

@@ -6,12 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import special
 
-from .._core.family import trials
+from .._core.family import Family, trials
 from .._util.types import Array
 from . import dispersion
 from .fit import Fit
 from .held_out import HeldOut
 from .predictive import Cases, some_rows
+
+_PARTS = 20  # into which each row is split
+_MOST_BLUR = 0.2  # on the scale of the link
 
 
 class Bins(NamedTuple):
@@ -24,12 +27,17 @@ class Bins(NamedTuple):
 
 
 class Forecasts(NamedTuple):
-    """Rows with what was predicted for them. `y` and `variance` are for all trials and copies."""
+    """Parts of rows, with what was predicted. `y` and `variance` are for all trials and copies.
+
+    Leaving a row out moves its prediction a little away from its outcome, so predictions would
+    sort like rows by their outcomes. `rank` blurs them by just enough to hide that.
+    """
 
     size: Array  # trials times copies
     predicted: Array  # for one trial
     y: Array
     variance: Array
+    rank: Array
 
     @classmethod
     def of(cls, fit: Fit, held: HeldOut | None) -> Self:
@@ -42,13 +50,18 @@ class Forecasts(NamedTuple):
         few = fit.predictor.thinned(200)
         line = few.line(Cases.training(fit.problem, "").take(at))
         predicted = (y - held.scores.residual) / m if held else family.mean(line).mean(axis=1)
-        predicted = np.clip(predicted, 1e-12, 1 - 1e-12 if family.bounded else np.inf)
-        variance = family.variance(family.link(predicted), m, fit.held.joint.given)
-        return cls(m * copies, predicted, y * copies, variance * copies)
+        predicted = inside(family, predicted)
+        eta, share = family.link(predicted), copies / _PARTS
+        variance = family.variance(eta, m, fit.held.joint.given)
+        blur = np.minimum(line.std(axis=1), _MOST_BLUR)
+        rank = np.random.default_rng(0).normal(eta, blur, (_PARTS, len(eta))).ravel()
+        whole = m * share, predicted, y * share, variance * share
+        size, predicted, y, variance = (np.tile(part, _PARTS) for part in whole)
+        return cls(size, predicted, y, variance, rank)
 
     def bins(self, most: int = 10) -> Bins:
         """Half the edges share out the rows, and half the expected events, which may be rare."""
-        order, count = np.argsort(self.predicted), int(np.clip(self.size.sum() // 25, 2, most))
+        order, count = np.argsort(self.rank), np.clip(round(self.size.sum()) // 25, 2, most)
         mass = self.size / self.size.sum() + self.expected / self.expected.sum()
         middle = np.cumsum(mass[order]) - mass[order] / 2
         at = np.empty(len(order), int)
@@ -63,8 +76,8 @@ class Forecasts(NamedTuple):
         return self.size * self.predicted
 
     def roc(self) -> tuple[Array, Array]:
-        """The shares of failures and of successes that are predicted above each threshold."""
-        at = np.unique(-self.predicted, return_inverse=True)[1]
+        """The shares of failures and of successes that rank above each threshold."""
+        at = np.unique(-self.rank, return_inverse=True)[1]
         totals = (np.append(0, np.cumsum(np.bincount(at, v))) for v in (self.size - self.y, self.y))
         failures, successes = (total / (total[-1] or np.nan) for total in totals)
         return failures, successes
@@ -79,10 +92,29 @@ class Forecasts(NamedTuple):
         return float(squares.sum() / self.size.sum())
 
 
+def inside(family: Family, mean: Array) -> Array:
+    """Kept where the link is finite."""
+    return np.clip(mean, 1e-12, 1 - 1e-12 if family.bounded else np.inf)
+
+
 def findings(fit: Fit, held: HeldOut | None) -> Iterator[tuple[str, str]]:
     """As a `Finding` has them."""
     if fit.diagnostics._misfit:  # these checks take the family's variance to be right
         return
+    if held:  # on its own rows, any fit that shrinks looks too timid
+        yield from _miscalibration(fit, held)
+    if dispersion.is_testable(fit.problem):
+        zeros = dispersion.zeros(fit.problem, fit.run)
+        if zeros.sds > dispersion.CLEAR and zeros.observed > 1.1 * zeros.expected + 0.01:
+            yield (
+                "there are too many zeros",
+                f"{zeros.observed:.0%} of the rows are zero, where the fit expects "
+                f"{zeros.expected:.0%}. Fit whether a row is above zero, as in 'I(y > 0) ~ …' with "
+                "family='binomial', apart from how far above it is.",
+            )
+
+
+def _miscalibration(fit: Fit, held: HeldOut) -> Iterator[tuple[str, str]]:
     bins = Forecasts.of(fit, held).bins()
     gaps = bins.observed - bins.predicted
     # The added term keeps a bin that expects next to no event from deciding it.
@@ -93,19 +125,10 @@ def findings(fit: Fit, held: HeldOut | None) -> Iterator[tuple[str, str]]:
     if special.chdtrc(len(scores), scores @ scores) < 0.002 and abs(gaps / room)[worst] > 0.15:
         yield (
             "its predictions are miscalibrated",
-            f"Where the fit predicts about {bins.predicted[worst]:.3g}, the "
-            f"{'left-out ' * bool(held)}rows average {bins.observed[worst]:.3g}. Add splines such "
-            "as bs(x, df=4) or interactions, and learn any scale that you fixed.",
+            f"Where the fit predicts about {bins.predicted[worst]:.3g}, the left-out rows average "
+            f"{bins.observed[worst]:.3g}. Add splines such as bs(x, df=4) or interactions, and "
+            "learn any scale that you fixed.",
         )
-    if dispersion.is_testable(fit.problem):
-        zeros = dispersion.zeros(fit.problem, fit.run)
-        if zeros.sds > dispersion.CLEAR and zeros.observed > 1.1 * zeros.expected + 0.01:
-            yield (
-                "there are too many zeros",
-                f"{zeros.observed:.0%} of the rows are zero, where the fit expects "
-                f"{zeros.expected:.0%}. Fit whether a row is above zero, as in 'I(y > 0) ~ …' with "
-                "family='binomial', apart from how far above it is.",
-            )
 
 
 def quantile_residuals(fit: Fit, which: Array) -> Array:

@@ -118,27 +118,52 @@ def test_saving_and_the_report(fits, name, rows, tmp_path):
         figure.savefig(tmp_path / "figure.png")
 
 
+def test_a_large_curve_moves_the_odds_by_a_factor(tmp_path):
+    LOGISTIC.fit("ill ~ bs(x, df=4)", TABLE).report(tmp_path / "report.html")
+    assert "by a factor of" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_discrimination_is_scikit_learns(fits):
     fit = fits["won"]._fit
     forecasts = Forecasts.of(fit, adequacy.validate(fit).held)
-    y, p = np.repeat([1, 0], 120), np.tile(forecasts.predicted, 2)
+    y, weights = (
+        np.repeat([1, 0], len(forecasts.y)),
+        np.r_[forecasts.y, forecasts.size - forecasts.y],
+    )
+    auc = roc_auc_score(y, np.tile(forecasts.rank, 2), sample_weight=weights)
+    assert_allclose(forecasts.auc, auc)
+    y, p = np.repeat([1, 0], 120), np.tile(forecasts.predicted[:120], 2)
     weights = np.r_[TABLE.won, TABLE.n - TABLE.won]
-    assert_allclose(forecasts.auc, roc_auc_score(y, p, sample_weight=weights))
+    assert_allclose(forecasts.auc, roc_auc_score(y, p, sample_weight=weights), atol=0.005)
     brier = brier_score_loss(y, p, sample_weight=weights)
     assert_allclose(forecasts.brier(forecasts.predicted), brier)
     assert_allclose(forecasts.bins().size @ forecasts.bins().observed, TABLE.won.sum())
 
 
-def test_a_bend_and_spare_zeros_are_found():
+def test_like_rows_are_not_sorted_by_their_own_outcomes():
+    """Each outcome moves its row's left-out prediction, which is all that tells like rows apart."""
+    fit = LOGISTIC.fit("ill ~ I(x > 0)", TABLE)._fit
+    validation = adequacy.validate(fit)
+    assert not adequacy.findings(fit, validation)
+    forecasts = Forecasts.of(fit, validation.held)
+    bins = forecasts.bins()
+    assert np.all(np.abs(bins.observed - bins.predicted) < 2 * bins.error)
+    assert_allclose(forecasts.auc, roc_auc_score(TABLE.ill == "yes", TABLE.x > 0), atol=0.07)
+
+
+def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
     random = np.random.default_rng(0)
     bent = TABLE.assign(ill=random.random(120) < expit(3 * TABLE.x**2 + TABLE.x - 3))
     zeros = TABLE.assign(claims=random.poisson(12, 120) * (random.random(120) < 0.7))
+    timid = br.Ridge(family="binomial", prior_scale=0.07)
     for posterior, headline in [
-        (LOGISTIC.fit("ill ~ x", bent), "its predictions are miscalibrated"),
+        (LOGISTIC.fit("ill ~ x", bent), "the relation is not a straight line"),
+        (LOGISTIC.fit("ill ~ bs(x, df=4)", bent), None),
+        (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "its predictions are miscalibrated"),
         (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "there are too many zeros"),
     ]:
         found = adequacy.findings(posterior._fit, adequacy.validate(posterior._fit))
-        assert headline in [finding.headline for finding in found]
+        assert headline in ([finding.headline for finding in found] or [None])
 
 
 def test_the_command(fits, tmp_path, monkeypatch, capsys):
