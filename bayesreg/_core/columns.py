@@ -32,7 +32,7 @@ class Columns(Pytree):
 
     def kept(self, included: Numeric) -> Numeric:
         """For each column, 1 if it is not shrunk, and otherwise the entry of its term."""
-        return jnp.ones(self.count).at[self.shrunk].set(included[self.term])
+        return jnp.ones(self.count).at[self.shrunk].set(jnp.asarray(included)[self.term])
 
     @property
     def proper(self) -> Array:

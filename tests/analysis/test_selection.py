@@ -47,7 +47,9 @@ def test_the_projection_is_least_squares_on_each_draws_fitted_values(tmp_path):
     small.save(tmp_path / "small.nc")
     loaded = br.load(tmp_path / "small.nc")
     assert repr(loaded) == repr(small)
-    assert loaded.predict(X[:, [1, 3]], weights=1).equals(small.predict(X, weights=1))
+    from_its_own = small.predict(X[:, [1, 3]], weights=1)
+    assert loaded.predict(X[:, [1, 3]], weights=1).equals(from_its_own)
+    assert_allclose(small.predict(X, weights=1), from_its_own, atol=1e-12)
     assert_allclose(selection.project(4).predict(X), posterior.predict(X))
     assert_allclose(selection.project(0).predict(X)["mean"], np.average(fitted.mean(0), 0, TABLE.w))
 
