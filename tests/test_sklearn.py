@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -18,7 +19,19 @@ from bayesreg.sklearn import BayesClassifier, BayesRegressor
 def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None, on_fail=None)
     assert len(results) > 50
+    if kind is BayesClassifier and sklearn.__version__.startswith("1.6."):
+        # There these checks give their two fits different labels. The next test stands in.
+        results = [r for r in results if "sample_weight_equivalence" not in r["check_name"]]
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.slow
+def test_a_classifiers_weight_repeats_or_drops_its_row():
+    random = np.random.default_rng(0)
+    X, y, weights = random.normal(size=(40, 2)), np.arange(40) % 2, random.integers(0, 4, 40)
+    weighted = BayesClassifier().fit(X[::-1], y[::-1], weights[::-1])
+    repeated = BayesClassifier().fit(X.repeat(weights, axis=0), y.repeat(weights))
+    assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X))
 
 
 @pytest.mark.slow

@@ -167,7 +167,7 @@ def test_loo_is_exact_even_for_groups_of_one_or_two_rows(correlated):
 
 def test_cross_validation_by_group_predicts_new_groups(fitted):
     found = fitted.cross_validate(3, groups="g").predictions
-    assert (TABLE.groupby("g").apply(lambda rows: found.fold[rows.index].nunique()) == 1).all()
+    assert (found.fold.groupby(TABLE.g).nunique() == 1).all()
     Z, G = effects_design(TABLE)
     for _, fold in found.groupby("fold"):
         exact = held_out_exactly(Z @ G @ Z.T + PLAIN, TABLE, fold.index.to_numpy())

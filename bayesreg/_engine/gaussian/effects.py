@@ -91,6 +91,7 @@ class Effects(Pytree):
         mantissa, exponent = np.frexp(R)  # equal but for rounding error
         keys = np.ldexp(np.round(mantissa, 13), exponent) * (np.abs(R) > 1e-14 * np.abs(R).max(0))
         _, kind, counts = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
+        kind = kind.ravel()  # NumPy 2.0.0 gives it two axes
         alone = counts[kind] <= size * width
         parts = [(self.R[..., alone], self.between[..., alone], self.copies[alone])]
         for common in np.flatnonzero(counts > size * width):
