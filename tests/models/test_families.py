@@ -119,8 +119,10 @@ def test_a_learned_scale_and_a_flat_bias_against_quadrature(separated):
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_the_conversion_to_scikit_learn(l1_ratio):
-    options = {"C": 0.1, "solver": "saga", "tol": 1e-12, "max_iter": 10**5, "random_state": 0}
-    if LogisticRegression().penalty == "l2":  # before 1.8
+    options = {"solver": "saga", "tol": 1e-12, "max_iter": 10**5, "random_state": 0}
+    defaults = LogisticRegression().get_params()
+    options |= {"alpha": 10.0} if "alpha" in defaults else {"C": 0.1}  # since 1.10
+    if defaults.get("penalty") == "l2":  # before 1.8
         options["penalty"] = "elasticnet"
     centred = X - X.mean(axis=0)
     theirs = LogisticRegression(l1_ratio=l1_ratio, **options).fit(centred, YES, TRIALS)
