@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
+from scipy import sparse
 
 import bayesreg as br
 
@@ -40,11 +41,26 @@ def table(n=40, seed=0):
     return t.assign(y=signal + t.sd * random.normal(size=n))
 
 
+def wider_table(n=40, seed=0):
+    """The same, with discrete responses, groupings and missing values."""
+    t, random = table(n, seed), np.random.default_rng([seed, 1])
+    t["site"], t["lab"] = np.resize([f"s{k}" for k in range(7)], n), np.resize([11, 12, 13, 14], n)
+    t["status"] = np.where(t.z + random.logistic(size=n) > 0, "ill", "well")
+    t["n"] = 5 + np.arange(n) % 9
+    t["successes"] = random.binomial(t.n, 1 / (1 + np.exp(-0.5 * t.z)))
+    t["events"] = random.poisson(t.w * np.exp(1 + 0.3 * t.z + 0.4 * random.normal(size=n)))
+    t["dose"], t["colour"] = t.u.mask(np.arange(n) % 5 == 3), t.g.mask(np.arange(n) % 6 == 4)
+    t["tied"] = np.where(np.arange(n) % 5 < 2, 1.0, t.x)
+    return t
+
+
 def cases():
     """By name: the model, the formula (None for arrays), the rows' options, and `rows=`."""
     student, scatter = br.StudentNoise, br.NormalNoise(scatter=True)
     known, weights, counts = {"row_sigma": "sd"}, {"weights": "w"}, {"counts": "k"}
-    plain = "y ~ log(x) + z + g"
+    plain, grouped = "y ~ log(x) + z + g", "y ~ log(x) + z + (1 + z | site) + (1 | lab)"
+    binomial, poisson, negative = "binomial", "poisson", "negative_binomial"
+    rate = "events ~ z + g + offset(log(w))"
     return {
         "flat": (br.LeastSquares(), "y ~ z * g + log(x)", {}, True),
         "flat-known": (br.LeastSquares(), plain, known, False),
@@ -66,22 +82,45 @@ def cases():
         "horseshoe": (br.Horseshoe(unpenalized=["z"]), plain + " + u + v", counts, True),
         "horseshoe-known": (br.Horseshoe(expected_nonzero=2), plain, known, False),
         "horseshoe-student": (br.Horseshoe(noise=student(terms="h")), plain, weights, True),
+        "elastic-net": (br.ElasticNet(l1_ratio=0.3), plain, {"offset": "w"}, True),
+        "elastic-net-penalty": (br.ElasticNet(l1_penalty=2, l2_penalty=3), plain, {}, False),
+        "spike-slab": (br.SpikeSlab(expected_nonzero=2), plain + " + u + v", weights, True),
+        "custom-priors": (br.Lasso(priors={"z": dist.Normal(-1, 0.2)}), plain, {}, False),
+        "splines": (br.Ridge(), "y ~ bs(x, df=6) + cs(v, df=4) + bs(tied, df=6)", counts, True),
+        "binary": (br.Lasso(family=binomial), "status ~ z + x + g", counts, True),
+        "binary-horseshoe": (br.Horseshoe(family=binomial), "status ~ z + x + u", {}, False),
+        "binomial": (br.LeastSquares(family=binomial), "successes ~ z", {"trials": "n"}, True),
+        "poisson": (br.Ridge(family=poisson), rate, {}, True),
+        "negative-binomial": (br.Ridge(family=negative), rate, {}, True),
+        "negative-binomial-no-rows": (br.LeastSquares(family=negative), rate, {}, False),
+        "mixed": (br.Ridge(), grouped, {}, True),
+        "mixed-fixed": (br.Lasso(group_scale=0.5), "y ~ z + (1 | lab/site)", weights, False),
+        "mixed-binary": (br.Ridge(family=binomial), "status ~ z + (1 | site)", {}, True),
+        "row-cov": (br.Ridge(), plain, {"row_cov": True}, True),
+        "row-cov-scatter": (br.LeastSquares(noise=scatter), plain, {"row_cov": True}, False),
+        "treatment": (br.Lasso(treatment="z"), plain + " + u + v", {}, True),
+        "treatment-levels": (br.Ridge(treatment="g"), plain + " + u + v + w", {}, True),
+        "imputed": (br.Ridge(), "y ~ z + log(dose) + colour", {"missing": "impute"}, True),
+        "dropped": (br.Ridge(), "y ~ z + dose", {"missing": "drop"}, True),
+        "sparse": (br.Lasso(), None, {}, True),
+        "projection": (br.Ridge(), plain + " + u + v", {}, False),
+        "projection-binary": (br.Ridge(family=binomial), "status ~ z + x + g", {}, False),
     }
 
 
 def answers(posterior, formula, options, rows):
     """All that a user can ask of a loaded fit, as JSON holds it."""
-    new = table(6, seed=1)
-    noise = {name: column for name, column in options.items() if name != "counts"}
+    new = wider_table(6, seed=1)
+    complete = new.assign(dose=new.u, colour=new.g)
+    new = new if options.get("missing") == "impute" else complete
+    noise = {name: options[name] for name in options.keys() & {"row_sigma", "weights", "trials"}}
+    noise |= {"row_sigma": "sd"} if "row_cov" in options else {}
     new = new if formula else new[["x", "z", "u"]].to_numpy()
-    diagnostics, estimate = posterior.diagnostics, posterior.map_estimate
     words = {
         "names": posterior.names,
         "labels": posterior.summary().index.tolist(),
         "draws": {name: list(draws.dims) for name, draws in posterior.draws.items()},
-        "priors": dict(posterior.priors),
         "title": repr(posterior).split("Response")[0].split(),
-        "diagnostics": [diagnostics.ok, diagnostics.problems, diagnostics.route],
     }
     numbers = {
         "summary": posterior.summary(),
@@ -89,27 +128,44 @@ def answers(posterior, formula, options, rows):
         "prediction": posterior.predict(new, **noise),
         "observations": posterior.predict_draws(new, observation=True, **noise)[0, :3],
         "contrast": posterior.contrast(new[:2], new[2:]),
-        "mixing": [diagnostics.divergences, diagnostics.min_ess, diagnostics.max_r_hat],
-        "chi_square": diagnostics.chi_square or [],
     }
-    if estimate is not None:
-        numbers["map"] = [estimate.intercept, *estimate.coef]
-        numbers["penalty"] = estimate.penalty
-        numbers["map_prediction"] = estimate.predict(new)
+    if "| site" in (formula or ""):
+        numbers["group_effects"] = posterior.group_effects("site").drop(columns="effect")
+    if isinstance(posterior, br.Posterior):
+        diagnostics, estimate = posterior.diagnostics, posterior.map_estimate
+        words["priors"] = dict(posterior.priors)
+        words["diagnostics"] = [diagnostics.ok, diagnostics.problems, diagnostics.route]
+        numbers["mixing"] = [diagnostics.divergences, diagnostics.min_ess, diagnostics.max_r_hat]
+        numbers["chi_square"] = diagnostics.chi_square or []
+        if estimate is not None:
+            numbers["map"] = [estimate.intercept, *estimate.coef]
+            numbers["penalty"] = estimate.penalty
+            numbers["map_prediction"] = estimate.predict(new)
     if rows:
         density = posterior.to_arviz(log_likelihood=True).log_likelihood["y"]
         numbers["log_likelihood"] = density.mean(("chain", "draw"))
     return {"words": words, "numbers": {k: np.asarray(v).tolist() for k, v in numbers.items()}}
 
 
+def fitted(name, model, formula, options, rows):
+    t = (table if formula == "y ~ ." else wider_table)().set_axis([f"case {i}" for i in range(40)])
+    X = t[["x", "z", "u"]].to_numpy()
+    if name == "sparse":
+        X = sparse.csr_array(X * (np.arange(120).reshape(40, 3) % 4 == 0))
+    data = (formula, t) if formula else (X, t.y.to_numpy())
+    data = [br.compress(*data)] if rows is None else data
+    if "row_cov" in options:
+        block = 0.4 * 0.6 ** np.abs(np.subtract.outer(range(5), range(5)))
+        options = options | {"row_cov": np.kron(np.eye(8), block)}
+    posterior = model.fit(*data, **options, draws=60, chains=2, progress=False)
+    return posterior.select(folds=2).project(2) if name.startswith("projection") else posterior
+
+
 def main(folder):
     warnings.simplefilter("ignore")
-    t, pinned = table().set_axis([f"case {i}" for i in range(40)]), {}
+    pinned = {}
     for name, (model, formula, options, rows) in cases().items():
-        data = (formula, t) if formula else (t[["x", "z", "u"]].to_numpy(), t.y.to_numpy())
-        data = [br.compress(*data)] if rows is None else data
-        posterior = model.fit(*data, **options, draws=60, chains=2, progress=False)
-        posterior.save(folder / f"{name}.nc", rows=bool(rows))
+        fitted(name, model, formula, options, rows).save(folder / f"{name}.nc", rows=bool(rows))
         found = answers(br.load(folder / f"{name}.nc"), formula, options, rows)
         pinned[name] = {"formula": formula, "options": options, "rows": bool(rows)} | found
     lines = (f"{json.dumps(name)}: {json.dumps(case)}" for name, case in pinned.items())
