@@ -109,7 +109,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
         except NoNoiseError:
             # Resampling a wide table repeats rows, and a pipeline cannot stop to ask for sigma.
             size = float(np.sqrt(np.cov(y, aweights=sample_weight, ddof=0)))
-            model = self._model()._noiseless(1e-6 * (size or 1.0), constant=not size)
+            model = replace(self._model(), sigma=1e-6 * (size or 1.0))
             warn(
                 "The columns fit y exactly, so σ cannot be learned. It is fixed at "
                 f"{model.sigma:.3g}."

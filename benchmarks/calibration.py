@@ -201,7 +201,7 @@ def replicate(route, seed):
         rows["offset"] = random.normal(size=n)
         rate = np.exp(line(truth) + rows["offset"])
         if route.family == "negative_binomial":
-            alpha = truth["dispersion"] = random.exponential()
+            alpha = truth["dispersion"] = 4 * random.weibull(0.5)
             rate *= random.gamma(1 / alpha, alpha, n)
         y = random.poisson(rate)
 

@@ -176,7 +176,7 @@ class LinkProjector(Projector):
                 if few.joint.intercept:
                     moved["intercept"][at] += change[:, 0]
             for name, value in self._family.widened(full.values, eta, line, copies).items():
-                moved[name][at] = value
+                moved.setdefault(name, np.empty(few.count))[at] = value
         return few.joint, moved
 
     def _settled(

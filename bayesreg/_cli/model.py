@@ -27,6 +27,7 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
     add("--unpenalized", **columns, help="columns or terms with a flat prior")
     add("--treatment", metavar="COL", help="the column whose effect is under study")
     add("--sigma", type=_sigma, metavar="S", help="fix the noise sd; or 'jeffreys' or 'flat'")
+    add("--dispersion", type=float, metavar="A", help="fix the negative binomial's dispersion")
     add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
     add("--noise-terms", metavar="F", help="let the noise depend on these terms, such as 'a + b'")
     add("--scatter", action="store_true", help="learn a scatter τ on top of --row-sigma")
@@ -45,7 +46,8 @@ def chosen_model(arguments: argparse.Namespace) -> Any:
     kind = model_class(arguments.model)
     noise = StudentNoise if arguments.robust else NormalNoise
     options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
-    for name in (*FLAGS, "family", "standardize", "unpenalized", "treatment", "sigma"):
+    shared = "family", "standardize", "unpenalized", "treatment", "sigma", "dispersion"
+    for name in (*FLAGS, *shared):
         if (value := getattr(arguments, name)) not in (None, []):
             if name not in (field.name for field in fields(kind)):
                 raise InputError(

@@ -26,6 +26,13 @@ class NoNoiseError(InputError):
     """The response is fitted exactly, so the posterior of σ piles up at zero."""
 
 
+def constant_response(name: str) -> NoNoiseError:
+    return NoNoiseError(
+        f"{name!r} is constant, so it cannot set the size of the default priors. Give sigma as a "
+        "number, or check that this is the right response."
+    )
+
+
 def check_mode(prior: type[Prior] | Prior) -> None:
     if prior.no_mode:
         raise InputError(f"{prior.no_mode} Use fit() and its summary.")
@@ -95,12 +102,8 @@ def check_flat_columns(
 def check_learnable(problem: Problem) -> None:
     """Refuse to learn a hyperparameter whose posterior is improper or has no scale."""
     learned, reduced, response = problem.joint.learned, problem.reduced, problem.schema.response
-    for name, prior in learned.items():
-        if isinstance(prior, HalfStudentT) and not np.all(prior.scale):
-            raise NoNoiseError(
-                f"{response!r} is constant, so it cannot set the size of {name}. Give {name} as a "
-                "number, or check that this is the right response."
-            )
+    if any(isinstance(p, HalfStudentT) and not np.all(p.scale) for p in learned.values()):
+        raise constant_response(response)
     if (sigma := learned.get(problem.likelihood.sigma_site)) is None:
         return
     power = sigma.power if isinstance(sigma, Improper) else None

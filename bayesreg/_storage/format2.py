@@ -156,7 +156,8 @@ def _written_model(model: Any) -> Any:
         return model
     options = {name: recorded(value) for name, value in model._chosen().items() if name != "noise"}
     noise = {name: recorded(value) for name, value in model.noise._chosen().items()}
-    return {"name": model._kind().name, "options": options, "noise": noise}
+    name, revision = model._kind().name, model._revision
+    return {"name": name, "options": options, "noise": noise, "defaults": revision}
 
 
 def read(header: Header, groups: Groups, parts: Parts) -> Fit:
@@ -300,7 +301,8 @@ def _model(record: Any, kind: Callable[[str], Any], noise: Any) -> Any:
             f"This fit's model has a prior that a file cannot hold ({error}), so it cannot be "
             "refitted or give draws from its prior. Build the model again, and fit that."
         )
-    return kind(record["name"])(**options, noise=noise(**of_noise))
+    model = kind(record["name"])(**options, noise=noise(**of_noise))
+    return model._with_revision(record.get("defaults", 1))
 
 
 def _index(labels: list[Any], name: Any) -> pd.Index:

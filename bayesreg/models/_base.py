@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -30,6 +31,7 @@ from .._util.threads import serial_blas
 from .._util.types import Array, Values
 from . import model_class
 from ._cost import warn_if_long
+from ._defaults import REVISIONS
 from ._families import Binomial
 from ._groups import group_scale
 from ._options import Options, hyperparameter, one_name, own_priors
@@ -57,6 +59,7 @@ class Model(Options, ABC):
 
     family: str = "gaussian"
     sigma: Any = None
+    dispersion: Any = None
     noise: Noise = NormalNoise()
     intercept: bool = True
     priors: Mapping[str, Any] | None = None
@@ -64,9 +67,11 @@ class Model(Options, ABC):
     group_scale: Any = None
 
     _most_columns: ClassVar[int] = MAX_COLUMNS
+    _revision: ClassVar[int] = max(REVISIONS)  # of the default priors
 
     def __post_init__(self) -> None:
         self._set("sigma", hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))
+        self._set("dispersion", hyperparameter("dispersion", self.dispersion))
         check_choice("intercept", self.intercept, True, False)
         self._set("intercept", bool(self.intercept))
         self._set("priors", own_priors(self.priors))
@@ -87,13 +92,17 @@ class Model(Options, ABC):
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         """`strengths` are those of `_shrinkage`, as numbers or with one for each shrunk column."""
 
+    def _with_revision(self, revision: int) -> Self:
+        """The same model under the default priors with which a saved fit was made."""
+        if revision not in REVISIONS:
+            raise ValueError(f"its default priors are of the unknown revision {revision!r}")
+        model = copy(self)
+        model._set("_revision", revision)
+        return model
+
     def _at_unit_penalty(self, default_grid: bool) -> Self:
         """The model whose penalty a path multiplies."""
         return self
-
-    def _noiseless(self, sigma: float, constant: bool) -> Self:
-        """With a tiny σ, for a y that is fitted exactly, or is `constant`."""
-        return replace(self, sigma=sigma)
 
     def fit(
         self,

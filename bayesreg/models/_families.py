@@ -8,9 +8,10 @@ import numpyro.distributions as dist
 from scipy import special
 
 from .._core.family import Family
-from .._core.hyper import Hyper, Start, is_learned
+from .._core.hyper import Hyper, Start, bounds, is_learned
 from .._core.likelihood import Likelihood
 from .._data.design import Schema
+from .._engine.gaussian.variances import log_prior
 from .._util.types import Array, Numeric, Values
 from ._likelihoods import NormalLikelihood
 
@@ -23,7 +24,8 @@ class Linked(Family):
     formula: ClassVar[str]
 
     @classmethod
-    def default(cls) -> Self:
+    def of(cls, dispersion: Any) -> Self:
+        """The family with this value or prior for its dispersion, if it has one."""
         return cls({"sigma": 1.0})
 
     def plain(self, values: Values) -> Likelihood:
@@ -117,11 +119,14 @@ class NegativeBinomial(Poisson):
 
     name, regression = "negative_binomial", "negative-binomial"
     formula = "NegativeBinomial(mean μ = exp({eta}), variance μ + dispersion·μ²)"
-    remedy = "Look for rows far from the rest, and for a column or a group term that is missing."
+    remedy = (
+        "If you gave dispersion, leave it out to learn it. Otherwise look for rows far from the "
+        "rest, and for a column or a group term that is missing."
+    )
 
     @classmethod
-    def default(cls) -> Self:
-        return cls({"sigma": 1.0, "dispersion": dist.Exponential(1.0, validate_args=False)})
+    def of(cls, dispersion: Any) -> Self:
+        return cls({"sigma": 1.0, "dispersion": dispersion})
 
     def distribution(self, eta: Numeric, m: Numeric, values: Values) -> dist.Distribution:
         alpha = values["dispersion"]
@@ -166,14 +171,15 @@ class NegativeBinomial(Poisson):
         from scipy.optimize import minimize_scalar
 
         starts = super().refined(y, eta, copies)
-        if not is_learned(self.given["dispersion"]):
+        if not is_learned(prior := self.given["dispersion"]):
             return starts
 
         def cost(at: float) -> float:
             fit = np.sum(copies * self.kernel(y, eta, 1.0, {"dispersion": np.exp(at)}))
-            return float(np.exp(at) - at - fit)
+            return float(-log_prior(prior, np.exp(at)) - at - fit)
 
-        best = minimize_scalar(cost, bounds=(-30, 8), options={"xatol": 1e-3})
+        limits = np.log(np.clip(bounds(prior), 1e-13, 1e6))
+        best = minimize_scalar(cost, bounds=limits, options={"xatol": 1e-3})
         bend = (cost(best.x + 0.1) + cost(best.x - 0.1) - 2 * best.fun) / 0.01
         return starts | {"dispersion": Start(np.exp(best.x), max(bend, 1.0) ** -0.5)}
 

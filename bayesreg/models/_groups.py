@@ -147,25 +147,37 @@ def check_groups(problem: Problem, quiet: bool) -> None:
                 f"The grouping {term.name!r} has only one level, {grouping.levels[0]!r}, so "
                 "nothing varies by it. Take its term out of the formula."
             )
-        _check_single_rows(problem, term, grouping)
+        _check_single_rows(problem, term, grouping, quiet)
         if learned and not quiet:
             _warn_of_origin(term, grouping)
             _warn_of_flat_twin(problem, term, grouping)
 
 
-def _check_single_rows(problem: Problem, term: Term, grouping: Grouping) -> None:
+def _check_single_rows(problem: Problem, term: Term, grouping: Grouping, quiet: bool) -> None:
+    """A row alone in its level has the variance sd² + σ²/w, so only unequal w separate the two."""
     if max(grouping.counts) > 1 or INTERCEPT not in term.effects or problem.family:
         return
     likelihood, site = problem.noise, term.sds[term.effects.index(INTERCEPT)]
     learned = {*problem.joint.learned, *[likelihood.sigma_site] * problem.choices.plug_in_sigma}
-    if site in learned and learned & {likelihood.sigma_site, likelihood.scatter_site}:
-        twin = "scatter" if likelihood.scatter_site in learned else "σ"
-        remedy = (
-            "Drop either." if twin == "scatter" else "Drop the term, or give sigma or row_sigma."
-        )
+    if site not in learned:
+        return
+    finding = f"Each of the {grouping.size:,} levels of {term.name!r} has one row"
+    if likelihood.scatter_site in learned:
+        raise InputError(f"{finding}, so its sd cannot be told from scatter. Drop either.")
+    if likelihood.sigma_site not in learned:
+        return
+    weights = problem.needing_rows("A group term").weights
+    ratio = 1.0 if weights is None else weights.max() / weights.min()
+    if ratio < 1 + 1e-9:
         raise InputError(
-            f"Each of the {grouping.size:,} levels of {term.name!r} has one row, so its sd cannot "
-            f"be told from {twin}. {remedy}"
+            f"{finding}, so its sd cannot be told from σ. Drop the term, or give sigma or "
+            "row_sigma. If the rows are averages of unequal numbers of cases, give those numbers "
+            "as weights."
+        )
+    if ratio < 2 and not quiet:
+        warn(
+            f"{finding}, and the weights are nearly equal, so its sd can hardly be told from σ: "
+            "each owes much to its prior. Drop the term, or give sigma."
         )
 
 

@@ -38,7 +38,7 @@ class Sizes(NamedTuple):
     """What a default prior may know of the data."""
 
     response: str
-    y_spread: float
+    y_spread: float  # the sd of y, or that of any known noise if it is larger
     sigma: float  # its value if fixed; or else its size if nothing explains y
     weight: float  # Σk_i·ω_i
     columns: int  # how many shrunk columns vary
@@ -116,7 +116,9 @@ def resolve(
         chosen._prior(columns, strengths, sizes),
         response.likelihood,
         intercept,
-        resolve_groups(model.group_scale, schema, lambda x: sizes.vague(3, sizes.y_spread / x)),
+        resolve_groups(
+            model.group_scale, schema, lambda x: sizes.vague(3, response.row_spread / x)
+        ),
     )
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     by_term = bool(np.any(size != spread))

@@ -1,4 +1,4 @@
-"""`family`, `noise` and `sigma` → the likelihood, and the sizes that default priors take from y."""
+"""The likelihood that a model's options describe, and the sizes that default priors take from y."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,9 @@ from .._data.design import Design
 from .._data.rows import check_whole
 from .._data.tables import row_name
 from .._util.errors import InputError, check_choice
-from ._families import FAMILIES
+from .._util.types import Array
+from ._defaults import REVISIONS
+from ._families import FAMILIES, NegativeBinomial
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
@@ -26,6 +28,7 @@ class Response(NamedTuple):
     spread: float  # of y, on the scale of the line
     sigma: float  # its value if fixed; or else its size if nothing explains y
     weight: float  # Σk_i·ω_i
+    row_spread: float  # the size of a variation between rows or groups, on the same scale
     plug_in: bool = False  # σ is to be estimated at the MAP
 
 
@@ -38,6 +41,12 @@ def check_options(model: Any) -> None:
     ]:
         if given and model.family in FAMILIES:
             raise _no_noise(option, model.family, "Leave it out.")
+    if model.dispersion is not None and model.family != NegativeBinomial.name:
+        hint = " For the sd of the noise, give sigma." * (model.family not in FAMILIES)
+        raise InputError(
+            f"dispersion is for family='negative_binomial', and the family is {model.family!r}. "
+            f"Leave it out, or change the family.{hint}"
+        )
 
 
 def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
@@ -75,9 +84,11 @@ def resolve_response(
     model: Any, data: Compressed, rows: Design | None, intercept: bool, textbook: bool, flat: bool
 ) -> Response:
     """`textbook` says that the model has a penalty, and `flat` that it has no prior."""
+    defaults = REVISIONS[model._revision]
     if kind := FAMILIES.get(model.family):
         assert rows is not None
-        return _counted(kind.default(), rows)
+        dispersion = defaults.dispersion if model.dispersion is None else model.dispersion
+        return _counted(kind.of(dispersion), rows)
     statistics, schema, sigma = data._statistics, data._schema, model.sigma
     # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
     size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
@@ -88,10 +99,28 @@ def resolve_response(
         classical = flat and model.noise._plain and not schema.groups
         sigma = "jeffreys" if classical else HalfStudentT(3, size)
     sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
-    spread = statistics.spread(intercept)[-1]
-    likelihood = model.noise._likelihood(sigma, rows, spread)
+    spread = row_spread = statistics.spread(intercept)[-1]
+    if defaults.noise_floor and isinstance(sigma, float) and not plug_in:
+        # A few responses may agree by chance, far more closely than their noise would have it.
+        scatter = model.noise.scatter if isinstance(model.noise.scatter, float) else 0.0
+        pooled, median = np.hypot(sigma * _relative_sds(data, rows), scatter)
+        spread, row_spread = max(spread, pooled), max(spread, pooled, median)
+    likelihood = model.noise._likelihood(sigma, rows, row_spread)
     size = sigma if isinstance(sigma, float) else size
-    return Response(likelihood, spread, size, statistics.total_weight, plug_in)
+    return Response(likelihood, spread, size, statistics.total_weight, row_spread, plug_in)
+
+
+def _relative_sds(data: Compressed, rows: Design | None) -> Array:
+    """The noise sd, in units of σ, of a row of average precision and of the median row.
+
+    A `Compressed` knows only the first, so the priors of coefficients use no other.
+    """
+    statistics = data._statistics
+    if rows is None or rows.weights is None:
+        return np.full(2, np.sqrt(statistics.count / statistics.total_weight))
+    precision = 1 / rows.row_cov.matrix.diagonal() if rows.row_cov else rows.weights
+    median = np.quantile(precision, 0.5, weights=rows.counts, method="inverted_cdf")
+    return np.array([np.average(precision, weights=rows.counts), median]) ** -0.5
 
 
 def _counted(family: Family, rows: Design) -> Response:
@@ -122,4 +151,4 @@ def _counted(family: Family, rows: Design) -> Response:
     copies = np.ones(len(y)) if rows.counts is None else rows.counts
     total, size = copies @ y, np.sum(copies * m)
     information = family.slopes(total / size, family.start(total, size), 1.0, family.guess())[1]
-    return Response(family, LINK_SPREAD, 1.0, float(size * information))
+    return Response(family, LINK_SPREAD, 1.0, float(size * information), LINK_SPREAD)

@@ -12,6 +12,7 @@ from .._core.columns import Columns
 from .._core.hyper import Start
 from .._core.penalty import Penalty
 from .._core.prior import Prior, Rough
+from .._core.refusals import constant_response
 from .._core.tracing import Switch
 from .._util.errors import InputError, check_choice
 from .._util.types import Numeric, Values
@@ -86,7 +87,7 @@ class Sparse(Shrinking):
                 f"{what}, {count}. If all of them matter, use Ridge."
             )
         if not sizes.y_spread:
-            raise InputError(f"{sizes.response!r} is constant, so it cannot set the slab's size.")
+            raise constant_response(sizes.response)
         return expected
 
 
@@ -142,10 +143,6 @@ class Scaled(Shrinking):
         scale = sizes.y_spread / np.sqrt(max(sizes.terms, 1))
         scale = float(scale / sizes.sigma if self.scale_by_sigma and scale else scale)
         return prior.holding(strengths or {"prior_scale": sizes.vague(1, scale)})
-
-    def _noiseless(self, sigma: float, constant: bool) -> Self:
-        scale = sigma if constant and not self._shrinkage().strengths else self.prior_scale
-        return replace(self, sigma=sigma, prior_scale=scale)
 
     def _at_unit_penalty(self, default_grid: bool) -> Self:
         if not self.noise._plain or isinstance(self.prior_scale, tuple | dict):

@@ -52,8 +52,8 @@ class Horseshoe(Sparse):
 
     Args:
         expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
-        family, sigma, noise, unpenalized, priors, group_scale, intercept, standardize: As for
-            `Ridge`.
+        family, sigma, dispersion, noise, unpenalized, priors, group_scale, intercept, standardize:
+            As for `Ridge`.
     """
 
     _most_columns: ClassVar = 2_000

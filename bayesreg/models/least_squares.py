@@ -44,7 +44,7 @@ class LeastSquares(Model):
     Under plain Gaussian noise σ has Jeffreys' prior, which gives the classical t intervals.
 
     Args:
-        family: As for `Ridge`.
+        family, dispersion: As for `Ridge`.
         sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for the default.
         noise: `NormalNoise(...)` or `StudentNoise(...)`.
         priors: Columns or terms that get a `Normal` of their own, in the data's units.

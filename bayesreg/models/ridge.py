@@ -48,6 +48,8 @@ class Ridge(Penalized):
         family: "gaussian"; "binomial" for yes/no; or "poisson" or "negative_binomial" for counts.
         sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for a half-t₃
             with the scale of y.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number, a
+            NumPyro distribution, or None for an exponential prior of mean 2 on √α.
         noise: `NormalNoise(...)` or `StudentNoise(...)`.
         unpenalized: Columns or terms that get the bias's flat prior.
         priors: Columns or terms that get a `Normal` of their own, in the data's units.

@@ -63,6 +63,8 @@ class SpikeSlab(Sparse):
     prior_scale: Any = None
 
     def __post_init__(self) -> None:
+        if self.dispersion is not None:
+            raise _cannot_take("dispersion, which is for family='negative_binomial'")
         super().__post_init__()
         self._set("prior_scale", hyperparameter("prior_scale", self.prior_scale))
         for option, present in [

@@ -32,7 +32,7 @@ BINOMIAL, POISSON = {"family": "binomial"}, {"family": "poisson"}
     [("binomial", 0), ("poisson", 0), ("negative_binomial", 0.7), ("negative_binomial", 2e-4)],
 )
 def test_each_law_is_scipys_and_numpyros(name, alpha):
-    family, values, y, m = FAMILIES[name].default(), {"dispersion": alpha}, SUCCESSES, TRIALS
+    family, values, y, m = FAMILIES[name].of(alpha), {"dispersion": alpha}, SUCCESSES, TRIALS
     m, mean = m if family.bounded else 1.0, np.exp(ETA)
     law = stats.binom(m, expit(ETA)) if family.bounded else stats.poisson(mean)
     law = stats.nbinom(1 / alpha, 1 / (1 + alpha * mean)) if alpha else law

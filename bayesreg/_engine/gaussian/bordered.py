@@ -29,12 +29,20 @@ class Bordered(StandIn):
     sd: Numeric
 
     @classmethod
-    def of(cls, reduced: Reduced, columns: Columns, profile: Array, offset: Array) -> Self:
+    def of(
+        cls,
+        reduced: Reduced,
+        columns: Columns,
+        profile: Array,
+        offset: Array,
+        norms: Array | None = None,
+    ) -> Self:
+        """`norms` are those of the shrunk columns, as for `Spectral`."""
         own, shrunk = np.split(reduced.X, [len(columns.own)], axis=1)
         rows = np.c_[shrunk, own * columns.own_sd, reduced.y - own @ columns.own_mean]
         k = len(profile)
         rows = triangle(np.asfortranarray(rows)) if len(rows) > k else rows
-        both = Spectral.of(rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset)
+        both = Spectral.of(rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset, norms)
         inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], own.shape[1])
         return cls(inner, both.y[:, :-1], outside, columns.own_mean, columns.own_sd)
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 
+from ..._core.refusals import EXACT
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric
 from . import whitened
@@ -33,10 +34,21 @@ class Spectral(StandIn):
         return False
 
     @classmethod
-    def of(cls, X: Array, y: Array, leftover: float, profile: Array, offset: Array) -> Self:
+    def of(
+        cls,
+        X: Array,
+        y: Array,
+        leftover: float,
+        profile: Array,
+        offset: Array,
+        norms: Array | None = None,
+    ) -> Self:
+        """`norms` are the columns' norms before anything was projected out of them."""
         width = len(profile)
         rows = room(len(y), width)
         rotated, singular, basis = whitened.rotated_svd(padded(X * profile, rows), padded(y, rows))
+        norms = np.linalg.norm(X, axis=0) if norms is None else norms
+        _drop_rounding_error(singular, basis, norms * profile)
         # An SVD's signs are arbitrary; fixing them makes equivalent data give the same draws.
         signs = np.where(basis @ np.cos(np.arange(width)) < 0, -1.0, 1.0)
         basis *= signs[:, None]
@@ -91,3 +103,13 @@ class Spectral(StandIn):
             w = self.offset + z + (rotated - self.pull - along) @ self.basis
         log_det = xp.log(shrink).sum() + len(self.profile) * xp.log(scale) + self.log_profile
         return Moved(scale * self.profile * w, log_det)
+
+
+def _drop_rounding_error(singular: Array, basis: Array, norms: Array) -> None:
+    """Set to zero the singular values along which the columns cancel, as a factor's levels do.
+
+    Rounding error there would act as one more column. On precise data, the residual that it fits
+    by chance outweighs any prior against a scale of 1e14.
+    """
+    small = np.flatnonzero(singular <= EXACT * np.linalg.norm(norms))
+    singular[small[singular[small] <= EXACT * (np.abs(basis[small]) @ norms)]] = 0.0

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro.distributions import LogNormal
+from numpyro.distributions import LogNormal, Weibull
 
 from ..._core import correlations
 from ..._core.hyper import HalfStudentT, Improper, Start, bounds, is_learned, is_vague
@@ -141,6 +141,9 @@ def log_prior(prior: Any, values: Array) -> Array:
     if type(prior) is LogNormal:
         logs = np.log(values)
         return -logs - ((logs - float(prior.loc)) / float(prior.scale)) ** 2 / 2
+    if type(prior) is Weibull:
+        shape = float(prior.concentration)
+        return (shape - 1) * np.log(values) - (values / float(prior.scale)) ** shape
     lower, upper = bounds(prior)
     inside = np.clip(values, lower * (1 + 1e-9), upper * (1 - 1e-9))
     with compiling():

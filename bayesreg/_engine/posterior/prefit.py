@@ -111,28 +111,32 @@ def _gaussian(
     problem: Problem, form: Form, known: Values, near: float | None = None
 ) -> list[Prefit]:
     """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
+    columns = problem.statistics.factor[:, 1:-1]
+    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))[problem.columns.shrunk]
     if not problem.groups:
-        return _ungrouped(problem, form, known, near)
+        return _ungrouped(problem, form, known, near, norms)
     starts, sigma_site = most_probable(problem, form.unit, known), problem.likelihood.sigma_site
     values = {name: start.value for name, start in starts.items()}
     marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
-    (fit,) = _ungrouped(marginal.problem, form, known | {sigma_site: sigma}, scale)
+    (fit,) = _ungrouped(marginal.problem, form, known | {sigma_site: sigma}, scale, norms)
     del starts[problem.prior.scale_site]
     return [fit._replace(groups=starts, marginal=marginal)]
 
 
-def _ungrouped(problem: Problem, form: Form, known: Values, near: float | None) -> list[Prefit]:
+def _ungrouped(
+    problem: Problem, form: Form, known: Values, near: float | None, norms: Array
+) -> list[Prefit]:
     sigma_site, unit, own = problem.likelihood.sigma_site, form.unit, len(problem.columns.own)
 
     def anchored(sigma: float) -> tuple[Reduced, Spectral]:
         reduced = problem.anchored(sigma)
-        return reduced, Spectral.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit)
+        return reduced, Spectral.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit, norms)
 
     same = None if own and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
     if same:
         tops = peaks(problem.joint, same[1], same[0].dof, known)
     else:
-        bordered = Bordered.of(problem.reduced, problem.columns, unit, 0 * unit)
+        bordered = Bordered.of(problem.reduced, problem.columns, unit, 0 * unit, norms)
         tops = peaks(problem.joint, bordered, problem.reduced.dof, known)
     if near is not None:
         tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
