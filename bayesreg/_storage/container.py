@@ -1,5 +1,6 @@
 """A fit as one netCDF file: a JSON header, and groups of arrays. See docs/saving.md."""
 
+import errno
 import hashlib
 import io
 import json
@@ -34,7 +35,9 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
     content = io.BytesIO()  # HDF5 can crash the process when a write to disk fails
     tree.to_netcdf(content, engine="h5netcdf")
     with replacing(path) as scratch:
-        scratch.write_bytes(content.getbuffer())
+        # A view from getbuffer() would live on in the traceback of a failed write, and Python 3.12
+        # can crash when it collects such a view together with its buffer.
+        scratch.write_bytes(content.getvalue())
 
 
 def load(path: str | os.PathLike[str], parts: format2.Parts) -> Fit:
@@ -60,7 +63,15 @@ def load(path: str | os.PathLike[str], parts: format2.Parts) -> Fit:
         return format2.read(json.loads(text), groups, parts)
     except InputError:
         raise
+    except BlockingIOError:
+        raise InputError(
+            f"{path} is locked by another program, which has it open for writing. Close it there, "
+            "or wait until that program ends."
+        ) from None
     except Exception as error:  # whatever HDF5, JSON or a missing entry raises
+        # The system's errors have a number. EINVAL comes of reading at a damaged address.
+        if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
+            raise InputError(f"Cannot read {path}: {os.strerror(error.errno)}.") from None
         raise InputError(
             f"{path} is not a whole fit saved by bayesreg: it is truncated, damaged or of another "
             f"kind ({type(error).__name__}: {error}). Copy or save it again."

@@ -1,5 +1,8 @@
 import json
 import pickle
+import resource
+import subprocess
+import sys
 from unittest.mock import ANY
 
 import h5py
@@ -164,6 +167,27 @@ def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
         file.attrs["bayesreg_format"] = 3
     with pytest.raises(br.InputError, match=r"format 3.*Upgrade"):
         br.load(saved)
+
+
+def test_a_file_that_cannot_be_opened_is_not_called_damaged(saved):
+    names = br.load(saved).names
+    hold = "import h5py, sys; file = h5py.File(sys.argv[1], 'r+'); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", hold, saved], **pipes) as other:
+        other.stdout.readline()
+        with pytest.raises(br.InputError, match="locked by another program"):
+            br.load(saved)
+        other.communicate(b"\n")
+    assert br.load(saved).names == names
+
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        with pytest.raises(br.InputError) as raised:
+            br.load(saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert str(raised.value) == f"Cannot read {saved}: Too many open files."
 
 
 def test_no_flipped_bit_of_the_header_is_believed(table, tmp_path):
