@@ -67,8 +67,12 @@ def fit(arguments: Namespace) -> None:
 
     try:
         (_show_json if arguments.json else _show)(posterior, arguments, groups, selection)
-    finally:  # a reader that stops early, as `head` does, must not cost the files
+    except Exception:
+        # A reader that stops early, as `head` does, must not cost the files. Ctrl-C is not an
+        # Exception, so it stops the command with nothing written.
         _write_files(posterior, arguments, selection)
+        raise
+    _write_files(posterior, arguments, selection)
 
 
 def _streams(arguments: Namespace, model: Any, source: Source) -> bool:

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
@@ -242,6 +243,50 @@ def test_a_reader_that_stops_early_does_not_cost_the_saved_fit(clean, tmp_path):
         process.stdout.close()
     assert process.returncode == 141
     assert br.load(tmp_path / "fit.nc").names[0] == "x"
+
+
+@pytest.mark.parametrize("step", ["cross_validate", "select"])
+def test_ctrl_c_after_the_fit_stops_and_writes_nothing(step, run, clean, monkeypatch):
+    calls = []
+
+    def record(name):
+        def method(*_, **__):
+            calls.append(name)
+            if name == step:
+                raise KeyboardInterrupt
+
+        return method
+
+    for name in ("cross_validate", "select"):
+        monkeypatch.setattr(br.Posterior, name, record(name))
+    Path("old.html").write_text("old")
+    flags = ["--cross-validate", "--select", "--report", "old.html", "--save", "f.nc"]
+    assert "interrupted" in run("fit", "clean.csv", *EXACT[:-1], *flags, status=130)
+    assert calls[-1] == step
+    assert Path("old.html").read_text() == "old"
+    assert sorted(os.listdir()) == ["clean.csv", "old.html"]
+
+
+def test_a_fit_too_large_for_the_disk_leaves_the_older_file(run, clean):
+    command = ["fit", "clean.csv", *EXACT, "--save", "f.nc"]
+    run(*command)
+    older, posterior = Path("f.nc").read_bytes(), br.load("f.nc")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        message = run(*command, status=2)
+        with pytest.raises(OSError, match="File too large") as raised:
+            posterior.save("f.nc")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large: 'f.nc'" in message
+    assert Path("f.nc").read_bytes() == older
+    assert sorted(os.listdir()) == ["clean.csv", "f.nc"]
+    # Python 3.12 crashes when it collects a BytesIO together with a view that a traceback has
+    # kept. On every version, such a buffer refuses to close.
+    kept = [value for entry in raised.traceback for value in entry.locals.values()]
+    (buffer,) = {value for value in kept if isinstance(value, io.BytesIO)}
+    buffer.close()
 
 
 @pytest.mark.slow
