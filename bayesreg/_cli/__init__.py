@@ -44,7 +44,7 @@ def run() -> int:
 def _flag_for(error: Exception) -> str:
     """The library sees only a cell that is no number, and knows nothing of the file's flags."""
     if re.search(r"must hold numbers, but .* '[-+]?\d*,\d+'", str(error)):
-        return " For decimal commas, pass --decimal ','."
+        return " For decimal commas, pass --decimal ','. If commas mark thousands, remove them."
     return ""
 
 

@@ -12,9 +12,12 @@ from .files.source import Chunk
 
 
 def echoed(chunk: Chunk) -> pd.DataFrame:
-    columns = [_echoed(chunk.cells[name], name).set_axis(chunk.lines) for name in chunk.names]
+    names = set(chunk.names)
+    every = zip(chunk.cells.column_names, chunk.cells.columns, strict=True)
+    named = [(name, cells) for name, cells in every if name in names]
+    columns = [_echoed(cells, name).set_axis(chunk.lines) for name, cells in named]
     table = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=chunk.lines)
-    return table.set_axis([spreadsheet_text(_text(name)) for name in chunk.names], axis=1)
+    return table.set_axis([spreadsheet_text(_text(name)) for name, _ in named], axis=1)
 
 
 def _echoed(cells: Any, name: str) -> pd.Series:

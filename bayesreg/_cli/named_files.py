@@ -22,6 +22,11 @@ def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
     for output in filter(None, outputs):
         check_writable(output)
         for other in taken:
+            if other.is_dir() and other.resolve() in output.resolve().parents:
+                raise InputError(
+                    f"Writing {output} would change {other}, which is read as one table. Choose "
+                    "another folder."
+                )
             if output.resolve() == other.resolve() or (
                 output.exists() and other.exists() and output.samefile(other)
             ):

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.clusters import MOST_COLUMNS
-from .._data.kinds import Kind, is_text, kind, label
+from .._data.kinds import Kind, is_numeric, is_text, kind, label
 from .._data.stream import Partial
 from .._data.tables import numeric_column, row_name
 from .._data.terms.functions import MAX_COLUMNS
 from .._data.terms.levels import check_factor, ordered
-from .._util.errors import InputError, ModelWarning
+from .._util.errors import InputError, ModelWarning, warn
 from .._util.progress import Progress
 from .._util.threads import ignoring
 from . import files
@@ -103,6 +103,12 @@ def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, 
         weights=weights,
     )
     reading.check_units(first)
+    for name in columns.used:
+        if cell := first.merged_numbers.get(name):
+            warn(
+                f"The number in cell {cell} (column {name!r}) is merged over several rows, and "
+                "each of them is fitted with it. If they are one observation, keep only one row."
+            )
     return reading, columns
 
 
@@ -113,6 +119,9 @@ def _frames(chunks: Iterable[Chunk], reading: Reading, columns: Columns) -> Iter
         totals.see(chunk, frame)
         if chunk.last:
             totals.finish()
+        for name in columns.bare.intersection(chunk.categorical):
+            if is_numeric(frame[name]):
+                frame[name] = frame[name].astype("category")
         if number == 0:
             warn_of_counters(frame, columns.unnamed)
         for name in columns.bare.intersection(reading.words):  # judged already, so a factor

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from cli.driving import EXACT, RIDGE, changed, indicators, maps, means, ridge, rows, save
 from numpy.testing import assert_allclose
+from pyarrow import parquet
 
 x, y = np.random.default_rng(0).uniform(1, 9, size=(2, 60)).round(3)
 TABLE = pd.DataFrame({"g": [f"g{i % 3}" for i in range(60)], "x": x, "y": y})
@@ -98,3 +100,26 @@ def test_an_offset(flags, stream, run):
     assert ("--offset" if "--offset" in flags else "no column 'z'") in message
     if "--offset" in flags:
         assert_allclose(means(run("predict", "f.nc", "a.csv", "--offset", "base")), predicted)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_a_name_may_repeat_among_the_columns_that_are_not_used(suffix, stream, run):
+    columns, names = [["a"] * 60, x, ["b"] * 60, y], ["note", "x", "note", "y"]
+    if suffix == "parquet":
+        parquet.write_table(pa.table(columns, names), name := "a.parquet")
+    else:
+        name = save(pd.DataFrame(dict(enumerate(columns))).set_axis(names, axis=1), suffix)
+    for formula in ("y ~ x", "y ~ . - note"):
+        assert maps(run("fit", name, "--formula", formula, *RIDGE, stream)) == ridge({"x": x}, y)
+    printed = run("fit", name, *EXACT, "--exclude", "note", stream, "--save", "f.nc")
+    assert maps(printed) == ridge({"x": x}, y)
+    header, first, *_ = run("predict", "f.nc", name).splitlines()
+    assert header.startswith("note,x,note,y,")
+    assert first.startswith(f"a,{x[0]},b,{y[0]},")
+    for flags in (EXACT, ["--formula", "y ~ note"], [*EXACT, "--row-labels", "note"]):
+        assert f"column of {name} is named 'note'" in run("fit", name, *flags, status=2)
+
+
+def test_a_name_in_another_unicode_form(run):
+    name = save(pd.DataFrame({"x": x, "ho\u0308he": y}), "csv")
+    assert maps(run("fit", name, "--target", "höhe", *RIDGE)) == ridge({"x": x}, y)

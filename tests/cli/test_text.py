@@ -148,6 +148,18 @@ def test_decimal_commas_in_the_response_or_in_new_rows(run):
     assert "--decimal" in run("fit", "a.csv", "--formula", "y ~ n", *RIDGE, status=2)
 
 
+def test_commas_that_may_mark_thousands(run):
+    name = save(pd.DataFrame({"x": x, "y": [f"{n:,}" for n in range(1200, 1500)]}), "csv")
+    assert "If commas mark thousands, remove them" in run("fit", name, *EXACT, status=2)
+
+
+def test_a_new_level_that_only_differs_in_unicode_form_is_explained(run, clean):
+    run("fit", "clean.csv", *EXACT, "--save", "f.nc")
+    for level, explained in (("c\u0327", True), ("d", False)):
+        message = run("predict", "f.nc", save(changed(clean, "g", 3, level), "csv"), status=2)
+        assert ("differs from 'ç' only in" in message) == explained
+
+
 def test_a_compressed_file(run):
     write(gzip.compress(noted({}).encode()), "a.csv.gz")
     assert maps(run("fit", "a.csv.gz", *SLOPE)) == ridge({"x": x}, y)

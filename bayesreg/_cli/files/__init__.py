@@ -50,7 +50,13 @@ def is_large(source: Source) -> bool:
 
 @contextmanager
 def _reading(source: Source) -> Iterator[None]:
-    if not source.path.is_file():
+    if source.path.is_dir():
+        if not source.is_parquet:
+            raise InputError(
+                f"{source.path} is a folder. Give a file, or a folder of Parquet files whose name "
+                "ends in .parquet."
+            )
+    elif not source.path.is_file():
         raise InputError(f"There is no file {source.path}.")
     try:
         yield

@@ -16,6 +16,7 @@ from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
 from .header import is_number
 from .source import SAMPLE_ROWS, Chunk, Source
+from .xlsx import uncalculated_formula
 
 _ERRORS = {"#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
@@ -37,7 +38,7 @@ class Reading:
     def frame(self, chunk: Chunk) -> pd.DataFrame:
         columns, gaps = {}, {}
         for name in self.columns:
-            cells = chunk.cells[name]
+            cells = self._column(chunk, name)
             if (missing := self._missing(name, cells)).any():
                 gaps[name] = missing
                 cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
@@ -59,11 +60,11 @@ class Reading:
         if self.source.is_parquet or len(chunk.lines) < 2:
             return
         markers, top = self.source.markers | _ERRORS | {""}, {}
-        head = chunk.cells.slice(0, SAMPLE_ROWS)
         for name in self.columns:
-            first = head[name][0].as_py()
+            head = self._column(chunk, name)[:SAMPLE_ROWS]
+            first = head[0].as_py()
             if name not in self.labels and name not in self.words and first not in markers:
-                below = (cell for cell in head[name][1:].to_pylist() if cell not in markers)
+                below = (cell for cell in head[1:].to_pylist() if cell not in markers)
                 if is_number(first) or (is_number(next(below, "")) and all(map(is_number, below))):
                     top[name] = first
         units = [cell for cell in top.values() if not is_number(cell)]
@@ -73,6 +74,15 @@ class Reading:
                 "looks like a row of units or a second header. Remove it. If it is a row with "
                 "missing values, list their markers with --na."
             )
+
+    def _column(self, chunk: Chunk, name: str) -> Any:
+        """The cells of a column that is used, which must be the only one of its name."""
+        path = self.source.path
+        if len(chunk.cells.schema.get_all_field_indices(name)) > 1:
+            raise InputError(f"More than one column of {path} is named {name!r}. Rename one.")
+        if name in chunk.uncalculated:
+            raise uncalculated_formula(path, f"{chunk.uncalculated[name]} (column {name!r})")
+        return chunk.cells[name]
 
     def _typed(self, name: str, cells: Any) -> Any:
         if cells.null_count == len(cells):

@@ -1,9 +1,9 @@
 """Find the row that names the columns of a grid of text."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,25 +89,19 @@ def find_header(sample: Sample, source: Source) -> Header:
             f"The header of {path} names {max(names) + 1} columns, but its rows have {width} "
             "cell(s). Check --sep and --skip."
         )
-    check_distinct(names.values(), path)
     if 0 in used and 0 not in names:
         warn(f"The first column of {path} has no name, so it is taken for row labels and left out.")
     return Header(line, rows[1][0], names, width)
 
 
-def check_distinct(names: Iterable[str], path: Path) -> None:
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"More than one column of {path} is named {listed(twice)}. Rename one.")
-
-
 def respelled(names: Sequence[str], wanted: Collection[str]) -> list[str]:
-    """The header, with a name that lacks only the letter case of a wanted one given that case."""
-    lacking = {name.casefold(): name for name in set(wanted).difference(names)}
-    spellings = Counter(name.casefold() for name in {*names, *wanted})
+    """The header, with a wanted name in place of one that differs only in case or Unicode form."""
+    lacking = {_fold(name): name for name in set(wanted).difference(names)}
+    spellings = Counter(map(_fold, {*names, *wanted}))
     changes = {
-        name: lacking[name.casefold()]
+        name: lacking[_fold(name)]
         for name in names
-        if name.casefold() in lacking and spellings[name.casefold()] == 2 and name not in wanted
+        if _fold(name) in lacking and spellings[_fold(name)] == 2 and name not in wanted
     }
     if changes:
         warn(f"Reading the column(s) {listed(changes)} as {listed(changes.values())}.")
@@ -119,4 +113,8 @@ def is_number(cell: str) -> bool:
 
 
 def _folded(names: Iterable[str]) -> set[str]:
-    return {name.casefold() for name in names}
+    return set(map(_fold, names))
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()

@@ -1,43 +1,98 @@
-"""Parquet, whose columns have types of their own."""
+"""Parquet, whose columns have types of their own: one file, or a folder of parts."""
 
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
+from ..._util.errors import InputError, listed
 from ..._util.progress import Progress
-from .header import check_distinct
 from .source import UNNAMED_INDEX, Chunk, Source
 
 BATCH = 2**20  # cells
 
 
+class _Part(NamedTuple):
+    path: Path
+    schema: Any
+    rows: int
+    width: int
+    keys: dict[str, Any]  # the columns that a path such as year=2024/part-0.parquet holds
+
+
 def chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
-    with _opened(source) as file:
-        names = [name.strip() for name in file.schema_arrow.names]
-        check_distinct(names, source.path)
-        index = _index_columns(file.schema_arrow)
-        start, size = 1, max(BATCH // max(len(names), 1), BATCH // 1000)
-        bar.extend(-(-file.metadata.num_rows // size))
-        for batch in file.iter_batches(size):
-            if len(batch):
-                batch.validate(full=True)
-                cells = pa.table([_without_views(column) for column in batch.columns], names)
-                yield Chunk(cells, pd.RangeIndex(start, start := start + len(batch)), index)
-            bar.advance()
+    parts, key_fields = _parts(source.path)
+    schema = _common_schema(parts)
+    key_fields = [field for field in key_fields if field.name not in schema.names]
+    names = [field.name.strip() for field in (*schema, *key_fields)]
+    index = _index_columns(schema)
+    categorical = tuple(name for name in _categorical_columns(schema) if name in names)
+    start, size = 1, max(BATCH // max(len(names), 1), BATCH // 1000)
+    bar.extend(sum(-(-part.rows // size) for part in parts))
+    for part in parts:
+        with _opened(part.path) as file:
+            for batch in file.iter_batches(size):
+                if rows := len(batch):
+                    batch.validate(full=True)
+                    if batch.schema != schema:
+                        batch = batch.select(schema.names).cast(schema)
+                    columns = [_without_views(column) for column in batch.columns]
+                    for field in key_fields:
+                        key = pa.scalar(part.keys.get(field.name), field.type)
+                        columns.append(pa.repeat(key, rows))
+                    lines = pd.RangeIndex(start, start := start + rows)
+                    yield Chunk(pa.table(columns, names), lines, index, categorical=categorical)
+                bar.advance()
 
 
 def cell_count(source: Source) -> int:
-    with _opened(source) as file:
-        return file.metadata.num_rows * file.metadata.num_columns
+    return sum(part.rows * part.width for part in _parts(source.path)[0])
 
 
-def _opened(source: Source) -> Any:
+def _parts(path: Path) -> tuple[list[_Part], list[Any]]:
+    """The files of a table, and the fields that the names of their folders hold."""
+    if not path.is_dir():
+        return [_part(path, {})], []
+    from pyarrow import dataset
+
+    folder = dataset.dataset(path, format="parquet", partitioning="hive")
+    parts = [
+        _part(Path(file.path), dataset.get_partition_keys(file.partition_expression))
+        for file in folder.get_fragments()
+    ]
+    if not parts:
+        raise InputError(f"The folder {path} holds no Parquet files.")
+    keys = {name for part in parts for name in part.keys}
+    return parts, [field for field in folder.schema if field.name in keys]
+
+
+def _part(path: Path, keys: dict[str, Any]) -> _Part:
+    with _opened(path) as file:
+        metadata = file.metadata
+        return _Part(path, file.schema_arrow, metadata.num_rows, metadata.num_columns, keys)
+
+
+def _common_schema(parts: list[_Part]) -> Any:
+    """The types that hold every part, such as floats where only some parts have integers."""
+    first = parts[0]
+    if all(part.schema == first.schema for part in parts):
+        return first.schema
+    for part in parts:
+        if unshared := set(first.schema.names) ^ set(part.schema.names):
+            raise InputError(
+                f"Only one of {first.path} and {part.path} has the column(s) "
+                f"{listed(sorted(unshared))}. Give all files in the folder the same columns."
+            )
+    return pa.unify_schemas([part.schema for part in parts], promote_options="permissive")
+
+
+def _opened(path: Path) -> Any:
     from pyarrow import parquet
 
     return parquet.ParquetFile(
-        source.path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
     )
 
 
@@ -50,7 +105,20 @@ def _without_views(column: Any) -> Any:
 
 def _index_columns(schema: Any) -> tuple[str, ...]:
     """The columns in which pandas has stored a frame's index."""
-    metadata = schema.pandas_metadata
-    stored = metadata.get("index_columns") if isinstance(metadata, dict) else None
-    stored = stored if isinstance(stored, list) else []
+    stored = _pandas_metadata(schema, "index_columns")
     return tuple(n.strip() for n in schema.names if n in stored or n.startswith(UNNAMED_INDEX))
+
+
+def _categorical_columns(schema: Any) -> list[str]:
+    """Parquet stores a Categorical of numbers as plain numbers, so only pandas' metadata tells."""
+    return [
+        str(column.get("field_name")).strip()
+        for column in _pandas_metadata(schema, "columns")
+        if isinstance(column, dict) and column.get("pandas_type") == "categorical"
+    ]
+
+
+def _pandas_metadata(schema: Any, key: str) -> list[Any]:
+    metadata = schema.pandas_metadata
+    entries = metadata.get(key) if isinstance(metadata, dict) else None
+    return entries if isinstance(entries, list) else []

@@ -1,6 +1,6 @@
 """A file with the flags that say how to read it, and the chunks that come of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,21 +47,32 @@ class Source:
 
 
 class Chunk(NamedTuple):
-    cells: Any  # an Arrow table, as the file has them
+    cells: Any  # an Arrow table, as the file has them; its column names may repeat
     lines: pd.Index
     row_labels: tuple[str, ...] = ()  # the columns that name the rows, such as a stored index
     last: bool = False
+    categorical: tuple[str, ...] = ()  # the columns that the file declares to be factors
+    # For each column that has one, the first cell that is a formula without a result, and the
+    # first number that is merged over several rows.
+    uncalculated: Mapping[str, str] = {}
+    merged_numbers: Mapping[str, str] = {}
 
     def renamed(self, names: list[str]) -> "Chunk":
         new = dict(zip(self.cells.column_names, names, strict=True))
-        labels = tuple(new[name] for name in self.row_labels)
-        return self._replace(cells=self.cells.rename_columns(names), row_labels=labels)
+        return self._replace(
+            cells=self.cells.rename_columns(names),
+            row_labels=tuple(new[name] for name in self.row_labels),
+            categorical=tuple(new[name] for name in self.categorical),
+            uncalculated={new[name]: cell for name, cell in self.uncalculated.items()},
+            merged_numbers={new[name]: cell for name, cell in self.merged_numbers.items()},
+        )
 
     @property
     def names(self) -> list[str]:
-        """The columns that have a name of their own."""
+        """The distinct names of the columns, leaving out row labels that the file does not name."""
         unnamed = {name for name in self.row_labels if name.startswith(UNNAMED_INDEX)}
-        return [name for name in self.cells.column_names if name and name not in unnamed]
+        distinct = dict.fromkeys(self.cells.column_names)
+        return [name for name in distinct if name and name not in unnamed]
 
 
 def joined(parts: Sequence[Chunk]) -> Chunk:

@@ -40,8 +40,8 @@ class TotalsWatch:
         """`frame` has the columns that are fitted, and `chunk` all that there are."""
         numeric = _numeric(frame)
         totals = np.zeros(len(frame), dtype=bool)
-        for name in chunk.cells.column_names:
-            for label, rows in _telling(None if name in numeric else chunk.cells[name]).items():
+        for name, cells in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
+            for label, rows in _telling(None if name in numeric else cells).items():
                 self._counts[name, label] += len(rows)
                 place = self._rows + int(rows[0]), row_name(frame.index, int(rows[0]))
                 self._first.setdefault((name, label), place)

@@ -64,9 +64,14 @@ def level_codes(
                     f"Column {name!r} has {level} in {row}, which could be any of the levels "
                     f"{listed(levels[j] for j in found)}. Give it as text, spelled as one of them."
                 )
+            alike = [seen for seen in levels if near_duplicates([seen, level])]
+            hint = (
+                f" It differs from {listed(alike)} only in letter case, spaces, a final point or "
+                "the encoding of a letter. If that level is meant, spell it the same way."
+            )
             raise UnseenLevelError(
                 f"Column {name!r} has the level {level!r} in {row}, which the fit has not seen. "
-                f"Its levels are {listed(levels)}."
+                f"Its levels are {listed(levels)}.{hint if alike else ''}"
             )
     return np.array([found[0] for _, found in matches], dtype=int)[codes]
 
