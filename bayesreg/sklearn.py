@@ -11,10 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._analysis.predictive import Cases
 from ._core.refusals import NoNoiseError
-from ._data.sparse import from_scipy, is_sparse
+from ._data.lazy import computed_together
+from ._data.sparse import from_scipy, is_scipy_sparse, is_sparse
 from ._util.errors import InputError, unknown_name, warn
 from ._util.types import Array
 from .models._base import Model
+from .models._options import Options
 from .models.ridge import Ridge
 
 __all__ = ["BayesClassifier", "BayesRegressor"]
@@ -36,18 +38,18 @@ class _Estimator(BaseEstimator):
         self.warmup = warmup
         self.seed = seed
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """With `deep`, the model's options are included, as `model__penalty` and so on."""
+        params = super().get_params(deep=False)
+        if deep and isinstance(self.model, Model | None):
+            params |= _options(self._model(), "model__")
+        return params
+
     def set_params(self, **params: Any) -> Self:
-        options = {
-            n.removeprefix("model__"): params.pop(n)
-            for n in list(params)
-            if n.startswith("model__")
-        }
+        options = _pop_nested(params, "model")
         super().set_params(**params)
         if options:
-            valid = [field.name for field in fields(self._model())]
-            for name in options.keys() - valid:
-                raise unknown_name("model option", name, valid)
-            self.model = replace(self._model(), **options)
+            self.model = _with_options(self._model(), options)
         return self
 
     def __sklearn_tags__(self) -> Any:
@@ -64,7 +66,9 @@ class _Estimator(BaseEstimator):
 
     def _named(self, X: Array) -> Any:
         names = getattr(self, "feature_names_in_", None)
-        return X if names is None else pd.DataFrame(X, columns=names, copy=False)
+        if names is None or is_scipy_sparse(X):  # The columns are then matched by position.
+            return X
+        return pd.DataFrame(X, columns=names, copy=False)
 
     def _fit(self, model: Model, X: Array, y: Array, sample_weight: Any) -> None:
         if sample_weight is not None:
@@ -80,7 +84,7 @@ class _Estimator(BaseEstimator):
     def _expected(self, X: Any) -> Array:
         """The posterior mean of a probability or of an expected count."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=float, accept_sparse="csr")
+        X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
         fit = self.posterior_._fit
         assert fit.problem.family
         lines = (fit.predictor.line(Cases(X[at])) for at in fit.predictor.blocks(X.shape[0]))
@@ -101,6 +105,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        X, y, sample_weight = _training_data(X, y, sample_weight)
         X, y = validate_data(
             self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
         )
@@ -115,12 +120,16 @@ class BayesRegressor(RegressorMixin, _Estimator):
                 f"{model.sigma:.3g}."
             )
             self._fit(model, X, y, sample_weight)
+        except InputError:
+            _check_total_weight(sample_weight)  # The model's advice names arguments of its own.
+            raise
         self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The posterior mean; with `return_std`, also the sd of a new observation."""
         check_is_fitted(self)
+        X = _readable(X)
         options = {"reset": False, "dtype": float, "accept_sparse": "csr"}
         numbers = validate_data(self, X, ensure_all_finite=False, **options)
         with np.errstate(invalid="ignore"):
@@ -147,6 +156,7 @@ class BayesClassifier(ClassifierMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        X, y, sample_weight = _training_data(X, y, sample_weight)
         X, y = validate_data(self, X, y, dtype=float, accept_sparse="csr", ensure_min_samples=2)
         check_classification_targets(y)
         if (kind := type_of_target(y, input_name="y")) != "binary":
@@ -157,6 +167,7 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
         if weights.shape == y.shape and len(np.unique(event[weights != 0])) == 1:
             raise InputError("The rows have only one class, and a classifier needs two.")
+        _check_total_weight(sample_weight)
         self._fit(replace(model, family="binomial"), *_merged(X, event, sample_weight))
         self.classes_ = classes
         self.coef_ = self.posterior_.coef[None]
@@ -176,6 +187,67 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags
+
+
+def _options(options: Any, prefix: str) -> dict[str, Any]:
+    """The options of a model, and of its noise, under scikit-learn's nested names."""
+    params = {}
+    for field in fields(options):
+        params[prefix + field.name] = value = getattr(options, field.name)
+        if isinstance(value, Options):
+            params |= _options(value, f"{prefix}{field.name}__")
+    return params
+
+
+def _pop_nested(params: dict[str, Any], owner: str) -> dict[str, Any]:
+    prefix = f"{owner}__"
+    return {n.removeprefix(prefix): params.pop(n) for n in list(params) if n.startswith(prefix)}
+
+
+def _with_options(options: Any, changes: dict[str, Any]) -> Any:
+    """A copy of a model or of its noise, which are immutable, with the `changes` made."""
+    valid = [field.name for field in fields(options)]
+    for name in valid:
+        value = changes.get(name, getattr(options, name))
+        if isinstance(value, Options) and (nested := _pop_nested(changes, name)):
+            changes[name] = _with_options(value, nested)
+    for name in changes.keys() - valid:
+        raise unknown_name("model option", name, valid)
+    return replace(options, **changes)
+
+
+def _training_data(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """scikit-learn would compute Dask collections one by one, which can unpair their rows."""
+    data = computed_together({"X": X, "y": y, "sample_weight": sample_weight})
+    return _readable(data["X"]), data["y"], data["sample_weight"]
+
+
+def _readable(X: Any) -> Any:
+    """`X`, with pandas' sparse columns made dense unless a SciPy matrix can stand for them all.
+
+    Such a matrix has no column names, and no fill value but zero.
+    """
+    if not isinstance(X, pd.DataFrame):
+        return X
+    sparse = {name: kind for name, kind in X.dtypes.items() if isinstance(kind, pd.SparseDtype)}
+    zero_filled = all(pd.notna(k.fill_value) and k.fill_value == 0 for k in sparse.values())
+    unnamed = X.columns.inferred_type != "string"
+    if not sparse or (unnamed and zero_filled and len(sparse) == X.shape[1]):
+        return X
+    return pd.DataFrame(X.to_numpy(), X.index, X.columns, copy=False)
+
+
+def _check_total_weight(sample_weight: Any) -> None:
+    """Refuse weights that amount to fewer than two rows, which is the least that can be fitted."""
+    if sample_weight is None:
+        return
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.ndim == 1 and (weights >= 0).all() and 0 < weights.sum() < 2 - 1e-9:
+        raise InputError(
+            f"sample_weight sums to {weights.sum():.3g}. A weight is the number of times that its "
+            "row was seen, so the data amount to fewer than two rows. If the weights are relative, "
+            "pass sample_weight / sample_weight.mean(), which sums to the number of rows."
+        ) from None
 
 
 def _merged(X: Any, y: Array, weights: Any) -> tuple[Any, Array, Any]:

@@ -1,13 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import x5, y5
+from support import assert_same_posterior, x5, y5
 
 import bayesreg as br
 from bayesreg.sklearn import BayesClassifier, BayesRegressor
@@ -68,3 +70,53 @@ def test_an_exact_fit_warns_and_interpolates():
     with pytest.warns(br.ModelWarning, match="fit y exactly"):
         regressor = BayesRegressor().fit(np.c_[x5, y5], 2 * x5)
     assert_allclose(regressor.coef_, [2, 0], atol=1e-5)
+
+
+@pytest.fixture
+def two_classes(diabetes):
+    X = diabetes[0][["bmi", "bp", "s2"]][:120]
+    return X.where(X.median() < X, 0.0), (diabetes[1][:120] > 140).astype(int)
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0, np.nan])
+@pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
+def test_a_frame_of_sparse_columns_gives_the_dense_answers(kind, fill, two_classes):
+    X, y = two_classes
+    X = X.replace(0.0, 1.0) if fill == 1 else X
+    sparse = X.astype(pd.SparseDtype(float, fill))
+    found, expected = kind().fit(sparse, y), kind().fit(X, y)
+    assert found.posterior_.names == list(X)
+    assert_allclose(found.coef_, expected.coef_)
+    if kind is BayesRegressor:
+        assert_allclose(found.predict(sparse, True), expected.predict(X, True))
+    else:
+        assert_allclose(found.predict_proba(sparse), expected.predict_proba(X))
+
+
+@pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
+def test_weights_that_sum_to_one_are_refused_with_a_remedy(kind, two_classes):
+    weights = np.full(120, 1 / 120)
+    with pytest.raises(br.InputError, match=r"sums to 1\..*sample_weight / sample_weight.mean"):
+        kind().fit(*two_classes, sample_weight=weights)
+    found = kind().fit(*two_classes, sample_weight=weights / weights.mean()).posterior_
+    expected = kind().fit(*two_classes).posterior_
+    assert_same_posterior(found.draws["coef"].values, expected.draws["coef"].values)
+
+
+@pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
+def test_the_models_options_are_nested_parameters(kind):
+    estimator = kind(br.Lasso(penalty=2.0, noise=br.StudentNoise(5)))
+    params = estimator.get_params()
+    assert (params["model__penalty"], params["model__noise__nu"]) == (2, 5)
+    assert set(estimator.get_params(deep=False)) == {"model", "draws", "chains", "warmup", "seed"}
+    assert kind().set_params(**params).model == estimator.model
+    changed = clone(estimator).set_params(model__penalty=3.0, model__noise__nu=7)
+    assert changed.model == br.Lasso(penalty=3.0, noise=br.StudentNoise(7))
+    assert kind().get_params()["model__penalty"] is None
+    with pytest.raises(br.InputError, match="penalti"):
+        estimator.set_params(model__penalti=1)
+
+
+def test_a_search_over_the_default_models_penalty(diabetes):
+    search = GridSearchCV(BayesRegressor(), {"model__penalty": [1e9, 1.0]}, cv=2).fit(*diabetes)
+    assert search.best_estimator_.get_params()["model__penalty"] == 1

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._util.errors import InputError
 from .._util.threads import ignoring
@@ -126,7 +127,16 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
 
 
 def _labels(labels: Any) -> Array:
-    return labels.to_flat_index().to_numpy() if labels.is_unique else np.arange(len(labels))
+    """Row labels that netCDF can store, or the rows' positions if a label is repeated.
+
+    Numbers and times without a zone stay as they are. Anything else becomes text, such as
+    "Oslo, 2020" for a row of a MultiIndex.
+    """
+    values = labels.to_flat_index().infer_objects().to_numpy()
+    if values.dtype.kind not in "biufmM":
+        parts = (label if isinstance(label, tuple) else (label,) for label in values)
+        values = np.array([storable(", ".join(map(str, part))) for part in parts], dtype=object)
+    return values if pd.Index(values).is_unique else np.arange(len(labels))
 
 
 def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) -> Any:

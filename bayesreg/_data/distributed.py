@@ -8,6 +8,7 @@ import numpy as np
 
 from .._util.errors import InputError
 from .compressed import Compressed
+from .lazy import is_lazy, partitions
 from .stream import Partial, compress_chunk
 
 _BRANCHES = 4
@@ -16,10 +17,7 @@ _BRANCHES = 4
 def compress_collection(X: Any, y: Any, options: dict[str, Any]) -> Compressed:
     """Runs on whichever scheduler Dask is set to, such as the user's `distributed.Client`."""
     arguments = {"X": X, "y": y, **options}
-    table = y if isinstance(X, str) else X
-    if not dask.is_dask_collection(table):
-        raise InputError("y is a Dask collection, so X must be one too.")
-    split = {name: _partitions(name, value, table) for name, value in arguments.items()}
+    split = _split(arguments, "y" if isinstance(X, str) else "X")
     parts = [
         dask.delayed(_compress_partition)(i, **dict(zip(split, values, strict=True)))
         for i, values in enumerate(zip(*split.values(), strict=True))
@@ -37,24 +35,33 @@ def _compress_partition(number: int, **arguments: Any) -> Partial:
         raise InputError(f"In partition {number}: {error}") from None
 
 
-def _partitions(name: str, value: Any, table: Any) -> list[Any]:
-    """The part of an argument that goes with each partition of the table."""
-    is_array = isinstance(table, da.Array)
-    count = table.numblocks[0] if is_array else table.npartitions
-    if not dask.is_dask_collection(value) and np.ndim(value) == 0:
-        return [value] * count
-    if is_array and not np.isnan(table.shape[0]) and not hasattr(value, "divisions"):
-        value = da.asarray(value)
-        if value.shape[0] != table.shape[0]:
-            raise InputError(f"{name} has {value.shape[0]:,} rows, but X has {table.shape[0]:,}.")
-        value = value.rechunk({0: table.chunks[0]})
-    if isinstance(value, da.Array):
-        value = value.rechunk({1: -1}) if value.ndim > 1 else value
-    parts = list(np.ravel(value.to_delayed())) if isinstance(value, da.Array) else None
-    parts = parts or (value.to_delayed() if dask.is_dask_collection(value) else [])
-    if len(parts) != count:
-        raise InputError(
-            f"{name} must be a column's name, or a Dask collection with the table's {count} "
-            "partitions."
-        )
-    return parts
+def _split(arguments: dict[str, Any], table_name: str) -> dict[str, list[Any]]:
+    """The part of each argument that goes with each partition of the table."""
+    table = arguments[table_name]
+    if not is_lazy(table):
+        raise InputError("y is a Dask collection, so X must be one too.")
+    by_row = {
+        name: _chunked_like(table, name, value)
+        for name, value in arguments.items()
+        if dask.is_dask_collection(value) or np.ndim(value) > 0
+    }
+    blocks = partitions({name: value for name, value in by_row.items() if is_lazy(value)})
+    count = len(blocks[table_name])  # The optimiser may have left fewer than `npartitions`.
+    for name in by_row:
+        if len(blocks.get(name, ())) != count:
+            raise InputError(
+                f"{name} must be a column's name, or a Dask collection with the table's "
+                f"{table.numblocks[0] if isinstance(table, da.Array) else table.npartitions} "
+                "partitions."
+            )
+    return {name: blocks.get(name, [value] * count) for name, value in arguments.items()}
+
+
+def _chunked_like(table: Any, name: str, value: Any) -> Any:
+    """`value` with the table's chunks of rows, if the table is an array of known length."""
+    if not isinstance(table, da.Array) or np.isnan(table.shape[0]) or hasattr(value, "divisions"):
+        return value
+    value = da.asarray(value)
+    if value.shape[0] != table.shape[0]:
+        raise InputError(f"{name} has {value.shape[0]:,} rows, but X has {table.shape[0]:,}.")
+    return value.rechunk({0: table.chunks[0]})

@@ -6,6 +6,7 @@ from typing import Any
 from .._util.errors import InputError
 from .compressed import Compressed
 from .design import Design, design, no_rows
+from .lazy import is_lazy
 from .terms.formula import group_terms
 
 
@@ -31,7 +32,7 @@ def compress(
         raise InputError(
             "Group terms need each row's level, which a Compressed lacks. Fit the table itself."
         )
-    if any(hasattr(part, "__dask_graph__") and hasattr(part, "npartitions") for part in (X, y)):
+    if is_lazy(X) or is_lazy(y):
         from .distributed import compress_collection
 
         return compress_collection(X, y, options)

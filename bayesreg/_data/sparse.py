@@ -84,9 +84,14 @@ def is_sparse(X: Any) -> bool:
     return isinstance(X, SparseMatrix)
 
 
+def is_scipy_sparse(data: Any) -> bool:
+    """Whether `data` is a SciPy sparse matrix or a subclass. This does not import SciPy."""
+    return any(kind.__module__.startswith("scipy.sparse") for kind in type(data).__mro__)
+
+
 def from_scipy(data: Any, copy: bool = True) -> Any:
     """A SciPy sparse matrix as one of ours, which is dense if small. Anything else as it is."""
-    if not type(data).__module__.startswith("scipy.sparse"):
+    if not is_scipy_sparse(data):
         return data
     if data.dtype.kind not in "biuf":
         raise InputError(f"A sparse matrix must hold real numbers, not {data.dtype}.")

@@ -12,7 +12,8 @@ import pandas as pd
 from .._util.errors import InputError, listed, unknown_name
 from .._util.types import Array
 from .kinds import floats, from_arrow, is_numeric
-from .sparse import SparseMatrix, from_scipy, is_sparse
+from .lazy import computed_together
+from .sparse import SparseMatrix, from_scipy, is_scipy_sparse, is_sparse
 
 
 class Table(NamedTuple):
@@ -65,6 +66,17 @@ def as_table(data: Any) -> Table:
         twice = data.columns[data.columns.duplicated()].unique()
         raise InputError(f"More than one column is named {listed(twice)}. Rename or drop one.")
     return _from_pandas(data)
+
+
+def first_rows(data: Any, count: int) -> tuple[Any, int]:
+    """The first `count` rows of a table or a matrix, and the number of rows that it has."""
+    if has_names(data):
+        data = as_frame(data)
+    elif is_scipy_sparse(data) and data.ndim == 2:
+        return data.tocsr()[:count], data.shape[0]
+    data = from_scipy(data)
+    rows = data.iloc if isinstance(data, pd.Series | pd.DataFrame) else data
+    return rows[:count], len(data)
 
 
 def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
@@ -229,7 +241,7 @@ def _unnamed(width: int) -> pd.Index:
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
     """Series are aligned by their labels. A single value stands in every row, or makes one."""
-    columns = {name: _mapped_column(name, values) for name, values in data.items()}
+    columns = {name: _mapped_column(name, v) for name, v in computed_together(data).items()}
     vectors = {name: v for name, v in columns.items() if pd.api.types.is_list_like(v)}
     if labels_differ(vectors) and not all(isinstance(v, pd.Series) for v in vectors.values()):
         raise InputError(

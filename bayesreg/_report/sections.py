@@ -8,7 +8,7 @@ import pandas as pd
 from .._analysis import importance, prediction
 from .._analysis.fit import Fit
 from .._analysis.summary import Marginals, summarize
-from .._data.tables import as_frame, has_names
+from .._data.tables import first_rows, has_names
 from .._engine.mode.check import check as check_estimate
 from .._engine.posterior.convergence import standard_error
 from .._util.errors import InputError
@@ -26,11 +26,10 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
             "new_data cannot bring an offset that the fit had as an array. Make it a column of "
             "both tables, and fit with its name as offset."
         )
-    frame = as_frame(new_data) if has_names(new_data) else None
-    data = new_data[:200] if frame is None else frame.iloc[:200]
+    data, total = first_rows(new_data, 200)
     given = dict.fromkeys(["row_sigma", "weights", "offset", "trials"])
     for name, column in fit.problem.schema.row_arguments.items():
-        if name in given and frame is not None and column in frame:
+        if name in given and has_names(data) and column in data:
             given[name] = column
     units, unseen = Units.of(fit), ""
     plain = bool(units.transform.is_identity or fit.problem.family)
@@ -48,7 +47,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
         centre, line, one = row["mean" if plain else "median"], _ends(row, ""), _ends(row, "obs_")
         error = min(centre - row["lower"], row["upper"] - centre) / 100
         rows.append([label, supported(centre, error), line, one])
-    note = first(len(new_data if frame is None else frame), len(rows), "first rows")
+    note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." * (not plain)
     such = f"{'average' if plain else 'median'} of such cases"

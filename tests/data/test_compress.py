@@ -94,6 +94,14 @@ def test_a_dask_frame_on_a_cluster(client, table):
     assert_same_map(model.map(data), model.map(FORMULA, table[10:], weights="w"))
 
 
+def test_a_join_on_a_cluster_keeps_its_rows_paired(client, table):
+    table = table.reset_index(names="id")
+    left, right = (dd.from_pandas(table[["id", *names]], 5) for names in ("xw", "y"))
+    both = left.merge(right, on="id", shuffle_method="p2p", broadcast=False)
+    data, model = br.compress(both[["x"]], both["y"], weights=both["w"]), br.LeastSquares()
+    assert_same_map(model.map(data), model.map(table[["x"]], table.y, weights=table.w))
+
+
 def test_a_dask_array_outlives_a_killed_worker(client, tmp_path):
     X, y = regression_data(4000, 6)
     weights, victim = np.linspace(1, 2, 4000), tmp_path / "victim"

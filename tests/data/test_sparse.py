@@ -12,6 +12,7 @@ import bayesreg as br
 from bayesreg._data import sparse as storage
 from bayesreg._data.design import design
 from bayesreg._data.terms import assembly
+from bayesreg._report import sections
 
 RIDGE = br.Ridge(penalty=2.0, standardize=True)
 
@@ -36,8 +37,25 @@ def factor_table(n, levels):
     return pd.DataFrame({"g": names[codes], "h": random.choice(["a", "b"], n), "x": x, "y": y})
 
 
+class Subclass(sparse.csr_matrix):
+    pass
+
+
+FORMS = [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, Subclass]
+
+
+def test_a_report_predicts_for_a_sparse_matrix(tmp_path):
+    X, y, _ = simulated(250, 5)
+    posterior = br.Ridge(penalty=1.0, sigma=1.0).fit(X, y)
+    expected = sections.predictions(posterior._fit, X, 0.95)
+    for form in [*FORMS, sparse.coo_matrix]:
+        assert sections.predictions(posterior._fit, form(X), 0.95) == expected
+    posterior.report(tmp_path / "report.html", new_data=sparse.csr_matrix(X))
+    assert expected[0].note in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("model", [RIDGE, br.Lasso(penalty=2.0, standardize=True)])
-@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+@pytest.mark.parametrize("form", FORMS)
 def test_a_sparse_matrix_gives_the_dense_answers(model, form, never_small):
     X, y, (weights, counts, offset) = simulated()
     X[:, 7] = 1e9 + offset**2
