@@ -59,14 +59,22 @@ def tracing() -> Iterator[None]:
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """`tracing`, for work that also needs JAX's own threads."""
+    """`tracing`, for work that also needs JAX's own threads. By default it runs on the CPU."""
     if _forked:
         raise RuntimeError(
             "This process was forked from one that had started JAX, whose threads do not survive "
             "a fork. Start the workers with multiprocessing.get_context('spawn'), or with joblib."
         )
-    with tracing():
+    with tracing(), jax.default_device(cpu_device()):
         yield
+
+
+def cpu_device() -> Any:
+    """The first CPU, or the default device if JAX was started without its CPU backend."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
 
 
 def _after_fork() -> None:

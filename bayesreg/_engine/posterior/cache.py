@@ -23,48 +23,77 @@ import numpyro
 import platformdirs
 from jax.experimental import serialize_executable
 
+from ..._core.tracing import compiling
 from ..._util.atomic import replacing
 from . import ordered
+from .provenance import fingerprint
 
 MOST_BYTES = 200_000_000
 _SUFFIX = ".sampler"
 _KNOWN = ("bayesreg", "numpyro", "jax", "numpy", "builtins")  # whose code the key covers
-_TRACED = ("_core", "_engine", "models")
-_FILES = sorted(f for part in _TRACED for f in Path(__file__).parents[2].glob(f"{part}/**/*.py"))
-_IMPORTED = [file.stat().st_mtime_ns for file in _FILES]
-
-
-def _source() -> str:
-    """A hash of the code that may be traced; or a LookupError, if that is not what now runs."""
-    if [file.stat().st_mtime_ns for file in _FILES] != _IMPORTED:
-        raise LookupError("edited since it was imported")
-    prefixes = tuple(f"bayesreg.{part}." for part in _TRACED)
-    scopes = [
-        vars(module) for name, module in sys.modules.copy().items() if name.startswith(prefixes)
-    ]
-    kinds = [kind for scope in scopes for kind in scope.values() if isinstance(kind, type)]
-    scopes += [vars(kind) for kind in kinds if kind.__module__.startswith(prefixes)]  # type: ignore[misc]
-    for name, function in (item for scope in scopes for item in scope.items()):
-        if isinstance(function, types.FunctionType) and not name.startswith("__"):
-            own = function.__globals__.get("__name__") != "__main__"
-            if not (own and function.__name__ == name and "<" not in function.__qualname__):
-                raise LookupError("patched")
-    return hashlib.sha256(b"".join(file.read_bytes() for file in _FILES)).hexdigest()
 
 
 def cached(compile_: Callable[[], Any], device: Any, *key: Any) -> Any:
-    """What `compile_` returns. `key` is all that it depends on, apart from code and machine."""
+    """A function that acts as the one that `compile_` returns.
+
+    `key` is all that the function depends on, apart from the code and the machine.
+    """
     entry = None
-    with suppress(Exception):  # no home folder, a user's own class, a damaged entry, …
+    with suppress(Exception):  # no home folder, a user's own class, patched code, …
         if device.platform == "cpu" and (folder := _folder()):
-            text = _spelled((_source(), _machine(), *key))
+            text = _spelled((fingerprint(), _machine(), *key))
             entry = folder / (hashlib.sha256(text.encode()).hexdigest() + _SUFFIX)
-            return _read(entry, device)
-    compiled = compile_()
-    if entry is not None:
+    return compile_() if entry is None else _Stored(compile_, device, entry)
+
+
+class _Stored:
+    """A compiled function that has an entry on disk. Several threads may call it at once.
+
+    An executable can load and yet fail to run. One that came from JAX's own cache does, since it
+    is serialised without its machine code. So an entry is written only after a copy that was loaded
+    from its bytes has run, and an entry that fails is deleted and compiled again.
+    """
+
+    def __init__(self, compile_: Callable[[], Any], device: Any, entry: Path) -> None:
+        self._compile, self._device, self._entry = compile_, device, entry
+        self._compiled: Any = None  # the compiler's own result, if this process needed one
+        self._unsaved: dict[Any, bytes] = {}  # a copy that has yet to run, and its bytes
+        try:
+            self._current = _load(_read(entry), device)
+        except Exception:
+            self._compile_again()
+
+    def __call__(self, *arguments: Any) -> Any:
+        while (function := self._current) is not self._compiled:
+            try:
+                result = jax.block_until_ready(function(*arguments))
+            except Exception:
+                self._replace(function)
+            else:
+                with suppress(Exception):  # Only one thread finds anything to pop.
+                    _write(self._entry, self._unsaved.pop(function))
+                return result
+        return function(*arguments)
+
+    def _replace(self, failed: Any) -> None:
+        with compiling():
+            if failed is not self._current:  # Another thread has replaced it.
+                return
+            if self._compiled is None:
+                self._compile_again()
+            else:
+                self._unsaved, self._current = {}, self._compiled
+
+    def _compile_again(self) -> None:
+        with suppress(OSError):
+            self._entry.unlink()
+        function = self._compiled = self._compile()
         with suppress(Exception):
-            _write(entry, compiled)
-    return compiled
+            fingerprint()  # The code may have been patched since the entry was named.
+            content = pickle.dumps(serialize_executable.serialize(function))
+            function = _load(content, self._device)
+            self._unsaved = {function: content}
+        self._current = function
 
 
 def _folder() -> Path | None:
@@ -116,26 +145,28 @@ def _spelled(thing: Any) -> str:
     raise LookupError(thing)
 
 
-def _read(entry: Path, device: Any) -> Any:
+def _read(entry: Path) -> bytes:
     content = entry.read_bytes()
     if not _private(entry.stat()) or content[:32] != _seal(entry, content[32:]):
         raise ValueError("damaged")
-    if b"lapack_" in content:  # JAX loads LAPACK when it lowers a call, and not when it loads one
-        jax.jit(jax.lax.linalg.cholesky).lower(np.eye(1))
-    code, inputs, outputs = pickle.loads(content[32:])
-    load = serialize_executable.deserialize_and_load
-    compiled = load(code, inputs, outputs, device.client, [device])
     with suppress(OSError):
         entry.touch()
-    return compiled
+    return content[32:]
+
+
+def _load(content: bytes, device: Any) -> Any:
+    if b"lapack_" in content:
+        # JAX loads LAPACK when it lowers a call for the CPU, and not when it loads an executable.
+        jax.jit(jax.lax.linalg.cholesky).trace(np.eye(1)).lower(lowering_platforms=("cpu",))
+    code, inputs, outputs = pickle.loads(content)
+    return serialize_executable.deserialize_and_load(code, inputs, outputs, device.client, [device])
 
 
 def _seal(entry: Path, content: bytes) -> bytes:
     return hashlib.sha256(entry.name.encode() + content).digest()
 
 
-def _write(entry: Path, compiled: Any) -> None:
-    content = pickle.dumps(serialize_executable.serialize(compiled))
+def _write(entry: Path, content: bytes) -> None:
     entry.unlink(missing_ok=True)
     with replacing(entry) as scratch:
         scratch.touch(0o600)

@@ -17,7 +17,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.hmc_util import dual_averaging
 from numpyro.infer.util import ParamInfo
 
-from ..._core.tracing import compiling, float64
+from ..._core.tracing import compiling, cpu_device, float64
 from ..._util.types import Array, Numeric, Values
 from . import ordered
 from .cache import cached
@@ -221,7 +221,8 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
     largest = max(leaf.size for leaf in leaves)
     by_row = isinstance(target, Transported) and target.flats is not None
     with compiling():
-        device = _device(by_row and largest >= 10**6)
+        # A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave.
+        device = jax.local_devices()[0] if by_row and largest >= 10**6 else cpu_device()
         small = device.platform == "cpu" and largest <= 64**2 and target.fusable
         fuse = small and jax.__version_info__ < _FUSE_BELOW
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
@@ -236,13 +237,3 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
         return result[0], jax.tree.map(lambda part: np.asarray(part)[:count], result[1])
 
     return advance
-
-
-def _device(heavy: bool) -> Any:
-    """A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave."""
-    if not heavy:
-        try:
-            return jax.local_devices(backend="cpu")[0]
-        except RuntimeError:  # JAX was started without its CPU backend
-            pass
-    return jax.local_devices()[0]
