@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .._data.design import Design
+from .._data.folds import FOLDS
 from .._util.errors import InputError, listed, warn
 from .._util.types import Array
 from .fit import Fit
-from .held_out import FOLDS, LOO, HeldOut, repaired
+from .held_out import LOO, HeldOut, repaired
 from .loo import leave_out, unreliable
 from .transform import Transform, read_transform, transform_of
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data.folds import FOLDS, Subset, case_count
 from .._util.errors import InputError
 from .._util.types import Array
 from .fit import Fit
 from .loo import LeftOut, leave_out, unreliable
 from .refits import cross_validate, indispensable, left_out_in_turn
 
-FOLDS = 10
 LOO, REFITS = "leave-one-out", "leave-one-out with refits"
 
 
@@ -69,11 +69,14 @@ def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
 
 
 def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
-    """A row that was held out several times counts once in all."""
-    rows, at = fit.problem.needing_rows("Cross-validation"), table.index.to_numpy()
-    counts = (1 if rows.counts is None else rows.counts[at]) / np.bincount(at)[at]
-    elpd, pit = table["elpd"].to_numpy(), table["pit"].to_numpy()
-    residual, unknown = table["residual"].to_numpy(), np.full(len(at), np.nan)
+    """Each row's scores are averaged over the folds that held out any of its copies."""
+    at, place = np.unique(table.index.to_numpy(), return_inverse=True)
+    counts = Subset(at).counts_in(fit.problem.needing_rows("Cross-validation"))
+    shares = table["count"].to_numpy() / np.bincount(place, table["count"])[place]
+    elpd, pit, residual = (
+        np.bincount(place, shares * table[name].to_numpy()) for name in ("elpd", "pit", "residual")
+    )
+    unknown = np.full(len(at), np.nan)
     scores = LeftOut(elpd, unknown, np.zeros(len(at)), pit, residual, counts, np.abs(residual))
     return HeldOut(method, at, scores)
 
@@ -86,16 +89,17 @@ def never_held_out(count: int) -> str:
 
 
 def _by_folds(fit: Fit) -> HeldOut:
-    n = len(fit.problem.needing_rows("Cross-validation").y)
-    folds = min(FOLDS, max(n, 2))
+    rows = fit.problem.needing_rows("Cross-validation")
+    folds = min(FOLDS, max(case_count(rows), 2))
     table = cross_validate(fit, folds, None, 0)
     found = from_refits(fit, table, f"{folds}-fold cross-validation")
-    return _with_caveats(found, n - len(table), table["rough"].sum())
+    rough = table.index[table["rough"]].nunique()
+    return _with_caveats(found, len(rows.y) - len(found.positions), rough)
 
 
 def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
     lost, scores = bad.copy(), LeftOut(*map(np.array, found.scores))
-    lost[bad] = [indispensable(fit.problem, at[None])[0] for at in found.positions[bad]]
+    lost[bad] = [indispensable(fit.problem, Subset(at[None]))[0] for at in found.positions[bad]]
     lost &= scores.counts <= 1
     rough = 0
     if (again := bad & ~lost).any():

@@ -143,7 +143,7 @@ class LinkProjector(Projector):
     def move_to(self, kept: Array) -> None:
         self.kept, (X, rows, *_) = kept, self._cases
         family, m, values = self._family, trials(rows), self.problem.joint.given
-        goal = m * family.mean(self._eta)
+        goal, copies = m * family.mean(self._eta), 1.0 if rows.counts is None else rows.counts
         for _ in range(50):
             slopes = family.slopes(goal, self._eta + self._gap, m, values)
             self.metric = Metric(self.problem.reweighted(*newton_rows(self._gap, *slopes)), True)
@@ -153,7 +153,8 @@ class LinkProjector(Projector):
                 own = {site: part[0] for site, part in effects.items()}
                 step += self.problem.groups.line(own, rows.level, rows.varying)
             self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
-            if np.average(step**2, weights=slopes[1] + 1e-300) < 1e-3 and np.abs(step).max() < 1:
+            information = copies * slopes[1] + 1e-300
+            if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
                 break
 
     def _finished(

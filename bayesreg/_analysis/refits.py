@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from .._core.problem import Problem
 from .._data.compressed import Statistics
 from .._data.design import Design
+from .._data.folds import Fold, Subset, holding_out
 from .._engine.mode.solve import with_plug_in_sigma
 from .._engine.posterior.convergence import ROUGH_R_HAT
 from .._util.errors import (
@@ -26,7 +27,7 @@ from .._util.threads import ignoring, serial_blas, slices
 from .._util.types import Array
 from .correlated import given_the_fitted
 from .fit import Fit, draw
-from .folds import Fold, folds_of
+from .folds import folds_of
 from .linked import predictor_of
 from .loo import log_mean
 from .prediction import COLUMNS
@@ -34,65 +35,62 @@ from .predictive import Cases, Predictor
 
 _REPEATED = "(Constant column|One .* applies to columns|.* sds from zero|.* is also an unpenalised)"
 
-Split = tuple[Design, Array, Array]  # the rows to fit, their positions, and those of the others
-
 
 class Refit(NamedTuple):
     problem: Problem
     predictor: Predictor
-    used: Array  # the positions of the rows that it was fitted to
-    test: Array
+    fold: Fold
     rough: bool  # whether it sampled badly
 
     def cases(self, rows: Design) -> Cases:
         """Its held-out rows, from among all."""
-        return Cases.training(replace(self.problem, rows=rows.take(self.test)), "")
+        return Cases.training(replace(self.problem, rows=self.fold.test.of(rows)), "")
 
 
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
-    """A row for each time that a row is held out, indexed by its position."""
-    return _scored(fit, *splits_of(fit.problem, folds, groups, seed))
+    """A row for each fold that holds out a row, indexed by its position.
+
+    `count` is the number of its copies that the fold holds out.
+    """
+    return _scored(fit, splits_of(fit.problem, folds, groups, seed))
 
 
-def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> tuple[Iterable[Split], int]:
-    """And their number."""
+def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
+    """The folds to refit. Random folds hold out no row that the others cannot predict."""
     found = folds_of(problem, folds, groups, seed)
     if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
-        found = [fold for fold in (_estimable(problem, f) for f in found) if len(fold.test)]
-    rows = problem.needing_rows("Cross-validation")
-    return ((rows.take(train), train, test) for train, test in found), len(found)
+        found = [_estimable(problem, fold) for fold in found]
+    return [fold for fold in found if len(fold.test.positions)]
 
 
 def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
-    """The same, with a refit for one copy of each of these rows."""
+    """The table of `cross_validate`, with a refit for one copy of each of these rows."""
     rows = fit.problem.needing_rows("Cross-validation")
-
-    def without(at: int) -> Split:
-        every, test = np.arange(len(rows.y)), np.array([at])
-        if rows.counts is None or rows.counts[at] <= 1:
-            return rows.take(others := np.delete(every, at)), others, test
-        return replace(rows, counts=rows.counts - (every == at)), every, test
-
-    return _scored(fit, map(without, which), len(which))
+    one_copy = np.minimum(Subset(which).counts_in(rows), 1)
+    pairs = zip(which[:, None], one_copy[:, None], strict=True)
+    return _scored(fit, [holding_out(rows, *pair) for pair in pairs])
 
 
-def indispensable(problem: Problem, test: Array) -> Array:
+def indispensable(problem: Problem, held: Subset) -> Array:
     """Which of these rows no others can predict: they alone determine an unpenalised parameter."""
-    rows, reduced = problem.needing_rows("Cross-validation"), problem.reduced
+    rows, reduced, test = problem.needing_rows("Cross-validation"), problem.reduced, held.positions
     if not len(reduced.flat):
         return np.zeros(len(test), bool)
     if rows.row_cov:  # which rows those are does not depend on the errors
         rows = replace(rows, row_cov=None, weights=None)
         reduced = problem.with_statistics(Statistics.of(rows)).reduced
+    weights = held.counts_in(rows)
+    for factor in (rows.weights, rows.trials):
+        weights = weights if factor is None else weights * factor[test]
 
-    def whitened(at: Array) -> Array:
-        """Over all the rows, these columns are orthonormal."""
-        X = np.asarray(rows.X[at][:, reduced.flat]) - reduced.centre[reduced.flat]
+    def whitened(block: slice) -> Array:
+        """Over all the cases, these columns are orthonormal."""
+        X = np.asarray(rows.X[test[block]][:, reduced.flat]) - reduced.centre[reduced.flat]
         X = solve_triangular(reduced.flat_R, X.T, trans="T").T
         X = np.column_stack([X, np.full(len(X), reduced.bias_sd)])
-        return X if rows.total_weights is None else X * np.sqrt(rows.total_weights[at, None])
+        return X * np.sqrt(weights[block, None])
 
-    blocks = [test[block] for block in slices(len(test), 2**22 // len(rows.schema.features.names))]
+    blocks = slices(len(test), 2**22 // len(rows.schema.features.names))
     share, directions = np.linalg.eigh(sum(X.T @ X for X in map(whitened, blocks)))
     only_theirs = directions[:, share > 1 - 1e-10]
     return np.concatenate(
@@ -101,37 +99,44 @@ def indispensable(problem: Problem, test: Array) -> Array:
 
 
 def _estimable(problem: Problem, fold: Fold) -> Fold:
-    kept = indispensable(problem, fold.test)
-    return Fold(np.union1d(fold.train, fold.test[kept]), fold.test[~kept])
+    scored, (positions, counts) = ~indispensable(problem, fold.test), fold.test
+    if scored.all():
+        return fold
+    rows = problem.needing_rows("Cross-validation")
+    return holding_out(rows, positions[scored], None if counts is None else counts[scored])
 
 
-def refitted(fit: Fit, splits: Iterable[Split], count: int) -> Iterator[Refit]:
+def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
     model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
     if isinstance(model, str):
         raise InputError(model)
-    if not count:
+    if not (count := len(folds)):
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
     warmup = fit.run.warmup or fit.settings.warmup
     settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
-    doubtful = 0
+    # A sampler is compiled for each number of rows, which dealing copies would leave to chance.
+    doubtful, length = 0, max(len(fold.train.positions) for fold in folds)
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
-        for fold, (train, used, test) in enumerate(splits):
+        for k, fold in enumerate(folds):
             try:
                 # A fold may well lack a level, and the whole fit has warned of mixed units.
                 with ignoring(ModelWarning, _REPEATED):
-                    problem = with_plug_in_sigma(model._problem_on(train))
-                run = draw(problem, replace(settings, seed=settings.seed + 1 + fold))
+                    problem = with_plug_in_sigma(
+                        model._problem_on(fold.train.padded(length).of(rows))
+                    )
+                run = draw(problem, replace(settings, seed=settings.seed + 1 + k))
             except InputError as error:
+                held = listed(rows.labels[fold.test.positions].tolist(), 3)
                 raise InputError(
-                    f"Without the rows {listed(rows.labels[test].tolist(), 3)} the model cannot be "
-                    f"fitted. {error} Or choose other folds."
+                    f"Without {'some copies of ' * (fold.test.counts is not None)}the rows {held} "
+                    f"the model cannot be fitted. {error} Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
             doubtful += rough
             predictor = predictor_of(problem.joint, run.draws | run.effects)
-            yield Refit(problem, predictor, used, test, rough)
+            yield Refit(problem, predictor, fold, rough)
             bar.advance()
     if doubtful:
         warn(
@@ -141,16 +146,18 @@ def refitted(fit: Fit, splits: Iterable[Split], count: int) -> Iterator[Refit]:
         )
 
 
-def _scored(fit: Fit, splits: Iterable[Split], count: int) -> pd.DataFrame:
+def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
     rows, tables = fit.problem.needing_rows("Cross-validation"), []
-    for fold, refit in enumerate(refitted(fit, splits, count)):
-        (problem, predictor, used, test, rough), cases = refit, refit.cases(rows)
+    for k, refit in enumerate(refitted(fit, folds)):
+        (problem, predictor, fold, rough), cases = refit, refit.cases(rows)
+        used, test = fold.train.positions, fold.test.positions
         parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
         if rows.row_cov:
             parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
         scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
         table = pd.concat(scores).sort_index()
-        tables.append(table.assign(fold=fold, rough=rough).set_axis(test))
+        table = table.assign(fold=k, count=fold.test.counts_in(rows), rough=rough)
+        tables.append(table.set_axis(test))
     return pd.concat(tables).sort_index(kind="stable")
 
 

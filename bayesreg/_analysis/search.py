@@ -1,4 +1,8 @@
-"""Forward search: which term, added next, brings the projection nearest to the full fit?"""
+"""Forward search: which term, added next, brings the projection nearest to the full fit?
+
+An interaction enters after its parts, which may do nothing alone. So it competes together with
+those that it still needs, by their gain for each term, and if they win the best part enters first.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._core.problem import Problem
+from .._util.threads import slices
 from .._util.types import Array
 from . import importance
 from .projection import NEGLIGIBLE, Projector
@@ -36,12 +41,12 @@ class Candidates:
             place[k]: [place[j] for j in parts[k] if j in place]
             for k in place.keys() & parts.keys()
         }
-        by_width = defaultdict(list)
-        for at, term in enumerate(self.free):
-            by_width[len(term.columns)].append(at)
-        self._alike = [
-            (at, np.array([self.free[k].columns for k in at])) for at in by_width.values()
-        ]
+        # Each term's columns with those of its parts, in batches of one width.
+        by_width: dict[int, dict[int, list[int]]] = defaultdict(dict)
+        for at in range(len(self.free)):
+            whole = [j for k in (at, *self._parts.get(at, ())) for j in self.free[k].columns]
+            by_width[len(whole)][at] = whole
+        self._alike = [(np.array(list(b)), np.array(list(b.values()))) for b in by_width.values()]
 
     def columns(self, chosen: list[int]) -> Array:
         terms = self.forced + [self.free[k] for k in chosen]
@@ -55,15 +60,19 @@ class Candidates:
             yield list(chosen)
             if len(chosen) == size:
                 return
-            gains = self._gains(projector)
-            gains[chosen] = -np.inf
-            gains[
-                [k for k, parts in self._parts.items() if not set(parts) <= set(chosen)]
-            ] = -np.inf
-            chosen.append(int(gains.argmax()))
+            chosen.append(self._next(self._gains(projector), set(chosen)))
+
+    def _next(self, gains: Array, chosen: set[int]) -> int:
+        lacking = {k: [j for j in parts if j not in chosen] for k, parts in self._parts.items()}
+        gains[list(chosen)] = -np.inf
+        gains[list(lacking)] /= [1 + len(parts) for parts in lacking.values()]
+        best = int(gains.argmax())
+        while lacking.get(best):
+            best = max(lacking[best], key=gains.__getitem__)
+        return best
 
     def _gains(self, projector: Projector) -> Array:
-        """What each term explains of the rest. Under a family that is the score statistic."""
+        """What each term, with its parts, explains of the rest; under a family, the score test."""
         metric, gains = projector.metric, np.empty(len(self.free))
         basis, X = metric.basis(projector.kept)[0], metric.X.T / metric.norms[:, None]
         X -= X @ basis @ basis.T
@@ -71,7 +80,10 @@ class Candidates:
         dropped[projector.kept] = 0.0
         pull = X @ (metric.y + metric.X @ dropped)
         for at, columns in self._alike:
-            own, slope = X[columns], pull[columns]
-            gram = own @ own.swapaxes(1, 2) + 100 * NEGLIGIBLE**2 * np.eye(columns.shape[1])
-            gains[at] = np.sum(slope * np.linalg.solve(gram, slope[..., None])[..., 0], axis=1)
+            width = columns.shape[1]
+            for block in slices(len(at), 2**22 // (width * max(X.shape[1], width))):
+                own, slope = X[columns[block]], pull[columns[block]]
+                gram = own @ own.swapaxes(1, 2) + 100 * NEGLIGIBLE**2 * np.eye(width)
+                step = np.linalg.solve(gram, slope[..., None])[..., 0]
+                gains[at[block]] = np.sum(slope * step, axis=1)
         return gains

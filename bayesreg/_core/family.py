@@ -28,6 +28,7 @@ class Family(Likelihood):
     robust = False
     regression: ClassVar[str]  # as in "… regression"
     bounded: ClassVar[bool]  # whether y counts successes, so that its mean is a probability
+    divisible: ClassVar[bool] = True  # whether a row is a sum of independent parts of this family
     remedy: ClassVar[str]  # for rows that vary more than it allows
 
     @abstractmethod

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .._core.cells import divided
 from .._core.problem import Problem
 from .._core.refusals import warn_of_response
 from .._engine.mode.crossvalidation import Errors, along, cross_validated, still_falling
@@ -42,7 +43,8 @@ class Path:
     def cv_error(self) -> Array:
         """The weighted mean squared error: exact leave-one-out for ridge, 10-fold for the lasso.
 
-        For a yes/no response or a count it is the mean deviance, over 10 folds.
+        For a yes/no response or a count it is the mean deviance, over 10 folds. A fold holds out
+        cases: some of a row's `counts`, and in a table of cells some of its trials or exposure.
         """
         return self._cross_validated()[0].copy()
 
@@ -128,8 +130,9 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         grid = grid.astype(float)
     warn_of_response(problem)
     with Progress("Cross-validating") as bar:
-        adjusted = problem.adjusted()
-        grid, held_out = cross_validated(adjusted, grid, seed, bar)
+        adjusted, by_case = problem.adjusted(), divided(problem, seed)
+        by_case = adjusted if by_case is problem else by_case.adjusted()
+        grid, held_out = cross_validated(by_case, grid, seed, bar)
         intercept, coef = along(adjusted, grid)
     empty = np.count_nonzero(coef[:, problem.columns.shrunk], axis=1) == 0
     return Path(grid, problem.folded(coef), intercept, problem, held_out, empty)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from .._analysis import refits
 from .._analysis.fit import Fit
-from .._analysis.held_out import from_refits, never_held_out
+from .._analysis.held_out import never_held_out
+from .._data.folds import Subset
 from .._report.display import Display
 from .._util.errors import warn
 
@@ -20,31 +21,32 @@ class CrossValidation:
         elpd, elpd_se: The sum of the log predictive densities, and its standard error.
         coverage: The share of rows within their 95% interval.
         predictions: `observed`, the columns of `predict`, `elpd` and `fold`, by the rows' labels.
+            With `counts`, a row is there for each fold that holds out some `count` of its copies.
     """
 
     def __init__(self, fit: Fit, folds: Any, groups: Any, seed: int) -> None:
         table = refits.cross_validate(fit, folds, groups, seed)
-        labels, found = (
-            fit.problem.needing_rows("Cross-validation").labels,
-            from_refits(fit, table, ""),
-        )
-        counts = pd.Series(found.scores.counts, table.index)
-        by_row = table["elpd"].groupby(level=0).mean().to_numpy()
-        once = found.scores._replace(counts=counts.groupby(level=0).sum().to_numpy())
+        rows = fit.problem.needing_rows("Cross-validation")
+        at, place = np.unique(table.index.to_numpy(), return_inverse=True)
+        # A splitter may hold out a case several times, and it then counts once in all.
+        copies = Subset(at).counts_in(rows)
+        times = np.bincount(place, table["count"]) / copies
+        weights, elpd = table["count"].to_numpy() / times[place], table["elpd"].to_numpy()
         inside = table["observed"].between(table["obs_lower"], table["obs_upper"])
-        self.rmse = found.rmse
-        self.elpd, self.elpd_se = once.total(by_row)
-        self.coverage = float(np.average(inside, weights=counts))
-        shown = table.drop(columns=["pit", "residual", "rough"])
-        self.predictions = shown.set_axis(labels[table.index])
+        self.rmse = float(np.sqrt(np.average(table["residual"] ** 2, weights=weights)))
+        self.coverage = float(np.average(inside, weights=weights))
+        if times.max() > 1.5:
+            elpd = (np.bincount(place, weights * elpd) / copies)[place]
+        self.elpd = float(weights @ elpd)
+        self.elpd_se = float(np.sqrt(weights @ (elpd - self.elpd / weights.sum()) ** 2))
+        hidden = ["pit", "residual", "rough", *["count"] * (rows.counts is None)]
+        self.predictions = table.drop(columns=hidden).set_axis(rows.labels[table.index])
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [
-            f"{len(by_row):,} of {len(labels):,} rows held out, in {table['fold'].nunique():,} "
+            f"{len(at):,} of {len(rows.y):,} rows held out, in {table['fold'].nunique():,} "
             f"folds; errors are in {fit.problem.schema.response}."
         ]
-        if isinstance(folds, int | np.integer) and (
-            note := never_held_out(len(labels) - len(by_row))
-        ):
+        if isinstance(folds, int | np.integer) and (note := never_held_out(len(rows.y) - len(at))):
             self._lines.append(note)
             warn(note)
 

@@ -139,6 +139,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "level": design.level,
             "varying": design.varying,
             "trials": design.trials,
+            "kept": None if design.kept is None else design.kept.astype(np.int8),
         }
         if design.row_cov:
             V = design.row_cov.matrix
@@ -237,6 +238,7 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
             level=saved.get("level"),
             varying=saved.get("varying"),
             trials=saved.get("trials"),
+            kept=saved["kept"].astype(bool) if "kept" in saved else None,
         )
         if "V_data" in saved:
             from scipy.sparse import csr_array

@@ -117,7 +117,7 @@ class Poisson(Linked):
 class NegativeBinomial(Poisson):
     """A count with the mean μ = exp(η), and the variance μ + α·μ². α is the `dispersion`."""
 
-    name, regression = "negative_binomial", "negative-binomial"
+    name, regression, divisible = "negative_binomial", "negative-binomial", False
     formula = "NegativeBinomial(mean μ = exp({eta}), variance μ + dispersion·μ²)"
     remedy = (
         "If you gave dispersion, leave it out to learn it. Otherwise look for rows far from the "

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -97,22 +98,19 @@ def test_cross_validation_equals_statsmodels_on_each_fold(table):
     posterior = br.LeastSquares().fit("y ~ log(x) + g + offset(z)", table, weights="w", counts="k")
     result = posterior.cross_validate(3)
     found = result.predictions
-    assert found.index.equals(table.index)
-    assert found.fold.value_counts().tolist() == [30] * 3
+    assert found["count"].groupby(level=0).sum().to_dict() == table.k.to_dict()
+    assert found["count"].groupby(found.fold).sum().tolist() == [45] * 3
     for fold in range(3):
-        train, test, ours = (
-            table[found.fold != fold],
-            table[found.fold == fold],
-            found[found.fold == fold],
-        )
-        train = train.iloc[np.repeat(np.arange(60), train.k.astype(int))]
+        ours = found[found.fold == fold]
+        test, rest = table.loc[ours.index], table.k - ours["count"].reindex(table.index).fillna(0)
+        train = table.loc[table.index.repeat(rest.astype(int))]
         peer = smf.wls("I(y - z) ~ np.log(x) + g", train, weights=train.w).fit()
         line = peer.get_prediction(test, weights=test.w)
         law = stats.t(peer.df_resid, line.predicted_mean + test.z, line.se_obs)
         assert np.all(np.abs(ours["mean"] - law.mean()) < ERRORS * ours.sd / 30)
         z = np.abs(test.y - law.mean()) / law.std()
         assert np.all(np.abs(ours.elpd - law.logpdf(test.y)) < ERRORS * (1 + z**2) * 0.3 / 30)
-    copies = found.loc[found.index.repeat(table.k.astype(int))]
+    copies = found.iloc[np.repeat(np.arange(len(found)), found["count"].astype(int))]
     assert result.rmse == pytest.approx(np.sqrt(np.mean((copies.observed - copies["mean"]) ** 2)))
     assert result.elpd == pytest.approx(copies.elpd.sum())
     assert result.elpd_se == pytest.approx(np.sqrt(len(copies) * copies.elpd.var(ddof=0)))
@@ -153,6 +151,64 @@ def test_groups_stay_whole_and_a_lacking_level_takes_its_prior(table, known):
         found = known.cross_validate(3, groups).predictions
         assert found.fold.groupby(table.g).nunique().tolist() == [1, 1, 1]
         assert_allclose(found.sd, np.sqrt(4 + 4 / 2), rtol=0.06)
+
+
+PAIRS = np.arange(80) // 2
+
+
+def without_the_last_row(index):
+    X, y = regression_data(80, 2)
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.append(y[:-1], np.nan)}, index)
+    with pytest.warns(br.ModelWarning, match="Dropped 1"):
+        return br.Ridge(prior_scale=2.0, sigma=1.0).fit(table, "y", missing="drop", draws=100)
+
+
+def keeps_the_pairs(posterior, groups):
+    folds = posterior.cross_validate(4, groups).predictions["fold"]
+    return folds.groupby(PAIRS[: len(folds)]).nunique().max() == 1
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        np.arange(1, 81),
+        np.arange(80)[::-1],
+        np.arange(80) % 7,
+        [f"r{i}" for i in range(80)],
+        pd.date_range("2020-01-01", periods=80),
+    ],
+    ids=["from one", "reversed", "repeated", "text", "dates"],
+)
+def test_row_labels_are_not_positions(index, tmp_path):
+    posterior = without_the_last_row(index)
+    posterior.save(tmp_path / "fit.nc", rows=True)
+    for fit in (posterior, br.load(tmp_path / "fit.nc")):
+        assert keeps_the_pairs(fit, PAIRS)
+        assert keeps_the_pairs(fit, pd.Series(PAIRS, index))
+
+
+def test_groups_with_other_labels_than_the_table():
+    with pytest.warns(br.ModelWarning, match="paired with the table's by position"):
+        assert keeps_the_pairs(without_the_last_row(np.arange(1, 81)), pd.Series(PAIRS))
+    repeated = pd.Series(PAIRS, np.arange(80) % 7)
+    with pytest.raises(br.InputError, match="in another order"):
+        without_the_last_row(repeated.index).cross_validate(4, repeated.sort_index())
+    of_arrays = br.Ridge(prior_scale=2.0, sigma=1.0).fit(*regression_data(80, 2), draws=100)
+    assert keeps_the_pairs(of_arrays, pd.Series(PAIRS, np.random.default_rng(0).permutation(80)))
+
+
+def test_a_file_that_does_not_record_the_kept_rows():
+    def as_in_format_2(posterior):
+        problem = posterior._fit.problem
+        problem = replace(problem, rows=replace(problem.rows, kept=None))
+        return br.Posterior(replace(posterior._fit, problem=problem))
+
+    assert keeps_the_pairs(as_in_format_2(without_the_last_row(np.arange(80))), PAIRS)
+    from_one = as_in_format_2(without_the_last_row(np.arange(1, 81)))
+    with pytest.raises(br.InputError, match="does not record which 79"):
+        from_one.cross_validate(4, PAIRS)
+    assert keeps_the_pairs(from_one, PAIRS[:79])
+    assert keeps_the_pairs(from_one, pd.Series(PAIRS, np.arange(1, 81)))
 
 
 def test_splitters_may_hold_out_some_rows_or_repeat_them(known):

@@ -87,6 +87,24 @@ def test_whole_terms_parts_before_interactions_and_what_stays_in():
     assert small.predict(table[["d", "w", *selection.order[:size]]]).notna().all(axis=None)
 
 
+def test_an_interaction_leads_the_search_to_parts_that_do_nothing_alone():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(300, 8)), columns=list("abcdefgh"))
+    table["y"] = 2 * table.a * table.b + 0.3 * table.c + random.normal(size=300)
+    posterior = br.Ridge().fit("y ~ (a + b + c + d + e + f + g + h)**2", table)
+    selection = posterior.select()
+    print(selection)
+    assert (set(selection.order[:2]), selection.order[2:4]) == ({"a", "b"}, ["a:b", "c"])
+    assert selection.suggested_size == 4
+    assert [len(selection.project(size).names) for size in range(5)] == list(range(5))
+    assert posterior.select(2, folds=2).order == selection.order[:2]
+
+
+def test_main_effects_keep_their_order_beside_weak_interactions():
+    table = TABLE.assign(y=TABLE.y + 0.4 * TABLE.a * TABLE.c)
+    assert br.Ridge().fit("y ~ (a + b + c + d)**2", table).select(2, folds=3).order == ["b", "d"]
+
+
 def test_an_unpenalised_factor_keeps_its_reference_level():
     table = TABLE.assign(y=TABLE.y + 6 * (TABLE.f == "v"))
     posterior = br.LeastSquares().fit("y ~ a + C(g) + f", table)

@@ -14,7 +14,6 @@ from support import assert_mean, assert_moments, grid_moments, reference
 import bayesreg as br
 from bayesreg._core.tracing import tracing
 from bayesreg._engine.mode.check import check
-from bayesreg._engine.mode.crossvalidation import _dealt
 from bayesreg._engine.mode.solve import Mode
 from bayesreg.models._families import FAMILIES
 
@@ -188,7 +187,7 @@ def test_a_path_cross_validates_the_deviance(kind):
         whole = kind(**BINOMIAL, penalty=penalty).map(X, SUCCESSES, trials=TRIALS)
         assert_allclose(coef, whole.coef, atol=1e-9)
         predicted = np.empty(120)
-        for fold in _dealt(120, 0):
+        for fold in np.array_split(np.random.default_rng(0).permutation(120), 10):
             rest = np.delete(np.arange(120), fold)
             model = kind(**BINOMIAL, penalty=penalty * TRIALS[rest].sum() / TRIALS.sum())
             predicted[fold] = model.map(X[rest], SUCCESSES[rest], trials=TRIALS[rest]).predict(

@@ -12,13 +12,12 @@ import numpy as np
 from ..._core.problem import Problem
 from ..._data.compressed import Statistics
 from ..._data.design import Design
+from ..._data.folds import FOLDS, Fold, Subset, case_count, deal
 from ..._data.reduced import Reduced, net_response
 from ..._util.progress import Progress
 from ..._util.threads import slices
 from ..._util.types import Array
 from . import deviance
-
-FOLDS = 10
 
 Errors = tuple[
     Array, Array
@@ -44,16 +43,19 @@ def cross_validated(
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:
-        if rows is None or len(rows.y) < 3 or reduced.dof <= 0:
+        if rows is None or case_count(rows) < 3 or reduced.dof <= 0:
             return None
         if problem.family:
-            losses = deviance.held_out(problem, grid, _dealt(len(rows.y), seed))
+            losses = deviance.held_out(problem, grid, _dealt(rows, seed))
             return _mean_loss(rows, losses, len(grid), bar)
-        residuals = penalty.left_out(reduced, rows, grid) or _folds(problem, rows, grid, seed)
+        if exact := penalty.left_out(reduced, rows, grid):
+            residuals: Iterator[tuple[Subset, Array]] = ((Subset(at), r) for at, r in exact)
+        else:
+            residuals = _folds(problem, rows, grid, seed)
         size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
         weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
         weights = weights * (problem.statistics.count / problem.statistics.total_weight)
-        losses = ((at, weights[at, None] * residual**2 / size) for at, residual in residuals)
+        losses = ((held, weights[held.positions, None] * r**2 / size) for held, r in residuals)
         return _mean_loss(rows, losses, len(grid), bar, size)
 
     if grid is not None:
@@ -76,34 +78,36 @@ def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) ->
 
 def _mean_loss(
     rows: Design,
-    losses: Iterator[tuple[Array, Array]],
+    losses: Iterator[tuple[Subset, Array]],
     width: int,
     bar: Progress,
     size: float = 1.0,
 ) -> Errors | None:
     """`losses` come in units of `size`, so that their squares fit a float."""
-    n = len(rows.y)
-    counts = np.ones(n) if rows.counts is None else rows.counts
     count, (first, second) = 0.0, np.zeros((2, width))
-    bar.extend(n)
-    for at, loss in losses:
-        bar.advance(len(at))
-        count += counts[at].sum()
-        first += counts[at] @ loss
-        second += counts[at] @ loss**2
+    bar.extend(len(rows.y))
+    total, shown = len(rows.y) if rows.counts is None else rows.counts.sum(), 0
+    for held, loss in losses:
+        counts = held.counts_in(rows)
+        count += counts.sum()
+        first += counts @ loss
+        second += counts @ loss**2
+        bar.advance((done := round(len(rows.y) * count / total)) - shown)
+        shown = done
     if not count:
         return None
     mean = first / count
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 
 
-def _dealt(n: int, seed: int) -> list[Array]:
-    order = np.random.default_rng(seed).permutation(n)
-    return [np.sort(fold) for fold in np.array_split(order, min(FOLDS, n))]
+def _dealt(rows: Design, seed: int) -> list[Fold]:
+    return deal(rows, min(FOLDS, case_count(rows)), seed, in_blocks=True)
 
 
-def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[tuple[Array, Array]]:
-    folds, target = _dealt(len(rows.y), seed), net_response(rows)
+def _folds(
+    problem: Problem, rows: Design, grid: Array, seed: int
+) -> Iterator[tuple[Subset, Array]]:
+    folds, target = _dealt(rows, seed), net_response(rows)
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):
@@ -112,15 +116,16 @@ def _folds(problem: Problem, rows: Design, grid: Array, seed: int) -> Iterator[t
         coef = np.zeros((len(grid), len(everything)))
         if reduced.X.size:
             coef = (problem.penalty * share).path(reduced.X, reduced.y, grid, share_ties=False)
-        for block in slices(len(fold), 2**20 // (len(everything) + len(grid))):
-            at = fold[block]
-            yield at, reduced.residual(rows.X[at], target[at, None], coef.T)
+        positions, counts = fold.test.positions, fold.test.counts_in(rows)
+        for block in slices(len(positions), 2**20 // (len(everything) + len(grid))):
+            at = positions[block]
+            yield Subset(at, counts[block]), reduced.residual(rows.X[at], target[at, None], coef.T)
 
 
-def _without_each(rows: Design, folds: list[Array]) -> Iterator[Statistics]:
+def _without_each(rows: Design, folds: list[Fold]) -> Iterator[Statistics]:
     """Merging the other folds' statistics saves work only where those are smaller than the rows."""
     n, p = rows.X.shape
     if n <= len(folds) * p:
-        return (Statistics.of(rows.take(np.delete(np.arange(n), fold))) for fold in folds)
-    parts = [Statistics.of(rows.take(fold)) for fold in folds]
+        return (Statistics.of(fold.train.of(rows)) for fold in folds)
+    parts = [Statistics.of(fold.test.of(rows)) for fold in folds]
     return (reduce(add, parts[:i] + parts[i + 1 :]) for i in range(len(folds)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.family import trials, with_offset
 from ..._core.problem import Problem
+from ..._data.folds import Fold, Subset
 from ..._util.types import Array
 from .newton import Newton, Point
 
@@ -27,19 +28,21 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     return intercept, coef
 
 
-def held_out(problem: Problem, grid: Array, folds: list[Array]) -> Iterator[tuple[Array, Array]]:
-    """Each fold's rows, with their deviance at each penalty."""
+def held_out(problem: Problem, grid: Array, folds: list[Fold]) -> Iterator[tuple[Subset, Array]]:
+    """Each fold's held-out cases, with the deviance of one copy of each row at each penalty."""
     family, (_, y, rows) = problem.family, problem.training("A path")
     assert family
-    sizes = trials(rows) * (np.ones(len(y)) if rows.counts is None else rows.counts)
-    for fold in folds:
-        shares, lines = np.ones(len(y)), np.empty((len(grid), len(fold)))
-        shares[fold] = _TRACE
-        shares /= np.average(shares, weights=sizes)  # the same λ for each row
+    design = problem.needing_rows("A path")
+    counts = np.ones(len(y)) if rows.counts is None else rows.counts
+    for train, test in folds:
+        at = test.positions
+        shares, lines = np.full(len(y), _TRACE), np.empty((len(grid), len(at)))
+        shares[train.positions] = train.counts_in(design) / counts[train.positions]
+        shares /= np.average(shares, weights=trials(rows) * counts)  # the same λ for each case
         for i, point in _downwards(problem, grid, shares, 0.02):
-            lines[i] = point.line[fold]
-        own, values = rows.take(fold), problem.joint.given
-        yield fold, family.deviance(y[fold], with_offset(lines, own), trials(own), values).T
+            lines[i] = point.line[at]
+        own, values = rows.take(at), problem.joint.given
+        yield test, family.deviance(y[at], with_offset(lines, own), trials(own), values).T
 
 
 def _downwards(

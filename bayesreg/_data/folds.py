@@ -1,0 +1,139 @@
+"""The folds of a cross-validation, which are dealt case by case.
+
+A row with a count of k is k cases, so a fold may hold out some of its copies and train on the rest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._util.errors import InputError
+from .._util.types import Array
+from .design import Design
+
+FOLDS = 10
+_MOST_SHUFFLED = 10**6  # cases; more are dealt row by row, without being listed
+_MOST_COPIES = 1e15  # of one row, which keeps their number exact in a float
+
+
+class Subset(NamedTuple):
+    """Some of a design's cases."""
+
+    positions: Array
+    counts: Array | None = None  # of the copies of each of those rows; None for all of them
+
+    def of(self, rows: Design) -> Design:
+        taken = rows.take(self.positions)
+        return taken if self.counts is None else replace(taken, counts=self.counts)
+
+    def counts_in(self, rows: Design) -> Array:
+        if self.counts is not None:
+            return self.counts
+        return np.ones(len(self.positions)) if rows.counts is None else rows.counts[self.positions]
+
+    def padded(self, length: int) -> "Subset":
+        """The same cases in `length` rows, by sharing the largest count among repeats of a row."""
+        if self.counts is None:
+            return self
+        repeats = np.ones(len(self.counts), int)
+        repeats[self.counts.argmax()] += length - len(repeats)
+        return Subset(np.repeat(self.positions, repeats), np.repeat(self.counts / repeats, repeats))
+
+
+class Fold(NamedTuple):
+    train: Subset
+    test: Subset
+
+
+def case_count(rows: Design) -> int:
+    """How many cases there are to deal. A count below 2 is one case, of that weight."""
+    return int(_copies(rows).sum())
+
+
+def holding_out(rows: Design, positions: Array, counts: Array | None = None) -> Fold:
+    """The fold that tests on so many copies of these rows, or on all their copies."""
+    if counts is None or rows.counts is None:
+        return Fold(Subset(np.delete(np.arange(len(rows.y)), positions)), Subset(positions))
+    rest = rows.counts.copy()
+    rest[positions] -= counts
+    return Fold(Subset(np.flatnonzero(rest > 0), rest[rest > 0]), Subset(positions, counts))
+
+
+def deal(
+    rows: Design, folds: int, seed: int, groups: Array | None = None, in_blocks: bool = False
+) -> list[Fold]:
+    """Random folds, which keep together the rows with the same code in `groups`.
+
+    Up to a million cases, they are the folds that the repeated rows would get from this seed.
+    `in_blocks` cuts the shuffled cases into runs, where the default deals them in turn. Both are
+    equally random, but each method's folds for a seed are part of its reproducible results.
+    """
+    random, copies = np.random.default_rng(seed), _copies(rows)
+    available = int(copies.sum() if groups is None else groups.max() + 1)
+    if folds > available:
+        what = "groups" if groups is not None else "rows" if copies.max() == 1 else "cases"
+        raise InputError(f"{available:,} {what} cannot fill {folds:,} folds. Ask for fewer folds.")
+    if groups is not None:
+        fold_of = _balanced(np.bincount(groups, rows.counts), folds, random)[groups]
+    elif copies.max() == 1:
+        fold_of = _shuffled(len(copies), folds, random, in_blocks)
+    else:
+        dealt = _held_copies(copies, folds, random, in_blocks)
+        return [_holding_copies(rows, held, copies) for held in dealt if held.any()]
+    return [holding_out(rows, np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def _holding_copies(rows: Design, held: Array, copies: Array) -> Fold:
+    """The copies of a row share its count equally. All of them make up that count exactly."""
+    assert rows.counts is not None
+    counts = np.where(held == copies, rows.counts, held * (rows.counts / copies))
+    return holding_out(rows, np.flatnonzero(held), counts[held > 0])
+
+
+def _copies(rows: Design) -> Array:
+    if rows.counts is None:
+        return np.ones(len(rows.y))
+    return np.clip(np.floor(rows.counts), 1, _MOST_COPIES)
+
+
+def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bool) -> Array:
+    """Each case's fold."""
+    order = random.permutation(cases)
+    if not in_blocks:
+        return order % folds
+    fold_of = np.empty(cases, int)
+    for k, block in enumerate(np.array_split(order, folds)):
+        fold_of[block] = k
+    return fold_of
+
+
+def _held_copies(
+    copies: Array, folds: int, random: np.random.Generator, in_blocks: bool
+) -> Iterator[Array]:
+    """For each fold, how many copies of each row it holds out.
+
+    They must vary at random. With an equal share of every row, a fold would be a small replica of
+    the rows that it trains on, and would reward overfitting.
+    """
+    left = copies.astype(np.int64)
+    if copies.sum() <= _MOST_SHUFFLED:
+        row_of = np.repeat(np.arange(len(left)), left)
+        fold_of = _shuffled(len(row_of), folds, random, in_blocks)
+        for k in range(folds):
+            yield np.bincount(row_of[fold_of == k], minlength=len(left))
+    else:
+        for k in range(folds):
+            yield (held := random.binomial(left, 1 / (folds - k)))
+            left -= held
+
+
+def _balanced(sizes: Array, folds: int, random: np.random.Generator) -> Array:
+    """Each group's fold. Groups go in order of size, and otherwise at random, to the emptiest."""
+    order = random.permutation(len(sizes))
+    filled, fold_of = np.zeros(folds), np.empty(len(sizes), int)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        fold_of[group] = filled.argmin()
+        filled[fold_of[group]] += sizes[group]
+    return fold_of
