@@ -62,7 +62,7 @@ class Problem:
 
     @property
     def names(self) -> list[str]:
-        return self.data.names
+        return list(self.schema.features.names)
 
     @property
     def prior(self) -> Prior:

@@ -188,7 +188,8 @@ class Compressed:
     @property
     def names(self) -> list[str]:
         """The features, with one for each level of a factor."""
-        return list(self._schema.features.names)
+        features = self._schema.features
+        return list((features.completed_in(()) if features.added else features).names)
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Compressed):
@@ -220,7 +221,7 @@ class Compressed:
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def _aligned(self, names: tuple[str, ...]) -> Statistics:
-        position = {name: j for j, name in enumerate(self.names)}
+        position = {name: j for j, name in enumerate(self._schema.features.names)}
         return self._statistics.columns(np.array([position.get(name, -1) for name in names]))
 
     def __repr__(self) -> str:

@@ -166,8 +166,10 @@ def design(
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
         data = data[keep] if whole else data
 
+    copies = values.get("counts")
+
     def with_fills(terms: Sequence[Term]) -> Sequence[Term]:
-        return imputing(terms, frame, values.get("counts")) if impute else terms
+        return imputing(terms, frame, copies) if impute else terms
 
     terms = roles.terms
     if terms is None and (whole or (not impute and all_numeric(select(frame, roles.free)))):
@@ -176,14 +178,14 @@ def design(
         features = Encoding(roles.free)
     else:
         terms = [(Factor(name),) for name in roles.free] if terms is None else terms
-        features = Encoding.learn(with_fills(terms), frame, check_width)
-    noise = Encoding.learn(with_fills(roles.noise), frame)
+        features = Encoding.learn(with_fills(terms), frame, check_width, copies).completed()
+    noise = Encoding.learn(with_fills(roles.noise), frame, counts=copies)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
     if response := roles.response:
-        response, values["y"], outcomes = _response(response, frame, two_labels)
+        response, values["y"], outcomes = _response(response, frame, copies, two_labels)
     called = response.name if response else getattr(y, "name", None)
     groups = [
-        Grouping.learn(same, frame, values.get("counts"), lambda t: with_fills(t)[: len(t)])
+        Grouping.learn(same, frame, copies, lambda t: with_fills(t)[: len(t)])
         for same in by_factor(roles.groups)
     ]
     schema = Schema(
@@ -194,7 +196,7 @@ def design(
         roles.intercept,
         has_names(data),
         {name: named.get(name) for name in [*given, *["row_cov"] * (row_cov is not None)]},
-        tuple(_one_number(factor, frame, "offset") for factor in roles.offsets),
+        tuple(_one_number(factor, frame, copies, "offset") for factor in roles.offsets),
         response.state if response else "{}",
         tuple(grouping for grouping, _, _ in groups),
         outcomes,
@@ -205,7 +207,7 @@ def design(
         X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
         y=values["y"],
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
-        counts=values.get("counts"),
+        counts=copies,
         Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
         labels=frame.index,
         dropped=dropped,
@@ -302,21 +304,21 @@ def _extended(names: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
 
 
 def _response(
-    factor: Factor, frame: pd.DataFrame, two_labels: bool
+    factor: Factor, frame: pd.DataFrame, counts: Array | None, two_labels: bool
 ) -> tuple[Factor, Array, Outcomes]:
     if two_labels:
-        factor = factor.learn(frame) if factor.computed else factor
+        factor = factor.learn(frame, counts) if factor.computed else factor
         if factor.categorical or not factor.parts:
             column = factor.values(frame)
             return factor, *coded(column, factor.name, factor.order if factor.parts else None)
     if not factor.computed and not is_numeric(frame[factor.name]):
         check_no_outcomes(frame[factor.name], factor.name)
-    factor = _one_number(factor, frame, "response")
+    factor = _one_number(factor, frame, counts, "response")
     return factor, factor.numbers(frame)[:, 0], ()
 
 
-def _one_number(factor: Factor, frame: pd.DataFrame, role: str) -> Factor:
-    factor = factor.learn(frame) if factor.computed else factor
+def _one_number(factor: Factor, frame: pd.DataFrame, counts: Array | None, role: str) -> Factor:
+    factor = factor.learn(frame, counts) if factor.computed else factor
     if factor.parts:
         raise InputError(f"The {role} {factor.name} must be one number for each row.")
     return factor

@@ -159,6 +159,7 @@ def _written_factor(factor: Factor) -> Record:
         "format1": factor.format1,
         "fills": [[fill.column, fill.value, fill.gaps, fill.twin] for fill in factor.fills],
         "indicator": factor.indicator,
+        "completed": factor.completed,
     }
 
 
@@ -178,4 +179,5 @@ def _read_factor(record: Record) -> Factor:
             for column, value, gaps, twin in record.get("fills", ())
         ),
         indicator=record.get("indicator", False),
+        completed=record.get("completed", False),
     )

@@ -30,6 +30,7 @@ from .._util.errors import InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from .._util.types import Array, Values
 from . import model_class
+from ._bases import settle_bases
 from ._cost import warn_if_long
 from ._defaults import REVISIONS
 from ._families import Binomial
@@ -265,9 +266,9 @@ class Model(Options, ABC):
         check_arguments(self.family, X, rows)
         reading = {"noise_terms": self.noise.terms, "two_labels": self.family == Binomial.name}
         data, design = read(X, y, check_width, **rows, missing=missing, **reading)
-        problem = self._resolved(
-            data, design and design.detached(), np.zeros(len(data.names), bool)
-        )
+        data, design = settle_bases(self, data, design)
+        flat = np.zeros(len(data._schema.features.names), bool)
+        problem = self._resolved(data, design and design.detached(), flat)
         refusals.check_draws(draws, problem.groups.count, "group effects")
         return problem
 

@@ -154,7 +154,7 @@ def _flat_columns(
         flat[features.find(name)] = True
     none = 0.0 if shrinkage.textbook else np.inf  # the strength that means no shrinkage
     strengths = {
-        option: _per_feature(option, given, features, none, intercept)
+        option: per_feature(option, given, features, none, intercept)
         if isinstance(given, tuple | dict)
         else given
         for option, given in shrinkage.strengths.items()
@@ -164,9 +164,7 @@ def _flat_columns(
     return flat, strengths
 
 
-def _per_feature(
-    option: str, given: Any, features: Encoding, none: float, intercept: bool
-) -> Array:
+def per_feature(option: str, given: Any, features: Encoding, none: float, intercept: bool) -> Array:
     """From a mapping of columns and terms, or a sequence. NaN where there is no value."""
     names = features.names
     values = np.full(len(names), np.nan)
@@ -233,10 +231,10 @@ def _select(
     if features is data._schema.features:
         return data, rows
     schema = replace(data._schema, features=features)
-    if len(kept) < len(data.names):
+    if len(kept) < len(data._schema.features.names):
         data = replace(data, _statistics=data._statistics.columns(kept))
     if rows and len(kept) < rows.X.shape[1]:
-        rows = replace(rows, X=rows.X[:, kept])
+        rows = replace(rows, X=rows.X[:, kept], checksum=None)
     return replace(data, _schema=schema), rows and replace(rows, schema=schema)
 
 

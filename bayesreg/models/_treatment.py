@@ -9,8 +9,9 @@ from scipy import linalg
 from .._core.problem import Problem
 from .._core.refusals import NoNoiseError, check_learnable
 from .._core.treatment import Treatment
-from .._data.compressed import Compressed
+from .._data.compressed import Compressed, Statistics
 from .._data.design import Design, Schema
+from .._data.terms.contrasts import dropped_columns
 from .._data.terms.encoding import Encoding, Term, term_inputs, term_label
 from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
@@ -29,10 +30,8 @@ def resolve_with_treatment(
     """`flat` marks columns that are unpenalised whatever the model says."""
     features = data._schema.features
     name, inputs = _named(model.treatment, features)
-    terms = [term for term in features._spelled_out() if inputs <= set(term_inputs([term]))]
+    terms, margins = _reading(inputs, features), unpenalized_terms(model.treatment, features)
     _check(name, inputs, terms, data, model.intercept and data._schema.intercept)
-    # A penalised x beside a flat t:x would leave x's slope to the levels of t.
-    margins = [t for t in features._spelled_out() if any(set(t) <= set(of) for of in terms)]
     problem = resolve(model, data, rows, flat | _among(features, margins))
     columns = np.flatnonzero(_among(problem.schema.features, terms))
 
@@ -46,6 +45,19 @@ def resolve_with_treatment(
         directions = np.empty((len(problem.names), 0))
     modifiers = tuple(column for column in term_inputs(terms) if column not in inputs)
     return replace(problem, treatment=Treatment(name, columns, modifiers, directions))
+
+
+def unpenalized_terms(treatment: str | int, features: Encoding) -> list[Term]:
+    """The terms that read the treatment, and their margins.
+
+    A penalised x beside a flat t:x would leave x's slope to the levels of t.
+    """
+    terms = _reading(_named(treatment, features)[1], features)
+    return [t for t in features._spelled_out() if any(set(t) <= set(of) for of in terms)]
+
+
+def _reading(inputs: set[str], features: Encoding) -> list[Term]:
+    return [term for term in features._spelled_out() if inputs <= set(term_inputs([term]))]
 
 
 def _named(given: str | int, features: Encoding) -> tuple[str, set[str]]:
@@ -91,22 +103,61 @@ def _check(
 def _directions(
     name: str, data: Compressed, problem: Problem, terms: list[Term], columns: Array
 ) -> Array:
-    """The shrunk columns' part in each fitted value, of those that add to the flat columns."""
-    shrunk, reduced = problem.columns.shrunk, problem.reduced
+    """The shrunk columns' part in each fitted value, of those that add to the flat columns.
+
+    Reference levels are fitted too, so that it does not matter which they are. The levels of a
+    factor add up to one, and least squares makes their separate fits agree with that.
+    """
+    shrunk, reduced, intercept = problem.columns.shrunk, problem.reduced, problem.joint.intercept
     directions = np.zeros((len(problem.names), len(columns)))
-    if not problem.statistics.spread(problem.joint.intercept)[shrunk].any():
+    if not problem.statistics.spread(intercept)[shrunk].any():
         return directions[:, :0]
-    names = problem.names
-    sizes = np.linalg.norm(problem.statistics.matrix(problem.joint.intercept)[:, columns], axis=0)
-    with Progress("The treatment's model", len(columns)) as bar:
+    names, features = problem.names, problem.schema.features
+    positions = columns if features.kept is None else np.array(features.kept)[columns]
+    loadings = np.eye(len(columns))
+    if len(columns) > 1:  # with one, a reference level is its mirror image
+        dropped, constants, weights = dropped_columns(features, terms, shrunk, intercept)
+        data = _with_dropped(data, problem, dropped, constants, weights)
+        positions, loadings = np.r_[positions, dropped], np.r_[loadings, weights[:, columns]]
+    sizes = np.linalg.norm(data._statistics.matrix(intercept)[:, positions], axis=0)
+    fits = np.zeros((len(positions), len(shrunk)))
+    with Progress("The treatment's model", len(positions)) as bar:
         for k in np.flatnonzero(sizes):
-            own = _own_problem(data, problem, terms, columns[k])
+            own = _own_problem(data, problem, terms, positions[k])
             coef = dict(zip(own.names, _fitted(own, name), strict=True))
-            directions[shrunk, k] = np.array([coef[names[j]] for j in shrunk]) / sizes[k]
+            fits[k] = np.array([coef[names[j]] for j in shrunk]) / sizes[k]
             bar.advance()
+    loadings *= np.outer(1 / np.where(sizes > 0, sizes, np.inf), sizes[: len(columns)])
+    directions[shrunk] = np.linalg.lstsq(loadings, fits)[0].T
     R, order = linalg.qr(reduced.X @ directions[reduced.kept], mode="r", pivoting=True)
     chosen = np.sort(order[: np.sum(np.abs(np.diag(R)) > 1e-8)])
     return directions[:, chosen] * sizes[chosen]
+
+
+def _with_dropped(
+    data: Compressed, problem: Problem, dropped: Array, constants: Array, weights: Array
+) -> Compressed:
+    """A fold of a fit arrives with zeros for its reference levels. Those columns are rebuilt."""
+    whole, kept, rows = data._statistics, problem.statistics, problem.rows
+    if rows is None or whole.spread(False)[dropped].any():
+        return data
+    values = constants + rows.X @ weights.T
+    mean = np.average(values, axis=0, weights=rows.counts)
+    variance = np.average((values - mean) ** 2, axis=0, weights=rows.counts)
+
+    def filled(part: Array, new: Array, skip: int = 0) -> Array:
+        part = part.copy()
+        part[..., dropped + skip] = new
+        return part
+
+    statistics = Statistics(
+        filled(whole.origin, constants + weights @ kept.origin[:-1]),
+        filled(whole.factor, kept.factor[:, 1:-1] @ weights.T, skip=1),
+        whole.count,
+        filled(whole.plain_mean, weights @ kept.plain_mean[:-1]),
+        filled(whole.plain_squares, whole.count * variance),
+    )
+    return replace(data, _statistics=statistics)
 
 
 def _own_problem(data: Compressed, problem: Problem, terms: list[Term], column: int) -> Problem:
@@ -115,16 +166,16 @@ def _own_problem(data: Compressed, problem: Problem, terms: list[Term], column: 
     It is the default ridge under every model. A learned Laplace prior overfits a treatment that has
     a few strong causes among many columns, and the effect is then biased the other way.
     """
-    features, kept = data._schema.features, problem.schema.features.kept
+    features = data._schema.features
     others = np.flatnonzero(~_among(features, terms))
-    with_y = data._statistics.columns(np.append(others, column if kept is None else kept[column]))
+    with_y = data._statistics.columns(np.append(others, column))
     parts = ("origin", "factor", "plain_mean", "plain_squares")
     statistics = replace(with_y, **{part: getattr(with_y, part)[..., :-1] for part in parts})
     encoding = Encoding(
         tuple(features.names[j] for j in others), tuple(t for t in features.terms if t not in terms)
     )
     names = problem.names
-    schema = Schema(encoding, names[column], intercept=problem.joint.intercept)
+    schema = Schema(encoding, features.names[column], intercept=problem.joint.intercept)
     flat = ~np.isin(encoding.names, [names[j] for j in problem.columns.proper])
     return resolve(
         model_class("ridge")(), Compressed(schema, statistics, data._rows), None, flat, quiet=True

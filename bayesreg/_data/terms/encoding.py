@@ -25,7 +25,7 @@ from .assembly import Term as Term
 from .assembly import assembled, width
 from .expressions import declared_column, identity, parse, quoted
 from .functions import MAX_COLUMNS as MAX_COLUMNS
-from .functions import check_width, stated_width
+from .functions import Counts, check_width, stated_width
 from .variable import Factor
 
 
@@ -41,6 +41,7 @@ class Encoding:
         terms: Iterable[Term],
         frame: pd.DataFrame,
         check: Callable[[int], None] = lambda columns: None,
+        counts: Counts = None,
     ) -> Self:
         """`check` may refuse the number of columns, before a basis or a matrix is built."""
         terms = list(terms)
@@ -49,7 +50,9 @@ class Encoding:
         bases = {f: size for f in factors if f.computed and (size := stated_width(parse(f.name)))}
         numeric = number_columns(frame)
         learned = {
-            factor: factor if factor.plain and factor.name in numeric else factor.learn(frame)
+            factor: factor
+            if factor.plain and factor.name in numeric
+            else factor.learn(frame, counts)
             for factor in factors
             if factor not in bases
         }
@@ -57,7 +60,7 @@ class Encoding:
         total = sum(math.prod(widths[factor] for factor in term) for term in terms)
         check_width(total, len(frame))
         check(total)
-        learned |= {factor: factor.learn(frame) for factor in bases}
+        learned |= {factor: factor.learn(frame, counts) for factor in bases}
         return cls._of(tuple(tuple(learned[factor] for factor in term) for term in terms))
 
     @classmethod
@@ -88,6 +91,34 @@ class Encoding:
         return tuple(labels) if self.terms else self.names
 
     @cached_property
+    def added(self) -> tuple[int, ...]:
+        """The positions of the columns that complete a basis, and that R would not have."""
+        if not any(factor.completed for factor in self.factors):
+            return ()
+        first = [
+            any(factor.completed and not at for factor, at in zip(term, cell, strict=True))
+            for term in self.terms
+            for cell in cells(term)
+        ]
+        return tuple(j for j, at in enumerate(self.kept or range(len(first))) if first[at])
+
+    def completed(self) -> Self:
+        """With the first column of every basis that lacks it."""
+        wider = {factor: factor.with_first_column() for factor in self.factors}
+        if not any(factor.completed for factor in wider.values()):
+            return self
+        return self._of(tuple(tuple(wider[factor] for factor in term) for term in self.terms))
+
+    def completed_in(self, labels: Collection[str]) -> Self:
+        """With the `added` columns of these terms only."""
+        return self._of(
+            tuple(
+                term if term_label(term) in labels else tuple(map(Factor.as_written, term))
+                for term in self.terms
+            )
+        )
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: j for j, name in enumerate(self.names)}
 
@@ -101,8 +132,13 @@ class Encoding:
         return matrix if self.kept is None else matrix[:, list(self.kept)]
 
     def find(self, name: str | int) -> list[int]:
-        """The columns that a column's name, a term or a position stands for."""
-        if isinstance(name, int) and 0 <= name < len(self.names):
+        """The columns that a column's name, a term or a position stands for.
+
+        A position does not count the `added` columns, so it means the same under every prior.
+        """
+        if isinstance(name, int) and 0 <= name < len(self.names) - len(self.added):
+            for position in self.added:
+                name += position <= name
             return [name]
         if isinstance(name, str) and name in self._positions:
             return [self._positions[name]]
@@ -130,7 +166,7 @@ class Encoding:
         A basis that sums to one gives up its first column in the same way, and columns with the
         same gaps share one indicator.
         """
-        if not any(_has_constant(factor) or factor.indicator for factor in self.factors):
+        if not any(factor.has_constant or factor.indicator for factor in self.factors):
             return self
         flat = set(flat)
         starts = np.cumsum([0, *map(width, self.terms)]).tolist()
@@ -199,13 +235,9 @@ def cells(term: Term) -> Iterable[tuple[int, ...]]:
     return itertools.product(*(range(len(factor.parts) or 1) for factor in term))
 
 
-def _has_constant(factor: Factor) -> bool:
-    return factor.categorical or factor.sums_to_one
-
-
 def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[Factor | str]:
-    pure = [(f, at) for f, at in zip(term, cell, strict=True) if at or not _has_constant(f)]
-    return frozenset(f.fills[0].twin if f.marks_gaps(at) else f for f, at in pure)
+    pure = [(f, at) for f, at in zip(term, cell, strict=True) if at or not f.has_constant]
+    return frozenset(f.fills[0].twin if f.marks_gaps(at) else f.as_written() for f, at in pure)
 
 
 def cell_name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:

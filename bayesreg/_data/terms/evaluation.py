@@ -14,7 +14,7 @@ from ..._util.errors import InputError
 from ..kinds import floats, has_numerals, has_values, is_numeric, is_text, kind
 from ..tables import numeric_column
 from .expressions import label_variables, parse, text, too_long, unquoted, variables
-from .functions import FUNCTIONS, learning_calls
+from .functions import COMPLETED, FUNCTIONS, Counts, learning_calls
 from .levels import level_codes
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
@@ -43,16 +43,24 @@ _KEEP_TRUTH = ("C", "I", "np.where", "np.invert", "np.bitwise_")
 
 
 def evaluate(
-    expression: str, frame: pd.DataFrame, state: str, format1: bool = False
+    expression: str,
+    frame: pd.DataFrame,
+    state: str,
+    format1: bool = False,
+    counts: Counts = None,
+    completed: bool = False,
 ) -> tuple[Any, str]:
     """The expression's value on a table, and what it has learned, as JSON.
 
-    Given that `state` again, it reuses its centres, scales, knots and orders of levels.
+    Given that `state` again, it reuses its centres, scales, knots and orders of levels. While it
+    learns them, a row stands for `counts` cases. A `completed` basis has its column 0 too.
     """
     learned = json.loads(state, object_hook=_from_json)
+    if completed:
+        learned["calls"][0][COMPLETED] = True
     try:
         with np.errstate(all="ignore"):
-            value = _Program(expression, frame, learned, format1).run()
+            value = _Program(expression, frame, learned, format1, counts).run()
         return value, json.dumps(learned, default=_to_json, sort_keys=True)
     except RecursionError:
         raise too_long() from None
@@ -65,9 +73,15 @@ class _Program:
     """The tree, with each column, function and operator replaced by one of ours."""
 
     def __init__(
-        self, expression: str, frame: pd.DataFrame, learned: dict[str, Any], format1: bool
+        self,
+        expression: str,
+        frame: pd.DataFrame,
+        learned: dict[str, Any],
+        format1: bool,
+        counts: Counts,
     ) -> None:
         self.expression, self.frame, self.format1 = expression, frame, format1
+        self.counts = counts
         self.root = ast.Expression(tree := parse(expression))
         self.scope: dict[str, Any] = {"np": np}
         self.aliases: dict[str, ast.Name] = {}
@@ -142,7 +156,7 @@ class _Program:
         name = text(call.func)
         function = getattr(np, name[3:]) if name.startswith("np.") else FUNCTIONS[name]
         if call in self.states:
-            return partial(function, self.states[call])
+            return partial(function, self.states[call], self.counts)
         if self.format1:
             return (lambda x: np.power(x, 10)) if name == "exp10" else function
         if name.startswith(_KEEP_TRUTH):

@@ -1,4 +1,7 @@
-"""The functions that a formula may call. Those that learn from the rows keep it in `state`."""
+"""The functions that a formula may call.
+
+Those that learn from the rows keep what they learn in `state`, and take a row as `counts` cases.
+"""
 
 import ast
 from collections.abc import Callable
@@ -10,13 +13,18 @@ import numpy as np
 
 from ..._util.errors import InputError
 from ..._util.types import Array
+from .splines import Bounds, inner_knots, natural_basis, one_case
 
 MAX_COLUMNS = 100_000
 MAX_TALL_COLUMNS = 10_000  # however many the rows
 MAX_SPLINE_DEGREE = 50
 
 State = dict[Any, Any]
+Counts = Array | None
 Basis = dict[int, Array]  # columns by their numbers
+
+COMPLETED = "completed"
+"""The key of a state that asks `bs` or `ns` for the column 0, which R leaves out."""
 
 
 def check_width(columns: int, rows: int = 1) -> None:
@@ -49,78 +57,170 @@ def _declare(values: Any, *, levels: Any = None) -> Declared:
     return Declared(values, levels)
 
 
-def _scale(state: State, x: Any, center: Any = True, scale: Any = True, ddof: float = 1) -> Any:
+def _scale(
+    state: State, counts: Counts, /, x: Any, center: Any = True, scale: Any = True, ddof: float = 1
+) -> Any:
     """(x − center)/scale, where True stands for the mean and for the root mean square about it."""
     if isinstance(x, dict):
-        return {j: _scale(state.setdefault(j, {}), x[j], center, scale, ddof) for j in x}
+        return {j: _scale(state.setdefault(j, {}), counts, x[j], center, scale, ddof) for j in x}
     x = _numbers(x)
     if "center" not in state:
-        state["center"] = x.mean(axis=0) if center is True else None if center is False else center
+        mean = np.average(x, axis=0, weights=counts)
+        state["center"] = mean if center is True else None if center is False else center
     x = x if state["center"] is None else x - state["center"]
     if "scale" not in state:
-        spread = np.sqrt(np.sum(x**2, axis=0) / (len(x) - ddof))
+        counts = _counts(counts, x)
+        spread = np.sqrt(
+            np.sum(counts * x.T**2, axis=-1) / (counts.sum() - ddof * one_case(counts))
+        )
         if scale is True and center is True and not np.all(np.ptp(x, axis=0)):
             raise ValueError("it is constant, so it has no scale")
         state["scale"] = spread if scale is True else None if scale is False else scale
     return x if state["scale"] is None else x / state["scale"]
 
 
-def _center(state: State, x: Any) -> Any:
-    return _scale(state, x, scale=False)
+def _center(state: State, counts: Counts, /, x: Any) -> Any:
+    return _scale(state, counts, x, scale=False)
 
 
 def _standardize(
-    state: State, x: Any, center: Any = True, rescale: Any = True, ddof: float = 0
+    state: State,
+    counts: Counts,
+    /,
+    x: Any,
+    center: Any = True,
+    rescale: Any = True,
+    ddof: float = 0,
 ) -> Any:
-    return _scale(state, x, center, rescale, ddof)
+    return _scale(state, counts, x, center, rescale, ddof)
 
 
-def _poly(state: State, x: Any, degree: int = 1, raw: bool = False) -> Array:
+def _poly(state: State, counts: Counts, /, x: Any, degree: int = 1, raw: bool = False) -> Array:
     from formulaic.transforms import poly
 
     x = _vector(x)
     _check_basis(_whole("degree", degree))
-    if not (raw or state) and degree >= (distinct := len(np.unique(x))):
-        raise ValueError(f"the degree must be less than the {distinct:,} different values")
+    if not (raw or state):
+        if degree >= (distinct := len(np.unique(x))):
+            raise ValueError(f"the degree must be less than the {distinct:,} different values")
+        state.update(_recurrence(x, _counts(counts, x), degree))
     return np.asarray(poly(x, degree, raw, _state=state))
+
+
+def _recurrence(x: Array, counts: Array, degree: int) -> State:
+    """The three-term recurrence of the polynomials that are orthogonal over the counted rows."""
+    alpha, norms = {}, {0: counts.sum()}
+    previous, current = np.zeros(len(x)), np.ones(len(x))
+    for k in range(degree):
+        alpha[k] = np.sum(counts * x * current**2) / norms[k]
+        beta = norms[k] / norms[k - 1] if k else 0.0
+        previous, current = current, (x - alpha[k]) * current - beta * previous
+        norms[k + 1] = np.sum(counts * current**2)
+    return {"alpha": alpha, "norms2": norms}
 
 
 def _bs(
     state: State,
+    counts: Counts,
+    /,
     x: Any,
     df: int | None = None,
     knots: Any = None,
     degree: int = 3,
-    *more: Any,
-    **options: Any,
+    include_intercept: bool = False,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    extrapolation: str = "raise",
 ) -> Basis:
     from formulaic.transforms import basis_spline
 
     x, learning = _vector(x), not state
     if _whole("degree", degree, least=0) > MAX_SPLINE_DEGREE:
         raise ValueError(f"the limit of a spline's degree is {MAX_SPLINE_DEGREE}")
-    basis = basis_spline(x, *_size(df, knots), degree, *more, **options, _state=state)
+    df, knots = _size(df, knots)
+    if learning and df and knots is None and (number := df - degree - bool(include_intercept)) > 0:
+        bounds = _bounds(x, lower_bound, upper_bound)
+
+        def trial(values: Array, inner: Array) -> Array:
+            columns = basis_spline(values, None, inner, degree, True, *bounds, _state={})
+            return np.column_stack(list(columns.values()))
+
+        df, knots = None, inner_knots(x, _counts(counts, x), number, bounds, trial).tolist()
+    options = include_intercept or COMPLETED in state, lower_bound, upper_bound, extrapolation
+    basis = dict(basis_spline(x, df, knots, degree, *options, _state=state))
     if learning and np.any(np.diff(state["knots"]) < 0):
         raise ValueError("the knots must lie between lower_bound and upper_bound")
-    return dict(basis)
+    if COMPLETED in state and extrapolation == "zero":  # R's columns are zero at the lower bound
+        basis[0] = basis[0] + ((x < state["lower_bound"]) | (x > state["upper_bound"]))
+    return basis
+
+
+def _ns(
+    state: State,
+    counts: Counts,
+    /,
+    x: Any,
+    df: int | None = None,
+    knots: Any = None,
+    *,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+) -> Basis:
+    x = _vector(x)
+    if not state:
+        df, knots = _size(df, knots)
+        if df is not None and knots is not None:
+            raise ValueError("give df or knots, not both")
+        lower, upper = bounds = _bounds(x, lower_bound, upper_bound)
+        if not lower < upper:
+            raise ValueError("it needs two different values, and lower_bound below upper_bound")
+        if df is not None:
+            trial = partial(natural_basis, bounds=bounds)
+            knots = inner_knots(x, _counts(counts, x), _whole("df", df) - 1, bounds, trial).tolist()
+        if not all(lower < knot < upper for knot in knots or ()):
+            raise ValueError(f"the knots must lie strictly between {lower:g} and {upper:g}")
+        state.update(knots=knots or [], lower_bound=lower, upper_bound=upper)
+    basis = natural_basis(x, np.array(state["knots"]), (state["lower_bound"], state["upper_bound"]))
+    return {j: column for j, column in enumerate(basis.T) if j or COMPLETED in state}
 
 
 def _cubic(
     cyclic: bool,
     state: State,
+    counts: Counts,
+    /,
     x: Any,
     df: int | None = None,
     knots: Any = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: Any = None,
     *more: Any,
     **options: Any,
 ) -> Basis:
     from formulaic.transforms import cyclic_cubic_spline, natural_cubic_spline
 
     spline, learning = cyclic_cubic_spline if cyclic else natural_cubic_spline, not state
-    basis = spline(_vector(x), *_size(df, knots), *more, **options, _state=state)
+    arguments = _vector(x), *_size(df, knots), lower_bound, upper_bound, constraints, *more
+    basis = spline(*arguments, **options, _state=state)
     if learning and cyclic and len(state["knots"]) < 4:  # the library's basis then has a kink
         raise ValueError("a cyclic spline needs two inner knots or more: raise df")
+    if learning and counts is not None and isinstance(constraints, str):
+        # The knots depend on the distinct values alone, but the centre is a mean over the cases.
+        # The library takes that mean before it sets any row to zero.
+        unzeroed = {name: value for name, value in options.items() if value != "zero"}
+        free = spline(*arguments, **unzeroed, _state=state | {"constraints": None})
+        state["constraints"] = np.array([[np.average(c, weights=counts) for c in free.values()]])
+        basis = spline(*arguments, **options, _state=state)
     return dict(basis)
+
+
+def _counts(counts: Counts, x: Array) -> Array:
+    return np.ones(len(x)) if counts is None else counts
+
+
+def _bounds(x: Array, lower: float | None, upper: float | None) -> Bounds:
+    return float(x.min() if lower is None else lower), float(x.max() if upper is None else upper)
 
 
 def _size(df: int | None, knots: Any) -> tuple[int | None, list[float] | None]:
@@ -156,6 +256,7 @@ LEARNING: dict[str, Callable[..., Any]] = {
     "standardize": _standardize,
     "poly": _poly,
     "bs": _bs,
+    "ns": _ns,
     "cr": partial(_cubic, False),
     "cs": partial(_cubic, False),
     "cc": partial(_cubic, True),
@@ -175,10 +276,14 @@ def learning_calls(tree: ast.AST) -> list[ast.Call]:
     return [call for call in calls if getattr(call.func, "id", None) in LEARNING]
 
 
+def can_be_completed(tree: ast.expr) -> bool:
+    return isinstance(tree, ast.Call) and getattr(tree.func, "id", None) in ("bs", "ns")
+
+
 def stated_width(tree: ast.expr) -> int | None:
     """The columns of a basis, where the call spells their number out."""
     match tree:
-        case ast.Call(func=ast.Name(id="poly" | "bs" | "cr" | "cs" | "cc" as name)):
+        case ast.Call(func=ast.Name(id="poly" | "bs" | "ns" | "cr" | "cs" | "cc" as name)):
             size = "degree" if name == "poly" else "df"
             match tree.args[1:2] + [k.value for k in tree.keywords if k.arg == size]:
                 case [ast.Constant(value=int(width))]:

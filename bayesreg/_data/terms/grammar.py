@@ -24,7 +24,7 @@ _ELSEWHERE = {
     **{name: f"np.{name}" for name in NUMPY_NAMES - FUNCTIONS.keys()},
     **dict.fromkeys(["factor", "as.factor", "ordered"], "C(g)"),
     **dict.fromkeys(["relevel", "Treatment"], _LEVELS),
-    **dict.fromkeys(["ns", "s"], "cr(x, df=4, constraints='center')"),
+    "s": "cr(x, df=4, constraints='center')",
     "c": "a list, such as [1, 2]",
     "ifelse": "np.where",
     "pmax": "np.maximum",

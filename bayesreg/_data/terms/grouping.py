@@ -61,11 +61,13 @@ class Grouping:
         filled: Callable[[Sequence[Term]], Sequence[Term]],
     ) -> tuple[Self, Array, Array]:
         """With each row's level and varying columns. `filled` may impute the slopes' columns."""
-        by = tuple(factor.as_levels(frame) for factor in terms[0].by)
+        by = tuple(factor.as_levels(frame, counts) for factor in terms[0].by)
         level, cells = _distinct([factor.numbers(frame)[:, 0] for factor in by])
         parts = []
         for term in terms:
-            slopes = Encoding.learn(filled(term.slopes), frame, lambda count: _check(count - 1, by))
+            slopes = Encoding.learn(
+                filled(term.slopes), frame, lambda count: _check(count - 1, by), counts
+            )
             slopes = slopes.without_redundant(range(len(slopes.names)), term.intercept)
             parts.append(Varying(term.intercept, slopes, term.correlated))
         bare = cls(by, cells, tuple(parts))

@@ -25,7 +25,7 @@ _DATE = re.compile(
 
 
 def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
-    """Levels in the declared order, then numbers by size, then words by alphabet."""
+    """Levels in the declared order, then numbers by size, then words by their code points."""
     rank = {level: position for position, level in enumerate(order)}
 
     def key(level: str) -> tuple[int, float, str]:
@@ -156,7 +156,9 @@ def check_digits(column: pd.Series, name: str) -> None:
             )
 
 
-def check_factor(column: pd.Series, name: str, computed: bool = False) -> None:
+def check_factor(
+    column: pd.Series, name: str, computed: bool = False, counts: Array | None = None
+) -> None:
     """Refuse a text column that would silently become the wrong dummy columns.
 
     A categorical dtype says that a factor was meant, so it gets a warning at most.
@@ -168,8 +170,9 @@ def check_factor(column: pd.Series, name: str, computed: bool = False) -> None:
         )
     codes, labels = factorize(column)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    doubt = _dates(labels) or (None if declared else _numbers(column, codes, labels))
-    doubt = doubt or _identifiers(len(column), labels) or near_duplicates(labels)
+    doubt = _dates(labels) or (None if declared else _numbers(column, codes, labels, counts))
+    cases = len(column) if counts is None else max(len(column), round(counts.sum()))
+    doubt = doubt or _identifiers(cases, labels) or near_duplicates(labels)
     if doubt:
         written = name if computed else quoted(name)
         message = f"Column {name!r} {doubt} If it is a factor, write C({written}) in a formula."
@@ -198,9 +201,11 @@ def _dates(labels: Sequence[str]) -> str | None:
     return None
 
 
-def _numbers(column: pd.Series, codes: Array, labels: Sequence[str]) -> str | None:
+def _numbers(
+    column: pd.Series, codes: Array, labels: Sequence[str], counts: Array | None
+) -> str | None:
     numeric = np.array([bool(_NUMBER.fullmatch(level.strip())) for level in labels])
-    if 2 * numeric[codes].sum() < len(codes) and 2 * numeric.sum() <= len(labels):
+    if np.average(numeric[codes], weights=counts) < 0.5 and 2 * numeric.sum() <= len(labels):
         return None
     plain = pd.to_numeric(pd.Series(labels), errors="coerce").notna().to_numpy()
     if plain.all():

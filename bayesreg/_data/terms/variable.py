@@ -12,7 +12,7 @@ from ..kinds import floats, gaps_in, has_numerals, has_values, is_numeric, label
 from ..tables import numeric_column, row_name
 from . import expressions
 from .evaluation import evaluate
-from .functions import Declared
+from .functions import Counts, Declared, can_be_completed
 from .grammar import outside_grammar
 from .levels import (
     check_digits,
@@ -48,6 +48,7 @@ class Factor:
     format1: bool = False  # saved when exp10(x) was x¹⁰ and True + True was True
     fills: tuple[Fill, ...] = ()
     indicator: bool = False  # it is 1 where the column of its one fill has a gap
+    completed: bool = False  # a basis with its column 0, which R leaves out; it holds the constant
 
     def __hash__(self) -> int:
         return hash(self.name)  # quick, whatever the number of levels
@@ -56,6 +57,11 @@ class Factor:
     def plain(self) -> bool:
         """Whether it is a column of numbers as it stands."""
         return not (self.computed or self.categorical or self.fills)
+
+    @property
+    def has_constant(self) -> bool:
+        """Whether its columns span the constant, and would not without the first."""
+        return self.categorical or self.sums_to_one or self.completed
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -83,11 +89,22 @@ class Factor:
             return self.indicator
         return self.fills[0].gaps > 0 and self.parts[part] == self.gap_level
 
-    def learn(self, frame: pd.DataFrame) -> Self:
+    def with_first_column(self) -> Self:
+        """A `bs` or `ns` basis with the column that R leaves out; any other factor as it is."""
+        lacking = self.computed and len(self.parts) > 1 and self.parts[0] == "1"
+        if not (lacking and can_be_completed(expressions.parse(self.name))):
+            return self
+        return replace(self, parts=("0", *self.parts), completed=True)
+
+    def as_written(self) -> Self:
+        """The reverse of `with_first_column`."""
+        return replace(self, parts=self.parts[1:], completed=False) if self.completed else self
+
+    def learn(self, frame: pd.DataFrame, counts: Counts = None) -> Self:
         """This factor with its kind, levels and transforms taken from the training rows."""
         if self.gap_level is not None:
-            return self._with_gap_level(frame)
-        value, state = self._evaluate(frame)
+            return self._with_gap_level(frame, counts)
+        value, state = self._evaluate(frame, counts)
         learned = replace(self, state=state)
         if isinstance(value, Declared):
             learned = learned._with_levels(self._column(value, frame), value.levels)
@@ -97,15 +114,15 @@ class Factor:
             whole = len(parts) > 1 and np.allclose(matrix.sum(axis=1), 1, rtol=0, atol=1e-10)
             learned = replace(learned, parts=tuple(map(str, parts)), sums_to_one=whole)
         elif not is_numeric(column := self._column(value, frame)):
-            check_factor(column, self.name, self.computed)
+            check_factor(column, self.name, self.computed, counts)
             learned = learned._with_levels(column, None)
         if self.computed and not expressions.declared_column(self.name):
             learned._check_row_by_row(learned._numbers(value, frame), frame)
         return learned
 
-    def as_levels(self, frame: pd.DataFrame) -> Self:
+    def as_levels(self, frame: pd.DataFrame, counts: Counts = None) -> Self:
         """`learn`, for the right side of a group term, where numbers and IDs are labels too."""
-        value, state = self._evaluate(frame)
+        value, state = self._evaluate(frame, counts)
         declared = value.levels if isinstance(value, Declared) else None
         learned = replace(self, state=state)._with_levels(self._column(value, frame), declared)
         if not self.computed and (doubt := near_duplicates(learned.parts)):
@@ -151,7 +168,7 @@ class Factor:
         levels = ordered(self.parts + other.parts, order)
         return replace(self, parts=levels, order=order, by_value=all(by_value))
 
-    def _evaluate(self, frame: pd.DataFrame) -> tuple[Any, str]:
+    def _evaluate(self, frame: pd.DataFrame, counts: Counts = None) -> tuple[Any, str]:
         if self.indicator:
             return gaps_in(frame[self.inputs[0]]), self.state
         if self.fills and self.gap_level is None:
@@ -160,7 +177,7 @@ class Factor:
                 {n: medians.get(n, frame[n].array) for n in self.inputs}, frame.index
             )
         if self.computed:
-            return evaluate(self.name, frame, self.state, self.format1)
+            return evaluate(self.name, frame, self.state, self.format1, counts, self.completed)
         return frame[self.name], self.state
 
     def _numbers(self, value: Any, frame: pd.DataFrame) -> Array:
@@ -190,16 +207,17 @@ class Factor:
         given = ~gaps_in(column)
         return given, column[given].to_frame()
 
-    def _with_gap_level(self, frame: pd.DataFrame) -> Self:
-        (fill,), (_, given) = self.fills, self._given(frame)
-        learned = replace(self, fills=()).learn(given)
+    def _with_gap_level(self, frame: pd.DataFrame, counts: Counts) -> Self:
+        (fill,), (present, given) = self.fills, self._given(frame)
+        counts = None if counts is None else counts[present]
+        learned = replace(self, fills=()).learn(given, counts)
         parts, level = learned.parts, str(fill.value)
         if fill.gaps:
             while level in parts:
                 level = f"({level})"
             parts += (level,)
         else:
-            level = parts[np.bincount(learned.numbers(given)[:, 0]).argmax()]
+            level = parts[np.bincount(learned.numbers(given)[:, 0], counts).argmax()]
         return replace(learned, parts=parts, fills=(fill._replace(value=level),))
 
     def _matrix(self, value: Any, frame: pd.DataFrame) -> Array:

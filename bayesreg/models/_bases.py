@@ -1,0 +1,112 @@
+"""Which spline bases keep the first column that R leaves out.
+
+R's `bs` and `ns` are zero at the lower bound, so that they are independent of the intercept. If
+they are shrunk, the curve is then pulled to its mean at that end alone. The data therefore arrive
+with the missing column added, and a term keeps it under the default prior.
+"""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data.compressed import Compressed
+from .._data.design import Design
+from .._data.terms.encoding import Encoding, Term, term_label
+from .._util.errors import InputError
+from .._util.types import Array
+from ._resolve import per_feature
+from ._treatment import unpenalized_terms
+
+
+def settle_bases(
+    model: Any, data: Compressed, rows: Design | None
+) -> tuple[Compressed, Design | None]:
+    """The data without the added columns that this model does not use."""
+    whole = data._schema.features
+    if not whole.added:
+        return data, rows
+    labels = _completed_terms(model, whole, model.intercept and data._schema.intercept)
+    schema = replace(data._schema, features=whole.completed_in(labels))
+    columns = np.flatnonzero(np.isin(whole.names, schema.features.names))
+    data = replace(data, _schema=schema, _statistics=data._statistics.columns(columns))
+    return data, rows and replace(rows, schema=schema, X=rows.X[:, columns])
+
+
+def _completed_terms(model: Any, whole: Encoding, intercept: bool) -> set[str]:
+    shrinkage = model._shrinkage()
+    if shrinkage.unpenalized is None:
+        return set()
+    labels = {term_label(term) for term in whole.terms if _may_complete(term, whole, intercept)}
+    labels -= {whole.term_of[j] for name in shrinkage.unpenalized for j in whole.find(name)}
+    for name in model.priors or {}:
+        labels -= set(_terms_named(name, whole))
+    if model.treatment is not None:
+        labels -= set(map(term_label, unpenalized_terms(model.treatment, whole)))
+    if not shrinkage.strengths:
+        return labels
+    # A given penalty or scale is for R's columns, unless it has values for the added ones.
+    none, covered = 0.0 if shrinkage.textbook else np.inf, set[str]()
+    for option, given in shrinkage.strengths.items():
+        if isinstance(given, dict):
+            covered.update(whole.term_of[j] for j in whole.added if whole.names[j] in given)
+        elif isinstance(given, tuple):
+            covered.update(_covered_by(option, given, whole, labels, none, intercept))
+    return labels & covered
+
+
+def _may_complete(term: Term, whole: Encoding, intercept: bool) -> bool:
+    """Whether the added columns change the prior alone, and not the curves that can be fitted."""
+    bases = [factor for factor in term if factor.completed]
+    terms = [set(other) for other in whole.terms] + [set()] * intercept
+    margins = (
+        set(term).difference(removed)
+        for size in range(1, len(bases) + 1)
+        for removed in itertools.combinations(bases, size)
+    )
+    spanned = all(
+        any(margin <= other and all(f.categorical for f in other - margin) for other in terms)
+        for margin in margins
+    )
+    return bool(bases) and spanned and not any(factor.sums_to_one for factor in bases)
+
+
+def _terms_named(name: str, whole: Encoding) -> Iterator[str]:
+    """The term of a name in `priors`, which may be a contrast. `resolve` refuses a wrong name."""
+    for spelling in dict.fromkeys([name, name.replace("[T.", "[")]):
+        with suppress(InputError):
+            yield whole.term_of[whole.find(spelling)[0]]
+
+
+def _covered_by(
+    option: str,
+    given: tuple[float, ...],
+    whole: Encoding,
+    labels: set[str],
+    none: float,
+    intercept: bool,
+) -> set[str]:
+    """The terms whose added columns a sequence counts, as a result's own `penalty` does."""
+
+    def read(features: Encoding) -> tuple[int, set[str]]:
+        """How well it fits (not at all, by splitting a term, or well), and the penalised terms."""
+        try:
+            flat: Array = per_feature(option, given, features, none, intercept) == none
+        except InputError:
+            return 0, set()
+        term_of = np.array(features.term_of)
+        penalized = set(term_of[~flat])
+        return 1 + penalized.isdisjoint(term_of[flat]), penalized
+
+    fit_without, _ = read(whole.completed_in(set()))
+    fit_with, penalized = read(whole.completed_in(labels))
+    if fit_with == fit_without == 2 and labels & penalized:
+        raise InputError(
+            f"The {len(given)} values of {option} could count either the first column of each "
+            "spline or the first level of each unpenalised factor. Give a dict by column or term, "
+            "such as dict(zip(estimate.names, estimate.penalty))."
+        )
+    return penalized if fit_with > fit_without else set()
