@@ -20,7 +20,8 @@ from scipy.special import expit
 
 import bayesreg as br
 from bayesreg._core.hyper import HalfStudentT
-from bayesreg._engine.posterior.sample import Settings, sample
+from bayesreg._engine.posterior.run import Settings
+from bayesreg._engine.posterior.sample import sample
 from bayesreg.models.horseshoe import slab_prior
 
 from .measure import figure, heading, row, timed

@@ -136,12 +136,12 @@ def test_the_posterior_and_its_summaries(kind, grouped):
     ess, rows = least_ess(pair), forms(kind, grouped)[1].table[::20]
     for name in one.draws:
         assert_same_posterior(one.draws[name].to_numpy(), other.draws[name].to_numpy())
-    assert {**one.priors, "y": ""} == {**other.priors, "y": ""}
+    assert {**one.priors, "likelihood": ""} == {**other.priors, "likelihood": ""}
     for summary in [
         lambda p: p.summary().loc[["(intercept)", *p.names]],
         lambda p: p.summary(standardized=True).loc[p.names],
         lambda p: p.predict(rows),
-        lambda p: p.contrast(rows.assign(b=1), rows.assign(b=0)),
+        lambda p: p.contrast(rows.assign(b=1), rows.assign(b=0), weights=1),
         lambda p: p.derive(lambda values: values["a"] - values["b"]),
         lambda p: p.importance().sort_index(),
         *[lambda p: p.group_effects()] * grouped,
@@ -176,7 +176,7 @@ def test_the_numpyro_model(kind):
 
 
 def test_the_spike_and_slab_and_inverse_prediction():
-    pair = [form.call(br.SpikeSlab().fit, draws=300) for form in forms("gaussian", False)]
+    pair = [form.call(br.SpikeSlab().fit) for form in forms("gaussian", False)]
     one, other = (p.top_models(1).iloc[0] for p in pair)
     assert one.terms == other.terms
     assert abs(one.probability - other.probability) < ERRORS * np.hypot(one.mcse, other.mcse)
@@ -241,7 +241,6 @@ def test_a_fold_does_not_hold_out_every_copy_of_a_cell():
     posterior = br.Ridge(family="binomial").fit("y ~ a + b + c", cells, counts="k")
     # The truth's log likelihood, less 1 for each of four parameters. Folds add an sd of about 1.
     expected = cells.k @ np.log(np.where(cells.y, p, 1 - p)) - 4
-    print(expected, posterior.cross_validate().elpd)
     assert posterior.cross_validate().elpd == pytest.approx(expected, abs=ERRORS)
     assert posterior.select().suggested_size == 3
 
@@ -271,7 +270,6 @@ def test_a_path_finds_the_effects_in_a_small_table(name):
 @pytest.mark.parametrize("name", TABLES)
 def test_selection_finds_the_effects_in_a_small_table(name):
     selection = TABLES[name].call(br.Ridge(family=name).fit).select()
-    print(selection)
     assert selection.order[0] == "device"
     assert selection.suggested_size >= 1
 
@@ -303,7 +301,7 @@ def test_the_only_binomial_row_of_an_unpenalised_level_is_not_scored():
 def test_huge_and_fractional_counts():
     aggregated = forms("gaussian", False)[0]
     huge = aggregated._replace(table=aggregated.table.eval("n = 1e8 * n + 0.5"))
-    posterior = huge.call(br.Ridge(prior_scale=1.0, sigma=1.0).fit, draws=100)
+    posterior = huge.call(br.Ridge(prior_scale=1.0, sigma=1.0).fit)
     errors = huge.table.y - posterior.map_estimate.predict(huge.table)
     in_sample = np.average(errors**2, weights=huge.table.n)
     assert posterior.cross_validate().rmse ** 2 == pytest.approx(in_sample, rel=1e-6)

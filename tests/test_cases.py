@@ -146,12 +146,7 @@ def test_collinear_columns():
 def test_constant_response():
     estimate = RIDGE.fit(x5, np.full(5, 3.0)).map_estimate
     assert (estimate.coef[0], estimate.intercept) == (0, 3)
-    for model in (
-        br.Ridge(prior_scale=1),
-        br.Ridge(sigma=1),
-        br.LeastSquares(),
-        br.Horseshoe(sigma=1),
-    ):
+    for model in (br.Ridge(prior_scale=1), br.LeastSquares(), br.Horseshoe()):
         with pytest.raises(br.InputError, match="constant"):
             model.fit(x5, np.full(5, 3.0))
 

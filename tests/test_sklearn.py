@@ -78,6 +78,7 @@ def two_classes(diabetes):
     return X.where(X.median() < X, 0.0), (diabetes[1][:120] > 140).astype(int)
 
 
+@pytest.mark.filterwarnings("ignore:'y' has only two values")
 @pytest.mark.parametrize("fill", [0.0, 1.0, np.nan])
 @pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
 def test_a_frame_of_sparse_columns_gives_the_dense_answers(kind, fill, two_classes):
@@ -94,6 +95,7 @@ def test_a_frame_of_sparse_columns_gives_the_dense_answers(kind, fill, two_class
 
 
 @pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
+@pytest.mark.filterwarnings("ignore:'y' has only two values")
 def test_weights_that_sum_to_one_are_refused_with_a_remedy(kind, two_classes):
     weights = np.full(120, 1 / 120)
     with pytest.raises(br.InputError, match=r"sums to 1\..*sample_weight / sample_weight.mean"):
@@ -105,18 +107,20 @@ def test_weights_that_sum_to_one_are_refused_with_a_remedy(kind, two_classes):
 
 @pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
 def test_the_models_options_are_nested_parameters(kind):
-    estimator = kind(br.Lasso(penalty=2.0, noise=br.StudentNoise(5)))
+    estimator = kind(br.Lasso(prior_scale=2.0, noise=br.StudentNoise(5)))
     params = estimator.get_params()
-    assert (params["model__penalty"], params["model__noise__nu"]) == (2, 5)
+    assert (params["model__prior_scale"], params["model__noise__nu"]) == (2, 5)
     assert set(estimator.get_params(deep=False)) == {"model", "draws", "chains", "warmup", "seed"}
     assert kind().set_params(**params).model == estimator.model
-    changed = clone(estimator).set_params(model__penalty=3.0, model__noise__nu=7)
-    assert changed.model == br.Lasso(penalty=3.0, noise=br.StudentNoise(7))
+    changed = clone(estimator).set_params(model__prior_scale=3.0, model__noise__nu=7)
+    assert changed.model == br.Lasso(prior_scale=3.0, noise=br.StudentNoise(7))
     assert kind().get_params()["model__penalty"] is None
     with pytest.raises(br.InputError, match="penalti"):
         estimator.set_params(model__penalti=1)
 
 
 def test_a_search_over_the_default_models_penalty(diabetes):
-    search = GridSearchCV(BayesRegressor(), {"model__penalty": [1e9, 1.0]}, cv=2).fit(*diabetes)
+    search = GridSearchCV(BayesRegressor(), {"model__penalty": [1e9, 1.0]}, cv=2).fit(
+        diabetes[0] / diabetes[0].std(), diabetes[1]
+    )
     assert search.best_estimator_.get_params()["model__penalty"] == 1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data.design import Schema
 from .._data.rows import paired
+from .._data.schema import Schema
 from .._data.tables import as_frame, numeric_column
 from .._data.terms.variable import Factor
 from .._util.errors import InputError, listed, tail_probabilities, unknown_name, warn
@@ -30,7 +30,9 @@ def inverse_predict(
             'value, use derive, as in lambda p: -p["(intercept)"] / p["x"] for even odds.'
         )
     schema, predictor, tails = fit.problem.schema, fit.predictor, tail_probabilities(prob)
-    column, factor, to_x = _unknown(schema, column)
+    offset = schema.row_arguments.get("offset") if options["offset"] is None else options["offset"]
+    column, factor, to_x = _unknown(schema, column, offset if isinstance(offset, str) else None)
+    of_noise = {*schema.noise.inputs, *(v for v in options.values() if isinstance(v, str))}
     readings = _readings(y)
     target = _as_fitted(schema, readings)
     others = _others(at, readings, [name for name in schema.inputs if name != column])
@@ -48,8 +50,10 @@ def inverse_predict(
         slope = predictor.values["coef"] @ (cases.X[1] - cases.X[0]) / (u[1] - u[0])
         if schema.groups:
             slope += np.diff(predictor.of_groups(cases.rows), axis=0)[0] / (u[1] - u[0])
+        if cases.rows.offset is not None:
+            slope += np.diff(cases.rows.offset) / (u[1] - u[0])
         gap = target[i] - predictor.line(cases)[0]
-        if column in schema.noise.inputs:  # the noise is taken where the reading most likely lies
+        if column in of_noise:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))
             try:
                 cases = observed_cases(fit, two.assign(**{column: likely}), **own)
@@ -84,7 +88,9 @@ def _crossings(gap: Array, slope: Array, tails: tuple[float, float]) -> Array:
     return meets[order][[np.argmax(share >= 0.5), np.argmax(share >= tails[0]), last]]
 
 
-def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform]:
+def _unknown(
+    schema: Schema, column: str | None, offset: str | None
+) -> tuple[str, Factor, Transform]:
     """The column to find, the one factor that reads it, and the way from that back to it."""
     features = schema.features
     factors = features.factors or [Factor(name) for name in features.names]
@@ -104,6 +110,8 @@ def _unknown(schema: Schema, column: str | None) -> tuple[str, Factor, Transform
     readers = [f for f in (*features.factors, *schema.offsets, *grouped) if column in f.inputs]
     readers = readers or [Factor(column)]
     factor, *more = [f for f in readers if not f.indicator]
+    if offset == column and factor.computed:
+        readers += (more := [Factor(f"offset({column})")])
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:
         raise InputError(

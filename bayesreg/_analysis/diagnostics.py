@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from .._core.problem import Problem
 from .._core.refusals import least_squares_residual, two_valued, within_groups
 from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
-from .._engine.posterior.sample import Run
+from .._engine.posterior.run import Run
 from .._util.console import encodable
 from .dispersion import misdispersed
 from .inclusion import largest_error
@@ -64,26 +64,26 @@ def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
     divergences = int(np.sum(run.statistics.get("diverging", 0)))
     chains, draws, _ = run.draws["coef"].shape
     problems = list(run.doubts)
-    scales = [problem.likelihood.sigma_site, problem.prior.scale_site]
-    scales = [n for n in scales if n in problem.hypers and problem.hypers[n].text != ""]
-    options = " or ".join(scales + ["group_scale"] * bool(problem.groups)) or "the coefficients"
+    options = " or ".join(problem.joint.fixable)
+    narrower = f"narrow the prior on {options}" if options else "use Ridge"
     if divergences:
         problems.append(
             f"{divergences:,} of {chains * draws:,} draws diverged, so part of the posterior may "
-            f"be missed. Leave warmup at its default, or narrow the prior on {options}."
+            f"be missed. Leave warmup at its default, or {narrower}."
         )
     if draws < 4:
         problems.append("There are too few draws to judge. Use the default draws=1000.")
     elif run.statistics and np.isnan(ess).any():
         problems.append(
             f"The draws of {labels[int(np.isnan(ess).argmax())]} never move. Leave warmup at its "
-            f"default, and check the units of {options}."
+            f"default, and check the units of {options or 'the columns'}."
         )
     if (r_hat > MAX_R_HAT).any():
         worst = int(np.nanargmax(r_hat))
         problems.append(
             f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}). "
-            f"Raise draws; if it stays high the posterior has several modes, so fix {options}."
+            "Raise draws; if it stays high the posterior has several modes, so "
+            + (f"fix {options}." if options else "use Ridge.")
         )
     if (ess < MIN_ESS).any():
         worst = int(np.nanargmin(ess))

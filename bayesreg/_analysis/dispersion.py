@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.problem import Problem
-from .._engine.posterior.sample import Run
+from .._engine.posterior.run import Run
 from .._util.types import Array
 from .linked import Linked, trials_of
 from .predictive import Cases, some_rows

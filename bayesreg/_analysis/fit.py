@@ -10,9 +10,11 @@ import numpy as np
 from .. import __version__
 from .._core.problem import Problem
 from .._data.sparse import pieces
-from .._engine.mode.solve import Mode, find_mode, with_plug_in_sigma
+from .._engine.mode.quadratic import Mode
+from .._engine.mode.solve import find_mode, with_plug_in_sigma
 from .._engine.posterior.convergence import Mixing, mixing
-from .._engine.posterior.sample import Run, Settings, medians, sample
+from .._engine.posterior.run import Run, Settings
+from .._engine.posterior.sample import medians, sample
 from .._util.errors import ConvergenceWarning, warn
 from .._util.types import Values
 from .diagnostics import Diagnostics, diagnose

@@ -161,8 +161,7 @@ def loo(fit: Fit) -> Any:
         warn(
             f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
             f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. The fit "
-            f"leans heavily on them. Check them, {'try StudentNoise, ' * (not fit.problem.family)}"
-            "or use cross_validate()."
+            f"leans heavily on them. Check them, or use cross_validate()."
         )
     elpd, error = left.total(left.elpd)
     at, pointwise = np.arange(len(labels)), left.elpd * left.counts

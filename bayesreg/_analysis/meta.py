@@ -10,13 +10,13 @@ import numpy as np
 from .._core.hyper import bounds, is_learned
 from .._core.likelihood import Rows
 from .._core.tracing import compiling
-from .._util.errors import InputError
+from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from .fit import Fit
 from .predictive import Cases
 from .psis import smoothed
 
-_MOST_COLUMNS, MOST_STUDIES = 5, 60
+MOST_STUDIES = 60
 
 
 class Meta(NamedTuple):
@@ -36,16 +36,21 @@ class Studies(NamedTuple):
     shrunken: Array  # (draw, study): its true effect
 
 
-def is_meta(fit: Fit) -> bool:
+def is_meta(fit: Fit, requested: bool | None = None) -> bool:
+    """Whether to present the fit as a meta-analysis. By default, only one without predictors is."""
     problem = fit.problem
-    known = "row_sigma" in problem.schema.row_arguments and problem.rows is not None
-    return (
-        known
-        and problem.data._rows > 1
-        and problem.joint.intercept
-        and not problem.groups
-        and len(problem.names) <= _MOST_COLUMNS
-    )
+    check_choice("meta_analysis", requested, None, True, False)
+    needs = {
+        "each study's standard error as row_sigma": "row_sigma" in problem.schema.row_arguments,
+        "the training rows": problem.rows is not None,
+        "two studies or more": problem.data._rows > 1,
+        "an intercept": problem.joint.intercept,
+        "independent studies, and so no random effects": not problem.groups,
+    }
+    lacking = [need for need, met in needs.items() if not met]
+    if requested and lacking:
+        raise InputError(f"A meta-analysis needs {lacking[0]}. Refit, or leave that option out.")
+    return bool(not (lacking or problem.names) if requested is None else requested)
 
 
 def has_scatter(fit: Fit) -> bool:

@@ -29,9 +29,10 @@ def summarize_undone(
         part, out = cases.take(block), result[block]
         line = predictor.line(part)
         if observation:
-            mean, _, sd, *limits = _describe(
-                transform.inverse(line + predictor.scale(part) * noise), tails
-            )
+            scale = predictor.scale(part)
+            mean, _, sd, *limits = _describe(transform.inverse(line + scale * noise), tails)
+            if (exponential := transform.exponential) and not predictor.law.robust:
+                mean, sd = _lognormal_moments(transform.inverse(line), scale, *exponential)
             out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
             out[:, 6], out[:, 7] = limits
         mean, *rest = _describe(transform.inverse(line), tails)
@@ -50,6 +51,26 @@ def _has_moment(predictor: Predictor, order: float) -> bool:
     # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
     variance = np.max(predictor.law.variance(predictor.values))
     return bool(order == 0 or (variance < np.inf and order * (variance - 1) < 2 * variance))
+
+
+def _lognormal_moments(
+    median: Array, scale: Array, rate: float, limit: float
+) -> tuple[Array, Array]:
+    """The mean and sd of y, with Gaussian noise integrated out in closed form.
+
+    Draws of the noise would give them only roughly, since a log-normal's moments rest on its tail.
+    Whether σ is too uncertain for them depends on the noise alone, and not on a row's luck.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        factor = np.exp((rate * scale) ** 2 / 2) * np.ones(median.shape[1])
+        given = (median - limit) * factor
+        variance = np.mean(given**2 * (factor**2 - 1), axis=1) + given.var(axis=1)
+        no_mean, no_sd = lacking_moments(median, np.median(median, axis=1))
+        no_mean |= lacking_moments(factor, np.median(factor, axis=1))[0]
+        no_sd |= no_mean | lacking_moments(factor**4, np.median(factor**4, axis=1))[0]
+        return np.where(no_mean, np.nan, limit + given.mean(axis=1)), np.where(
+            no_sd, np.nan, np.sqrt(variance)
+        )
 
 
 def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:

@@ -8,23 +8,23 @@ import pandas as pd
 
 from .._core.likelihood import Rows
 from .._core.refusals import MAX_VALUES
-from .._data.design import Schema
 from .._data.new_rows import NewRows, read_new_rows
-from .._util.errors import InputError, check_count, listed, tail_probabilities
+from .._data.schema import Schema
+from .._util.errors import InputError, check_count, listed, tail_probabilities, warn
 from .._util.progress import Progress
-from .._util.types import Array
-from .derived import describe_with_median
 from .fit import Fit
 from .new_levels import unseen_draws
 from .original import summarize_undone
 from .predictive import Cases, Predictor
-from .summary import describe_draws
 from .transform import Transform, of_line
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
-def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any) -> pd.DataFrame:
+def predict(
+    fit: Fit, X: Any, prob: float, scale: Any = "fitted", moments: bool = True, **options: Any
+) -> pd.DataFrame:
+    """The table of `Posterior.predict`. With `moments`, it warns of any that it withholds."""
     tails, predictor = tail_probabilities(prob), fit.predictor
     transform, family = of_line(fit.problem, scale), fit.problem.family
     undone, bare = scale == "original" and not family, scale == "link" and family
@@ -32,7 +32,7 @@ def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
     table = np.full((len(labels), len(columns)), np.nan)
-    many = len(labels) * predictor.count > 2**24
+    many, withheld = len(labels) * predictor.count > 2**24, 0
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
         for new in blocks:
             rows = None if bare else _with_noise(fit, new)
@@ -42,7 +42,15 @@ def predict(fit: Fit, X: Any, prob: float, scale: Any = "fitted", **options: Any
                 if undone
                 else predictor.summarize(*work, many)
             )
+            needed = [0, 2, 5] if rows else [2]
+            withheld += undone and np.isnan(table[new.positions][:, needed]).any(axis=1).sum()
             bar.advance(len(new.X))
+    if withheld and moments:
+        warn(
+            f"For {withheld:,} of {len(labels):,} rows, the mean or an sd of {transform.name!r} is "
+            "NaN: on its original scale the tails are so heavy that the moment is infinite, or "
+            "rests on a few draws. Report the median and the intervals, which hold."
+        )
     return pd.DataFrame(table, index=labels, columns=columns, copy=False)
 
 
@@ -79,72 +87,6 @@ def observed_cases(fit: Fit, X: Any, **options: Any) -> Cases:
     """A few rows, with their noise."""
     (new,) = _read(fit, X, **options)[1]
     return _observed(fit, new)
-
-
-def contrast(
-    fit: Fit, rows_a: Any, rows_b: Any, prob: float, scale: str = "fitted", **options: Any
-) -> pd.DataFrame:
-    draws, mode = _contrast(fit, rows_a, rows_b, scale, **options)
-    describe = describe_with_median if scale == "original" else describe_draws
-    return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
-
-
-def contrast_draws(
-    fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", **options: Any
-) -> Array:
-    return _contrast(fit, rows_a, rows_b, scale, **options)[0]
-
-
-def _contrast(
-    fit: Fit, rows_a: Any, rows_b: Any, scale: str, **options: Any
-) -> tuple[Array, float]:
-    """Its draws by chain, and its value at the MAP."""
-    schema = fit.problem.schema
-    transform = of_line(fit.problem, scale)
-    if unnamed_offset(schema):  # it is taken to be the same in both, and so to cancel
-        if not transform.is_identity:
-            raise InputError(
-                "On this scale a contrast depends on the offset, which came as an array. "
-                "Fit with offset= as a column's name, or use predict_draws."
-            )
-        options["offset"] = 0.0
-    (row_a, a), (row_b, b) = (
-        _average(fit, name, *read_new_rows(schema, data, any_group=True, **options), transform)
-        for name, data in [("rows_a", rows_a), ("rows_b", rows_b)]
-    )
-    row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
-    draws = coef @ row[:-1] + row[-1] + rest[:-1].reshape(coef.shape[:2])
-    return draws, fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
-
-
-def _average(
-    fit: Fit, name: str, labels: pd.Index, blocks: Iterator[NewRows], transform: Transform
-) -> tuple[Array, Array]:
-    """The part linear in θ, as a row with its offset last; the rest by draw, then at the MAP."""
-    if not len(labels):
-        raise InputError(f"{name} has no rows.")
-    predictor, mode = fit.predictor, fit.mode
-    row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
-    for new in blocks:
-        cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
-        if mode and new.level is not None:
-            at_mode = fit.problem.groups.line(mode.effects, new.level, new.varying)
-        else:
-            at_mode = np.zeros(len(new.X))
-        if transform.is_identity:
-            rest[-1] += at_mode.sum()
-            for block in predictor.blocks(len(new.X)) if new.level is not None else ():
-                rest[:-1] += predictor.of_groups(cases.rows.take(block)).sum(axis=0)
-            row += np.append(new.X.sum(axis=0), np.sum(offset))
-            rest[:-1] += cases.unseen[0].sum(axis=0) @ cases.unseen[1] if cases.unseen else 0
-            continue
-        for block in predictor.blocks(len(new.X)):
-            rest[:-1] += transform.inverse(predictor.line(cases.take(block))).sum(axis=0)
-        if mode:
-            rest[-1] += transform.inverse(
-                mode.intercept + new.X @ mode.coef + offset + at_mode
-            ).sum()
-    return row / len(labels), rest / len(labels)
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:

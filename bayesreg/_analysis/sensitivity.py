@@ -12,7 +12,8 @@ from .._engine.gaussian.marginal import Marginal
 from .._engine.mode.solve import find_mode
 from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
-from .._engine.posterior.sample import Settings, sample
+from .._engine.posterior.run import Settings
+from .._engine.posterior.sample import sample
 from .._util.errors import InputError
 from .._util.threads import parallel_map
 from .._util.types import Array

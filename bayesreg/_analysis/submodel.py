@@ -7,7 +7,8 @@ import numpy as np
 from .._core.columns import Columns
 from .._core.joint import Joint
 from .._core.problem import Problem
-from .._data.terms.encoding import Encoding, term_label, width
+from .._data.terms.assembly import width
+from .._data.terms.encoding import Encoding, term_label
 from .._engine.posterior.convergence import mixing
 from .._engine.posterior.sample import side_by_side
 from .._util.threads import serial_blas

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._core.problem import Problem
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._data.terms import expressions
 from .._data.terms.evaluation import evaluate
 from .._data.terms.functions import learning_calls
@@ -52,6 +52,21 @@ class Transform(NamedTuple):
         y = self.inverse(np.arange(3.0))
         constant = self.growth == np.inf and y[0] and np.isclose(y[1] ** 2, y[0] * y[2], 1e-13, 0)
         return float(y[1] / y[0]) if constant else None
+
+    @property
+    def exponential(self) -> tuple[float, float] | None:
+        """The r and c of y = c + a·exp(r·z), if the transform is a shifted or scaled log."""
+        if [step.growth for step in self.steps if step.growth != 1] != [np.inf]:
+            return None
+        with np.errstate(all="ignore"):
+            y = self.inverse(np.arange(4.0))
+            steps = np.diff(y)
+            base = steps[1] / steps[0]
+            if not np.isclose(steps[2], base * steps[1], 1e-9, 0):
+                return None
+            return float(np.log(base)), 0.0 if self.log_base else float(
+                y[0] - steps[0] / (base - 1)
+            )
 
     def inverse(self, z: Array) -> Array:
         with np.errstate(all="ignore"):

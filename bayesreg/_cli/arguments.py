@@ -62,6 +62,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="find the fewest terms, up to MAX (default: 30), that predict as well as all",
     )
     add("--report", type=Path, metavar="OUT.html", help="write a report")
+    add(
+        "--meta-analysis",
+        action=argparse.BooleanOptionalAction,
+        help="present the rows as studies (default: with --row-sigma and no predictors)",
+    )
     add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
     add("--json", action="store_true", help="print JSON in place of the table")
 

@@ -16,6 +16,7 @@ from .._results.posterior import Posterior
 from .._results.selection import Selection
 from .._util.errors import InputError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
+from ..models._response import check_response
 from . import files
 from .as_json import as_json, by_row, scores
 from .files.source import Source
@@ -29,6 +30,9 @@ Selected = Callable[[], Selection | None]  # it takes refits, so it comes after 
 
 def fit(arguments: Namespace) -> None:
     model = chosen_model(arguments)
+    check_response(model.family, arguments.formula)
+    if arguments.meta_analysis and not arguments.row_sigma:
+        raise InputError("--meta-analysis needs each study's standard error. Give --row-sigma.")
     source = source_of(arguments, partial(wanted_columns, arguments))
     tail_probabilities(arguments.prob)
     check_outputs([arguments.file], [arguments.report, arguments.save])
@@ -83,6 +87,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         "--row-labels": arguments.row_labels,
         f"--family {model.family}": model.family != "gaussian",
         "--trials": arguments.trials,
+        "--meta-analysis": arguments.meta_analysis,
         "A group term": group_terms(arguments.formula),
     }
     flag = next((flag for flag, given in whole_table.items() if given), None)
@@ -94,7 +99,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
 
 
 def _show(posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected) -> None:
-    shown = posterior._display(arguments.prob)
+    shown = posterior._display(arguments.prob, arguments.meta_analysis)
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
     print(shown.text(most_rows=None), flush=True)
@@ -134,5 +139,7 @@ def _write_files(posterior: Posterior, arguments: Namespace, selection: Selected
         command = f"bayesreg {shlex.join(arguments.argv)}"
         search = found._search if (found := selection()) else None
         options: Any = {"prob": arguments.prob, "command": command, "search": search}
-        report.write(posterior._fit, arguments.report, **options)
+        report.write(
+            posterior._fit, arguments.report, **options, meta_analysis=arguments.meta_analysis
+        )
         print(f"Wrote the report to {arguments.report}", file=sys.stderr)

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from .. import load
-from .._data.design import Schema
 from .._data.kinds import from_text, kind
+from .._data.schema import Schema
 from .._data.tables import check_columns
 from .._util.atomic import replacing
 from .._util.errors import InputError

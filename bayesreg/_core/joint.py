@@ -56,6 +56,13 @@ class Joint(Pytree):
     def fixed(self) -> Values:
         return {name: value for name, value in self.given.items() if not is_learned(value)}
 
+    @property
+    def fixable(self) -> list[str]:
+        """The model's arguments that would fix something that is learned, for advice to name."""
+        single = [name for name, prior in self.learned.items() if not prior.shape()]
+        names = [n for n in single if n in self.likelihood.given or n in self.prior.options]
+        return names + ["group_scale"] * any(name in self.groups.given for name in single)
+
     def holding(self, values: Values) -> Self:
         """With these values, or priors, in place of its own."""
         given = {name: values.get(name, old) for name, old in self.prior.given.items()}

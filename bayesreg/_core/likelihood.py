@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._util.types import Array, Numeric, Values
 from .hyper import Hyper, Start, given, is_learned
 from .tracing import Pytree
@@ -94,6 +94,11 @@ class Additive(Likelihood):
     """y = line + scale·t, for a standard law of t and a scale that may differ between rows."""
 
     scatter_site: ClassVar[str]  # the one, if it is given, that adds to each row's known variance
+
+    @property
+    def least_df(self) -> float:
+        """The least ν of Student-t noise: its own if it has one, and otherwise the default's."""
+        return 2.0
 
     @abstractmethod
     def compressed(self, leftover: float, dof: float) -> Likelihood:

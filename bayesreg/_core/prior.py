@@ -54,6 +54,8 @@ class Prior(Pytree, ABC):
     formula: ClassVar[str]  # with {scale} for the common scale
     scale_site: ClassVar[str]  # the hyperparameter that scales all shrunk coefficients
     no_mode: ClassVar[str | None] = None  # why there is no MAP, if there is none
+    options: ClassVar[tuple[str, ...]] = ()  # the hyperparameters that its model lets users fix
+    limitation: ClassVar[str] = ""  # to follow advice on the noise, a family or a random effect
     warmup: ClassVar[int] = 150
     acceptance: ClassVar[float] = 0.8
 

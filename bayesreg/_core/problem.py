@@ -7,8 +7,9 @@ import numpy as np
 
 from .._data.by_level import ByLevel
 from .._data.compressed import Compressed, Statistics
-from .._data.design import Design, Schema
+from .._data.design import Design
 from .._data.reduced import Reduced
+from .._data.schema import Schema
 from .._data.terms.encoding import Encoding
 from .._util.errors import InputError
 from .._util.types import Array, Values

@@ -7,11 +7,11 @@ from scipy import linalg
 
 from .._data.compressed import Statistics
 from .._data.qr import triangle
-from .._data.reduced import Reduced
+from .._data.reduced import Reduced, net_response
 from .._util.errors import InputError, listed, warn
 from .._util.threads import cores_for
 from .._util.types import Array
-from .hyper import HalfStudentT, Improper
+from .hyper import HalfStudentT, Improper, is_vague
 from .prior import Prior
 from .problem import Problem
 
@@ -106,6 +106,12 @@ def check_learnable(problem: Problem) -> None:
         raise constant_response(response)
     if (sigma := learned.get(problem.likelihood.sigma_site)) is None:
         return
+    if problem.likelihood.robust and is_vague(sigma) and (ties := excessive_ties(problem)):
+        raise NoNoiseError(
+            f"{ties} Student-t noise would fit those exactly, with σ = 0, and take all other rows "
+            "for outliers, so there is no posterior. Use NormalNoise, or model whether a row has "
+            "that value with family='binomial', apart from the size of the others."
+        )
     power = sigma.power if isinstance(sigma, Improper) else None
     needed = 2 if power == 0 else 1
     if reduced.dof < needed - 1e-9:
@@ -139,6 +145,21 @@ def check_learnable(problem: Problem) -> None:
                 "for repeated rows."
             )
         )
+
+
+def excessive_ties(problem: Problem) -> str | None:
+    """A sentence on the response's commonest value, if it is too common for Student-t noise.
+
+    With k of n rows fitted exactly, the likelihood grows as σ^(ν(n − k) − k) while σ falls to zero.
+    """
+    rows = problem.needing_rows("This noise model")
+    values, position = np.unique(net_response(rows), return_inverse=True)
+    sizes = np.bincount(position, rows.counts) * ((values == 0) | problem.joint.intercept)
+    tied, count = sizes.max(), problem.statistics.count
+    if tied - (count - problem.reduced.dof) <= max(problem.noise.least_df * (count - tied), 1):
+        return None
+    name = f"{rows.schema.response!r}{' less its offset' * (rows.offset is not None)}"
+    return f"{name} is {values[sizes.argmax()]:g} in {tied:,.10g} of {count:,.10g} rows."
 
 
 def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:

@@ -9,9 +9,10 @@ import numpy as np
 from .._util.errors import InputError, listed
 from .._util.threads import slices
 from .._util.types import Array, Numeric
-from .design import Design, Schema
+from .design import Design
 from .qr import factorize, triangle
 from .rows import LARGEST
+from .schema import Schema
 from .sparse import SparseMatrix, is_sparse
 from .sparse_qr import factorize_sparse, plain_moments
 from .terms.functions import check_width

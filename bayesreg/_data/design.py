@@ -19,7 +19,8 @@ from .schema import Schema as Schema
 from .sparse import from_scipy, is_sparse
 from .tables import Table, all_numeric, as_table, has_names, row_name, select
 from .terms import functions
-from .terms.encoding import Encoding, Term, term_inputs
+from .terms.assembly import Term
+from .terms.encoding import Encoding, term_inputs
 from .terms.formula import NoiseTerms, parse_formula, parse_noise_terms
 from .terms.gaps import imputing
 from .terms.grouping import Grouping, GroupTerm, by_factor
@@ -53,6 +54,12 @@ class Design:
         if self.weights is None or self.counts is None:
             return self.counts if self.weights is None else self.weights
         return self.weights * self.counts
+
+    @property
+    def observations(self) -> Array:
+        """The number of single observations in each row: its copies times its trials."""
+        counts = np.ones(len(self.y)) if self.counts is None else self.counts
+        return counts if self.trials is None else counts * self.trials
 
     def take(self, rows: Array | slice) -> Self:
         parts = {name: getattr(self, name) for name in ("X", "labels", *_BY_ROW)}
@@ -158,15 +165,18 @@ def design(
         values["X"] = data.worst()  # stands for its row in the search for gaps
     frame = select(frame, inputs)
 
-    filled = set(inputs).difference(roles.needed) if impute else set()
-    keep, dropped, unweighted = _usable(frame, values, missing, quiet, whole, filled)
+    predictors = set(inputs).difference(roles.needed)
+    keep, dropped, unweighted = _usable(frame, values, missing, quiet, whole, predictors)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
     if not keep.all():
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
         data = data[keep] if whole else data
 
+    # Whatever is learned from the columns, such as a spline's knots, counts each trial as a case.
     copies = values.get("counts")
+    if "trials" in values:
+        copies = values["trials"] * values.get("counts", 1.0)
 
     def with_fills(terms: Sequence[Term]) -> Sequence[Term]:
         return imputing(terms, frame, copies) if impute else terms
@@ -207,7 +217,7 @@ def design(
         X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
         y=values["y"],
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
-        counts=copies,
+        counts=values.get("counts"),
         Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
         labels=frame.index,
         dropped=dropped,
@@ -274,13 +284,14 @@ def _usable(
     missing: str,
     quiet: bool,
     clean: bool,
-    filled: set[str],
+    predictors: set[str],
 ) -> tuple[Array, pd.Index, int]:
     """Which rows to keep, the labels of those with gaps, and how many have no weight."""
     counted = np.ones(len(frame), dtype=bool)
     for name in values.keys() & {"weights", "counts", "trials"}:
         counted &= values[name] != 0
-    lacking, where = incomplete(frame, values, missing, counted, clean, filled)
+    filled = predictors if missing == "impute" else ()
+    lacking, where = incomplete(frame, values, missing, counted, clean, filled, predictors)
     dropped = frame.index[lacking] if where else frame.index[:0]
     if len(dropped) == len(frame) > 0 and not quiet:
         raise InputError(

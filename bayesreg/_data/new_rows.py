@@ -1,5 +1,6 @@
 """Rows to predict for, read exactly as the training rows were."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from .tables import Table, as_table, check_columns, has_names, select
 from .terms.assembly import stored
 from .terms.encoding import Encoding, term_inputs
 from .terms.grouping import Grouping
-from .terms.levels import UnseenLevelError
+from .terms.levels import UnseenLevelError, same_numbers
 from .terms.unseen import Unseen, encode_with_unseen
 
 
@@ -54,6 +55,7 @@ def read_new_rows(
             "impute on the command line)."
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
+    imputable = () if schema.imputes else schema.features.inputs
     data, inputs = from_scipy(data, copy=False), schema.inputs
     if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
         data = data.to_frame().T.infer_objects()  # one row of a table
@@ -77,7 +79,7 @@ def read_new_rows(
     width = data.csr.nnz // len(data) if whole else stored(features.terms) or len(features.names)
 
     def encoded() -> Iterator[NewRows]:
-        n = len(table.labels)
+        n, new = len(table.labels), _NewGroups()
         for rows in slices(n, max(2**21 // max(width, 32), 200)):
             positions = np.arange(*rows.indices(n))
             frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
@@ -86,7 +88,7 @@ def read_new_rows(
             if whole:
                 values["X"] = data[rows].worst()
             frame = select(frame, inputs)
-            lacking, _ = incomplete(frame, values, missing, filled=filled)
+            lacking, _ = incomplete(frame, values, missing, filled=filled, imputable=imputable)
             if lacking.any():
                 frame, positions = frame[~lacking], positions[~lacking]
                 values = {name: column[~lacking] for name, column in values.items()}
@@ -101,9 +103,51 @@ def read_new_rows(
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 total = schema.total_offset(frame, values.pop("offset", None))
                 grouped = _grouped(schema, groups, frame) if groups else ()
+                new.note(schema, frame, *grouped[:1])
                 yield NewRows(positions, X, Z, values, total, unseen, *grouped)
+        for sentence in new.sentences(n):
+            warn(sentence)
 
     return table.labels, encoded()
+
+
+class _NewGroups:
+    """A count of the rows whose groups the fit has not seen, with some of their labels."""
+
+    def __init__(self) -> None:
+        self._rows: Counter[Grouping] = Counter()
+        self._labels: dict[Grouping, tuple[str, ...]] = {}
+
+    def note(self, schema: Schema, frame: pd.DataFrame, level: Array | None = None) -> None:
+        for grouping, codes in () if level is None else zip(schema.groups, level.T, strict=True):
+            if (new := codes < 0).any():
+                self._rows[grouping] += int(new.sum())
+                self._labels.setdefault(grouping, grouping.labels_in(frame[new]))
+
+    def sentences(self, total: int) -> Iterator[str]:
+        for grouping, count in self._rows.items():
+            labels = self._labels[grouping]
+            twins = same_numbers(labels, grouping.levels)
+            yield (
+                f"{count:,} of {total:,} rows have a level of {grouping.name!r} that the fit has "
+                f"not seen, such as {listed(labels[:3])}. They are predicted as new groups."
+                + f" The fit has {listed(twins, 3)}: if that is meant, spell it the same way."
+                * bool(twins)
+            )
+
+
+def new_groups(schema: Schema, data: Any) -> list[str]:
+    """What a prediction for this table says of groups that the fit has not seen."""
+    if not schema.groups:
+        return []
+    frame, new = (
+        _with_training_names(schema, as_table(data), has_names(data)).read(
+            schema.inputs, slice(None)
+        ),
+        _NewGroups(),
+    )
+    new.note(schema, frame, np.column_stack([grouping.level(frame) for grouping in schema.groups]))
+    return list(new.sentences(len(frame)))
 
 
 def _present(schema: Schema, table: Table, any_group: bool) -> tuple[Grouping, ...]:

@@ -21,6 +21,10 @@ MOST_COUNTED = 1e10
 """The greatest count, or number of trials. Beyond it their log density loses its last digits."""
 
 
+_IMPUTE = " A model fitted with missing='impute' (--missing impute) fills in its predictors."
+_NOT_IMPUTED = " The fit imputes its predictors, but never a group's label, an offset or a weight."
+
+
 def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
     """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
     if isinstance(values, numbers.Real):
@@ -119,11 +123,13 @@ def incomplete(
     among: Array | bool = True,
     clean: bool = False,
     filled: Collection[str] = (),
+    imputable: Collection[str] = (),
 ) -> tuple[Array, list[str]]:
     """Which rows lack a value, and in which columns; an error if `missing="raise"`.
 
     An infinite value is always an error: it is a fault in the data, not a gap. A frame known to be
-    `clean` is not searched, and gaps in the columns that will be `filled` do not count.
+    `clean` is not searched, and gaps in the columns that will be `filled` do not count. The error
+    suggests imputation only for the `imputable` columns.
     """
     suspects = [(name, column) for name, column in values.items() if not _finite(column)]
     if not (clean or _plainly_finite(frame)):
@@ -142,12 +148,12 @@ def incomplete(
         if lacking.any() and not (isinstance(column, pd.Series) and name in filled):
             if missing == "raise":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
+                hint = _IMPUTE if name in imputable else _NOT_IMPUTED if filled else ""
                 raise InputError(
                     f"{called} has a missing value in "
-                    f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill in the gaps, or "
-                    "leave out incomplete rows with missing='drop' (--drop-missing on the command "
-                    "line). A model fitted with missing='impute' (--missing impute) fills in its "
-                    "predictors."
+                    f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill it in, or leave "
+                    "out incomplete rows with missing='drop' (--drop-missing on the command "
+                    f"line).{hint}"
                 )
             rows |= lacking
             columns.append(name)

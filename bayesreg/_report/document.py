@@ -46,7 +46,9 @@ def write(
     command: str | None = None,
     derived: Mapping[str, Function] | None = None,
     search: Search | None = None,
+    meta_analysis: bool | None = None,
 ) -> None:
+    pooled = meta.is_meta(fit, meta_analysis)
     tail_probabilities(prob)
     check_writable(Path(path).expanduser())
     # What the user asked for comes first, so that a mistake in it costs no wait.
@@ -61,7 +63,7 @@ def write(
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
-            "The studies": lambda: studies.section(fit, prob),
+            "The studies": lambda: studies.section(fit, prob) if pooled else [],
             "The groups": lambda: groups.section(fit, prob),
             "The smallest model": lambda: choice.selection(search),
             "Inclusion probabilities": lambda: choice.probabilities(fit),
@@ -89,7 +91,7 @@ def write(
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
-        overview = _overview(fit, asked, bundles, findings, validation, search, prob)
+        overview = _overview(fit, asked, bundles, findings, validation, search, pooled, prob)
     overview = overview if title is None else overview._replace(title=str(title))
     page = render(overview, {name: part for name, part in zip(steps, built, strict=True) if part})
     with replacing(path) as scratch:
@@ -103,9 +105,10 @@ def _overview(
     findings: list[adequacy.Finding],
     validation: adequacy.Validation | None,
     search: Search | None,
+    pooled: bool,
     prob: float,
 ) -> Overview:
-    problem, units, pooled = fit.problem, Units.of(fit), meta.is_meta(fit)
+    problem, units = fit.problem, Units.of(fit)
     largest = effects.largest_effects(fit, prob, bundles)
     parts: dict[str, list[Block]] = {}
     if problem.treatment:

@@ -121,6 +121,7 @@ def _headline(fit: Fit, group: list[Term], size: float, prob: float) -> _Headlin
         size = min(size, np.sqrt(squares / levels.counts.sum()))
         subject, draws = against(group[0], levels, top, bottom)
         effect = units.difference(f"{subject} goes with", units.change(draws), prob)
+        effect = effect.followed_by(units.movement(fit, group[0], (top, bottom), 1.0, prob))
     else:
         few = rests_on_few(fit, at, coef.mean(axis=0))
         # Many small levels together rest on many rows, unless one level has most of the rows.
@@ -128,9 +129,10 @@ def _headline(fit: Fit, group: list[Term], size: float, prob: float) -> _Headlin
             levels and (len(levels.counts) < 5 or common @ levels.counts > sum(levels.counts) / 2)
         )
         if len(at) == 1 and not levels:
-            subject, step, fewest = one_column(fit, group[0])
+            subject, step, fewest, ends = one_column(fit, group[0])
             few = few if fewest is None else fewest < handful(fit)
             effect = units.difference(f"{subject} goes with", units.change(step * coef), prob)
+            effect = effect.followed_by(units.movement(fit, group[0], ends, step, prob))
         else:
             effect = together(fit, group, prob)
         size *= not few
@@ -152,8 +154,10 @@ def _pair(name: str, one: str, other: str, counts: Array) -> str:
     return f"{name} {one} against {other} ({counts[0]:,.10g} and {counted(counts[1], 'row')})"
 
 
-def one_column(fit: Fit, term: Term) -> tuple[str, float, float | None]:
-    """A round change in it, in words and as a number; and the rarer count if it has two values."""
+def one_column(fit: Fit, term: Term) -> tuple[str, float, float | None, tuple[float, float] | None]:
+    """A round change in it, in words and as a number; and the rarer count and both values if it has
+    two.
+    """
     j, factor = term.columns[0], term.factors[0]
     name, sd = fit.problem.names[j], importance.column_sds(fit)[j]
     single = len(term.factors) == 1 and factor.computed and not factor.parts
@@ -166,18 +170,18 @@ def one_column(fit: Fit, term: Term) -> tuple[str, float, float | None]:
             shown = transform.inverse(values) if transform else values
             one, other = (f"{value:.12g}" for value in shown)
             subject = _pair(transform.name if transform else name, one, other, counts)
-        return subject, values[0] - values[1], counts.min()
+        return subject, values[0] - values[1], counts.min(), (values[0], values[1])
     if transform and transform.log_base:
         per_unit = np.log(transform.log_base)
         spread = sd * abs(per_unit)
         ratio = 2.0 if spread > 0.7 else 1.1 if spread > 0.04 else 1.01
         words = "doubling of" if ratio == 2 else f"increase of {ratio - 1:.0%} in"
-        return f"Each {words} {transform.name}", np.log(ratio) / per_unit, None
+        return f"Each {words} {transform.name}", np.log(ratio) / per_unit, None, None
     slope = 1.0
     if transform and (linear := slope_of(transform)):
         name, slope = transform.name, linear
     step = 10.0 ** np.floor(np.log10(2.5 * sd * abs(slope))) if sd else 1.0  # round, and in range
-    return f"Each increase of {step:,.15g} in {name}", step / slope, None
+    return f"Each increase of {step:,.15g} in {name}", step / slope, None, None
 
 
 def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
@@ -185,7 +189,9 @@ def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
     rows, statistics = fit.problem.rows, fit.problem.statistics
     if rows is not None:
         values, at = np.unique(rows.X[:, j], return_inverse=True)
-        return (values[::-1], np.bincount(at, rows.counts)[::-1]) if len(values) == 2 else None
+        return (
+            (values[::-1], np.bincount(at, rows.observations)[::-1]) if len(values) == 2 else None
+        )
     # Of whole numbers with this mean, only the two nearest have so small a variance.
     low, share = divmod(importance.column_totals(fit)[j] / statistics.count, 1)
     variance = statistics.plain_squares[j] / statistics.count
@@ -216,11 +222,11 @@ def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
     if rows is None:
         return False
     part = rows.X[:, columns] @ coef
-    squares = (part - np.average(part, weights=rows.counts)) ** 2
+    squares = (part - np.average(part, weights=rows.observations)) ** 2
     if not squares.any():
         return True
     squares /= squares.max()
-    first, second = (np.average(squares**power, weights=rows.counts) for power in (1, 2))
+    first, second = (np.average(squares**power, weights=rows.observations) for power in (1, 2))
     return bool(count * first**2 / second < min(handful(fit), count / 10))
 
 

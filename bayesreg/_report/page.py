@@ -23,6 +23,9 @@ class Effect(NamedTuple):
     after: str = ""
     clear: bool = True  # whether its direction is known
 
+    def followed_by(self, text: str) -> "Effect":
+        return self._replace(after=self.after + text)
+
 
 class Sentences(NamedTuple):
     effects: list[Effect]

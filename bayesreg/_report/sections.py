@@ -8,6 +8,7 @@ import pandas as pd
 from .._analysis import importance, prediction
 from .._analysis.fit import Fit
 from .._analysis.summary import Marginals, summarize
+from .._data.new_rows import new_groups
 from .._data.tables import first_rows, has_names
 from .._engine.mode.check import check as check_estimate
 from .._engine.posterior.convergence import standard_error
@@ -33,7 +34,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
             given[name] = column
     units, unseen = Units.of(fit), ""
     plain = bool(units.transform.is_identity or fit.problem.family)
-    options = given | {"missing": "raise", "scale": "fitted" if plain else "original"}
+    options: dict[str, Any] = given | {"scale": "fitted" if plain else "original", "moments": False}
     try:
         table = prediction.predict(fit, data, prob, **options)
     except InputError:  # any cause but an unseen level is raised again
@@ -56,7 +57,8 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     if fit.problem.family and fit.problem.family.bounded and not given["trials"]:
         head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
         note = note.replace("Both are", "These are")
-    return [*[Alert(unseen)] * bool(unseen), Table(head, rows, note, shown=10)]
+    alerts = filter(None, [unseen, *new_groups(fit.problem.schema, data)])
+    return [*map(Alert, alerts), Table(head, rows, note, shown=10)]
 
 
 def _ends(row: pd.Series, prefix: str) -> str:

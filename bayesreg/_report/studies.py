@@ -57,18 +57,12 @@ def _common_effect(fit: Fit) -> str:
 
 def printed(fit: Fit, prob: float) -> list[str]:
     """For the printed result."""
-    return (
-        [" ".join(filter(None, line[:3])) for line in headlines(fit, prob)]
-        if meta.is_meta(fit)
-        else []
-    )
+    return [" ".join(filter(None, line[:3])) for line in headlines(fit, prob)]
 
 
 def section(fit: Fit, prob: float) -> list[Block]:
     from . import plots
 
-    if not meta.is_meta(fit):
-        return []
     found, labels = meta.studies(fit), fit.problem.needing_rows("A forest plot").labels
     rows = [
         [

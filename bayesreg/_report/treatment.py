@@ -1,8 +1,11 @@
 """The treatment's effect, and what must hold for it to be one."""
 
+from typing import Any
+
 import numpy as np
 
 from .._analysis import importance
+from .._analysis.adjusted_means import case_counts
 from .._analysis.fit import Fit
 from .._analysis.importance import Term
 from .._util.types import Array
@@ -43,18 +46,20 @@ def _steps(fit: Fit, own: Term, terms: list[Term], prob: float) -> list[Block]:
     if levels := effects.levels_of(fit, own):
         steps = [effects.against(own, levels, k, 0) for k in range(1, len(levels.names))]
         step, fewest, columns = 1.0, levels.counts.min(), own.columns[-len(steps) :]
+        pairs: list[Any] = [(k, 0) for k in range(1, len(levels.names))]
     else:
-        subject, step, fewest = effects.one_column(fit, own)
-        steps, columns = [(subject, step * coef[:, own.columns[0]])], own.columns
+        subject, step, fewest, ends = effects.one_column(fit, own)
+        steps, columns, pairs = [(subject, step * coef[:, own.columns[0]])], own.columns, [ends]
     sentences = []
     modifiers = effects.joined(sorted({n for term in terms for n in term.inputs} - set(own.inputs)))
-    for (subject, draws), j in zip(steps, columns, strict=True):
+    for (subject, draws), j, ends in zip(steps, columns, pairs, strict=True):
         if len(terms) > 1 and (average := _average_slope(fit, own, terms, j)) is not None:
             over = "the rows" if fewest is None else "the first group"
             subject, draws = f"{subject}, on average over {over},", step * average
         elif len(terms) > 1:
             subject += f", at zero or at the first level of {modifiers},"
-        sentences.append(units.difference(f"{subject} makes", units.change(draws), prob))
+        effect = units.difference(f"{subject} makes", units.change(draws), prob)
+        sentences.append(effect.followed_by(units.movement(fit, own, ends, step, prob)))
     sentences += [Effect(f"The model lets this effect vary with {modifiers}.")] * bool(modifiers)
     few = fewest is not None and fewest < effects.handful(fit)
     return [Sentences(sentences), *[Alert("A group has only a handful of rows.")] * int(few)]
@@ -69,5 +74,5 @@ def _average_slope(fit: Fit, own: Term, terms: list[Term], j: int) -> Array | No
     if X[~X[:, np.isin(at, own.columns)].any(axis=1)].any():
         return None
     kept = (dose := X[:, at.index(j)]) != 0
-    counts = None if rows.counts is None else rows.counts[kept]
+    counts = case_counts(fit.problem)[kept]
     return fit.predictor.values["coef"][:, at] @ np.average(X[kept] / dose[kept, None], 0, counts)

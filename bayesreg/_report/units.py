@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .._analysis.adjusted_means import adjusted_mean
+from .._analysis.contrasts import case_weights, contrast_draws
 from .._analysis.fit import Fit
-from .._analysis.prediction import contrast_draws, unnamed_offset
+from .._analysis.importance import Term
+from .._analysis.prediction import unnamed_offset
 from .._analysis.statements import has_offset
 from .._analysis.summary import marginals
 from .._analysis.transform import Transform, read_transform, transform_of
@@ -80,8 +83,14 @@ class Units:
 
     def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
         if self.suffix or self.transform.is_identity:
-            return self.difference(subject, self.change(contrast_draws(fit, *rows)), prob)
-        return self.difference(subject, contrast_draws(fit, *rows, scale="original"), prob)
+            return self.difference(subject, self.change(_contrast(fit, rows, "fitted")), prob)
+        return self.difference(subject, _contrast(fit, rows, "original"), prob)
+
+    def movement(
+        self, fit: Fit, term: Term, ends: tuple[float, float] | None, step: float, prob: float
+    ) -> str:
+        """A sentence on the mean response at two values of a term, or before and after a step."""
+        return ""
 
     def difference(self, subject: str, change: Array, prob: float) -> Effect:
         """`subject` goes with these draws of a change, which are in the reader's units."""
@@ -107,24 +116,18 @@ class Units:
 
 @dataclass(frozen=True)
 class Ratios(Units):
-    """A link makes every effect a ratio: of odds, or of rates. `typical` is at the mean of y."""
+    """A link makes every effect a ratio: of odds, or of rates."""
 
     family: Family
     event: str
 
     @classmethod
     def of(cls, fit: Fit) -> "Ratios":
-        problem, family, name = fit.problem, fit.problem.family, event(fit.problem)
+        family, name = fit.problem.family, event(fit.problem)
         assert family
-        mean = np.nan if has_offset(problem) else problem.statistics.mean[-1]
-        if (rows := problem.rows) is not None:
-            copies = np.ones(len(rows.y)) if rows.counts is None else rows.counts
-            mean = copies @ rows.y / np.sum(copies if rows.trials is None else copies * rows.trials)
         log = read_transform("log(y)")
         assert log
-        with np.errstate(divide="ignore"):
-            typical = family.link(mean)
-        return cls(log._replace(name=f"the {_ratio(family)} of {name}"), typical, family, name)
+        return cls(log._replace(name=f"the {_ratio(family)} of {name}"), np.nan, family, name)
 
     @property
     def centre(self) -> str:
@@ -139,11 +142,11 @@ class Ratios(Units):
 
     def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
         if unnamed_offset(fit.problem.schema):  # only a ratio is free of it
-            change = self.change(contrast_draws(fit, *rows, scale="link"))
+            change = self.change(_contrast(fit, rows, "link"))
             return self.difference(subject, change, prob)
         plain = Units(Transform(f"the {self.centre}"), np.nan)
         effect = plain.difference(
-            subject, 100**self.family.bounded * contrast_draws(fit, *rows), prob
+            subject, 100**self.family.bounded * _contrast(fit, rows, "fitted"), prob
         )
         return effect._replace(size=effect.size + " percentage points" * self.family.bounded)
 
@@ -152,12 +155,25 @@ class Ratios(Units):
         centre, lower, upper = _ratios_alike(ratios)
         clear = bool(ratios[1] > 1 or ratios[2] < 1)
         after = f"({_ratio(self.family)} ratio; {100 * prob:g}% interval: {lower} to {upper})."
-        if self.family.bounded and np.isfinite(self.typical):
-            moved, low, high = map(percentage, self.level(self.typical + np.log(ratios)))
-            start = percentage(float(self.level(self.typical)))
-            after += f" A case at the average, {start}, would move to {moved} ({low} to {high})."
         after += " The direction is uncertain." * (not clear)
         return Effect(f"{subject} {self.name}", f"{centre} times as high", after, clear)
+
+    def movement(
+        self, fit: Fit, term: Term, ends: tuple[float, float] | None, step: float, prob: float
+    ) -> str:
+        settings = [(value, 0.0) for value in ends] if ends else [(None, step), (None, 0.0)]
+        new, old = (adjusted_mean(fit, term, *s) if self.family.bounded else None for s in settings)
+        if new is None or old is None:
+            return ""
+        first, second = (
+            "{} ({} to {})".format(*map(percentage, centre_and_ends(draws, prob)))
+            for draws in (new, old)
+        )
+        return f" Averaged over all cases, the probability is {first} against {second}."
+
+
+def _contrast(fit: Fit, rows: tuple[Any, Any], scale: str) -> Array:
+    return contrast_draws(fit, *rows, scale, case_weights(fit.problem.schema, rows))[0]
 
 
 def _ratio(family: Family) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._analysis import arviz, group_effects, prediction, summary
+from .._analysis import arviz, contrasts, group_effects, prediction, summary
 from .._analysis.fit import Fit
 from .._report.display import Display
 from .._util.types import Array
@@ -110,9 +110,11 @@ class Drawn(ABC):
         *,
         scale: str = "fitted",
         new_levels: str = "raise",
+        weights: Any = None,
     ) -> pd.DataFrame:
         """The line averaged over `rows_a` less that over `rows_b`, as one row of a summary."""
-        return prediction.contrast(self._fit, rows_a, rows_b, prob, scale, new_levels=new_levels)
+        options = {"new_levels": new_levels, "weights": weights}
+        return contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""

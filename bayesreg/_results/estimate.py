@@ -12,7 +12,8 @@ from .._core.problem import Problem
 from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
 from .._engine.mode.check import Check, check
-from .._engine.mode.solve import Mode, find_mode
+from .._engine.mode.quadratic import Mode
+from .._engine.mode.solve import find_mode
 from .._report import wording
 from .._report.display import Display
 from .._util.types import Array, Values

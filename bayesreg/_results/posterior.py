@@ -14,6 +14,7 @@ from .._analysis import (
     importance,
     inclusion,
     loo,
+    meta,
     selection,
     summary,
 )
@@ -177,6 +178,7 @@ class Posterior(Drawn):
         new_data: Any = None,
         derived: Mapping[str, Any] | None = None,
         selection: Selection | None = None,
+        meta_analysis: bool | None = None,
     ) -> None:
         """Write one self-contained HTML file: a summary for a manager, then all a referee needs.
 
@@ -189,9 +191,11 @@ class Posterior(Drawn):
         search = getattr(selection, "_search", None)
         if selection is not None and not (search and search.fit.run is self._fit.run):
             raise InputError("selection must be the result of this posterior's own select().")
-        document.write(self._fit, path, title, prob, contrasts, new_data, None, derived, search)
+        document.write(
+            self._fit, path, title, prob, contrasts, new_data, None, derived, search, meta_analysis
+        )
 
-    def _display(self, prob: float = 0.95) -> Display:
+    def _display(self, prob: float = 0.95, meta_analysis: bool | None = None) -> Display:
         fit = self._fit
         chains, draws, _ = fit.draws["coef"].shape
         table = self.summary(prob).drop(columns=["mcse"] if fit.mode else ["mcse", "map"])
@@ -200,11 +204,12 @@ class Posterior(Drawn):
             notes.append(f"σ is {fit.priors[fit.problem.likelihood.sigma_site]}.")
         if fit.mode:
             notes += wording.map_notes(fit.held, fit.mode.coef, fit.learned)
+        pooled = studies.printed(fit, prob) if meta.is_meta(fit, meta_analysis) else []
         return Display(
             f"Posterior of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             table,
-            [*studies.printed(fit, prob), *notes, *fit.run.notes, *fit.diagnostics._lines()],
+            [*pooled, *notes, *fit.run.notes, *fit.diagnostics._lines()],
         )
 
 

@@ -20,9 +20,9 @@ from .._data.compressed import Compressed, Statistics
 from .._data.covariance import Covariance
 from .._data.design import Design
 from .._data.sparse import packed, unpacked
-from .._engine.mode.solve import Mode
+from .._engine.mode.quadratic import Mode
 from .._engine.posterior.convergence import Mixing
-from .._engine.posterior.sample import Run, Settings
+from .._engine.posterior.run import Run, Settings
 from .._util.types import Values
 from . import schemas
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._data.terms.encoding import Encoding
 from .._data.terms.expressions import parse, text
 from .._data.terms.functions import learning_calls

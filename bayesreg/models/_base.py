@@ -22,7 +22,7 @@ from .._data.terms.encoding import MAX_COLUMNS
 from .._engine.mode.separation import check_overlap
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
 from .._engine.posterior.prefit import rough_noise
-from .._engine.posterior.sample import Settings
+from .._engine.posterior.run import Settings
 from .._results.estimate import Estimate
 from .._results.path import Path, trace_path
 from .._results.posterior import Posterior

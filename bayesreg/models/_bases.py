@@ -15,7 +15,8 @@ import numpy as np
 
 from .._data.compressed import Compressed
 from .._data.design import Design
-from .._data.terms.encoding import Encoding, Term, term_label
+from .._data.terms.assembly import Term
+from .._data.terms.encoding import Encoding, term_label
 from .._util.errors import InputError
 from .._util.types import Array
 from ._resolve import per_feature

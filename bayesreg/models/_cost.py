@@ -3,7 +3,7 @@
 from .._core.hyper import is_learned
 from .._core.prior import Kinked
 from .._core.problem import Problem
-from .._engine.posterior.sample import Settings
+from .._engine.posterior.run import Settings
 from .._util.errors import warn
 from .._util.threads import cores
 

@@ -10,7 +10,7 @@ from scipy import special
 from .._core.family import Family
 from .._core.hyper import Hyper, Start, bounds, is_learned
 from .._core.likelihood import Likelihood
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._engine.gaussian.variances import log_prior
 from .._util.types import Array, Numeric, Values
 from ._likelihoods import NormalLikelihood

@@ -9,7 +9,7 @@ from .._core.correlations import Correlations, matrix, pairs
 from .._core.groups import Groups, Term
 from .._core.hyper import is_learned
 from .._core.problem import Problem
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._data.terms.encoding import term_inputs, term_label
 from .._data.terms.grouping import INTERCEPT, Grouping
 from .._util.errors import InputError, listed, unknown_name, warn

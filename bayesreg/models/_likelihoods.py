@@ -13,7 +13,7 @@ from .._core.correlated import CorrelatedNormal
 from .._core.hyper import Hyper, Start, bounds, is_learned
 from .._core.likelihood import Additive, Likelihood, Rows
 from .._core.recipes import describe
-from .._data.design import Schema
+from .._data.schema import Schema
 from .._util.types import Array, Numeric, Values
 
 
@@ -67,13 +67,8 @@ class LocationScale(Additive):
         }
 
     def heaviest(self, rows: Rows) -> tuple[Values, bool]:
-        learned = {name: prior for name, prior in self.given.items() if is_learned(prior)}
-        tails = (
-            {"nu": min(max(2.0, bounds(learned["nu"])[0]), bounds(learned["nu"])[1])}
-            if "nu" in learned
-            else {}
-        )
-        return self.guess(1.0, rows) | tails, learned.keys() <= {"nu"}
+        learned = {name for name, prior in self.given.items() if is_learned(prior)}
+        return self.guess(1.0, rows) | {"nu": self.least_df}, learned <= {"nu"}
 
     def refined(
         self, values: Values, residual: Array, rows: Rows, held: Values
@@ -191,6 +186,11 @@ class StudentLikelihood(LocationScale):
     name = "student"
     formula = "StudentT(ν, {mean}, {scale})"
     robust = True
+
+    @property
+    def least_df(self) -> float:
+        nu = self.given["nu"]
+        return float(np.clip(2.0, *bounds(nu))) if is_learned(nu) else nu
 
     def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
         return dist.StudentT(noise["nu"], mean, scale)

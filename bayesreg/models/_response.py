@@ -1,5 +1,6 @@
 """The likelihood that a model's options describe, and the sizes that default priors take from y."""
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,14 @@ from .._data.tables import row_name
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from ._defaults import REVISIONS
-from ._families import FAMILIES, NegativeBinomial
+from ._families import FAMILIES, Binomial, NegativeBinomial
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+
+_WITH_TRIALS = re.compile(
+    r"\s*((cbind|c|p|prop|proportion)\s*\(|[^~]*\|\s*trials\s*\(|([\w.]+|`[^`]*`)\s*\+\s*([^\W\d][\w.]*|`[^`]*`)\s*~)"
+)
 
 LINK_SPREAD = 2.5
 """In place of sd(y): a change of this size multiplies the odds, or a rate, by 12."""
@@ -49,6 +54,15 @@ def check_options(model: Any) -> None:
         )
 
 
+def check_response(family: str, formula: Any) -> None:
+    """Refuse the ways in which R, brms and Bambi write successes among trials."""
+    if family == Binomial.name and isinstance(formula, str) and _WITH_TRIALS.match(formula):
+        raise InputError(
+            "Write the number of successes alone left of the tilde, as in 'k ~ x', and give the "
+            "successes and failures together as trials='n' (--trials n on the command line)."
+        )
+
+
 def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
     """Before the data is read."""
     kind = FAMILIES.get(family)
@@ -57,11 +71,7 @@ def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
         raise InputError(f"trials is for family='binomial', and the family is {family!r}.{hint}")
     if kind is None:
         return
-    if isinstance(data, str) and data.lstrip().startswith("cbind("):
-        raise InputError(
-            "In place of cbind(), make the successes the response, and give the successes and "
-            "failures together as trials (--trials on the command line)."
-        )
+    check_response(family, data)
     if isinstance(data, Compressed):
         raise InputError(
             f"family={family!r} needs every row, and a Compressed keeps only the sums that suffice "

@@ -24,7 +24,7 @@ from ._resolve import Shrinkage, Sizes
 class ScaleFamily(Prior):
     """θ_j = s · unit_j · t_j, for a standard law of t."""
 
-    scale_site = "prior_scale"
+    scale_site, options = "prior_scale", ("prior_scale",)
     penalty_kind: ClassVar[type[Penalty]]
 
     @abstractmethod

@@ -10,9 +10,11 @@ from .._core.problem import Problem
 from .._core.refusals import NoNoiseError, check_learnable
 from .._core.treatment import Treatment
 from .._data.compressed import Compressed, Statistics
-from .._data.design import Design, Schema
+from .._data.design import Design
+from .._data.schema import Schema
+from .._data.terms.assembly import Term
 from .._data.terms.contrasts import dropped_columns
-from .._data.terms.encoding import Encoding, Term, term_inputs, term_label
+from .._data.terms.encoding import Encoding, term_inputs, term_label
 from .._engine.posterior.form import form_of
 from .._engine.posterior.prefit import prefits
 from .._util.errors import InputError

@@ -7,7 +7,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from .._core.hyper import HalfStudentT
-from .._data.design import Design, Schema
+from .._data.design import Design
+from .._data.schema import Schema
 from .._util.errors import InputError, listed
 from .._util.types import Values
 from ._likelihoods import LocationScale, NormalLikelihood, StudentLikelihood, above_two

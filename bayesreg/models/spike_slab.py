@@ -119,7 +119,8 @@ def _cannot_take(option: str) -> InputError:
 class SpikeSlabPrior(Prior, Selecting):
     name, regression = "spike-slab", "spike-and-slab"
     formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
-    scale_site, share_site = "prior_scale", "share"
+    scale_site, share_site, options = "prior_scale", "share", ("prior_scale",)
+    limitation = "SpikeSlab cannot take that, so use Horseshoe in its place."
     no_mode = "The spike and slab has no MAP: see top_models() for the likeliest sets of terms."
 
     def function(self) -> Callable[..., None]:

@@ -160,7 +160,7 @@ def without_the_last_row(index):
     X, y = regression_data(80, 2)
     table = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": np.append(y[:-1], np.nan)}, index)
     with pytest.warns(br.ModelWarning, match="Dropped 1"):
-        return br.Ridge(prior_scale=2.0, sigma=1.0).fit(table, "y", missing="drop", draws=100)
+        return br.Ridge(prior_scale=2.0, sigma=1.0).fit(table, "y", missing="drop")
 
 
 def keeps_the_pairs(posterior, groups):
@@ -193,7 +193,7 @@ def test_groups_with_other_labels_than_the_table():
     repeated = pd.Series(PAIRS, np.arange(80) % 7)
     with pytest.raises(br.InputError, match="in another order"):
         without_the_last_row(repeated.index).cross_validate(4, repeated.sort_index())
-    of_arrays = br.Ridge(prior_scale=2.0, sigma=1.0).fit(*regression_data(80, 2), draws=100)
+    of_arrays = br.Ridge(prior_scale=2.0, sigma=1.0).fit(*regression_data(80, 2))
     assert keeps_the_pairs(of_arrays, pd.Series(PAIRS, np.random.default_rng(0).permutation(80)))
 
 

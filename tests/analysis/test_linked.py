@@ -63,7 +63,7 @@ def test_predictions_and_contrasts_are_on_the_scale_of_y(fits, name):
     assert_allclose(posterior.predict_draws(NEW).to_numpy().reshape(4000, -1), mean)
     drawn = posterior.predict_draws(NEW, observation=True, **options).to_numpy().reshape(4000, -1)
     assert np.all(np.abs(drawn.mean(0) - law.mean().mean(0)) < 4.5 * table["obs_sd"] / 4000**0.5)
-    contrast = posterior.contrast(NEW[:2], NEW[2:]).iloc[0]
+    contrast = posterior.contrast(NEW[:2], NEW[2:], weights=1).iloc[0]
     assert_allclose(contrast["mean"], mean[:, :2].mean() - mean[:, 2:].mean())
     at_map = posterior.map_estimate.predict(NEW)
     assert_allclose(contrast["map"], at_map[:2].mean() - at_map[2:].mean())
@@ -111,7 +111,8 @@ def test_saving_and_the_report(fits, name, rows, tmp_path):
     text, ratio = page.read_text("utf-8"), np.exp(np.median(posterior.draws["coef"]))
     assert any(f"{ratio:.{digits}f} times as high" in text for digits in (1, 2))
     assert ("rate ratio" if name == "claims" else "odds ratio") in text
-    assert ("percentage points" in text) == ("A case at the average" in text) == (name != "claims")
+    assert ("percentage points" in text) == (name != "claims")
+    assert ("Averaged over all cases" in text) == (name != "claims" and rows)
     assert ("passed its checks" in text) == rows
     assert ("Area under the ROC curve" in text) == (name == "won")
     for figure in (posterior.plot_fit(), posterior.plot_residuals(), posterior.plot_predictive()):

@@ -101,6 +101,7 @@ def test_levels_of_one_size_are_pooled_without_loss():
     assert_moments(posterior.draws["sd g"], *grid_moments(log_density, sd[:, 0]))
 
 
+@pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 def test_a_known_group_has_its_effect_and_a_new_one_the_populations(fitted):
     mean, covariance, A = henderson(TABLE, PLAIN, 0.25)
     assert_moments(

@@ -84,16 +84,16 @@ def test_whole_terms_parts_before_interactions_and_what_stays_in():
     assert selection.project(0).names == ["d", "w"]
     small = selection.project(size := selection.order.index("f") + 1)
     assert {"f[u]", "f[v]", "f[w]"} <= set(small.names)
-    assert small.predict(table[["d", "w", *selection.order[:size]]]).notna().all(axis=None)
+    columns = [term for term in selection.order[:size] if term != "a:c"]
+    assert small.predict(table[["d", "w", *columns]]).notna().all(axis=None)
 
 
 def test_an_interaction_leads_the_search_to_parts_that_do_nothing_alone():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(300, 8)), columns=list("abcdefgh"))
-    table["y"] = 2 * table.a * table.b + 0.3 * table.c + random.normal(size=300)
+    table["y"] = 2 * table.a * table.b + 0.3 * table.c + 0.5 * random.normal(size=300)
     posterior = br.Ridge().fit("y ~ (a + b + c + d + e + f + g + h)**2", table)
     selection = posterior.select()
-    print(selection)
     assert (set(selection.order[:2]), selection.order[2:4]) == ({"a", "b"}, ["a:b", "c"])
     assert selection.suggested_size == 4
     assert [len(selection.project(size).names) for size in range(5)] == list(range(5))

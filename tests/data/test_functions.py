@@ -27,7 +27,8 @@ def columns(term):
     """On the training rows and then, after saving and loading, on new ones."""
     rows = design(f"y ~ {term}", TRAIN)
     loaded = schemas.read(json.loads(json.dumps(schemas.written(rows.schema))))
-    return np.r_[rows.X, loaded.features.encode(NEW)].squeeze()
+    both = np.r_[rows.X, loaded.features.encode(NEW)]
+    return np.delete(both, list(loaded.features.added), axis=1).squeeze()
 
 
 @pytest.mark.parametrize("name", sorted(FUNCTIONS.keys() - LEARNING.keys() - {"C"}))

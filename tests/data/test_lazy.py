@@ -51,9 +51,10 @@ def test_the_columns_of_a_join_stay_paired(argument, rows):
 def test_a_dict_and_an_estimator_compute_a_join_once(rows):
     table, expected = joined(rows), np.polyfit(rows.x, rows.y, 1)[0]
     assert_allclose(slope("y ~ x", {"x": table["x"], "y": table["y"]}), expected)
-    estimator = BayesRegressor(br.LeastSquares(sigma=1e-9))
+    estimator = BayesRegressor(br.LeastSquares())
     estimator.fit(table[["x"]], table["y"], sample_weight=table["w"])
-    assert_allclose(estimator.coef_, np.polyfit(rows.x, rows.y, 1, w=np.sqrt(rows.w))[0])
+    expected = np.polyfit(rows.x, rows.y, 1, w=np.sqrt(rows.w))[0]
+    assert_allclose(estimator.posterior_.map_estimate.coef, expected)
 
 
 def test_arrays_from_separate_runs_of_a_join_are_warned_of(rows):
@@ -79,5 +80,5 @@ def test_partitions_that_the_optimiser_merges(rows, tmp_path):
 def test_an_argument_with_other_partitions_is_refused(rows):
     table = dd.from_pandas(rows, 4)
     for weights in (rows.w.to_numpy(), dd.from_pandas(rows.w, 3), dask.delayed(rows.w)):
-        with pytest.raises(br.InputError, match="weights must be .* 4 partitions"):
+        with pytest.raises(br.InputError, match=r"weights must be .* 4 partitions"):
             br.compress("y ~ x", table, weights=weights)

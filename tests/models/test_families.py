@@ -14,7 +14,7 @@ from support import assert_mean, assert_moments, grid_moments, reference
 import bayesreg as br
 from bayesreg._core.tracing import tracing
 from bayesreg._engine.mode.check import check
-from bayesreg._engine.mode.solve import Mode
+from bayesreg._engine.mode.quadratic import Mode
 from bayesreg.models._families import FAMILIES
 
 random = np.random.default_rng(0)

@@ -92,6 +92,7 @@ def test_a_treatment_keeps_its_groups():
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter")
+@pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 @pytest.mark.parametrize("rows", [False, True])
 def test_saving(tmp_path, rows):
     model, formula = (

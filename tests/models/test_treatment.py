@@ -245,3 +245,12 @@ def test_a_large_sparse_matrix_gives_the_dense_answers_and_is_saved(tmp_path):
     assert is_sparse(loaded._fit.problem.adjusted().rows.X)
     assert_array_equal(loaded._fit.problem.rows.X, X)
     assert loaded.map_estimate.check().ok
+
+
+@pytest.mark.parametrize("formula", ["y ~ t + x + z + w", "y ~ t * x + z + w + h"])
+def test_renaming_the_levels_changes_nothing(formula, table):
+    table["t"] = pd.qcut(table.z + table.w + np.cos(7 * table.x), 3, ["a", "b", "c"]).astype(str)
+    renamed = table.assign(t=table.t.map({"a": "z", "b": "b", "c": "a"}))
+    model = br.Ridge(penalty=30.0, sigma=1.0, standardize=True, treatment="t")
+    one, other = (model.map(formula, rows).predict(rows) for rows in (table, renamed))
+    assert_allclose(one, other, atol=1e-8)

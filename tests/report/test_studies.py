@@ -100,6 +100,8 @@ def test_bcg_equals_metafor(k):
     assert_moments(found.pooled.reshape(4, -1), mean, variance**0.5)
     assert_moments(found.new_study.reshape(4, -1), mean, (variance + fit["tau2"]) ** 0.5)
     if not fit["tau2"]:
-        assert f"Q is {fit['QE']:.1f} on {fit['QE_df']} df" in " ".join(repr(posterior).split())
+        assert f"Q is {fit['QE']:.1f} on {fit['QE_df']} df" in " ".join(
+            posterior._display(meta_analysis=True).text().split()
+        )
     else:  # as metafor prints them
         assert 100 * found.i_squared[0] == pytest.approx({1: 92.22, 3: 68.39}[k], abs=0.01)

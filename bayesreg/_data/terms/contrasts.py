@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._util.types import Array
-from .encoding import Encoding, Term, cells, term_label
+from .assembly import Term
+from .encoding import Encoding, cells, term_label
 
 Product = frozenset[tuple[str, int]]  # columns of factors, by the factor's name and their position
 
@@ -31,7 +32,7 @@ def dropped_columns(
         for j, at in enumerate(features.kept)
         if j not in penalized and any(factor.name in names for factor in every[at][0])
     }
-    sums = [{frozenset(): float(intercept)}, *sources.values()]
+    sums: list[dict[Product, float]] = [{frozenset(): float(intercept)}, *sources.values()]
     sums += [_expanded(*every[j]) for j in dropped]
     products = {product: i for i, product in enumerate(dict.fromkeys(itertools.chain(*sums)))}
     matrix = np.zeros((len(products), len(sums)))

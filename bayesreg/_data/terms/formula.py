@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ..._util.errors import InputError, unknown_name
-from .encoding import Term, term_inputs
+from .assembly import Term
+from .encoding import term_inputs
 from .expressions import LETTER, NUMBER, QUOTED, identity, quoted, text, unquoted, variables
 from .grammar import checked
 from .grouping import GroupTerm

@@ -129,11 +129,20 @@ class Grouping:
 
     def level(self, frame: pd.DataFrame) -> Array:
         """Each row's position among the levels. A new level gets a negative number of its own."""
+        codes, cells, labels = self._read(frame)
+        pairs = zip(zip(*cells, strict=True), labels, strict=True)
+        positions = [self._positions.get(cell, _new_code(label)) for cell, label in pairs]
+        return np.array(positions, dtype=np.int64)[codes]
+
+    def labels_in(self, frame: pd.DataFrame) -> tuple[str, ...]:
+        return self._read(frame)[2]
+
+    def _read(
+        self, frame: pd.DataFrame
+    ) -> tuple[Array, tuple[tuple[int, ...], ...], tuple[str, ...]]:
         wider = tuple(factor.extended(frame) for factor in self.by)
         codes, cells = _distinct([factor.numbers(frame)[:, 0] for factor in wider])
-        pairs = zip(zip(*cells, strict=True), _labels(wider, cells), strict=True)
-        found = [self._positions.get(cell, _new_code(label)) for cell, label in pairs]
-        return np.array(found, dtype=np.int64)[codes]
+        return codes, cells, _labels(wider, cells)
 
     @cached_property
     def _positions(self) -> dict[tuple[int, ...], int]:

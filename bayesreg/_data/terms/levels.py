@@ -88,6 +88,12 @@ def unseen(
     return new
 
 
+def same_numbers(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
+    """The levels that spell the same number as one of these labels, as 012 does for 12."""
+    values = set(map(_value, labels))
+    return [level for level in levels if _value(level) in values]
+
+
 def _matches(
     column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool
 ) -> tuple[Array, list[tuple[str, list[int]]]]:

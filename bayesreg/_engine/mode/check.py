@@ -12,7 +12,8 @@ from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.marginal import net_of
-from .solve import Mode, unfolded_mode
+from .quadratic import Mode
+from .solve import unfolded_mode
 
 _MOST_VALUES = 10**7  # beyond this many, rows with the same likelihood stand in for the data
 

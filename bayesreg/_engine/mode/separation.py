@@ -40,15 +40,25 @@ def check_overlap(given: Problem) -> None:
     X = np.c_[np.ones((len(y), int(problem.joint.intercept))), X / np.abs(X).max(axis=0)]
     if (direction := _separating(X, ends)) is None:
         return
-    names = [problem.names[j] for j in flat[np.abs(direction[-len(flat) :]) > 1e-7]]
+    culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
     if given.family.bounded:
         finding = f"separate the outcomes of {response!r}: they predict some rows without fail"
     else:
         finding = f"single out rows in which {response!r} is always zero"
+    names = [given.names[j] for j in culprits if j < len(given.names)]
+    subject = f"The unpenalised column(s) {listed(names)}"
+    terms = [given.schema.features.term_of[j] for j in culprits if j < len(given.names)]
+    examples = ", ".join(f"{term!r}: dist.Normal(0, 2.5)" for term in dict.fromkeys(terms))
+    priors = f"priors such as {{{examples}}}"
+    remedy = f"Penalise them with Ridge or Lasso, give them {priors}, or merge rare levels."
+    if given.treatment and len(names) < len(culprits):
+        subject = f"The treatment {given.treatment.name!r} and the columns that predict it"
+        remedy = "Leave out treatment, and fit Ridge or Lasso."
+    elif given.treatment:
+        remedy = f"A treatment and its interactions are never penalised, so give them {priors}."
     raise InputError(
-        f"The unpenalised column(s) {listed(names)} {finding}. Nothing then bounds their "
-        "coefficients, so there is no posterior and no MAP. Penalise them with Ridge or Lasso, "
-        "give them priors such as {name: dist.Normal(0, 2.5)}, or merge rare levels."
+        f"{subject} {finding}. Nothing then bounds their coefficients, so there is no posterior "
+        f"and no MAP. {remedy}"
     )
 
 

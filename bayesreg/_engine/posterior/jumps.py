@@ -141,7 +141,7 @@ class Jumper:
         gain = now.chain.potential - new.chain.potential + np.log(there.sd / here.sd).sum()
         return (to, new) if new.inside and np.log(random.random()) < gain else (at, now)
 
-    def verdict(self, draws: Values, mode: Array) -> Verdict:
+    def verdict(self, scales: list[str], mode: Array) -> Verdict:
         """A sentence on the modes that were drawn, or one on why their shares are not known."""
         within = mode[..., None] == np.arange(len(self._modes))
         shares = within.mean(axis=(0, 1))
@@ -155,9 +155,6 @@ class Jumper:
                 "Means and intervals blend them, and the MAP shows only one."
             )
             return Verdict((note,))
-        scales = [
-            name for name, values in draws.items() if values.ndim == 2 and name != "intercept"
-        ]
         doubt = (
             "The posterior has several modes, and the chains pass between them too seldom to weigh "
             "them. Each explains the data in another way: look for rows far from the rest, rare "

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.prior import Prior, Selecting
 from ..._core.problem import Problem
-from ..._core.refusals import check_learnable
+from ..._core.refusals import NoNoiseError, check_learnable
 from ..._util.errors import InputError
 from ..._util.progress import Progress
 from ..._util.types import Array, Values
@@ -54,7 +54,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 block, thinning = sampler.draw(settings.draws), 1
             run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
             if isinstance(sampler, Jumper):
-                verdict = sampler.verdict(run.draws, run.statistics["mode"])
+                verdict = sampler.verdict(problem.joint.fixable, run.statistics["mode"])
                 run = run._replace(notes=verdict.notes, doubts=run.doubts + verdict.doubts)
                 if verdict.ess * MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
                     break
@@ -138,6 +138,17 @@ def _collect(
             "The posterior density overflows: a fixed scale or its prior is many orders of "
             "magnitude from what the data need. Check their units."
         )
+    problem = plan.prefit.problem
+    if joint.likelihood.robust and (sigma := draws.get(joint.likelihood.sigma_site)) is not None:
+        spread = (
+            np.sqrt(problem.statistics.total_weight / problem.statistics.count)
+            * problem.statistics.spread(joint.intercept)[-1]
+        )
+        if np.median(sigma) < 1e-15 * spread:
+            raise NoNoiseError(
+                f"The columns fit most values of {problem.schema.response!r} exactly, so under "
+                "Student-t noise σ falls to zero, and there is no posterior. Use NormalNoise."
+            )
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
     # Effects that were drawn given the rest mix as well as the rest does.
