@@ -39,7 +39,7 @@ __all__ = [
 # Names load on first use: `bayesreg --help` and Dask workers never wait for JAX.
 _HOMES = {
     "_util.errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
-    "_data.compressed": ("Compressed",),
+    "_data.statistics.compressed": ("Compressed",),
     "_data.intake": ("compress",),
     "models.noise": ("NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
@@ -50,8 +50,8 @@ _HOMES = {
 
 if _typing.TYPE_CHECKING:
     from . import closed_form
-    from ._data.compressed import Compressed
     from ._data.intake import compress
+    from ._data.statistics.compressed import Compressed
     from ._results.estimate import Estimate
     from ._results.path import Path
     from ._results.posterior import Posterior, compare

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._analysis.predictive import Cases
+from ._analysis.predict.predictor import Cases
 from ._core.refusals import NoNoiseError
-from ._data.lazy import computed_together
-from ._data.sparse import from_scipy, is_scipy_sparse, is_sparse
+from ._data.tables.lazy import computed_together
+from ._linalg.sparse import from_scipy, is_scipy_sparse, is_sparse
 from ._util.errors import InputError, unknown_name, warn
 from ._util.types import Array
 from .models._base import Model

@@ -19,9 +19,9 @@ from scipy import stats
 from scipy.special import expit
 
 import bayesreg as br
-from bayesreg._core.hyper import HalfStudentT
-from bayesreg._engine.posterior.run import Settings
-from bayesreg._engine.posterior.sample import sample
+from bayesreg._core.hyperparameters import HalfStudentT
+from bayesreg._engine.mcmc.run import Settings
+from bayesreg._engine.mcmc.sample import sample
 from bayesreg.models.horseshoe import slab_prior
 
 from .measure import figure, heading, row, timed

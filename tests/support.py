@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesreg._engine.posterior.convergence import standard_error
+from bayesreg._engine.mcmc.convergence import standard_error
 
 ROOT = Path(__file__).parents[1]
 ERRORS = 4.5

@@ -57,7 +57,7 @@ GRAPH = {name: set(imported(name)) - {"__init__"} for name in MODULES.keys() - {
 def test_imports_go_down_the_layers():
     level = {name: k for k, layer in enumerate(LAYERS) for name in layer}
     assert {name.split(".")[0] for name in GRAPH} == level.keys()
-    assert "_core.hyper" in GRAPH["models.ridge"]
+    assert "_core.hyperparameters" in GRAPH["models.ridge"]
     for name, others in GRAPH.items():
         for other in others:
             mine, theirs = name.split(".")[0], other.split(".")[0]
@@ -67,7 +67,7 @@ def test_imports_go_down_the_layers():
 def test_imports_make_no_circle():
     graphlib.TopologicalSorter(GRAPH).prepare()
     with pytest.raises(graphlib.CycleError):
-        graphlib.TopologicalSorter(GRAPH | {"_core.hyper": {"models.ridge"}}).prepare()
+        graphlib.TopologicalSorter(GRAPH | {"_core.hyperparameters": {"models.ridge"}}).prepare()
 
 
 def test_only_the_models_name_a_prior_or_a_hyperparameter():

@@ -1,1 +1,1 @@
-"""Numbers from a fit."""
+"""The numbers that are computed from a fit."""

@@ -9,10 +9,10 @@ import pandas as pd
 from .._util.errors import InputError
 from .._util.threads import ignoring
 from .._util.types import Array, Values
-from .correlated import given_the_rest, replicated
 from .fit import Fit
-from .prediction import check_matrix_size
-from .prior_draws import prior_groups
+from .predict.correlated import given_the_rest, replicated
+from .predict.prediction import check_matrix_size
+from .summaries.prior_draws import prior_groups
 
 
 def _arviz() -> tuple[Any, bool]:

@@ -9,18 +9,18 @@ import numpy as np
 
 from .. import __version__
 from .._core.problem import Problem
-from .._data.sparse import pieces
+from .._engine.mcmc.convergence import Mixing, mixing
+from .._engine.mcmc.run import Run, Settings
+from .._engine.mcmc.sample import medians, sample
 from .._engine.mode.quadratic import Mode
 from .._engine.mode.solve import find_mode, with_plug_in_sigma
-from .._engine.posterior.convergence import Mixing, mixing
-from .._engine.posterior.run import Run, Settings
-from .._engine.posterior.sample import medians, sample
+from .._linalg.sparse import pieces
 from .._util.errors import ConvergenceWarning, warn
 from .._util.types import Values
-from .diagnostics import Diagnostics, diagnose
-from .linked import predictor_of
-from .predictive import Predictor
-from .statements import state_priors
+from .checks.diagnostics import Diagnostics, diagnose
+from .predict.linked import predictor_of
+from .predict.predictor import Predictor
+from .summaries.statements import state_priors
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from .._report.display import spreadsheet_text
+from .._display.display import spreadsheet_text
 from .._util.errors import InputError
 from .files.source import Chunk
 

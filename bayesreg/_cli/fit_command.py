@@ -8,10 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .._analysis.clusters import cautioned
-from .._data.stream import compress_chunk
-from .._data.terms.formula import group_terms
-from .._report.display import Display
+from .._analysis.checks.clusters import cautioned
+from .._data.formula.parser import group_terms
+from .._data.statistics.stream import compress_chunk
+from .._display.display import Display
 from .._results.posterior import Posterior
 from .._results.selection import Selection
 from .._util.errors import InputError, check_count, listed, tail_probabilities

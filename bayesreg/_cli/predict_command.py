@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from .. import load
-from .._data.kinds import from_text, kind
 from .._data.schema import Schema
-from .._data.tables import check_columns
+from .._data.tables.column_types import from_text, kind
+from .._data.tables.frames import check_columns
 from .._util.atomic import replacing
 from .._util.errors import InputError
 from .._util.progress import Progress

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from .._data.tables import check_columns
-from .._data.terms.encoding import term_inputs
-from .._data.terms.formula import (
+from .._data.encoding.encoding import term_inputs
+from .._data.encoding.factor import Factor
+from .._data.formula.parser import (
     has_dot,
     label_columns,
     named_columns,
     parse_formula,
     parse_noise_terms,
 )
-from .._data.terms.variable import Factor
+from .._data.tables.frames import check_columns
 from .._storage.schemas import check_storable
 from .._util.errors import InputError, listed, warn
 from .files.source import Chunk

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._analysis.clusters import MOST_COLUMNS
-from .._data.kinds import Kind, is_numeric, is_text, kind, label
-from .._data.stream import Partial
-from .._data.tables import numeric_column, row_name
-from .._data.terms.functions import MAX_COLUMNS
-from .._data.terms.levels import check_factor, ordered
+from .._analysis.checks.clusters import MOST_COLUMNS
+from .._data.encoding.levels import check_factor, ordered
+from .._data.formula.functions import MAX_COLUMNS
+from .._data.statistics.stream import Partial
+from .._data.tables.column_types import Kind, is_numeric, is_text, kind, label
+from .._data.tables.frames import numeric_column, row_name
 from .._util.errors import InputError, ModelWarning, warn
 from .._util.progress import Progress
 from .._util.threads import ignoring

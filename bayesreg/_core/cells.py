@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.compressed import Statistics
 from .._data.design import Design
 from .._data.folds import case_count
+from .._data.statistics.compressed import Statistics
 from .problem import Problem
 
 _MOST_CELLS = 1000

@@ -12,8 +12,8 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import biject_to, constraints, transforms
 
+from .._linalg import batched
 from .._util.types import Array, Numeric
-from . import small
 
 
 def pairs(size: int) -> list[tuple[int, int]]:
@@ -49,7 +49,7 @@ def from_free(free: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
 
 
 def to_free(entries: Numeric, xp: Any) -> Numeric:
-    root = small.cholesky(matrix(entries, xp), xp)
+    root = batched.cholesky(matrix(entries, xp), xp)
     partial = [root[i, j] / xp.sqrt((root[i, j:] ** 2).sum(0)) for i, j in pairs(len(root))]
     return xp.arctanh(xp.clip(xp.stack(partial, -1), -1 + 1e-15, 1 - 1e-15))
 

@@ -10,8 +10,8 @@ import numpyro
 import numpyro.distributions as dist
 
 from .._util.types import Array, Numeric, Values
-from .hyper import Start
-from .likelihood import Likelihood, Rows
+from .hyperparameters import Start
+from .observation import Likelihood, Rows
 from .tracing import static
 
 _REACH = 100.0  # of a working response from the line, beyond which it would cost digits

@@ -10,10 +10,10 @@ from numpyro import handlers
 from numpyro.infer.util import log_density
 
 from .._util.types import Numeric, Values
-from .groups import UNGROUPED, Groups
-from .hyper import is_learned
-from .likelihood import Likelihood
+from .hyperparameters import is_learned
+from .observation import Likelihood
 from .prior import Prior
+from .random_effects import UNGROUPED, Groups
 from .tracing import Pytree, Switch, static
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._data.design import Design
-from .._data.reduced import Reduced
+from .._data.statistics.partialled_out import Reduced
 from .._util.types import Array, Numeric
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from .._util.types import Array, Numeric, Values
 from .columns import Columns
-from .hyper import Hyper, Start
+from .hyperparameters import Hyper, Start
 from .penalty import Penalty
 from .tracing import Pytree, static
 

@@ -5,23 +5,23 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._data.by_level import ByLevel
-from .._data.compressed import Compressed, Statistics
 from .._data.design import Design
-from .._data.reduced import Reduced
+from .._data.encoding.encoding import Encoding
 from .._data.schema import Schema
-from .._data.terms.encoding import Encoding
+from .._data.statistics.by_level import ByLevel
+from .._data.statistics.compressed import Compressed, Statistics
+from .._data.statistics.partialled_out import Reduced
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .columns import Columns
-from .correlated import Axes
+from .correlated_normal import Axes
 from .family import Family
-from .groups import Groups
-from .hyper import Hyper
+from .hyperparameters import Hyper
 from .joint import Joint
-from .likelihood import Additive, Likelihood, Rows
+from .observation import Additive, Likelihood, Rows
 from .penalty import Penalty
 from .prior import Prior
+from .random_effects import Groups
 from .treatment import Treatment
 
 

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from scipy import linalg
 
-from .._data.compressed import Statistics
-from .._data.qr import triangle
-from .._data.reduced import Reduced, net_response
+from .._data.statistics.compressed import Statistics
+from .._data.statistics.partialled_out import Reduced, net_response
+from .._linalg.qr import triangle
 from .._util.errors import InputError, listed, warn
 from .._util.threads import cores_for
 from .._util.types import Array
-from .hyper import HalfStudentT, Improper, is_vague
+from .hyperparameters import HalfStudentT, Improper, is_vague
 from .prior import Prior
 from .problem import Problem
 

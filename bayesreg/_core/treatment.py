@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpyro import handlers, sample
 
-from .._data.compressed import Statistics
-from .._data.sparse import SparseMatrix, is_sparse
+from .._data.statistics.compressed import Statistics
+from .._linalg.sparse import SparseMatrix, is_sparse
 from .._util.types import Array, Numeric
-from .hyper import FLAT
+from .hyperparameters import FLAT
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""Files, tables and formulas → `Design` → `Compressed`."""
+"""From tables and formulas to rows of numbers and their sufficient statistics."""

@@ -10,8 +10,8 @@ import pandas as pd
 from .._util.errors import InputError, listed
 from .._util.threads import cores_for
 from .._util.types import Array
-from .rows import LARGEST, check_labels
-from .tables import row_name
+from .tables.frames import row_name
+from .tables.row_values import LARGEST, check_labels
 
 LARGEST_BLOCK = 5_000
 

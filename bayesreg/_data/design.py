@@ -9,22 +9,22 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from .._linalg.sparse import from_scipy, is_sparse
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
 from .covariance import Covariance, read_covariance
-from .kinds import is_numeric
-from .outcomes import Outcomes, check_no_outcomes, coded, coded_vector
-from .rows import incomplete, is_clean_matrix, paired, row_values
+from .encoding.assembly import Term
+from .encoding.encoding import Encoding, term_inputs
+from .encoding.factor import Factor
+from .encoding.grouping import Grouping, GroupTerm, by_factor
+from .encoding.imputation import imputing
+from .formula import functions
+from .formula.parser import NoiseTerms, parse_formula, parse_noise_terms
 from .schema import Schema as Schema
-from .sparse import from_scipy, is_sparse
-from .tables import Table, all_numeric, as_table, has_names, row_name, select
-from .terms import functions
-from .terms.assembly import Term
-from .terms.encoding import Encoding, term_inputs
-from .terms.formula import NoiseTerms, parse_formula, parse_noise_terms
-from .terms.gaps import imputing
-from .terms.grouping import Grouping, GroupTerm, by_factor
-from .terms.variable import Factor
+from .tables.binary import Outcomes, check_no_outcomes, coded, coded_vector
+from .tables.column_types import is_numeric
+from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
+from .tables.row_values import incomplete, is_clean_matrix, paired, row_values
 
 _BY_ROW = ("y", "weights", "counts", "Z", "offset", "level", "varying", "trials")
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .._util.errors import InputError
-from .compressed import Compressed
 from .design import Design, design, no_rows
-from .lazy import is_lazy
-from .terms.formula import group_terms
+from .formula.parser import group_terms
+from .statistics.compressed import Compressed
+from .tables.lazy import is_lazy
 
 
 def compress(
@@ -33,7 +33,7 @@ def compress(
             "Group terms need each row's level, which a Compressed lacks. Fit the table itself."
         )
     if is_lazy(X) or is_lazy(y):
-        from .distributed import compress_collection
+        from .statistics.distributed import compress_collection
 
         return compress_collection(X, y, options)
     return read(X, y, lambda columns: None, **options)[0]

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._linalg.sparse import from_scipy, is_sparse
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
-from .rows import check_size, incomplete, paired, row_values
+from .encoding.assembly import stored
+from .encoding.encoding import Encoding, term_inputs
+from .encoding.grouping import Grouping
+from .encoding.levels import UnseenLevelError, same_numbers
+from .encoding.unseen import Unseen, encode_with_unseen
 from .schema import Schema
-from .sparse import from_scipy, is_sparse
-from .tables import Table, as_table, check_columns, has_names, select
-from .terms.assembly import stored
-from .terms.encoding import Encoding, term_inputs
-from .terms.grouping import Grouping
-from .terms.levels import UnseenLevelError, same_numbers
-from .terms.unseen import Unseen, encode_with_unseen
+from .tables.frames import Table, as_table, check_columns, has_names, select
+from .tables.row_values import check_size, incomplete, paired, row_values
 
 
 class NewRows(NamedTuple):

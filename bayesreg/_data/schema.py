@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from .._util.types import Array
-from .rows import check_size
-from .terms.encoding import Encoding, term_inputs
-from .terms.grouping import Grouping
-from .terms.variable import Factor, Fill
+from .encoding.encoding import Encoding, term_inputs
+from .encoding.factor import Factor, Fill
+from .encoding.grouping import Grouping
+from .tables.row_values import check_size
 
 
 @dataclass(frozen=True)

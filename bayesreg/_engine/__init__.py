@@ -1,1 +1,1 @@
-"""The solvers and the sampler. Nothing here names a prior."""
+"""The MAP and the posterior of a `Problem`."""

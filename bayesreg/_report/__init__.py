@@ -1,1 +1,1 @@
-"""All prose, figures and HTML."""
+"""The HTML report: its page and its sections."""

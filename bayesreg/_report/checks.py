@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._analysis import adequacy
+from .._analysis.checks import adequacy
+from .._analysis.checks.sensitivity import sensitivity
 from .._analysis.fit import Fit
-from .._analysis.held_out import HeldOut
-from .._analysis.loo import unreliable
-from .._analysis.sensitivity import sensitivity
-from .._analysis.summary import Marginals
-from .._engine.posterior.convergence import MAX_R_HAT, MIN_ESS
+from .._analysis.summaries.summary import Marginals
+from .._analysis.validation.held_out import HeldOut
+from .._analysis.validation.loo import unreliable
+from .._display.display import number
+from .._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
+from .._plots import plots
 from .._util.errors import InputError
-from . import plots
-from .display import number
 from .page import Alert, Block, Facts, Table, first, picture, supported
 
 _MOST_ROWS = 25

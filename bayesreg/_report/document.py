@@ -5,24 +5,25 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._analysis import adequacy, meta, patterns
-from .._analysis.derived import Function, derived_draws
+from .._analysis.checks import adequacy
 from .._analysis.fit import Fit
-from .._analysis.importance import importance
-from .._analysis.selection import Search
-from .._analysis.summary import marginals
+from .._analysis.selection.select import Search
+from .._analysis.summaries import collinearity, meta
+from .._analysis.summaries.derived import Function, derived_draws
+from .._analysis.summaries.importance import importance
+from .._analysis.summaries.summary import marginals
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
 from .._util.threads import parallel_map, serial_blas
 from . import (
     checks,
-    choice,
+    discrete_response,
     effects,
     groups,
     methods,
-    outcomes,
     sections,
+    selection,
     studies,
     terms,
     treatment,
@@ -58,15 +59,15 @@ def write(
     }
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
-    adequate = outcomes.model_adequacy if fit.problem.family else checks.model_adequacy
+    adequate = discrete_response.model_adequacy if fit.problem.family else checks.model_adequacy
 
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
             "The studies": lambda: studies.section(fit, prob) if pooled else [],
             "The groups": lambda: groups.section(fit, prob),
-            "The smallest model": lambda: choice.selection(search),
-            "Inclusion probabilities": lambda: choice.probabilities(fit),
+            "The smallest model": lambda: selection.selection(search),
+            "Inclusion probabilities": lambda: selection.probabilities(fit),
             "What matters most": lambda: terms.by_importance(
                 fit, importance(fit, prob), bundles, prob
             ),
@@ -87,7 +88,7 @@ def write(
         findings = adequacy.findings(fit, validation)
         bar.advance()
         found = marginals(fit.draws["coef"], prob)
-        bundles, order = patterns.bundles(fit, found, prob), sections.column_order(fit, found)
+        bundles, order = collinearity.bundles(fit, found, prob), sections.column_order(fit, found)
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
@@ -101,7 +102,7 @@ def write(
 def _overview(
     fit: Fit,
     asked: dict[str, list[Effect]],
-    bundles: list[patterns.Bundle],
+    bundles: list[collinearity.Bundle],
     findings: list[adequacy.Finding],
     validation: adequacy.Validation | None,
     search: Search | None,
@@ -118,7 +119,7 @@ def _overview(
     elif not problem.names and problem.joint.intercept:
         parts["The overall level"] = [Sentences([effects.overall(fit, prob)])]
     parts |= {name: [Sentences(sentences)] for name, sentences in asked.items() if sentences}
-    if mattering := choice.first_screen(fit, search):
+    if mattering := selection.first_screen(fit, search):
         parts["Which terms matter"] = mattering
     if largest:
         kind = "Other associations" if problem.treatment else "Largest effects"
@@ -129,7 +130,7 @@ def _overview(
     if problem.groups and (shares := groups.headlines(fit, prob)):
         parts["How much the groups differ"] = [Sentences(shares)]
     if problem.family:
-        parts["How well it predicts"] = [outcomes.precision(fit, validation, prob)]
+        parts["How well it predicts"] = [discrete_response.precision(fit, validation, prob)]
     elif problem.names or not pooled:  # or else a new study's interval says it
         parts["How far off one prediction may be"] = [verdict.precision(fit, validation, prob)]
     on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._analysis import importance
 from .._analysis.fit import Fit
-from .._analysis.importance import Term
-from .._analysis.patterns import Bundle, Pattern
-from .._analysis.statements import has_offset
-from .._analysis.transform import read_transform
+from .._analysis.predict.transform import read_transform
+from .._analysis.summaries import importance
+from .._analysis.summaries.collinearity import Bundle, Pattern
+from .._analysis.summaries.importance import Term
+from .._analysis.summaries.statements import has_offset
 from .._util.types import Array
 from .page import Effect
 from .units import Units, counted, estimate, rough, slope_of

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._analysis.fit import Fit
-from .._analysis.group_effects import group_effects, variances
+from .._analysis.summaries.group_effects import group_effects, variances
+from .._display.wording import line_name
+from .._plots import plots
 from .._util.errors import tail_probabilities
-from . import plots
 from .page import Alert, Block, Effect, Table, first, picture, supported
 from .units import Units, cell, counted, estimate
-from .wording import line_name
 
 _FEW_LEVELS, _EXTREMES = 5, 50
 

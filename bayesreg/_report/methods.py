@@ -4,14 +4,14 @@ import re
 
 import numpyro.distributions as dist
 
-from .._analysis.adequacy import Validation
+from .._analysis.checks.adequacy import Validation
 from .._analysis.fit import Fit
-from .._analysis.statements import treatment_lines
+from .._analysis.summaries.statements import treatment_lines
+from .._display.display import number
+from .._display.wording import ROW_ARGUMENTS
 from .._util.errors import listed
-from .display import number
 from .page import Block, Code, Facts, Table
 from .units import counted
-from .wording import ROW_ARGUMENTS
 
 _NUTS = "the No-U-Turn sampler (Hoffman and Gelman, 2014)"
 

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._analysis import importance, prediction
 from .._analysis.fit import Fit
-from .._analysis.summary import Marginals, summarize
+from .._analysis.predict import prediction
+from .._analysis.summaries import importance
+from .._analysis.summaries.summary import Marginals, summarize
 from .._data.new_rows import new_groups
-from .._data.tables import first_rows, has_names
+from .._data.tables.frames import first_rows, has_names
+from .._display import wording
+from .._display.display import number
+from .._engine.mcmc.convergence import standard_error
 from .._engine.mode.check import check as check_estimate
-from .._engine.posterior.convergence import standard_error
+from .._plots import plots
 from .._util.errors import InputError
-from . import effects, plots, wording
-from .display import number
+from . import effects
 from .page import Alert, Block, Table, first, picture, supported
 from .units import Units, probability
 

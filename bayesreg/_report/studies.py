@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._analysis import meta
 from .._analysis.fit import Fit
-from .._analysis.statements import has_offset
-from .._analysis.transform import Transform
+from .._analysis.predict.transform import Transform
+from .._analysis.summaries import meta
+from .._analysis.summaries.statements import has_offset
 from .page import Alert, Block, Effect, Table, picture, supported
 from .units import Units, alike, cell, centre_and_ends, estimate, rough
 
@@ -61,7 +61,7 @@ def printed(fit: Fit, prob: float) -> list[str]:
 
 
 def section(fit: Fit, prob: float) -> list[Block]:
-    from . import plots
+    from .._plots import plots
 
     found, labels = meta.studies(fit), fit.problem.needing_rows("A forest plot").labels
     rows = [

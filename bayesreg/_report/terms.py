@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from .._analysis import importance
 from .._analysis.fit import Fit
-from .._analysis.patterns import Bundle
-from . import effects, plots
+from .._analysis.summaries import importance
+from .._analysis.summaries.collinearity import Bundle
+from .._plots import plots
+from . import effects
 from .page import Bar, Block, Folded, Table, first, picture, supported
 from .units import Units, alike, cell
 

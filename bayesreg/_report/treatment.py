@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._analysis import importance
-from .._analysis.adjusted_means import case_counts
 from .._analysis.fit import Fit
-from .._analysis.importance import Term
+from .._analysis.predict.adjusted_means import case_counts
+from .._analysis.summaries import importance
+from .._analysis.summaries.importance import Term
 from .._util.types import Array
 from . import effects
 from .page import Alert, Block, Effect, Sentences

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._analysis.adjusted_means import adjusted_mean
-from .._analysis.contrasts import case_weights, contrast_draws
 from .._analysis.fit import Fit
-from .._analysis.importance import Term
-from .._analysis.prediction import unnamed_offset
-from .._analysis.statements import has_offset
-from .._analysis.summary import marginals
-from .._analysis.transform import Transform, read_transform, transform_of
+from .._analysis.predict.adjusted_means import adjusted_mean
+from .._analysis.predict.contrasts import case_weights, contrast_draws
+from .._analysis.predict.prediction import unnamed_offset
+from .._analysis.predict.transform import Transform, read_transform, transform_of
+from .._analysis.summaries.importance import Term
+from .._analysis.summaries.statements import has_offset
+from .._analysis.summaries.summary import marginals
 from .._core.family import Family
+from .._display.wording import event
 from .._util.types import Array
 from .page import Effect, supported
-from .wording import event
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from .._analysis import prediction
-from .._analysis.adequacy import Finding, Validation, unseen_residuals
+from .._analysis.checks.adequacy import Finding, Validation, unseen_residuals
 from .._analysis.fit import Fit
-from .._analysis.held_out import HeldOut
-from .._analysis.predictive import Cases
+from .._analysis.predict import prediction
+from .._analysis.predict.predictor import Cases
+from .._analysis.validation.held_out import HeldOut
 from .._util.errors import tail_probabilities
 from .._util.types import Array
 from . import groups

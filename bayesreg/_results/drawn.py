@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .._analysis import arviz, contrasts, group_effects, prediction, summary
+from .._analysis import arviz
 from .._analysis.fit import Fit
-from .._report.display import Display
+from .._analysis.predict import contrasts, prediction
+from .._analysis.summaries import group_effects, summary
+from .._display.display import Display
 from .._util.types import Array
 
 if TYPE_CHECKING:

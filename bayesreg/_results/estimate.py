@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._analysis import group_effects
-from .._analysis.transform import of_line
+from .._analysis.predict.transform import of_line
+from .._analysis.summaries import group_effects
 from .._core.problem import Problem
 from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
+from .._display import wording
+from .._display.display import Display
 from .._engine.mode.check import Check, check
 from .._engine.mode.quadratic import Mode
 from .._engine.mode.solve import find_mode
-from .._report import wording
-from .._report.display import Display
 from .._util.types import Array, Values
 from .copied import copied
 

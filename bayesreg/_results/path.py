@@ -10,9 +10,9 @@ import pandas as pd
 from .._core.cells import divided
 from .._core.problem import Problem
 from .._core.refusals import warn_of_response
-from .._engine.mode.crossvalidation import Errors, along, cross_validated, still_falling
-from .._report import wording
-from .._report.display import Display
+from .._display import wording
+from .._display.display import Display
+from .._engine.mode.path import Errors, along, cross_validated, still_falling
 from .._util.errors import InputError, warn
 from .._util.progress import Progress
 from .._util.types import Array
@@ -62,7 +62,7 @@ class Path:
 
     def plot(self) -> "Figure":
         """The 500 largest coefficients, per sd of their columns, and the cross-validated error."""
-        from .._report import figures
+        from .._plots import figures
 
         sds = self._problem.statistics.spread(self._problem.joint.intercept)[:-1]
         coef, names = self.coef * sds, self.names

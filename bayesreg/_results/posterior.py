@@ -6,21 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._analysis import (
-    arviz,
-    calibration,
-    comparison,
-    derived,
-    importance,
-    inclusion,
-    loo,
-    meta,
-    selection,
-    summary,
-)
-from .._analysis.diagnostics import Diagnostics
-from .._report import studies, wording
-from .._report.display import Display, Statements
+from .._analysis import arviz
+from .._analysis.checks.diagnostics import Diagnostics
+from .._analysis.predict import inverse_prediction
+from .._analysis.selection import select
+from .._analysis.summaries import derived, importance, inclusion, meta, summary
+from .._analysis.validation import comparison, loo
+from .._display import wording
+from .._display.display import Display, Statements
+from .._report import studies
 from .._util.errors import InputError
 from .drawn import Drawn
 from .estimate import Estimate
@@ -93,7 +87,7 @@ class Posterior(Drawn):
         `at` holds the other columns. For the mean of m readings, give `weights=m`.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset}
-        return calibration.inverse_predict(self._fit, y, column, at, prob, **options)
+        return inverse_prediction.inverse_predict(self._fit, y, column, at, prob, **options)
 
     def cross_validate(self, folds: Any = 10, groups: Any = None, seed: int = 0) -> CrossValidation:
         """Refit without each fold, and score the predictions of its rows.
@@ -107,7 +101,7 @@ class Posterior(Drawn):
 
         The fit and the search are repeated without each fold. `max_size` is by default 30.
         """
-        return Selection(selection.select(self._fit, max_size, folds, seed))
+        return Selection(select.select(self._fit, max_size, folds, seed))
 
     def top_models(self, count: int = 10) -> pd.DataFrame:
         """Under `SpikeSlab`: the likeliest sets of `terms`, with their `probability`."""
@@ -128,43 +122,43 @@ class Posterior(Drawn):
 
     def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
         """Each coefficient's interval and MAP, by default per sd of its column."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.coefficients(self._fit, prob, standardized)
 
     def plot_map_vs_posterior(self, prob: float = 0.95) -> "Figure":
         """Each coefficient's marginal posterior, with its MAP, mean and interval."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.map_vs_posterior(self._fit, prob)
 
     def plot_group_effects(self, grouping: str | None = None, prob: float = 0.95) -> "Figure":
         """Each level's effects with their intervals, in order of the first."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.groups(self._fit, grouping, prob)
 
     def plot_fit(self, prob: float = 0.95) -> "Figure":
         """The data with the fitted line, or against the fitted values where p > 1."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.fit(self._fit, prob)
 
     def plot_residuals(self) -> "Figure":
         """Standardised residuals against the fitted values and the noise law's quantiles."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.residuals(self._fit)
 
     def plot_predictive(self) -> "Figure":
         """The distribution of y beside that of data sets simulated from the posterior."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.predictive(self._fit)
 
     def plot_forest(self, prob: float = 0.95) -> "Figure":
         """After a fit with `row_sigma`: each study, shrunken and not, and the pooled effect."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.forest(self._fit, prob)
 

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._analysis.selection import Search
-from .._analysis.submodel import submodel
-from .._report import wording
-from .._report.display import Display
+from .._analysis.selection.select import Search
+from .._analysis.selection.submodel import submodel
+from .._display import wording
+from .._display.display import Display
 from .._util.errors import InputError, check_count
 from .drawn import Drawn
 
@@ -51,7 +51,7 @@ class Selection:
 
     def plot(self) -> "Figure":
         """The held-out elpd and error at each size, against the full model's."""
-        from .._report import plots
+        from .._plots import plots
 
         return plots.selection(self._search)
 

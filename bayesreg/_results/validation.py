@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._analysis import refits
 from .._analysis.fit import Fit
-from .._analysis.held_out import never_held_out
+from .._analysis.validation import refits
+from .._analysis.validation.held_out import never_held_out
 from .._data.folds import Subset
-from .._report.display import Display
+from .._display.display import Display
 from .._util.errors import warn
 
 

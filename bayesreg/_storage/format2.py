@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.arviz import variable_name
-from .._analysis.diagnostics import Diagnostics
+from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.fit import Fit, parameter_labels
-from .._core import groups as grouped
+from .._core import random_effects as grouped
 from .._core.columns import Columns
 from .._core.joint import Joint
 from .._core.problem import Choices, Problem
-from .._core.recipes import rebuilt, recorded
+from .._core.serialisation import rebuilt, recorded
 from .._core.tracing import tracing
 from .._core.treatment import Treatment
-from .._data.compressed import Compressed, Statistics
 from .._data.covariance import Covariance
 from .._data.design import Design
-from .._data.sparse import packed, unpacked
+from .._data.statistics.compressed import Compressed, Statistics
+from .._engine.mcmc.convergence import Mixing
+from .._engine.mcmc.run import Run, Settings
 from .._engine.mode.quadratic import Mode
-from .._engine.posterior.convergence import Mixing
-from .._engine.posterior.run import Run, Settings
+from .._linalg.sparse import packed, unpacked
 from .._util.types import Values
 from . import schemas
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from .._data.encoding.encoding import Encoding
+from .._data.encoding.factor import Factor, Fill
+from .._data.encoding.grouping import Grouping, Varying
+from .._data.formula.expressions import parse, text
+from .._data.formula.functions import learning_calls
+from .._data.formula.grammar import outside_grammar
 from .._data.schema import Schema
-from .._data.terms.encoding import Encoding
-from .._data.terms.expressions import parse, text
-from .._data.terms.functions import learning_calls
-from .._data.terms.grammar import outside_grammar
-from .._data.terms.grouping import Grouping, Varying
-from .._data.terms.variable import Factor, Fill
 from .._util.errors import InputError
 
 Record = dict[str, Any]

@@ -9,20 +9,20 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from .._analysis.clusters import cautioned
+from .._analysis.checks.clusters import cautioned
 from .._analysis.fit import Fit, run_fit
 from .._core import refusals
 from .._core.columns import Columns
 from .._core.prior import Prior
 from .._core.problem import Problem
-from .._data.compressed import Compressed
 from .._data.design import Design
+from .._data.encoding.encoding import MAX_COLUMNS
 from .._data.intake import read
-from .._data.terms.encoding import MAX_COLUMNS
+from .._data.statistics.compressed import Compressed
+from .._engine.initialise.initial_fit import rough_noise
+from .._engine.mcmc.run import Settings
 from .._engine.mode.separation import check_overlap
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
-from .._engine.posterior.prefit import rough_noise
-from .._engine.posterior.run import Settings
 from .._results.estimate import Estimate
 from .._results.path import Path, trace_path
 from .._results.posterior import Posterior
@@ -33,8 +33,8 @@ from . import model_class
 from ._bases import settle_bases
 from ._cost import warn_if_long
 from ._defaults import REVISIONS
-from ._families import Binomial
 from ._groups import group_scale
+from ._observations.families import Binomial
 from ._options import Options, hyperparameter, one_name, own_priors
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options

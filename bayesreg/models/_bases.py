@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data.compressed import Compressed
 from .._data.design import Design
-from .._data.terms.assembly import Term
-from .._data.terms.encoding import Encoding, term_label
+from .._data.encoding.assembly import Term
+from .._data.encoding.encoding import Encoding, term_label
+from .._data.statistics.compressed import Compressed
 from .._util.errors import InputError
 from .._util.types import Array
 from ._resolve import per_feature

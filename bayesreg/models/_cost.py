@@ -1,9 +1,9 @@
 """Say at the start that a fit will take minutes, and what would be quicker."""
 
-from .._core.hyper import is_learned
+from .._core.hyperparameters import is_learned
 from .._core.prior import Kinked
 from .._core.problem import Problem
-from .._engine.posterior.run import Settings
+from .._engine.mcmc.run import Settings
 from .._util.errors import warn
 from .._util.threads import cores
 

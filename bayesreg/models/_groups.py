@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._core.correlations import Correlations, matrix, pairs
-from .._core.groups import Groups, Term
-from .._core.hyper import is_learned
+from .._core.hyperparameters import is_learned
 from .._core.problem import Problem
+from .._core.random_effects import Groups, Term
+from .._data.encoding.encoding import term_inputs, term_label
+from .._data.encoding.grouping import INTERCEPT, Grouping
 from .._data.schema import Schema
-from .._data.terms.encoding import term_inputs, term_label
-from .._data.terms.grouping import INTERCEPT, Grouping
 from .._util.errors import InputError, listed, unknown_name, warn
 from ._options import hyperparameter, is_number
 

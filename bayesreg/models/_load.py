@@ -6,7 +6,7 @@ from typing import cast
 from .._results.posterior import Posterior
 from .._results.selection import Projection
 from . import model_class
-from ._families import FAMILIES
+from ._observations.families import FAMILIES
 from .noise import NOISES
 
 

@@ -8,9 +8,9 @@ from typing import Any, dataclass_transform
 import numpy as np
 import numpyro.distributions as dist
 
-from .._core.hyper import bounds, is_learned
-from .._core.recipes import describe
-from .._data.rows import LARGEST
+from .._core.hyperparameters import bounds, is_learned
+from .._core.serialisation import describe
+from .._data.tables.row_values import LARGEST
 from .._util.errors import InputError
 
 

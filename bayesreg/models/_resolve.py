@@ -12,12 +12,12 @@ import numpyro.distributions as dist
 from .._core import refusals
 from .._core.columns import Columns
 from .._core.family import Family
-from .._core.hyper import HalfStudentT
+from .._core.hyperparameters import HalfStudentT
 from .._core.joint import Joint
 from .._core.problem import Choices, Problem
-from .._data.compressed import Compressed
 from .._data.design import Design
-from .._data.terms.encoding import Encoding, term_label
+from .._data.encoding.encoding import Encoding, term_label
+from .._data.statistics.compressed import Compressed
 from .._util.errors import InputError, listed, warn
 from .._util.types import Array, Values
 from . import model_class

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.family import Family
-from .._core.hyper import HalfStudentT, Improper
-from .._core.likelihood import Likelihood
-from .._data.compressed import Compressed
+from .._core.hyperparameters import HalfStudentT, Improper
+from .._core.observation import Likelihood
 from .._data.design import Design
-from .._data.rows import check_whole
-from .._data.tables import row_name
+from .._data.statistics.compressed import Compressed
+from .._data.tables.frames import row_name
+from .._data.tables.row_values import check_whole
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from ._defaults import REVISIONS
-from ._families import FAMILIES, Binomial, NegativeBinomial
+from ._observations.families import FAMILIES, Binomial, NegativeBinomial
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._core.columns import Columns
-from .._core.hyper import Start
+from .._core.hyperparameters import Start
 from .._core.penalty import Penalty
 from .._core.prior import Prior, Rough
 from .._core.refusals import constant_response

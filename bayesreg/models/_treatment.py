@@ -9,14 +9,14 @@ from scipy import linalg
 from .._core.problem import Problem
 from .._core.refusals import NoNoiseError, check_learnable
 from .._core.treatment import Treatment
-from .._data.compressed import Compressed, Statistics
 from .._data.design import Design
+from .._data.encoding.assembly import Term
+from .._data.encoding.encoding import Encoding, term_inputs, term_label
+from .._data.encoding.reference_levels import dropped_columns
 from .._data.schema import Schema
-from .._data.terms.assembly import Term
-from .._data.terms.contrasts import dropped_columns
-from .._data.terms.encoding import Encoding, term_inputs, term_label
-from .._engine.posterior.form import form_of
-from .._engine.posterior.prefit import prefits
+from .._data.statistics.compressed import Compressed, Statistics
+from .._engine.initialise.initial_fit import prefits
+from .._engine.targets.structure import form_of
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.types import Array

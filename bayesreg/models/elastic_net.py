@@ -12,12 +12,12 @@ from numpyro import sample
 from numpyro.distributions import Distribution, constraints
 
 from .._core.columns import Columns
-from .._core.groups import UNGROUPED, Groups
-from .._core.hyper import FLAT, given
-from .._core.likelihood import Likelihood
+from .._core.hyperparameters import FLAT, given
+from .._core.observation import Likelihood
 from .._core.prior import Kinked
 from .._core.problem import Problem
-from .._engine.mode.elastic import Elastic
+from .._core.random_effects import UNGROUPED, Groups
+from .._engine.mode.penalties.elastic import Elastic
 from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
 from ._options import is_number

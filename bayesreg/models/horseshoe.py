@@ -9,11 +9,11 @@ from numpyro.distributions import Gamma, Normal, TransformedDistribution
 from numpyro.distributions.transforms import PowerTransform
 
 from .._core.columns import Columns
-from .._core.groups import UNGROUPED, Groups
-from .._core.hyper import FLAT, HalfStudentT, Hyper, Start, given, is_learned
-from .._core.likelihood import Likelihood
+from .._core.hyperparameters import FLAT, HalfStudentT, Hyper, Start, given, is_learned
+from .._core.observation import Likelihood
 from .._core.prior import Prior, Rough
-from .._core.recipes import describe
+from .._core.random_effects import UNGROUPED, Groups
+from .._core.serialisation import describe
 from .._util.types import Array, Numeric, Values
 from ._resolve import Sizes
 from ._scaled import Sparse

@@ -9,11 +9,11 @@ from numpyro.distributions import Laplace
 from scipy.special import erfcx
 
 from .._core.columns import Columns
-from .._core.groups import UNGROUPED, Groups
-from .._core.hyper import FLAT, given
-from .._core.likelihood import Likelihood
+from .._core.hyperparameters import FLAT, given
+from .._core.observation import Likelihood
 from .._core.prior import Kinked
-from .._engine.mode.l1 import L1
+from .._core.random_effects import UNGROUPED, Groups
+from .._engine.mode.penalties.l1 import L1
 from .._util.types import Array, Numeric, Values
 from ._scaled import Penalized, ScaleFamily
 

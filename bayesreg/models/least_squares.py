@@ -7,16 +7,16 @@ import numpy as np
 from numpyro import sample
 
 from .._core.columns import Columns, shrinkage_of
-from .._core.groups import UNGROUPED, Groups
-from .._core.hyper import FLAT, Start
+from .._core.hyperparameters import FLAT, Start
 from .._core.joint import Joint
-from .._core.likelihood import Likelihood
+from .._core.observation import Likelihood
 from .._core.prior import Prior, Rough
+from .._core.random_effects import UNGROUPED, Groups
 from .._core.tracing import tracing
-from .._engine.mode.l2 import L2
+from .._engine.mode.penalties.l2 import L2
 from .._util.types import Numeric, Values
 from ._base import Model
-from ._likelihoods import NormalLikelihood
+from ._observations.location_scale import NormalLikelihood
 from ._resolve import Shrinkage, Sizes
 
 

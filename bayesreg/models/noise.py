@@ -6,12 +6,17 @@ from typing import Any, ClassVar
 import numpy as np
 import numpyro.distributions as dist
 
-from .._core.hyper import HalfStudentT
+from .._core.hyperparameters import HalfStudentT
 from .._data.design import Design
 from .._data.schema import Schema
 from .._util.errors import InputError, listed
 from .._util.types import Values
-from ._likelihoods import LocationScale, NormalLikelihood, StudentLikelihood, above_two
+from ._observations.location_scale import (
+    LocationScale,
+    NormalLikelihood,
+    StudentLikelihood,
+    above_two,
+)
 from ._options import Options, hyperparameter, is_number, names
 
 

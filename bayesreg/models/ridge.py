@@ -6,10 +6,10 @@ from numpyro import sample
 from numpyro.distributions import Normal
 
 from .._core.columns import Columns
-from .._core.groups import UNGROUPED, Groups
-from .._core.hyper import FLAT, given
-from .._core.likelihood import Likelihood
-from .._engine.mode.l2 import L2
+from .._core.hyperparameters import FLAT, given
+from .._core.observation import Likelihood
+from .._core.random_effects import UNGROUPED, Groups
+from .._engine.mode.penalties.l2 import L2
 from .._util.types import Numeric, Values
 from ._scaled import Penalized, ScaleFamily
 

@@ -9,13 +9,13 @@ from numpyro import deterministic, plate, sample
 from numpyro.distributions import Bernoulli, Beta, LogNormal, Normal
 
 from .._core.columns import Columns
-from .._core.hyper import FLAT, Start, given
-from .._core.likelihood import Likelihood
+from .._core.hyperparameters import FLAT, Start, given
+from .._core.observation import Likelihood
 from .._core.prior import Prior, Rough, Selecting
 from .._core.problem import Problem
-from .._data.compressed import Compressed
 from .._data.design import Design
-from .._engine.gaussian.variances import log_prior
+from .._data.statistics.compressed import Compressed
+from .._engine.initialise.variance_components import log_prior
 from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
 from ._options import hyperparameter

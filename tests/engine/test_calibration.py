@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from bayesreg._data.reduced import Reduced
-from bayesreg._engine.posterior import kernel
-from bayesreg._engine.posterior.coordinates import Coordinates
+from bayesreg._data.statistics.partialled_out import Reduced
+from bayesreg._engine.mcmc import kernel
+from bayesreg._engine.targets.coordinates import Coordinates
 from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
 
 

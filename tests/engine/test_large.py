@@ -11,7 +11,7 @@ from support import regression_data
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesreg as br
-from bayesreg._engine.gaussian import whitened
+from bayesreg._linalg import whitened
 from bayesreg._util.threads import cores_for, parallel_map, serial_blas
 
 

@@ -15,7 +15,7 @@ from sklearn.linear_model import BayesianRidge
 from support import ERRORS, assert_moments, assert_same_posterior
 
 import bayesreg as br
-from bayesreg._data.sparse import is_sparse
+from bayesreg._linalg.sparse import is_sparse
 
 COVARIATES = [f"x{j}" for j in range(12)]
 OTHERS = " + ".join(COVARIATES)

@@ -8,8 +8,8 @@ import pytest
 from report.reading import first_screen, numbers_after, report, text, verdict
 
 import bayesreg as br
-from bayesreg._analysis.patterns import bundles
-from bayesreg._analysis.summary import marginals
+from bayesreg._analysis.summaries.collinearity import bundles
+from bayesreg._analysis.summaries.summary import marginals
 from bayesreg._report import treatment
 from bayesreg._report.effects import largest_effects
 

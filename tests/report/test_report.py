@@ -13,11 +13,11 @@ from report.reading import report, verdict
 from support import ERRORS, assert_mean, mean_and_error, regression_data
 
 import bayesreg as br
-from bayesreg._analysis.adequacy import findings
-from bayesreg._analysis.sensitivity import sensitivity
+from bayesreg._analysis.checks.adequacy import findings
+from bayesreg._analysis.checks.sensitivity import sensitivity
 from bayesreg._report.methods import reproduction
 from bayesreg._report.page import supported
-from bayesreg.models._likelihoods import above_two
+from bayesreg.models._observations.location_scale import above_two
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{ cost $", "_hidden", "体重\n(kg)", "x" * 300]
 

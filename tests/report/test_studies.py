@@ -11,7 +11,7 @@ from scipy import stats
 from support import assert_mean, assert_moments, reference
 
 import bayesreg as br
-from bayesreg._analysis import meta
+from bayesreg._analysis.summaries import meta
 
 TAU = np.linspace(1e-4, 12, 12000)[:, None]
 

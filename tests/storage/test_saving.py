@@ -19,7 +19,7 @@ from support import ROOT
 import bayesreg as br
 from bayesreg._analysis.arviz import _arviz
 from bayesreg._storage import container
-from bayesreg.models._likelihoods import above_two
+from bayesreg.models._observations.location_scale import above_two
 
 FORMULA = (
     "y ~ g * z + bs(x, df=4) + poly(w, 2) + cr(z, df=3, constraints='center') + scale(np.log(x))"

@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._data.kinds import floats, from_arrow, from_text, is_numeric
-from ..._data.tables import numeric_column, row_name
+from ..._data.tables.column_types import floats, from_arrow, from_text, is_numeric
+from ..._data.tables.frames import numeric_column, row_name
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
 from .header import is_number

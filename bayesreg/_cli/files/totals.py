@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._data.kinds import floats, is_numeric
-from ..._data.rows import LARGEST
-from ..._data.tables import row_name
+from ..._data.tables.column_types import floats, is_numeric
+from ..._data.tables.frames import row_name
+from ..._data.tables.row_values import LARGEST
 from ..._util.errors import InputError, warn
 from ..._util.types import Array
 from .cells import is_text

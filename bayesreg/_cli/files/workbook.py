@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pyarrow as pa
 
-from ..._data.kinds import label
+from ..._data.tables.column_types import label
 from ..._util.errors import InputError, listed, unknown_name
 from . import xlsx
 from .header import Header, find_header, is_number

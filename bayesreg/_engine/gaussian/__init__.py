@@ -1,1 +1,1 @@
-"""Gaussian posteriors, in closed form."""
+"""Gaussian posteriors in closed form, which are exact for ridge and approximate otherwise."""

@@ -8,11 +8,11 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
-from ..._data.qr import triangle
-from ..._data.reduced import Reduced
+from ..._data.statistics.partialled_out import Reduced
+from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric
+from .approximation import Moved, StandIn, padded
 from .spectral import Spectral
-from .stand_in import Moved, StandIn, padded
 
 
 class Bordered(StandIn):

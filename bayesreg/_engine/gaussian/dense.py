@@ -9,9 +9,9 @@ from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
 from ..._core.tracing import static
-from ..._data.reduced import Reduced
+from ..._data.statistics.partialled_out import Reduced
 from ..._util.types import Numeric
-from .stand_in import Moved, StandIn, padded, room
+from .approximation import Moved, StandIn, padded, room
 
 
 class Dense(StandIn):

@@ -13,11 +13,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from ..._core import small
 from ..._core.tracing import Pytree, static
-from ..._data.by_level import ByLevel
-from ..._data.qr import triangle
-from ..._data.reduced import Reduced
+from ..._data.statistics.by_level import ByLevel
+from ..._data.statistics.partialled_out import Reduced
+from ..._linalg import batched
+from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric
 
 _SPELLED_OUT = 12  # columns, up to which that is quicker than LAPACK
@@ -133,7 +133,7 @@ class Effects(Pytree):
         """RΛ/σ. The roots may have an axis of draws, and the levels then come after it."""
         root = xp.zeros((1, 1, *np.shape(sigma))) if self.first is None else roots[self.first]
         R = self.R if root.ndim == 2 else self.R[:, :, None]
-        return small.product(R, (root / sigma)[..., None])
+        return batched.product(R, (root / sigma)[..., None])
 
     def _scaled(
         self, columns: Numeric, roots: Roots, sigma: Numeric, sizes: Numeric, xp: Any
@@ -142,14 +142,14 @@ class Effects(Pytree):
         parts, start = [], 0
         for k, size in self.others:
             own = columns[start : (start := start + size)].reshape(len(roots[k]), -1)
-            parts.append(small.product(roots[k].T / sigma, own).reshape(size, -1))
+            parts.append(batched.product(roots[k].T / sigma, own).reshape(size, -1))
         return xp.concatenate([*parts, columns[start:] * sizes[:, None]])
 
     def whitened(self, roots: Roots, sigma: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
         """The columns with the largest grouping integrated out, and the log determinant of that."""
-        root = small.root_of_one_plus(self.gain(roots, sigma, xp), xp)
-        between = small.forward(root, self.between, xp)
-        return xp.concatenate([self.within, *between], 1), self.copies @ small.log_det(root, xp)
+        root = batched.root_of_one_plus(self.gain(roots, sigma, xp), xp)
+        between = batched.forward(root, self.between, xp)
+        return xp.concatenate([self.within, *between], 1), self.copies @ batched.log_det(root, xp)
 
     def _gram(self, roots: Roots, sigma: Numeric) -> tuple[Numeric, Numeric]:
         """The products of the `whitened` columns, and its log determinant."""
@@ -159,8 +159,8 @@ class Effects(Pytree):
             if self.fusable_at(self.width):
                 return jnp.sum(columns[:, None] * columns, -1), log_det
             return columns @ columns.T, log_det
-        root = small.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
-        met, rest = jnp.split(small.forward(root, self.between, jnp), [len(self.touched)], axis=1)
+        root = batched.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
+        met, rest = jnp.split(batched.forward(root, self.between, jnp), [len(self.touched)], axis=1)
         count, at = self.crossed, self.touched
         pairs: Numeric = sum(own[:, None] * own for own in met)
         corner = jax.ops.segment_sum(pairs.ravel(), (at[:, None] * count + at).ravel(), count**2)
@@ -168,7 +168,7 @@ class Effects(Pytree):
         border = jax.ops.segment_sum(border.reshape(at.size, -1), at.ravel(), count)
         last: Numeric = sum(r @ r.T for r in rest)
         gram = jnp.block([[corner.reshape(count, count), border], [border.T, last]])
-        return gram + self.within @ self.within.T, self.copies @ small.log_det(root, jnp)
+        return gram + self.within @ self.within.T, self.copies @ batched.log_det(root, jnp)
 
     def triangle(
         self, roots: Roots, sigma: float, sizes: Array, prior: Array
@@ -211,7 +211,7 @@ class Effects(Pytree):
             if self.factorises:
                 L = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
             else:
-                L = small.cholesky(gram, jnp)
+                L = batched.cholesky(gram, jnp)
         diagonal = jnp.sum(L * np.eye(self.width), 0)  # the gradient of `diag` cannot be fused
         return L, -log_det - jnp.log(diagonal[:-1]).sum() - (diagonal[-1] ** 2 - 1) / 2
 
@@ -223,7 +223,7 @@ class Effects(Pytree):
             return solve_triangular(root, target, lower=True, trans=1), -jnp.log(
                 jnp.diag(root)
             ).sum()
-        return small.backward(root, target, jnp), -small.log_det(root, jnp)
+        return batched.backward(root, target, jnp), -batched.log_det(root, jnp)
 
     def of_others(self, values: Numeric, roots: Roots) -> dict[int, Numeric]:
         """By the position of its grouping: (effect, level) from the first entries of a vector."""
@@ -237,7 +237,7 @@ class Effects(Pytree):
     def from_standard(self, z: Numeric, roots: Roots, xp: Any) -> Numeric:
         """The other groupings' effects, from their z at the start of a vector."""
         parts = [
-            small.product(roots[k], own).ravel() for k, own in self.of_others(z, roots).items()
+            batched.product(roots[k], own).ravel() for k, own in self.of_others(z, roots).items()
         ]
         return xp.concatenate([xp.zeros(0), *parts])
 
@@ -246,7 +246,7 @@ class Effects(Pytree):
     ) -> tuple[Numeric, Numeric]:
         """The largest grouping's z given the coefficients of all columns but y, from standard
         normal `noise`; and for each level the log Jacobian. There may be an axis of draws."""
-        turned = small.transposed(self.gain(roots, sigma, xp))
+        turned = batched.transposed(self.gain(roots, sigma, xp))
         residual = self.between[:, -1] if coef.ndim == 1 else self.between[:, -1:]
         if self.touched is None:
             line = coef @ self.between[:, :-1]
@@ -254,6 +254,6 @@ class Effects(Pytree):
             met, rest = jnp.split(self.between[:, :-1], [len(self.touched)], axis=1)
             line = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
         residual = (residual - line) / xp.asarray(sigma)[..., None]
-        root = small.root_of_one_plus(turned, xp)
-        inner = small.forward(root, small.applied(turned, residual), xp) + noise
-        return small.backward(root, inner, xp), -small.log_det(root, xp)
+        root = batched.root_of_one_plus(turned, xp)
+        inner = batched.forward(root, batched.applied(turned, residual), xp) + noise
+        return batched.backward(root, inner, xp), -batched.log_det(root, xp)

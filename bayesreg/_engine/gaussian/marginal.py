@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..._core import small
-from ..._core.groups import UNGROUPED
 from ..._core.problem import Problem
+from ..._core.random_effects import UNGROUPED
+from ..._linalg import batched
 from ..._util.types import Array, Values
 from .effects import Effects
 
@@ -49,7 +49,7 @@ class Marginal:
     @property
     def used(self) -> float:
         """About the degrees of freedom that the effects take."""
-        root = small.root_of_one_plus(self._effects.gain(self._roots, self._sigma, np), np)
+        root = batched.root_of_one_plus(self._effects.gain(self._roots, self._sigma, np), np)
         diagonal = np.append(np.diagonal(root), np.diag(self._crossed))
         return float(np.sum(1 - diagonal**-2.0))
 

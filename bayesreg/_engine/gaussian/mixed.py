@@ -5,10 +5,10 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from ..._core.groups import Groups
+from ..._core.random_effects import Groups
 from ..._util.types import Numeric, Values
+from .approximation import Moved, StandIn
 from .effects import Effects
-from .stand_in import Moved, StandIn
 
 
 class Mixed(StandIn):

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.refusals import EXACT
+from ..._linalg import whitened
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric
-from . import whitened
-from .stand_in import Moved, StandIn, padded, room
+from .approximation import Moved, StandIn, padded, room
 
 
 class Spectral(StandIn):

@@ -1,1 +1,1 @@
-"""The MAP."""
+"""The MAP, its check, and its path along the penalty."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._core.penalty import Penalty
 from ..._core.problem import Problem
-from ..._data.reduced import Reduced
+from ..._data.statistics.partialled_out import Reduced
 from ..._util.types import Array, Values
 from ..gaussian.marginal import Marginal
 

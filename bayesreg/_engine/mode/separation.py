@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._core.columns import Columns
 from ..._core.family import trials
-from ..._core.groups import UNGROUPED
 from ..._core.problem import Problem
-from ..._data.terms.encoding import Encoding
+from ..._core.random_effects import UNGROUPED
+from ..._data.encoding.encoding import Encoding
 from ..._util.errors import InputError, listed
 from ..._util.types import Array
-from .l2 import L2
 from .newton import Newton
+from .penalties.l2 import L2
 
 
 def check_overlap(given: Problem) -> None:

@@ -6,16 +6,16 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..._core.problem import Problem
-from ..._data.reduced import net_response
+from ..._data.statistics.partialled_out import net_response
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..gaussian.marginal import Marginal, net_of
-from ..gaussian.variances import most_probable
-from .basins import other_residuals
+from ..initialise.rare_columns import uphill
+from ..initialise.robust_starts import other_residuals
+from ..initialise.variance_components import most_probable
 from .newton import Newton
 from .quadratic import Mode as Mode
 from .quadratic import least_squares, log_prior
-from .rare import uphill
 
 
 def without_sampling(problem: Problem) -> Problem | None:

@@ -1,0 +1,121 @@
+"""Do the residuals cluster by some column of the table? Then the intervals are too narrow."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ..._data.encoding.encoding import term_inputs, term_text
+from ..._data.encoding.factor import Factor
+from ..._data.tables.column_types import floats, gaps_in, is_numeric
+from ..._data.tables.frames import as_table, has_names, number_columns
+from ..._util.errors import InputError
+from ..._util.types import Array
+from ..fit import Fit
+from .adequacy import residuals_of
+
+MOST_COLUMNS = 200  # of the table, that are searched
+_FEWEST_LEVELS, _FEWEST_ROWS = 5, 20
+_FALSE_ALARMS = 0.001  # for all columns together
+_INFLATION = 1.3  # of the variance of a mean, below which clustering does not matter
+_UNREADABLE = InputError, TypeError, ValueError  # a column of lists, say, which are no levels
+
+
+class _Clustering(NamedTuple):
+    name: str
+    levels: int
+    correlation: float  # of two residuals in one level
+    inflation: float
+    chance: float
+    evidence: float  # in sds, which still ranks columns whose chances are all zero
+
+
+def cautioned(fit: Fit, table: Any) -> Fit:
+    """The fit, with a caution about the column of its table by which residuals cluster most."""
+    rows = fit.problem.rows
+    if rows is None or not has_names(table) or len(rows.y) < _FEWEST_ROWS:
+        return fit
+    found, residual = [], None
+    for name, codes, numbers in _candidates(fit, table):
+        if residual is None:
+            residual = residuals_of(fit)[1]
+            if fit.problem.likelihood.robust:
+                residual = residual * fit.problem.noise.weight(residual, fit.held.joint.given)
+        if residual.std() > 1e-9 and not _cuts(codes, rows.y):
+            found.append(_clustering(name, codes, numbers, residual))
+    clear = [
+        c for c in found if c.chance * len(found) < _FALSE_ALARMS and c.inflation >= _INFLATION
+    ]
+    if not clear:
+        return fit
+    worst = max(clear, key=lambda clustering: clustering.evidence)
+    term = f"(1 | {term_text((Factor(worst.name),))})"
+    caution = (
+        f"The residuals cluster by {worst.name!r}: within each of its {worst.levels:,} levels they "
+        f"have a correlation of about {worst.correlation:.2f}. For whatever is shared within a "
+        f"level, the intervals may need to be {worst.inflation**0.5:.2g} times as wide. "
+        + (f"Add {term} to the formula." if rows.schema.formula else f"Fit a formula with {term}.")
+    )
+    return replace(fit, diagnostics=replace(fit.diagnostics, _cautions=(caution,)))
+
+
+def _candidates(fit: Fit, data: Any) -> Iterator[tuple[str, Array, Array | None]]:
+    """Columns of labels or whole numbers: each row's level, or −1; and any numbers."""
+    table, schema, kept = as_table(data), fit.problem.schema, fit.problem.needing_rows("").kept
+    taken = {*schema.row_arguments.values(), *term_inputs([schema.offsets])}
+    taken.update(grouping.name for grouping in schema.groups)
+    names = [name for name in table.names if name not in taken][:MOST_COLUMNS]
+    with suppress(*_UNREADABLE):  # one look at a few rows rules out most measurements
+        head = table.read(tuple(names), slice(0, 20))
+        numeric = list(number_columns(head))
+        fractional = np.any(np.nan_to_num(floats(head[numeric])) % 1, axis=0)
+        names = [name for name in names if name not in itertools.compress(numeric, fractional)]
+    for name in names:
+        with suppress(*_UNREADABLE):
+            column = table.read((name,), slice(None))[name]
+            column = column if kept is None else column[kept]
+            numbers = floats(column) if is_numeric(column) else None
+            codes = np.where(gaps_in(column), -1, pd.factorize(column)[0])
+            shared = np.sum(np.bincount(codes + 1)[1:] > 1)
+            if shared >= _FEWEST_LEVELS and (numbers is None or _are_codes(numbers, codes)):
+                yield name, codes, numbers
+
+
+def _are_codes(numbers: Array, codes: Array) -> bool:
+    """Whole numbers may name groups, unless one prevails, as zero does among counts."""
+    whole = (numbers == np.floor(numbers)) & ~np.isinf(numbers) | np.isnan(numbers)
+    return bool(whole.all() and np.bincount(codes + 1)[1:].max() < len(codes) / 2)
+
+
+def _cuts(codes: Array, y: Array) -> bool:
+    """Whether the levels are ranges of y, as grades are of a score, or y itself."""
+    order = np.argsort(y[codes >= 0], kind="stable")
+    ranked = codes[codes >= 0][order]
+    return bool(np.count_nonzero(np.diff(ranked)) < np.count_nonzero(np.bincount(ranked)))
+
+
+def _clustering(name: str, codes: Array, numbers: Array | None, residual: Array) -> _Clustering:
+    """From the products of residuals in one level. Were the rows independent, those would have
+    random signs, whatever the spread in each level."""
+    r, level = residual[codes >= 0], codes[codes >= 0]
+    r = np.clip(r - r.mean(), -2 * r.std(), 2 * r.std())  # a few far rows would hide the rest
+    r -= r.mean()
+    if numbers is not None:  # a curve in a measurement calls for a spline, not for a group term
+        x = numbers[codes >= 0]
+        powers = np.vander((x - x.mean()) / x.std(), 4)
+        r = r - powers @ np.linalg.lstsq(powers.T @ powers, r @ powers, rcond=1e-12)[0]
+    size, total, squares, fourths = (np.bincount(level, part) for part in (None, r, r**2, r**4))
+    size = np.maximum(size, 1)
+    products = np.sum((total**2 - squares) / size)
+    variances = np.maximum(squares**2 - fourths, 0) / size**2 + 1e-200
+    evidence = products / np.sqrt(2 * variances.sum())
+    dof = 1 / np.sum((variances / variances.sum()) ** 1.5) ** 2  # of a χ² that is as skewed
+    correlation = min(products / np.sum(size - 1) / np.mean(r**2), 1.0)
+    inflation = 1 + (size @ size / len(r) - 1) * correlation if correlation >= 0.01 else 1.0
+    chance = chdtrc(dof, max(dof + evidence * np.sqrt(2 * dof), 0))
+    return _Clustering(name, len(np.unique(level)), correlation, inflation, chance, evidence)

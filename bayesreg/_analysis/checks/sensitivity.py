@@ -1,0 +1,120 @@
+"""How much the coefficients owe to the prior."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._core.prior import Kinked, Selecting
+from ..._core.problem import Problem
+from ..._core.refusals import EXACT
+from ..._data.encoding.encoding import MAX_COLUMNS
+from ..._engine.gaussian.marginal import Marginal
+from ..._engine.initialise.initial_fit import prefits
+from ..._engine.mcmc.run import Settings
+from ..._engine.mcmc.sample import sample
+from ..._engine.mode.solve import find_mode
+from ..._engine.targets.structure import form_of
+from ..._util.errors import InputError
+from ..._util.threads import parallel_map
+from ..._util.types import Array
+from ..fit import Fit
+from ..predict.predictor import Cases
+from ..summaries.inclusion import selects
+
+_MOST_UNPENALISED = 1000  # columns
+
+
+def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
+    """Posterior means under other priors, by their names, and a sentence on the method."""
+    prior, values, gaussian = fit.problem.prior, fit.predictor.values, _with_gaussian_noise(fit)
+    factors = {"half": 0.5, "double": 2.0}
+    weights = [prior.widened(values, factor) for factor in factors.values()]
+    if weights[0] is not None:
+        shares = np.array(weights)
+        reweighted = shares @ values["coef"] / shares.sum(axis=1, keepdims=True)
+        means = dict(zip(factors, reweighted, strict=True))
+        method = "The draws are reweighted to a prior on the global scale half and twice as wide."
+    elif fit.problem.family and fit.problem.rows is not None:
+        return _shifted(fit, factors)
+    elif gaussian is None:
+        raise InputError("Refitting this model needs the training rows.")
+    else:
+        site = prior.scale_site
+        scale = gaussian.joint.given[site]
+        if isinstance(prior, Selecting):  # its share is integrated out, and stays so
+            gaussian = gaussian.holding({prior.share_site: prior.given[prior.share_site]})
+        others = [gaussian.holding({site: factor * scale}) for factor in factors.values()]
+        means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
+        method = "The model is refitted with the prior scale held at half and at twice its value"
+        method += " (the posterior median)." if site in fit.draws else "."
+        if isinstance(prior, Kinked):
+            method += " Those means are approximate, by expectation propagation."
+        if not fit.problem.likelihood.compresses:
+            method += " The noise is held as fitted, in the form of a weight for each row."
+        method += " The groups' scales are held at their medians." * bool(fit.problem.groups)
+    if gaussian is None or len(gaussian.names) > _MOST_UNPENALISED:
+        return means, method
+    unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
+    if unpenalised is None:
+        return means, f"{method} There is no unpenalised fit: the columns are linearly dependent."
+    return means | {"unpenalised": unpenalised}, method
+
+
+def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
+    """The error of an approximate mean is much the same at each scale, and so cancels."""
+    problem, site = fit.held.adjusted(), fit.problem.prior.scale_site
+    form, mean = form_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
+
+    def at(factor: float) -> Array:
+        other = problem.holding({site: factor * problem.joint.given[site]})
+        return fit.problem.folded(prefits(other, form, other.joint.fixed, None)[0].coef)
+
+    error = at(1.0) - mean
+    method = (
+        "The prior scale is held at half and at twice its value"
+        f"{' (the posterior median)' * (site in fit.draws)}. The shifts in the means come from a "
+        "Gaussian approximation to the posterior."
+    )
+    return {name: at(factor) - error for name, factor in factors.items()}, method
+
+
+def _least_squares(problem: Problem, near: Array) -> Array | None:
+    """The unpenalised fit, if any. What a factor's levels share is not in it, and stays `near`."""
+    intercept = problem.joint.intercept
+    needed = len(problem.schema.features.without_redundant(range(MAX_COLUMNS), intercept).names)
+    matrix = problem.statistics.matrix(intercept)
+    X, y = matrix[:, :-1], matrix[:, -1]
+    norms = np.linalg.norm(X, axis=0)
+    if len(X) < needed or not norms.all():
+        return None
+    step, _, rank, _ = np.linalg.lstsq(X / norms, y - X @ near, rcond=EXACT)
+    return near + step / norms if rank == needed else None
+
+
+def _with_gaussian_noise(fit: Fit) -> Problem | None:
+    if fit.problem.family:
+        return None
+    problem, likelihood = fit.held, fit.held.noise
+    if problem.rows is None:
+        return problem if likelihood.compresses and not problem.groups else None
+    if not likelihood.compresses:
+        X, y, rows = problem.training("Refitting")
+        residual = y - fit.predictor.mean(Cases(X, rows))
+        problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, residual))
+        plain = likelihood.plain(likelihood.given)
+        problem = replace(problem, joint=replace(problem.joint, likelihood=plain))
+    return Marginal(problem, problem.joint.given).ungrouped if problem.groups else problem
+
+
+def _refitted(problem: Problem) -> Array:
+    """The posterior mean where every hyperparameter is fixed."""
+    solved = problem.adjusted(rows=False)
+    form = None if selects(solved) else form_of(solved.joint)
+    if form and form.gaussian:
+        coef = find_mode(solved).coef
+    elif form and isinstance(solved.prior, Kinked):  # as near as a thousand draws, and far quicker
+        coef = prefits(solved, form, solved.joint.fixed, None)[0].coef
+    else:
+        settings = Settings(draws=500, chains=2, warmup=100, progress=False)
+        coef = sample(solved, settings).draws["coef"].mean(axis=(0, 1))
+    return problem.folded(coef)

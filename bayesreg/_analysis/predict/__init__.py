@@ -1,0 +1,1 @@
+"""Predictions, contrasts and inverse prediction."""

@@ -1,0 +1,82 @@
+"""Predictions in the units of y, where the fit was to a transform of it."""
+
+import numpy as np
+
+from ..._util.threads import parallel_map
+from ..._util.types import Array
+from ..summaries.derived import lacking_moments
+from .predictor import Cases, Predictor
+from .quantiles import quantiles
+from .transform import Transform
+
+
+def summarize_undone(
+    predictor: Predictor,
+    cases: Cases,
+    tails: tuple[float, float],
+    observation: bool,
+    transform: Transform,
+) -> Array:
+    """The columns of `Predictor.summarize`, with the median second.
+
+    The line undone is the median of y. Its mean takes in the noise, so that is an observation's.
+    """
+    result = np.full((len(cases.X), 8), np.nan)
+    noise = predictor.even_noise
+    has_mean, has_sd = (_has_moment(predictor, order * transform.growth) for order in (1, 2))
+
+    def fill(block: slice) -> None:
+        part, out = cases.take(block), result[block]
+        line = predictor.line(part)
+        if observation:
+            scale = predictor.scale(part)
+            mean, _, sd, *limits = _describe(transform.inverse(line + scale * noise), tails)
+            if (exponential := transform.exponential) and not predictor.law.robust:
+                mean, sd = _lognormal_moments(transform.inverse(line), scale, *exponential)
+            out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
+            out[:, 6], out[:, 7] = limits
+        mean, *rest = _describe(transform.inverse(line), tails)
+        out[:, 1:5] = np.column_stack(rest)
+        if transform.is_identity:
+            out[:, 0] = mean
+
+    parallel_map(fill, predictor.blocks(len(cases.X)), most=8)
+    return result
+
+
+def _has_moment(predictor: Predictor, order: float) -> bool:
+    """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
+    if not predictor.law.robust:
+        return not np.isnan(order)
+    # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
+    variance = np.max(predictor.law.variance(predictor.values))
+    return bool(order == 0 or (variance < np.inf and order * (variance - 1) < 2 * variance))
+
+
+def _lognormal_moments(
+    median: Array, scale: Array, rate: float, limit: float
+) -> tuple[Array, Array]:
+    """The mean and sd of y, with Gaussian noise integrated out in closed form.
+
+    Draws of the noise would give them only roughly, since a log-normal's moments rest on its tail.
+    Whether σ is too uncertain for them depends on the noise alone, and not on a row's luck.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        factor = np.exp((rate * scale) ** 2 / 2) * np.ones(median.shape[1])
+        given = (median - limit) * factor
+        variance = np.mean(given**2 * (factor**2 - 1), axis=1) + given.var(axis=1)
+        no_mean, no_sd = lacking_moments(median, np.median(median, axis=1))
+        no_mean |= lacking_moments(factor, np.median(factor, axis=1))[0]
+        no_sd |= no_mean | lacking_moments(factor**4, np.median(factor**4, axis=1))[0]
+        return np.where(no_mean, np.nan, limit + given.mean(axis=1)), np.where(
+            no_sd, np.nan, np.sqrt(variance)
+        )
+
+
+def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:
+    """mean, median, sd, lower and upper. A moment is NaN where a few draws would decide it."""
+    median, lower, upper = quantiles(draws, (0.5, *tails)).T
+    with np.errstate(invalid="ignore", over="ignore"):
+        no_mean, no_sd = lacking_moments(draws, median)
+        mean, sd = draws.mean(axis=1), draws.std(axis=1, ddof=int(draws.shape[1] > 1))
+    return [np.where(no_mean, np.nan, mean), median, np.where(no_sd, np.nan, sd), lower, upper]

@@ -1,0 +1,135 @@
+"""The difference between the average predictions for two sets of rows."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._data.new_rows import NewRows, read_new_rows
+from ..._data.schema import Schema
+from ..._data.tables.frames import as_frame, has_names, numeric_column
+from ..._util.errors import InputError, warn
+from ..._util.types import Array
+from ..fit import Fit
+from ..summaries.derived import describe_with_median
+from ..summaries.summary import describe_draws
+from .prediction import _bare, unnamed_offset
+from .transform import Transform, of_line
+
+
+def contrast(
+    fit: Fit, rows_a: Any, rows_b: Any, prob: float, scale: str = "fitted", **options: Any
+) -> pd.DataFrame:
+    draws, mode = contrast_draws(fit, rows_a, rows_b, scale, **options)
+    describe = describe_with_median if scale == "original" else describe_draws
+    return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
+
+
+def contrast_draws(
+    fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", weights: Any = None, **options: Any
+) -> tuple[Array, float]:
+    """The contrast's draws by chain, and its value at the MAP."""
+    schema, transform = fit.problem.schema, of_line(fit.problem, scale)
+    if unnamed_offset(schema):  # It is taken to be the same in both sets, and so to cancel.
+        if not transform.is_identity:
+            raise InputError(
+                "On this scale a contrast depends on the offset, which came as an array. "
+                "Fit with offset= as a column's name, or use predict_draws."
+            )
+        options["offset"] = 0.0
+    if weights is None:
+        _warn_of_unequal_rows(schema, rows_a, rows_b)
+    is_pair = isinstance(weights, tuple) and len(weights) == 2
+    (row_a, a), (row_b, b) = (
+        _average(
+            fit,
+            name,
+            *read_new_rows(schema, data, any_group=True, weights=shares, **options),
+            transform,
+        )
+        for name, data, shares in zip(
+            ("rows_a", "rows_b"),
+            (rows_a, rows_b),
+            weights if is_pair else [weights] * 2,
+            strict=True,
+        )
+    )
+    row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
+    draws = coef @ row[:-1] + row[-1] + rest[:-1].reshape(coef.shape[:2])
+    return draws, fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
+
+
+def case_weights(schema: Schema, tables: tuple[Any, Any]) -> tuple[Array, ...] | None:
+    """Each row's number of cases in both tables, if they have the fit's counts and trials."""
+    columns = list(_size_arguments(schema).values())
+    if not (columns and all(map(has_names, tables))):
+        return None
+    frames = [as_frame(table) for table in tables]
+    if not all(column in frame for frame in frames for column in columns):
+        return None
+    return tuple(
+        np.prod([numeric_column(frame[c], str(c)) for c in columns], axis=0) for frame in frames
+    )
+
+
+def _size_arguments(schema: Schema) -> dict[str, str | None]:
+    return {n: column for n, column in schema.row_arguments.items() if n in ("counts", "trials")}
+
+
+def _warn_of_unequal_rows(schema: Schema, *tables: Any) -> None:
+    if not (arguments := _size_arguments(schema)):
+        return
+    sizes = case_weights(schema, tables)
+    if sizes and not any(len(np.unique(size)) > 1 for size in sizes):
+        return
+    if all(
+        len(
+            read_new_rows(
+                schema, t, any_group=True, offset=0.0 if unnamed_offset(schema) else None
+            )[0]
+        )
+        < 2
+        for t in tables
+    ):
+        return
+    name, column = next(iter(arguments.items()))
+    warn(
+        f"The rows of this contrast count equally, though the fit's rows have {name}. For the "
+        "average over cases, give contrast() "
+        f"weights={repr(column) if column else '(those of rows_a, those of rows_b)'}; a report "
+        f"uses the fit's column of {name} if both tables have it. To count rows equally, give "
+        "weights=1."
+    )
+
+
+def _average(
+    fit: Fit, name: str, labels: pd.Index, blocks: Iterator[NewRows], transform: Transform
+) -> tuple[Array, Array]:
+    """The part linear in θ, as a row with its offset last; the rest by draw, then at the MAP."""
+    predictor, mode, total = fit.predictor, fit.mode, 0.0
+    row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
+    for new in blocks:
+        cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
+        shares = new.values.get("weights", np.ones(len(new.X)))
+        total += shares.sum()
+        if mode and new.level is not None:
+            at_mode = fit.problem.groups.line(mode.effects, new.level, new.varying)
+        else:
+            at_mode = np.zeros(len(new.X))
+        if transform.is_identity:
+            rest[-1] += shares @ at_mode
+            for block in predictor.blocks(len(new.X)) if new.level is not None else ():
+                rest[:-1] += shares[block] @ predictor.of_groups(cases.rows.take(block))
+            row += np.append(shares @ new.X, np.sum(shares * offset))
+            rest[:-1] += shares @ cases.unseen[0] @ cases.unseen[1] if cases.unseen else 0
+            continue
+        for block in predictor.blocks(len(new.X)):
+            rest[:-1] += shares[block] @ transform.inverse(predictor.line(cases.take(block)))
+        if mode:
+            rest[-1] += shares @ transform.inverse(
+                mode.intercept + new.X @ mode.coef + offset + at_mode
+            )
+    if not total:
+        raise InputError(f"{name} has no rows{' with a weight above zero' * bool(len(labels))}.")
+    return row / total, rest / total

@@ -1,0 +1,65 @@
+"""The coefficient of a level that the fit has not seen: a draw from its prior, for each draw."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from ..._core.columns import Columns
+from ..._core.hyperparameters import is_learned
+from ..._core.tracing import compiling
+from ..._util.errors import InputError
+from ..._util.types import Array, Values
+from ..fit import Fit
+from ..summaries.inclusion import selects
+from ..summaries.prior_draws import draw_sites
+
+
+def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
+    """A row of draws for each name. A name gets the same ones in every call."""
+    problem, count = fit.problem, fit.predictor.count
+    units = {term: _unit(fit, term, name) for name, term in zip(names, terms, strict=True)}
+    if selects(problem):
+        return np.array([_of_slab(fit, n, t, units[t]) for n, t in zip(names, terms, strict=True)])
+    own = [name for name in problem.prior.given if problem.hypers[name].dimension]
+    if not all(is_learned(problem.prior.given[name]) for name in own):
+        raise InputError(problem.model)
+    shared = {name: fit.predictor.values[name] for name in fit.learned if name not in own}
+    result, none = np.empty((len(names), count)), np.empty(0)
+    with compiling():
+        for row, name, term in zip(result, names, terms, strict=True):
+            columns = Columns(np.zeros(1, int), units[term], none.astype(int), none, none, 1)
+            joint = replace(problem.joint, prior=replace(problem.prior, columns=columns))
+            key = jax.random.fold_in(jax.random.key(fit.settings.seed), zlib.crc32(name.encode()))
+            keys = jax.random.split(key, count + len(own))
+            local: Values = {}
+            for site, key in zip(own, keys[count:], strict=True):  # their entries are alike
+                prior = problem.prior.given[site]
+                enough = prior.sample(key, (count // prior.shape()[0] + 1,))
+                local[site] = enough.reshape(-1, 1)[:count]
+            sites = draw_sites(replace(joint, intercept=False), shared | local, keys[:count])
+            row[:] = sites["coef"][:, 0]
+    return result
+
+
+def _of_slab(fit: Fit, name: str, term: str, unit: Array) -> Array:
+    """Zero in the draws where its whole term is."""
+    problem, values = fit.problem, fit.predictor.values
+    kept = values["coef"][:, problem.schema.features.term_of.index(term)] != 0
+    random = np.random.default_rng([fit.settings.seed, zlib.crc32(name.encode())])
+    return kept * unit * problem.joint.scales(values)[1] * random.standard_normal(len(kept))
+
+
+def _unit(fit: Fit, term: str, name: str) -> Array:
+    """Where the levels' priors differ, a new level is taken to be as rare as the rarest."""
+    columns, term_of = fit.problem.columns, np.array(fit.problem.schema.features.term_of)
+    shrunk = term_of[columns.shrunk] == term
+    if not 0 < shrunk.sum() == np.sum(term_of == term):
+        raise InputError(
+            f"The fit has not seen {name!r}, and {term!r} is not penalised, so it has no prior for "
+            "a new level. Fit Ridge, Lasso or Horseshoe with that term left out of unpenalized, "
+            "priors and treatment; or leave out those rows."
+        )
+    return columns.unit[shrunk].max(keepdims=True)

@@ -1,0 +1,209 @@
+"""The draws of a fit, moved to the nearest that use only some of its columns.
+
+Under additive noise that is weighted least squares on each draw's fitted values, and the noise
+takes up what is left (Piironen, Paasiniemi & Vehtari 2020). Group effects stay, and move under
+their own prior.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from ..._core.family import newton_rows, trials
+from ..._core.joint import Joint
+from ..._core.problem import Problem
+from ..._engine.gaussian.marginal import Marginal
+from ..._util.threads import slices
+from ..._util.types import Array, Values
+from ..predict.linked import predictor_of
+from ..predict.predictor import Cases, Predictor, some_rows
+
+NEGLIGIBLE = 1e-7  # of a column's norm: less than this is in the span of others
+
+
+class Metric:
+    """The distance between two lines, from weighted rows with the bias and any groups absorbed."""
+
+    def __init__(self, weighted: Problem, working: bool = False) -> None:
+        """If `working`, its response is to be fitted too; otherwise that counts as zero."""
+        self._marginal = Marginal(weighted, weighted.joint.given) if weighted.groups else None
+        self.statistics = (self._marginal.problem if self._marginal else weighted).statistics
+        self._working, self._centre = working, self.statistics.centre(weighted.joint.intercept)
+        matrix = self.statistics.matrix(weighted.joint.intercept)
+        self.X, self.y = matrix[:, :-1], matrix[:, -1] * working
+        # A term's columns share a unit, so that what its levels have in common stays as it was.
+        term = np.unique(weighted.schema.features.term_of, return_inverse=True)[1]
+        norms = np.sqrt(np.bincount(term, np.einsum("ij,ij->j", self.X, self.X)))[term]
+        self.norms = np.where(norms > 0, norms, 1.0)
+
+    def basis(self, kept: Array) -> tuple[Array, Array]:
+        """An orthonormal one of these columns, and the coefficients that give it."""
+        if not len(kept):
+            return self.X[:, :0], np.empty((0, 0))
+        left, singular, right = linalg.svd(self.X[:, kept] / self.norms[kept], False)
+        real = singular > NEGLIGIBLE
+        return left[:, real], (right[real] / self.norms[kept]).T / singular[real]
+
+    def change(self, coef: Array, kept: Array, affine: bool) -> tuple[Array, Array, Values]:
+        """In the bias, θ and the effects, that makes up best for dropping the other columns.
+
+        `coef` has a row for each draw. The working response counts only if `affine`.
+        """
+        change, (basis, inverse) = -coef, self.basis(kept)
+        change[:, kept] = 0.0
+        affine &= self._working
+        change[:, kept] = (affine * self.y @ basis - change @ (self.X.T @ basis)) @ inverse.T
+        bias = affine * self._centre[-1] - change @ self._centre[:-1]
+        effects = {
+            site: affine * at_zero + np.c_[bias, change] @ slopes
+            for site, (at_zero, slopes) in self._effects.items()
+        }
+        return bias, change, effects
+
+    @cached_property
+    def _effects(self) -> dict[str, tuple[Array, Array]]:
+        """Henderson's solution is linear in the line."""
+        if self._marginal is None:
+            return {}
+        steps = np.append(1.0, np.sqrt(self.statistics.total_weight) / self.norms)
+        steps *= np.linalg.norm(self.statistics.factor[:, -1]) / self.statistics.factor[0, 0] or 1.0
+        lines = np.vstack([0 * steps, np.diag(steps)])
+        found = [self._marginal.effects(line[0], line[1:]) for line in lines]
+        stacked = {site: np.array([own[site] for own in found]) for site in found[0]}
+        return {site: (v[0], (v[1:] - v[0]) / steps[:, None]) for site, v in stacked.items()}
+
+
+class Projector:
+    """For additive noise, where one metric serves every set of columns."""
+
+    def __init__(self, problem: Problem, predictor: Predictor) -> None:
+        self.predictor, values = predictor, predictor.values
+        self.problem = problem.holding({n: np.median(values[n], 0) for n in problem.joint.learned})
+        self.mean = values["coef"].mean(axis=0)
+        self.kept = np.empty(0, int)
+
+    def move_to(self, kept: Array) -> None:
+        self.kept = kept
+
+    @cached_property
+    def metric(self) -> Metric:
+        problem = self.problem
+        if problem.likelihood.compresses:
+            return Metric(problem)
+        weights = problem.noise.working_weights(problem.joint.given, problem.training("")[2], None)
+        return Metric(problem.reweighted(weights))
+
+    def projected(self, few: Predictor, exact: bool = False) -> Predictor:
+        """Some or all of the draws. Their `coef` has the kept columns only."""
+        values, metric, kept = few.values, self.metric, self.kept
+        bias, change, effects = metric.change(values["coef"] - self.mean, kept, False)
+        centre = metric.change(self.mean[None], kept, True)
+        change += centre[1]
+        effects = {site: own + centre[2][site] for site, own in effects.items()}
+        moved = {name: values[name] for name in few.draws}
+        moved |= {site: values[site] + own for site, own in effects.items()}
+        moved["coef"] = values["coef"][:, kept] + change[:, kept]
+        if few.joint.intercept:
+            moved["intercept"] = values["intercept"] + bias + centre[0]
+        for term in self.problem.groups.terms:
+            for site, sd in zip(term.sites, term.sds, strict=True):
+                moved[sd] = np.sqrt(values[sd] ** 2 + np.mean(effects[site] ** 2, axis=1))
+        joint, moved = self._finished(few, moved, change, exact)
+        return predictor_of(joint, {name: part[None] for name, part in moved.items()})
+
+    def _finished(
+        self, few: Predictor, moved: Values, change: Array, exact: bool
+    ) -> tuple[Joint, Values]:
+        law, values, metric = self.problem.noise, few.values, self.metric
+        squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(law.variance(values), 3)
+        if self.problem.schema.known_noise:  # there is no σ, so the rows gain a scatter
+            site, misfit = law.scatter_site, squares / metric.statistics.total_weight
+        else:
+            site, misfit = law.sigma_site, squares / metric.statistics.count
+        moved[site] = np.sqrt(values.get(site, 0.0) ** 2 + misfit)
+        given = {site: 0.0} | few.joint.likelihood.given
+        return replace(few.joint, likelihood=type(law)(given)), moved
+
+
+class LinkProjector(Projector):
+    """For a family. The mean line is projected by Newton's method, and the draws about it to first
+    order; or, if `exact`, each by Newton's method too."""
+
+    metric: Metric
+
+    def __init__(self, problem: Problem, predictor: Predictor) -> None:
+        super().__init__(problem, predictor)
+        assert self.problem.family
+        self._family, self._cases = self.problem.family, Cases.training(problem, "A projection")
+        self._eta = predictor.mean(self._cases)
+        self._gap = np.zeros(len(self._eta))  # from that line to the small model's
+
+    def move_to(self, kept: Array) -> None:
+        self.kept, (X, rows, *_) = kept, self._cases
+        family, m, values = self._family, trials(rows), self.problem.joint.given
+        goal, copies = m * family.mean(self._eta), 1.0 if rows.counts is None else rows.counts
+        for _ in range(50):
+            slopes = family.slopes(goal, self._eta + self._gap, m, values)
+            self.metric = Metric(self.problem.reweighted(*newton_rows(self._gap, *slopes)), True)
+            bias, change, effects = self.metric.change(self.mean[None], kept, True)
+            step = bias + X @ change[0] - self._gap
+            if effects:
+                own = {site: part[0] for site, part in effects.items()}
+                step += self.problem.groups.line(own, rows.level, rows.varying)
+            self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
+            information = copies * slopes[1] + 1e-300
+            if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
+                break
+
+    def _finished(
+        self, few: Predictor, moved: Values, change: Array, exact: bool
+    ) -> tuple[Joint, Values]:
+        if not exact and few.joint.likelihood.known:
+            return few.joint, moved
+        every = self._cases._replace(X=np.asarray(self._cases.X[:, self.kept]))
+        which = np.arange(len(self._eta)) if exact else some_rows(len(self._eta), 2000)
+        cases, small = self._cases.take(which), every.take(which)
+        copies = np.ones(len(which)) if cases.rows.counts is None else cases.rows.counts
+        moved = {name: np.array(part) for name, part in moved.items()}
+        for at in slices(few.count, 2**21 // (len(which) * (len(self.kept) + 1))):
+            full = Predictor(few.joint, {n: few.values[n][None, at] for n in few.draws})
+            own = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
+            eta, line = full.line(cases), own.line(small)
+            if exact:
+                change, line = self._settled(eta, line, small, copies, full.values)
+                moved["coef"][at] += change[:, 1:]
+                if few.joint.intercept:
+                    moved["intercept"][at] += change[:, 0]
+            for name, value in self._family.widened(full.values, eta, line, copies).items():
+                moved.setdefault(name, np.empty(few.count))[at] = value
+        return few.joint, moved
+
+    def _settled(
+        self, eta: Array, line: Array, cases: Cases, copies: Array, values: Values
+    ) -> tuple[Array, Array]:
+        """The change in the bias and θ, by draw, that brings `line` nearest to η; and that line."""
+        family, m = self._family, np.reshape(trials(cases.rows), (-1, 1))
+        intercept, inverse = self.problem.joint.intercept, self.metric.basis(self.kept)[1]
+        centre = self.metric.statistics.centre(intercept)[self.kept]
+        axes = np.block(
+            [[np.ones((1, 1)), -centre[None] @ inverse], [0 * centre[:, None], inverse]]
+        )
+        axes = axes[:, int(not intercept) :]
+        A, goal = np.c_[np.ones(len(line)), cases.X] @ axes, m * family.mean(eta)
+        total = np.zeros((line.shape[1], A.shape[1]))
+        for _ in range(50 if A.size else 0):
+            slope, curvature = (p.T * copies for p in family.slopes(goal, line, m, values))
+            hessian = (A.T * (curvature[:, None] + 1e-14)) @ A
+            step = np.linalg.solve(hessian, (slope @ A)[..., None])[..., 0]
+            size = np.abs(shift := A @ step.T).max(axis=0)
+            pace = 1 / np.maximum(size / 2, 1)
+            total, line = total + pace[:, None] * step, line + pace * shift
+            if size.max() < 1e-4:
+                break
+        return total @ axes.T, line
+
+
+def projector_of(problem: Problem, predictor: Predictor) -> Projector:
+    return (LinkProjector if problem.family else Projector)(problem, predictor)

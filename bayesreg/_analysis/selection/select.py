@@ -1,0 +1,122 @@
+"""The smallest model that predicts as well, with the fit and the search repeated in each fold."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._core.cells import divided
+from ..._data.folds import Fold, case_count
+from ..._util.errors import InputError, check_count
+from ..._util.threads import serial_blas
+from ..._util.types import Array
+from ..fit import Fit
+from ..predict.predictor import Cases, Predictor
+from ..validation.loo import log_mean
+from ..validation.refits import refitted, splits_of
+from .projection import projector_of
+from .search import Candidates
+
+_DEFAULT_SIZE = 30
+_MOST_SCORES = 10**5  # that are kept apart for the copies of rows
+NO_MATTER = 4.0
+"""A smaller difference in elpd is none that matters (Sivula et al. 2025)."""
+
+
+class Search(NamedTuple):
+    fit: Fit
+    candidates: Candidates
+    order: list[int]
+    table: pd.DataFrame
+    folds: int
+    reach: Array  # for each size: how far its elpd may fall short, and still count as equal
+
+    @property
+    def suggested_size(self) -> int | None:
+        enough = np.flatnonzero(self.table["elpd_diff"].to_numpy() >= -self.reach)
+        return int(enough[0]) if len(enough) else None
+
+
+def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> Search:
+    problem, candidates = fit.problem, Candidates(fit.problem)
+    if isinstance(folds, int | np.integer):  # a splitter's positions are those of whole rows
+        problem = divided(problem, check_count("seed", seed, 0))
+    rows = problem.needing_rows("select()")
+    if not candidates.free:
+        raise InputError("There is nothing to select: every term is unpenalised, and so stays in.")
+    size = min(_DEFAULT_SIZE, case_count(rows) // 2) if max_size is None else max_size
+    size = min(check_count("max_size", size, 0), len(candidates.free))
+    # The search reads only the mean. And the more rows there are, the less the draws differ.
+    chains, count = min(fit.settings.chains, 2), int(np.clip(5e5 // len(rows.y), 30, 400))
+    short = replace(fit.settings, chains=chains, draws=min(fit.settings.draws, 200), seed=seed)
+    splits = splits_of(problem, folds, None, seed)
+    places, length = _places(splits, len(rows.y))
+    totals, held, copies = np.zeros((2, size + 2, length)), np.zeros(length), np.zeros(length)
+    chosen_by = np.zeros((size + 1, len(candidates.free)))
+    for i, refit in enumerate(refitted(replace(fit, problem=problem, settings=short), splits)):
+        test, at, few = refit.fold.test, places[i], refit.predictor.thinned(count)
+        cases, y, counts = refit.cases(rows), rows.y[test.positions], test.counts_in(rows)
+        projector = projector_of(refit.problem, refit.predictor)
+        for k, chosen in enumerate(candidates.forward(projector, size)):
+            small = cases._replace(X=cases.X[:, projector.kept])
+            totals[:, k, at] += counts * _scores(projector.projected(few), small, y)
+            chosen_by[k, chosen] += 1 / len(splits)
+        totals[:, -1, at] += counts * _scores(few, cases, y)
+        held[at] += counts
+        # A splitter may hold out a whole row several times, and it then counts once in all.
+        copies[at] = counts if test.counts is None else held[at]
+    with serial_blas():
+        *_, order = candidates.forward(projector_of(fit.problem, fit.predictor), size)
+    scored = held > 0
+    elpd, squares = totals[..., scored] / held[scored]
+    table = _table(elpd, squares, copies[scored])
+    table.insert(1, "term", [None, *(candidates.free[k].label for k in order)])
+    table["frequency"] = np.append(np.nan, chosen_by[np.arange(1, size + 1), order].round(12))
+    reach = np.maximum(table["elpd_diff_se"].to_numpy(), NO_MATTER)
+    return Search(fit, candidates, order, table, len(splits), reach)
+
+
+def _places(folds: list[Fold], rows: int) -> tuple[list[Array], int]:
+    """Where each fold's scores are added up, and the number of those places.
+
+    Copies of a row score differently in different folds, which adds to the standard errors. Among
+    very many rows that is negligible, so they share a place there.
+    """
+    tests = [fold.test for fold in folds]
+    ends = np.cumsum([0, *(len(test.positions) for test in tests)])
+    if ends[-1] > _MOST_SCORES or all(test.counts is None for test in tests):
+        return [test.positions for test in tests], rows
+    return np.split(np.arange(ends[-1]), ends[1:-1]), int(ends[-1])
+
+
+def _scores(predictor: Predictor, cases: Cases, y: Array) -> Array:
+    """Each row's log density and squared error."""
+    scores = np.empty((2, len(y)))
+    for at in predictor.blocks(len(y)):
+        density, error = predictor.unseen(cases.take(at), y[at])
+        scores[:, at] = log_mean(density), error**2
+    return scores
+
+
+def _table(elpd: Array, squares: Array, copies: Array) -> pd.DataFrame:
+    """Both have a row for each size, and last the full model's."""
+
+    def error(values: Array) -> Array:
+        """Of a sum over all copies."""
+        return np.sqrt((values - (values @ copies)[:, None] / copies.sum()) ** 2 @ copies)
+
+    rmse = np.sqrt(squares @ copies / copies.sum())
+    slopes = squares / np.maximum(2 * rmse[:, None] * copies.sum(), 1e-300)
+    columns = {
+        "size": np.arange(len(elpd)),
+        "elpd": elpd @ copies,
+        "elpd_diff": (elpd - elpd[-1]) @ copies,
+        "elpd_diff_se": error(elpd - elpd[-1]),
+        "rmse": rmse,
+        "rmse_diff": rmse - rmse[-1],
+        "rmse_diff_se": error(slopes - slopes[-1]),
+    }
+    table = pd.DataFrame({name: column[:-1] for name, column in columns.items()})
+    table.loc[table["elpd_diff_se"] < 1e-9, table.columns.str.contains("_diff")] = 0.0  # rounding
+    return table

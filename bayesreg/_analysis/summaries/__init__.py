@@ -1,0 +1,1 @@
+"""Tables and statements that describe a posterior."""

@@ -1,0 +1,112 @@
+"""What the data determine among columns that move together, such as a spectrum's channels.
+
+No single coefficient is known there, but the effects of the columns' principal components are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._util.types import Array
+from ..fit import Fit
+from .importance import Term, centred, column_sds, groups
+from .summary import Marginals, marginals
+
+_CLOSE, _MOST_PATTERNS = 0.7, 5
+
+
+class Pattern(NamedTuple):
+    """A principal component of a bundle's standardised columns, signed so that its effect is up."""
+
+    loadings: Array  # each column's correlation with it
+    weights: Array  # it is X·weights, of sd 1
+    draws: Array  # (chain, draw): the change in the line for one sd of it
+
+
+class Bundle(NamedTuple):
+    columns: Array
+    patterns: list[Pattern]  # those that carry the effect, largest first
+
+
+def bundles(fit: Fit, found: Marginals, prob: float) -> list[Bundle]:
+    """Sets of tied columns, and of correlated ones whose clear coefficients tell too little."""
+    problem, sds = fit.problem, column_sds(fit)
+    plain = [g[0] for g in groups(problem.schema.features) if len(g) == len(g[0].columns) == 1]
+    columns = np.array([term.columns[0] for term in plain if _is_number(term)], dtype=int)
+    columns = np.setdiff1d(columns[sds[columns] > 0], getattr(problem.treatment, "columns", []))
+    if len(columns) < 2 or problem.statistics.count < 5:
+        return []
+    effect, clear = (found.mean * sds)[columns], ((found.lower > 0) | (found.upper < 0))[columns]
+    Z = centred(fit, columns) / sds[columns]
+    # Beyond the largest correlation that chance gives among so many pairs.
+    chance = np.tanh((2 * np.log(len(columns)) ** 0.5 + 1) / (problem.statistics.count - 3) ** 0.5)
+    ties, result = _ties(Z, problem.statistics.count), []
+    free = ~np.isin(np.arange(len(columns)), list(ties))
+    for seed in np.argsort(-np.abs(effect))[:10].tolist():
+        if seed in ties:
+            members = ties[seed]
+            ties = {j: tied for j, tied in ties.items() if j not in members}
+        elif free[seed]:
+            members = _linked(Z, seed, free, max(_CLOSE, chance))
+            if len(members) < 2 or _told(Z[:, members], effect[members], clear[members]):
+                continue
+        else:
+            continue
+        at = columns[members]
+        result.append(Bundle(at, _patterns(fit, Z[:, members], at, sds[at], prob)))
+    return result
+
+
+def _is_number(term: Term) -> bool:
+    return not term.has_cells and not any(factor.indicator for factor in term.factors)
+
+
+def _ties(Z: Array, count: float) -> dict[int, Array]:
+    """For each column that others fix exactly, as parts do their total: that whole set.
+
+    However clear their coefficients look, it is the prior that divides the effect among them.
+    """
+    if Z.shape[1] > min(count / 2, 1000):  # few rows tie columns by chance
+        return {}
+    variances, directions = np.linalg.eigh(Z.T @ Z)
+    null = directions[:, variances < 1e-13 * variances[-1]]
+    together = np.abs(null @ null.T) > 1e-6
+    return {j: np.flatnonzero(row) for j, row in enumerate(together) if row[j] and row.sum() > 1}
+
+
+def _linked(Z: Array, seed: int, free: Array, close: float) -> Array:
+    """The free columns that close correlations chain to `seed`. They cease to be free."""
+    members = newest = np.array([seed])
+    for _ in range(20):
+        free[newest] = False
+        scouts = newest[:: -(-len(newest) // 100)]
+        newest = np.flatnonzero(free & (np.abs(Z[:, scouts].T @ Z) > close).any(axis=0))
+        members = np.append(members, newest)
+        if not len(newest):
+            break
+    free[members] = False
+    return np.sort(members)
+
+
+def _told(Z: Array, effect: Array, clear: Array) -> bool:
+    """Whether the clear coefficients alone give most of what the columns do together."""
+    return bool(np.linalg.norm(Z @ (effect * ~clear)) < 0.5 * np.linalg.norm(Z @ effect))
+
+
+def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> list[Pattern]:
+    _, singular, basis = np.linalg.svd(Z, full_matrices=False)
+    kept = np.flatnonzero(singular > 1e-10 * singular[0])[:30]
+    loadings = basis[kept] * singular[kept, None]
+    steps = np.zeros((len(kept), len(fit.problem.names)))
+    steps[:, columns] = loadings * sds
+    draws = fit.draws["coef"] @ steps.T
+    found = marginals(draws, prob)
+    size, sign = np.abs(found.mean), np.where(found.mean < 0, -1.0, 1.0)
+    telling = (found.lower * found.upper > 0) & (size > 0.15 * np.linalg.norm(size))
+    order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
+    return [
+        Pattern(
+            sign[k] * loadings[k], sign[k] * basis[k] / singular[k] / sds, sign[k] * draws[..., k]
+        )
+        for k in order
+    ]

@@ -1,0 +1,115 @@
+"""Summaries of any function of the parameters."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._util.errors import InputError, unknown_name, warn
+from ..._util.types import Array, Values
+from ..fit import Fit, parameter_labels
+from ..validation.psis import tail_index
+from .summary import describe_draws
+
+Function = Callable[[Mapping[str, Any]], Any]
+
+
+class _Draw(Mapping[str, float]):
+    """One value of every parameter, drawn or fixed, by its label in a summary."""
+
+    def __init__(self, places: dict[str, tuple[Array, int]], draw: int) -> None:
+        self._places, self._draw = places, draw
+
+    def __getitem__(self, label: str) -> float:
+        if label not in self._places:
+            raise unknown_name("parameter", label, self._places)
+        draws, column = self._places[label]
+        return draws[self._draw, column]
+
+    def __contains__(self, label: object) -> bool:
+        return label in self._places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def derived_draws(fit: Fit, function: Function) -> tuple[list[str], Array]:
+    """The quantities' labels, and their draws by chain, draw and quantity."""
+    if not callable(function):
+        raise InputError(f'Give a function, such as lambda p: p["a"] / p["b"], not {function!r}.')
+    values = {n: v for n, v in fit.predictor.values.items() if n not in fit.run.effects}
+    labels, draws = _evaluate(fit, function, values, fit.predictor.count)
+    for label, lacking in zip(labels, np.mean(~np.isfinite(draws), axis=0), strict=True):
+        if lacking:
+            raise InputError(
+                f"{label!r} is undefined or infinite in {100 * lacking:.3g}% of the draws. Derive "
+                "something that is defined wherever the parameters may lie."
+            )
+    return labels, draws.reshape(*fit.draws["coef"].shape[:2], -1)
+
+
+def derive(fit: Fit, function: Function, prob: float) -> pd.DataFrame:
+    labels, draws = derived_draws(fit, function)
+    table = describe_with_median(draws, labels, prob)
+    if fit.mode:
+        mode = {"intercept": fit.mode.intercept, "coef": fit.mode.coef} | fit.held.joint.given
+        with suppress(ArithmeticError, ValueError):  # math.log of a lasso's exact zero
+            table["map"] = _evaluate(fit, function, mode, 1)[1][0]
+    if (wild := table["mean"].isna()).any():
+        warn(
+            f"{wild.idxmax()!r} has such heavy tails that it has no mean, as when a denominator "
+            "may be zero. Its median and interval hold, but the tails reach far beyond them."
+        )
+    return table
+
+
+def describe_with_median(draws: Array, labels: list[str], prob: float) -> pd.DataFrame:
+    """`describe_draws`, without the moments that the tails do not allow."""
+    table = describe_draws(draws, labels, prob)
+    flat = draws.reshape(-1, len(labels)).T
+    table.insert(1, "median", np.median(flat, axis=1))
+    no_mean, no_sd = lacking_moments(flat, table["median"].to_numpy())
+    table.loc[no_mean, ["mean", "mcse"]] = np.nan
+    table.loc[no_sd, ["sd", "mcse"]] = np.nan
+    return table
+
+
+def lacking_moments(draws: Array, median: Array) -> tuple[Array, Array]:
+    """Which rows have tails too heavy for the draws to give a mean, and which an sd.
+
+    The fitted index is rough, so a single draw must also hold a good share of the variance.
+    """
+    sizes = np.abs(draws - median[:, None])
+    with np.errstate(all="ignore"):
+        dominated = np.sum((sizes / sizes.max(axis=1, keepdims=True)) ** 2, axis=1) < 20
+    k = np.where(np.isfinite(sizes).all(axis=1), 0.0, np.inf)
+    if draws.shape[1] >= 100 and dominated.any():
+        k[dominated] = tail_index(sizes[dominated])
+    return k > 0.7, k > 0.5
+
+
+def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> tuple[list[str], Array]:
+    """One draw at a time, so that `max`, `if` and `np.mean` act on parameters and not on draws."""
+    places: dict[str, tuple[Array, int]] = {}
+    for name, value in values.items():
+        labels = parameter_labels(fit.problem, {name: value})
+        draws = np.reshape(value, (count if np.size(value) != len(labels) else 1, len(labels)))
+        draws = np.broadcast_to(draws, (count, len(labels)))
+        places |= {label: (draws, column) for column, label in enumerate(labels)}
+    with np.errstate(all="ignore"):
+        results = [function(_Draw(places, draw)) for draw in range(count)]
+    named = [r if isinstance(r, Mapping) else {"derived": r} for r in results]
+    if not named[0] or not all(
+        row.keys() == named[0].keys() and all(map(_is_number, row.values())) for row in named
+    ):
+        raise InputError("The function must return one number, or always the same dict of numbers.")
+    return list(map(str, named[0])), np.array([[r[k] for k in named[0]] for r in named], float)
+
+
+def _is_number(value: Any) -> bool:
+    return not np.ndim(value) and np.asarray(value).dtype.kind in "biuf"

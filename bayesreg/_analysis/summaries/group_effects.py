@@ -1,0 +1,89 @@
+"""What a fit says of its groups: each level's effects, and each grouping's variance."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from ..._core.observation import Rows
+from ..._core.problem import Problem
+from ..._data.encoding.grouping import INTERCEPT, Grouping
+from ..._util.errors import InputError, listed, unknown_name
+from ..._util.types import Array, Values
+from ..fit import Fit
+from ..predict.predictor import Cases, some_rows
+from .statements import has_offset
+from .summary import marginals
+
+
+def position(problem: Problem, name: str | None) -> int:
+    """Of the grouping with this name, or of the only one."""
+    groupings = problem.schema.groups
+    names = [grouping.name for grouping in groupings]
+    if not groupings:
+        raise InputError("The model has no group terms. Add one to its formula, as in (1 | g).")
+    if name is None and len(groupings) > 1:
+        raise InputError(f"Say which grouping: {listed(names)}.")
+    for k, grouping in enumerate(groupings):
+        if name is None or grouping.is_called(str(name)):
+            return k
+    raise unknown_name("grouping", name, names)
+
+
+def effect_label(effect: str) -> str:
+    return "(intercept)" if effect == INTERCEPT else effect
+
+
+def by_level(problem: Problem, k: int, columns: dict[str, Values]) -> pd.DataFrame:
+    """A row for each level of the first effect, then of the next. `columns` are by site."""
+    grouping, sites = problem.schema.groups[k], problem.groups.terms[k].sites
+    index, counts = _index(grouping), np.array(grouping.counts)
+    counts = counts if np.any(counts % 1) else counts.astype(int)
+    return pd.concat(
+        pd.DataFrame(
+            {"effect": effect_label(effect), "count": counts}
+            | {name: values[site] for name, values in columns.items()},
+            index,
+        )
+        for effect, site in zip(grouping.effects, sites, strict=True)
+    )
+
+
+def _index(grouping: Grouping) -> pd.Index:
+    """Levels that were numbers are numbers again, so that the table joins with the user's."""
+    index = pd.Index(grouping.levels, name=grouping.name)
+    if len(grouping.by) == 1 and grouping.by[0].by_value:
+        with suppress(ValueError):
+            return pd.Index(pd.to_numeric(index), name=grouping.name)
+    return index
+
+
+def group_effects(fit: Fit, name: str | None, prob: float) -> pd.DataFrame:
+    sites = fit.problem.groups.terms[k := position(fit.problem, name)].sites
+    found = {site: marginals(fit.run.effects[site], prob) for site in sites}
+    columns = {
+        column: {site: getattr(found[site], column) for site in sites}
+        for column in ("mean", "sd", "lower", "upper")
+    }
+    columns["map"] = fit.mode.effects if fit.mode else dict.fromkeys(sites, np.nan)
+    return by_level(fit.problem, k, columns)
+
+
+def variances(fit: Fit) -> tuple[list[Array], Array]:
+    """Draws of what each grouping, and the noise, add to the variance of an average row."""
+    problem, predictor = fit.problem, fit.predictor
+    grouped = [
+        np.einsum("efs,eg,gfs->s", root, np.array(grouping.moments), root)
+        for root, grouping in zip(predictor.roots, problem.schema.groups, strict=True)
+    ]
+    if problem.rows is None and problem.family:  # the average row
+        cases = Cases(problem.statistics.mean[None, :-1])
+    elif problem.rows is None:
+        typical = np.sqrt([problem.statistics.count / problem.statistics.total_weight])
+        cases = Cases(typical, Rows(typical, Z=0 * problem.noise_centre[None]))
+    else:
+        cases = Cases.training(problem, "").take(some_rows(len(problem.rows.y), 1000))
+    noise = predictor.noise_variance(cases)
+    if problem.rows is None and problem.family and not problem.family.bounded:
+        noise += np.nan if has_offset(problem) else 0.0  # which that row lacks
+    return grouped, noise

@@ -1,0 +1,118 @@
+"""How much each term moves the line: the sd, over the rows, of its part of the fitted values."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._data.encoding.encoding import Encoding, term_label
+from ..._data.encoding.factor import Factor
+from ..._linalg.qr import triangle
+from ..._util.threads import slices
+from ..._util.types import Array
+from ..fit import Fit
+from .summary import marginals
+
+
+class Term(NamedTuple):
+    label: str
+    columns: list[int]
+    factors: tuple[Factor, ...]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The table's columns that it reads. That a value is missing counts as one of its own."""
+        read = ((f.name,) if f.indicator else f.inputs for f in self.factors)
+        return tuple(dict.fromkeys(name for names in read for name in names))
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether each column marks the rows of one level, or of one combination of levels."""
+        return all(factor.categorical for factor in self.factors)
+
+
+def terms(features: Encoding) -> list[Term]:
+    columns, factors = defaultdict(list), {term_label(term): term for term in features.terms}
+    for j, label in enumerate(features.term_of):
+        columns[label].append(j)
+    return [
+        Term(label, at, factors.get(label) or (Factor(label),)) for label, at in columns.items()
+    ]
+
+
+def groups(features: Encoding) -> list[list[Term]]:
+    """Terms that read the same columns of the table, so that none can change alone."""
+    found: dict[int, list[Term]] = {}
+    home: dict[str, int] = {}
+    for k, term in enumerate(terms(features)):
+        linked = sorted({home[name] for name in term.inputs if name in home})
+        found[k] = [*(other for at in linked for other in found.pop(at)), term]
+        home |= {name: k for other in found[k] for name in other.inputs}
+    return list(found.values())
+
+
+def centred(fit: Fit, columns: list[int] | Array) -> Array:
+    """A short stand-in for these columns of X, whose cross-products are their covariances."""
+    statistics = fit.problem.statistics
+    return statistics.matrix(True)[:, columns] / np.sqrt(statistics.total_weight)
+
+
+def column_sds(fit: Fit) -> Array:
+    matrix = fit.problem.statistics.matrix(True)[:, :-1]
+    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix) / fit.problem.statistics.total_weight)
+
+
+def column_totals(fit: Fit) -> Array:
+    """For the column of a level, its number of rows."""
+    statistics = fit.problem.statistics
+    return np.round((statistics.origin + statistics.plain_mean)[:-1] * statistics.count, 6) + 0.0
+
+
+def spread(X: Array, coef: Array, columns: list[int] | Array) -> Array:
+    """‖X·θ‖ for each draw of θ, which is these columns of `coef`."""
+    root = triangle(np.array(X, order="F")) if len(X) > X.shape[1] else X
+    blocks = slices(len(coef), 2**22 // X.shape[1])
+    return np.concatenate([np.linalg.norm(coef[b][:, columns] @ root.T, axis=1) for b in blocks])
+
+
+def importance(fit: Fit, prob: float) -> pd.DataFrame:
+    coef, features = fit.predictor.values["coef"], fit.problem.schema.features
+    alone = np.array(marginals(coef, prob, absolute=True)) * column_sds(fit)
+    rows, widths = {}, dict[str, int]()
+    for group in groups(features):
+        widths |= {term.label: len(term.columns) for term in group}
+        if len(group) == len(group[0].columns) == 1:
+            rows[group[0].label] = alone[:, group[0].columns[0]]
+        else:
+            rows |= {
+                label: np.ravel(marginals(draws[:, None], prob))
+                for label, draws in _untangled(fit, group)
+            }
+    columns = ["mean", "sd", "lower", "median", "upper"]
+    table = pd.DataFrame(np.reshape(list(rows.values()), (-1, 5)), list(rows), columns)
+    table = table.drop(columns="median").assign(columns=[widths[label] for label in rows])
+    return table.sort_values("mean", ascending=False, kind="stable").rename_axis("term")
+
+
+def _untangled(fit: Fit, group: list[Term]) -> Iterator[tuple[str, Array]]:
+    """Each term counts for what it adds to the simpler ones in it, and they get the rest.
+
+    Otherwise the sizes of x, z and x:z would depend on where x and z have their zero.
+    """
+    group = sorted(group, key=lambda term: (len(term.inputs), len(term.factors)))
+    columns = [j for term in group for j in term.columns]
+    X, coef = centred(fit, columns), fit.predictor.values["coef"][:, columns]
+    owner = np.repeat(np.arange(len(group)), [len(term.columns) for term in group])
+    norms = np.maximum(np.linalg.norm(X, axis=0), 1e-300)
+    for k, term in reversed(list(enumerate(group))):
+        within = [i for i in range(k) if set(group[i].inputs) <= set(term.inputs)]
+        own, simpler = owner == k, np.isin(owner, within)
+        added = X[:, own]
+        if within:
+            basis = X[:, simpler] / norms[simpler]
+            shared = np.linalg.lstsq(basis, added, rcond=1e-10)[0]
+            added = added - basis @ shared
+            coef[:, simpler] += coef[:, own] @ shared.T / norms[simpler]
+        yield term.label, spread(added, coef, own)

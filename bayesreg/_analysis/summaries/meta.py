@@ -1,0 +1,128 @@
+"""Rows with known σ_i, read as the studies of a meta-analysis.
+
+Study i has a true effect of its line plus Normal(0, τ²), and reports that with the error σ_i.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.hyperparameters import bounds, is_learned
+from ..._core.observation import Rows
+from ..._core.tracing import compiling
+from ..._util.errors import InputError, check_choice
+from ..._util.types import Array
+from ..fit import Fit
+from ..predict.predictor import Cases
+from ..validation.psis import smoothed
+
+MOST_STUDIES = 60
+
+
+class Meta(NamedTuple):
+    """Each is a vector of draws, at the studies' average columns and without any offset."""
+
+    pooled: Array
+    tau: Array
+    i_squared: Array  # the share of a typical study's variance that is τ²
+    new_study: Array  # its true effect
+
+
+class Studies(NamedTuple):
+    positions: Array  # among the rows
+    y: Array
+    sigma: Array
+    share: Array  # of the total precision, at the median τ
+    shrunken: Array  # (draw, study): its true effect
+
+
+def is_meta(fit: Fit, requested: bool | None = None) -> bool:
+    """Whether to present the fit as a meta-analysis. By default, only one without predictors is."""
+    problem = fit.problem
+    check_choice("meta_analysis", requested, None, True, False)
+    needs = {
+        "each study's standard error as row_sigma": "row_sigma" in problem.schema.row_arguments,
+        "the training rows": problem.rows is not None,
+        "two studies or more": problem.data._rows > 1,
+        "an intercept": problem.joint.intercept,
+        "independent studies, and so no random effects": not problem.groups,
+    }
+    lacking = [need for need, met in needs.items() if not met]
+    if requested and lacking:
+        raise InputError(f"A meta-analysis needs {lacking[0]}. Refit, or leave that option out.")
+    return bool(not (lacking or problem.names) if requested is None else requested)
+
+
+def has_scatter(fit: Fit) -> bool:
+    return fit.problem.noise.scatter_site in fit.problem.noise.given
+
+
+def _tau(fit: Fit) -> Array:
+    tau = fit.predictor.values.get(fit.problem.noise.scatter_site, 0.0)
+    return tau * np.ones(fit.predictor.count)
+
+
+def _training(fit: Fit) -> tuple[Array, Array, Rows]:
+    if "row_sigma" not in fit.problem.schema.row_arguments:
+        raise InputError("A forest plot needs each study's standard error: fit with row_sigma.")
+    if fit.problem.groups:
+        raise InputError("A forest plot is for independent studies. Use plot_group_effects.")
+    X, y, rows = fit.problem.training("A forest plot")
+    return X, y, rows._replace(counts=np.ones(len(y)) if rows.counts is None else rows.counts)
+
+
+def pool(fit: Fit) -> Meta:
+    (X, _, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
+    pooled = predictor.line(Cases((rows.counts @ X)[None] / rows.counts.sum()))[0]
+    ranks = np.random.default_rng(0).permutation(predictor.count)
+    noise = predictor.law.quantile((ranks + 0.5) / predictor.count, predictor.values)
+    typical = _typical_variance(fit, X, rows)
+    return Meta(pooled, tau, tau**2 / (tau**2 + typical), pooled + tau * noise)
+
+
+def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:
+    """Higgins and Thompson's (2002): the residual df over Σω_i(1 − leverage_i)."""
+    precision, statistics = rows.row_scale**-2, fit.problem.statistics
+    A = np.column_stack([np.ones(len(X)), np.asarray(X) - statistics.mean[:-1]])
+    A *= np.sqrt(rows.counts * precision)[:, None]
+    left, singular, _ = np.linalg.svd(A / np.maximum(np.linalg.norm(A, axis=0), 1e-300), False)
+    left = left[:, singular > 1e-10]
+    spare = statistics.count - left.shape[1]
+    return spare / (precision @ (rows.counts - np.sum(left**2, axis=1))) if spare > 0 else np.nan
+
+
+def studies(fit: Fit) -> Studies:
+    """All, or the most precise of many."""
+    (X, y, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
+    at = np.sort(np.argsort(rows.row_scale, kind="stable")[:MOST_STUDIES])
+    weight = rows.counts / (rows.row_scale**2 + np.median(tau) ** 2)
+    line, sigma = predictor.line(Cases(X, rows).take(at)).T, rows.row_scale[at]
+    total = sigma**2 + tau[:, None] ** 2
+    own, residual = tau[:, None] ** 2 / total, y[at] - line
+    # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
+    inflation = 1 / predictor.law.weight((residual / np.sqrt(total)).T, predictor.values).T
+    noise = predictor.law.sample(np.random.default_rng(0), line.T.shape, predictor.values).T
+    shrunken = line + own * residual + np.sqrt(own * inflation) * sigma * noise
+    return Studies(at, y[at], sigma, weight[at] / weight.sum(), shrunken)
+
+
+def other_priors(fit: Fit) -> dict[str, Array | None]:
+    """Which draws stand for the posterior under other priors on τ; None where too few can."""
+    likelihood, tau = fit.problem.noise, _tau(fit)
+    prior = likelihood.given.get(likelihood.scatter_site)
+    if prior is None or not is_learned(prior):
+        return {}
+    names = "half as wide", "twice as wide", "flat"
+    if bounds(prior) != (0, np.inf):  # the others would reach where there are no draws
+        return dict.fromkeys(names)
+    with compiling():
+        fitted, narrow, wide = np.asarray(prior.log_prob(tau * np.array([[1], [2], [0.5]])))
+    weights, pareto_k = smoothed(np.array([narrow, wide, 0 * fitted]) - fitted)
+    good = (pareto_k <= 0.7) & (1 / np.sum(weights**2, axis=1) >= 400)
+    # A flat prior needs three spare studies for a proper posterior, and five for a usable tail.
+    good[2] &= fit.problem.reduced.dof >= 5
+    even = (np.arange(len(tau)) + 0.5) / len(tau)
+    return {
+        name: np.searchsorted(np.cumsum(weight), even) if usable else None
+        for name, weight, usable in zip(names, weights, good, strict=True)
+    }

@@ -1,0 +1,81 @@
+"""Draws from the prior, and the log prior of the posterior's draws, from the model's function.
+
+A flat parameter has neither, so those columns and an improper σ are left out.
+"""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+from numpyro import handlers
+
+from ..._core.hyperparameters import Improper
+from ..._core.joint import Joint
+from ..._core.tracing import compiling
+from ..._util.errors import InputError
+from ..._util.types import Numeric, Values
+from ..fit import Fit
+from .inclusion import selects
+
+
+def prior_groups(fit: Fit) -> dict[str, Values]:
+    """`prior` and `log_prior`, with `coef` for the columns that are not flat, in their order."""
+    problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
+    if problem.joint.learned.keys() != set(fit.learned):
+        raise InputError(problem.model)
+    if selects(problem):
+        raise InputError(
+            "The spike and slab's prior has point masses, and so no log density. Leave out "
+            "prior=True; NumPyro's Predictive can draw from numpyro_model()."
+        )
+    if problem.treatment and problem.treatment.adjusted:
+        raise InputError(
+            "With a treatment the coefficients' prior is flat along the treatment's own fit, so it "
+            "has no draws. Leave out prior=True."
+        )
+    proper = np.sort(columns.proper)
+    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "own")}
+    prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
+    joint = replace(problem.joint, prior=prior, intercept=False)
+    flat = {name for name, given in joint.learned.items() if isinstance(given, Improper)}
+    names = [name for name in fit.learned if name not in flat] + ["coef"] * bool(len(proper))
+    if not names:
+        raise InputError("Every parameter of this model has a flat prior, which has no draws.")
+    drawn = {name: values[name] for name in fit.learned} | {"coef": values["coef"][:, proper]}
+    # Coefficients measured in units of a flat σ have a density given σ, but no draws.
+    drawable = [name for name in names if not (name == "coef" and flat and prior.in_sigmas)]
+    with compiling():
+        keys = jax.random.split(jax.random.key(fit.settings.seed), fit.predictor.count)
+        held = {name: drawn[name] for name in drawn.keys() - drawable}
+        groups = {
+            "prior": (draw_sites(joint, held, keys), drawable),
+            "log_prior": (_densities(joint, drawn), names),
+        }
+    shape = fit.draws["coef"].shape[:2]
+    return {
+        group: {n: np.asarray(found[n]).reshape(*shape, *found[n].shape[1:]) for n in kept}
+        for group, (found, kept) in groups.items()
+        if kept
+    }
+
+
+@jax.jit
+def draw_sites(joint: Joint, held: Values, keys: Numeric) -> Values:
+    """For each key and row of `held`, the other sites."""
+    to_draw = {"coef": None} if joint.prior.columns.count else {}
+
+    def one(held: Values, key: Numeric) -> Values:
+        with handlers.seed(rng_seed=key):
+            sites = joint.holding(held).prior_sites(to_draw)[0]
+        return {name: site["value"] for name, site in sites.items()}
+
+    return jax.vmap(one)(held, keys)
+
+
+@jax.jit
+def _densities(joint: Joint, drawn: Values) -> Values:
+    def one(values: Values) -> Values:
+        sites = joint.prior_sites(values)[0]
+        return {name: sites[name]["fn"].log_prob(value) for name, value in values.items()}
+
+    return jax.vmap(one)(drawn)

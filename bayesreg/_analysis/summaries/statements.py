@@ -1,0 +1,79 @@
+"""The likelihood and every prior of a fit, with the numbers in use."""
+
+import numpy as np
+
+from ..._core.hyperparameters import is_learned
+from ..._core.problem import Problem
+from ..._core.serialisation import describe
+from ..._util.errors import listed
+
+
+def state_priors(problem: Problem) -> dict[str, str]:
+    joint, schema, choices, columns = (
+        problem.joint,
+        problem.schema,
+        problem.choices,
+        problem.columns,
+    )
+    prior, likelihood, names = joint.prior, joint.likelihood, problem.names
+    mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * has_offset(problem)
+    for term in problem.groups.terms:
+        mean += "".join(f" + ({site})" for site in term.sites)
+    stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
+    stated["likelihood"] += f", where 1 is {schema.outcomes[-1]!r}" if schema.outcomes else ""
+    stated["likelihood"] += ", k_i times" * ("counts" in schema.row_arguments)
+    if joint.intercept:
+        stated["intercept"] = "flat"
+
+    scale = prior.scale_site + f" · {likelihood.sigma_site}" * (
+        prior.in_sigmas and not problem.family
+    )
+    parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
+    parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
+    if len(columns.shrunk) and len(problem.reduced.flat):
+        parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
+    own = list(zip(columns.own, columns.own_mean, columns.own_sd, strict=True))
+    parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in own[:50]]
+    parts += [f"Normals of their own for {len(own) - 50:,} more"] * (len(own) > 50)
+    stated["coef"] = "; ".join(parts[bool(own) and len(own) == len(names) :])
+    if (treatment := problem.treatment) and treatment.adjusted:
+        stated["coef"] += (
+            f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "
+            "ridge regression on the other columns"
+        )
+
+    for term in problem.groups.terms:
+        for k, (site, sd) in enumerate(zip(term.sites, term.sds, strict=True)):
+            tied = [f", tied by {name}" for name, among in term.correlations.items() if k in among]
+            stated[site] = f"Normal(0, {sd}) for each of {term.levels:,} levels{''.join(tied)}"
+    for name, hyper in problem.hypers.items():
+        value = joint.given[name]
+        if name == prior.scale_site and not choices.one_scale:
+            sds = problem.statistics.spread(joint.intercept)[columns.shrunk] * choices.standardized
+            value = value * columns.unit * np.where(sds > 0, sds, 1.0)
+        if hyper.text != "":
+            text = hyper.text or describe(value)
+            stated[name] = text if is_learned(value) else f"fixed at {describe(value)}"
+    if choices.plug_in_sigma:
+        stated[likelihood.sigma_site] += ", estimated from the MAP's residuals"
+    return stated
+
+
+def treatment_lines(problem: Problem) -> list[str]:
+    if (treatment := problem.treatment) is None:
+        return []
+    lines = [f"The treatment is {treatment.name!r}."]
+    if treatment.adjusted:
+        lines[0] += " It is adjusted for its own fit to the other columns."
+        if not problem.prior.no_mode and problem.prior.penalty(1.0, 1.0).sparse:
+            lines[0] += " That fit is part of their coefficients, so the MAP has no zeros."
+    if treatment.modifiers:
+        lines.append(
+            f"Its effect changes with {listed(treatment.modifiers)}, and its own coefficient is "
+            "the effect at zero or at the first level. For the average effect, use contrast()."
+        )
+    return lines
+
+
+def has_offset(problem: Problem) -> bool:
+    return bool(problem.schema.offsets) or "offset" in problem.schema.row_arguments

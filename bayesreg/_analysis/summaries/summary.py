@@ -1,0 +1,108 @@
+"""Tables of the posterior: its summary, and its comparison with the MAP."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._core.refusals import check_mode
+from ..._engine.mcmc.convergence import Mixing, mixing, standard_error
+from ..._util.errors import tail_probabilities
+from ..._util.threads import slices
+from ..._util.types import Array, Values
+from ..fit import Fit, parameter_labels
+from .inclusion import selects
+
+
+class Marginals(NamedTuple):
+    mean: Array
+    sd: Array
+    lower: Array
+    median: Array
+    upper: Array
+
+
+def marginals(draws: Array, prob: float, absolute: bool = False) -> Marginals:
+    """Of each parameter along the last axis, or of its size. The draws are never copied whole."""
+    low, high = tail_probabilities(prob)
+    count, result = int(np.prod(draws.shape[:-1])), np.empty((5, draws.shape[-1]))
+    at = np.array([low, 0.5, high]) * (count - 1)
+    for block in slices(draws.shape[-1], 2**20 // count):
+        part = np.array(draws[..., block].reshape(count, -1).T, dtype=float, order="C")
+        part = np.abs(part) if absolute else part
+        result[:2, block] = part.mean(axis=1), part.std(axis=1, ddof=int(count > 1))
+        part.sort(axis=1)  # several times faster than `np.quantile`
+        below = part[:, np.floor(at).astype(int)]
+        result[2:, block] = (below + at % 1 * (part[:, np.ceil(at).astype(int)] - below)).T
+    return Marginals(*result)
+
+
+def describe_draws(
+    draws: Array, labels: list[str], prob: float, known: Mixing | None = None
+) -> pd.DataFrame:
+    """One row for each parameter of draws shaped (chain, draw, parameter)."""
+    found, (ess, r_hat) = marginals(draws, prob), known or mixing(draws)
+    columns = {
+        "mean": found.mean,
+        "sd": found.sd,
+        "lower": found.lower,
+        "upper": found.upper,
+        "map": np.nan,
+        "prob_positive": np.mean(draws > 0, axis=(0, 1)),
+        "mcse": standard_error(draws),
+        "ess": ess,
+        "r_hat": r_hat,
+    }
+    return pd.DataFrame(columns, index=labels)
+
+
+def summarize(
+    fit: Fit, prob: float, standardized: bool = False, columns: Array | None = None
+) -> pd.DataFrame:
+    """With the coefficients at the positions `columns`, or all."""
+    problem, joint, mode = fit.problem, fit.held.joint, fit.mode
+    long = {name for name, hyper in problem.hypers.items() if hyper.dimension and not hyper.prefix}
+    draws = {name: values for name, values in fit.draws.items() if name not in long}
+    modes: Values = joint.given | ({"intercept": mode.intercept, "coef": mode.coef} if mode else {})
+    if standardized:
+        means = (problem.statistics.origin + problem.statistics.plain_mean)[:-1]
+        for values in (draws, modes) if mode else (draws,):
+            if joint.intercept:
+                values["intercept"] = values["intercept"] + values["coef"] @ means
+            values["coef"] = values["coef"] * problem.statistics.spread(joint.intercept)[:-1]
+    tables, start = [], 0
+    for name in fit.draws:
+        labels = np.array(parameter_labels(problem, {name: None}), dtype=object)
+        known = np.array(fit.run.mixing)[:, start : (start := start + len(labels))]
+        if name in draws:
+            at = columns if name == "coef" and columns is not None else slice(None)
+            part = np.atleast_3d(draws[name])[..., at]
+            mixed = None if standardized else Mixing(*known[:, at])
+            tables.append(describe_draws(part, list(labels[at]), prob, mixed))
+            if mode:
+                tables[-1]["map"] = np.ravel(modes[name])[at]
+            if name == "coef" and selects(problem):
+                tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
+    table = pd.concat([part for part in tables if len(part)] or tables)
+    if mode is None:
+        return table
+    if problem.choices.one_scale and len(problem.columns.shrunk):
+        drawn, held = (joint.prior.penalty(*joint.scales(v)[::-1]) for v in (modes | draws, modes))
+        for name, weight, median in zip(held.names, drawn.weights, held.weights, strict=True):
+            if np.ptp(weight) > 1e-12 * np.max(weight):
+                row = describe_draws(weight[..., None], [f"({name})"], prob)
+                table = pd.concat([table, row.assign(map=median)])
+    return table
+
+
+def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
+    check_mode(fit.problem.prior)
+    draws = {name: value for name, value in fit.draws.items() if name in ("intercept", "coef")}
+    labels = parameter_labels(fit.problem, draws)
+    table = summarize(fit, prob).iloc[: len(labels)]
+    table = table.assign(
+        median=np.concatenate([marginals(np.atleast_3d(d), prob).median for d in draws.values()]),
+        gap_in_sd=(table["map"] - table["mean"]) / table["sd"].where(table["sd"] > 0, np.inf),
+        map_is_zero=table["map"] == 0,
+    )
+    return table[["map", "mean", "median", "lower", "upper", "gap_in_sd", "map_is_zero"]]

@@ -1,0 +1,122 @@
+"""Fits to the same rows, ranked by how well they predict rows that they have not seen."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._data.design import Design
+from ..._data.folds import FOLDS
+from ..._util.errors import InputError, listed, warn
+from ..._util.types import Array
+from ..fit import Fit
+from ..predict.transform import Transform, read_transform, transform_of
+from .held_out import LOO, HeldOut, repaired
+from .loo import leave_out, unreliable
+
+# For a response that was transformed before the fit, which therefore does not know of it.
+_USUAL = ("y", "log(y)", "log10(y)", "log2(y)", "np.log1p(y)", "sqrt(y)", "1 / y")
+
+
+def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
+    designs = {name: fit.problem.needing_rows("LOO") for name, fit in fits.items()}
+    counted = [name for name, fit in fits.items() if fit.problem.family]
+    if 0 < len(counted) < len(fits):
+        raise InputError(
+            f"{listed(counted)} give y a probability, and the others give it a density, so their "
+            "scores cannot be compared. Compare the rmse of their cross_validate() instead."
+        )
+    jacobians = _jacobians(designs, transformed=not counted)
+    left = {name: leave_out(fit) for name, fit in fits.items()}
+    bad = {name: unreliable(fits[name], scores) for name, scores in left.items()}
+    found = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
+    # Folds train on fewer rows, so if one fit needs them, all take the same ones.
+    by_folds = any(rows.sum() > FOLDS for rows in bad.values())
+    found |= {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
+    for name, result in found.items():
+        if bad[name].any() or not result.reliable:
+            warn(f"For {name!r}, {result.note}{' Nothing is ranked.' * (not result.reliable)}")
+
+    shared = reduce(np.intersect1d, (result.positions for result in found.values()))
+    scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in found.items()}
+    elpd = {name: scores[name].elpd + jacobians[name][shared] for name in fits}
+    ranked = sorted(fits, key=lambda name: -scores[name].total(elpd[name])[0])
+    table = pd.DataFrame(
+        [
+            (
+                rank,
+                *scores[name].total(elpd[name]),
+                scores[name].total(left[name].in_sample[shared] - scores[name].elpd)[0],
+                *scores[name].total(elpd[name] - elpd[ranked[0]]),
+                int(bad[name].sum()),
+                found[name].method,
+            )
+            for rank, name in enumerate(ranked)
+        ],
+        index=ranked,
+        columns=[
+            "rank",
+            "elpd",
+            "se",
+            "p_loo",
+            "elpd_diff",
+            "diff_se",
+            "unreliable_rows",
+            "method",
+        ],
+    )
+    if all(result.reliable for result in found.values()):
+        return table
+    return table.assign(rank=np.nan, se=np.nan, diff_se=np.nan).iloc[
+        [ranked.index(n) for n in fits]
+    ]
+
+
+def _jacobians(designs: dict[Any, Design], transformed: bool) -> dict[Any, Array]:
+    """What to add to each fit's log densities to make them densities of one and the same y."""
+    first = next(iter(designs.values()))
+    counts = [np.ones(len(r.y)) if r.counts is None else r.counts for r in designs.values()]
+    same_rows = all(np.array_equal(counts[0], other) for other in counts)
+    if same_rows and all(np.array_equal(first.y, rows.y) for rows in designs.values()):
+        return {name: np.zeros(len(first.y)) for name in designs}
+    # Each fit's own column may be the y of which all the responses are transforms.
+    for y in (
+        _undone(rows).inverse(rows.y) for rows in designs.values() if same_rows and transformed
+    ):
+        transforms = {name: _leading_to(rows, y) for name, rows in designs.items()}
+        if all(transforms.values()):
+            return {n: _log_slopes(n, designs[n], t) for n, t in transforms.items() if t}
+    sizes = [f"{name!r} ({len(rows.y):,} rows)" for name, rows in designs.items()]
+    raise InputError(
+        f"{' and '.join(sizes)} were fitted to different rows or responses, so their scores cannot "
+        "be compared. Fit all to the same rows, in the same order, and write any monotone "
+        "transform of the response in the formula, as in 'log(y) ~ x'."
+    )
+
+
+def _undone(rows: Design) -> Transform:
+    return transform_of(rows.schema, positive=True) or Transform(rows.schema.response)
+
+
+def _leading_to(rows: Design, y: Array) -> Transform | None:
+    """The transform of y that this response is."""
+    own = _undone(rows)
+    for before in filter(None, map(read_transform, _USUAL)):
+        whole = Transform(own.name, own.steps + before.steps)
+        with np.errstate(invalid="ignore"):
+            if np.all(np.abs(whole.inverse(rows.y) - y) <= 1e-9 * np.ptp(y) + 1e-12 * np.abs(y)):
+                return whole
+    return None
+
+
+def _log_slopes(name: Any, rows: Design, transform: Transform) -> Array:
+    slopes = transform.log_slope(rows.y)
+    if (wrong := ~np.isfinite(slopes)).any():
+        raise InputError(
+            f"The response of {name!r} is flat or infinitely steep in y at the rows "
+            f"{listed(rows.labels[wrong].tolist(), 5)}, so it gives y no density there. Shift it, "
+            "as in sqrt(y + 0.5)."
+        )
+    return slopes

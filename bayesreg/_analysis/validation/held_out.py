@@ -1,0 +1,124 @@
+"""A fit's error on rows that it has not seen, by the cheapest method that can be trusted."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..._data.folds import FOLDS, Subset, case_count
+from ..._util.errors import InputError
+from ..._util.types import Array
+from ..fit import Fit
+from .loo import LeftOut, leave_out, unreliable
+from .refits import cross_validate, indispensable, left_out_in_turn
+
+LOO, REFITS = "leave-one-out", "leave-one-out with refits"
+
+
+class HeldOut(NamedTuple):
+    method: str
+    positions: Array  # of the rows that were scored
+    scores: LeftOut
+    note: str = ""  # why this method, if it is not plain LOO
+    reliable: bool = True
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.average(self.scores.residual**2, weights=self.scores.counts)))
+
+    def coverage(self, prob: float) -> float:
+        inside = np.abs(self.scores.pit - 0.5) <= prob / 2
+        return float(np.average(inside, weights=self.scores.counts))
+
+
+def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
+    """LOO of the rows at `which`, or of all; with refits if its doubtful rows could matter."""
+    left = leave_out(fit, which, pit=True, draws=[300])
+    bad = unreliable(fit, left)
+    found = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
+    if not bad.any():
+        return found
+    squares = left.residual**2
+    leeway = left.counts[bad] @ (left.worst**2 - squares)[bad]
+    if np.average(bad, weights=left.counts) <= 0.01 and leeway <= left.total(squares)[1]:
+        note = (
+            f"{_doubt(bad)}, which at their worst move the error by less than its own uncertainty."
+        )
+        return found._replace(note=note)
+    # A mean and an interval need fewer draws than a density does.
+    short = replace(
+        fit.settings, chains=min(fit.settings.chains, 2), draws=min(fit.settings.draws, 500)
+    )
+    return repaired(replace(fit, settings=short), found, by_folds=bad.sum() > FOLDS)
+
+
+def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
+    """From LOO, by folds or by a refit for each doubtful row. Unreliable if that fails."""
+    bad = unreliable(fit, found.scores)
+    try:
+        found = _by_folds(fit) if by_folds else _by_rows(fit, found, bad)
+    except InputError as error:
+        if not bad.any():
+            return found
+        note = f"{_doubt(bad)}, and refitting is not possible. {error}"
+        return found._replace(method=f"unreliable {LOO}", note=note, reliable=False)
+    by_rows = {LOO: "", REFITS: ", so each of those was left out of a refit"}
+    how = by_rows.get(found.method, f", so the error comes from {found.method}")
+    return found._replace(note=f"{_doubt(bad)}{how}. {found.note}".strip())
+
+
+def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
+    """Each row's scores are averaged over the folds that held out any of its copies."""
+    at, place = np.unique(table.index.to_numpy(), return_inverse=True)
+    counts = Subset(at).counts_in(fit.problem.needing_rows("Cross-validation"))
+    shares = table["count"].to_numpy() / np.bincount(place, table["count"])[place]
+    elpd, pit, residual = (
+        np.bincount(place, shares * table[name].to_numpy()) for name in ("elpd", "pit", "residual")
+    )
+    unknown = np.full(len(at), np.nan)
+    scores = LeftOut(elpd, unknown, np.zeros(len(at)), pit, residual, counts, np.abs(residual))
+    return HeldOut(method, at, scores)
+
+
+def never_held_out(count: int) -> str:
+    return (
+        f"{count:,} row(s) are not scored: they alone determine an unpenalised coefficient, as the "
+        "only rows of a level do, so the other rows cannot predict them."
+    ) * bool(count)
+
+
+def _by_folds(fit: Fit) -> HeldOut:
+    rows = fit.problem.needing_rows("Cross-validation")
+    folds = min(FOLDS, max(case_count(rows), 2))
+    table = cross_validate(fit, folds, None, 0)
+    found = from_refits(fit, table, f"{folds}-fold cross-validation")
+    rough = table.index[table["rough"]].nunique()
+    return _with_caveats(found, len(rows.y) - len(found.positions), rough)
+
+
+def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
+    lost, scores = bad.copy(), LeftOut(*map(np.array, found.scores))
+    lost[bad] = [indispensable(fit.problem, Subset(at[None]))[0] for at in found.positions[bad]]
+    lost &= scores.counts <= 1
+    rough = 0
+    if (again := bad & ~lost).any():
+        table = left_out_in_turn(fit, found.positions[again]).loc[found.positions[again]]
+        exact, rough = from_refits(fit, table, LOO).scores, table["rough"].sum()
+        for name in ("elpd", "pareto_k", "pit", "residual"):
+            getattr(scores, name)[again] = getattr(exact, name)
+    if lost.all():
+        raise InputError("No row can be predicted from the others.")
+    found = HeldOut(REFITS if again.any() else LOO, found.positions[~lost], scores.take(~lost))
+    return _with_caveats(found, lost.sum(), rough)
+
+
+def _with_caveats(found: HeldOut, unscored: int, rough: int) -> HeldOut:
+    """`rough` rows were scored by refits that sampled badly. Most must not have been."""
+    doubt = f"The refits for {rough:,} row(s) diverged or disagreed, so their errors are rough."
+    note = f"{never_held_out(unscored)} {doubt if rough else ''}".strip()
+    return found._replace(note=note, reliable=bool(2 * rough <= len(found.positions)))
+
+
+def _doubt(bad: Array) -> str:
+    return f"LOO is unreliable for {bad.sum():,} of {len(bad):,} rows"

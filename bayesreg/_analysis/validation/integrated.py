@@ -1,0 +1,196 @@
+"""The line at a training row given the hyperparameters alone, with b and θ integrated out.
+
+Under Gaussian noise it is Gaussian wherever the prior is, or is a mixture of Gaussians whose
+variances can be drawn. Leaving a row out is then exact, however much the fit leans on it.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from scipy.linalg import blas, lapack, solve_triangular
+
+from ..._core.columns import shrinkage_of
+from ..._core.joint import Joint
+from ..._core.problem import Problem
+from ..._core.tracing import compiling, tracing
+from ..._data.statistics.partialled_out import net_response
+from ..._util.threads import parallel_map, slices
+from ..._util.types import Array, Values
+from ..fit import Fit
+from ..predict.predictor import Cases, Predictor
+from ..summaries.inclusion import selects
+from . import integrated_effect
+
+# Floating-point operations: what counts as cheap, and what would take longer than refitting.
+_CHEAP, _TOO_DEAR = 5e9, 2e12
+_GROUPED_VALUES = 10**7
+
+
+class Conditional(NamedTuple):
+    predictor: Predictor  # with the draws that are used
+    # From rows' positions: y less the line's mean, and the line's variance, by row and draw
+    moments: Callable[[Array], Array]
+
+
+def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
+    """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
+    problem, predictor = fit.problem.adjusted(), fit.predictor
+    if problem.family or problem.likelihood.robust or selects(problem):
+        return None
+    if problem.groups and integrated_effect.possible(fit.problem):
+        predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
+        return Conditional(predictor, partial(integrated_effect.moments, fit.problem, predictor))
+    if problem.needing_rows("LOO").row_cov:
+        return None
+    with tracing():
+        ends = [_scales(problem.joint, _hypers(fit, predictor, at)) for at in (0, -1)]
+    # The lasso's variances are drawn given θ, which a treatment's adjustment has been folded into.
+    if not ends[0] or ("laplace" in ends[0] and problem is not fit.problem):
+        return None
+    system, compresses = _System(problem), problem.likelihood.compresses
+    sigma, scale = (
+        np.broadcast_to(part, predictor.count) for part in problem.joint.scales(predictor.values)
+    )
+    if compresses and "normal" in ends[0] and not len(problem.columns.own):
+        first, last = (np.asarray(end["normal"]) for end in ends)
+        if np.allclose(first / scale[0], last / scale[-1], rtol=1e-12, atol=0):
+            return Conditional(predictor, system.along(first / scale[0], scale / sigma, sigma))
+
+    m, p = problem.reduced.X.shape
+    cost = m * m * (rows + (m / 3 if m == p else p)) + 1e5
+    cost += 0 if compresses else 10 * (m + 1) * len(system.y) * p + 1e7
+    if cost * least > _TOO_DEAR:
+        return None
+    predictor = predictor.thinned(max(least, int(_CHEAP / cost)))
+    sds = _prior_sds(fit, problem, predictor)
+    sigma = np.broadcast_to(problem.likelihood.sigma(predictor.values), predictor.count)
+    cases = Cases.training(problem, "LOO")
+
+    def moments(which: Array) -> Array:
+        shared = system.project(which)
+
+        def of(draw: int) -> Array:
+            if compresses:
+                return system.given(shared, sds[draw] / sigma[draw]) * [[1], [sigma[draw] ** 2]]
+            values = _hypers(fit, predictor, draw) | problem.joint.fixed
+            noise = problem.likelihood.scale(values, cases.rows)
+            own = _System(problem.reweighted(noise**-2.0))
+            return own.given(own.project(which), sds[draw])
+
+        parts = parallel_map(
+            lambda b: [of(s) for s in range(b.start, b.stop)], slices(len(sds), 50), most=8
+        )
+        return np.moveaxis(np.concatenate(parts), 0, -1)
+
+    return Conditional(predictor, moments)
+
+
+class _Projected(NamedTuple):
+    """Rows less what the bias and the flat columns make of them."""
+
+    X: Array
+    y: Array
+    variance: Array  # that those add to the line, over σ²
+    within: Array | None  # on wide data, X as a combination of the reduced rows
+
+
+class _System:
+    """The reduced regression, with θ measured from its prior mean. Variances are over σ²."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.reduced, columns = problem.reduced, problem.columns
+        rows = problem.needing_rows("LOO")
+        self.X, self.y = rows.X, net_response(rows)
+        self.prior_mean = np.append(columns.own_mean, np.zeros(len(columns.shrunk)))
+        self.target = self.reduced.y - self.reduced.X @ self.prior_mean
+
+    def project(self, which: Array, wide: bool = True) -> _Projected:
+        reduced = self.reduced
+        X = np.asarray(self.X[which]) - reduced.centre[:-1]
+        flat = solve_triangular(reduced.flat_R, X[:, reduced.flat].T, trans="T").T
+        X = X[:, reduced.kept] - flat @ reduced.flat_X
+        y = self.y[which] - reduced.centre[-1] - flat @ reduced.flat_y - X @ self.prior_mean
+        within = None
+        if wide and len(reduced.X) < X.shape[1]:
+            norms = np.maximum(np.linalg.norm(reduced.X, axis=0), 1e-300)
+            within = np.linalg.lstsq((reduced.X / norms).T, (X / norms).T, rcond=1e-11)[0].T
+        return _Projected(X, y, reduced.bias_sd**2 + np.sum(flat**2, axis=1), within)
+
+    def along(self, unit: Array, ratio: Array, sigma: Array) -> Callable[[Array], Array]:
+        """For prior sds of ratio·σ·unit, with one SVD for all the draws."""
+        left, singular, basis = np.linalg.svd(self.reduced.X * unit, full_matrices=False)
+        variance = 1 / (ratio**-2.0 + singular[:, None] ** 2)
+        mean = variance * (singular * (self.target @ left))[:, None]
+
+        def moments(which: Array) -> Array:
+            rows = self.project(which, wide=False)
+            X = (rows.X * unit) @ basis.T
+            spread = sigma**2 * (rows.variance[:, None] + X**2 @ variance)
+            return np.array([rows.y[:, None] - X @ mean, spread])
+
+        return moments
+
+    def given(self, rows: _Projected, sd: Array) -> Array:
+        """For prior sds of σ·sd, by one factorisation of the smaller side."""
+        if rows.within is None:
+            gram, pull = self._normal_equations
+            solved = _whitened(gram.copy(), np.vstack([rows.X, pull]), sd**-2.0)
+            return np.array([rows.y, rows.variance]) + _products(solved)
+        scaled, sides = self.reduced.X * sd, np.vstack([rows.within, self.target])
+        change = _products(sides) - _products(_whitened(scaled @ scaled.T, sides))
+        return np.array([rows.y, rows.variance]) + change
+
+    @cached_property
+    def _normal_equations(self) -> tuple[Array, Array]:
+        return self.reduced.X.T @ self.reduced.X, self.target @ self.reduced.X
+
+
+def _whitened(gram: Array, rows: Array, diagonal: Array | float = 1.0) -> Array:
+    """rows·L⁻ᵀ, for LLᵀ = gram + diagonal; NaN where rounding has lost the diagonal."""
+    if not len(gram):
+        return rows
+    gram[np.diag_indices(len(gram))] += diagonal
+    root, failed = lapack.dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)
+    return np.full_like(rows, np.nan) if failed else blas.dtrsm(1.0, root, rows.T, lower=True).T
+
+
+def _products(rows: Array) -> Array:
+    """Of each row but the last: less its product with the last, and its product with itself."""
+    return np.array([-rows[:-1] @ rows[-1], np.einsum("ij,ij->i", rows[:-1], rows[:-1])])
+
+
+def _hypers(fit: Fit, predictor: Predictor, draws: int | slice) -> Values:
+    return {name: predictor.values[name][draws] for name in fit.learned}
+
+
+def _scales(joint: Joint, hypers: Values) -> Values:
+    """Of the shrunk coefficients, under the name of their law; empty if it is neither of these."""
+    sites, shape = joint.holding(hypers).prior_sites({})[0], joint.prior.columns.unit.shape
+    law = shrinkage_of(sites["coef"]["fn"])
+    if not sites.keys() <= {"coef", "intercept"} or sites["coef"]["scale"] is not None:
+        return {}
+    if not shape[0]:
+        return {"normal": np.empty(0)}
+    name = {dist.Normal: "normal", dist.Laplace: "laplace"}.get(type(law))
+    return {name: law.scale * np.ones(shape)} if name else {}
+
+
+@jax.jit
+def _all_scales(joint: Joint, hypers: Values, draws: Array) -> Values:
+    return jax.vmap(lambda values, _: _scales(joint, values))(hypers, draws)
+
+
+def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
+    """Of the `proper` columns, for each draw."""
+    columns, count = problem.columns, predictor.count
+    with compiling():
+        found = _all_scales(problem.joint, _hypers(fit, predictor, slice(None)), np.arange(count))
+        ((law, sds),) = ((name, np.asarray(scales)) for name, scales in found.items())
+    if law == "laplace":  # given θ, the precision is inverse Gaussian (Park & Casella 2008)
+        size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
+        sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
+    return np.hstack([np.broadcast_to(columns.own_sd, (count, len(columns.own))), sds])

@@ -1,0 +1,76 @@
+"""The line at a training row with its group's effect integrated out, and all else as drawn.
+
+A small group's effect leans on each of its rows, too heavily for its draws to be reweighted.
+"""
+
+import numpy as np
+
+from ..._core.observation import Rows
+from ..._core.problem import Problem
+from ..._data.encoding.grouping import spans
+from ..._linalg import batched
+from ..._util.types import Array
+from ..predict.predictor import Cases, Predictor
+
+_LARGE = 1000  # rows, of a group that leans on none
+
+
+def possible(problem: Problem) -> bool:
+    """Under `row_cov`, the largest grouping must hold its blocks whole, and have small groups."""
+    levels = problem.needing_levels()
+    if levels.rows.row_cov is None:
+        return True
+    return levels.first is not None and max(levels.groups[levels.first].counts) <= _LARGE
+
+
+def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
+    """As for a `Conditional`. Of a row's groups, it is the smallest whose effect goes."""
+    design, cases = problem.needing_rows("LOO"), Cases.training(problem, "LOO")
+    levels, result = cases.rows.level, np.zeros((2, len(which), predictor.count))
+    result[0] = design.y[which, None] - predictor.line(cases.take(which))
+    sizes = np.array([np.bincount(level)[level[which]] for level in levels.T])
+    smallest = problem.needing_levels().first if design.row_cov else sizes.argmin(axis=0)
+    for k, span in enumerate(spans(problem.schema.groups)):
+        order = np.argsort(levels[:, k], kind="stable")
+        ends = np.append(0, np.cumsum(np.bincount(levels[:, k])))
+        chosen = np.flatnonzero((smallest == k) & (sizes[k] <= _LARGE))
+        for j in np.unique(levels[which[chosen], k]):
+            members = order[ends[j] : ends[j + 1]]
+            own = cases.take(members)
+            Z, noise = own.rows.varying[:, span], predictor.scale(own) ** 2
+            rest = design.y[members, None] - predictor.line(own)
+            rest += Z @ predictor.effects_of(k, j[None])[:, 0]
+            Z = np.einsum("ie,efs->fis", Z, predictor.roots[k])  # the columns of z
+            if covariance := design.row_cov:
+                sds = Rows(covariance.variances[members] ** 0.5)
+                axes = covariance.axes[members][:, members].toarray()
+                found = _correlated(
+                    Z, rest, noise, axes, predictor.scale(Cases(members, sds)) ** -2
+                )
+            else:
+                copies = 1.0 if design.counts is None else design.counts[members, None]
+                found = _independent(Z, rest, copies / noise)
+            at = chosen[levels[which[chosen], k] == j]
+            result[:, at] = found[:, np.searchsorted(members, which[at])]
+    return result
+
+
+def _root(Z: Array, weighted: Array) -> Array:
+    """Of the precision of z. Both are (effect, row, draw)."""
+    return batched.cholesky(np.eye(len(Z))[..., None] + np.einsum("eis,fis->efs", Z, weighted), np)
+
+
+def _independent(Z: Array, rest: Array, precision: Array) -> Array:
+    Z = batched.forward(_root(Z, Z * precision), Z, np)
+    mean = np.sum(Z * np.sum(Z * precision * rest, axis=1, keepdims=True), axis=0)
+    return np.array([rest - mean, np.sum(Z**2, axis=0)])
+
+
+def _correlated(Z: Array, rest: Array, noise: Array, axes: Array, precision: Array) -> Array:
+    """The moments that would give independent rows with this `noise` the same left-out law."""
+    weighted = axes.T @ (precision * (axes @ Z))
+    weighted = batched.forward(_root(Z, weighted), weighted, np)
+    pull = axes.T @ (precision * (axes @ rest))
+    pull -= np.sum(weighted * np.sum(weighted * rest, axis=1, keepdims=True), axis=0)
+    diagonal = (axes**2).T @ precision - np.sum(weighted**2, axis=0)
+    return np.array([noise * pull, noise * (1 - noise * diagonal)])

@@ -1,0 +1,182 @@
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ..._core.problem import Problem
+from ..._util.errors import InputError, listed, warn
+from ..._util.progress import Progress
+from ..._util.threads import parallel_map
+from ..._util.types import Array
+from ..arviz import loo_result
+from ..fit import Fit
+from ..predict.correlated import given_the_rest
+from ..predict.predictor import Cases, Predictor
+from .integrated import Conditional, conditional
+from .psis import smoothed, smoothed_means
+
+_MOST_COPIES = 10**7
+
+
+class LeftOut(NamedTuple):
+    """For one copy of each row, as predicted from all the other rows and copies."""
+
+    elpd: Array
+    in_sample: Array  # the same log density without leaving the row out
+    pareto_k: Array
+    pit: Array  # the probability of an observation below y_i
+    residual: Array  # y_i less the predicted mean
+    counts: Array
+    worst: Array  # the largest residual under any draw of the hyperparameters; inf if unknown
+
+    def take(self, which: Array) -> "LeftOut":
+        return LeftOut(*(part[which] for part in self))
+
+    def total(self, values: Array) -> tuple[float, float]:
+        """The sum over all copies, and its standard error."""
+        total = self.counts @ values
+        return float(total), float(np.sqrt(self.counts @ (values - total / self.counts.sum()) ** 2))
+
+
+def reliable_k(draws: int) -> float:
+    """The Pareto k up to which this many draws give a usable estimate (Vehtari et al. 2024)."""
+    return min(1 - 1 / np.log10(draws), 0.7)
+
+
+def unreliable(fit: Fit, left: LeftOut) -> Array:
+    return ~(left.pareto_k <= reliable_k(fit.predictor.count))
+
+
+def leave_out(
+    fit: Fit, which: Array | None = None, pit: bool = False, draws: Sequence[int] = (500, 2200)
+) -> LeftOut:
+    """For the training rows at the positions `which`, or for all.
+
+    If the draws of θ cannot be reweighted for some row, θ is integrated out for all that matter.
+    Each draw may then cost a factorisation, so it takes more `draws` only for rows that need them.
+    """
+    design = fit.problem.needing_rows("LOO")
+    if fit.predictor.count < 100:
+        raise InputError(f"LOO needs at least 100 draws, and this fit has {fit.predictor.count}.")
+    which = np.arange(len(design.y)) if which is None else which
+    with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
+        # The cdf is dear, and for a row that the fit hardly leans on, fewer draws do as well.
+        few = fit.predictor.thinned(1000) if pit and len(which) > 500 else fit.predictor
+        left = _reweighted(fit.problem, few, which, pit, bar)
+        if few.count < fit.predictor.count and (again := ~(left.pareto_k <= 0.4)).any():
+            redone = _reweighted(fit.problem, fit.predictor, which[again], pit, bar)
+            for part, better in zip(left, redone, strict=True):
+                part[again] = better
+        again = unreliable(fit, left)
+        if again.any():
+            again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
+        for least in draws:
+            if not again.any() or not (given := conditional(fit, int(again.sum()), least)):
+                break
+            _integrate(fit, given, which, left, np.flatnonzero(again), bar)
+            if given.predictor.count >= min(fit.predictor.count, draws[-1]):
+                break
+            again &= (left.pareto_k > reliable_k(given.predictor.count)) & (left.pareto_k < 1)
+    return left
+
+
+def _reweighted(
+    problem: Problem, predictor: Predictor, which: Array, pit: bool, bar: Progress
+) -> LeftOut:
+    design = problem.needing_rows("LOO")
+    counts = np.ones(len(which)) if design.counts is None else design.counts[which]
+    result = np.full((5, len(which)), np.nan)
+
+    def fill(places: Array, rows: Cases, block: slice) -> None:
+        part, at = rows.take(block), places[block]
+        share = np.minimum(counts[at, None], 1)
+        density, found = predictor.log_likelihood(part, y := design.y[which[at]])
+        if np.all(share == 1) and not pit:
+            result[:3, at] = smoothed_means(density)
+            if np.isfinite(result[:2, at]).all():
+                return
+        result[1, at] = log_mean(density)
+        weights, result[2, at] = smoothed(density * -share)
+        result[0, at] = log_mean(density, weights)
+        if pit:
+            result[3:, at] = [_average(own, weights) for own in predictor.misses(part, y, found)]
+
+    for places, rows in given_the_rest(problem, predictor, which):
+        blocks = predictor.blocks(len(places))
+        parallel_map(partial(fill, places, rows), blocks, most=8, progress=bar)
+    return LeftOut(*result, counts, np.full(len(which), np.inf))  # type: ignore[call-arg]
+
+
+def _integrate(
+    fit: Fit, given: Conditional, which: Array, left: LeftOut, among: Array, bar: Progress
+) -> None:
+    """Redo these entries of `left`, with importance weights on the hyperparameters alone."""
+    rows, predictor = Cases.training(fit.problem, "LOO"), given.predictor
+    bar.extend(len(among))
+    for at in (among[block] for block in predictor.blocks(len(among), 2**20)):
+        share = np.minimum(left.counts[at, None], 1)
+        noise = predictor.scale(rows.take(which[at])) ** 2
+        error, variance = given.moments(which[at])
+        others = 1 - share * variance / noise  # the other rows' share of the line's precision
+        known = np.all(others > 1e-11, axis=1)
+        others[~known], error[~known], variance[~known] = 1.0, 0.0, 0.0
+        ratios = share * (np.log(noise) + error**2 / (others * noise)) - np.log(others)
+        weights, k = smoothed(ratios / 2)
+        error, sd = error / others, np.sqrt(noise + variance / others)
+        density = predictor.law.log_density(error / sd, {}) - np.log(sd)
+        left.elpd[at[known]] = log_mean(density, weights)[known]
+        left.pareto_k[at] = np.where(known, k, np.inf)
+        left.pit[at[known]] = _average(predictor.law.cdf(error / sd, {}), weights)[known]
+        left.residual[at[known]] = _average(error, weights)[known]
+        left.worst[at[known]] = np.abs(error).max(axis=1)[known]
+        bar.advance(len(at))
+
+
+def _average(values: Array, weights: Array) -> Array:
+    return np.einsum("ij,ij->i", weights, values)
+
+
+def log_mean(log_values: Array, weights: Array | None = None) -> Array:
+    """Along each row."""
+    top = log_values.max(axis=1)
+    relative = np.exp(log_values - top[:, None])
+    if weights is None:
+        return top + np.log(relative.mean(axis=1))
+    # Where one draw has nearly all the weight and next to no density, the sum underflows.
+    mean = _average(relative, weights)
+    result = top + np.log(np.maximum(mean, 1e-300))
+    if (lost := mean < 1e-200).any():
+        result[lost] = logsumexp(log_values[lost], b=weights[lost], axis=1)
+    return result
+
+
+def loo(fit: Fit) -> Any:
+    """ArviZ sums the pointwise values, so each copy of a row gets one, as in `to_arviz`."""
+    left, labels = leave_out(fit), fit.problem.needing_rows("LOO").labels
+    if (high := unreliable(fit, left)).any():
+        warn(
+            f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
+            f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. The fit "
+            f"leans heavily on them. Check them, or use cross_validate()."
+        )
+    elpd, error = left.total(left.elpd)
+    at, pointwise = np.arange(len(labels)), left.elpd * left.counts
+    if not np.any(left.counts % 1) and left.counts.sum() <= max(_MOST_COPIES, len(at)):
+        at = np.repeat(at, left.counts.astype(int))
+        pointwise = left.elpd[at]
+    return loo_result(
+        labels[at],
+        pointwise,
+        left.pareto_k[at],
+        elpd=elpd,
+        se=error,
+        p=left.total(left.in_sample)[0] - elpd,
+        n_samples=fit.predictor.count,
+        n_data_points=len(at),
+        warning=bool(high.any()),
+        good_k=reliable_k(fit.predictor.count),
+    )

@@ -1,0 +1,178 @@
+"""Cross-validation by refitting, in which every default and hyperparameter is learned again."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+
+from ..._core.problem import Problem
+from ..._data.design import Design
+from ..._data.folds import Fold, Subset, holding_out
+from ..._data.statistics.compressed import Statistics
+from ..._engine.mcmc.convergence import ROUGH_R_HAT
+from ..._engine.mode.solve import with_plug_in_sigma
+from ..._util.errors import (
+    ConvergenceWarning,
+    InputError,
+    ModelWarning,
+    listed,
+    tail_probabilities,
+    warn,
+)
+from ..._util.progress import Progress
+from ..._util.threads import ignoring, serial_blas, slices
+from ..._util.types import Array
+from ..fit import Fit, draw
+from ..predict.correlated import given_the_fitted
+from ..predict.linked import predictor_of
+from ..predict.prediction import COLUMNS
+from ..predict.predictor import Cases, Predictor
+from .folds import folds_of
+from .loo import log_mean
+
+_REPEATED = "(Constant column|One .* applies to columns|.* sds from zero|.* is also an unpenalised)"
+
+
+class Refit(NamedTuple):
+    problem: Problem
+    predictor: Predictor
+    fold: Fold
+    rough: bool  # whether it sampled badly
+
+    def cases(self, rows: Design) -> Cases:
+        """Its held-out rows, from among all."""
+        return Cases.training(replace(self.problem, rows=self.fold.test.of(rows)), "")
+
+
+def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
+    """A row for each fold that holds out a row, indexed by its position.
+
+    `count` is the number of its copies that the fold holds out.
+    """
+    return _scored(fit, splits_of(fit.problem, folds, groups, seed))
+
+
+def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
+    """The folds to refit. Random folds hold out no row that the others cannot predict."""
+    found = folds_of(problem, folds, groups, seed)
+    if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
+        found = [_estimable(problem, fold) for fold in found]
+    return [fold for fold in found if len(fold.test.positions)]
+
+
+def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
+    """The table of `cross_validate`, with a refit for one copy of each of these rows."""
+    rows = fit.problem.needing_rows("Cross-validation")
+    one_copy = np.minimum(Subset(which).counts_in(rows), 1)
+    pairs = zip(which[:, None], one_copy[:, None], strict=True)
+    return _scored(fit, [holding_out(rows, *pair) for pair in pairs])
+
+
+def indispensable(problem: Problem, held: Subset) -> Array:
+    """Which of these rows no others can predict: they alone determine an unpenalised parameter."""
+    rows, reduced, test = problem.needing_rows("Cross-validation"), problem.reduced, held.positions
+    if not len(reduced.flat):
+        return np.zeros(len(test), bool)
+    if rows.row_cov:  # which rows those are does not depend on the errors
+        rows = replace(rows, row_cov=None, weights=None)
+        reduced = problem.with_statistics(Statistics.of(rows)).reduced
+    weights = held.counts_in(rows)
+    for factor in (rows.weights, rows.trials):
+        weights = weights if factor is None else weights * factor[test]
+
+    def whitened(block: slice) -> Array:
+        """Over all the cases, these columns are orthonormal."""
+        X = np.asarray(rows.X[test[block]][:, reduced.flat]) - reduced.centre[reduced.flat]
+        X = solve_triangular(reduced.flat_R, X.T, trans="T").T
+        X = np.column_stack([X, np.full(len(X), reduced.bias_sd)])
+        return X * np.sqrt(weights[block, None])
+
+    blocks = slices(len(test), 2**22 // len(rows.schema.features.names))
+    share, directions = np.linalg.eigh(sum(X.T @ X for X in map(whitened, blocks)))
+    only_theirs = directions[:, share > 1 - 1e-10]
+    return np.concatenate(
+        [np.any(np.abs(whitened(at) @ only_theirs) > 1e-6, axis=1) for at in blocks]
+    )
+
+
+def _estimable(problem: Problem, fold: Fold) -> Fold:
+    scored, (positions, counts) = ~indispensable(problem, fold.test), fold.test
+    if scored.all():
+        return fold
+    rows = problem.needing_rows("Cross-validation")
+    return holding_out(rows, positions[scored], None if counts is None else counts[scored])
+
+
+def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
+    model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
+    if isinstance(model, str):
+        raise InputError(model)
+    if not (count := len(folds)):
+        raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
+    # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
+    warmup = fit.run.warmup or fit.settings.warmup
+    settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
+    # A sampler is compiled for each number of rows, which dealing copies would leave to chance.
+    doubtful, length = 0, max(len(fold.train.positions) for fold in folds)
+    with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
+        for k, fold in enumerate(folds):
+            try:
+                # A fold may well lack a level, and the whole fit has warned of mixed units.
+                with ignoring(ModelWarning, _REPEATED):
+                    problem = with_plug_in_sigma(
+                        model._problem_on(fold.train.padded(length).of(rows))
+                    )
+                run = draw(problem, replace(settings, seed=settings.seed + 1 + k))
+            except InputError as error:
+                held = listed(rows.labels[fold.test.positions].tolist(), 3)
+                raise InputError(
+                    f"Without {'some copies of ' * (fold.test.counts is not None)}the rows {held} "
+                    f"the model cannot be fitted. {error} Or choose other folds."
+                ) from None
+            diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
+            rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
+            doubtful += rough
+            predictor = predictor_of(problem.joint, run.draws | run.effects)
+            yield Refit(problem, predictor, fold, rough)
+            bar.advance()
+    if doubtful:
+        warn(
+            f"In {doubtful} of {count} refits the chains diverged or disagreed, so the held-out "
+            "error is rough. Fit with more draws, and see the fit's own diagnostics.",
+            ConvergenceWarning,
+        )
+
+
+def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
+    rows, tables = fit.problem.needing_rows("Cross-validation"), []
+    for k, refit in enumerate(refitted(fit, folds)):
+        (problem, predictor, fold, rough), cases = refit, refit.cases(rows)
+        used, test = fold.train.positions, fold.test.positions
+        parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
+        if rows.row_cov:
+            parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
+        scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
+        table = pd.concat(scores).sort_index()
+        table = table.assign(fold=k, count=fold.test.counts_in(rows), rough=rough)
+        tables.append(table.set_axis(test))
+    return pd.concat(tables).sort_index(kind="stable")
+
+
+def _score(predictor: Predictor, cases: Cases, y: Array) -> pd.DataFrame:
+    table = pd.DataFrame(
+        predictor.summarize(cases, tail_probabilities(0.95), True), columns=COLUMNS
+    )
+    table.insert(0, "observed", y)
+    scores = np.empty((3, len(y)))
+    for at in predictor.blocks(len(y)):
+        part = cases.take(at)
+        (density, error), found = (
+            predictor.unseen(part, y[at]),
+            predictor.log_likelihood(part, y[at]),
+        )
+        below = predictor.misses(part, y[at], found[1])[0].mean(axis=1)
+        scores[:, at] = [log_mean(density), below, error]
+    return table.assign(elpd=scores[0], pit=scores[1], residual=scores[2])

@@ -1,0 +1,146 @@
+"""Effects that vary between the levels of a grouping: a ridge prior with a scale of its own."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from numpyro import deterministic, sample
+from numpyro.distributions import Normal
+
+from .._data.encoding.grouping import INTERCEPT, Grouping
+from .._linalg import batched
+from .._util.types import Array, Numeric, Values
+from . import correlations
+from .hyperparameters import Hyper, given, is_learned
+from .tracing import Pytree, static
+
+
+class Term(NamedTuple):
+    """The shape of one grouping, and the names of its sites."""
+
+    name: str
+    levels: int
+    effects: tuple[str, ...]
+    linked: tuple[tuple[int, ...], ...]  # the sets of effects that are correlated
+
+    @property
+    def sites(self) -> list[str]:
+        return [f"{effect} | {self.name}" for effect in self.effects]
+
+    @property
+    def standard(self) -> str:
+        """The site of the effects in units of their spread."""
+        return f"z {self.name}"
+
+    @property
+    def sds(self) -> list[str]:
+        return [f"sd {self._short(effect)}" for effect in self.effects]
+
+    @property
+    def correlations(self) -> dict[str, tuple[int, ...]]:
+        return {f"corr {self._short(self.effects[among[0]])}": among for among in self.linked}
+
+    def _short(self, effect: str) -> str:
+        return self.name if effect == INTERCEPT else f"{effect} | {self.name}"
+
+    def correlation_root(self, values: Values, xp: Any = np) -> Numeric:
+        """With any axes of draws after the matrix's own."""
+        size, identity = len(self.effects), np.eye(len(self.effects))
+        if not self.linked:
+            return identity
+        cells: dict[tuple[int, int], Numeric] = {}
+        for site, among in self.correlations.items():
+            root = batched.cholesky(correlations.matrix(xp.asarray(values[site]), xp), xp)
+            cells |= {(i, j): root[a, b] for a, i in enumerate(among) for b, j in enumerate(among)}
+        every = xp.broadcast_arrays(*(cells.get(at, identity[at]) for at in np.ndindex(size, size)))
+        return xp.stack(every).reshape(size, size, *every[0].shape)
+
+    def root(self, values: Values, xp: Any = np) -> Numeric:
+        """Λ, where the effects of a level have the covariance ΛΛᵀ."""
+        root, size = self.correlation_root(values, xp), len(self.effects)
+        cells = (values[self.sds[i]] * root[i, j] for i, j in np.ndindex(size, size))
+        every = xp.broadcast_arrays(*cells)
+        return xp.stack(every).reshape(size, size, *every[0].shape)
+
+
+class Groups(Pytree):
+    given: Values  # the sds and correlations: numbers if fixed, and distributions if learned
+    terms: tuple[Term, ...] = static(default=())
+
+    @classmethod
+    def of(cls, groupings: Iterable[Grouping], given: Values) -> Self:
+        return cls(given, tuple(Term(g.name, g.size, g.effects, g.linked) for g in groupings))
+
+    def effects(self, level: Numeric = None, varying: Numeric = None, **rows: Numeric) -> Numeric:
+        """For a model's function: what its groups add to each row's mean."""
+        scales = {name: given(name, value) for name, value in self.given.items()}
+        if level is None:
+            return 0.0
+        total, columns = 0.0, iter(varying.T)
+        for term, own in zip(self.terms, level.T, strict=True):
+            z = sample(term.standard, Normal().expand((len(term.effects), term.levels)).to_event(2))
+            effects = batched.product(term.root(scales, jnp), z)  # Λz
+            for site, effect in zip(term.sites, effects, strict=True):
+                total += next(columns) * deterministic(site, effect)[own]
+        return total
+
+    def __bool__(self) -> bool:
+        return bool(self.terms)
+
+    @property
+    def sites(self) -> list[str]:
+        return [site for term in self.terms for site in term.sites]
+
+    @property
+    def scales(self) -> list[str]:
+        """The names in `given`, in the order in which results show them."""
+        return [site for term in self.terms for site in (*term.sds, *term.correlations)]
+
+    @property
+    def fixed(self) -> Values:
+        return {name: value for name, value in self.given.items() if not is_learned(value)}
+
+    @property
+    def count(self) -> int:
+        """Of all effects."""
+        return sum(term.levels * len(term.effects) for term in self.terms)
+
+    def holding(self, values: Values) -> Self:
+        return replace(self, given={n: values.get(n, old) for n, old in self.given.items()})
+
+    def roots(self, values: Values, xp: Any = np) -> list[Numeric]:
+        return [term.root(values, xp) for term in self.terms]
+
+    def line(self, effects: Values, level: Numeric, varying: Numeric) -> Array:
+        """What one value of each effect adds to rows. A new level, which is negative, adds 0."""
+        total, columns = np.zeros(len(level)), iter(varying.T)
+        for term, own in zip(self.terms, level.T, strict=True):
+            for site in term.sites:
+                total += next(columns) * (own >= 0) * effects[site][np.maximum(own, 0)]
+        return total
+
+    def standardised(self, effects: Values) -> Values:
+        """The least z that gives these effects. Every scale must be fixed."""
+        found = {}
+        for term in self.terms:
+            sds = np.array([self.given[site] for site in term.sds])
+            own = np.array([effects[site] for site in term.sites])[sds > 0] / sds[sds > 0, None]
+            found[term.standard] = np.linalg.pinv(term.correlation_root(self.given)[sds > 0]) @ own
+        return found
+
+    def hypers(self) -> dict[str, Hyper]:
+        shown = {}
+        for term in self.terms:
+            for site, among in term.correlations.items():
+                names = [term.effects[i] for i in among]
+                labels = [
+                    f"{names[j]}, {names[i]} | {term.name}"
+                    for i, j in correlations.pairs(len(among))
+                ]
+                shown[site] = Hyper("LKJ(1)", f"{site} pair", labels, "corr")
+        return shown
+
+
+UNGROUPED = Groups({})

@@ -1,0 +1,1 @@
+"""Turning terms into columns: factors, interactions, imputation and groupings."""

@@ -1,0 +1,1 @@
+"""Parsing a formula, and evaluating its expressions."""

@@ -1,0 +1,235 @@
+"""A formula's text → its response, terms, offsets and group terms."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from ..._util.errors import InputError, unknown_name
+from ..encoding.assembly import Term
+from ..encoding.encoding import term_inputs
+from ..encoding.factor import Factor
+from ..encoding.grouping import GroupTerm
+from .expressions import LETTER, NUMBER, QUOTED, identity, quoted, text, unquoted, variables
+from .grammar import checked
+from .notation import Expansion, Product, is_dot
+from .tokens import Token, tokenize
+
+NoiseTerms = str | Sequence[str | int] | None
+
+_OFFSET = re.compile(r"offset\s*(\(.*\))", re.DOTALL)
+_CONSTANT = re.compile(rf"{NUMBER}|True|False|None")
+
+
+class Formula(NamedTuple):
+    response: Factor
+    terms: list[Term]
+    intercept: bool
+    offsets: tuple[Factor, ...]
+    groups: list[GroupTerm]
+
+
+def parse_formula(
+    formula: str, available: Iterable[str], columns: Iterable[str] | None = None
+) -> Formula:
+    """`y ~ a + b`; a dot stands for the `available` columns, but the response and groupings.
+
+    Given all the table's `columns`, a name that is not among them is refused.
+    """
+    reader = _Reader(formula, available, columns)
+    with reader.advising():
+        left, right = _sides(formula)
+        if not left:
+            raise InputError(
+                f"The formula {formula!r} needs one response left of a tilde: 'y ~ a + b'."
+            )
+        response = reader.response(left)
+        terms, intercept, offsets, groups = reader.terms(right, without=response.inputs)
+        if groups and has_dot(formula):
+            taken = term_inputs([(response,), *(group.by for group in groups)])
+            terms = reader.terms(right, without=taken)[0]
+    if (response,) in [*terms, *(term for g in groups for term in (g.by, *g.slopes))]:
+        raise InputError(f"The response of {formula!r} is also among its predictors.")
+    return Formula(response, terms, intercept, offsets, groups)
+
+
+def parse_noise_terms(
+    given: NoiseTerms, available: Sequence[str], columns: Collection[str] | None = None
+) -> list[Term]:
+    """`~ a + b`, `a + b`, one column's name, or a list of names and positions."""
+    if not isinstance(given, str) or given in (available if columns is None else columns):
+        at: dict[str | int, str] = dict(enumerate(available))
+        names = [given] if isinstance(given, str) else given or ()
+        return [(Factor(at.get(name, str(name))),) for name in names]
+    reader = _Reader(given, available, columns)
+    with reader.advising():
+        left, right = _sides(given)
+        if left:
+            raise InputError(
+                f"The noise terms {given!r} take no response: write them as '~ a + b'."
+            )
+        terms, _, offsets, groups = reader.terms(right)
+    if groups:
+        raise InputError(
+            f"The noise terms {given!r} take no group term. For a σ by level, write the factor."
+        )
+    if offsets:
+        raise InputError(
+            f"The noise terms {given!r} take no offset. Give a known spread as weights."
+        )
+    return terms
+
+
+def named_columns(
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
+) -> list[str]:
+    """The columns that these texts spell out, even those that they only subtract."""
+    return [name for factor in _written(formula, noise_terms, columns) for name in factor.inputs]
+
+
+def label_columns(
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
+) -> set[str]:
+    """The columns whose cells must keep their spelling, as `C(name)` and groupings need."""
+    factors = (f for group in group_terms(formula, columns) for f in group.by if not f.computed)
+    declared = {name for f in _written(formula, noise_terms, columns) for name in f.label_inputs}
+    return declared.union(factor.name for factor in factors)
+
+
+def group_terms(formula: str | None, columns: Collection[str] = ()) -> list[GroupTerm]:
+    if not (formula and any(token[:2] == ("sign", "|") for token in _sides(formula)[1])):
+        return []
+    return parse_formula(formula, columns).groups
+
+
+def has_dot(formula: str) -> bool:
+    """Whether a formula takes in columns that it does not name."""
+    return any(map(is_dot, tokenize(formula)))
+
+
+def _written(
+    formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
+) -> Iterator[Factor]:
+    noise = noise_terms if isinstance(noise_terms, str) and noise_terms not in columns else None
+    for written in filter(None, [formula, noise]):
+        reader = _Reader(written, columns, None)
+        with reader.advising():
+            left, right = _sides(written)
+            if left:
+                reader.response(left)
+            for token in right:
+                if token.kind in ("name", "code"):
+                    reader.variable(token)
+        yield from (factor for factor, _ in reader.found)
+
+
+def _sides(formula: str) -> tuple[list[Token], list[Token]]:
+    tokens = list(tokenize(formula))
+    tilde = next((j for j, token in enumerate(tokens) if token[:2] == ("sign", "~")), -1)
+    return tokens[: max(tilde, 0)], tokens[tilde + 1 :]
+
+
+class _Reader:
+    """Numbers the variables of one text, however often and however each is spelled."""
+
+    def __init__(
+        self, formula: str, available: Iterable[str], columns: Iterable[str] | None
+    ) -> None:
+        self.formula, self.available = formula, list(available)
+        self.columns = dict.fromkeys(self.available if columns is None else columns)
+        self.strict = columns is not None
+        self.numbers: dict[tuple[str, bool], int] = {}
+        self.found: list[tuple[Factor, bool]] = []  # with whether it is an offset
+        self.groups: list[GroupTerm] = []  # these have the numbers −1, −2, …
+
+    def response(self, tokens: list[Token]) -> Factor:
+        """Left of the tilde the operators are arithmetic, as in R."""
+        written = self.formula[: tokens[-1].end].strip()
+        if len(tokens) == 1 and tokens[0].kind == "name":
+            return self.found[self._number(Factor(tokens[0].text))][0]
+        code = (
+            f"({t.text})" if t.kind == "code" else self.formula[t.start : t.end] for t in tokens
+        )
+        tree = checked(" ".join(code), self.columns)
+        match tree:
+            case ast.BinOp(a, ast.Add(), b) if len(tokens) > 1 and variables(a) and variables(b):
+                raise InputError(
+                    f"The formula {self.formula!r} needs one response left of a tilde. Fit each "
+                    f"in turn, or write I({written}) for their sum."
+                )
+        if not variables(tree):
+            raise InputError(f"The response {written!r} has no column in it.")
+        return self.found[self._number(_factor(tree))][0]
+
+    def terms(
+        self, tokens: list[Token], without: Collection[str] = ()
+    ) -> tuple[list[Term], bool, tuple[Factor, ...], list[GroupTerm]]:
+        def dot() -> list[int]:
+            return [self._number(Factor(name)) for name in self.available if name not in without]
+
+        def alone(number: int) -> bool:
+            return number < 0 or self.found[number][1]
+
+        products = Expansion(self.formula, tokens, self.variable, dot, self._group, alone).terms()
+        terms = [self._term(p) for p in products if p and not alone(p[0])]
+        others = [p[0] for p in products if p and alone(p[0])]
+        offsets = self._term(tuple(j for j in others if j >= 0))
+        return terms, () in products, offsets, [self.groups[~j] for j in others if j < 0]
+
+    def _term(self, product: Product) -> Term:
+        return tuple(self.found[j][0] for j in product)
+
+    def _group(self, effects: list[Product], by: Product, correlated: bool) -> int:
+        slopes = tuple(self._term(product) for product in effects if product)
+        if (
+            term := GroupTerm(self._term(by), () in effects, slopes, correlated)
+        ) not in self.groups:
+            self.groups.append(term)
+        return ~self.groups.index(term)
+
+    def variable(self, token: Token) -> int:
+        if token.kind == "name":
+            return self._number(Factor(token.text))
+        offset = _OFFSET.fullmatch(token.text)
+        tree = checked(offset[1] if offset else token.text, self.columns)
+        if not variables(tree):
+            raise InputError(f"The term {token.text!r} has no column in it.")
+        return self._number(_factor(tree), offset=bool(offset))
+
+    def _number(self, factor: Factor, offset: bool = False) -> int:
+        key = identity(factor.name) if factor.computed else quoted(factor.name), offset
+        if key not in self.numbers:
+            for name in factor.inputs if self.strict else ():
+                if name in ("TRUE", "FALSE") and name not in self.columns:
+                    raise InputError(f"There is no column {name!r}. Write {name.title()}.")
+                if name not in self.columns:
+                    raise unknown_name("column", name, self.columns)
+            self.numbers[key] = len(self.found)
+            self.found.append((factor, offset))
+        return self.numbers[key]
+
+    @contextmanager
+    def advising(self) -> Iterator[None]:
+        """Add to a refusal the spelling of an awkward name that was written bare."""
+        try:
+            yield
+        except InputError as error:
+            bare = re.sub(QUOTED, " ", self.formula)
+            awkward = [
+                name
+                for name in self.columns
+                if name in bare
+                and (_CONSTANT.fullmatch(name) or not re.fullmatch(rf"{LETTER}*|\W", name))
+                and re.search(rf"(?<!{LETTER}){re.escape(name)}(?!{LETTER})", bare)
+            ]
+            if not awkward:
+                raise
+            name = max(awkward, key=len)
+            raise InputError(f"{error} For the column {name!r}, write {quoted(name)}.") from None
+
+
+def _factor(tree: ast.expr) -> Factor:
+    if isinstance(tree, ast.Name):
+        return Factor(unquoted(tree.id))
+    return Factor(text(tree), computed=True)

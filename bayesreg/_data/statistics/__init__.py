@@ -1,0 +1,1 @@
+"""Sufficient statistics, which replace the rows under Gaussian noise."""

@@ -1,0 +1,146 @@
+"""The sufficient statistics of a regression with group terms.
+
+The largest grouping is split off level by level, so time and memory are linear in its levels. The
+effects of any others are further columns. With A = √Ω·[those, 1, X − origin, y − origin] and Z_j
+the varying columns of level j, the weighted sum of squares for coefficients c and effects u_j is
+
+    ‖within·c‖² + Σ_j ‖between_j·c + R_j·u_j‖².
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse import csr_array
+
+from ..._linalg.qr import triangle
+from ..._util.errors import InputError, listed
+from ..._util.types import Array
+from ..design import Design
+from ..encoding.grouping import spans
+from .weighted import weighted_blocks
+
+MOST_CROSSED = 1_000  # effects, outside the largest grouping
+MOST_COLUMNS = 2_000
+_MOST_VALUES = 50_000_000
+
+
+class Split(NamedTuple):
+    """The levels are along the last axis."""
+
+    R: Array  # (effect, effect, level)
+    between: Array  # (column, effect, level)
+    within: Array  # (row, column)
+
+
+class ByLevel:
+    def __init__(self, rows: Design, origin: Array) -> None:
+        self.rows, self.origin, self.groups = rows, origin, rows.schema.groups
+        self.sizes = [grouping.size * len(grouping.effects) for grouping in self.groups]
+        apart = [k for k in range(len(self.groups)) if self._keeps_blocks_whole(k)]
+        self.first = max(apart, key=self.sizes.__getitem__, default=None)
+        self.others = [k for k in range(len(self.groups)) if k != self.first]
+        self.crossed = sum(self.sizes[k] for k in self.others)
+
+    def _keeps_blocks_whole(self, k: int) -> bool:
+        """Whether no known covariance ties two of this grouping's levels together."""
+        if self.rows.row_cov is None:
+            return True
+        level, block = self._level(k), self.rows.row_cov.block
+        return bool(np.all(level == level[np.unique(block, return_index=True)[1]][block]))
+
+    def _level(self, k: int) -> Array:
+        assert self.rows.level is not None
+        return self.rows.level[:, k]
+
+    def _varying(self, k: int) -> Array:
+        assert self.rows.varying is not None
+        return self.rows.varying[:, spans(self.groups)[k]]
+
+    def columns(self, k: int) -> csr_array:
+        """The Z of one grouping: a column for each level of its first effect, then the second's."""
+        return _spread(self._varying(k), self._level(k), self.groups[k].size)
+
+    def check_size(self) -> None:
+        columns = len(self.origin) - 1
+        if self.crossed > MOST_CROSSED:
+            raise InputError(
+                f"The groupings {listed(self.groups[k].name for k in self.others)} have "
+                f"{self.crossed:,} effects, and the limit is {MOST_CROSSED:,}. Only the largest "
+                "grouping may have any number of levels"
+                + ", and only if row_cov does not tie them together" * bool(self.rows.row_cov)
+                + ". Drop a grouping or a slope, or merge levels."
+            )
+        if columns > MOST_COLUMNS:
+            raise InputError(
+                f"With group terms the limit is {MOST_COLUMNS:,} columns, and the design has "
+                f"{columns:,}. Select fewer; a factor with many levels may be a group term."
+            )
+        own = 0 if self.first is None else self.sizes[self.first]
+        if own * (self.crossed + columns) > _MOST_VALUES:
+            raise InputError(
+                f"The largest grouping's {own:,} effects, times {self.crossed + columns:,} columns "
+                f"and other effects, pass the limit of {_MOST_VALUES:,}. Fit fewer of either."
+            )
+
+    @cached_property
+    def split(self) -> Split:
+        rows, n = self.rows, len(self.rows.y)
+        Z, level, levels = np.zeros((n, 1)), np.zeros(n, int), 1
+        if (k := self.first) is not None:
+            Z, level, levels = self._varying(k), self._level(k), self.groups[k].size
+        Z = Z if rows.row_cov is None else rows.row_cov.axes @ Z
+        Z = Z if rows.total_weights is None else Z * np.sqrt(rows.total_weights)[:, None]
+        Q, R = _orthonormal(Z, level, levels)
+        basis, crossed = _spread(Q, level, levels), [self.columns(k) for k in self.others]
+
+        def blocks() -> Iterator[tuple[slice, Array]]:
+            return weighted_blocks(rows, self.origin, crossed, least=basis.shape[1])
+
+        between: Any = sum(basis[at].T @ block for at, block in blocks())
+        within = np.empty((0, between.shape[1]))
+        for at, block in blocks():
+            block -= basis[at] @ between
+            within = triangle(np.vstack([within, triangle(np.asfortranarray(block))]))
+        return Split(R, between.T.reshape(-1, *R.shape[1:]), within)
+
+    def least_squares(self, intercept: bool, exact: float) -> tuple[int, float, float]:
+        """With all effects unpenalised: the rank, the residual's norm, and the norm of y.
+
+        Of a column or a residual, less than the share `exact` is rounding error.
+        """
+        R, between, within = self.split
+        rows = np.vstack([within, between.reshape(len(between), -1).T])
+        if not intercept:
+            rows[:, self.crossed + 1 :] += np.outer(rows[:, self.crossed], self.origin)
+            rows[:, self.crossed] = 0.0
+        norms = np.linalg.norm(rows, axis=0)
+        X, y = rows[: len(within), :-1] / np.maximum(norms[:-1], 1e-300), rows[: len(within), -1]
+        Q, upper, _ = linalg.qr(X, mode="economic", pivoting=True)
+        Q = Q[:, np.abs(np.diag(upper)) > exact]
+        rank = Q.shape[1] + np.count_nonzero(np.diagonal(R))
+        return int(rank), float(np.linalg.norm(y - Q @ (y @ Q))), float(norms[-1])
+
+
+def _spread(values: Array, level: Array, levels: int) -> csr_array:
+    """Each row's values in the columns of its level."""
+    n, width = values.shape
+    at = level[:, None] + levels * np.arange(width)
+    return csr_array((values.ravel(), at.ravel(), width * np.arange(n + 1)), (n, width * levels))
+
+
+def _orthonormal(Z: Array, level: Array, levels: int) -> tuple[Array, Array]:
+    """Z = QR within each level, by Gram–Schmidt. A column that adds nothing there gets zeros."""
+    Q, R = np.array(Z, order="F"), np.zeros((Z.shape[1], Z.shape[1], levels))
+    for k, column in enumerate(Q.T):
+        whole = np.sqrt(np.bincount(level, column**2, levels))
+        for i in 2 * [*range(k)]:  # the second pass removes the rounding error of the first
+            along = np.bincount(level, Q[:, i] * column, levels)
+            column -= Q[:, i] * along[level]
+            R[i, k] += along
+        norm = np.sqrt(np.bincount(level, column**2, levels))
+        R[k, k] = np.where(norm > 1e-12 * whole, norm, 0.0)
+        column /= np.where(R[k, k] > 0, norm, np.inf)[level]
+    return Q, R

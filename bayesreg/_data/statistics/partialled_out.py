@@ -1,0 +1,95 @@
+"""A regression with the bias and the flat-prior columns projected out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ..._linalg.qr import triangle
+from ..._linalg.sparse import is_sparse
+from ..._util.types import Array, Numeric
+from ..design import Design
+from .compressed import Statistics
+
+
+def net_response(rows: Design) -> Array:
+    """What the bias and the columns are to explain."""
+    return rows.y if rows.offset is None else rows.y - rows.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """For the kept coefficients θ and the flat ones φ, the weighted sum of squares is
+
+        ‖y − Xθ‖² + leftover + ‖flat_y − flat_X·θ − flat_R·φ‖² + Σω·(b − ȳ + x̄·(θ, φ))².
+
+    Only the first term needs a solver or a sampler: φ and b can always zero the last two.
+    """
+
+    X: Array
+    y: Array
+    leftover: float
+    flat_R: Array
+    flat_X: Array
+    flat_y: Array
+    kept: Array  # the positions of θ among all columns
+    flat: Array
+    centre: Array  # x̄ and ȳ, or zeros without a bias
+    bias_sd: float  # 1/√Σω, or zero without a bias
+    dof: float  # N less the number of flat-prior parameters
+
+    @classmethod
+    def of(
+        cls, statistics: Statistics, kept: Array, intercept: bool, extra: Array | None = None
+    ) -> Self:
+        """`extra` holds further rows of [X, y], which have no bias."""
+        matrix = statistics.matrix(intercept)
+        if extra is not None and len(extra):
+            matrix = np.vstack([matrix, extra])
+        p = matrix.shape[1] - 1
+        flat = np.delete(np.arange(p), kept)
+        order, q = np.concatenate([flat, kept, [p]]), len(flat)
+        if (np.diff(order) < 0).any():
+            matrix = matrix[:, order]
+        if (q or len(matrix) > p) and np.tril(matrix, -1).any():
+            matrix = triangle(np.array(matrix, order="F"))
+        return cls(
+            X=matrix[q:p, q:p],
+            y=matrix[q:p, p],
+            leftover=float(np.sum(matrix[p:, p] ** 2)),
+            flat_R=matrix[:q, :q],
+            flat_X=matrix[:q, q:p],
+            flat_y=matrix[:q, p],
+            kept=kept,
+            flat=flat,
+            centre=statistics.centre(intercept),
+            bias_sd=statistics.total_weight**-0.5 if intercept else 0.0,
+            dof=statistics.count + (0 if extra is None else len(extra)) - q - intercept,
+        )
+
+    def squares(self, coef: Array) -> float:
+        """Σω·r² for these kept coefficients, with the others at their best."""
+        return float(np.sum((self.y - self.X @ coef) ** 2) + self.leftover)
+
+    def complete(self, coef: Array, noise: Array | None = None) -> tuple[Numeric, Array]:
+        """The bias and all coefficients, given the kept ones along the last axis.
+
+        Without `noise` the others are at their conditional mode. With Normal(0, σ²) noise, for the
+        bias and then each flat column, they are an exact draw.
+        """
+        full = coef
+        if len(self.flat):
+            target = self.flat_y - coef @ self.flat_X.T + (0.0 if noise is None else noise[..., 1:])
+            full = np.concatenate([solve_triangular(self.flat_R, target.T).T, coef], axis=-1)
+        order = np.concatenate([self.flat, self.kept])
+        if (np.diff(order) < 0).any():
+            full = full[..., np.argsort(order)]
+        bias = self.centre[-1] - full @ self.centre[:-1]
+        return (bias if noise is None else bias + self.bias_sd * noise[..., 0]), full
+
+    def residual(self, X: Array, target: Array, coef: Array) -> Array:
+        """Of rows, for all coefficients and the bias that goes with them; centred for precision."""
+        if is_sparse(X):
+            return target - self.centre[-1] - (X @ coef - self.centre[:-1] @ coef)
+        return target - self.centre[-1] - (X - self.centre[:-1]) @ coef

@@ -1,0 +1,187 @@
+"""What is checked row by row: σ_i, weights, counts and offsets, and missing or infinite values."""
+
+import numbers
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._linalg.sparse import is_sparse
+from ..._util.errors import InputError, listed, warn
+from ..._util.threads import slices
+from ..._util.types import Array
+from .column_types import floats, gaps_in, is_numeric
+from .frames import all_numeric, as_frame, labels_differ, number_columns, numeric_column, row_name
+
+LARGEST = 1e50
+"""Numbers stay within 1/LARGEST and LARGEST, so that products of their squares fit a float."""
+
+MOST_COUNTED = 1e10
+"""The greatest count, or number of trials. Beyond it their log density loses its last digits."""
+
+
+_IMPUTE = " A model fitted with missing='impute' (--missing impute) fills in its predictors."
+_NOT_IMPUTED = " The fit imputes its predictors, but never a group's label, an offset or a weight."
+
+
+def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
+    """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
+    if isinstance(values, numbers.Real):
+        return np.full(len(labels), float(values))
+    if isinstance(data, Mapping) and labels_differ(data) and not _has_labels(values):
+        raise InputError(
+            f"The dict has Series with different row labels, so {name} cannot be paired with "
+            "them by position. Put it in the dict as a Series, and give its name."
+        )
+    if type(values) is np.ndarray and values.shape == (len(labels),) and values.dtype.kind in "iuf":
+        return values.astype(float, copy=False)
+    frame = as_frame(values)
+    if frame.shape != (len(labels), 1):
+        raise InputError(
+            f"{name} has {len(frame):,} rows and {frame.shape[1]} column(s), but needs one value "
+            f"for each of the {len(labels):,} rows of the data."
+        )
+    if _has_labels(data) and _has_labels(values) and not labels.equals(frame.index):
+        check_labels(labels, frame.index, name)
+    return numeric_column(frame.iloc[:, 0].set_axis(labels), name)
+
+
+def _has_labels(data: Any) -> bool:
+    parts = data.values() if isinstance(data, Mapping) else [data]
+    return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
+
+
+def check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
+    """Rows are paired by position. That is right for lagged rows, so other labels only warn."""
+    mine, theirs = mine.to_flat_index(), theirs.to_flat_index()
+    remedy = "Align it with .loc[table.index], or pass .to_numpy() to pair the rows by position."
+    if theirs.isin(mine).all():
+        raise InputError(f"{name} has the same row labels as the table, in another order. {remedy}")
+    # 0, 1, 2, … says nothing, unless the other side looks like those labels with rows left out.
+    for fresh, other in ((mine, theirs), (theirs, mine)):
+        thinned = other.dtype.kind in "iu" and other.is_monotonic_increasing
+        if fresh.equals(pd.RangeIndex(len(fresh))) and not (thinned and other[0] < len(other)):
+            return
+    at = next((j for j, (a, b) in enumerate(zip(mine, theirs, strict=True)) if str(a) != str(b)), 0)
+    warn(
+        f"The rows of {name} are paired with the table's by position, but their labels differ: "
+        f"{listed(theirs[at : at + 3])} against {listed(mine[at : at + 3])}. {remedy}"
+    )
+
+
+def row_values(
+    arguments: dict[str, str | Array], frame: pd.DataFrame, *, zero_sigma: bool = False
+) -> dict[str, Array]:
+    """The arguments that give each row a number, checked, from vectors or columns' names."""
+    if "row_sigma" in arguments and "weights" in arguments:
+        raise InputError(
+            "Give row_sigma (known standard deviations) or weights (relative precisions), not both."
+        )
+    values = {}
+    for name, given in arguments.items():
+        called = f"{name} (column {given!r})" if isinstance(given, str) else name
+        values[name] = numeric_column(frame[given], called) if isinstance(given, str) else given
+        if name == "offset":
+            continue
+        column, zero_allowed = values[name], zero_sigma or name != "row_sigma"
+        wrong = ((column < 1 / LARGEST) | (column > LARGEST)) & ~((column == 0) & zero_allowed)
+        if wrong.any():
+            at = int(wrong.argmax())
+            raise InputError(
+                f"{called} is {column[at]:g} in {row_name(frame.index, at)}, but must be "
+                f"{'zero or ' if zero_allowed else ''}positive (from {1 / LARGEST:g} to "
+                f"{LARGEST:g}). Correct or remove that row."
+            )
+        if name == "trials":
+            check_whole(column, frame.index, called)
+    return values
+
+
+def check_whole(values: Array, labels: pd.Index, name: str, hint: str = "") -> None:
+    """Gaps pass."""
+    if (wrong := (values < 0) | (values > np.floor(values)) | (values > MOST_COUNTED)).any():
+        at = int(wrong.argmax())
+        raise InputError(
+            f"{name} is {float(values[at])!r} in {row_name(labels, at)}, but must be a whole "
+            f"number from 0 to {MOST_COUNTED:g}. {hint or 'Correct or remove that row.'}"
+        )
+
+
+def check_size(values: Any, labels: pd.Index, what: str = "A value") -> None:
+    """Of a vector or a matrix with one row for each label."""
+    sizes = values.worst() if is_sparse(values) else np.abs(values)
+    if (huge := sizes.reshape(len(labels), -1).max(axis=1, initial=0) > LARGEST).any():
+        row = row_name(labels, int(huge.argmax()))
+        raise InputError(f"{what} in {row} is past the limit of {LARGEST:g}. Correct it.")
+
+
+def incomplete(
+    frame: pd.DataFrame,
+    values: dict[str, Array],
+    missing: str,
+    among: Array | bool = True,
+    clean: bool = False,
+    filled: Collection[str] = (),
+    imputable: Collection[str] = (),
+) -> tuple[Array, list[str]]:
+    """Which rows lack a value, and in which columns; an error if `missing="raise"`.
+
+    An infinite value is always an error: it is a fault in the data, not a gap. A frame known to be
+    `clean` is not searched, and gaps in the columns that will be `filled` do not count. The error
+    suggests imputation only for the `imputable` columns.
+    """
+    suspects = [(name, column) for name, column in values.items() if not _finite(column)]
+    if not (clean or _plainly_finite(frame)):
+        suspects += [(name, frame[name]) for name in _doubtful(frame)]
+    rows, columns = np.zeros(len(frame), dtype=bool), []
+    for name, column in suspects:
+        called = f"Column {name!r}" if isinstance(column, pd.Series) else name
+        if isinstance(column, pd.Series) and not is_numeric(column):
+            lacking = gaps_in(column) & among
+        else:
+            given = floats(column) if isinstance(column, pd.Series) else column
+            if (infinite := np.isinf(given) & among).any():
+                row = row_name(frame.index, int(infinite.argmax()))
+                raise InputError(f"{called} is infinite in {row}. Correct or remove that row.")
+            lacking = np.isnan(given) & among
+        if lacking.any() and not (isinstance(column, pd.Series) and name in filled):
+            if missing == "raise":
+                more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
+                hint = _IMPUTE if name in imputable else _NOT_IMPUTED if filled else ""
+                raise InputError(
+                    f"{called} has a missing value in "
+                    f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill it in, or leave "
+                    "out incomplete rows with missing='drop' (--drop-missing on the command "
+                    f"line).{hint}"
+                )
+            rows |= lacking
+            columns.append(name)
+    return rows, columns
+
+
+def is_clean_matrix(data: Any) -> bool:
+    return type(data) is np.ndarray and data.ndim == 2 and data.dtype == float and _finite(data)
+
+
+def _finite(values: Array) -> bool:
+    with np.errstate(all="ignore"):  # a sum is finite only if every term is
+        return bool(np.isfinite((values @ np.ones(values.shape[-1])).sum()))
+
+
+def _plainly_finite(frame: pd.DataFrame) -> bool:
+    """One quick pass that spares clean numeric data the search by column."""
+    if not all_numeric(frame):
+        return False
+    blocks = slices(len(frame), 2**22 // max(1, frame.shape[1]))
+    return all(_finite(floats(frame.iloc[rows] if blocks[1:] else frame)) for rows in blocks)
+
+
+def _doubtful(frame: pd.DataFrame) -> list[str]:
+    """All columns but those of finite numbers. With many, a search of each would be slow."""
+    names, numeric = frame.columns.tolist(), number_columns(frame)
+    plain, finite = [name for name in names if name in numeric], set[str]()
+    for part in slices(len(plain), 2**22 // max(1, len(frame))):
+        block = frame[plain[part]]
+        finite.update(block.columns[np.isfinite(floats(block)).all(axis=0)].tolist())
+    return [name for name in names if name not in finite]

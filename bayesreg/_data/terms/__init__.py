@@ -1,1 +1,0 @@
-"""Formulas, and how a table's columns become the columns of X."""

@@ -1,0 +1,1 @@
+"""The printed results, for a terminal and for a notebook."""

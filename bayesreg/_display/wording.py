@@ -1,0 +1,122 @@
+"""The sentences in which results state the model, the data and the choices that were made."""
+
+import numpy as np
+
+from .._analysis.selection.select import Search
+from .._analysis.summaries.statements import treatment_lines
+from .._core.problem import Problem
+from .._data.encoding.encoding import term_label
+from .._util.errors import listed
+from .._util.types import Array
+
+ROW_ARGUMENTS = {
+    "row_sigma": "known standard deviations σ_i",
+    "weights": "relative precisions",
+    "counts": "counts of repeated rows",
+    "offset": "a known offset",
+    "trials": "numbers of trials",
+    "row_cov": "a known covariance of their errors",
+}
+
+
+def data_lines(problem: Problem) -> list[str]:
+    data, arguments = problem.data, problem.schema.row_arguments
+    rows = f"{data._rows:,} rows"
+    if "counts" in arguments:
+        rows += f" (N = {problem.statistics.count:,.10g})"
+    features = len(problem.names)
+    lines = [
+        f"Response {problem.schema.response!r}; {rows}; {features:,} "
+        f"feature{'s' * (features != 1)}."
+    ]
+    if outcomes := problem.schema.outcomes:
+        lines.append(f"The event is {outcomes[1]!r}, as against {outcomes[0]!r}.")
+    if family := problem.family:
+        scale = "odds" if family.bounded else "expected count"
+        lines.append(f"The coefficients are changes in the log of the {scale}.")
+    if data._dropped:
+        lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
+    if imputed := [fill.column for fill in problem.schema.imputed]:
+        lines.append(
+            f"Gaps were filled in {listed(imputed, 5)}. The intervals treat those values as known."
+        )
+    if data._unweighted:
+        lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
+    for name, column in arguments.items():
+        lines.append(f"Rows have {ROW_ARGUMENTS[name]}{f' (column {column!r})' if column else ''}.")
+    if groupings := problem.schema.groups:
+        lines.append(f"Groups: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}.")
+    lines += treatment_lines(problem)
+    if problem.choices.standardized:
+        lines.append(
+            "The prior applies to standardised columns; results are in the original units."
+        )
+    elif len(problem.columns.shrunk):
+        lines.append("The prior applies to the columns in their own units (not standardised).")
+    encoding = problem.schema.features
+    of_factors = {term_label(t) for t in encoding.terms if len(t) == 1 and t[0].categorical}
+    if shrunk := of_factors.intersection(encoding.term_of[j] for j in problem.columns.shrunk):
+        lines.append(
+            f"Each level of {listed(sorted(shrunk))} has a coefficient. Only their differences "
+            "have meaning, and are far better known: use contrast(), or leave the factor "
+            "unpenalized."
+        )
+    return lines
+
+
+SELECTION_NOTES = [
+    "Differences are from the full model, on rows left out of both the fit and the search.",
+    "Frequency is the share of folds whose own search had chosen that term by then.",
+]
+
+
+def selection_lines(search: Search) -> list[str]:
+    size, free = search.suggested_size, len(search.candidates.free)
+    names = [search.candidates.free[k].label for k in search.order[:size]]
+    if size is None:
+        lines = [f"No set of up to {len(names)} terms predicts as well as all {free:,}."]
+        lines += ["Raise max_size to search further."] * (len(names) < free)
+    elif size:
+        verb = "predicts" if size == 1 else "predict"
+        lines = [f"{size} of the {free:,} terms {verb} about as well as all: {listed(names, 30)}."]
+    else:
+        lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
+    stay = [term.label for term in search.candidates.forced]
+    stay += [f"the groups of {term.name}" for term in search.fit.problem.groups.terms]
+    return lines + [f"These always stay in: {listed(stay)}."] * bool(stay)
+
+
+def event(problem: Problem) -> str:
+    """The response, with the label that is counted if it has two."""
+    return " = ".join([problem.schema.response, *problem.schema.outcomes[1:]])
+
+
+def line_name(problem: Problem) -> str:
+    """What b + x·θ measures."""
+    if problem.family is None:
+        return problem.schema.response
+    return "log odds" if problem.family.bounded else "log rate"
+
+
+def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
+    """`problem` has every hyperparameter fixed."""
+    notes, shrunk = [], problem.columns.shrunk
+    if learned:
+        scales = set(learned) & set(problem.groups.given)
+        held = [name for name in learned if name not in scales] + ["the groups' scales"] * bool(
+            scales
+        )
+        notes.append(f"The MAP holds {' and '.join(held)} at the posterior median.")
+    if problem.likelihood.robust:
+        notes.append(
+            "Under Student-t noise there may be several modes. The MAP is the highest that "
+            "reweighted least squares reached from several starts."
+        )
+    if problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted):
+        notes.append(
+            f"The MAP sets {int(np.sum(coef[shrunk] == 0))} of {len(shrunk)} coefficients to zero. "
+            "A zero is no evidence of no effect: read its interval."
+        )
+        if problem.prior.scale_site in learned:
+            notes.append("At a learned prior scale the MAP keeps many more columns than are real.")
+    return notes

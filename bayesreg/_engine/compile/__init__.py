@@ -1,0 +1,1 @@
+"""Compiling a sampler with XLA, and keeping it for later processes."""

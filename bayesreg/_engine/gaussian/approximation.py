@@ -1,0 +1,53 @@
+"""The Gaussian posterior that stands in for the real one, as a function of the scales.
+
+It turns standard normal z into coefficients, θ = m + Az, where m and AAᵀ are its mean and
+covariance. Where the prior is itself Gaussian this is exact, and it also integrates θ out.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from ..._core.random_effects import Groups
+from ..._core.tracing import Pytree
+from ..._util.types import Array, Numeric, Values
+
+
+class Moved(NamedTuple):
+    coef: Numeric
+    log_det: Numeric  # log|A|
+
+
+class StandIn(Pytree, ABC):
+    """`scale` multiplies the prior's sds: one number, or one for each if `by_column`."""
+
+    by_column: ClassVar[bool] = False
+
+    @property
+    def factorises(self) -> bool:
+        """A matrix at every step, which is slow and cannot be fused."""
+        return True
+
+    def at(self, groups: Groups, values: Values) -> Self:
+        """For these values of the groups' scales."""
+        return self
+
+    @abstractmethod
+    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved: ...
+
+    @abstractmethod
+    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        """log ∫ exp(−Σω·r²/2σ²)·p(θ) dθ."""
+
+
+def padded(array: Array, length: int, fill: float = 0.0) -> Array:
+    """Filled out along the first axis: compiled code is reused only for equal shapes."""
+    filler = np.full((length - len(array), *array.shape[1:]), fill, array.dtype)
+    return np.concatenate([array, filler])
+
+
+def room(rank: int, width: int) -> int:
+    """The number of rows to pad to: all, unless the data is clearly wide."""
+    rounded = 8 * (rank // 8 + 1)
+    return width if width <= 64 or 2 * rounded > width else rounded

@@ -1,0 +1,36 @@
+"""The stand-in for a yes/no response whose outcomes the columns nearly separate."""
+
+from dataclasses import replace
+from typing import Self
+
+import jax.numpy as jnp
+
+from ..._core.random_effects import Groups
+from ..._util.types import Numeric, Values
+from .approximation import Moved, StandIn
+
+
+class Stretched(StandIn):
+    """Such rows tell only the sign of the line, so the whole posterior grows with the prior.
+
+    Under fixed working weights it would not, and NUTS would meet a funnel.
+    """
+
+    inner: StandIn
+    scale: Numeric  # at which `inner` was fitted
+    share: Numeric  # of the variance of a row's latent outcome that grows with the scale
+
+    @property
+    def factorises(self) -> bool:
+        return self.inner.factorises
+
+    def at(self, groups: Groups, values: Values) -> Self:
+        return replace(self, inner=self.inner.at(groups, values))
+
+    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+        stretch = jnp.sqrt(1 + self.share * ((scale / self.scale) ** 2 - 1))
+        coef, log_det = self.inner.transport(scale / stretch, sigma, z)
+        return Moved(stretch * coef, log_det + len(z) * jnp.log(stretch))
+
+    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+        raise NotImplementedError("Only a Gaussian likelihood is integrated out.")

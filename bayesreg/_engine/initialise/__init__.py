@@ -1,0 +1,1 @@
+"""Quick approximate fits, which tell a sampler where to start and cannot change its posterior."""

@@ -1,0 +1,248 @@
+"""Quick, rough fits in NumPy that tell the sampler where to start and how to scale its moves.
+
+There is one for each mode that a search finds. None can change the posterior within a mode: a poor
+pre-fit costs only time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._core.family import Family
+from ..._core.hyperparameters import Start
+from ..._core.prior import Kinked, Rough
+from ..._core.problem import Problem
+from ..._data.statistics.partialled_out import Reduced, net_response
+from ..._linalg import whitened
+from ..._util.types import Array, Values
+from ..gaussian.bordered import Bordered
+from ..gaussian.marginal import Marginal, net_of
+from ..gaussian.spectral import Spectral
+from ..targets.densities import Smoothing
+from ..targets.structure import Form, form_of
+from .rare_columns import uphill
+from .robust_starts import other_residuals
+from .scale_peaks import Peak, peaks
+from .variance_components import most_probable
+from .variational_irls import Blurred
+
+
+class Prefit(NamedTuple):
+    problem: Problem  # under the working weights, if there are any, and with groups absorbed
+    anchored: Reduced
+    rough: Rough
+    spectral: Spectral  # for the Gaussian that stands in for the prior
+    smoothing: Smoothing | None = None  # for a prior with a kink
+    noise: dict[str, Start] | None = None
+    groups: dict[str, Start] | None = None  # their scales, and σ
+    marginal: Marginal | None = None
+    stretch: float | None = None  # the `share` of a `Stretched`
+
+    @property
+    def coef(self) -> Array:
+        return self.anchored.complete(self.rough.coef)[1]
+
+    @property
+    def residual(self) -> Array:
+        design = self.problem.needing_rows("This noise model")
+        bias, coef = self.anchored.complete(self.rough.coef)
+        effects = self.marginal.effects(bias, coef) if self.marginal else {}
+        return net_of(
+            self.problem, self.anchored.residual(design.X, net_response(design), coef), effects
+        )
+
+    @property
+    def used(self) -> float:
+        """The degrees of freedom that the shrunk coefficients and the groups take."""
+        return self.rough.used + (self.marginal.used if self.marginal else 0.0)
+
+    @property
+    def values(self) -> Values:
+        """Of the noise's hyperparameters."""
+        return {name: start.value for name, start in (self.noise or {}).items()}
+
+
+def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) -> list[Prefit]:
+    """`known` holds the hyperparameters that are not to be estimated."""
+    if problem.likelihood.compresses:
+        found = _gaussian(problem, form, known)
+    elif problem.family:
+        found = [_linearised(problem, problem.family, form, known)]
+    else:
+        starts = [near] if near else _gaussian(problem, form, _of_prior(problem, known))
+        found = [_alternate(problem, form, known, fit, fit.residual) for fit in starts]
+        if problem.likelihood.robust and not near:
+            others = other_residuals(problem, found[0].residual)
+            found += [_alternate(problem, form, known, None, other) for other in others]
+            found = [_off_saddles(problem, form, known, fit) for fit in found]
+    return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
+
+
+def rough_noise(problem: Problem) -> Values:
+    """About the most probable values of the likelihood's hyperparameters."""
+    problem = problem.adjusted()
+    return prefits(problem, form_of(problem.joint), problem.joint.fixed, None)[0].values
+
+
+def _off_saddles(problem: Problem, form: Form, known: Values, fit: Prefit) -> Prefit:
+    better = uphill(problem, fit.values, fit.residual, fit.coef)
+    return fit if better is None else _alternate(problem, form, known, fit, better)
+
+
+def _of_prior(problem: Problem, known: Values) -> Values:
+    return {name: known[name] for name in known.keys() - problem.likelihood.given.keys()}
+
+
+def _apart(one: Prefit, other: Prefit) -> bool:
+    """Whether two pre-fits are many posterior sds from each other."""
+    a, b = one.rough, other.rough
+    matrix = one.problem.statistics.matrix(one.problem.joint.intercept)[:, :-1]
+    centres = (fit.anchored.centre for fit in (one, other))
+    shift = (
+        np.subtract(*centres) @ np.append(-one.coef, 1) * one.problem.statistics.total_weight**0.5
+    )
+    distance = (np.sum((matrix @ (one.coef - other.coef)) ** 2) + shift**2) / min(
+        a.sigma, b.sigma
+    ) ** 2
+    return distance > 9 or abs(np.log(a.scale / b.scale)) > 1.5
+
+
+def _gaussian(
+    problem: Problem, form: Form, known: Values, near: float | None = None
+) -> list[Prefit]:
+    """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
+    columns = problem.statistics.factor[:, 1:-1]
+    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))[problem.columns.shrunk]
+    if not problem.groups:
+        return _ungrouped(problem, form, known, near, norms)
+    starts, sigma_site = most_probable(problem, form.unit, known), problem.likelihood.sigma_site
+    values = {name: start.value for name, start in starts.items()}
+    marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
+    (fit,) = _ungrouped(marginal.problem, form, known | {sigma_site: sigma}, scale, norms)
+    del starts[problem.prior.scale_site]
+    return [fit._replace(groups=starts, marginal=marginal)]
+
+
+def _ungrouped(
+    problem: Problem, form: Form, known: Values, near: float | None, norms: Array
+) -> list[Prefit]:
+    sigma_site, unit, own = problem.likelihood.sigma_site, form.unit, len(problem.columns.own)
+
+    def anchored(sigma: float) -> tuple[Reduced, Spectral]:
+        reduced = problem.anchored(sigma)
+        return reduced, Spectral.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit, norms)
+
+    same = None if own and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
+    if same:
+        tops = peaks(problem.joint, same[1], same[0].dof, known)
+    else:
+        bordered = Bordered.of(problem.reduced, problem.columns, unit, 0 * unit, norms)
+        tops = peaks(problem.joint, bordered, problem.reduced.dof, known)
+    if near is not None:
+        tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
+    found = []
+    for top in tops:
+        reduced, spectral = same or anchored(top.sigma)
+        fit = Prefit(problem, reduced, _rough(spectral, top), spectral)
+        if isinstance(problem.prior, Kinked) and not form.gaussian:
+            fit = _propagate(fit, known if same else known | {sigma_site: top.sigma})
+        found.append(fit)
+    return found
+
+
+def _rough(spectral: Spectral, peak: Peak) -> Rough:
+    ratio = peak.scale / peak.sigma
+    gain = (ratio * spectral.singular) ** 2
+    w = ratio**2 * spectral.singular * spectral.y / (1 + gain)
+    return Rough(*peak, spectral.profile * (w @ spectral.basis), np.sum(gain / (1 + gain)))
+
+
+def _propagate(start: Prefit, known: Values) -> Prefit:
+    """Expectation propagation: for each coefficient, the Gaussian that best replaces its prior.
+
+    One Gaussian of the prior's variance fails under a strong penalty. A coefficient held near zero
+    then feels the prior's kink, and a large one feels only its slope, with no curvature at all.
+    """
+    prior, reduced, (sigma, scale, *_) = start.problem.prior, start.anchored, start.rough
+    assert isinstance(prior, Kinked)
+    unit = prior.columns.unit
+    X = reduced.X * unit
+    precision, shift = np.full(len(unit), 0.5), np.zeros(len(unit))  # of t = θ/(s·unit)
+    for _ in range(60):
+        sd, centre = precision**-0.5, shift / precision
+        residual = (reduced.y - scale * X @ centre) / sigma
+        w, left = whitened.moments(X * (scale / sigma * sd), residual)
+        mean, used = centre + sd * w, float(np.sum(1 - left))
+        coef = scale * unit * mean
+        # Divide each site out, multiply the true prior in, and match the moments.
+        cavity = np.maximum(precision * (1 / left - 1), 1e-6)
+        cavity_shift = mean * (cavity + precision) - shift
+        target, variance, size = prior.tilted(cavity, cavity_shift)
+        # A family's likelihood may be a wall on one side. At a small s, a site that is all slope
+        # would push the coefficient far through it.
+        least = 1 / np.maximum(2, np.abs(target)) if start.problem.family else 0.1 / (1 + target**2)
+        wanted = np.clip(1 / variance - cavity, least, 10.0)
+        change = np.abs(wanted - precision) / (cavity + precision)
+        change = max(change.max(), np.max(np.abs(target - mean) / np.sqrt(variance)) / 3)
+        precision += 0.6 * (wanted - precision)
+        shift += 0.6 * (target * (cavity + wanted) - cavity_shift - shift)
+
+        old_sigma, old_scale = sigma, scale
+        if start.problem.likelihood.sigma_site not in known:
+            # MacKay's update, for the mode of log σ: that of σ itself may be zero on wide data.
+            estimate = np.sqrt((reduced.squares(coef) + sigma**2) / max(reduced.dof - used, 0.1))
+            sigma = float(np.clip(estimate, sigma / 1.5, sigma * 1.5))
+        if prior.scale_site in known:
+            scale = prior.scale(known, sigma)
+        else:
+            scale *= float(np.clip((size.sum() + 1) / (len(size) + 1), 0.5, 2))
+        if max(change, abs(sigma / old_sigma - 1), abs(scale / old_scale - 1)) < 0.03:
+            break
+    root = np.sqrt(precision)
+    return start._replace(
+        rough=Rough(sigma, scale, coef, used),
+        spectral=Spectral.of(reduced.X, reduced.y, reduced.leftover, unit / root, shift / root),
+        smoothing=Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0)),
+    )
+
+
+def _alternate(
+    problem: Problem, form: Form, known: Values, fit: Prefit | None, residual: Array
+) -> Prefit:
+    """Between the noise of the residuals, and the coefficients under its working weights."""
+    rows = problem.training("This noise model")[2]
+    likelihood, count = problem.noise, problem.statistics.count
+    covariance = problem.needing_rows("This noise model").row_cov
+    relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
+    sigma = fit.rough.sigma if fit else 1.5 * np.median(relative) or relative.mean() or 1.0
+    values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
+    weights = np.ones(len(residual))
+    for _ in range(12):
+        # Residuals are smaller than the noise by the share of the rows that the fit has used up.
+        spare = max(problem.reduced.dof - (fit.used if fit else 0), 1.0) / count
+        residual = residual / np.sqrt(min(spare, 1.0))
+        residual = covariance.axes @ residual if covariance else residual
+        noise = likelihood.refined(values, residual, rows, known)
+        values = {name: start.value for name, start in noise.items()}
+        previous, weights = weights, likelihood.working_weights(values, rows, residual)
+        held = _of_prior(problem, known) | {likelihood.sigma_site: likelihood.sigma(values)}
+        fit = _gaussian(problem.reweighted(weights), form, held, fit and fit.rough.scale)[0]
+        residual = fit.residual
+        if np.mean(np.abs(np.log(weights / previous))) < 0.01:
+            break
+    assert fit is not None
+    return fit._replace(noise=noise)
+
+
+def _linearised(problem: Problem, family: Family, form: Form, known: Values) -> Prefit:
+    """Between a Gaussian stand-in for each row's likelihood, and the coefficients under those."""
+    rows, fit = Blurred(problem, family.holding(known)), None
+    held = _of_prior(problem, known) | {family.sigma_site: 1.0}
+    for _ in range(25):
+        fit = _gaussian(problem.reweighted(*rows.working()), form, held, fit and fit.rough.scale)[0]
+        used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
+        if rows.move(net_response(problem.needing_rows("")) - fit.residual, used) < 0.05:
+            break
+    assert fit is not None
+    stretch = rows.unsure * fit.rough.used / max(used, 1) if family.bounded else None
+    return fit._replace(noise=rows.noise, stretch=stretch)

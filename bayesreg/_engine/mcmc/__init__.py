@@ -1,0 +1,1 @@
+"""The samplers. `sample.py` chooses one and runs it."""

@@ -1,0 +1,1 @@
+"""Gibbs sampling of a scale for each coefficient, as in the horseshoe."""

@@ -1,0 +1,163 @@
+"""Sample a posterior with several modes, each in proportion to its mass.
+
+NUTS cannot cross a deep valley, so each mode gets a plan and a cell of its own. A chain alternates
+NUTS within its cell with a Metropolis jump to the like point of another.
+"""
+
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ...._util.errors import listed
+from ...._util.threads import parallel_map
+from ...._util.types import Array, Values
+from ...targets.plans import Plan
+from ..convergence import MIN_ESS, mixing
+from ..kernel import Block
+from ..nuts import Sampler, joined
+from .metropolis_shift import beyond_leaps, sampler_for
+from .within_mode import Cells, Confined, Visit
+
+_BRIEF = 25  # transitions that warm up a first pilot
+_PILOT = 50  # transitions that measure a mode's centre, width and mass
+_LIGHT = 20  # with no more coordinates, a transition costs less than the call for it
+
+Tick = Callable[[int], None]
+
+
+class _Pilot(NamedTuple):
+    """What a short run has found of one mode."""
+
+    sampler: Confined
+    mean: Array
+    sd: Array
+    log_mass: float  # as if it were Gaussian, up to a constant
+
+    @classmethod
+    def run(cls, sampler: Confined, length: int, acceptance: float) -> "_Pilot":
+        sampler.warm_up(length, acceptance)
+        pilot = sampler.draw(_PILOT if length > _BRIEF else _PILOT // 3)
+        sd = np.maximum(pilot.position.std(axis=(0, 1)), 1e-3 * sampler.variance**0.5)
+        log_mass = pilot.statistics[..., 0].mean() + np.log(sd).sum()
+        return cls(sampler, pilot.position.mean(axis=(0, 1)), sd, log_mass)
+
+
+def warmed_up(
+    plans: list[Plan],
+    chains: int,
+    random: np.random.Generator,
+    tick: Tick,
+    length: int,
+    acceptance: float,
+) -> tuple[list[Plan], "Sampler | Jumper"]:
+    """The plans of the modes that matter, and a sampler for them."""
+    if len(plans := beyond_leaps(plans)) > 1:
+        size, cells, rough = len(plans[0].spread), Cells(plans[0]), {}
+        for plan in plans:
+            confined = Confined(plan, chains, random, lambda count: None)
+            confined.cells = cells
+            centre = confined.at(np.zeros(size), confined.chains[0].key)
+            # The density at a pre-fit times its width is a rough mass. A pilot gives a better one.
+            mass = np.nan_to_num(np.log(plan.spread).sum() - centre.chain.potential, nan=-np.inf)
+            rough[confined] = plan, cells.places(centre.block.parameters)[0], mass
+        highest = max(mass for _, _, mass in rough.values())
+        kept = [sampler for sampler in rough if rough[sampler][2] >= highest - 50 - 2 * size]
+        cells.centres = {sampler: rough[sampler][1] for sampler in kept}
+        # On a large problem a brief pilot comes first, as it rules out most rivals.
+        for steps in (min(length, _BRIEF), length)[size <= _LIGHT :]:
+            if len(kept) > 1:
+                modes = _rivals([_Pilot.run(sampler, steps, acceptance) for sampler in kept])
+                kept = [mode.sampler for mode in modes]
+        if len(kept) > 1:
+            return [rough[sampler][0] for sampler in kept], Jumper(modes, random, tick)
+        plans = [rough[kept[0]][0]]
+    sampler = sampler_for(plans[0], chains, random, tick)
+    sampler.warm_up(length, acceptance)
+    return plans, sampler
+
+
+def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
+    """Those that, allowing for error, may have a thousandth of the mass. The heaviest is first."""
+    modes = sorted(modes, key=lambda mode: -mode.log_mass)
+    least = modes[0].log_mass - 6.5 - len(modes[0].mean) ** 0.5 / 2
+    return [mode for mode in modes if not mode.log_mass < least]
+
+
+class Verdict(NamedTuple):
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    ess: float = np.inf  # of the modes' shares
+
+
+class Jumper:
+    def __init__(self, modes: list[_Pilot], random: np.random.Generator, tick: Tick) -> None:
+        self._modes, chains = modes, len(modes[0].sampler.chains)
+        masses = np.array([mode.log_mass for mode in modes])
+        self._shares = np.exp(masses - np.logaddexp.reduce(masses))
+        # Where transitions are cheap, the calls between them cost more, so jumps are fewer.
+        self._light = len(modes[0].mean) <= _LIGHT
+        self._chains = []
+        for i, own in enumerate(random.spawn(chains)):
+            sampler = modes[at := i % len(modes)].sampler
+            self._chains.append(
+                (at, sampler.at(sampler.chains[i].position, sampler.chains[i].key), own)
+            )
+        self._tick: Tick = lambda count: None
+        self.draw(2 * _PILOT)
+        self._tick = tick
+
+    @staticmethod
+    def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
+        return draws
+
+    def draw(self, count: int) -> Block:
+        """As `Sampler.draw`, with the number of the mode as a last statistic."""
+        stop = threading.Event()
+
+        def run(i: int) -> Block:
+            (at, now, random), blocks, left = self._chains[i], [], count
+            while left and not stop.is_set():
+                if random.random() < 0.85:  # always jumping could make the chain periodic
+                    at, now = self._jump(at, now, random)
+                size = min(left, 4 if self._light else 1)
+                now, block = self._modes[at].sampler.walk(now, size)
+                blocks.append(block._replace(statistics=np.c_[block.statistics, np.full(size, at)]))
+                left -= size
+                self._tick(size)
+            self._chains[i] = at, now, random
+            return joined(blocks)
+
+        chains = parallel_map(run, range(len(self._chains)), 1 if self._light else 64, stop)
+        return jax.tree.map(lambda *parts: np.stack(parts), *chains)
+
+    def _jump(self, at: int, now: Visit, random: np.random.Generator) -> tuple[int, Visit]:
+        to = int(at + random.integers(1, len(self._modes))) % len(self._modes)
+        here, there = self._modes[at], self._modes[to]
+        position = there.mean + there.sd / here.sd * (now.chain.position - here.mean)
+        new = there.sampler.at(position, random.integers(2**32, size=2, dtype=np.uint32))
+        gain = now.chain.potential - new.chain.potential + np.log(there.sd / here.sd).sum()
+        return (to, new) if new.inside and np.log(random.random()) < gain else (at, now)
+
+    def verdict(self, scales: list[str], mode: Array) -> Verdict:
+        """A sentence on the modes that were drawn, or one on why their shares are not known."""
+        within = mode[..., None] == np.arange(len(self._modes))
+        shares = within.mean(axis=(0, 1))
+        if (large := np.maximum(shares, self._shares) >= 0.01).sum() < 2:
+            return Verdict()
+        ess = float(np.nan_to_num(mixing(within[..., large] * 1.0).ess).min())
+        if ess >= MIN_ESS:
+            percentages = " and ".join(f"{share:.0%}" for share in sorted(shares[large])[::-1])
+            note = (
+                f"The posterior has {large.sum()} modes, which hold {percentages} of the draws. "
+                "Means and intervals blend them, and the MAP shows only one."
+            )
+            return Verdict((note,))
+        doubt = (
+            "The posterior has several modes, and the chains pass between them too seldom to weigh "
+            "them. Each explains the data in another way: look for rows far from the rest, rare "
+            "levels, and columns that nearly repeat each other"
+        )
+        return Verdict((), (doubt + (f"; or fix {listed(scales)}." if scales else "."),), ess)

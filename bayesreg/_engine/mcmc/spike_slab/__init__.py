@@ -1,0 +1,1 @@
+"""Sampling which terms are in the model, under the spike-and-slab prior."""

@@ -1,0 +1,131 @@
+"""The MAP along a grid of penalties, and its error on rows that it has not seen.
+
+A grid holds multiples of the problem's own penalty.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from ..._core.problem import Problem
+from ..._data.design import Design
+from ..._data.folds import FOLDS, Fold, Subset, case_count, deal
+from ..._data.statistics.compressed import Statistics
+from ..._data.statistics.partialled_out import Reduced, net_response
+from ..._util.progress import Progress
+from ..._util.threads import slices
+from ..._util.types import Array
+from . import newton_path
+
+Errors = tuple[
+    Array, Array
+]  # the ω-weighted mean squared error or deviance, and its standard error
+
+
+def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
+    """The bias and coefficients at each point of the grid."""
+    if problem.family:
+        return newton_path.along(problem, grid)
+    reduced = problem.anchored(problem.sigma)
+    if not reduced.X.size:
+        return reduced.complete(np.zeros((len(grid), len(reduced.kept))))
+    return reduced.complete(problem.penalty[reduced.kept].path(reduced.X, reduced.y, grid))
+
+
+def cross_validated(
+    problem: Problem, grid: Array | None, seed: int, bar: Progress
+) -> tuple[Array, Errors | None]:
+    """The grid and its errors. The default grid goes lower for as long as the error falls."""
+    quadratic = newton_path.at_null(problem) if problem.family else problem
+    reduced, rows = quadratic.anchored(problem.sigma), problem.rows
+    penalty = problem.penalty[reduced.kept]
+
+    def errors(grid: Array) -> Errors | None:
+        if rows is None or case_count(rows) < 3 or reduced.dof <= 0:
+            return None
+        if problem.family:
+            losses = newton_path.held_out(problem, grid, _dealt(rows, seed))
+            return _mean_loss(rows, losses, len(grid), bar)
+        if exact := penalty.left_out(reduced, rows, grid):
+            residuals: Iterator[tuple[Subset, Array]] = ((Subset(at), r) for at, r in exact)
+        else:
+            residuals = _folds(problem, rows, grid, seed)
+        size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
+        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
+        weights = weights * (problem.statistics.count / problem.statistics.total_weight)
+        losses = ((held, weights[held.positions, None] * r**2 / size) for held, r in residuals)
+        return _mean_loss(rows, losses, len(grid), bar, size)
+
+    if grid is not None:
+        return grid, errors(grid)
+    top, bottom = penalty.grid_ends(reduced.X, reduced.y, wide=reduced.dof <= len(reduced.kept))
+    for lower in (1, 1e-3, 1e-6):
+        tried = np.geomspace(top, bottom * lower, 100)
+        if (found := errors(tried)) is None or not still_falling(tried, found[0], np.argmin):
+            break
+    return tried, found
+
+
+def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) -> bool:
+    """Whether the least error is at this end, and clearly below that a factor of three inside."""
+    at = end(grid)
+    inside = np.abs(np.abs(np.log(grid / grid[at])) - np.log(3))
+    inside[at] = np.inf
+    return len(grid) > 2 and error.argmin() == at and error[inside.argmin()] > 1.01 * error[at]
+
+
+def _mean_loss(
+    rows: Design,
+    losses: Iterator[tuple[Subset, Array]],
+    width: int,
+    bar: Progress,
+    size: float = 1.0,
+) -> Errors | None:
+    """`losses` come in units of `size`, so that their squares fit a float."""
+    count, (first, second) = 0.0, np.zeros((2, width))
+    bar.extend(len(rows.y))
+    total, shown = len(rows.y) if rows.counts is None else rows.counts.sum(), 0
+    for held, loss in losses:
+        counts = held.counts_in(rows)
+        count += counts.sum()
+        first += counts @ loss
+        second += counts @ loss**2
+        bar.advance((done := round(len(rows.y) * count / total)) - shown)
+        shown = done
+    if not count:
+        return None
+    mean = first / count
+    return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
+
+
+def _dealt(rows: Design, seed: int) -> list[Fold]:
+    return deal(rows, min(FOLDS, case_count(rows)), seed, in_blocks=True)
+
+
+def _folds(
+    problem: Problem, rows: Design, grid: Array, seed: int
+) -> Iterator[tuple[Subset, Array]]:
+    folds, target = _dealt(rows, seed), net_response(rows)
+    # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
+    everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
+    for fold, training in zip(folds, _without_each(rows, folds), strict=True):
+        share = training.total_weight / problem.statistics.total_weight  # the same λ for each row
+        reduced = Reduced.of(training, everything, problem.joint.intercept, own * share**0.5)
+        coef = np.zeros((len(grid), len(everything)))
+        if reduced.X.size:
+            coef = (problem.penalty * share).path(reduced.X, reduced.y, grid, share_ties=False)
+        positions, counts = fold.test.positions, fold.test.counts_in(rows)
+        for block in slices(len(positions), 2**20 // (len(everything) + len(grid))):
+            at = positions[block]
+            yield Subset(at, counts[block]), reduced.residual(rows.X[at], target[at, None], coef.T)
+
+
+def _without_each(rows: Design, folds: list[Fold]) -> Iterator[Statistics]:
+    """Merging the other folds' statistics saves work only where those are smaller than the rows."""
+    n, p = rows.X.shape
+    if n <= len(folds) * p:
+        return (Statistics.of(fold.train.of(rows)) for fold in folds)
+    parts = [Statistics.of(fold.test.of(rows)) for fold in folds]
+    return (reduce(add, parts[:i] + parts[i + 1 :]) for i in range(len(folds)))

@@ -1,0 +1,1 @@
+"""The penalties of ridge, the lasso and the elastic net, each with its solver."""

@@ -1,0 +1,128 @@
+"""Unconstrained coordinates for the learned hyperparameters, with zero at the pre-fit."""
+
+import math
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from numpyro.distributions import HalfNormal, biject_to, transforms
+
+from ..._core.correlations import Correlations, to_free
+from ..._core.hyperparameters import Start, bounds
+from ..._core.joint import Joint
+from ..._core.tracing import Pytree
+from ..._util.types import Array, Numeric, Values
+from ..gaussian.spectral import Spectral
+
+_KNEE = 0.4  # in units of its prior's scale
+
+
+class Coordinates(Pytree):
+    centre: Values
+    mixing: Values  # for some vectors, a matrix that takes out their correlation
+
+    @classmethod
+    def of(cls, joint: Joint, starts: dict[str, Start]) -> tuple[Self, Array]:
+        """And a guess at the posterior sd of each coordinate."""
+        centre, spread = {}, []
+        for name, prior in joint.learned.items():
+            start = starts[name]
+            value = np.asarray(start.value, float)
+            if isinstance(prior, Correlations):
+                centre[name] = to_free(value, np)
+            else:
+                centre[name], start = cls._placed(prior, value, start)
+            spread.append(np.full(centre[name].size, start.spread))
+        mixing = {name: starts[name].root for name in centre if starts[name].root is not None}
+        return cls(centre, mixing), np.concatenate([[], *spread])
+
+    @staticmethod
+    def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:
+        return _unconstrained(value, *bounds(prior)), start
+
+    @staticmethod
+    def _bijection(prior: Any) -> Any:
+        return biject_to(prior.support)
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(jnp.shape(centre)) for centre in self.centre.values())
+
+    def constrain(self, joint: Joint, stand_in: Any, position: Numeric) -> tuple[Values, Numeric]:
+        """Every hyperparameter's value, and the log Jacobian."""
+        free, values = self._free(joint, stand_in, position), joint.fixed
+        log_jacobian = sum(jnp.log(jnp.diag(root)).sum() for root in self.mixing.values())
+        for name, prior in joint.learned.items():
+            transform = self._bijection(prior)
+            values[name] = transform(free[name])
+            log_jacobian += transform.log_abs_det_jacobian(free[name], values[name]).sum()
+        return values, log_jacobian
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free, start = {}, 0
+        for name, centre in sorted(self.centre.items()):
+            step = position[start : (start := start + jnp.size(centre))].reshape(jnp.shape(centre))
+            free[name] = centre + (self.mixing[name] @ step if name in self.mixing else step)
+        return free
+
+
+class Tied(Coordinates):
+    """On wide data σ and s trade off along a sharply bent ridge. Moving in the ratio s/σ, and in σ
+    relative to its best value at that ratio, straightens it. The Jacobian of that is 1."""
+
+    @classmethod
+    def at(cls, joint: Joint, stand_in: Spectral, sigma: float, scale: float) -> Self:
+        relative = sigma / np.sqrt(stand_in.total_squares(scale / sigma))
+        centre = {joint.prior.scale_site: scale / sigma, joint.likelihood.sigma_site: relative}
+        return cls({name: np.log(value) for name, value in centre.items()}, {})
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free = super()._free(joint, stand_in, position)
+        sigma, scale = joint.likelihood.sigma_site, joint.prior.scale_site
+        free[sigma] += 0.5 * jnp.log(stand_in.total_squares(jnp.exp(free[scale])))
+        free[scale] += 0.0 if joint.prior.in_sigmas else free[sigma]
+        return free
+
+
+class Absolute(Coordinates):
+    """For a common scale in units of σ. The data pin its product with σ, so that is what moves."""
+
+    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+        free, sigma = super()._free(joint, stand_in, position), joint.likelihood.sigma_site
+        if joint.prior.in_sigmas and {sigma, joint.prior.scale_site} <= free.keys():
+            free[joint.prior.scale_site] -= free[sigma] - self.centre[sigma]
+        return free
+
+
+class Gentle(Coordinates):
+    """In its log, a half-normal scale meets a wall at which NUTS diverges. So only small values
+    are taken in logs, and large ones as they are."""
+
+    @staticmethod
+    def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:
+        if not isinstance(prior, HalfNormal):
+            return Coordinates._placed(prior, value, start)
+        ratio = value / (_KNEE * np.asarray(prior.scale))
+        slope = -np.expm1(-ratio)
+        spread = min(float(start.spread * ratio / slope), 0.7 / _KNEE)
+        return ratio + np.log(slope), start._replace(spread=spread)
+
+    @staticmethod
+    def _bijection(prior: Any) -> Any:
+        if not isinstance(prior, HalfNormal):
+            return Coordinates._bijection(prior)
+        stretch = transforms.AffineTransform(0.0, _KNEE * prior.scale)
+        return transforms.ComposeTransform([transforms.SoftplusTransform(), stretch])
+
+
+def _unconstrained(value: Array, lower: float, upper: float) -> Array:
+    """The inverse of NumPyro's `biject_to`, for a value moved inside the bounds if need be.
+
+    `biject_to(…).inv` would compile each of its operations, and slow a process's first fit.
+    """
+    if lower == -np.inf:
+        return value
+    if upper == np.inf:
+        return np.log(np.maximum(value - lower, 0.01 * lower))
+    share = np.clip((value - lower) / (upper - lower), 0.01 if lower else 1e-300, 0.99)
+    return np.log(share / (1 - share))

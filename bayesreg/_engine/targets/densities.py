@@ -1,0 +1,168 @@
+"""The densities that NUTS samples. Each is the model's own function after an exact change.
+
+A position is one flat vector: the learned hyperparameters, then any transported coefficients.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import field
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+
+from ..._core.columns import shrinkage_of
+from ..._core.joint import Joint
+from ..._core.observation import Rows
+from ..._core.tracing import Pytree
+from ..._util.types import Numeric, Values
+from ..gaussian.approximation import StandIn
+from ..gaussian.spectral import Spectral
+from .coordinates import Coordinates
+
+SCALE = "(scale)"  # among the draws of a collapsed target: what its stand-in is to be given
+
+
+class Target(Pytree, ABC):
+    joint: Joint
+    coordinates: Coordinates
+    stand_in: StandIn
+    unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
+
+    latent: Numeric = field(default=None, kw_only=True)  # what `sweep` alone moves
+
+    @abstractmethod
+    def log_density(self, position: Numeric) -> Numeric: ...
+
+    @abstractmethod
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        """The draw to keep for this position."""
+
+    @property
+    def fusable(self) -> bool:
+        """Whether XLA can emit it as one function: it neither factorises nor adds up by index."""
+        return not self.stand_in.factorises
+
+    def given(self, latent: Numeric) -> Self:
+        return self
+
+    def sweep(self, position: Numeric, key: Any) -> Numeric:
+        raise NotImplementedError
+
+    def scale(self, values: Values) -> Numeric:
+        """For the stand-in: from the function's own Gaussian prior, if it has one."""
+        if self.unit is None:
+            return self.joint.scales(values)[1]
+        sds = shrinkage_of(self.joint.prior_sites(values)[0]["coef"]["fn"]).scale / self.unit
+        return sds if self.stand_in.by_column else sds[0]
+
+    def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
+        return self.coordinates.constrain(self.joint, self.stand_in, position)
+
+    def _learned(self, values: Values) -> Values:
+        return {name: values[name] for name in self.joint.learned}
+
+
+class Collapsed(Target):
+    """A Gaussian prior on compressed data: θ is integrated out, and only hyperparameters remain."""
+
+    dof: Numeric
+
+    def log_density(self, position: Numeric) -> Numeric:
+        values, log_jacobian = self._hyperparameters(position)
+        sites, sigma = self.joint.prior_sites(values)[0], self.joint.likelihood.sigma(values)
+        log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
+        stand_in = self.stand_in.at(self.joint.groups, values)
+        log_evidence = stand_in.log_evidence(self.scale(values), sigma)
+        return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
+
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._hyperparameters(position)
+        if isinstance(self.stand_in, Spectral):  # one product afterwards draws all coefficients
+            return self._learned(values) | {SCALE: jnp.asarray(self.scale(values))}
+        z = jax.random.normal(key, (self.joint.prior.columns.count,))
+        moved = self.stand_in.transport(self.scale(values), self.joint.likelihood.sigma(values), z)
+        return self._learned(values) | {"coef": moved.coef}
+
+
+class Smoothing(Pytree):
+    """How strongly to apply `Kinked.smooth` to each shrunk coefficient.
+
+    Smoothing bends the coordinates, which is harmful where the likelihood is much narrower than
+    the prior. So it fades as s/σ grows.
+    """
+
+    most: Numeric
+    column_norm: Numeric
+
+    def strength(self, ratio: Numeric) -> Numeric:
+        return 1 / (1 / self.most + ratio * self.column_norm)
+
+
+class Flats(Pytree):
+    """The stand-in for the bias and the flat columns, where those cannot be integrated out."""
+
+    reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the stand-in Gaussian noise
+    mean: Numeric
+    slope: Numeric
+    root: Numeric
+    bias_sd: Numeric
+    log_det: Numeric  # of `root` and `bias_sd`
+
+
+class Transported(Target):
+    """Any other model: the function's log joint at θ = m + Az, plus log|A|.
+
+    The data is centred. It is either compressed, or else the rows with the flat columns first.
+    """
+
+    smoothing: Smoothing | None
+    X: Numeric
+    y: Numeric
+    rows: Rows
+    flats: Flats | None
+
+    @property
+    def fusable(self) -> bool:
+        return super().fusable and self.rows.level is None and self.rows.row_axes is None
+
+    def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
+        values, log_jacobian = self._hyperparameters(position)
+        joint, flats, columns = self.joint, self.flats, self.joint.prior.columns
+        sigma, scale, flat = joint.likelihood.sigma(values), self.scale(values), 0
+        if flats is not None:
+            noise = joint.likelihood.scale(values, self.rows, jnp)
+            sigma = jnp.sum(flats.reference / noise**2) ** -0.5
+            flat = len(flats.mean) + joint.intercept
+        ends = self.coordinates.size, len(position) - len(columns.own) - len(columns.shrunk)
+        _, before, z = jnp.split(position, ends)
+        coef, log_det = self.stand_in.at(joint.groups, values).transport(scale, sigma, z)
+        if self.smoothing is not None:
+            own, size = len(columns.own), scale * columns.unit
+            strength = self.smoothing.strength(scale / sigma)
+            t, log_slope = joint.prior.smooth(coef[own:] / size, strength)  # type: ignore[attr-defined]
+            coef, log_det = jnp.concatenate([coef[:own], size * t]), log_det + log_slope.sum()
+        values["intercept"] = jnp.zeros(())
+        if flats is not None:
+            z_flat, more, log_slope = self._before(values, sigma, coef, before)
+            values, log_det = values | more, log_det + log_slope
+            noise = flats.root @ z_flat[int(joint.intercept) :]
+            coef = jnp.concatenate([flats.mean - flats.slope @ coef + sigma * noise, coef])
+            values["intercept"] += sigma * flats.bias_sd * z_flat[0] if joint.intercept else 0.0
+            log_det += flat * jnp.log(sigma) + flats.log_det
+        return values | {"coef": coef}, log_det + log_jacobian
+
+    def _before(
+        self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric
+    ) -> tuple[Numeric, Values, Numeric]:
+        """From the coordinates before θ's: those of `flats`, other sites, and the log Jacobian."""
+        return z, {}, 0.0
+
+    def log_density(self, position: Numeric) -> Numeric:
+        values, log_jacobian = self._unpack(position)
+        data = {"X": self.X, "y": self.y} | self.rows._asdict()
+        return self.joint.log_density(values, data) + log_jacobian
+
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._unpack(position)
+        bias = {} if self.flats is None else {"intercept": values["intercept"]}
+        return self._learned(values) | bias | {"coef": values["coef"]}

@@ -1,0 +1,167 @@
+"""The targets for a regression with group terms. Under Gaussian noise NUTS never sees an effect."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from ..._core.problem import Problem
+from ..._linalg import batched
+from ..._util.threads import parallel_map, slices
+from ..._util.types import Array, Numeric, Values
+from ..gaussian.approximation import padded
+from ..gaussian.effects import Effects
+from ..gaussian.mixed import Mixed
+from ..initialise.initial_fit import Prefit
+from .densities import Collapsed, Target, Transported
+
+_BEFORE = "(before)"  # among the draws: the smaller groupings' effects, and the flat ones' noise
+
+
+def prior_mean(problem: Problem) -> Array:
+    return padded(problem.columns.own_mean, len(problem.reduced.kept))
+
+
+def effects_of(fit: Prefit) -> Effects:
+    problem, sigma = fit.problem, fit.rough.sigma
+    effects = Effects.of(problem.needing_levels())
+    effects = effects.reduced(problem.reduced, problem.statistics.origin, prior_mean(problem))
+    # Cholesky loses the square of the signal-to-noise ratio.
+    signal = np.linalg.norm(effects.within[-1]) + np.linalg.norm(effects.between[:, -1])
+    own = np.linalg.norm(problem.reduced.X[:, : len(problem.columns.own)] * problem.columns.own_sd)
+    return replace(effects, by_qr=bool(signal + own > 1e5 * sigma))
+
+
+def mixed(fit: Prefit, effects: Effects) -> Mixed:
+    own_sd, spectral = fit.problem.columns.own_sd, fit.spectral
+    offset = np.append(0 * own_sd, spectral.offset)
+    return Mixed(
+        effects.padded().sparse() or effects.pooled().padded(),
+        prior_mean(fit.problem),
+        own_sd,
+        spectral.profile,
+        offset,
+    )
+
+
+def _drawn(
+    target: Target, effects: Effects, values: Values, coef: Numeric, found: Numeric
+) -> Values:
+    roots, sigma = target.joint.groups.roots(values, jnp), target.joint.likelihood.sigma(values)
+    before = jnp.append(effects.from_standard(found, roots, jnp), sigma * found[effects.crossed :])
+    return {name: values[name] for name in target.joint.learned} | {"coef": coef, _BEFORE: before}
+
+
+class Pooled(Collapsed):
+    """A Gaussian prior: θ and all effects are integrated out."""
+
+    stand_in: Mixed
+
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._hyperparameters(position)
+        stand_in, sigma = (
+            self.stand_in.at(self.joint.groups, values),
+            self.joint.likelihood.sigma(values),
+        )
+        z = jax.random.normal(key, (stand_in.effects.width - 1,))
+        before, coef = stand_in.drawn(self.scale(values), sigma, z)
+        return _drawn(self, stand_in.effects, values, coef, before)
+
+
+class _WithEffects(Transported):
+    effects: Effects
+    mean: Numeric  # from which `effects` measures θ
+
+    @property
+    def fusable(self) -> bool:
+        crossed = self.effects.crossed + self.effects.flats
+        return super().fusable and self.effects.fusable_at(crossed + 1)
+
+    def _factor(
+        self, values: Values, sigma: Numeric, coef: Numeric
+    ) -> tuple[Effects, Numeric, Numeric]:
+        effects = self.effects.given(coef - self.mean)
+        return effects, *effects.factor(self.joint.groups.roots(values, jnp), sigma)
+
+
+class Absorbed(_WithEffects):
+    """Any other prior: θ is transported, and given θ the effects are integrated out."""
+
+    dof: Numeric
+
+    def log_density(self, position: Numeric) -> Numeric:
+        values, log_jacobian = self._unpack(position)
+        sigma = self.joint.likelihood.sigma(values)
+        log_evidence = self._factor(values, sigma, values["coef"])[2] - self.dof * jnp.log(sigma)
+        return self.joint.log_prior(values) + log_evidence + log_jacobian
+
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._unpack(position)
+        effects, L, _ = self._factor(values, self.joint.likelihood.sigma(values), values["coef"])
+        before, _ = effects.solved(L, jax.random.normal(key, (effects.width - 1,)))
+        return _drawn(self, effects, values, values["coef"], before)
+
+
+class Unpooled(_WithEffects):
+    """Noise that needs its rows: the effects are transported too, which leaves no funnel."""
+
+    @classmethod
+    def of(cls, target: Transported, effects: Effects, mean: Array) -> Self:
+        return cls(**vars(target), effects=effects.sparse() or effects, mean=mean)
+
+    def _before(
+        self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric
+    ) -> tuple[Numeric, Values, Numeric]:
+        (effects, L, _), groups = self._factor(values, sigma, coef), self.joint.groups
+        roots, (z, noise) = groups.roots(values, jnp), jnp.split(z, [effects.width - 1])
+        found, log_det = effects.solved(L, z)
+        standard, flat = effects.of_others(found, roots), found[effects.crossed :]
+        if effects.first is not None:
+            before = jnp.append(effects.from_standard(found, roots, jnp), sigma * flat)
+            noise = noise.reshape(len(effects.R), -1)
+            standard[effects.first], log_slopes = effects.of_first(roots, sigma, before, noise, jnp)
+            log_det += log_slopes.sum()
+        return flat, {groups.terms[k].standard: own for k, own in standard.items()}, log_det
+
+    def parameters(self, position: Numeric, key: Any) -> Values:
+        values, _ = self._unpack(position)
+        drawn = self._learned(values) | {name: values[name] for name in ("intercept", "coef")}
+        for term in self.joint.groups.terms:
+            effects = batched.product(term.root(values, jnp), values[term.standard])
+            drawn |= zip(term.sites, effects, strict=True)
+        return drawn
+
+
+def completed(
+    problem: Problem, effects: Effects, draws: Values, random: np.random.Generator
+) -> Values:
+    """The model's draws from those of `Pooled` or `Absorbed`, with the largest grouping drawn."""
+    draws, terms = dict(draws), problem.groups.terms
+    before, coef = draws.pop(_BEFORE), draws["coef"]
+    count, values = len(coef), problem.joint.fixed | draws
+    noise = np.pad(before[:, effects.crossed :], [(0, 0), (int(not problem.joint.intercept), 0)])
+    draws["intercept"], draws["coef"] = problem.reduced.complete(coef, noise)
+    roots = [
+        np.broadcast_to(np.atleast_3d(root), (*root.shape[:2], count))
+        for root in problem.groups.roots(values)
+    ]
+    for k, own in effects.of_others(before.T, roots).items():
+        draws |= zip(terms[k].sites, own.swapaxes(1, 2), strict=True)
+    if (first := effects.first) is None:
+        return draws
+
+    sigma = np.broadcast_to(problem.likelihood.sigma(values), count)
+    line = np.hstack([before, coef - prior_mean(problem)])
+    found = np.empty((len(effects.R), count, terms[first].levels))
+
+    def fill(work: tuple[slice, np.random.Generator]) -> None:
+        at, own = work[0], [root[..., work[0]] for root in roots]
+        noise = work[1].standard_normal(found[:, at].shape)
+        z, _ = effects.of_first(own, sigma[at], line[at], noise, np)
+        found[:, at] = batched.applied(own[first][..., None], z)
+
+    blocks = slices(count, 2**17 // effects.R.size)
+    parallel_map(fill, list(zip(blocks, random.spawn(len(blocks)), strict=True)), most=4)
+    return draws | dict(zip(terms[first].sites, found, strict=True))

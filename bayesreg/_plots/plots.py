@@ -1,0 +1,178 @@
+"""From a fit to the arrays and labels that each figure draws."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import special
+
+from .._analysis.checks.adequacy import Residuals, residuals_of
+from .._analysis.checks.calibration import Forecasts, quantile_residuals
+from .._analysis.fit import Fit
+from .._analysis.predict.correlated import replicated
+from .._analysis.predict.predictor import Cases, some_rows
+from .._analysis.selection.select import Search
+from .._analysis.summaries import group_effects, meta, summary
+from .._analysis.summaries.collinearity import Bundle
+from .._analysis.validation.held_out import HeldOut
+from .._core.observation import Rows
+from .._core.refusals import check_mode
+from .._display.wording import event, line_name
+from .._util.errors import InputError, tail_probabilities
+from . import discrete, figures
+from .canvas import plain
+from .caterpillar import MOST_NAMED, caterpillars
+from .figures import Marginals
+from .forest import forest_plot
+from .sizes import MOST_SHOWN, by_size
+
+_MOST_POINTS = 3000
+
+
+def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Marginals:
+    """The report brings the marginals that it has, and a browser draws its text."""
+    if not fit.problem.names:
+        raise InputError("The model has no coefficients to plot.")
+    found = reported or summary.marginals(fit.draws["coef"], prob)
+    names = [plain(name, most, bool(reported)) for name in fit.problem.names]
+    return Marginals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
+
+
+def _sds(fit: Fit) -> np.ndarray:
+    return fit.problem.statistics.spread(fit.problem.joint.intercept)[:-1]
+
+
+def coefficients(
+    fit: Fit, prob: float, standardized: bool, reported: summary.Marginals | None = None
+) -> Figure:
+    all_of = _marginals(fit, prob, 28, reported)
+    all_of = all_of.times(_sds(fit)) if standardized else all_of
+    if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
+        return figures.in_order(all_of, "change per sd")
+    response = plain(line_name(fit.problem), 18, bool(reported))
+    xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
+    return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
+
+
+def map_vs_posterior(fit: Fit, prob: float, reported: summary.Marginals | None = None) -> Figure:
+    check_mode(fit.problem.prior)
+    all_of = _marginals(fit, prob, 24, reported)
+    if reported and len(all_of.names) > figures.MOST_ROWS:
+        return figures.against_map(all_of.times(_sds(fit)))
+    return figures.map_vs_posterior(
+        all_of, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
+    )
+
+
+def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = False) -> Figure:
+    family, forecasts = fit.problem.family, Forecasts.of(fit, held)
+    assert family
+    bins, z = forecasts.bins(), special.ndtri(tail_probabilities(prob)[1])
+    ends = np.clip(bins.observed + np.outer([-z, z], bins.error), 0, 1 if family.bounded else None)
+    name = "probability" if family.bounded else plain(fit.problem.schema.response, 28, browser)
+    roc = forecasts.roc() if family.bounded else None
+    return discrete.calibration(bins.predicted, bins.observed, ends, name, roc)
+
+
+def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
+    if fit.problem.family:
+        return calibration(fit, prob, None)
+    design, schema = fit.problem.needing_rows("plot_fit"), fit.problem.schema
+    which = some_rows(len(design.y), _MOST_POINTS)
+    response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
+    if unseen:
+        y = design.y[unseen.positions]
+        return figures.observed_against_fitted(unseen.fitted, y, response, "held-out prediction of")
+    if len(fit.problem.names) != 1 or design.offset is not None or schema.groups:
+        return figures.observed_against_fitted(
+            residuals_of(fit)[0][which], design.y[which], response
+        )
+    x = design.X[:, 0]
+    grid = np.linspace(x.min(), x.max(), 100)
+    known = design.weights is None and schema.noise.names in ((), schema.features.names)
+    Z = grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
+    rows = Cases(grid[:, None], Rows(Z=Z))
+    bands = fit.predictor.summarize(rows, tails, observation=known)
+    errors = Cases.training(fit.problem, "").rows.row_scale[which] if schema.known_noise else None
+    labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
+    return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
+
+
+def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
+    fitted, standardised = unseen[1:] if unseen else residuals_of(fit)
+    n = len(fitted)
+    if fit.problem.family:
+        which = some_rows(n, _MOST_POINTS)
+        expected = special.ndtri((np.arange(len(which)) + 0.5) / len(which))
+        labels = "quantile residual", "normal quantile"
+        return figures.residuals(fitted[which], quantile_residuals(fit, which), expected, labels)
+    # The extremes are what the plot is for, so a sample always keeps them.
+    order = np.argsort(standardised)
+    ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, some_rows(n, _MOST_POINTS)])
+    expected = fit.problem.noise.quantile((ranks + 0.5) / n, fit.held.joint.given)
+    return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
+
+
+def predictive(fit: Fit, browser: bool = False) -> Figure:
+    design = fit.problem.needing_rows("A predictive check")
+    which = some_rows(len(design.y), _MOST_POINTS)
+    few, random = fit.predictor.thinned(40), np.random.default_rng(0)
+    simulated = replicated(fit.problem, few, which, random).T
+    counts = None if design.counts is None else design.counts[which]
+    draw = discrete.frequencies if fit.problem.family else figures.predictive
+    return draw(design.y[which], simulated, counts, plain(event(fit.problem), 40, browser))
+
+
+def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:
+    table, panels = group_effects.group_effects(fit, name, prob), {}
+    for effect, rows in table.groupby("effect", sort=False):
+        names = [plain(str(level), 24, browser) for level in rows.index[: MOST_NAMED + 1]]
+        ends = (rows[column].to_numpy() for column in ("mean", "lower", "upper"))
+        panels[str(effect)] = Marginals(names, *ends, None)  # type: ignore[call-arg]
+    titles = [plain(effect, 24, browser) for effect in panels]
+    grouping = plain(str(table.index.name), 28, browser)
+    response = plain(line_name(fit.problem), 24, browser)
+    xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
+    return caterpillars(list(panels.values()), titles, grouping, xlabel)
+
+
+def selection(search: Search, browser: bool = False) -> Figure:
+    table = search.table[: MOST_SHOWN + 1]
+    names = ["(none)", *(plain(term, 22, browser) for term in table["term"][1:])]
+    panels = {
+        title: (table[f"{name}_diff"].to_numpy(), table[f"{name}_diff_se"].to_numpy())
+        for title, name in (("difference in elpd", "elpd"), ("difference in error", "rmse"))
+    }
+    return by_size(names, panels, search.suggested_size)
+
+
+def patterns(fit: Fit, bundle: Bundle) -> Figure:
+    loadings = np.array([pattern.loadings for pattern in bundle.patterns])
+    # Scattered columns have no order of their own, so they take that of the first pattern.
+    scattered = np.ptp(bundle.columns) >= 1.05 * len(bundle.columns)
+    order = np.argsort(loadings[0]) if scattered else np.arange(len(bundle.columns))
+    ticks = np.linspace(0, len(order) - 1, 5).astype(int)
+    names = [plain(fit.problem.names[j], 14, True) for j in bundle.columns[order[ticks]]]
+    return figures.patterns(loadings[:, order], ticks, names)
+
+
+def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
+    studies, pooled, problem = meta.studies(fit), meta.pool(fit), fit.problem
+    labels = problem.needing_rows("A forest plot").labels
+    names = [plain(str(label), 32, browser) for label in labels[studies.positions]]
+    reach = special.ndtri(tail_probabilities(prob)[1]) * studies.sigma
+    reported = Marginals(names, studies.y, studies.y - reach, studies.y + reach, None)
+
+    def intervals(names: list[str], draws: np.ndarray) -> Marginals:
+        found = summary.marginals(draws, prob)
+        return Marginals(names, found.mean, found.lower, found.upper, None)
+
+    totals = {"pooled" + ", at average columns" * bool(problem.names): pooled.pooled}
+    totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}
+    xlabel = f"{plain(problem.schema.response, 28, browser)}, with {100 * prob:g}% intervals"
+    xlabel += f"\n(the {len(names)} most precise of {len(labels):,})" * (len(names) < len(labels))
+    return forest_plot(
+        reported,
+        studies.share,
+        intervals(names, studies.shrunken) if meta.has_scatter(fit) else None,
+        intervals(list(totals), np.column_stack(list(totals.values()))),
+        xlabel,
+    )

@@ -1,0 +1,112 @@
+"""What the report says of how well a fit predicts a yes/no response or a count."""
+
+import numpy as np
+
+from .._analysis.checks import dispersion
+from .._analysis.checks.adequacy import Finding, Validation
+from .._analysis.checks.calibration import Forecasts
+from .._analysis.fit import Fit
+from .._analysis.predict.predictor import Cases
+from .._analysis.validation.held_out import HeldOut
+from .._display.wording import event
+from .._plots import plots
+from .._util.errors import tail_probabilities
+from . import checks
+from .page import Alert, Block, picture
+from .units import percentage, rough
+
+
+def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
+    if fit.diagnostics._sampling:
+        return "That is not known until the sampler converges."
+    if validation is None or not validation.held.reliable:
+        return "That is not known: check the fit on rows that it has not seen."
+    held, problem = validation.held, fit.problem
+    assert problem.family
+    sentences = (_ranking if problem.family.bounded else _counts)(fit, held, prob)
+    sentences.append(f"This was measured on rows left out of the fit ({held.method}).")
+    if problem.groups:
+        names = " and ".join(grouping.name for grouping in problem.schema.groups)
+        sentences.append(f"It is for a known {names}: for a new one, see cross_validate(groups=…).")
+    return " ".join(sentences)
+
+
+def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
+    forecasts = Forecasts.of(fit, held)
+    if not _ranks(fit, forecasts):
+        return ["The fit does not tell one case from another."]
+    bins = forecasts.bins()
+    low, high = ([percentage(p[at]) for p in (bins.predicted, bins.observed)] for at in (0, -1))
+    return [
+        f"Given one case with {event(fit.problem)} and one without, the fit gives the first the "
+        f"higher probability {forecasts.auc:.0%} of the time. A guess would do so half the time.",
+        f"Of the cases that it thought likeliest, at {high[0]}, {_happened(bins.observed[-1])} had "
+        f"it; of the least likely, at {low[0]}, {_happened(bins.observed[0])} did.",
+    ]
+
+
+def _happened(share: float) -> str:
+    return "none" if share == 0 else "all" if share == 1 else percentage(share)
+
+
+def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
+    """With a bias alone, leaving a row out moves its prediction away from it, and nothing else."""
+    return bool((fit.problem.names or fit.problem.groups) and np.isfinite(forecasts.auc))
+
+
+def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
+    (_, y, rows), counts = fit.problem.training(""), held.scores.counts
+    y, cases = y[held.positions], Cases.training(fit.problem, "").take(held.positions)
+    middle = np.argsort(y - held.scores.residual)[[len(y) // 2]]
+    mean, *_, low, high = fit.predictor.summarize(
+        cases.take(middle), tail_probabilities(prob), True
+    )[0]
+    exposure = np.ones(len(y)) if rows.offset is None else cases.rows.offset
+    exposure = np.exp(exposure - exposure.max())
+    plain = y - exposure * (counts @ y) / (counts @ exposure)
+    against = (
+        f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"
+    )
+    return [
+        f"For a typical case the fit expects {event(fit.problem)} to be {rough(mean)}. A new count "
+        f"there lies from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time.",
+        f"The typical error (root mean square) was {rough(held.rmse)}"
+        f"{against * bool(fit.problem.names)}.",
+    ]
+
+
+def model_adequacy(
+    fit: Fit, findings: list[Finding], validation: Validation | None, prob: float
+) -> list[Block]:
+    problem, family = fit.problem, fit.problem.family
+    assert family
+    blocks: list[Block] = [Alert(finding.detail) for finding in findings]
+    if problem.rows is None:
+        return [*blocks, checks.NO_ROWS]
+    held = validation.held if validation and validation.held.reliable else None
+    rows = "Left-out rows" if held else "The fit's own rows"
+    caption = f"{rows}, in bins of like predictions. The line should cross most of the bars."
+    if family.bounded:
+        caption += " The further the ROC curve bows upwards, the better the fit tells cases apart."
+    if problem.names or problem.groups:
+        blocks.append(picture(lambda: plots.calibration(fit, prob, held, browser=True), caption))
+    if dispersion.is_testable(problem):
+        ratio = dispersion.spread(problem, fit.run).ratio
+        caption = "Predictive check: the data should look like data simulated from the fit."
+        blocks += [
+            f"The counts vary {ratio:,.2f} times as much about the fit as simulated ones do.",
+            picture(lambda: plots.predictive(fit, browser=True), caption),
+        ]
+
+    def scores(held: HeldOut) -> dict[str, str]:
+        forecasts = Forecasts.of(fit, held)
+        if not (family.bounded and _ranks(fit, forecasts)):
+            return {}
+        plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
+        return {
+            "Area under the ROC curve": f"{forecasts.auc:.3f}",
+            "Brier score": f"{rough(forecasts.brier(forecasts.predicted))}, against {rough(plain)} "
+            "for one common probability",
+        }
+
+    return blocks + checks.left_out(fit, validation, scores)

@@ -1,0 +1,1 @@
+"""The observation models: the distribution of y given the linear predictor."""

@@ -1,0 +1,229 @@
+"""The noise laws as the engine sees them."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from scipy import special
+
+from ..._core.correlated_normal import CorrelatedNormal
+from ..._core.hyperparameters import Hyper, Start, bounds, is_learned
+from ..._core.observation import Additive, Likelihood, Rows
+from ..._core.serialisation import describe
+from ..._data.schema import Schema
+from ..._util.types import Array, Numeric, Values
+
+
+class LocationScale(Additive):
+    """Row i has the scale √((σ · row_scale_i · exp(z_i·γ))² + τ²), where row_scale_i = 1/√ω_i."""
+
+    sigma_site, scatter_site = "sigma", "scatter"
+    formula: ClassVar[str]
+
+    @abstractmethod
+    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution: ...
+
+    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
+        known = Rows(**rows)
+        mean = mean if known.offset is None else mean + known.offset
+        if known.row_axes is not None:
+            scale = self.scale(noise, known, jnp)
+            numpyro.sample("y", CorrelatedNormal(mean, scale, known.row_axes), obs=y)
+            return
+        copies = 1 if known.counts is None else known.counts
+        with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=copies):
+            numpyro.sample(
+                "y", self.distribution(mean, self.scale(noise, known, jnp), noise), obs=y
+            )
+
+    def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
+        scale = 1.0 if absolute else values["sigma"]
+        scale = scale if rows.row_scale is None else scale * rows.row_scale
+        if "noise_coef" in self.given and not absolute:
+            scale = scale * xp.exp(rows.Z @ values["noise_coef"].T)
+        return xp.sqrt(scale**2 + values["scatter"] ** 2) if "scatter" in self.given else scale
+
+    @property
+    def compresses(self) -> bool:
+        return not self.robust and len(self.given) == 1
+
+    def compressed(self, leftover: float, dof: float) -> Likelihood:
+        return _Compressed(self.given, leftover, dof)
+
+    def plain(self, values: Values) -> Likelihood:
+        return NormalLikelihood({"sigma": values["sigma"]})
+
+    def guess(self, sigma: float, rows: Rows) -> Values:
+        precision = np.ones(1) if rows.row_scale is None else rows.row_scale**-2
+        counts = rows.counts if len(precision) > 1 else None
+        typical = sigma * np.average(precision, weights=counts) ** -0.5
+        guesses = {"sigma": sigma, "scatter": typical / 2, "nu": 5.0}
+        return {
+            name: guesses.get(name, np.zeros(prior.shape())) if is_learned(prior) else prior
+            for name, prior in self.given.items()
+        }
+
+    def heaviest(self, rows: Rows) -> tuple[Values, bool]:
+        learned = {name for name, prior in self.given.items() if is_learned(prior)}
+        return self.guess(1.0, rows) | {"nu": self.least_df}, learned <= {"nu"}
+
+    def refined(
+        self, values: Values, residual: Array, rows: Rows, held: Values
+    ) -> dict[str, Start]:
+        """A few steps of Fisher scoring for the scales, each followed by the law's own shape."""
+        values, roots = dict(values), {}
+        counts = np.ones(len(residual)) if rows.counts is None else rows.counts
+        for _ in range(4):
+            for name in ("sigma", "scatter", "noise_coef"):
+                if not is_learned(self.given.get(name)):
+                    continue
+                scale = self.scale(values, rows) * np.ones(len(residual))
+                t = residual / scale
+                if name == "noise_coef":  # `slope` is that of log scale_i
+                    slope, vague = rows.Z, self.given[name].scale ** -2
+                    pull = -vague * values[name]
+                else:
+                    share = (values[name] / scale) ** 2 if name == "scatter" else np.ones(len(t))
+                    slope, vague, pull = share[:, None], np.ones(1), np.ones(1)
+                covariance = np.linalg.inv(2 * (slope.T * counts) @ slope + np.diag(vague))
+                roots[name] = np.linalg.cholesky(covariance)
+                step = covariance @ (counts * (self.weight(t, values) * t**2 - 1) @ slope + pull)
+                step /= max(1.0, np.abs(slope @ step).max())
+                if name not in held:
+                    old = values[name]
+                    values[name] = old + step if name == "noise_coef" else old * np.exp(step[0])
+            values |= self._shape(residual / self.scale(values, rows), counts, held)
+        starts = {name: Start(value, 0.5) for name, value in values.items()}
+        for name, root in roots.items():
+            vector = name == "noise_coef"
+            starts[name] = Start(values[name], *((1.0, root) if vector else (root[0, 0],)))
+        return starts
+
+    def _shape(self, t: Array, counts: Array, held: Values) -> Values:
+        return {}
+
+    def hypers(self, schema: Schema) -> dict[str, Hyper]:
+        shown = {"sigma": Hyper("")} if schema.known_noise else {}
+        if "noise_coef" in self.given:
+            sd = describe(getattr(self.given["noise_coef"], "scale", None))
+            text = f"Normal(0, {sd}), which is 1 per sd of its term"
+            shown["noise_coef"] = Hyper(text, "noise_term", schema.noise.names, "noise")
+        return shown
+
+    def statement(self, mean: str, schema: Schema) -> str:
+        if schema.known_noise == "row_cov":
+            return (
+                f"MultivariateNormal({mean}, row_cov{' + scatter²·I' * ('scatter' in self.given)})"
+            )
+        scale = "sigma"
+        if "row_sigma" in schema.row_arguments:
+            scale = "√(σ_i² + scatter²)" if "scatter" in self.given else "σ_i"
+        scale += " · exp((z_i − z̄)·noise_coef)" * ("noise_coef" in self.given)
+        scale += " / √w_i" * ("weights" in schema.row_arguments)
+        return self.formula.format(mean=mean, scale=scale)
+
+    def remedy(self, terms: list[str], robust: bool = False) -> str:
+        robust = robust or self.robust
+        options, flags = [], ["--robust"] * robust
+        if terms:
+            options.append(f"terms={' + '.join(dict.fromkeys(terms))!r}")
+            flags.append("--noise-terms")
+        elif "scatter" in self.given:
+            options.append("scatter=True")
+            flags.append("--scatter")
+        call = f"{'Student' if robust else 'Normal'}Noise({', '.join(options)})"
+        return f"{call}, or {' '.join(flags)} on the command line"
+
+
+class NormalLikelihood(LocationScale):
+    name = "normal"
+    formula = "Normal({mean}, {scale})"
+    robust = False
+
+    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
+        return dist.Normal(mean, scale)
+
+    def log_density(self, t: Array, values: Values) -> Array:
+        return -0.5 * t**2 - 0.5 * np.log(2 * np.pi)
+
+    def cdf(self, t: Array, values: Values) -> Array:
+        return special.ndtr(t)
+
+    def quantile(self, probability: Array, values: Values) -> Array:
+        return special.ndtri(probability)
+
+    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+        return random.standard_normal(shape)
+
+    def variance(self, values: Values) -> Numeric:
+        return 1.0
+
+    def weight(self, t: Array, values: Values) -> Array:
+        return np.ones_like(t)
+
+
+class _Compressed(NormalLikelihood):
+    leftover: Numeric
+    dof: Numeric
+
+    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
+        squares, sigma = (y - mean) @ (y - mean) + self.leftover, noise["sigma"]
+        # `numpyro.factor` is this, but can fail where ArviZ 1 was imported before NumPyro.
+        factor = dist.Unit(-0.5 * squares / sigma**2 - self.dof * jnp.log(sigma))
+        numpyro.sample("y", factor, obs=jnp.empty(0))
+
+
+def above_two() -> dist.Distribution:
+    """The default prior on ν. Above 2 the variance is finite, and so is every predictive sd."""
+    shift = dist.transforms.AffineTransform(2.0, 1.0, domain=dist.constraints.positive)
+    return dist.TransformedDistribution(dist.Gamma(2.0, 0.1), shift)
+
+
+class StudentLikelihood(LocationScale):
+    name = "student"
+    formula = "StudentT(ν, {mean}, {scale})"
+    robust = True
+
+    @property
+    def least_df(self) -> float:
+        nu = self.given["nu"]
+        return float(np.clip(2.0, *bounds(nu))) if is_learned(nu) else nu
+
+    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
+        return dist.StudentT(noise["nu"], mean, scale)
+
+    def log_density(self, t: Array, values: Values) -> Array:
+        nu = values["nu"]
+        return -(nu + 1) / 2 * np.log1p(t**2 / nu) - np.log(nu) / 2 - special.betaln(0.5, nu / 2)
+
+    def cdf(self, t: Array, values: Values) -> Array:
+        return special.stdtr(values["nu"], t)
+
+    def quantile(self, probability: Array, values: Values) -> Array:
+        return special.stdtrit(values["nu"], probability)
+
+    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+        return random.standard_t(values["nu"], shape)
+
+    def variance(self, values: Values) -> Numeric:
+        with np.errstate(divide="ignore"):
+            return values["nu"] / np.maximum(values["nu"] - 2, 0.0)
+
+    def weight(self, t: Array, values: Values) -> Array:
+        return (values["nu"] + 1) / (values["nu"] + t**2)
+
+    def _shape(self, t: Array, counts: Array, held: Values) -> Values:
+        if "nu" in held:
+            return {}
+        grid = 2 + np.geomspace(0.05, 60, 12)
+        fit = [counts @ self.log_density(t, {"nu": nu}) for nu in grid]
+        return {"nu": grid[np.argmax(fit + 2 * np.log(grid - 2) - 0.1 * grid)]}
+
+    def hypers(self, schema: Schema) -> dict[str, Hyper]:
+        nu = self.given["nu"]
+        shifted = describe(getattr(nu, "transforms", None)) == "[AffineTransform(loc=2, scale=1)]"
+        text = f"2 + {describe(nu.base_dist)}" if shifted else None
+        return super().hypers(schema) | {"nu": Hyper(text)}
