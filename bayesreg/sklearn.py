@@ -87,7 +87,9 @@ class _Estimator(BaseEstimator):
         X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
         fit = self.posterior_._fit
         assert fit.problem.family
-        lines = (fit.predictor.line(Cases(X[at])) for at in fit.predictor.blocks(X.shape[0]))
+        lines = (
+            fit.predictor.linear_predictor(Cases(X[at])) for at in fit.predictor.blocks(X.shape[0])
+        )
         return np.concatenate([fit.problem.family.mean(line).mean(axis=1) for line in lines])
 
 

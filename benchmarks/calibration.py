@@ -38,7 +38,7 @@ class Route(NamedTuple):
     p: int
     noise: str = "plain"
     replications: int = 1000
-    own: bool = False  # the first coefficient has a Gaussian prior of its own
+    custom: bool = False  # the first coefficient has a Gaussian prior of its own
     shared: float = 1.0  # the size of what all columns have in common
     groups: str = ""  # group terms, on g with 5 levels and h with 3
     family: str = "gaussian"
@@ -54,8 +54,8 @@ ROUTES = {
     "lasso, weighted": Route("lasso", 12, 3, "weights"),
     "elastic net, tall": Route("elastic net", 12, 3),
     "elastic net, wide": Route("elastic net", 8, 70),
-    "lasso, own prior": Route("lasso", 12, 3, own=True),
-    "ridge, wide, own prior": Route("ridge", 8, 70, own=True),
+    "lasso, own prior": Route("lasso", 12, 3, custom=True),
+    "ridge, wide, own prior": Route("ridge", 8, 70, custom=True),
     "horseshoe, tall": Route("horseshoe", 20, 5),
     "horseshoe, wide": Route("horseshoe", 8, 70),
     "horseshoe, like columns": Route("horseshoe", 40, 24, shared=5.0),
@@ -189,10 +189,10 @@ def replicate(route, seed):
             "lasso": (br.Lasso, random.laplace),
             "elastic net": (br.ElasticNet, partial(_elastic, random)),
         }[route.prior]
-        options["priors"] = {"x0": dist.Normal(1.0, 0.5)} if route.own else None
+        options["priors"] = {"x0": dist.Normal(1.0, 0.5)} if route.custom else None
         model = kind(prior_scale=learned("prior_scale", p**-0.5, 0.8), standardize=False, **options)
         truth["coef"] = truth["prior_scale"] * draw(size=p)
-        if route.own:
+        if route.custom:
             truth["coef"][0] = random.normal(1.0, 0.5)
     y = line(truth) + scale * errors
     if route.family == "binomial":
@@ -208,7 +208,7 @@ def replicate(route, seed):
 
     table = {f"x{j}": X[:, j] for j in range(p)} | levels | {"y": y}
     data = (f"y ~ . + {route.groups}", table) if route.groups else (X, y)
-    problem = model._problem(*data, **rows).holding(replaced)
+    problem = model._problem(*data, **rows).condition(replaced)
     settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
     run = sample(problem, settings)
     draws = {name: d[0, THINNING - 1 :: THINNING] for name, d in (run.draws | run.effects).items()}

@@ -60,7 +60,7 @@ def _dataset(
 
 def _axes(fit: Fit) -> tuple[dict[str, str], dict[str, Array]]:
     """The dimension of each vector, and the labels along each dimension."""
-    vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.hypers.items() if h.dimension}
+    vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.displays.items() if h.dimension}
     vectors["coef"] = "feature", fit.problem.names
     for term, grouping in zip(fit.problem.groups.terms, fit.problem.schema.groups, strict=True):
         vectors |= dict.fromkeys(term.sites, (f"{term.name}_level", grouping.levels))

@@ -41,12 +41,12 @@ class Fit:
 
     @property
     def learned(self) -> tuple[str, ...]:
-        return tuple(name for name in self.draws if name in self.problem.joint.given)
+        return tuple(name for name in self.draws if name in self.problem.joint.hyperparameters)
 
     @cached_property
-    def held(self) -> Problem:
+    def at_medians(self) -> Problem:
         """With each learned hyperparameter at its posterior median."""
-        return self.problem.holding(medians(self.problem, self.draws))
+        return self.problem.condition(medians(self.problem, self.draws))
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -79,7 +79,7 @@ def parameter_labels(problem: Problem, draws: Values) -> list[str]:
     """A name for each column of `side_by_side(draws)`."""
     vectors = {"coef": problem.names} | {
         name: [f"({hyper.prefix or name}: {label})" for label in hyper.labels]
-        for name, hyper in problem.hypers.items()
+        for name, hyper in problem.displays.items()
         if hyper.dimension
     }
     return [label for name in draws for label in vectors.get(name, [f"({name})"])]
@@ -110,7 +110,7 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
         bias = float(np.mean(run.draws.get("intercept", 0.0)))
         effects = {site: draws.mean(axis=(0, 1)) for site, draws in run.effects.items()}
         mean = Mode(bias, run.draws["coef"].mean(axis=(0, 1)), effects=effects)
-        held = problem.holding(medians(problem, run.draws))
+        held = problem.condition(medians(problem, run.draws))
         mode = find_mode(held, mean if problem.joint.learned else None)
     return Fit(problem, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
 

@@ -30,7 +30,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     }
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
     result["coef"] = {name: rows.pop(name) for name in posterior.names}
-    for name, hyper in fit.problem.hypers.items():
+    for name, hyper in fit.problem.displays.items():
         if hyper.prefix:
             result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}
     for grouping in fit.problem.schema.groups:

@@ -30,7 +30,7 @@ _COUNTER = re.compile(
 _ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 
 
-class Columns(NamedTuple):
+class ColumnRoles(NamedTuple):
     used: list[str]
     subtracted: list[str]  # a formula names them, so they must exist, but their cells are not read
     labels: set[str]  # within C()
@@ -55,7 +55,7 @@ def wanted_columns(arguments: Namespace, names: list[str]) -> set[str]:
     return {*_named(arguments, names), *arguments.exclude, *aside(arguments), *_singled(arguments)}
 
 
-def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
+def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     """What can be refused from the header alone, is."""
     names, formula = chunk.names, arguments.formula
     named = _named(arguments, names)
@@ -94,7 +94,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> Columns:
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values()), set(named)
-    return Columns(
+    return ColumnRoles(
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
         labels=label_columns(formula, arguments.noise_terms, names),

@@ -24,7 +24,7 @@ from . import files
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .files.totals import TotalsWatch
-from .roles import Columns, aside, choose_columns, warn_of_counters
+from .roles import ColumnRoles, aside, choose_columns, warn_of_counters
 
 
 class _Undecided(Exception):
@@ -90,7 +90,7 @@ def _chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
         yield chunk.renamed(names)
 
 
-def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, Columns]:
+def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, ColumnRoles]:
     columns = choose_columns(arguments, first)
     sizes = arguments.weights, arguments.counts, arguments.trials
     weights = [name for name in sizes if name is not None]
@@ -112,7 +112,9 @@ def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, 
     return reading, columns
 
 
-def _frames(chunks: Iterable[Chunk], reading: Reading, columns: Columns) -> Iterator[pd.DataFrame]:
+def _frames(
+    chunks: Iterable[Chunk], reading: Reading, columns: ColumnRoles
+) -> Iterator[pd.DataFrame]:
     totals = TotalsWatch()
     for number, chunk in enumerate(chunks):
         frame = reading.frame(chunk)
@@ -132,7 +134,9 @@ def _frames(chunks: Iterable[Chunk], reading: Reading, columns: Columns) -> Iter
 
 
 def _compressed(
-    frames: Iterable[pd.DataFrame], columns: Columns, compress: Callable[[pd.DataFrame], Partial]
+    frames: Iterable[pd.DataFrame],
+    columns: ColumnRoles,
+    compress: Callable[[pd.DataFrame], Partial],
 ) -> Partial:
     total = Partial()
     seen: dict[str, tuple[Kind, pd.Series]] = {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._data.design import Design
 from .._data.folds import case_count
-from .._data.statistics.compressed import Statistics
+from .._data.statistics.compressed import SufficientStatistics
 from .problem import Problem
 
 _MOST_CELLS = 1000
@@ -29,7 +29,7 @@ def divided(problem: Problem, seed: int) -> Problem:
         return problem
     rows = _by_trial(rows) if family.bounded else _by_exposure(rows, seed)
     whole = Problem.of(
-        replace(problem.data, _statistics=Statistics.of(rows)),
+        replace(problem.data, _statistics=SufficientStatistics.of(rows)),
         rows,
         problem.joint,
         problem.noise_centre,

@@ -18,9 +18,9 @@ class Columns(Pytree):
 
     shrunk: Numeric
     unit: Numeric  # for each shrunk column: its prior's scale is s · unit
-    own: Numeric
-    own_mean: Numeric
-    own_sd: Numeric
+    custom: Numeric
+    custom_mean: Numeric
+    custom_sd: Numeric
     count: int = static()
     term: Numeric = None  # for a prior that selects terms: that of each shrunk column, from 0
     terms: int = static(default=0)  # and their number
@@ -37,12 +37,12 @@ class Columns(Pytree):
     @property
     def proper(self) -> Array:
         """The positions of the columns that are not flat, in the order that the engine uses."""
-        return np.concatenate([self.own, self.shrunk])
+        return np.concatenate([self.custom, self.shrunk])
 
     def last_of(self, count: int) -> Self:
         """For an X of `count` columns that ends with the `proper` ones."""
-        own, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.own)])
-        return replace(self, shrunk=shrunk, own=own, count=count)
+        own, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])
+        return replace(self, shrunk=shrunk, custom=own, count=count)
 
 
 class _WithExceptions(dist.Distribution):
@@ -55,20 +55,20 @@ class _WithExceptions(dist.Distribution):
 
     @property
     def _own(self) -> dist.Distribution:
-        return dist.Normal(self.columns.own_mean, self.columns.own_sd).to_event(1)
+        return dist.Normal(self.columns.custom_mean, self.columns.custom_sd).to_event(1)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
-        shrunk, own = (_taken(value, at) for at in (self.columns.shrunk, self.columns.own))
+        shrunk, own = (_taken(value, at) for at in (self.columns.shrunk, self.columns.custom))
         return self.base_dist.log_prob(shrunk) + self._own.log_prob(own)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
         columns, keys = self.columns, jax.random.split(key)
-        if len(columns.own) + len(columns.shrunk) < columns.count:
+        if len(columns.custom) + len(columns.shrunk) < columns.count:
             raise NotImplementedError("A flat prior cannot be sampled.")
         coef = jnp.zeros((*sample_shape, columns.count))
         if len(columns.shrunk):
             coef = coef.at[..., columns.shrunk].set(self.base_dist.sample(keys[0], sample_shape))
-        return coef.at[..., columns.own].set(self._own.sample(keys[1], sample_shape))
+        return coef.at[..., columns.custom].set(self._own.sample(keys[1], sample_shape))
 
 
 def _taken(value: Numeric, at: Numeric) -> Numeric:

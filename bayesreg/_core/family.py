@@ -11,13 +11,13 @@ import numpyro.distributions as dist
 
 from .._util.types import Array, Numeric, Values
 from .hyperparameters import Start
-from .observation import Likelihood, Rows
+from .observation import ObservationModel, Rows
 from .tracing import static
 
 _REACH = 100.0  # of a working response from the line, beyond which it would cost digits
 
 
-class Family(Likelihood):
+class Family(ObservationModel):
     """Its σ is 1, so that −2σ²·log p is the deviance, and every penalty keeps its form.
 
     Here η is the line with its offset, and `m` is the number of trials: 1 where there are none.
@@ -82,7 +82,7 @@ class Family(Likelihood):
     def compresses(self) -> bool:
         return False
 
-    def for_sampling(self) -> Likelihood:
+    def for_sampling(self) -> ObservationModel:
         return replace(self, bare=True)
 
     def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
@@ -113,11 +113,11 @@ class Family(Likelihood):
 
     def guess(self) -> Values:
         """Every hyperparameter, before anything is fitted."""
-        return dict(self.given)
+        return dict(self.hyperparameters)
 
     def refined(self, y: Array, eta: Array, copies: Array) -> dict[str, Start]:
         """Every hyperparameter, at its best for these rows, which count `copies` times."""
-        return {name: Start(value) for name, value in self.given.items()}
+        return {name: Start(value) for name, value in self.hyperparameters.items()}
 
 
 def trials(rows: Rows) -> Numeric:

@@ -17,12 +17,12 @@ FLAT = dist.ImproperUniform(constraints.real, (), (), validate_args=False)
 """p(x) ∝ 1."""
 
 
-def given(name: str, value: Any) -> Numeric:
+def hyperparameter(name: str, value: Any) -> Numeric:
     """A number stands as it is; a distribution is the prior of a site of this name."""
     return numpyro.sample(name, value.to_event()) if is_learned(value) else value
 
 
-class Hyper(NamedTuple):
+class HyperparameterDisplay(NamedTuple):
     """How results show one hyperparameter."""
 
     text: str | None = None  # its prior, where `describe` would not say it well; "" to say nothing

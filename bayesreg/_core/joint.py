@@ -11,9 +11,9 @@ from numpyro.infer.util import log_density
 
 from .._util.types import Numeric, Values
 from .hyperparameters import is_learned
-from .observation import Likelihood
+from .observation import ObservationModel
 from .prior import Prior
-from .random_effects import UNGROUPED, Groups
+from .random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .tracing import Pytree, Switch, static
 
 
@@ -22,52 +22,71 @@ class Unobserved:
 
     mean: Numeric = None
 
-    def __init__(self, likelihood: Likelihood) -> None:
+    def __init__(self, likelihood: ObservationModel) -> None:
         self.parameters = likelihood.parameters
 
     def observe(self, mean: Numeric, *_: Any, **__: Any) -> None:
         self.mean = mean
 
 
-class Joint(Pytree):
+class JointModel(Pytree):
     """p(y, b, θ, hyperparameters). Its numbers are data to JAX, and the rest is structure."""
 
     prior: Prior
-    likelihood: Likelihood
+    likelihood: ObservationModel
     intercept: bool = static()
     function: Callable[..., None] = static()
-    groups: Groups = UNGROUPED
+    groups: RandomEffects = NO_RANDOM_EFFECTS
 
     @classmethod
     def of(
-        cls, prior: Prior, likelihood: Likelihood, intercept: bool, groups: Groups = UNGROUPED
+        cls,
+        prior: Prior,
+        likelihood: ObservationModel,
+        intercept: bool,
+        groups: RandomEffects = NO_RANDOM_EFFECTS,
     ) -> Self:
         return cls(prior, likelihood, intercept, prior.function(), groups)
 
     @property
-    def given(self) -> Values:
-        return self.likelihood.given | self.prior.given | self.groups.given
+    def hyperparameters(self) -> Values:
+        return (
+            self.likelihood.hyperparameters
+            | self.prior.hyperparameters
+            | self.groups.hyperparameters
+        )
 
     @property
     def learned(self) -> dict[str, dist.Distribution]:
-        return {name: prior for name, prior in sorted(self.given.items()) if is_learned(prior)}
+        return {
+            name: prior for name, prior in sorted(self.hyperparameters.items()) if is_learned(prior)
+        }
 
     @property
     def fixed(self) -> Values:
-        return {name: value for name, value in self.given.items() if not is_learned(value)}
+        return {
+            name: value for name, value in self.hyperparameters.items() if not is_learned(value)
+        }
 
     @property
     def fixable(self) -> list[str]:
         """The model's arguments that would fix something that is learned, for advice to name."""
         single = [name for name, prior in self.learned.items() if not prior.shape()]
-        names = [n for n in single if n in self.likelihood.given or n in self.prior.options]
-        return names + ["group_scale"] * any(name in self.groups.given for name in single)
+        names = [
+            n for n in single if n in self.likelihood.hyperparameters or n in self.prior.options
+        ]
+        return names + ["group_scale"] * any(name in self.groups.hyperparameters for name in single)
 
-    def holding(self, values: Values) -> Self:
+    def condition(self, values: Values) -> Self:
         """With these values, or priors, in place of its own."""
-        given = {name: values.get(name, old) for name, old in self.prior.given.items()}
-        prior, likelihood = replace(self.prior, given=given), self.likelihood.holding(values)
-        return replace(self, prior=prior, likelihood=likelihood, groups=self.groups.holding(values))
+        given = {name: values.get(name, old) for name, old in self.prior.hyperparameters.items()}
+        prior, likelihood = (
+            replace(self.prior, hyperparameters=given),
+            self.likelihood.condition(values),
+        )
+        return replace(
+            self, prior=prior, likelihood=likelihood, groups=self.groups.condition(values)
+        )
 
     def on_last_of(self, count: int) -> Self:
         """For an X of `count` columns that ends with those that have a proper prior."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._data.schema import Schema
 from .._util.types import Array, Numeric, Values
-from .hyperparameters import Hyper, Start, given, is_learned
+from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
 from .tracing import Pytree
 
 
@@ -27,10 +27,12 @@ class Rows(NamedTuple):
         return Rows(*(part if part is None else part[which] for part in self))
 
 
-class Likelihood(Pytree, ABC):
+class ObservationModel(Pytree, ABC):
     """`parameters` and `observe` are for a model's function. The rest is the same law in NumPy."""
 
-    given: Values  # by the name of its site: a number if fixed, and a distribution if learned
+    hyperparameters: (
+        Values  # by the name of its site: a number if fixed, and a distribution if learned
+    )
 
     name: ClassVar[str]  # in saved fits
     sigma_site: ClassVar[str]  # the hyperparameter that scales the noise of all rows
@@ -38,7 +40,7 @@ class Likelihood(Pytree, ABC):
 
     @property
     def known(self) -> bool:
-        return not any(map(is_learned, self.given.values()))
+        return not any(map(is_learned, self.hyperparameters.values()))
 
     @property
     @abstractmethod
@@ -46,7 +48,7 @@ class Likelihood(Pytree, ABC):
         """Whether it depends on the rows only through Σω·r²."""
 
     @abstractmethod
-    def plain(self, values: Values) -> "Likelihood":
+    def plain(self, values: Values) -> "ObservationModel":
         """Gaussian noise with the σ of `values`, which has this slope for the `working` rows."""
 
     @abstractmethod
@@ -69,7 +71,7 @@ class Likelihood(Pytree, ABC):
         """The data that have this likelihood for a line that is measured from `origin`."""
 
     @abstractmethod
-    def hypers(self, schema: Schema) -> dict[str, Hyper]:
+    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         """For those that are not plain numbers with a plain prior."""
 
     @abstractmethod
@@ -77,20 +79,22 @@ class Likelihood(Pytree, ABC):
 
     def parameters(self) -> Values:
         """Sample those that are learned, and return all."""
-        return {name: given(name, value) for name, value in self.given.items()}
+        return {name: hyperparameter(name, value) for name, value in self.hyperparameters.items()}
 
-    def for_sampling(self) -> "Likelihood":
+    def for_sampling(self) -> "ObservationModel":
         """The same density up to a constant, if that is quicker."""
         return self
 
     def sigma(self, values: Values) -> Numeric:
         return values[self.sigma_site]
 
-    def holding(self, values: Values) -> Self:
-        return type(self)({name: values.get(name, old) for name, old in self.given.items()})
+    def condition(self, values: Values) -> Self:
+        return type(self)(
+            {name: values.get(name, old) for name, old in self.hyperparameters.items()}
+        )
 
 
-class Additive(Likelihood):
+class AdditiveNoise(ObservationModel):
     """y = line + scale·t, for a standard law of t and a scale that may differ between rows."""
 
     scatter_site: ClassVar[str]  # the one, if it is given, that adds to each row's known variance
@@ -101,8 +105,8 @@ class Additive(Likelihood):
         return 2.0
 
     @abstractmethod
-    def compressed(self, leftover: float, dof: float) -> Likelihood:
-        """For the rows of a `Reduced`, with the bias and the flat columns integrated out."""
+    def compressed(self, leftover: float, dof: float) -> ObservationModel:
+        """For the rows of a `PartialledOut`, with the bias and the flat columns integrated out."""
 
     @abstractmethod
     def log_density(self, t: Array, values: Values) -> Array: ...

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._data.design import Design
-from .._data.statistics.partialled_out import Reduced
+from .._data.statistics.partialled_out import PartialledOut
 from .._util.types import Array, Numeric
 
 
@@ -70,7 +70,7 @@ class Penalty(ABC):
         """The textbook's minimiser for centred rows, given the signs of `coef` if it needs them."""
 
     def left_out(
-        self, reduced: Reduced, rows: Design, grid: Array
+        self, reduced: PartialledOut, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]] | None:
         """Blocks of rows with their leave-one-out residuals, where those have a closed form."""
         return None

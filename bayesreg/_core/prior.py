@@ -6,12 +6,12 @@ from typing import ClassVar, NamedTuple, Self
 
 from .._util.types import Array, Numeric, Values
 from .columns import Columns
-from .hyperparameters import Hyper, Start
+from .hyperparameters import HyperparameterDisplay, Start
 from .penalty import Penalty
 from .tracing import Pytree, static
 
 
-class Rough(NamedTuple):
+class RoughEstimate(NamedTuple):
     """A quick fit, from which to start the sampler."""
 
     sigma: float
@@ -20,7 +20,7 @@ class Rough(NamedTuple):
     used: float  # the degrees of freedom that they take
 
 
-class Kinked(ABC):
+class NonSmoothPrior(ABC):
     """A prior with a kink at zero, in terms of t = θ/(its scale). It is sampled faster for this."""
 
     @abstractmethod
@@ -32,7 +32,7 @@ class Kinked(ABC):
         """A change of variable g(t) under which the prior has no kink, and log g′(t)."""
 
 
-class Selecting(ABC):
+class SelectionPrior(ABC):
     """A prior under which each term is zero or Gaussian. NUTS cannot move between such models."""
 
     share_site: ClassVar[str]  # the probability that a term is not zero, which has a Beta prior
@@ -45,7 +45,9 @@ class Prior(Pytree, ABC):
     the words in which results are given.
     """
 
-    given: Values  # by the name of its site: a number if fixed, and a distribution if learned
+    hyperparameters: (
+        Values  # by the name of its site: a number if fixed, and a distribution if learned
+    )
     columns: Columns
     in_sigmas: bool = static(default=False)  # whether the common scale is measured in units of σ
 
@@ -67,10 +69,10 @@ class Prior(Pytree, ABC):
         """The function's keywords that belong to the prior."""
 
     @abstractmethod
-    def start(self, rough: Rough) -> dict[str, Start]:
+    def start(self, rough: RoughEstimate) -> dict[str, Start]:
         """For each hyperparameter that may be learned."""
 
-    def hypers(self, names: Sequence[str]) -> dict[str, Hyper]:
+    def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
         """For those that are not plain numbers with a plain prior. `names` are the columns'."""
         return {}
 

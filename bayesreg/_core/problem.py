@@ -9,19 +9,19 @@ from .._data.design import Design
 from .._data.encoding.encoding import Encoding
 from .._data.schema import Schema
 from .._data.statistics.by_level import ByLevel
-from .._data.statistics.compressed import Compressed, Statistics
-from .._data.statistics.partialled_out import Reduced
+from .._data.statistics.compressed import Compressed, SufficientStatistics
+from .._data.statistics.partialled_out import PartialledOut
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .columns import Columns
 from .correlated_normal import Axes
 from .family import Family
-from .hyperparameters import Hyper
-from .joint import Joint
-from .observation import Additive, Likelihood, Rows
+from .hyperparameters import HyperparameterDisplay
+from .joint import JointModel
+from .observation import AdditiveNoise, ObservationModel, Rows
 from .penalty import Penalty
 from .prior import Prior
-from .random_effects import Groups
+from .random_effects import RandomEffects
 from .treatment import Treatment
 
 
@@ -39,8 +39,8 @@ class Choices(NamedTuple):
 class Problem:
     data: Compressed
     rows: Design | None
-    joint: Joint
-    reduced: Reduced
+    joint: JointModel
+    reduced: PartialledOut
     noise_centre: Array  # σ is the noise scale where the noise terms have these values
     choices: Choices
     model: Any  # the user's, to fit to other rows; or a sentence on why it is not known
@@ -48,8 +48,8 @@ class Problem:
     levels: ByLevel | None = None  # with group terms and rows
 
     @classmethod
-    def of(cls, data: Compressed, rows: Design | None, joint: Joint, *rest: Any) -> Self:
-        reduced = Reduced.of(data._statistics, joint.prior.columns.proper, joint.intercept)
+    def of(cls, data: Compressed, rows: Design | None, joint: JointModel, *rest: Any) -> Self:
+        reduced = PartialledOut.of(data._statistics, joint.prior.columns.proper, joint.intercept)
         levels = ByLevel(rows, data._statistics.origin) if rows and joint.groups else None
         return replace(cls(data, rows, joint, reduced, *rest), levels=levels)
 
@@ -58,7 +58,7 @@ class Problem:
         return self.data._schema
 
     @property
-    def statistics(self) -> Statistics:
+    def statistics(self) -> SufficientStatistics:
         return self.data._statistics
 
     @property
@@ -70,7 +70,7 @@ class Problem:
         return self.joint.prior
 
     @property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> ObservationModel:
         return self.joint.likelihood
 
     @property
@@ -79,13 +79,13 @@ class Problem:
         return self.likelihood if isinstance(self.likelihood, Family) else None
 
     @property
-    def noise(self) -> Additive:
+    def noise(self) -> AdditiveNoise:
         """The likelihood, for code that knows it to be no `family`."""
-        assert isinstance(self.likelihood, Additive)
+        assert isinstance(self.likelihood, AdditiveNoise)
         return self.likelihood
 
     @property
-    def groups(self) -> Groups:
+    def groups(self) -> RandomEffects:
         return self.joint.groups
 
     @property
@@ -93,20 +93,22 @@ class Problem:
         return self.prior.columns
 
     @property
-    def hypers(self) -> dict[str, Hyper]:
-        shown = self.likelihood.hypers(self.schema) | self.prior.hypers(self.names)
-        shown |= self.groups.hypers()
-        return {name: shown.get(name, Hyper()) for name in self.joint.given}
+    def displays(self) -> dict[str, HyperparameterDisplay]:
+        shown = self.likelihood.displays(self.schema) | self.prior.displays(self.names)
+        shown |= self.groups.displays()
+        return {
+            name: shown.get(name, HyperparameterDisplay()) for name in self.joint.hyperparameters
+        }
 
     @property
     def sigma(self) -> float:
         """Where it is fixed."""
-        return self.likelihood.sigma(self.likelihood.given)
+        return self.likelihood.sigma(self.likelihood.hyperparameters)
 
     @property
     def penalty(self) -> Penalty:
         """On all columns, in the user's units. Every hyperparameter must be fixed."""
-        (sigma, scale), columns = self.joint.scales(self.joint.given), self.columns
+        (sigma, scale), columns = self.joint.scales(self.joint.hyperparameters), self.columns
         return self.prior.penalty(scale * columns.unit, sigma).among(columns.count, columns.shrunk)
 
     def adjusted(self, rows: bool = True) -> Self:
@@ -135,14 +137,14 @@ class Problem:
         """This problem's coefficients, from those of `adjusted` along the last axis."""
         return self.treatment.folded(coef) if self.treatment and self.treatment.adjusted else coef
 
-    def holding(self, values: Values) -> Self:
+    def condition(self, values: Values) -> Self:
         """The same problem with these hyperparameters fixed."""
-        return replace(self, joint=self.joint.holding(values))
+        return replace(self, joint=self.joint.condition(values))
 
     def rescaled(self, factor: float = 1.0, sigma: float | None = None) -> Self:
         """With `factor` times the penalty, and with σ fixed at another value if one is given."""
-        old, scale = self.joint.scales(self.joint.given)
-        joint = self.joint.holding({self.likelihood.sigma_site: sigma or old})
+        old, scale = self.joint.scales(self.joint.hyperparameters)
+        joint = self.joint.condition({self.likelihood.sigma_site: sigma or old})
         if len(self.columns.shrunk):
             prior = self.prior.with_penalty(self.prior.penalty(scale, old) * factor, sigma or old)
             joint = replace(joint, prior=prior)
@@ -154,27 +156,27 @@ class Problem:
         rows = replace(rows, weights=weights * np.ones(len(rows.y)))
         if response is not None:
             rows = replace(rows, y=response, offset=None, trials=None)
-        statistics = Statistics.of(rows, self.statistics)
+        statistics = SufficientStatistics.of(rows, self.statistics)
         levels = ByLevel(rows, statistics.origin) if self.groups else None
         return replace(self.with_statistics(statistics), levels=levels)
 
-    def with_statistics(self, statistics: Statistics) -> Self:
-        reduced = Reduced.of(statistics, self.columns.proper, self.joint.intercept)
+    def with_statistics(self, statistics: SufficientStatistics) -> Self:
+        reduced = PartialledOut.of(statistics, self.columns.proper, self.joint.intercept)
         return replace(self, data=replace(self.data, _statistics=statistics), reduced=reduced)
 
-    def own_rows(self, sigma: float) -> Array:
+    def custom_prior_rows(self, sigma: float) -> Array:
         """At a known σ, a coefficient's own Gaussian prior is one more row of [X, y]."""
         columns = self.columns
-        rows = np.zeros((len(columns.own), columns.count + 1))
-        rows[np.arange(len(rows)), columns.own], rows[:, -1] = 1.0, columns.own_mean
-        return rows * (sigma / columns.own_sd)[:, None]
+        rows = np.zeros((len(columns.custom), columns.count + 1))
+        rows[np.arange(len(rows)), columns.custom], rows[:, -1] = 1.0, columns.custom_mean
+        return rows * (sigma / columns.custom_sd)[:, None]
 
-    def anchored(self, sigma: float) -> Reduced:
+    def shrunk_only(self, sigma: float) -> PartialledOut:
         """The shrunk columns alone: with those rows added, all other columns are flat."""
-        if not len(self.columns.own):
+        if not len(self.columns.custom):
             return self.reduced
-        extra = self.own_rows(sigma)
-        return Reduced.of(self.statistics, self.columns.shrunk, self.joint.intercept, extra)
+        extra = self.custom_prior_rows(sigma)
+        return PartialledOut.of(self.statistics, self.columns.shrunk, self.joint.intercept, extra)
 
     def needing_rows(self, purpose: str) -> Design:
         if self.rows is None:

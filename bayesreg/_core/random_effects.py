@@ -13,11 +13,11 @@ from .._data.encoding.grouping import INTERCEPT, Grouping
 from .._linalg import batched
 from .._util.types import Array, Numeric, Values
 from . import correlations
-from .hyperparameters import Hyper, given, is_learned
+from .hyperparameters import HyperparameterDisplay, hyperparameter, is_learned
 from .tracing import Pytree, static
 
 
-class Term(NamedTuple):
+class RandomEffectTerm(NamedTuple):
     """The shape of one grouping, and the names of its sites."""
 
     name: str
@@ -65,17 +65,21 @@ class Term(NamedTuple):
         return xp.stack(every).reshape(size, size, *every[0].shape)
 
 
-class Groups(Pytree):
-    given: Values  # the sds and correlations: numbers if fixed, and distributions if learned
-    terms: tuple[Term, ...] = static(default=())
+class RandomEffects(Pytree):
+    hyperparameters: (
+        Values  # the sds and correlations: numbers if fixed, and distributions if learned
+    )
+    terms: tuple[RandomEffectTerm, ...] = static(default=())
 
     @classmethod
     def of(cls, groupings: Iterable[Grouping], given: Values) -> Self:
-        return cls(given, tuple(Term(g.name, g.size, g.effects, g.linked) for g in groupings))
+        return cls(
+            given, tuple(RandomEffectTerm(g.name, g.size, g.effects, g.linked) for g in groupings)
+        )
 
     def effects(self, level: Numeric = None, varying: Numeric = None, **rows: Numeric) -> Numeric:
         """For a model's function: what its groups add to each row's mean."""
-        scales = {name: given(name, value) for name, value in self.given.items()}
+        scales = {name: hyperparameter(name, value) for name, value in self.hyperparameters.items()}
         if level is None:
             return 0.0
         total, columns = 0.0, iter(varying.T)
@@ -100,20 +104,24 @@ class Groups(Pytree):
 
     @property
     def fixed(self) -> Values:
-        return {name: value for name, value in self.given.items() if not is_learned(value)}
+        return {
+            name: value for name, value in self.hyperparameters.items() if not is_learned(value)
+        }
 
     @property
     def count(self) -> int:
         """Of all effects."""
         return sum(term.levels * len(term.effects) for term in self.terms)
 
-    def holding(self, values: Values) -> Self:
-        return replace(self, given={n: values.get(n, old) for n, old in self.given.items()})
+    def condition(self, values: Values) -> Self:
+        return replace(
+            self, hyperparameters={n: values.get(n, old) for n, old in self.hyperparameters.items()}
+        )
 
     def roots(self, values: Values, xp: Any = np) -> list[Numeric]:
         return [term.root(values, xp) for term in self.terms]
 
-    def line(self, effects: Values, level: Numeric, varying: Numeric) -> Array:
+    def contribution(self, effects: Values, level: Numeric, varying: Numeric) -> Array:
         """What one value of each effect adds to rows. A new level, which is negative, adds 0."""
         total, columns = np.zeros(len(level)), iter(varying.T)
         for term, own in zip(self.terms, level.T, strict=True):
@@ -125,12 +133,14 @@ class Groups(Pytree):
         """The least z that gives these effects. Every scale must be fixed."""
         found = {}
         for term in self.terms:
-            sds = np.array([self.given[site] for site in term.sds])
+            sds = np.array([self.hyperparameters[site] for site in term.sds])
             own = np.array([effects[site] for site in term.sites])[sds > 0] / sds[sds > 0, None]
-            found[term.standard] = np.linalg.pinv(term.correlation_root(self.given)[sds > 0]) @ own
+            found[term.standard] = (
+                np.linalg.pinv(term.correlation_root(self.hyperparameters)[sds > 0]) @ own
+            )
         return found
 
-    def hypers(self) -> dict[str, Hyper]:
+    def displays(self) -> dict[str, HyperparameterDisplay]:
         shown = {}
         for term in self.terms:
             for site, among in term.correlations.items():
@@ -139,8 +149,8 @@ class Groups(Pytree):
                     f"{names[j]}, {names[i]} | {term.name}"
                     for i, j in correlations.pairs(len(among))
                 ]
-                shown[site] = Hyper("LKJ(1)", f"{site} pair", labels, "corr")
+                shown[site] = HyperparameterDisplay("LKJ(1)", f"{site} pair", labels, "corr")
         return shown
 
 
-UNGROUPED = Groups({})
+NO_RANDOM_EFFECTS = RandomEffects({})

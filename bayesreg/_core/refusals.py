@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import linalg
 
-from .._data.statistics.compressed import Statistics
-from .._data.statistics.partialled_out import Reduced, net_response
+from .._data.statistics.compressed import SufficientStatistics
+from .._data.statistics.partialled_out import PartialledOut, net_response
 from .._linalg.qr import triangle
 from .._util.errors import InputError, listed, warn
 from .._util.threads import cores_for
@@ -40,9 +40,9 @@ def check_mode(prior: type[Prior] | Prior) -> None:
 
 def check_names(problem: Problem) -> None:
     penalties = () if problem.prior.no_mode else problem.prior.penalty(1.0, 1.0).names
-    reserved = {f"({name})" for name in ("intercept", *problem.joint.given, *penalties)}
+    reserved = {f"({name})" for name in ("intercept", *problem.joint.hyperparameters, *penalties)}
     reserved.update(
-        f"(corr: {label})" for h in problem.groups.hypers().values() for label in h.labels
+        f"(corr: {label})" for h in problem.groups.displays().values() for label in h.labels
     )
     if taken := reserved.intersection(problem.names):
         raise InputError(f"Summaries use the name {listed(taken)} themselves. Rename that column.")
@@ -57,7 +57,11 @@ def check_draws(draws: int, columns: int, what: str = "columns") -> None:
 
 
 def check_flat_columns(
-    statistics: Statistics, names: tuple[str, ...], flat: Array, intercept: bool, empty: list[str]
+    statistics: SufficientStatistics,
+    names: tuple[str, ...],
+    flat: Array,
+    intercept: bool,
+    empty: list[str],
 ) -> None:
     """Under a flat prior, dependent columns leave a direction that nothing determines.
 
@@ -130,7 +134,7 @@ def check_learnable(problem: Problem) -> None:
         return
     spare_rows = reduced.dof > rank + 1e-9
     improper = spare_rows or power == -1
-    narrows = problem.prior.in_sigmas and not len(problem.columns.own)
+    narrows = problem.prior.in_sigmas and not len(problem.columns.custom)
     if narrows and np.linalg.norm(reduced.y) > EXACT * y_norm:
         # A prior that narrows with σ forbids σ → 0, unless a learned s can widen it again.
         improper = spare_rows and problem.prior.scale_site in learned
@@ -206,7 +210,7 @@ def _repeats(problem: Problem) -> str | None:
     return None
 
 
-def least_squares_residual(reduced: Reduced) -> tuple[int, float]:
+def least_squares_residual(reduced: PartialledOut) -> tuple[int, float]:
     """The rank of the penalised columns, and the norm of what they cannot fit."""
     norms = np.linalg.norm(reduced.X, axis=0)
     whole = np.sqrt(norms**2 + np.sum(reduced.flat_X**2, axis=0))

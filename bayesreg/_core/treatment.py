@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpyro import handlers, sample
 
-from .._data.statistics.compressed import Statistics
+from .._data.statistics.compressed import SufficientStatistics
 from .._linalg.sparse import SparseMatrix, is_sparse
 from .._util.types import Array, Numeric
 from .hyperparameters import FLAT
@@ -49,7 +49,7 @@ class Treatment:
 
         return SparseMatrix(hstack([X.csr, csr_array(X @ self.directions)], format="csr"))
 
-    def extended(self, statistics: Statistics) -> Statistics:
+    def extended(self, statistics: SufficientStatistics) -> SufficientStatistics:
         """Those of the `appended` X."""
 
         def inserted(part: Array, new: Array | None = None) -> Array:

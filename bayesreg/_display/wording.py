@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._analysis.selection.select import Search
+from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries.statements import treatment_lines
 from .._core.problem import Problem
 from .._data.encoding.encoding import term_label
@@ -70,7 +70,7 @@ SELECTION_NOTES = [
 ]
 
 
-def selection_lines(search: Search) -> list[str]:
+def selection_lines(search: SelectionResult) -> list[str]:
     size, free = search.suggested_size, len(search.candidates.free)
     names = [search.candidates.free[k].label for k in search.order[:size]]
     if size is None:
@@ -102,7 +102,7 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
     """`problem` has every hyperparameter fixed."""
     notes, shrunk = [], problem.columns.shrunk
     if learned:
-        scales = set(learned) & set(problem.groups.given)
+        scales = set(learned) & set(problem.groups.hyperparameters)
         held = [name for name in learned if name not in scales] + ["the groups' scales"] * bool(
             scales
         )

@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .canvas import BLUE, GREY, SKY, blank, tidy
-from .figures import Marginals
+from .figures import Intervals
 
 MOST_NAMED, _MOST_SHOWN, _ABREAST = 52, 500, 3
 
 
-def caterpillars(panels: list[Marginals], titles: list[str], grouping: str, xlabel: str) -> Figure:
+def caterpillars(panels: list[Intervals], titles: list[str], grouping: str, xlabel: str) -> Figure:
     """A panel for each effect. Few levels share one order and are named; many are ranked anew."""
     count, lines = len(panels[0].mean), -(-len(panels) // _ABREAST)
     named, ranks = (

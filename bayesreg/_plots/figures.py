@@ -28,7 +28,7 @@ from .canvas import (
 MOST_ROWS, _MOST_PANELS = 30, 12
 
 
-class Marginals(NamedTuple):
+class Intervals(NamedTuple):
     """One entry for each coefficient."""
 
     names: Sequence[str]
@@ -37,17 +37,17 @@ class Marginals(NamedTuple):
     upper: Array
     mode: Array | None
 
-    def take(self, which: Array) -> "Marginals":
+    def take(self, which: Array) -> "Intervals":
         mode = None if self.mode is None else self.mode[which]
         names = [self.names[j] for j in which]
-        return Marginals(names, self.mean[which], self.lower[which], self.upper[which], mode)
+        return Intervals(names, self.mean[which], self.lower[which], self.upper[which], mode)
 
-    def times(self, sds: Array) -> "Marginals":
+    def times(self, sds: Array) -> "Intervals":
         mode = None if self.mode is None else self.mode * sds
-        return Marginals(self.names, self.mean * sds, self.lower * sds, self.upper * sds, mode)
+        return Intervals(self.names, self.mean * sds, self.lower * sds, self.upper * sds, mode)
 
 
-def _bars(axes: Any, x: Array, all_of: Marginals, width: float) -> None:
+def _bars(axes: Any, x: Array, all_of: Intervals, width: float) -> None:
     """Every interval as one broken line, which is far quicker to draw than one for each."""
     ends = np.column_stack([all_of.lower, all_of.upper, np.full(len(x), np.nan)]).ravel()
     many = len(x) > 1000
@@ -55,7 +55,7 @@ def _bars(axes: Any, x: Array, all_of: Marginals, width: float) -> None:
     axes.plot(x, all_of.mean, ".", color=BLUE, ms=3, rasterized=many)
 
 
-def in_order(all_of: Marginals, ylabel: str = "", within: Any = None) -> Any:
+def in_order(all_of: Intervals, ylabel: str = "", within: Any = None) -> Any:
     p, figure = len(all_of.names), within or blank(2.6)
     axes = tidy(figure.subplots(), f"all {p:,} features, in order", ylabel)
     axes.axhline(0, color=GREY, lw=0.8)
@@ -63,7 +63,7 @@ def in_order(all_of: Marginals, ylabel: str = "", within: Any = None) -> Any:
     return figure
 
 
-def against_map(all_of: Marginals, within: Any = None) -> Any:
+def against_map(all_of: Intervals, within: Any = None) -> Any:
     assert all_of.mode is not None
     figure = within or blank(3.0)
     xlabel = f"MAP of all {len(all_of.names):,} coefficients, per sd of the column"
@@ -73,7 +73,7 @@ def against_map(all_of: Marginals, within: Any = None) -> Any:
     return figure
 
 
-def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
+def coefficients(all_of: Intervals, xlabel: str, interval: str) -> Figure:
     """A labelled row for each coefficient; beyond thirty, for the largest, under a view of all."""
     p = len(all_of.names)
     crowded = p > MOST_ROWS
@@ -99,7 +99,7 @@ def coefficients(all_of: Marginals, xlabel: str, interval: str) -> Figure:
     return figure
 
 
-def map_vs_posterior(all_of: Marginals, draws: Array, sds: Array, interval: str) -> Figure:
+def map_vs_posterior(all_of: Intervals, draws: Array, sds: Array, interval: str) -> Figure:
     """A panel for each coefficient; beyond twelve, for the most telling, under a view of all."""
     assert all_of.mode is not None
     p, which = len(all_of.names), np.arange(len(all_of.names))

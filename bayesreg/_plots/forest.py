@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 
 from .._util.types import Array
 from .canvas import BLUE, GREY, SKY, VERMILION, blank, legend, tidy
-from .figures import Marginals
+from .figures import Intervals
 
 
 def forest_plot(
-    reported: Marginals, share: Array, shrunken: Marginals | None, totals: Marginals, xlabel: str
+    reported: Intervals, share: Array, shrunken: Intervals | None, totals: Intervals, xlabel: str
 ) -> Figure:
     """`totals` holds the pooled effect, and then any new study's."""
     rows = np.arange(len(reported.names))

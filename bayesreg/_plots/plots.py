@@ -9,9 +9,9 @@ from .._analysis.checks.calibration import Forecasts, quantile_residuals
 from .._analysis.fit import Fit
 from .._analysis.predict.correlated import replicated
 from .._analysis.predict.predictor import Cases, some_rows
-from .._analysis.selection.select import Search
+from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import group_effects, meta, summary
-from .._analysis.summaries.collinearity import Bundle
+from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
 from .._core.observation import Rows
 from .._core.refusals import check_mode
@@ -20,20 +20,20 @@ from .._util.errors import InputError, tail_probabilities
 from . import discrete, figures
 from .canvas import plain
 from .caterpillar import MOST_NAMED, caterpillars
-from .figures import Marginals
+from .figures import Intervals
 from .forest import forest_plot
 from .sizes import MOST_SHOWN, by_size
 
 _MOST_POINTS = 3000
 
 
-def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Marginals:
+def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Intervals:
     """The report brings the marginals that it has, and a browser draws its text."""
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
     found = reported or summary.marginals(fit.draws["coef"], prob)
     names = [plain(name, most, bool(reported)) for name in fit.problem.names]
-    return Marginals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
+    return Intervals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
 
 
 def _sds(fit: Fit) -> np.ndarray:
@@ -107,7 +107,7 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
     ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, some_rows(n, _MOST_POINTS)])
-    expected = fit.problem.noise.quantile((ranks + 0.5) / n, fit.held.joint.given)
+    expected = fit.problem.noise.quantile((ranks + 0.5) / n, fit.at_medians.joint.hyperparameters)
     return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
 
 
@@ -126,7 +126,7 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
     for effect, rows in table.groupby("effect", sort=False):
         names = [plain(str(level), 24, browser) for level in rows.index[: MOST_NAMED + 1]]
         ends = (rows[column].to_numpy() for column in ("mean", "lower", "upper"))
-        panels[str(effect)] = Marginals(names, *ends, None)  # type: ignore[call-arg]
+        panels[str(effect)] = Intervals(names, *ends, None)  # type: ignore[call-arg]
     titles = [plain(effect, 24, browser) for effect in panels]
     grouping = plain(str(table.index.name), 28, browser)
     response = plain(line_name(fit.problem), 24, browser)
@@ -134,7 +134,7 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
     return caterpillars(list(panels.values()), titles, grouping, xlabel)
 
 
-def selection(search: Search, browser: bool = False) -> Figure:
+def selection(search: SelectionResult, browser: bool = False) -> Figure:
     table = search.table[: MOST_SHOWN + 1]
     names = ["(none)", *(plain(term, 22, browser) for term in table["term"][1:])]
     panels = {
@@ -144,13 +144,13 @@ def selection(search: Search, browser: bool = False) -> Figure:
     return by_size(names, panels, search.suggested_size)
 
 
-def patterns(fit: Fit, bundle: Bundle) -> Figure:
-    loadings = np.array([pattern.loadings for pattern in bundle.patterns])
+def patterns(fit: Fit, collinear: CollinearSet) -> Figure:
+    loadings = np.array([pattern.loadings for pattern in collinear.patterns])
     # Scattered columns have no order of their own, so they take that of the first pattern.
-    scattered = np.ptp(bundle.columns) >= 1.05 * len(bundle.columns)
-    order = np.argsort(loadings[0]) if scattered else np.arange(len(bundle.columns))
+    scattered = np.ptp(collinear.columns) >= 1.05 * len(collinear.columns)
+    order = np.argsort(loadings[0]) if scattered else np.arange(len(collinear.columns))
     ticks = np.linspace(0, len(order) - 1, 5).astype(int)
-    names = [plain(fit.problem.names[j], 14, True) for j in bundle.columns[order[ticks]]]
+    names = [plain(fit.problem.names[j], 14, True) for j in collinear.columns[order[ticks]]]
     return figures.patterns(loadings[:, order], ticks, names)
 
 
@@ -159,11 +159,11 @@ def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
     labels = problem.needing_rows("A forest plot").labels
     names = [plain(str(label), 32, browser) for label in labels[studies.positions]]
     reach = special.ndtri(tail_probabilities(prob)[1]) * studies.sigma
-    reported = Marginals(names, studies.y, studies.y - reach, studies.y + reach, None)
+    reported = Intervals(names, studies.y, studies.y - reach, studies.y + reach, None)
 
-    def intervals(names: list[str], draws: np.ndarray) -> Marginals:
+    def intervals(names: list[str], draws: np.ndarray) -> Intervals:
         found = summary.marginals(draws, prob)
-        return Marginals(names, found.mean, found.lower, found.upper, None)
+        return Intervals(names, found.mean, found.lower, found.upper, None)
 
     totals = {"pooled" + ", at average columns" * bool(problem.names): pooled.pooled}
     totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}

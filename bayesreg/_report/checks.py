@@ -141,7 +141,7 @@ def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[B
     )
     blocks: list[Block] = [Table([*head, "influence"], rows, note)]
     if fit.problem.likelihood.robust:
-        law, values = fit.problem.noise, fit.held.joint.given
+        law, values = fit.problem.noise, fit.at_medians.joint.hyperparameters
         weight = law.weight(residual, values) / law.weight(np.zeros(1), values)
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(

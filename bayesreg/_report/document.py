@@ -7,7 +7,7 @@ from typing import Any
 
 from .._analysis.checks import adequacy
 from .._analysis.fit import Fit
-from .._analysis.selection.select import Search
+from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import collinearity, meta
 from .._analysis.summaries.derived import Function, derived_draws
 from .._analysis.summaries.importance import importance
@@ -46,7 +46,7 @@ def write(
     new_data: Any = None,
     command: str | None = None,
     derived: Mapping[str, Function] | None = None,
-    search: Search | None = None,
+    search: SelectionResult | None = None,
     meta_analysis: bool | None = None,
 ) -> None:
     pooled = meta.is_meta(fit, meta_analysis)
@@ -69,9 +69,9 @@ def write(
             "The smallest model": lambda: selection.selection(search),
             "Inclusion probabilities": lambda: selection.probabilities(fit),
             "What matters most": lambda: terms.by_importance(
-                fit, importance(fit, prob), bundles, prob
+                fit, importance(fit, prob), collinear_sets, prob
             ),
-            "Columns that move together": lambda: terms.moving_together(fit, bundles, prob),
+            "Columns that move together": lambda: terms.moving_together(fit, collinear_sets, prob),
             "Model and data": lambda: methods.model_and_data(fit),
             "Missing values": lambda: methods.imputation(fit),
             "Model adequacy": lambda: adequate(fit, findings, validation, prob),
@@ -79,7 +79,7 @@ def write(
             "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, found),
             "Sampler convergence": lambda: checks.convergence(fit),
             "Coefficients": lambda: sections.coefficients(fit, found, order, prob),
-            "Correlated coefficients": lambda: terms.correlated(fit, bundles, order),
+            "Correlated coefficients": lambda: terms.correlated(fit, collinear_sets, order),
             "MAP against posterior": lambda: sections.map_against_posterior(fit, found, prob),
             "Reproducing this fit": lambda: methods.reproduction(fit, command),
             "Methods": lambda: [methods.paragraph(fit, prob, validation)],
@@ -88,11 +88,14 @@ def write(
         findings = adequacy.findings(fit, validation)
         bar.advance()
         found = marginals(fit.draws["coef"], prob)
-        bundles, order = collinearity.bundles(fit, found, prob), sections.column_order(fit, found)
+        collinear_sets, order = (
+            collinearity.collinear_sets(fit, found, prob),
+            sections.column_order(fit, found),
+        )
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
-        overview = _overview(fit, asked, bundles, findings, validation, search, pooled, prob)
+        overview = _overview(fit, asked, collinear_sets, findings, validation, search, pooled, prob)
     overview = overview if title is None else overview._replace(title=str(title))
     page = render(overview, {name: part for name, part in zip(steps, built, strict=True) if part})
     with replacing(path) as scratch:
@@ -102,15 +105,15 @@ def write(
 def _overview(
     fit: Fit,
     asked: dict[str, list[Effect]],
-    bundles: list[collinearity.Bundle],
+    collinear_sets: list[collinearity.CollinearSet],
     findings: list[adequacy.Finding],
     validation: adequacy.Validation | None,
-    search: Search | None,
+    search: SelectionResult | None,
     pooled: bool,
     prob: float,
 ) -> Overview:
     problem, units = fit.problem, Units.of(fit)
-    largest = effects.largest_effects(fit, prob, bundles)
+    largest = effects.largest_effects(fit, prob, collinear_sets)
     parts: dict[str, list[Block]] = {}
     if problem.treatment:
         parts[f"The effect of {problem.treatment.name}"] = treatment.first_screen(fit, prob)

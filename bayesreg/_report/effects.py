@@ -8,8 +8,8 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import read_transform
 from .._analysis.summaries import importance
-from .._analysis.summaries.collinearity import Bundle, Pattern
-from .._analysis.summaries.importance import Term
+from .._analysis.summaries.collinearity import CollinearSet, Component
+from .._analysis.summaries.importance import TermColumns
 from .._analysis.summaries.statements import has_offset
 from .._util.types import Array
 from .page import Effect
@@ -27,7 +27,7 @@ class Levels(NamedTuple):
 class _Headline(NamedTuple):
     size: float  # the sd of its part of the fitted values; 0 if that rests on a handful of rows
     effect: Effect
-    bundle: Bundle | None = None
+    collinear: CollinearSet | None = None
 
 
 def handful(fit: Fit) -> float:
@@ -35,7 +35,7 @@ def handful(fit: Fit) -> float:
     return float(np.clip(fit.problem.statistics.count // 20, 5, 20))
 
 
-def levels_of(fit: Fit, term: Term) -> Levels | None:
+def levels_of(fit: Fit, term: TermColumns) -> Levels | None:
     """If the term is one factor."""
     if len(term.factors) > 1 or not term.has_cells or len(term.factors[0].parts) < 2:
         return None
@@ -48,12 +48,12 @@ def levels_of(fit: Fit, term: Term) -> Levels | None:
 
 
 def largest_effects(
-    fit: Fit, prob: float, bundles: Sequence[Bundle] = (), most: int = 5
+    fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = (), most: int = 5
 ) -> list[Effect]:
     """A sentence for each important term or pattern, and then any remarks."""
     problem, units = fit.problem, Units.of(fit)
     mean, sds = fit.predictor.values["coef"].mean(axis=0), importance.column_sds(fit)
-    elsewhere = {int(j) for bundle in bundles for j in bundle.columns}
+    elsewhere = {int(j) for collinear in collinear_sets for j in collinear.columns}
     elsewhere.update(problem.treatment.columns.tolist() if problem.treatment else ())
     sizes = []
     for group in importance.groups(problem.schema.features):
@@ -63,25 +63,26 @@ def largest_effects(
     many = len(sizes) + len(elsewhere) > _CANDIDATES
     sizes = sorted(sizes, key=lambda pair: -pair[0])[:_CANDIDATES]
     found = [(size, _inputs(group), _headline(fit, group, size, prob)) for size, group in sizes]
-    for bundle in bundles:
-        for pattern in bundle.patterns:
-            size, name = pattern.draws.mean(), pattern_name(fit, bundle, pattern)
+    for collinear in collinear_sets:
+        for pattern in collinear.patterns:
+            size, name = pattern.draws.mean(), pattern_name(fit, collinear, pattern)
             subject = f"{name[0].upper()}{name[1:]}, by a typical amount (one sd), goes with"
-            if len(bundle.columns) <= _FEW_COLUMNS:
+            if len(collinear.columns) <= _FEW_COLUMNS:
                 subject = f"Having {name} goes with"
             effect = units.difference(subject, units.change(pattern.draws), prob)
-            solid = not rests_on_few(fit, bundle.columns, pattern.weights)
-            found.append((size, name, _Headline(size * solid, effect, bundle)))
+            solid = not rests_on_few(fit, collinear.columns, pattern.weights)
+            found.append((size, name, _Headline(size * solid, effect, collinear)))
     found.sort(key=lambda entry: -entry[2].size)
     # Among many terms, the largest of the uncertain ones is mostly noise.
     found = [entry for entry in found if entry[2].effect.clear or not many]
     shown = [headline for _, _, headline in found[:most] if headline.size]
     least = shown[-1].size if len(shown) == most else 0.0
     notes = [] if found or not many else ["No single column has a clear effect of its own."]
-    for bundle in bundles:
-        if any(headline.bundle is bundle for headline in shown):
+    for collinear in collinear_sets:
+        if any(headline.collinear is collinear for headline in shown):
             notes.append(
-                f"{bundle_name(fit, bundle)} move together: the data cannot separate their effects."
+                f"{collinear_name(fit, collinear)} move together: the data cannot separate their "
+                "effects."
             )
     if left := [name for size, name, _ in found[len(shown) :] if size > least][:8]:
         notes.append(f"Left out, as resting on a handful of rows: {'; '.join(left)}.")
@@ -97,11 +98,11 @@ def overall(fit: Fit, prob: float) -> Effect:
     return estimate(f"The {units.centre} is", units.level(bias), prob, mean=plain)
 
 
-def columns_of(group: list[Term]) -> list[int]:
+def columns_of(group: list[TermColumns]) -> list[int]:
     return [j for term in group for j in term.columns]
 
 
-def _inputs(group: list[Term]) -> str:
+def _inputs(group: list[TermColumns]) -> str:
     return joined(list(dict.fromkeys(name for term in group for name in term.inputs)))
 
 
@@ -110,7 +111,7 @@ def joined(names: Sequence[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _headline(fit: Fit, group: list[Term], size: float, prob: float) -> _Headline:
+def _headline(fit: Fit, group: list[TermColumns], size: float, prob: float) -> _Headline:
     at, units, schema = columns_of(group), Units.of(fit), fit.problem.schema
     coef = fit.predictor.values["coef"][:, at]
     levels = levels_of(fit, group[0]) if len(group) == 1 else None
@@ -143,7 +144,7 @@ def _headline(fit: Fit, group: list[Term], size: float, prob: float) -> _Headlin
     return _Headline(size, effect)
 
 
-def against(term: Term, levels: Levels, one: int, other: int) -> tuple[str, Array]:
+def against(term: TermColumns, levels: Levels, one: int, other: int) -> tuple[str, Array]:
     factor = term.factors[0]
     name = factor.inputs[0] if factor.name.startswith("C(") else factor.name
     subject = _pair(name, levels.names[one], levels.names[other], levels.counts[[one, other]])
@@ -154,7 +155,9 @@ def _pair(name: str, one: str, other: str, counts: Array) -> str:
     return f"{name} {one} against {other} ({counts[0]:,.10g} and {counted(counts[1], 'row')})"
 
 
-def one_column(fit: Fit, term: Term) -> tuple[str, float, float | None, tuple[float, float] | None]:
+def one_column(
+    fit: Fit, term: TermColumns
+) -> tuple[str, float, float | None, tuple[float, float] | None]:
     """A round change in it, in words and as a number; and the rarer count and both values if it has
     two.
     """
@@ -202,7 +205,7 @@ def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
     return (np.array([low + 1, low]), counts) if two else None
 
 
-def together(fit: Fit, group: list[Term], prob: float) -> Effect:
+def together(fit: Fit, group: list[TermColumns], prob: float) -> Effect:
     at, units = columns_of(group), Units.of(fit)
     spread = importance.spread(importance.centred(fit, at), fit.predictor.values["coef"], at)
     several = len({name for term in group for name in term.inputs}) > 1
@@ -230,26 +233,26 @@ def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
     return bool(count * first**2 / second < min(handful(fit), count / 10))
 
 
-def pattern_name(fit: Fit, bundle: Bundle, pattern: Pattern) -> str:
+def pattern_name(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
     """By the change in each of a few columns, or by those of many that it moves most."""
-    if len(bundle.columns) <= _FEW_COLUMNS:
-        steps = pattern.loadings * importance.column_sds(fit)[bundle.columns]
+    if len(collinear.columns) <= _FEW_COLUMNS:
+        steps = pattern.loadings * importance.column_sds(fit)[collinear.columns]
         kept = np.abs(pattern.loadings) > 0.01 * np.abs(pattern.loadings).max()
         changes = [
             f"{rough(abs(step), 2)} {'more' if step > 0 else 'less'} {fit.problem.names[j]}"
-            for j, step in zip(bundle.columns[kept], steps[kept], strict=True)
+            for j, step in zip(collinear.columns[kept], steps[kept], strict=True)
         ]
         return joined(changes)
     strong = np.abs(pattern.loadings) > 0.5 * np.abs(pattern.loadings).max()
     up, down = (
-        _column_names(fit, bundle.columns[at], np.abs(pattern.loadings[at]))
+        _column_names(fit, collinear.columns[at], np.abs(pattern.loadings[at]))
         for at in (strong & (pattern.loadings > 0), strong & (pattern.loadings < 0))
     )
     return " with ".join([f"higher {up}"] * bool(up) + [f"lower {down}"] * bool(down))
 
 
-def bundle_name(fit: Fit, bundle: Bundle) -> str:
-    return _column_names(fit, bundle.columns, np.abs(bundle.patterns[0].loadings))
+def collinear_name(fit: Fit, collinear: CollinearSet) -> str:
+    return _column_names(fit, collinear.columns, np.abs(collinear.patterns[0].loadings))
 
 
 def _column_names(fit: Fit, columns: Array, strength: Array) -> str:

@@ -131,7 +131,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
     mode, names = fit.mode, fit.problem.names
     if mode is None or not names:
         return [fit.problem.prior.no_mode or ""] if names else []
-    penalty, family = fit.held.penalty, fit.problem.family
+    penalty, family = fit.at_medians.penalty, fit.problem.family
     gap = (mode.coef - found.mean) / np.where(found.sd > 0, found.sd, np.inf)
     at = np.argsort(-np.abs(gap))[:_MOST_ROWS] if len(names) > 13 else np.arange(len(names))
     errors = standard_error(fit.draws["coef"][..., at])
@@ -149,7 +149,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         first(len(names), len(rows), "widest gaps")
         + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
         + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each prior of its own"
-        * bool(len(fit.problem.columns.own))
+        * bool(len(fit.problem.columns.custom))
         + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
     )
@@ -157,7 +157,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         " ".join(
             [
                 "The MAP is the single most probable set of coefficients.",
-                *wording.map_notes(fit.held, mode.coef, fit.learned),
+                *wording.map_notes(fit.at_medians, mode.coef, fit.learned),
             ]
         ),
         picture(
@@ -167,7 +167,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
         Table(["", "MAP", "mean", "gap in sds", *penalty.symbols], rows, note, shown=10),
     ]
     try:
-        check = check_estimate(fit.held, mode)
+        check = check_estimate(fit.at_medians, mode)
     except InputError as error:
         return [*blocks, str(error)]
     exact = "the solution of its optimality conditions" if family else "the closed form"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._analysis.fit import Fit
-from .._analysis.selection.select import Search
+from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import inclusion
 from .._display import wording
 from .._plots import plots
@@ -14,7 +14,7 @@ from .units import probability
 _MOST_TERMS = 100
 
 
-def first_screen(fit: Fit, search: Search | None) -> list[Block]:
+def first_screen(fit: Fit, search: SelectionResult | None) -> list[Block]:
     sentences = _probable(fit) if inclusion.selects(fit.problem) else []
     if search:
         sentences.append(Effect(" ".join(wording.selection_lines(search))))
@@ -74,7 +74,7 @@ def probabilities(fit: Fit) -> list[Block]:
     ]
 
 
-def selection(search: Search | None) -> list[Block]:
+def selection(search: SelectionResult | None) -> list[Block]:
     if search is None:
         return []
 

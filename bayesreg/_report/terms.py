@@ -5,7 +5,7 @@ import pandas as pd
 
 from .._analysis.fit import Fit
 from .._analysis.summaries import importance
-from .._analysis.summaries.collinearity import Bundle
+from .._analysis.summaries.collinearity import CollinearSet
 from .._plots import plots
 from . import effects
 from .page import Bar, Block, Folded, Table, first, picture, supported
@@ -15,21 +15,21 @@ _MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
 
 
 def by_importance(
-    fit: Fit, ranked: pd.DataFrame, bundles: list[Bundle], prob: float
+    fit: Fit, ranked: pd.DataFrame, collinear_sets: list[CollinearSet], prob: float
 ) -> list[Block]:
     """`ranked` is the table of `importance`. A bundle is one row, in place of its columns."""
     units, coef = Units.of(fit), fit.predictor.values["coef"]
     terms = {term.label: term for term in importance.terms(fit.problem.schema.features)}
-    bundled = {int(j) for bundle in bundles for j in bundle.columns}
+    bundled = {int(j) for collinear in collinear_sets for j in collinear.columns}
     entries = [
         (label, count, mean, lower, upper)
         for label, mean, _, lower, upper, count in ranked.itertuples()
         if terms[label].columns[0] not in bundled
     ]
-    for bundle in bundles:
-        held = bundle.columns
+    for collinear in collinear_sets:
+        held = collinear.columns
         draws = importance.spread(importance.centred(fit, held), coef, held)
-        name = f"{effects.bundle_name(fit, bundle)}, together"
+        name = f"{effects.collinear_name(fit, collinear)}, together"
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         entries.append((name, len(held), draws.mean(), lower, upper))
     entries.sort(key=lambda entry: -entry[2])
@@ -73,14 +73,14 @@ def _levels(fit: Fit, levels: effects.Levels, units: Units, prob: float) -> Tabl
     return Table(["level", "rows", f"{units.name}, against the average row", ""], rows, note)
 
 
-def moving_together(fit: Fit, bundles: list[Bundle], prob: float) -> list[Block]:
+def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -> list[Block]:
     blocks: list[Block] = []
     units = Units.of(fit)
-    for bundle in bundles:
-        at, patterns = bundle.columns, bundle.patterns
+    for collinear in collinear_sets:
+        at, patterns = collinear.columns, collinear.patterns
         rows = [
             [
-                f"{k}: {effects.pattern_name(fit, bundle, pattern)}",
+                f"{k}: {effects.pattern_name(fit, collinear, pattern)}",
                 f"{100 * np.mean(pattern.loadings**2):.2g}%",
                 cell(units.change(pattern.draws), prob, units.suffix, units.transform.is_identity),
             ]
@@ -91,19 +91,19 @@ def moving_together(fit: Fit, bundles: list[Bundle], prob: float) -> list[Block]
             f"their variance, and its effect is that of one sd, with a {100 * prob:g}% interval."
         )
         blocks += [
-            f"{effects.bundle_name(fit, bundle)} move together, so the data say "
+            f"{effects.collinear_name(fit, collinear)} move together, so the data say "
             "little about each with the others held equal. They say more about these patterns:",
             Table(["pattern", "share", f"change in {units.name}"], rows, note),
         ]
-        if len(at) > 10 and bundle is max(bundles, key=lambda other: len(other.columns)):
+        if len(at) > 10 and collinear is max(collinear_sets, key=lambda other: len(other.columns)):
             caption = "The shape of each pattern, on a scale of its own."
-            blocks.append(picture(lambda b=bundle: plots.patterns(fit, b), caption))  # type: ignore[misc]
+            blocks.append(picture(lambda b=collinear: plots.patterns(fit, b), caption))  # type: ignore[misc]
     return blocks
 
 
-def correlated(fit: Fit, bundles: list[Bundle], order: list[int]) -> list[Block]:
+def correlated(fit: Fit, collinear_sets: list[CollinearSet], order: list[int]) -> list[Block]:
     """Pairs among the first columns in `order`, other than those of one term or of a bundle."""
-    bundled = {int(j) for bundle in bundles for j in bundle.columns}
+    bundled = {int(j) for collinear in collinear_sets for j in collinear.columns}
     at = sorted([j for j in order if j not in bundled][:_MOST_PAIRED])
     if len(at) < 2:
         return []

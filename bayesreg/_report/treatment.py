@@ -7,7 +7,7 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.adjusted_means import case_counts
 from .._analysis.summaries import importance
-from .._analysis.summaries.importance import Term
+from .._analysis.summaries.importance import TermColumns
 from .._util.types import Array
 from . import effects
 from .page import Alert, Block, Effect, Sentences
@@ -40,7 +40,7 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
     ]
 
 
-def _steps(fit: Fit, own: Term, terms: list[Term], prob: float) -> list[Block]:
+def _steps(fit: Fit, own: TermColumns, terms: list[TermColumns], prob: float) -> list[Block]:
     """A sentence for each level against the first, or for a round change in a number."""
     units, coef = Units.of(fit), fit.predictor.values["coef"]
     if levels := effects.levels_of(fit, own):
@@ -65,7 +65,7 @@ def _steps(fit: Fit, own: Term, terms: list[Term], prob: float) -> list[Block]:
     return [Sentences(sentences), *[Alert("A group has only a handful of rows.")] * int(few)]
 
 
-def _average_slope(fit: Fit, own: Term, terms: list[Term], j: int) -> Array | None:
+def _average_slope(fit: Fit, own: TermColumns, terms: list[TermColumns], j: int) -> Array | None:
     """Along column j, over the rows where it is not zero; if the other terms are its multiples."""
     rows, at = fit.problem.rows, effects.columns_of(terms)
     if rows is None or not all(set(own.factors) <= set(term.factors) for term in terms):

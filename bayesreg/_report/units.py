@@ -10,7 +10,7 @@ from .._analysis.predict.adjusted_means import adjusted_mean
 from .._analysis.predict.contrasts import case_weights, contrast_draws
 from .._analysis.predict.prediction import unnamed_offset
 from .._analysis.predict.transform import Transform, read_transform, transform_of
-from .._analysis.summaries.importance import Term
+from .._analysis.summaries.importance import TermColumns
 from .._analysis.summaries.statements import has_offset
 from .._analysis.summaries.summary import marginals
 from .._core.family import Family
@@ -28,7 +28,7 @@ class Units:
     def of(cls, fit: Fit) -> "Units":
         problem, fitted = fit.problem, Transform(fit.problem.schema.response)
         if problem.family:
-            return Ratios.of(fit)
+            return RatioUnits.of(fit)
         transform = transform_of(problem.schema) or fitted
         if problem.rows is not None:
             return cls(transform, float(np.median(problem.rows.y)))
@@ -87,7 +87,12 @@ class Units:
         return self.difference(subject, _contrast(fit, rows, "original"), prob)
 
     def movement(
-        self, fit: Fit, term: Term, ends: tuple[float, float] | None, step: float, prob: float
+        self,
+        fit: Fit,
+        term: TermColumns,
+        ends: tuple[float, float] | None,
+        step: float,
+        prob: float,
     ) -> str:
         """A sentence on the mean response at two values of a term, or before and after a step."""
         return ""
@@ -115,14 +120,14 @@ class Units:
 
 
 @dataclass(frozen=True)
-class Ratios(Units):
+class RatioUnits(Units):
     """A link makes every effect a ratio: of odds, or of rates."""
 
     family: Family
     event: str
 
     @classmethod
-    def of(cls, fit: Fit) -> "Ratios":
+    def of(cls, fit: Fit) -> "RatioUnits":
         family, name = fit.problem.family, event(fit.problem)
         assert family
         log = read_transform("log(y)")
@@ -159,7 +164,12 @@ class Ratios(Units):
         return Effect(f"{subject} {self.name}", f"{centre} times as high", after, clear)
 
     def movement(
-        self, fit: Fit, term: Term, ends: tuple[float, float] | None, step: float, prob: float
+        self,
+        fit: Fit,
+        term: TermColumns,
+        ends: tuple[float, float] | None,
+        step: float,
+        prob: float,
     ) -> str:
         settings = [(value, 0.0) for value in ends] if ends else [(None, step), (None, 0.0)]
         new, old = (adjusted_mean(fit, term, *s) if self.family.bounded else None for s in settings)

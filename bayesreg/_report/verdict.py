@@ -60,7 +60,9 @@ def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
         return "That is not known: check the fit on rows that it has not seen."
     held, units = validation.held, Units.of(fit)
     counts, rows = held.scores.counts, Cases.training(fit.problem, "A held-out error").rows
-    scale = fit.problem.likelihood.scale(fit.held.joint.given, rows.take(held.positions))
+    scale = fit.problem.likelihood.scale(
+        fit.at_medians.joint.hyperparameters, rows.take(held.positions)
+    )
     scale = scale * np.ones(len(counts))
     errors, count = np.abs(held.scores.residual) / scale, counts.sum()
     if count * (1 - prob) >= 5:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Drawn(ABC):
+class DrawsResult(ABC):
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 

@@ -64,7 +64,7 @@ class Estimate:
             line[rows.positions] = self.intercept + rows.X @ coef
             line[rows.positions] += 0.0 if rows.offset is None else rows.offset
             if rows.level is not None:
-                line[rows.positions] += self._problem.groups.line(
+                line[rows.positions] += self._problem.groups.contribution(
                     self._effects, rows.level, rows.varying
                 )
         return transform.inverse(line)

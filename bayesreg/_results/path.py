@@ -100,7 +100,7 @@ class Path:
             notes.append(f"The least cross-validated error is at {self.penalties[best]:.4g}.")
             notes += filter(None, [self._unfinished()])
         if family := self._problem.family:
-            held = {n: v for n, v in family.given.items() if n != family.sigma_site}
+            held = {n: v for n, v in family.hyperparameters.items() if n != family.sigma_site}
             notes.append("The error is the mean deviance.")
             notes += [f"The {name} is held at {value:.3g}." for name, value in held.items()]
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
@@ -116,7 +116,7 @@ class Path:
 def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
     if not len(problem.columns.shrunk):
         raise InputError("No column is penalised, so there is no path. Use map().")
-    if len(problem.columns.own) and problem.choices.plug_in_sigma:
+    if len(problem.columns.custom) and problem.choices.plug_in_sigma:
         raise InputError(
             "How hard `priors` pull depends on σ, which a path does not learn. Give sigma as a "
             "number, or row_sigma."

@@ -16,7 +16,7 @@ from .._display import wording
 from .._display.display import Display, Statements
 from .._report import studies
 from .._util.errors import InputError
-from .drawn import Drawn
+from .drawn import DrawsResult
 from .estimate import Estimate
 from .selection import Selection
 from .validation import CrossValidation
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Posterior(Drawn):
+class Posterior(DrawsResult):
     """The result of `fit`: draws from the posterior, beside the MAP of the same model."""
 
     @property
@@ -33,7 +33,9 @@ class Posterior(Drawn):
         """The MAP of the same model; None for the horseshoe and the spike and slab."""
         fit = self._fit
         mode = fit.mode
-        return mode and Estimate(mode.coef, mode.intercept, fit.held, fit.learned, mode.effects)
+        return mode and Estimate(
+            mode.coef, mode.intercept, fit.at_medians, fit.learned, mode.effects
+        )
 
     @property
     def model(self) -> Any:
@@ -197,7 +199,7 @@ class Posterior(Drawn):
         if fit.problem.choices.plug_in_sigma:
             notes.append(f"σ is {fit.priors[fit.problem.likelihood.sigma_site]}.")
         if fit.mode:
-            notes += wording.map_notes(fit.held, fit.mode.coef, fit.learned)
+            notes += wording.map_notes(fit.at_medians, fit.mode.coef, fit.learned)
         pooled = studies.printed(fit, prob) if meta.is_meta(fit, meta_analysis) else []
         return Display(
             f"Posterior of {fit.problem.choices.call}",

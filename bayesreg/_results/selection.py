@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from .._analysis.selection.select import Search
+from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
 from .._display import wording
 from .._display.display import Display
 from .._util.errors import InputError, check_count
-from .drawn import Drawn
+from .drawn import DrawsResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Selection:
     """Terms in the order of a forward search, with how well each size predicts unseen rows."""
 
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: SelectionResult) -> None:
         self._search = search
 
     @property
@@ -72,7 +72,7 @@ class Selection:
         return self._display().html()
 
 
-class Projection(Drawn):
+class Projection(DrawsResult):
     """Each draw of a fit, moved to the nearest that uses only some terms.
 
     It reads only their columns, and keeps the full model's uncertainty. Its coefficients also carry

@@ -6,7 +6,7 @@ It holds each learned hyperparameter's median in place of its prior, and its mod
 import numpy as np
 
 from . import schemas
-from .format2 import Groups, Header
+from .format2 import ArrayGroups, Header
 
 _PRIORS = {
     "Flat": "least-squares",
@@ -17,7 +17,7 @@ _PRIORS = {
 _OF_THE_PRIOR = ("prior_scale", "local_scale", "slab_scale")
 
 
-def migrated(old: Header, groups: Groups) -> tuple[Header, Groups]:
+def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
     choices, found, arrays = old["choices"], old["diagnostics"], groups["bayesreg"]
     medians = {
         n: {"array": v} if isinstance(v, list) else v for n, v in old["hyperparameters"].items()

@@ -9,16 +9,16 @@ import pandas as pd
 from .._analysis.arviz import variable_name
 from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.fit import Fit, parameter_labels
-from .._core import random_effects as grouped
+from .._core import random_effects
 from .._core.columns import Columns
-from .._core.joint import Joint
+from .._core.joint import JointModel
 from .._core.problem import Choices, Problem
 from .._core.serialisation import rebuilt, recorded
 from .._core.tracing import tracing
 from .._core.treatment import Treatment
 from .._data.covariance import Covariance
 from .._data.design import Design
-from .._data.statistics.compressed import Compressed, Statistics
+from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._engine.mcmc.convergence import Mixing
 from .._engine.mcmc.run import Run, Settings
 from .._engine.mode.quadratic import Mode
@@ -27,7 +27,7 @@ from .._util.types import Values
 from . import schemas
 
 Header = dict[str, Any]
-Groups = dict[str, Values]
+ArrayGroups = dict[str, Values]
 
 
 class Parts(NamedTuple):
@@ -38,7 +38,7 @@ class Parts(NamedTuple):
     family: Mapping[str, Any]
 
 
-def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
+def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     """The header, and the groups of arrays apart from the draws."""
     problem, run, diagnostics, settings = fit.problem, fit.run, fit.diagnostics, fit.settings
     data, choices, statistics, columns = (
@@ -50,7 +50,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
 
     def given(values: Values) -> Header:
         """Each prior beside its median, which stands in if the prior cannot be rebuilt."""
-        held = fit.held.joint.given
+        held = fit.at_medians.joint.hyperparameters
         return {name: [recorded(value), recorded(held[name])] for name, value in values.items()}
 
     header = {
@@ -60,11 +60,14 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
         "prior": {
             "name": problem.prior.name,
             "in_sigmas": problem.prior.in_sigmas,
-            "given": given(problem.prior.given),
+            "given": given(problem.prior.hyperparameters),
         },
-        "likelihood": {"name": problem.likelihood.name, "given": given(problem.likelihood.given)},
+        "likelihood": {
+            "name": problem.likelihood.name,
+            "given": given(problem.likelihood.hyperparameters),
+        },
         "intercept": problem.joint.intercept,
-        "group_scales": given(problem.groups.given),
+        "group_scales": given(problem.groups.hyperparameters),
         "choices": {
             "call": choices.call,
             "standardized": choices.standardized,
@@ -111,9 +114,9 @@ def written(fit: Fit, rows: bool) -> tuple[Header, Groups]:
             "plain_squares": statistics.plain_squares,
             "shrunk": columns.shrunk,
             "unit": columns.unit,
-            "own": columns.own,
-            "own_mean": columns.own_mean,
-            "own_sd": columns.own_sd,
+            "own": columns.custom,
+            "own_mean": columns.custom_mean,
+            "own_sd": columns.custom_sd,
             "term": columns.term,
             "noise_centre": problem.noise_centre,
             "map": fit.mode and fit.mode.coef,
@@ -161,7 +164,7 @@ def _written_model(model: Any) -> Any:
     return {"name": name, "options": options, "noise": noise, "defaults": revision}
 
 
-def read(header: Header, groups: Groups, parts: Parts) -> Fit:
+def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
     with tracing():
         problem = _problem(header, groups, parts)
     arrays, run = groups["bayesreg"], header["run"]
@@ -210,10 +213,10 @@ def read(header: Header, groups: Groups, parts: Parts) -> Fit:
     )
 
 
-def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
+def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
     arrays, counts, choices = groups["bayesreg"], header["rows"], header["choices"]
     schema = schemas.read(header["schema"])
-    statistics = Statistics(
+    statistics = SufficientStatistics(
         origin=arrays["origin"],
         factor=arrays["factor"],
         count=float(arrays["count"]),
@@ -250,9 +253,9 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
     columns = Columns(
         shrunk=arrays["shrunk"],
         unit=arrays["unit"],
-        own=arrays["own"],
-        own_mean=arrays["own_mean"],
-        own_sd=arrays["own_sd"],
+        custom=arrays["own"],
+        custom_mean=arrays["own_mean"],
+        custom_sd=arrays["own_sd"],
         count=len(data.names),
         term=arrays.get("term"),
         terms=len(np.unique(arrays.get("term", []))),
@@ -260,11 +263,11 @@ def _problem(header: Header, groups: Groups, parts: Parts) -> Problem:
     prior, likelihood = header["prior"], header["likelihood"]
     family = parts.family.get(likelihood["name"])
     noise = parts.noise["normal" if family else likelihood["name"]]
-    joint = Joint.of(
+    joint = JointModel.of(
         parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
         (family or noise._kind)(_given(likelihood["given"])),
         header["intercept"],
-        grouped.Groups.of(schema.groups, _given(header.get("group_scales", {}))),
+        random_effects.RandomEffects.of(schema.groups, _given(header.get("group_scales", {}))),
     )
     made = Choices(
         call=choices["call"],

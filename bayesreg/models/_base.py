@@ -35,7 +35,7 @@ from ._cost import warn_if_long
 from ._defaults import REVISIONS
 from ._groups import group_scale
 from ._observations.families import Binomial
-from ._options import Options, hyperparameter, one_name, own_priors
+from ._options import Options, checked_hyperparameter, custom_priors, one_name
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options
 from ._treatment import resolve_with_treatment
@@ -71,11 +71,11 @@ class Model(Options, ABC):
     _revision: ClassVar[int] = max(REVISIONS)  # of the default priors
 
     def __post_init__(self) -> None:
-        self._set("sigma", hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))
-        self._set("dispersion", hyperparameter("dispersion", self.dispersion))
+        self._set("sigma", checked_hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))
+        self._set("dispersion", checked_hyperparameter("dispersion", self.dispersion))
         check_choice("intercept", self.intercept, True, False)
         self._set("intercept", bool(self.intercept))
-        self._set("priors", own_priors(self.priors))
+        self._set("priors", custom_priors(self.priors))
         self._set("treatment", one_name("treatment", self.treatment))
         self._set("group_scale", group_scale(self.group_scale))
         if not isinstance(self.noise, Noise):
@@ -202,7 +202,7 @@ class Model(Options, ABC):
                     "row_cov. Fit a few penalties, and compare() or cross_validate() those."
                 )
             if problem.family and problem.joint.learned:  # a deviance needs one dispersion
-                problem = problem.holding(rough_noise(self._problem(X, y, *rows)))
+                problem = problem.condition(rough_noise(self._problem(X, y, *rows)))
             problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
             return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
 

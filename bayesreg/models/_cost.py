@@ -1,7 +1,7 @@
 """Say at the start that a fit will take minutes, and what would be quicker."""
 
 from .._core.hyperparameters import is_learned
-from .._core.prior import Kinked
+from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
 from .._engine.mcmc.run import Settings
 from .._util.errors import warn
@@ -56,9 +56,9 @@ def _seconds(problem: Problem) -> tuple[float, float, float]:
     """
     rank, shrunk = problem.reduced.X.shape
     prior = noise = 0.0
-    if any(is_learned(given) and given.shape() for given in problem.prior.given.values()):
+    if any(is_learned(given) and given.shape() for given in problem.prior.hyperparameters.values()):
         prior = 6e-6 * rank**2 * shrunk  # a scale for each coefficient
-    elif isinstance(problem.prior, Kinked):
+    elif isinstance(problem.prior, NonSmoothPrior):
         prior = 1.5e-4 * rank * shrunk
     if not problem.likelihood.compresses:
         noise = 6e-5 * problem.data._rows * len(problem.names)

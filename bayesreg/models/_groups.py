@@ -8,12 +8,12 @@ import numpy as np
 from .._core.correlations import Correlations, matrix, pairs
 from .._core.hyperparameters import is_learned
 from .._core.problem import Problem
-from .._core.random_effects import Groups, Term
+from .._core.random_effects import RandomEffects, RandomEffectTerm
 from .._data.encoding.encoding import term_inputs, term_label
 from .._data.encoding.grouping import INTERCEPT, Grouping
 from .._data.schema import Schema
 from .._util.errors import InputError, listed, unknown_name, warn
-from ._options import hyperparameter, is_number
+from ._options import checked_hyperparameter, is_number
 
 
 def group_scale(given: Any) -> Any:
@@ -32,7 +32,7 @@ def group_scale(given: Any) -> Any:
 
 
 def _sd(name: str, value: Any) -> Any:
-    return 0.0 if is_number(value) and value == 0 else hyperparameter(name, value)
+    return 0.0 if is_number(value) and value == 0 else checked_hyperparameter(name, value)
 
 
 def _correlations(name: str, value: Any) -> tuple[float, ...]:
@@ -59,14 +59,14 @@ def _bare(effect: str) -> str:
     return effect.replace(" ", "").replace("`", "")
 
 
-def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) -> Groups:
+def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) -> RandomEffects:
     """`vague` gives the default prior of an sd, from the spread of the column that it varies."""
     if given is not None and not schema.groups:
         raise InputError(
             "group_scale is for group terms, and there are none. Add one to the formula, as in "
             "'y ~ x + (1 | g)'."
         )
-    terms, priors = Groups.of(schema.groups, {}).terms, {}
+    terms, priors = RandomEffects.of(schema.groups, {}).terms, {}
     for term, grouping in zip(terms, schema.groups, strict=True):
         for site, spread in zip(term.sds, _spreads(grouping), strict=True):
             default = given is None or isinstance(given, dict)
@@ -80,7 +80,7 @@ def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) ->
         if isinstance(value, tuple):
             value = _checked(key, np.array(value), priors[site].size)
         priors[site] = priors[site] if value is None else value
-    return Groups(priors, terms)
+    return RandomEffects(priors, terms)
 
 
 def _spreads(grouping: Grouping) -> list[float]:
@@ -102,7 +102,7 @@ def _spreads(grouping: Grouping) -> list[float]:
 
 
 def _site(
-    key: str, terms: tuple[Term, ...], groupings: tuple[Grouping, ...], sites: list[str]
+    key: str, terms: tuple[RandomEffectTerm, ...], groupings: tuple[Grouping, ...], sites: list[str]
 ) -> str:
     correlations, effect, name = _parsed(key)
     for term, grouping in zip(terms, groupings, strict=True):
@@ -138,7 +138,7 @@ def _checked(key: str, entries: Any, size: int) -> Any:
 
 def check_groups(problem: Problem, quiet: bool) -> None:
     """Refuse scales that the rows cannot tell, and warn of those that they hardly can."""
-    levels, given = problem.needing_levels(), problem.joint.given
+    levels, given = problem.needing_levels(), problem.joint.hyperparameters
     levels.check_size()
     for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=True):
         learned = [site for site in term.sds if is_learned(given[site])]
@@ -153,7 +153,9 @@ def check_groups(problem: Problem, quiet: bool) -> None:
             _warn_of_flat_twin(problem, term, grouping)
 
 
-def _check_single_rows(problem: Problem, term: Term, grouping: Grouping, quiet: bool) -> None:
+def _check_single_rows(
+    problem: Problem, term: RandomEffectTerm, grouping: Grouping, quiet: bool
+) -> None:
     """A row alone in its level has the variance sd² + σ²/w, so only unequal w separate the two."""
     if max(grouping.counts) > 1 or INTERCEPT not in term.effects or problem.family:
         return
@@ -181,7 +183,7 @@ def _check_single_rows(problem: Problem, term: Term, grouping: Grouping, quiet: 
         )
 
 
-def _warn_of_origin(term: Term, grouping: Grouping) -> None:
+def _warn_of_origin(term: RandomEffectTerm, grouping: Grouping) -> None:
     if INTERCEPT not in term.effects:
         return
     means = np.array(grouping.moments[term.effects.index(INTERCEPT)])
@@ -194,7 +196,7 @@ def _warn_of_origin(term: Term, grouping: Grouping) -> None:
             )
 
 
-def _warn_of_flat_twin(problem: Problem, term: Term, grouping: Grouping) -> None:
+def _warn_of_flat_twin(problem: Problem, term: RandomEffectTerm, grouping: Grouping) -> None:
     features, inputs = problem.schema.features, set(term_inputs([grouping.by]))
     flat = {features.term_of[j] for j in problem.reduced.flat}
     for own in features.terms:

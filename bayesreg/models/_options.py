@@ -65,7 +65,7 @@ def one_name(option: str, given: Any) -> str | int | None:
     return names(option, given)[0]
 
 
-def hyperparameter(name: str, value: Any, *words: str) -> Any:
+def checked_hyperparameter(name: str, value: Any, *words: str) -> Any:
     """None, one of `words`, a positive float or a positive distribution."""
     if value is None or (isinstance(value, str) and value in words):
         return value
@@ -104,10 +104,10 @@ def per_feature(name: str, given: Any, flat: float) -> Any:
     given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, list | tuple):
         return tuple(number(value) for value in given)
-    return hyperparameter(name, given) if flat or given is None else number(given)
+    return checked_hyperparameter(name, given) if flat or given is None else number(given)
 
 
-def own_priors(given: Any) -> dict[str, dist.Normal] | None:
+def custom_priors(given: Any) -> dict[str, dist.Normal] | None:
     example = "such as {'x': dist.Normal(2, 0.1)}"
     if given is not None and not (
         isinstance(given, Mapping) and all(isinstance(name, str) for name in given)

@@ -13,7 +13,7 @@ from .._core import refusals
 from .._core.columns import Columns
 from .._core.family import Family
 from .._core.hyperparameters import HalfStudentT
-from .._core.joint import Joint
+from .._core.joint import JointModel
 from .._core.problem import Choices, Problem
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding, term_label
@@ -69,7 +69,7 @@ def resolve(
     data, rows = _select(data, rows, features, kept)
     statistics, schema = data._statistics, data._schema
 
-    own_mean, own_sd = _own_priors(model.priors or {}, features)
+    own_mean, own_sd = _custom_priors(model.priors or {}, features)
     own = ~np.isnan(own_sd)
     flat, shrunk = flat[kept] & ~own, ~flat[kept] & ~own
     refusals.check_flat_columns(statistics, features.names, flat, intercept, empty)
@@ -112,7 +112,7 @@ def resolve(
         isinstance(response.likelihood, Family),
     )
     chosen = model if shrunk.any() else model_class("least-squares")()
-    joint = Joint.of(
+    joint = JointModel.of(
         chosen._prior(columns, strengths, sizes),
         response.likelihood,
         intercept,
@@ -201,7 +201,7 @@ def _empty_cells(data: Compressed, among: Array) -> list[str]:
     return [features.names[j] for j in zero if features.term_of[j] in crossed]
 
 
-def _own_priors(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
+def _custom_priors(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
     """The mean and sd for each column, or NaN."""
     mean, sd = np.full((2, len(features.names)), np.nan)
     found = {}

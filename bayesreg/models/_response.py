@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.family import Family
 from .._core.hyperparameters import HalfStudentT, Improper
-from .._core.observation import Likelihood
+from .._core.observation import ObservationModel
 from .._data.design import Design
 from .._data.statistics.compressed import Compressed
 from .._data.tables.frames import row_name
@@ -29,7 +29,7 @@ LINK_SPREAD = 2.5
 
 
 class Response(NamedTuple):
-    likelihood: Likelihood
+    likelihood: ObservationModel
     spread: float  # of y, on the scale of the line
     sigma: float  # its value if fixed; or else its size if nothing explains y
     weight: float  # Σk_i·ω_i

@@ -11,7 +11,7 @@ import numpy as np
 from .._core.columns import Columns
 from .._core.hyperparameters import Start
 from .._core.penalty import Penalty
-from .._core.prior import Prior, Rough
+from .._core.prior import Prior, RoughEstimate
 from .._core.refusals import constant_response
 from .._core.tracing import Switch
 from .._util.errors import InputError, check_choice
@@ -32,21 +32,28 @@ class ScaleFamily(Prior):
         """The values of `given` under which the penalty has these weights."""
 
     def arguments(self) -> Values:
-        return self.given | {"columns": self.columns, "scale_by_sigma": Switch(self.in_sigmas)}
+        return self.hyperparameters | {
+            "columns": self.columns,
+            "scale_by_sigma": Switch(self.in_sigmas),
+        }
 
-    def start(self, rough: Rough) -> dict[str, Start]:
+    def start(self, rough: RoughEstimate) -> dict[str, Start]:
         scale = rough.scale / rough.sigma if self.in_sigmas else rough.scale
         return {"prior_scale": Start(scale, max(rough.used, 1) ** -0.5)}
 
     def with_penalty(self, penalty: Penalty, sigma: float) -> Self:
-        return self.holding(self.matching(sigma, *penalty.weights))
+        return self.condition(self.matching(sigma, *penalty.weights))
 
-    def holding(self, given: Values) -> Self:
+    def condition(self, given: Values) -> Self:
         """A scale for each column goes into its unit, so that s stays one number."""
         if not np.ndim(scale := given["prior_scale"]):
-            return replace(self, given=self.given | given)
+            return replace(self, hyperparameters=self.hyperparameters | given)
         columns = replace(self.columns, unit=self.columns.unit * scale)
-        return replace(self, given=self.given | given | {"prior_scale": 1.0}, columns=columns)
+        return replace(
+            self,
+            hyperparameters=self.hyperparameters | given | {"prior_scale": 1.0},
+            columns=columns,
+        )
 
 
 class Shrinking(Model):
@@ -142,7 +149,7 @@ class Scaled(Shrinking):
         # By default, about the scale at which the terms together could explain all of y.
         scale = sizes.y_spread / np.sqrt(max(sizes.terms, 1))
         scale = float(scale / sizes.sigma if self.scale_by_sigma and scale else scale)
-        return prior.holding(strengths or {"prior_scale": sizes.vague(1, scale)})
+        return prior.condition(strengths or {"prior_scale": sizes.vague(1, scale)})
 
     def _at_unit_penalty(self, default_grid: bool) -> Self:
         if not self.noise._plain or isinstance(self.prior_scale, tuple | dict):

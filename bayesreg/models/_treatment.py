@@ -14,9 +14,9 @@ from .._data.encoding.assembly import Term
 from .._data.encoding.encoding import Encoding, term_inputs, term_label
 from .._data.encoding.reference_levels import dropped_columns
 from .._data.schema import Schema
-from .._data.statistics.compressed import Compressed, Statistics
-from .._engine.initialise.initial_fit import prefits
-from .._engine.targets.structure import form_of
+from .._data.statistics.compressed import Compressed, SufficientStatistics
+from .._engine.initialise.initial_fit import initial_fits
+from .._engine.targets.structure import structure_of
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.types import Array
@@ -152,7 +152,7 @@ def _with_dropped(
         part[..., dropped + skip] = new
         return part
 
-    statistics = Statistics(
+    statistics = SufficientStatistics(
         filled(whole.origin, constants + weights @ kept.origin[:-1]),
         filled(whole.factor, kept.factor[:, 1:-1] @ weights.T, skip=1),
         whole.count,
@@ -194,7 +194,7 @@ def _fitted(own: Problem, name: str) -> Array:
             "from theirs. Leave out those that repeat it, such as a factor within whose levels it "
             "never varies."
         ) from None
-    return prefits(own, form_of(own.joint), own.joint.fixed, None)[0].coef
+    return initial_fits(own, structure_of(own.joint), own.joint.fixed, None)[0].coef
 
 
 def _absorb_all(problem: Problem, directions: Array) -> bool:
@@ -202,7 +202,7 @@ def _absorb_all(problem: Problem, directions: Array) -> bool:
     if not directions.size:
         return False
     reduced = problem.reduced
-    shrunk = reduced.X[:, len(problem.columns.own) :]
+    shrunk = reduced.X[:, len(problem.columns.custom) :]
     basis = np.linalg.qr(reduced.X @ directions[reduced.kept])[0]
     left = np.linalg.norm(shrunk - basis @ (basis.T @ shrunk), axis=0)
     return bool(np.all(left <= 1e-8 * np.linalg.norm(shrunk, axis=0)))

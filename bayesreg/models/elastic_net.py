@@ -12,11 +12,11 @@ from numpyro import sample
 from numpyro.distributions import Distribution, constraints
 
 from .._core.columns import Columns
-from .._core.hyperparameters import FLAT, given
-from .._core.observation import Likelihood
-from .._core.prior import Kinked
+from .._core.hyperparameters import FLAT, hyperparameter
+from .._core.observation import ObservationModel
+from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
-from .._core.random_effects import UNGROUPED, Groups
+from .._core.random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .._engine.mode.penalties.elastic import Elastic
 from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
@@ -33,19 +33,19 @@ def elastic_net(
     l1_ratio: Numeric,
     l2_ratio: Numeric,
     columns: Columns,
-    likelihood: Likelihood,
-    groups: Groups = UNGROUPED,
+    likelihood: ObservationModel,
+    groups: RandomEffects = NO_RANDOM_EFFECTS,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with p(θ_j) ∝ exp(−α|θ_j|/s − (1 − α)θ_j²/2s²), p(b) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = given("prior_scale", prior_scale)  # likewise
+    s = hyperparameter("prior_scale", prior_scale)  # likewise
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(LaplaceNormal(l1_ratio, l2_ratio, s * columns.unit)))
-    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
     likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
@@ -96,7 +96,7 @@ class ElasticNet(Scaled):
         """α alone gives the ratio that it has at s = sd(y), which is free of units and glmnet's."""
         if self._penalties() or not (self.l1_ratio and len(problem.columns.shrunk)):
             return problem
-        sigma, scale = problem.joint.scales(problem.joint.given)
+        sigma, scale = problem.joint.scales(problem.joint.hyperparameters)
         l1, l2 = problem.prior.penalty(scale, sigma).weights
         y_spread = problem.statistics.spread(problem.joint.intercept)[-1] or 1.0
         y_spread = 1.0 if problem.family else y_spread
@@ -104,7 +104,7 @@ class ElasticNet(Scaled):
         return replace(problem, joint=replace(problem.joint, prior=prior))
 
 
-class ElasticPrior(ScaleFamily, Kinked):
+class ElasticPrior(ScaleFamily, NonSmoothPrior):
     """1 − α is kept beside α, since a small λ₂ would be lost in the subtraction."""
 
     name = "elastic-net"
@@ -116,7 +116,7 @@ class ElasticPrior(ScaleFamily, Kinked):
         return elastic_net
 
     def penalty(self, scale: Numeric, sigma: Numeric) -> Elastic:
-        l1, l2 = self.given["l1_ratio"], self.given["l2_ratio"]
+        l1, l2 = self.hyperparameters["l1_ratio"], self.hyperparameters["l2_ratio"]
         return Elastic(2 * l1 * sigma**2 / scale, l2 * (sigma / scale) ** 2)
 
     def matching(self, sigma: float, *weights: Numeric) -> Values:
@@ -125,12 +125,12 @@ class ElasticPrior(ScaleFamily, Kinked):
         return {"prior_scale": s, "l1_ratio": linear * s, "l2_ratio": (root * s) ** 2}
 
     def tilted(self, precision: Array, shift: Array) -> tuple[Array, Array, Array]:
-        l1, l2 = self.given["l1_ratio"], self.given["l2_ratio"]
+        l1, l2 = self.hyperparameters["l1_ratio"], self.hyperparameters["l2_ratio"]
         mean, variance, size = tilted_laplace(l1, precision + l2, shift)
         return mean, variance, size + l2 * (mean**2 + variance)
 
     def smooth(self, t: Numeric, strength: Numeric) -> tuple[Numeric, Numeric]:
-        return smoothed_laplace(self.given["l1_ratio"], t, strength)
+        return smoothed_laplace(self.hyperparameters["l1_ratio"], t, strength)
 
 
 class LaplaceNormal(Distribution):

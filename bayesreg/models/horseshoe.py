@@ -9,10 +9,17 @@ from numpyro.distributions import Gamma, Normal, TransformedDistribution
 from numpyro.distributions.transforms import PowerTransform
 
 from .._core.columns import Columns
-from .._core.hyperparameters import FLAT, HalfStudentT, Hyper, Start, given, is_learned
-from .._core.observation import Likelihood
-from .._core.prior import Prior, Rough
-from .._core.random_effects import UNGROUPED, Groups
+from .._core.hyperparameters import (
+    FLAT,
+    HalfStudentT,
+    HyperparameterDisplay,
+    Start,
+    hyperparameter,
+    is_learned,
+)
+from .._core.observation import ObservationModel
+from .._core.prior import Prior, RoughEstimate
+from .._core.random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .._core.serialisation import describe
 from .._util.types import Array, Numeric, Values
 from ._resolve import Sizes
@@ -27,21 +34,21 @@ def horseshoe(
     local_scale: Numeric,
     slab_scale: Numeric,
     columns: Columns,
-    likelihood: Likelihood,
-    groups: Groups = UNGROUPED,
+    likelihood: ObservationModel,
+    groups: RandomEffects = NO_RANDOM_EFFECTS,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, ((σ·τ·λ_j)⁻² + c⁻²)⁻¹) and p(b) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    tau = given("prior_scale", prior_scale)  # half-Cauchy and small: it shrinks them all
-    lam = given("local_scale", local_scale)  # HalfCauchy(1) for each: it lets a few escape
-    c = given("slab_scale", slab_scale)  # those that escape meet a Student-t with 4 df
+    tau = hyperparameter("prior_scale", prior_scale)  # half-Cauchy and small: it shrinks them all
+    lam = hyperparameter("local_scale", local_scale)  # HalfCauchy(1) for each: it lets a few escape
+    c = hyperparameter("slab_scale", slab_scale)  # those that escape meet a Student-t with 4 df
     free = noise["sigma"] * tau * lam
     sd = free * (1 + (free / c) ** 2) ** -0.5
     coef = sample("coef", columns.prior(Normal(0.0, sd * columns.unit)))
-    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
     likelihood.observe(mean, noise, y, **rows)
 
 
@@ -92,25 +99,28 @@ class HorseshoePrior(Prior):
         return horseshoe
 
     def arguments(self) -> Values:
-        return self.given | {"columns": self.columns}
+        return self.hyperparameters | {"columns": self.columns}
 
-    def start(self, rough: Rough) -> dict[str, Start]:
+    def start(self, rough: RoughEstimate) -> dict[str, Start]:
         """Each coefficient starts with about the scale that the rough fit gave it."""
         sizes = np.abs(rough.coef / self.columns.unit) + 1e-3 * rough.scale
-        slab = self.given["slab_scale"]
+        slab = self.hyperparameters["slab_scale"]
         return {
             "prior_scale": Start(np.median(sizes) / rough.sigma),
             "local_scale": Start(sizes / np.median(sizes)),
             "slab_scale": Start(np.sqrt(slab.base_dist.rate / 2) if is_learned(slab) else slab),
         }
 
-    def hypers(self, names: Sequence[str]) -> dict[str, Hyper]:
-        slab = self.given["slab_scale"]
+    def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
+        slab = self.hyperparameters["slab_scale"]
         text = f"√InverseGamma(2, {describe(slab.base_dist.rate)})" if is_learned(slab) else None
         labels = [names[j] for j in self.columns.shrunk]
-        return {"local_scale": Hyper(None, "penalized_feature", labels), "slab_scale": Hyper(text)}
+        return {
+            "local_scale": HyperparameterDisplay(None, "penalized_feature", labels),
+            "slab_scale": HyperparameterDisplay(text),
+        }
 
     def widened(self, draws: Values, factor: float) -> Array:
         """Two half-Cauchy densities differ by at most `factor`, so the weights are well behaved."""
-        relative = draws["prior_scale"] / self.given["prior_scale"].scale
+        relative = draws["prior_scale"] / self.hyperparameters["prior_scale"].scale
         return (1 + relative**2) / (1 + (relative / factor) ** 2)

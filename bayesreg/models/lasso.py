@@ -9,10 +9,10 @@ from numpyro.distributions import Laplace
 from scipy.special import erfcx
 
 from .._core.columns import Columns
-from .._core.hyperparameters import FLAT, given
-from .._core.observation import Likelihood
-from .._core.prior import Kinked
-from .._core.random_effects import UNGROUPED, Groups
+from .._core.hyperparameters import FLAT, hyperparameter
+from .._core.observation import ObservationModel
+from .._core.prior import NonSmoothPrior
+from .._core.random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .._engine.mode.penalties.l1 import L1
 from .._util.types import Array, Numeric, Values
 from ._scaled import Penalized, ScaleFamily
@@ -24,19 +24,19 @@ def lasso(
     *,
     prior_scale: Numeric,
     columns: Columns,
-    likelihood: Likelihood,
-    groups: Groups = UNGROUPED,
+    likelihood: ObservationModel,
+    groups: RandomEffects = NO_RANDOM_EFFECTS,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Laplace(0, s) and p(b) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = given("prior_scale", prior_scale)  # likewise
+    s = hyperparameter("prior_scale", prior_scale)  # likewise
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Laplace(0.0, s * columns.unit)))
-    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
     likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
@@ -51,7 +51,7 @@ class Lasso(Penalized):
         return LaplacePrior
 
 
-class LaplacePrior(ScaleFamily, Kinked):
+class LaplacePrior(ScaleFamily, NonSmoothPrior):
     name = regression = "lasso"
     formula = "Laplace(0, {scale})"
     penalty_kind = L1

@@ -8,15 +8,15 @@ from numpyro import sample
 
 from .._core.columns import Columns, shrinkage_of
 from .._core.hyperparameters import FLAT, Start
-from .._core.joint import Joint
-from .._core.observation import Likelihood
-from .._core.prior import Prior, Rough
-from .._core.random_effects import UNGROUPED, Groups
+from .._core.joint import JointModel
+from .._core.observation import ObservationModel
+from .._core.prior import Prior, RoughEstimate
+from .._core.random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .._core.tracing import tracing
 from .._engine.mode.penalties.l2 import L2
 from .._util.types import Numeric, Values
 from ._base import Model
-from ._observations.location_scale import NormalLikelihood
+from ._observations.location_scale import NormalErrors
 from ._resolve import Shrinkage, Sizes
 
 
@@ -25,16 +25,16 @@ def least_squares(
     y: Numeric = None,
     *,
     columns: Columns,
-    likelihood: Likelihood,
-    groups: Groups = UNGROUPED,
+    likelihood: ObservationModel,
+    groups: RandomEffects = NO_RANDOM_EFFECTS,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with p(b, θ) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
     coef = sample("coef", columns.prior(FLAT))
-    bias = sample("intercept", FLAT) if intercept else 0.0
-    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0
+    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
     likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
@@ -76,7 +76,7 @@ class FlatPrior(Prior):
     def arguments(self) -> Values:
         return {"columns": self.columns}
 
-    def start(self, rough: Rough) -> dict[str, Start]:
+    def start(self, rough: RoughEstimate) -> dict[str, Start]:
         return {}
 
     def penalty(self, scale: Numeric, sigma: Numeric) -> L2:
@@ -89,5 +89,5 @@ def _is_flat(function: Callable[..., None]) -> bool:
     none = np.empty(0, dtype=int)
     prior = FlatPrior({}, Columns(np.arange(1), np.ones(1), none, none, none, 1))
     with tracing():
-        sites, _ = Joint(prior, NormalLikelihood({"sigma": 1.0}), False, function).prior_sites({})
+        sites, _ = JointModel(prior, NormalErrors({"sigma": 1.0}), False, function).prior_sites({})
     return isinstance(shrinkage_of(sites["coef"]["fn"]), type(FLAT))

@@ -13,11 +13,11 @@ from .._util.errors import InputError, listed
 from .._util.types import Values
 from ._observations.location_scale import (
     LocationScale,
-    NormalLikelihood,
-    StudentLikelihood,
+    NormalErrors,
+    StudentErrors,
     above_two,
 )
-from ._options import Options, hyperparameter, is_number, names
+from ._options import Options, checked_hyperparameter, is_number, names
 
 
 class Noise(Options):
@@ -29,7 +29,9 @@ class Noise(Options):
     def __post_init__(self) -> None:
         if not isinstance(self.scatter, bool):
             none = is_number(self.scatter) and self.scatter == 0
-            self._set("scatter", not none and (hyperparameter("scatter", self.scatter) or False))
+            self._set(
+                "scatter", not none and (checked_hyperparameter("scatter", self.scatter) or False)
+            )
         if self.terms is not None and not isinstance(self.terms, str):
             self._set("terms", names("terms", self.terms) or None)
         if self.scatter is not False and self.terms is not None:
@@ -102,7 +104,7 @@ class NormalNoise(Noise):
         terms: A formula (`"~ x + g"`) or a list of columns z: learn log σ_i = log σ + z_i·γ.
     """
 
-    _kind = NormalLikelihood
+    _kind = NormalErrors
 
 
 class StudentNoise(Noise, kw_only=False):
@@ -116,11 +118,11 @@ class StudentNoise(Noise, kw_only=False):
 
     nu: Any = None
 
-    _kind = StudentLikelihood
+    _kind = StudentErrors
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._set("nu", hyperparameter("nu", self.nu))
+        self._set("nu", checked_hyperparameter("nu", self.nu))
 
     def _shape(self) -> Values:
         return {"nu": above_two() if self.nu is None else self.nu}

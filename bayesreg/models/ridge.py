@@ -6,9 +6,9 @@ from numpyro import sample
 from numpyro.distributions import Normal
 
 from .._core.columns import Columns
-from .._core.hyperparameters import FLAT, given
-from .._core.observation import Likelihood
-from .._core.random_effects import UNGROUPED, Groups
+from .._core.hyperparameters import FLAT, hyperparameter
+from .._core.observation import ObservationModel
+from .._core.random_effects import NO_RANDOM_EFFECTS, RandomEffects
 from .._engine.mode.penalties.l2 import L2
 from .._util.types import Numeric, Values
 from ._scaled import Penalized, ScaleFamily
@@ -20,19 +20,19 @@ def ridge(
     *,
     prior_scale: Numeric,
     columns: Columns,
-    likelihood: Likelihood,
-    groups: Groups = UNGROUPED,
+    likelihood: ObservationModel,
+    groups: RandomEffects = NO_RANDOM_EFFECTS,
     scale_by_sigma: bool = False,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) and p(b) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = given("prior_scale", prior_scale)  # likewise
+    s = hyperparameter("prior_scale", prior_scale)  # likewise
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Normal(0.0, s * columns.unit)))
-    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = bias + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
     likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
 
 

@@ -9,16 +9,16 @@ from numpyro import deterministic, plate, sample
 from numpyro.distributions import Bernoulli, Beta, LogNormal, Normal
 
 from .._core.columns import Columns
-from .._core.hyperparameters import FLAT, Start, given
-from .._core.observation import Likelihood
-from .._core.prior import Prior, Rough, Selecting
+from .._core.hyperparameters import FLAT, Start, hyperparameter
+from .._core.observation import ObservationModel
+from .._core.prior import Prior, RoughEstimate, SelectionPrior
 from .._core.problem import Problem
 from .._data.design import Design
 from .._data.statistics.compressed import Compressed
 from .._engine.initialise.variance_components import log_prior
 from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
-from ._options import hyperparameter
+from ._options import checked_hyperparameter
 from ._resolve import Shrinkage, Sizes
 from ._scaled import Sparse
 
@@ -32,20 +32,20 @@ def spike_slab(
     prior_scale: Numeric,
     share: Numeric,
     columns: Columns,
-    likelihood: Likelihood,
+    likelihood: ObservationModel,
     intercept: bool = True,
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) or else 0, and p(b) ∝ 1."""
     noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = given("prior_scale", prior_scale)  # likewise
-    pi = given("share", share)  # of the terms that are not zero
+    s = hyperparameter("prior_scale", prior_scale)  # likewise
+    pi = hyperparameter("share", share)  # of the terms that are not zero
     with plate("term", columns.terms):
         included = sample("included", Bernoulli(pi))
     slab = sample("slab", columns.prior(Normal(0.0, s * columns.unit)))
     coef = deterministic("coef", slab * columns.kept(included))
-    bias = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(bias + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
+    likelihood.observe(b + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
 
 
 class SpikeSlab(Sparse):
@@ -66,7 +66,7 @@ class SpikeSlab(Sparse):
         if self.dispersion is not None:
             raise _cannot_take("dispersion, which is for family='negative_binomial'")
         super().__post_init__()
-        self._set("prior_scale", hyperparameter("prior_scale", self.prior_scale))
+        self._set("prior_scale", checked_hyperparameter("prior_scale", self.prior_scale))
         for option, present in [
             (f"family={self.family!r}", self.family != "gaussian"),
             (repr(self.noise), not self.noise._plain),
@@ -116,7 +116,7 @@ def _cannot_take(option: str) -> InputError:
     )
 
 
-class SpikeSlabPrior(Prior, Selecting):
+class SpikeSlabPrior(Prior, SelectionPrior):
     name, regression = "spike-slab", "spike-and-slab"
     formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
     scale_site, share_site, options = "prior_scale", "share", ("prior_scale",)
@@ -127,13 +127,13 @@ class SpikeSlabPrior(Prior, Selecting):
         return spike_slab
 
     def arguments(self) -> Values:
-        return self.given | {"columns": self.columns}
+        return self.hyperparameters | {"columns": self.columns}
 
-    def start(self, rough: Rough) -> dict[str, Start]:
+    def start(self, rough: RoughEstimate) -> dict[str, Start]:
         return {"prior_scale": Start(rough.scale)}
 
     def widened(self, draws: Values, factor: float) -> Array | None:
-        prior, scale = self.given["prior_scale"], draws["prior_scale"]
+        prior, scale = self.hyperparameters["prior_scale"], draws["prior_scale"]
         if not isinstance(prior, LogNormal):  # another's weights may be wild
             return None
         return np.exp(log_prior(prior, scale / factor) - log_prior(prior, scale))

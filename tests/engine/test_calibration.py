@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bayesreg._data.statistics.partialled_out import Reduced
+from bayesreg._data.statistics.partialled_out import PartialledOut
 from bayesreg._engine.mcmc import kernel
 from bayesreg._engine.targets.coordinates import Coordinates
 from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
@@ -33,13 +33,13 @@ def test_ranks_are_uniform(name):
 
 
 def test_n_in_place_of_n_minus_one_is_caught(monkeypatch):
-    honest = Reduced.of
+    honest = PartialledOut.of
 
     def planted(*arguments):
         reduced = honest(*arguments)
         return replace(reduced, dof=reduced.dof + 1)
 
-    monkeypatch.setattr(Reduced, "of", planted)
+    monkeypatch.setattr(PartialledOut, "of", planted)
     assert calibrate(ROUTES["flat, weighted"], 250)[0] < FALSE_ALARM
 
 

@@ -8,14 +8,14 @@ import pytest
 from report.reading import first_screen, numbers_after, report, text, verdict
 
 import bayesreg as br
-from bayesreg._analysis.summaries.collinearity import bundles
+from bayesreg._analysis.summaries.collinearity import collinear_sets
 from bayesreg._analysis.summaries.summary import marginals
 from bayesreg._report import treatment
 from bayesreg._report.effects import largest_effects
 
 
 def bundles_of(posterior):
-    return bundles(posterior._fit, marginals(posterior._fit.draws["coef"], 0.95), 0.95)
+    return collinear_sets(posterior._fit, marginals(posterior._fit.draws["coef"], 0.95), 0.95)
 
 
 def said(posterior):

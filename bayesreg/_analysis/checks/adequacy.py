@@ -43,11 +43,16 @@ def residuals_of(fit: Fit) -> tuple[Array, Array]:
     residual = design.y - (fitted := fit.predictor.mean(cases))
     if family := fit.problem.family:
         eta, m = fitted, trials(cases.rows)
-        fitted, variance = m * family.mean(eta), family.variance(eta, m, fit.held.joint.given)
+        fitted, variance = (
+            m * family.mean(eta),
+            family.variance(eta, m, fit.at_medians.joint.hyperparameters),
+        )
         return fitted, (design.y - fitted) / np.sqrt(variance + 1e-300)
     if design.row_cov:
-        return fitted, whitened(fit.held, residual)
-    return fitted, residual / fit.problem.likelihood.scale(fit.held.joint.given, cases.rows)
+        return fitted, whitened(fit.at_medians, residual)
+    return fitted, residual / fit.problem.likelihood.scale(
+        fit.at_medians.joint.hyperparameters, cases.rows
+    )
 
 
 def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | None:
@@ -59,7 +64,7 @@ def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | Non
     if held.scores.counts @ np.abs(held.scores.residual) < 1.4 * held.scores.counts @ np.abs(own):
         return None
     pit = np.clip(held.scores.pit, 1e-12, 1 - 1e-12)
-    standardised = fit.problem.noise.quantile(pit, fit.held.joint.given)
+    standardised = fit.problem.noise.quantile(pit, fit.at_medians.joint.hyperparameters)
     return Residuals(held.positions, y[held.positions] - held.scores.residual, standardised)
 
 
@@ -213,7 +218,7 @@ def _bend_in_a_column(fit: Fit, held: HeldOut) -> Finding | None:
     )
     m = trials(Cases.training(fit.problem, "").rows.take(at))
     eta = family.link(calibration.inside(family, (design.y[at] - residual) / m))
-    variance = copies * family.variance(eta, m, fit.held.joint.given)
+    variance = copies * family.variance(eta, m, fit.at_medians.joint.hyperparameters)
     scores = np.zeros(len(fit.problem.names))
     for j, column in enumerate(np.asarray(design.X[at]).T):
         if len(np.unique(column)) >= 5:
@@ -224,7 +229,9 @@ def _bend_in_a_column(fit: Fit, held: HeldOut) -> Finding | None:
             scores[j] = abs(copies @ (bend * residual)) / np.sqrt(spread)
     clear = -special.ndtri(0.001 / max(int(np.count_nonzero(scores)), 1))
     # The bend's sd on the scale of the link is about its score over the root of the information.
-    information = np.sum(copies * family.slopes(design.y[at], eta, m, fit.held.joint.given)[1])
+    information = np.sum(
+        copies * family.slopes(design.y[at], eta, m, fit.at_medians.joint.hyperparameters)[1]
+    )
     if scores.max(initial=0) < max(clear, 0.2 * np.sqrt(information)):
         return None
     return Finding(

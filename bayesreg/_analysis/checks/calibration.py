@@ -48,11 +48,11 @@ class Forecasts(NamedTuple):
         y, rows = y[at], rows.take(at)
         m, copies = trials(rows) * np.ones(len(at)), 1.0 if rows.counts is None else rows.counts
         few = fit.predictor.thinned(200)
-        line = few.line(Cases.training(fit.problem, "").take(at))
+        line = few.linear_predictor(Cases.training(fit.problem, "").take(at))
         predicted = (y - held.scores.residual) / m if held else family.mean(line).mean(axis=1)
         predicted = inside(family, predicted)
         eta, share = family.link(predicted), copies / _PARTS
-        variance = family.variance(eta, m, fit.held.joint.given)
+        variance = family.variance(eta, m, fit.at_medians.joint.hyperparameters)
         blur = np.minimum(line.std(axis=1), _MOST_BLUR)
         rank = np.random.default_rng(0).normal(eta, blur, (_PARTS, len(eta))).ravel()
         whole = m * share, predicted, y * share, variance * share
@@ -135,7 +135,11 @@ def quantile_residuals(fit: Fit, which: Array) -> Array:
     """Standard normal if the model is right, by a random split of each y's own probability."""
     family, (_, y, _) = fit.problem.family, fit.problem.training("A residual check")
     assert family
-    cases, values, y = Cases.training(fit.problem, "").take(which), fit.held.joint.given, y[which]
+    cases, values, y = (
+        Cases.training(fit.problem, "").take(which),
+        fit.at_medians.joint.hyperparameters,
+        y[which],
+    )
     eta, m = fit.predictor.mean(cases), trials(cases.rows)
     own = np.exp(family.kernel(y, eta, m, values) + family.constant(y, m))
     share = family.cdf(y, eta, m, values) - own * np.random.default_rng(0).random(len(y))

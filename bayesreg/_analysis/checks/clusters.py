@@ -45,7 +45,9 @@ def cautioned(fit: Fit, table: Any) -> Fit:
         if residual is None:
             residual = residuals_of(fit)[1]
             if fit.problem.likelihood.robust:
-                residual = residual * fit.problem.noise.weight(residual, fit.held.joint.given)
+                residual = residual * fit.problem.noise.weight(
+                    residual, fit.at_medians.joint.hyperparameters
+                )
         if residual.std() > 1e-9 and not _cuts(codes, rows.y):
             found.append(_clustering(name, codes, numbers, residual))
     clear = [

@@ -116,7 +116,9 @@ def _chi_square(problem: Problem) -> tuple[float, float] | None:
         return None
     if not likelihood.compresses:
         rows = problem.training("χ²")[2]
-        problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, None))
+        problem = problem.reweighted(
+            likelihood.working_weights(likelihood.hyperparameters, rows, None)
+        )
     if problem.groups:
         rank, residual, _ = within_groups(problem)
         dof = problem.statistics.count - rank

@@ -39,7 +39,7 @@ def spread(problem: Problem, run: Run) -> Excess:
     """Pearson's χ². A little is added to each variance, lest one rare event decide it."""
 
     def squares(few: Linked, cases: Cases, y: Array) -> Array:
-        eta, m = few.line(cases), trials_of(cases)
+        eta, m = few.linear_predictor(cases), trials_of(cases)
         variance = few.family.variance(eta, m, few.values)
         return (y - m * few.family.mean(eta)) ** 2 / (variance + 0.25)
 

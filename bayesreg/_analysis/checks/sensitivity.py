@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._core.prior import Kinked, Selecting
+from ..._core.prior import NonSmoothPrior, SelectionPrior
 from ..._core.problem import Problem
 from ..._core.refusals import EXACT
 from ..._data.encoding.encoding import MAX_COLUMNS
 from ..._engine.gaussian.marginal import Marginal
-from ..._engine.initialise.initial_fit import prefits
+from ..._engine.initialise.initial_fit import initial_fits
 from ..._engine.mcmc.run import Settings
 from ..._engine.mcmc.sample import sample
 from ..._engine.mode.solve import find_mode
-from ..._engine.targets.structure import form_of
+from ..._engine.targets.structure import structure_of
 from ..._util.errors import InputError
 from ..._util.threads import parallel_map
 from ..._util.types import Array
@@ -40,14 +40,16 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         raise InputError("Refitting this model needs the training rows.")
     else:
         site = prior.scale_site
-        scale = gaussian.joint.given[site]
-        if isinstance(prior, Selecting):  # its share is integrated out, and stays so
-            gaussian = gaussian.holding({prior.share_site: prior.given[prior.share_site]})
-        others = [gaussian.holding({site: factor * scale}) for factor in factors.values()]
+        scale = gaussian.joint.hyperparameters[site]
+        if isinstance(prior, SelectionPrior):  # its share is integrated out, and stays so
+            gaussian = gaussian.condition(
+                {prior.share_site: prior.hyperparameters[prior.share_site]}
+            )
+        others = [gaussian.condition({site: factor * scale}) for factor in factors.values()]
         means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
         method = "The model is refitted with the prior scale held at half and at twice its value"
         method += " (the posterior median)." if site in fit.draws else "."
-        if isinstance(prior, Kinked):
+        if isinstance(prior, NonSmoothPrior):
             method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.compresses:
             method += " The noise is held as fitted, in the form of a weight for each row."
@@ -62,12 +64,12 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
 
 def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
     """The error of an approximate mean is much the same at each scale, and so cancels."""
-    problem, site = fit.held.adjusted(), fit.problem.prior.scale_site
-    form, mean = form_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
+    problem, site = fit.at_medians.adjusted(), fit.problem.prior.scale_site
+    structure, mean = structure_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
 
     def at(factor: float) -> Array:
-        other = problem.holding({site: factor * problem.joint.given[site]})
-        return fit.problem.folded(prefits(other, form, other.joint.fixed, None)[0].coef)
+        other = problem.condition({site: factor * problem.joint.hyperparameters[site]})
+        return fit.problem.folded(initial_fits(other, structure, other.joint.fixed, None)[0].coef)
 
     error = at(1.0) - mean
     method = (
@@ -94,26 +96,30 @@ def _least_squares(problem: Problem, near: Array) -> Array | None:
 def _with_gaussian_noise(fit: Fit) -> Problem | None:
     if fit.problem.family:
         return None
-    problem, likelihood = fit.held, fit.held.noise
+    problem, likelihood = fit.at_medians, fit.at_medians.noise
     if problem.rows is None:
         return problem if likelihood.compresses and not problem.groups else None
     if not likelihood.compresses:
         X, y, rows = problem.training("Refitting")
         residual = y - fit.predictor.mean(Cases(X, rows))
-        problem = problem.reweighted(likelihood.working_weights(likelihood.given, rows, residual))
-        plain = likelihood.plain(likelihood.given)
+        problem = problem.reweighted(
+            likelihood.working_weights(likelihood.hyperparameters, rows, residual)
+        )
+        plain = likelihood.plain(likelihood.hyperparameters)
         problem = replace(problem, joint=replace(problem.joint, likelihood=plain))
-    return Marginal(problem, problem.joint.given).ungrouped if problem.groups else problem
+    return Marginal(problem, problem.joint.hyperparameters).ungrouped if problem.groups else problem
 
 
 def _refitted(problem: Problem) -> Array:
     """The posterior mean where every hyperparameter is fixed."""
     solved = problem.adjusted(rows=False)
-    form = None if selects(solved) else form_of(solved.joint)
-    if form and form.gaussian:
+    structure = None if selects(solved) else structure_of(solved.joint)
+    if structure and structure.gaussian:
         coef = find_mode(solved).coef
-    elif form and isinstance(solved.prior, Kinked):  # as near as a thousand draws, and far quicker
-        coef = prefits(solved, form, solved.joint.fixed, None)[0].coef
+    elif structure and isinstance(
+        solved.prior, NonSmoothPrior
+    ):  # as near as a thousand draws, and far quicker
+        coef = initial_fits(solved, structure, solved.joint.fixed, None)[0].coef
     else:
         settings = Settings(draws=500, chains=2, warmup=100, progress=False)
         coef = sample(solved, settings).draws["coef"].mean(axis=(0, 1))

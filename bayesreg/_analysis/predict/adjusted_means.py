@@ -6,7 +6,7 @@ from ..._core.problem import Problem
 from ..._data.encoding.encoding import Encoding, cells
 from ..._util.types import Array
 from ..fit import Fit
-from ..summaries.importance import Term
+from ..summaries.importance import TermColumns
 from .predictor import Cases, some_rows
 
 
@@ -19,7 +19,7 @@ def case_counts(problem: Problem) -> Array:
 
 
 def adjusted_mean(
-    fit: Fit, term: Term, value: float | None = None, shift: float = 0.0
+    fit: Fit, term: TermColumns, value: float | None = None, shift: float = 0.0
 ) -> Array | None:
     """Draws of the average mean with `term` at `value`, or at its own values plus `shift`.
 
@@ -34,12 +34,12 @@ def adjusted_mean(
     X = _with_value(problem.schema.features, np.array(cases.X), term, value, shift)
     if X is None:
         return None
-    means = problem.family.mean(fit.predictor.line(cases._replace(X=X)))
+    means = problem.family.mean(fit.predictor.linear_predictor(cases._replace(X=X)))
     return np.average(means, axis=0, weights=case_counts(problem)[which])
 
 
 def _with_value(
-    features: Encoding, X: Array, term: Term, value: float | None, shift: float
+    features: Encoding, X: Array, term: TermColumns, value: float | None, shift: float
 ) -> Array | None:
     factor, old = term.factors[0], X.copy()
     if not features.terms or len(term.factors) > 1:

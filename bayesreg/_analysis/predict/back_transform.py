@@ -27,7 +27,7 @@ def summarize_undone(
 
     def fill(block: slice) -> None:
         part, out = cases.take(block), result[block]
-        line = predictor.line(part)
+        line = predictor.linear_predictor(part)
         if observation:
             scale = predictor.scale(part)
             mean, _, sd, *limits = _describe(transform.inverse(line + scale * noise), tails)

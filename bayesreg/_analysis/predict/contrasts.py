@@ -114,7 +114,7 @@ def _average(
         shares = new.values.get("weights", np.ones(len(new.X)))
         total += shares.sum()
         if mode and new.level is not None:
-            at_mode = fit.problem.groups.line(mode.effects, new.level, new.varying)
+            at_mode = fit.problem.groups.contribution(mode.effects, new.level, new.varying)
         else:
             at_mode = np.zeros(len(new.X))
         if transform.is_identity:
@@ -125,7 +125,9 @@ def _average(
             rest[:-1] += shares @ cases.unseen[0] @ cases.unseen[1] if cases.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
-            rest[:-1] += shares[block] @ transform.inverse(predictor.line(cases.take(block)))
+            rest[:-1] += shares[block] @ transform.inverse(
+                predictor.linear_predictor(cases.take(block))
+            )
         if mode:
             rest[-1] += shares @ transform.inverse(
                 mode.intercept + new.X @ mode.coef + offset + at_mode

@@ -32,7 +32,7 @@ def given_the_rest(
     for at in _parts(design.row_cov.block, design.row_cov.block[which], predictor.count):
         pull, precision = _weighed(problem, predictor, columns[which[at]])
         own = cases.take(which[at])
-        residual = design.y[which[at], None] - predictor.line(own)
+        residual = design.y[which[at], None] - predictor.linear_predictor(own)
         yield at, own._replace(given=(residual - pull / precision, precision**-0.5))
 
 
@@ -63,14 +63,14 @@ def replicated(
             (len(axes), predictor.count)
         )
 
-    return predictor.line(cases) + product(covariance.axes.T.tocsr()[which], errors)
+    return predictor.linear_predictor(cases) + product(covariance.axes.T.tocsr()[which], errors)
 
 
 def whitened(problem: Problem, residual: Array) -> Array:
     """V^−½·r, which keeps each value as near as may be to its own row. The noise must be fixed."""
     covariance = problem.needing_rows("A residual check").row_cov
     assert covariance is not None
-    scale = problem.likelihood.scale(problem.joint.given, Rows(covariance.variances**0.5))
+    scale = problem.likelihood.scale(problem.joint.hyperparameters, Rows(covariance.variances**0.5))
     return covariance.axes.T @ (covariance.axes @ residual / scale)
 
 
@@ -95,7 +95,7 @@ def _weighed(problem: Problem, predictor: Predictor, along: Any) -> tuple[Array,
         return _sds(predictor, covariance, axes) ** -2
 
     def residuals(rows: Array) -> Array:
-        return design.y[rows, None] - predictor.line(cases.take(rows))
+        return design.y[rows, None] - predictor.linear_predictor(cases.take(rows))
 
     if not along.nnz:
         return np.zeros((along.shape[0], 1)), np.zeros((along.shape[0], 1))

@@ -52,7 +52,7 @@ def inverse_predict(
             slope += np.diff(predictor.of_groups(cases.rows), axis=0)[0] / (u[1] - u[0])
         if cases.rows.offset is not None:
             slope += np.diff(cases.rows.offset) / (u[1] - u[0])
-        gap = target[i] - predictor.line(cases)[0]
+        gap = target[i] - predictor.linear_predictor(cases)[0]
         if column in of_noise:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))
             try:

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._core.family import Family
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._util.threads import parallel_map
 from ..._util.types import Array, Numeric, Values
 from .predictor import Cases, Predictor
 from .quantiles import quantiles
 
 
-def predictor_of(joint: Joint, draws: Values) -> Predictor:
+def predictor_of(joint: JointModel, draws: Values) -> Predictor:
     return (Linked if isinstance(joint.likelihood, Family) else Predictor)(joint, draws)
 
 
@@ -26,11 +26,13 @@ class Linked(Predictor):
         return self.joint.likelihood
 
     def observations(self, cases: Cases, random: np.random.Generator) -> Array:
-        return self.family.sample(random, self.line(cases), trials_of(cases), self.values)
+        return self.family.sample(
+            random, self.linear_predictor(cases), trials_of(cases), self.values
+        )
 
     def log_likelihood(self, cases: Cases, y: Array) -> tuple[Array, Array]:
         """Of one copy of each row; and the line."""
-        eta, m, y = self.line(cases), trials_of(cases), y[:, None]
+        eta, m, y = self.linear_predictor(cases), trials_of(cases), y[:, None]
         return self.family.kernel(y, eta, m, self.values) + self.family.constant(y, m), eta
 
     def misses(self, cases: Cases, y: Array, found: Array) -> tuple[Array, Array]:
@@ -40,7 +42,9 @@ class Linked(Predictor):
         return family.cdf(y, found, m, self.values) - own / 2, y - m * family.mean(found)
 
     def noise_variance(self, cases: Cases) -> Array:
-        return self.family.latent_variance(self.line(cases), self.values) * np.ones(self.count)
+        return self.family.latent_variance(self.linear_predictor(cases), self.values) * np.ones(
+            self.count
+        )
 
     def unseen(self, cases: Cases, y: Array) -> tuple[Array, Array]:
         density, eta = self.log_likelihood(cases, y)
@@ -54,7 +58,7 @@ class Linked(Predictor):
 
         def fill(block: slice) -> None:
             part, out = cases.take(block), result[block]
-            eta, m = self.line(part), trials_of(part)
+            eta, m = self.linear_predictor(part), trials_of(part)
             mean = self.family.mean(eta)
             out[:, 0], out[:, 1] = mean.mean(axis=1), mean.std(axis=1, ddof=int(self.count > 1))
             if observation:

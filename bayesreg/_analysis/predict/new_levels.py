@@ -23,8 +23,8 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
     units = {term: _unit(fit, term, name) for name, term in zip(names, terms, strict=True)}
     if selects(problem):
         return np.array([_of_slab(fit, n, t, units[t]) for n, t in zip(names, terms, strict=True)])
-    own = [name for name in problem.prior.given if problem.hypers[name].dimension]
-    if not all(is_learned(problem.prior.given[name]) for name in own):
+    own = [name for name in problem.prior.hyperparameters if problem.displays[name].dimension]
+    if not all(is_learned(problem.prior.hyperparameters[name]) for name in own):
         raise InputError(problem.model)
     shared = {name: fit.predictor.values[name] for name in fit.learned if name not in own}
     result, none = np.empty((len(names), count)), np.empty(0)
@@ -36,7 +36,7 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
             keys = jax.random.split(key, count + len(own))
             local: Values = {}
             for site, key in zip(own, keys[count:], strict=True):  # their entries are alike
-                prior = problem.prior.given[site]
+                prior = problem.prior.hyperparameters[site]
                 enough = prior.sample(key, (count // prior.shape()[0] + 1,))
                 local[site] = enough.reshape(-1, 1)[:count]
             sites = draw_sites(replace(joint, intercept=False), shared | local, keys[:count])

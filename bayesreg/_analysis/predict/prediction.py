@@ -72,7 +72,7 @@ def predict_draws(
         draws[:, new.positions] = transform.inverse(
             predictor.observations(_observed(fit, new), random)
             if observation
-            else predictor.line(_bare(fit, new))
+            else predictor.linear_predictor(_bare(fit, new))
         ).T
     shape = (*fit.draws["coef"].shape[:2], len(labels))
     coords = {

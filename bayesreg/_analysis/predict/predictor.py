@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
-from ..._core.joint import Joint
-from ..._core.observation import Additive, Rows
+from ..._core.joint import JointModel
+from ..._core.observation import AdditiveNoise, Rows
 from ..._core.problem import Problem
 from ..._linalg import batched
 from ..._util.threads import parallel_map, slices
@@ -52,12 +52,12 @@ def some_rows(n: int, most: int) -> Array:
 class Predictor:
     """Results have one row for each row of data and one column for each draw."""
 
-    joint: Joint
+    joint: JointModel
     draws: Values  # with any groups' effects
 
     @property
-    def law(self) -> Additive:
-        assert isinstance(self.joint.likelihood, Additive)
+    def law(self) -> AdditiveNoise:
+        assert isinstance(self.joint.likelihood, AdditiveNoise)
         return self.joint.likelihood
 
     @cached_property
@@ -107,12 +107,14 @@ class Predictor:
         """Of the line, over the draws. The prior of an unseen level is centred at zero."""
         line = np.mean(self.values["intercept"]) + cases.X @ self._mean_coef
         if cases.rows.level is not None:
-            line += self.joint.groups.line(self.mean_effects, cases.rows.level, cases.rows.varying)
+            line += self.joint.groups.contribution(
+                self.mean_effects, cases.rows.level, cases.rows.varying
+            )
         if cases.given:
             line += cases.given[0].mean(axis=1)
         return line if cases.rows.offset is None else line + cases.rows.offset
 
-    def line(self, cases: Cases) -> Array:
+    def linear_predictor(self, cases: Cases) -> Array:
         dense = isinstance(cases.X, np.ndarray)
         line = cases.X @ (self.values["coef"].T if dense else self._by_column)
         line += self.values["intercept"]
@@ -154,11 +156,11 @@ class Predictor:
 
     def observations(self, cases: Cases, random: np.random.Generator) -> Array:
         noise = self.law.sample(random, (len(cases.X), self.count), self.values)
-        return self.line(cases) + self.scale(cases) * noise
+        return self.linear_predictor(cases) + self.scale(cases) * noise
 
     def log_likelihood(self, cases: Cases, y: Array) -> tuple[Array, Array]:
         """Of one copy of each row; and the standardised residuals."""
-        scale, residual = self.scale(cases), self.line(cases)
+        scale, residual = self.scale(cases), self.linear_predictor(cases)
         residual -= y[:, None]
         residual *= -1 / scale
         return self.law.log_density(residual, self.values) - np.log(scale), residual
@@ -232,7 +234,7 @@ class Predictor:
             along = cases.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):
                 return along.astype(np.float32) @ basis, sd
-        line = self.line(cases)
+        line = self.linear_predictor(cases)
         line -= mean
         sd = np.sqrt(np.einsum("ij,ij->i", line, line) / dof)
         return line.astype(np.float32) if many and _fits_float32(sd) else line, sd

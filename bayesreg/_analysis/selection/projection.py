@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from ..._core.family import newton_rows, trials
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._engine.gaussian.marginal import Marginal
 from ..._util.threads import slices
@@ -23,12 +23,14 @@ from ..predict.predictor import Cases, Predictor, some_rows
 NEGLIGIBLE = 1e-7  # of a column's norm: less than this is in the span of others
 
 
-class Metric:
+class ProjectionMetric:
     """The distance between two lines, from weighted rows with the bias and any groups absorbed."""
 
     def __init__(self, weighted: Problem, working: bool = False) -> None:
         """If `working`, its response is to be fitted too; otherwise that counts as zero."""
-        self._marginal = Marginal(weighted, weighted.joint.given) if weighted.groups else None
+        self._marginal = (
+            Marginal(weighted, weighted.joint.hyperparameters) if weighted.groups else None
+        )
         self.statistics = (self._marginal.problem if self._marginal else weighted).statistics
         self._working, self._centre = working, self.statistics.centre(weighted.joint.intercept)
         matrix = self.statistics.matrix(weighted.joint.intercept)
@@ -80,7 +82,9 @@ class Projector:
 
     def __init__(self, problem: Problem, predictor: Predictor) -> None:
         self.predictor, values = predictor, predictor.values
-        self.problem = problem.holding({n: np.median(values[n], 0) for n in problem.joint.learned})
+        self.problem = problem.condition(
+            {n: np.median(values[n], 0) for n in problem.joint.learned}
+        )
         self.mean = values["coef"].mean(axis=0)
         self.kept = np.empty(0, int)
 
@@ -88,12 +92,14 @@ class Projector:
         self.kept = kept
 
     @cached_property
-    def metric(self) -> Metric:
+    def metric(self) -> ProjectionMetric:
         problem = self.problem
         if problem.likelihood.compresses:
-            return Metric(problem)
-        weights = problem.noise.working_weights(problem.joint.given, problem.training("")[2], None)
-        return Metric(problem.reweighted(weights))
+            return ProjectionMetric(problem)
+        weights = problem.noise.working_weights(
+            problem.joint.hyperparameters, problem.training("")[2], None
+        )
+        return ProjectionMetric(problem.reweighted(weights))
 
     def projected(self, few: Predictor, exact: bool = False) -> Predictor:
         """Some or all of the draws. Their `coef` has the kept columns only."""
@@ -115,7 +121,7 @@ class Projector:
 
     def _finished(
         self, few: Predictor, moved: Values, change: Array, exact: bool
-    ) -> tuple[Joint, Values]:
+    ) -> tuple[JointModel, Values]:
         law, values, metric = self.problem.noise, few.values, self.metric
         squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(law.variance(values), 3)
         if self.problem.schema.known_noise:  # there is no σ, so the rows gain a scatter
@@ -123,7 +129,7 @@ class Projector:
         else:
             site, misfit = law.sigma_site, squares / metric.statistics.count
         moved[site] = np.sqrt(values.get(site, 0.0) ** 2 + misfit)
-        given = {site: 0.0} | few.joint.likelihood.given
+        given = {site: 0.0} | few.joint.likelihood.hyperparameters
         return replace(few.joint, likelihood=type(law)(given)), moved
 
 
@@ -131,7 +137,7 @@ class LinkProjector(Projector):
     """For a family. The mean line is projected by Newton's method, and the draws about it to first
     order; or, if `exact`, each by Newton's method too."""
 
-    metric: Metric
+    metric: ProjectionMetric
 
     def __init__(self, problem: Problem, predictor: Predictor) -> None:
         super().__init__(problem, predictor)
@@ -142,16 +148,18 @@ class LinkProjector(Projector):
 
     def move_to(self, kept: Array) -> None:
         self.kept, (X, rows, *_) = kept, self._cases
-        family, m, values = self._family, trials(rows), self.problem.joint.given
+        family, m, values = self._family, trials(rows), self.problem.joint.hyperparameters
         goal, copies = m * family.mean(self._eta), 1.0 if rows.counts is None else rows.counts
         for _ in range(50):
             slopes = family.slopes(goal, self._eta + self._gap, m, values)
-            self.metric = Metric(self.problem.reweighted(*newton_rows(self._gap, *slopes)), True)
+            self.metric = ProjectionMetric(
+                self.problem.reweighted(*newton_rows(self._gap, *slopes)), True
+            )
             bias, change, effects = self.metric.change(self.mean[None], kept, True)
             step = bias + X @ change[0] - self._gap
             if effects:
                 own = {site: part[0] for site, part in effects.items()}
-                step += self.problem.groups.line(own, rows.level, rows.varying)
+                step += self.problem.groups.contribution(own, rows.level, rows.varying)
             self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
             information = copies * slopes[1] + 1e-300
             if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
@@ -159,7 +167,7 @@ class LinkProjector(Projector):
 
     def _finished(
         self, few: Predictor, moved: Values, change: Array, exact: bool
-    ) -> tuple[Joint, Values]:
+    ) -> tuple[JointModel, Values]:
         if not exact and few.joint.likelihood.known:
             return few.joint, moved
         every = self._cases._replace(X=np.asarray(self._cases.X[:, self.kept]))
@@ -170,7 +178,7 @@ class LinkProjector(Projector):
         for at in slices(few.count, 2**21 // (len(which) * (len(self.kept) + 1))):
             full = Predictor(few.joint, {n: few.values[n][None, at] for n in few.draws})
             own = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
-            eta, line = full.line(cases), own.line(small)
+            eta, line = full.linear_predictor(cases), own.linear_predictor(small)
             if exact:
                 change, line = self._settled(eta, line, small, copies, full.values)
                 moved["coef"][at] += change[:, 1:]

@@ -24,7 +24,7 @@ NO_MATTER = 4.0
 """A smaller difference in elpd is none that matters (Sivula et al. 2025)."""
 
 
-class Search(NamedTuple):
+class SelectionResult(NamedTuple):
     fit: Fit
     candidates: Candidates
     order: list[int]
@@ -38,7 +38,7 @@ class Search(NamedTuple):
         return int(enough[0]) if len(enough) else None
 
 
-def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> Search:
+def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionResult:
     problem, candidates = fit.problem, Candidates(fit.problem)
     if isinstance(folds, int | np.integer):  # a splitter's positions are those of whole rows
         problem = divided(problem, check_count("seed", seed, 0))
@@ -74,7 +74,7 @@ def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> Search:
     table.insert(1, "term", [None, *(candidates.free[k].label for k in order)])
     table["frequency"] = np.append(np.nan, chosen_by[np.arange(1, size + 1), order].round(12))
     reach = np.maximum(table["elpd_diff_se"].to_numpy(), NO_MATTER)
-    return Search(fit, candidates, order, table, len(splits), reach)
+    return SelectionResult(fit, candidates, order, table, len(splits), reach)
 
 
 def _places(folds: list[Fold], rows: int) -> tuple[list[Array], int]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._core.columns import Columns
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._data.encoding.assembly import width
 from ..._data.encoding.encoding import Encoding, term_label
@@ -26,7 +26,7 @@ def submodel(fit: Fit, kept: Array) -> Fit:
     draws = {
         name: np.ascontiguousarray(part).reshape(*shape, *part.shape[2:])
         for name, part in moved.draws.items()
-        if name not in problem.prior.given
+        if name not in problem.prior.hyperparameters
     }
     effects = {site: draws.pop(site) for site in problem.groups.sites}
 
@@ -36,7 +36,7 @@ def submodel(fit: Fit, kept: Array) -> Fit:
     prior = problem.model._unshrunk(
         Columns(none, 1.0 * none, none, 1.0 * none, 1.0 * none, len(kept))
     )
-    joint = Joint.of(prior, moved.joint.likelihood, problem.joint.intercept, problem.groups)
+    joint = JointModel.of(prior, moved.joint.likelihood, problem.joint.intercept, problem.groups)
     choices = problem.choices._replace(standardized=False, by_term=False, plug_in_sigma=False)
     refusal = "A projection cannot be refitted. Fit its full model, and select again."
     small = Problem.of(data, None, joint, problem.noise_centre, choices, refusal)

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..._util.types import Array
 from ..fit import Fit
-from .importance import Term, centred, column_sds, groups
+from .importance import TermColumns, centred, column_sds, groups
 from .summary import Marginals, marginals
 
 _CLOSE, _MOST_PATTERNS = 0.7, 5
 
 
-class Pattern(NamedTuple):
+class Component(NamedTuple):
     """A principal component of a bundle's standardised columns, signed so that its effect is up."""
 
     loadings: Array  # each column's correlation with it
@@ -23,12 +23,12 @@ class Pattern(NamedTuple):
     draws: Array  # (chain, draw): the change in the line for one sd of it
 
 
-class Bundle(NamedTuple):
+class CollinearSet(NamedTuple):
     columns: Array
-    patterns: list[Pattern]  # those that carry the effect, largest first
+    patterns: list[Component]  # those that carry the effect, largest first
 
 
-def bundles(fit: Fit, found: Marginals, prob: float) -> list[Bundle]:
+def collinear_sets(fit: Fit, found: Marginals, prob: float) -> list[CollinearSet]:
     """Sets of tied columns, and of correlated ones whose clear coefficients tell too little."""
     problem, sds = fit.problem, column_sds(fit)
     plain = [g[0] for g in groups(problem.schema.features) if len(g) == len(g[0].columns) == 1]
@@ -53,11 +53,11 @@ def bundles(fit: Fit, found: Marginals, prob: float) -> list[Bundle]:
         else:
             continue
         at = columns[members]
-        result.append(Bundle(at, _patterns(fit, Z[:, members], at, sds[at], prob)))
+        result.append(CollinearSet(at, _patterns(fit, Z[:, members], at, sds[at], prob)))
     return result
 
 
-def _is_number(term: Term) -> bool:
+def _is_number(term: TermColumns) -> bool:
     return not term.has_cells and not any(factor.indicator for factor in term.factors)
 
 
@@ -93,7 +93,7 @@ def _told(Z: Array, effect: Array, clear: Array) -> bool:
     return bool(np.linalg.norm(Z @ (effect * ~clear)) < 0.5 * np.linalg.norm(Z @ effect))
 
 
-def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> list[Pattern]:
+def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> list[Component]:
     _, singular, basis = np.linalg.svd(Z, full_matrices=False)
     kept = np.flatnonzero(singular > 1e-10 * singular[0])[:30]
     loadings = basis[kept] * singular[kept, None]
@@ -105,7 +105,7 @@ def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> li
     telling = (found.lower * found.upper > 0) & (size > 0.15 * np.linalg.norm(size))
     order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
     return [
-        Pattern(
+        Component(
             sign[k] * loadings[k], sign[k] * basis[k] / singular[k] / sds, sign[k] * draws[..., k]
         )
         for k in order

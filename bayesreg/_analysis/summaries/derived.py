@@ -57,7 +57,10 @@ def derive(fit: Fit, function: Function, prob: float) -> pd.DataFrame:
     labels, draws = derived_draws(fit, function)
     table = describe_with_median(draws, labels, prob)
     if fit.mode:
-        mode = {"intercept": fit.mode.intercept, "coef": fit.mode.coef} | fit.held.joint.given
+        mode = {
+            "intercept": fit.mode.intercept,
+            "coef": fit.mode.coef,
+        } | fit.at_medians.joint.hyperparameters
         with suppress(ArithmeticError, ValueError):  # math.log of a lasso's exact zero
             table["map"] = _evaluate(fit, function, mode, 1)[1][0]
     if (wild := table["mean"].isna()).any():

@@ -16,7 +16,7 @@ from ..fit import Fit
 from .summary import marginals
 
 
-class Term(NamedTuple):
+class TermColumns(NamedTuple):
     label: str
     columns: list[int]
     factors: tuple[Factor, ...]
@@ -33,18 +33,19 @@ class Term(NamedTuple):
         return all(factor.categorical for factor in self.factors)
 
 
-def terms(features: Encoding) -> list[Term]:
+def terms(features: Encoding) -> list[TermColumns]:
     columns, factors = defaultdict(list), {term_label(term): term for term in features.terms}
     for j, label in enumerate(features.term_of):
         columns[label].append(j)
     return [
-        Term(label, at, factors.get(label) or (Factor(label),)) for label, at in columns.items()
+        TermColumns(label, at, factors.get(label) or (Factor(label),))
+        for label, at in columns.items()
     ]
 
 
-def groups(features: Encoding) -> list[list[Term]]:
+def groups(features: Encoding) -> list[list[TermColumns]]:
     """Terms that read the same columns of the table, so that none can change alone."""
-    found: dict[int, list[Term]] = {}
+    found: dict[int, list[TermColumns]] = {}
     home: dict[str, int] = {}
     for k, term in enumerate(terms(features)):
         linked = sorted({home[name] for name in term.inputs if name in home})
@@ -96,7 +97,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
     return table.sort_values("mean", ascending=False, kind="stable").rename_axis("term")
 
 
-def _untangled(fit: Fit, group: list[Term]) -> Iterator[tuple[str, Array]]:
+def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array]]:
     """Each term counts for what it adds to the simpler ones in it, and they get the rest.
 
     Otherwise the sizes of x, z and x:z would depend on where x and z have their zero.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ..._core.prior import Selecting
+from ..._core.prior import SelectionPrior
 from ..._core.problem import Problem
 from ..._engine.mcmc.convergence import standard_error
 from ..._util.errors import InputError, check_count
@@ -14,7 +14,7 @@ from ..._util.types import Array
 
 
 def selects(problem: Problem) -> bool:
-    return isinstance(problem.prior, Selecting)
+    return isinstance(problem.prior, SelectionPrior)
 
 
 def _firsts(problem: Problem) -> Array:

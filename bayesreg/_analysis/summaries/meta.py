@@ -54,7 +54,7 @@ def is_meta(fit: Fit, requested: bool | None = None) -> bool:
 
 
 def has_scatter(fit: Fit) -> bool:
-    return fit.problem.noise.scatter_site in fit.problem.noise.given
+    return fit.problem.noise.scatter_site in fit.problem.noise.hyperparameters
 
 
 def _tau(fit: Fit) -> Array:
@@ -73,7 +73,7 @@ def _training(fit: Fit) -> tuple[Array, Array, Rows]:
 
 def pool(fit: Fit) -> Meta:
     (X, _, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
-    pooled = predictor.line(Cases((rows.counts @ X)[None] / rows.counts.sum()))[0]
+    pooled = predictor.linear_predictor(Cases((rows.counts @ X)[None] / rows.counts.sum()))[0]
     ranks = np.random.default_rng(0).permutation(predictor.count)
     noise = predictor.law.quantile((ranks + 0.5) / predictor.count, predictor.values)
     typical = _typical_variance(fit, X, rows)
@@ -96,7 +96,7 @@ def studies(fit: Fit) -> Studies:
     (X, y, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
     at = np.sort(np.argsort(rows.row_scale, kind="stable")[:MOST_STUDIES])
     weight = rows.counts / (rows.row_scale**2 + np.median(tau) ** 2)
-    line, sigma = predictor.line(Cases(X, rows).take(at)).T, rows.row_scale[at]
+    line, sigma = predictor.linear_predictor(Cases(X, rows).take(at)).T, rows.row_scale[at]
     total = sigma**2 + tau[:, None] ** 2
     own, residual = tau[:, None] ** 2 / total, y[at] - line
     # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
@@ -109,7 +109,7 @@ def studies(fit: Fit) -> Studies:
 def other_priors(fit: Fit) -> dict[str, Array | None]:
     """Which draws stand for the posterior under other priors on τ; None where too few can."""
     likelihood, tau = fit.problem.noise, _tau(fit)
-    prior = likelihood.given.get(likelihood.scatter_site)
+    prior = likelihood.hyperparameters.get(likelihood.scatter_site)
     if prior is None or not is_learned(prior):
         return {}
     names = "half as wide", "twice as wide", "flat"

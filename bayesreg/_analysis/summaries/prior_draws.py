@@ -10,7 +10,7 @@ import numpy as np
 from numpyro import handlers
 
 from ..._core.hyperparameters import Improper
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.tracing import compiling
 from ..._util.errors import InputError
 from ..._util.types import Numeric, Values
@@ -60,20 +60,20 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
 
 
 @jax.jit
-def draw_sites(joint: Joint, held: Values, keys: Numeric) -> Values:
+def draw_sites(joint: JointModel, held: Values, keys: Numeric) -> Values:
     """For each key and row of `held`, the other sites."""
     to_draw = {"coef": None} if joint.prior.columns.count else {}
 
     def one(held: Values, key: Numeric) -> Values:
         with handlers.seed(rng_seed=key):
-            sites = joint.holding(held).prior_sites(to_draw)[0]
+            sites = joint.condition(held).prior_sites(to_draw)[0]
         return {name: site["value"] for name, site in sites.items()}
 
     return jax.vmap(one)(held, keys)
 
 
 @jax.jit
-def _densities(joint: Joint, drawn: Values) -> Values:
+def _densities(joint: JointModel, drawn: Values) -> Values:
     def one(values: Values) -> Values:
         sites = joint.prior_sites(values)[0]
         return {name: sites[name]["fn"].log_prob(value) for name, value in values.items()}

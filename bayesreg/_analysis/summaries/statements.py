@@ -32,7 +32,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
     parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
     if len(columns.shrunk) and len(problem.reduced.flat):
         parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
-    own = list(zip(columns.own, columns.own_mean, columns.own_sd, strict=True))
+    own = list(zip(columns.custom, columns.custom_mean, columns.custom_sd, strict=True))
     parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in own[:50]]
     parts += [f"Normals of their own for {len(own) - 50:,} more"] * (len(own) > 50)
     stated["coef"] = "; ".join(parts[bool(own) and len(own) == len(names) :])
@@ -46,8 +46,8 @@ def state_priors(problem: Problem) -> dict[str, str]:
         for k, (site, sd) in enumerate(zip(term.sites, term.sds, strict=True)):
             tied = [f", tied by {name}" for name, among in term.correlations.items() if k in among]
             stated[site] = f"Normal(0, {sd}) for each of {term.levels:,} levels{''.join(tied)}"
-    for name, hyper in problem.hypers.items():
-        value = joint.given[name]
+    for name, hyper in problem.displays.items():
+        value = joint.hyperparameters[name]
         if name == prior.scale_site and not choices.one_scale:
             sds = problem.statistics.spread(joint.intercept)[columns.shrunk] * choices.standardized
             value = value * columns.unit * np.where(sds > 0, sds, 1.0)

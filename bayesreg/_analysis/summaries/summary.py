@@ -60,10 +60,14 @@ def summarize(
     fit: Fit, prob: float, standardized: bool = False, columns: Array | None = None
 ) -> pd.DataFrame:
     """With the coefficients at the positions `columns`, or all."""
-    problem, joint, mode = fit.problem, fit.held.joint, fit.mode
-    long = {name for name, hyper in problem.hypers.items() if hyper.dimension and not hyper.prefix}
+    problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
+    long = {
+        name for name, hyper in problem.displays.items() if hyper.dimension and not hyper.prefix
+    }
     draws = {name: values for name, values in fit.draws.items() if name not in long}
-    modes: Values = joint.given | ({"intercept": mode.intercept, "coef": mode.coef} if mode else {})
+    modes: Values = joint.hyperparameters | (
+        {"intercept": mode.intercept, "coef": mode.coef} if mode else {}
+    )
     if standardized:
         means = (problem.statistics.origin + problem.statistics.plain_mean)[:-1]
         for values in (draws, modes) if mode else (draws,):

@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from scipy.linalg import blas, lapack, solve_triangular
 
 from ..._core.columns import shrinkage_of
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
 from ..._data.statistics.partialled_out import net_response
@@ -55,7 +55,7 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     sigma, scale = (
         np.broadcast_to(part, predictor.count) for part in problem.joint.scales(predictor.values)
     )
-    if compresses and "normal" in ends[0] and not len(problem.columns.own):
+    if compresses and "normal" in ends[0] and not len(problem.columns.custom):
         first, last = (np.asarray(end["normal"]) for end in ends)
         if np.allclose(first / scale[0], last / scale[-1], rtol=1e-12, atol=0):
             return Conditional(predictor, system.along(first / scale[0], scale / sigma, sigma))
@@ -105,7 +105,7 @@ class _System:
         self.reduced, columns = problem.reduced, problem.columns
         rows = problem.needing_rows("LOO")
         self.X, self.y = rows.X, net_response(rows)
-        self.prior_mean = np.append(columns.own_mean, np.zeros(len(columns.shrunk)))
+        self.prior_mean = np.append(columns.custom_mean, np.zeros(len(columns.shrunk)))
         self.target = self.reduced.y - self.reduced.X @ self.prior_mean
 
     def project(self, which: Array, wide: bool = True) -> _Projected:
@@ -118,7 +118,7 @@ class _System:
         if wide and len(reduced.X) < X.shape[1]:
             norms = np.maximum(np.linalg.norm(reduced.X, axis=0), 1e-300)
             within = np.linalg.lstsq((reduced.X / norms).T, (X / norms).T, rcond=1e-11)[0].T
-        return _Projected(X, y, reduced.bias_sd**2 + np.sum(flat**2, axis=1), within)
+        return _Projected(X, y, reduced.intercept_sd**2 + np.sum(flat**2, axis=1), within)
 
     def along(self, unit: Array, ratio: Array, sigma: Array) -> Callable[[Array], Array]:
         """For prior sds of ratio·σ·unit, with one SVD for all the draws."""
@@ -167,9 +167,9 @@ def _hypers(fit: Fit, predictor: Predictor, draws: int | slice) -> Values:
     return {name: predictor.values[name][draws] for name in fit.learned}
 
 
-def _scales(joint: Joint, hypers: Values) -> Values:
+def _scales(joint: JointModel, hypers: Values) -> Values:
     """Of the shrunk coefficients, under the name of their law; empty if it is neither of these."""
-    sites, shape = joint.holding(hypers).prior_sites({})[0], joint.prior.columns.unit.shape
+    sites, shape = joint.condition(hypers).prior_sites({})[0], joint.prior.columns.unit.shape
     law = shrinkage_of(sites["coef"]["fn"])
     if not sites.keys() <= {"coef", "intercept"} or sites["coef"]["scale"] is not None:
         return {}
@@ -180,7 +180,7 @@ def _scales(joint: Joint, hypers: Values) -> Values:
 
 
 @jax.jit
-def _all_scales(joint: Joint, hypers: Values, draws: Array) -> Values:
+def _all_scales(joint: JointModel, hypers: Values, draws: Array) -> Values:
     return jax.vmap(lambda values, _: _scales(joint, values))(hypers, draws)
 
 
@@ -193,4 +193,4 @@ def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
     if law == "laplace":  # given θ, the precision is inverse Gaussian (Park & Casella 2008)
         size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
         sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
-    return np.hstack([np.broadcast_to(columns.own_sd, (count, len(columns.own))), sds])
+    return np.hstack([np.broadcast_to(columns.custom_sd, (count, len(columns.custom))), sds])

@@ -27,7 +27,7 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
     """As for a `Conditional`. Of a row's groups, it is the smallest whose effect goes."""
     design, cases = problem.needing_rows("LOO"), Cases.training(problem, "LOO")
     levels, result = cases.rows.level, np.zeros((2, len(which), predictor.count))
-    result[0] = design.y[which, None] - predictor.line(cases.take(which))
+    result[0] = design.y[which, None] - predictor.linear_predictor(cases.take(which))
     sizes = np.array([np.bincount(level)[level[which]] for level in levels.T])
     smallest = problem.needing_levels().first if design.row_cov else sizes.argmin(axis=0)
     for k, span in enumerate(spans(problem.schema.groups)):
@@ -38,7 +38,7 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
             members = order[ends[j] : ends[j + 1]]
             own = cases.take(members)
             Z, noise = own.rows.varying[:, span], predictor.scale(own) ** 2
-            rest = design.y[members, None] - predictor.line(own)
+            rest = design.y[members, None] - predictor.linear_predictor(own)
             rest += Z @ predictor.effects_of(k, j[None])[:, 0]
             Z = np.einsum("ie,efs->fis", Z, predictor.roots[k])  # the columns of z
             if covariance := design.row_cov:

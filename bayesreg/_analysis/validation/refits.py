@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 from ..._core.problem import Problem
 from ..._data.design import Design
 from ..._data.folds import Fold, Subset, holding_out
-from ..._data.statistics.compressed import Statistics
+from ..._data.statistics.compressed import SufficientStatistics
 from ..._engine.mcmc.convergence import ROUGH_R_HAT
 from ..._engine.mode.solve import with_plug_in_sigma
 from ..._util.errors import (
@@ -78,7 +78,7 @@ def indispensable(problem: Problem, held: Subset) -> Array:
         return np.zeros(len(test), bool)
     if rows.row_cov:  # which rows those are does not depend on the errors
         rows = replace(rows, row_cov=None, weights=None)
-        reduced = problem.with_statistics(Statistics.of(rows)).reduced
+        reduced = problem.with_statistics(SufficientStatistics.of(rows)).reduced
     weights = held.counts_in(rows)
     for factor in (rows.weights, rows.trials):
         weights = weights if factor is None else weights * factor[test]
@@ -87,7 +87,7 @@ def indispensable(problem: Problem, held: Subset) -> Array:
         """Over all the cases, these columns are orthonormal."""
         X = np.asarray(rows.X[test[block]][:, reduced.flat]) - reduced.centre[reduced.flat]
         X = solve_triangular(reduced.flat_R, X.T, trans="T").T
-        X = np.column_stack([X, np.full(len(X), reduced.bias_sd)])
+        X = np.column_stack([X, np.full(len(X), reduced.intercept_sd)])
         return X * np.sqrt(weights[block, None])
 
     blocks = slices(len(test), 2**22 // len(rows.schema.features.names))

@@ -22,7 +22,7 @@ _LONGEST_ROW = 2**24  # characters
 _WITHIN = r'[^"]*+(?:""[^"]*+)*+'
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     text: str  # whole rows, with the dialect's `delimiter` between their cells
     lines: Array  # on which each begins
 
@@ -45,12 +45,12 @@ class Dialect:
         """The cells of a row. A quote that is not closed counts as any other character."""
         return [quoted.replace('""', '"') + rest for quoted, rest in self._parts(row)]
 
-    def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, block: TextBlock) -> Iterator[tuple[int, list[str]]]:
         plain = Dialect(self.delimiter)
         for line, row in zip(block.lines.tolist(), plain._row.finditer(block.text), strict=True):
             yield line, plain.split(row[0][:-1])
 
-    def blocks(self, stream: TextIO, line: int, size: int) -> Iterator[Block]:
+    def blocks(self, stream: TextIO, line: int, size: int) -> Iterator[TextBlock]:
         """What is left of a stream that stands at the start of `line`."""
         rest = ""
         while more := stream.read(max(size, len(rest))) + stream.readline():
@@ -63,7 +63,7 @@ class Dialect:
         if rest:
             raise stray_quote(line, "is not closed")
 
-    def _block(self, text: str, first: int) -> tuple[Block, str, int]:
+    def _block(self, text: str, first: int) -> tuple[TextBlock, str, int]:
         """The whole rows of a text; and a last row with an open quote, and the line of that."""
         pieces: list[str] = []
         continued: list[int] = []
@@ -83,7 +83,7 @@ class Dialect:
             pieces.append('"' + f'"{self.delimiter}"'.join(cells) + '"\n')
             at, line = match.end(), line + breaks + 1
         lines = np.delete(np.arange(first, line), np.array(continued, dtype=int) - first)
-        return Block("".join(pieces), lines), text[at:], line
+        return TextBlock("".join(pieces), lines), text[at:], line
 
     def _end_of_ordinary_rows(self, text: str, at: int) -> int:
         if self.aligned:

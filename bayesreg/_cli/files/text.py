@@ -14,7 +14,7 @@ import pyarrow as pa
 from ..._util.errors import InputError, listed
 from ..._util.progress import Progress
 from .header import Header, find_header, is_number
-from .quotes import WHITESPACE, Block, Dialect, stray_quote
+from .quotes import WHITESPACE, Dialect, TextBlock, stray_quote
 from .source import SAMPLE_ROWS, Chunk, Sample, Source
 
 BLOCK = 2**22  # characters
@@ -104,7 +104,9 @@ def _check_thousands(header: Header, sample: Sample) -> None:
             )
 
 
-def _parsed(block: Block, dialect: Dialect, width: int, source: Source) -> tuple[list[Any], Any]:
+def _parsed(
+    block: TextBlock, dialect: Dialect, width: int, source: Source
+) -> tuple[list[Any], Any]:
     """The columns of a block, and the lines of their rows."""
     from pyarrow import csv
 

@@ -27,7 +27,7 @@ MOST_COLUMNS = 2_000
 _MOST_VALUES = 50_000_000
 
 
-class Split(NamedTuple):
+class LevelFactors(NamedTuple):
     """The levels are along the last axis."""
 
     R: Array  # (effect, effect, level)
@@ -86,7 +86,7 @@ class ByLevel:
             )
 
     @cached_property
-    def split(self) -> Split:
+    def split(self) -> LevelFactors:
         rows, n = self.rows, len(self.rows.y)
         Z, level, levels = np.zeros((n, 1)), np.zeros(n, int), 1
         if (k := self.first) is not None:
@@ -104,7 +104,7 @@ class ByLevel:
         for at, block in blocks():
             block -= basis[at] @ between
             within = triangle(np.vstack([within, triangle(np.asfortranarray(block))]))
-        return Split(R, between.T.reshape(-1, *R.shape[1:]), within)
+        return LevelFactors(R, between.T.reshape(-1, *R.shape[1:]), within)
 
     def least_squares(self, intercept: bool, exact: float) -> tuple[int, float, float]:
         """With all effects unpenalised: the rank, the residual's norm, and the norm of y.

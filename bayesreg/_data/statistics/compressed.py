@@ -21,7 +21,7 @@ from .weighted import weighted_blocks
 
 
 @dataclass(frozen=True, eq=False)
-class Statistics:
+class SufficientStatistics:
     """Each vector and each row of `factor[:, 1:]` has one entry per column of X, then one for y."""
 
     origin: Array  # a value from each column, so that a constant column is exactly zero below
@@ -31,7 +31,7 @@ class Statistics:
     plain_squares: Array  # Σk_i(x_i − mean)²
 
     @classmethod
-    def of(cls, rows: Design, like: "Statistics | None" = None) -> Self:
+    def of(cls, rows: Design, like: "SufficientStatistics | None" = None) -> Self:
         """`like` are those of the same X under other weights, which spares a second pass."""
         if rows.trials is not None:  # a row stands for its trials
             copies = rows.trials * (1.0 if rows.counts is None else rows.counts)
@@ -175,7 +175,7 @@ class Compressed:
     """
 
     _schema: Schema
-    _statistics: Statistics
+    _statistics: SufficientStatistics
     _rows: int
     _dropped: int = 0
     _unweighted: int = 0
@@ -183,7 +183,11 @@ class Compressed:
     @classmethod
     def _of(cls, rows: Design) -> Self:
         return cls(
-            rows.schema, Statistics.of(rows), len(rows.y), len(rows.dropped), rows.unweighted
+            rows.schema,
+            SufficientStatistics.of(rows),
+            len(rows.y),
+            len(rows.dropped),
+            rows.unweighted,
         )
 
     @property
@@ -221,7 +225,7 @@ class Compressed:
         """So that the built-in `sum` works."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
-    def _aligned(self, names: tuple[str, ...]) -> Statistics:
+    def _aligned(self, names: tuple[str, ...]) -> SufficientStatistics:
         position = {name: j for j, name in enumerate(self._schema.features.names)}
         return self._statistics.columns(np.array([position.get(name, -1) for name in names]))
 

@@ -10,7 +10,7 @@ from ..._linalg.qr import triangle
 from ..._linalg.sparse import is_sparse
 from ..._util.types import Array, Numeric
 from ..design import Design
-from .compressed import Statistics
+from .compressed import SufficientStatistics
 
 
 def net_response(rows: Design) -> Array:
@@ -19,7 +19,7 @@ def net_response(rows: Design) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Reduced:
+class PartialledOut:
     """For the kept coefficients θ and the flat ones φ, the weighted sum of squares is
 
         ‖y − Xθ‖² + leftover + ‖flat_y − flat_X·θ − flat_R·φ‖² + Σω·(b − ȳ + x̄·(θ, φ))².
@@ -36,12 +36,16 @@ class Reduced:
     kept: Array  # the positions of θ among all columns
     flat: Array
     centre: Array  # x̄ and ȳ, or zeros without a bias
-    bias_sd: float  # 1/√Σω, or zero without a bias
+    intercept_sd: float  # 1/√Σω, or zero without a bias
     dof: float  # N less the number of flat-prior parameters
 
     @classmethod
     def of(
-        cls, statistics: Statistics, kept: Array, intercept: bool, extra: Array | None = None
+        cls,
+        statistics: SufficientStatistics,
+        kept: Array,
+        intercept: bool,
+        extra: Array | None = None,
     ) -> Self:
         """`extra` holds further rows of [X, y], which have no bias."""
         matrix = statistics.matrix(intercept)
@@ -64,7 +68,7 @@ class Reduced:
             kept=kept,
             flat=flat,
             centre=statistics.centre(intercept),
-            bias_sd=statistics.total_weight**-0.5 if intercept else 0.0,
+            intercept_sd=statistics.total_weight**-0.5 if intercept else 0.0,
             dof=statistics.count + (0 if extra is None else len(extra)) - q - intercept,
         )
 
@@ -86,7 +90,7 @@ class Reduced:
         if (np.diff(order) < 0).any():
             full = full[..., np.argsort(order)]
         bias = self.centre[-1] - full @ self.centre[:-1]
-        return (bias if noise is None else bias + self.bias_sd * noise[..., 0]), full
+        return (bias if noise is None else bias + self.intercept_sd * noise[..., 0]), full
 
     def residual(self, X: Array, target: Array, coef: Array) -> Array:
         """Of rows, for all coefficients and the bias that goes with them; centred for precision."""

@@ -9,17 +9,17 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..._core.random_effects import Groups
+from ..._core.random_effects import RandomEffects
 from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
 
 
-class Moved(NamedTuple):
+class Transformed(NamedTuple):
     coef: Numeric
     log_det: Numeric  # log|A|
 
 
-class StandIn(Pytree, ABC):
+class GaussianApproximation(Pytree, ABC):
     """`scale` multiplies the prior's sds: one number, or one for each if `by_column`."""
 
     by_column: ClassVar[bool] = False
@@ -29,15 +29,15 @@ class StandIn(Pytree, ABC):
         """A matrix at every step, which is slow and cannot be fused."""
         return True
 
-    def at(self, groups: Groups, values: Values) -> Self:
+    def at(self, groups: RandomEffects, values: Values) -> Self:
         """For these values of the groups' scales."""
         return self
 
     @abstractmethod
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved: ...
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed: ...
 
     @abstractmethod
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         """log ∫ exp(−Σω·r²/2σ²)·p(θ) dθ."""
 
 

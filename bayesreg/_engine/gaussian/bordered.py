@@ -8,21 +8,21 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
-from ..._data.statistics.partialled_out import Reduced
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric
-from .approximation import Moved, StandIn, padded
-from .spectral import Spectral
+from .approximation import GaussianApproximation, Transformed, padded
+from .spectral import SpectralApproximation
 
 
-class Bordered(StandIn):
+class BorderedApproximation(GaussianApproximation):
     """Those are φ = mean + sd·u, with u ~ Normal(0, I).
 
     Given u, the others have the posterior of `inner` for y − border·u. With them integrated out, u
     solves a small ridge problem.
     """
 
-    inner: Spectral
+    inner: SpectralApproximation
     border: Numeric  # in the coordinates of `inner.y`
     outside: Numeric  # rows of [border, y] that the shrunk columns cannot reach
     mean: Numeric
@@ -31,20 +31,22 @@ class Bordered(StandIn):
     @classmethod
     def of(
         cls,
-        reduced: Reduced,
+        reduced: PartialledOut,
         columns: Columns,
         profile: Array,
         offset: Array,
         norms: Array | None = None,
     ) -> Self:
-        """`norms` are those of the shrunk columns, as for `Spectral`."""
-        own, shrunk = np.split(reduced.X, [len(columns.own)], axis=1)
-        rows = np.c_[shrunk, own * columns.own_sd, reduced.y - own @ columns.own_mean]
+        """`norms` are those of the shrunk columns, as for `SpectralApproximation`."""
+        own, shrunk = np.split(reduced.X, [len(columns.custom)], axis=1)
+        rows = np.c_[shrunk, own * columns.custom_sd, reduced.y - own @ columns.custom_mean]
         k = len(profile)
         rows = triangle(np.asfortranarray(rows)) if len(rows) > k else rows
-        both = Spectral.of(rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset, norms)
+        both = SpectralApproximation.of(
+            rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset, norms
+        )
         inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], own.shape[1])
-        return cls(inner, both.y[:, :-1], outside, columns.own_mean, columns.own_sd)
+        return cls(inner, both.y[:, :-1], outside, columns.custom_mean, columns.custom_sd)
 
     def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
         """The triangle of u's ridge problem, with its response as the last column."""
@@ -57,16 +59,16 @@ class Bordered(StandIn):
         # A unit row for the response too keeps the factor differentiable where the fit is exact.
         return jnp.linalg.qr(jnp.vstack([rows, jnp.eye(count + 1)]), mode="r")
 
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         R, gain = self._factor(scale, sigma), scale / sigma * self.inner.singular
         log_det = jnp.log1p(gain**2).sum() + jnp.log(jnp.diag(R)[:-1] ** 2).sum()
         return -0.5 * (log_det + R[-1, -1] ** 2 - 1)
 
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         R, count = self._factor(scale, sigma)[:-1], len(self.sd)
         diagonal = jnp.diag(R)
         u = solve_triangular(R[:, :-1], R[:, -1] + jnp.sign(diagonal) * z[:count])
         inner = replace(self.inner, y=self.inner.y - self.border @ u)
-        coef, log_det = inner.transport(scale, sigma, z[count:])
+        coef, log_det = inner.transform(scale, sigma, z[count:])
         log_det += jnp.log(self.sd / jnp.abs(diagonal)).sum()
-        return Moved(jnp.concatenate([self.mean + self.sd * u, coef]), log_det)
+        return Transformed(jnp.concatenate([self.mean + self.sd * u, coef]), log_det)

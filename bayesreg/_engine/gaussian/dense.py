@@ -9,12 +9,12 @@ from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
 from ..._core.tracing import static
-from ..._data.statistics.partialled_out import Reduced
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._util.types import Numeric
-from .approximation import Moved, StandIn, padded, room
+from .approximation import GaussianApproximation, Transformed, padded, room
 
 
-class Dense(StandIn):
+class DenseApproximation(GaussianApproximation):
     """For θ = mean + unit·sd·w with w ~ Normal(0, I), where every sd_j may move.
 
     With A = X·diag(unit·sd)/σ it factorises I + AᵀA, or I + AAᵀ if that is smaller.
@@ -31,12 +31,12 @@ class Dense(StandIn):
     by_column = True
 
     @classmethod
-    def of(cls, reduced: Reduced, columns: Columns, sigma: float) -> Self:
-        unit = np.concatenate([columns.own_sd, columns.unit])
-        mean, rows = padded(columns.own_mean, len(unit)), room(len(reduced.y), len(unit))
+    def of(cls, reduced: PartialledOut, columns: Columns, sigma: float) -> Self:
+        unit = np.concatenate([columns.custom_sd, columns.unit])
+        mean, rows = padded(columns.custom_mean, len(unit)), room(len(reduced.y), len(unit))
         X, y = padded(reduced.X * unit, rows), padded(reduced.y - reduced.X @ mean, rows)
         # Cholesky loses the square of the signal-to-noise ratio, if columns are nearly dependent.
-        signal = np.linalg.norm(y) + np.linalg.norm(X[:, : len(columns.own)])
+        signal = np.linalg.norm(y) + np.linalg.norm(X[:, : len(columns.custom)])
         by_qr = bool(signal > 1e4 * sigma)
         gram = X.T @ X if rows == len(unit) and not by_qr else None
         return cls(X, y, reduced.leftover, gram, mean, unit, by_qr)
@@ -62,7 +62,7 @@ class Dense(StandIn):
         R = jnp.linalg.qr(jnp.vstack([A.T if self._wide else A, identity]), mode="r")
         return R.T * jnp.sign(jnp.diag(R))
 
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         """The gradient is known in closed form, and is cheaper than autodiff's."""
 
         def with_gradient(log_sd: Numeric, log_sigma: Numeric) -> tuple[Numeric, Numeric, Numeric]:
@@ -89,7 +89,7 @@ class Dense(StandIn):
         evidence.defjvp(jvp)
         return evidence(jnp.log(self.sds(scale)), jnp.log(sigma))
 
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         sd = self.sds(scale)
         ratio, b = sd / sigma, self.y / sigma
         root = self._root(ratio)
@@ -101,4 +101,4 @@ class Dense(StandIn):
             inner = solve_triangular(root, ratio * (b @ self.X), lower=True) + z
             w = solve_triangular(root, inner, lower=True, trans=1)
         sd *= self.unit
-        return Moved(self.mean + sd * w, jnp.log(sd).sum() - jnp.log(jnp.diag(root)).sum())
+        return Transformed(self.mean + sd * w, jnp.log(sd).sum() - jnp.log(jnp.diag(root)).sum())

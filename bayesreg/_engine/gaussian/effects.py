@@ -15,7 +15,7 @@ from jax.scipy.linalg import solve_triangular
 
 from ..._core.tracing import Pytree, static
 from ..._data.statistics.by_level import ByLevel
-from ..._data.statistics.partialled_out import Reduced
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg import batched
 from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric
@@ -66,10 +66,10 @@ class Effects(Pytree):
         products = width**2 * (self.within.shape[1] + self.R.size // len(self.R))
         return not self.by_qr and width <= _SPELLED_OUT and products < _FUSED
 
-    def reduced(self, reduced: Reduced, origin: Array, mean: Array) -> Self:
+    def reduced(self, reduced: PartialledOut, origin: Array, mean: Array) -> Self:
         """With the columns of `reduced`: its `noise` for the flat ones, the kept ones, and y less
         those at `mean`. They are nearly orthogonal, so that a Cholesky factor loses little."""
-        count, intercept = self.crossed, int(reduced.bias_sd > 0)
+        count, intercept = self.crossed, int(reduced.intercept_sd > 0)
         inverse = np.linalg.inv(reduced.flat_R)
 
         def changed(columns: Array) -> Array:
@@ -78,7 +78,9 @@ class Effects(Pytree):
             flat = inverse.T @ centred[reduced.flat]
             kept = centred[reduced.kept] - reduced.flat_X.T @ flat
             y = centred[-1] - reduced.flat_y @ flat - mean @ kept
-            return np.vstack([columns[:count], ones[:intercept] * reduced.bias_sd, flat, kept, y])
+            return np.vstack(
+                [columns[:count], ones[:intercept] * reduced.intercept_sd, flat, kept, y]
+            )
 
         between, within = np.array([changed(part) for part in self.between]), changed(self.within)
         return replace(self, between=between, within=within, flats=intercept + len(reduced.flat))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..._core.problem import Problem
-from ..._core.random_effects import UNGROUPED
+from ..._core.random_effects import NO_RANDOM_EFFECTS
 from ..._linalg import batched
 from ..._util.types import Array, Values
 from .effects import Effects
@@ -31,7 +31,7 @@ class Marginal:
     @property
     def ungrouped(self) -> Problem:
         """For solvers that need only the statistics."""
-        return replace(self.problem, joint=replace(self.problem.joint, groups=UNGROUPED))
+        return replace(self.problem, joint=replace(self.problem.joint, groups=NO_RANDOM_EFFECTS))
 
     def effects(self, intercept: float, coef: Array) -> Values:
         """Their mode given the bias and the coefficients, which is Henderson's solution."""
@@ -59,4 +59,4 @@ def net_of(problem: Problem, residual: Array, effects: Values) -> Array:
     if not effects:
         return residual
     rows = problem.needing_rows("With group terms this")
-    return residual - problem.groups.line(effects, rows.level, rows.varying)
+    return residual - problem.groups.contribution(effects, rows.level, rows.varying)

@@ -5,13 +5,13 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from ..._core.random_effects import Groups
+from ..._core.random_effects import RandomEffects
 from ..._util.types import Numeric, Values
-from .approximation import Moved, StandIn
+from .approximation import GaussianApproximation, Transformed
 from .effects import Effects
 
 
-class Mixed(StandIn):
+class MixedApproximation(GaussianApproximation):
     """For θ = mean + sd·w with w ~ Normal(offset, I), and the effects and flat ones integrated out.
 
     Coefficients with a prior of their own come first. The others have sd = scale·profile.
@@ -19,7 +19,7 @@ class Mixed(StandIn):
 
     effects: Effects
     mean: Numeric
-    own_sd: Numeric
+    custom_sd: Numeric
     profile: Numeric
     offset: Numeric
     roots: list[Numeric] | None = None
@@ -30,15 +30,17 @@ class Mixed(StandIn):
     def factorises(self) -> bool:
         return not self.effects.fusable_at(self.effects.width)
 
-    def at(self, groups: Groups, values: Values) -> Self:
+    def at(self, groups: RandomEffects, values: Values) -> Self:
         return replace(self, roots=groups.roots(values, jnp))
 
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         return self._factor(scale, sigma)[1]
 
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         w, log_det = self.effects.solved(self._factor(scale, sigma)[0], z)
-        return Moved(self.mean + self._sds(scale) * w, log_det + jnp.log(self._sds(scale)).sum())
+        return Transformed(
+            self.mean + self._sds(scale) * w, log_det + jnp.log(self._sds(scale)).sum()
+        )
 
     def drawn(self, scale: Numeric, sigma: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
         """All the unknowns of `Effects.factor` before θ, and θ."""
@@ -47,7 +49,7 @@ class Mixed(StandIn):
         return before, self.mean + self._sds(scale) * w
 
     def _sds(self, scale: Numeric) -> Numeric:
-        return jnp.concatenate([self.own_sd, scale * self.profile])
+        return jnp.concatenate([self.custom_sd, scale * self.profile])
 
     def _factor(self, scale: Numeric, sigma: Numeric) -> tuple[Numeric, Numeric]:
         assert self.roots is not None

@@ -5,18 +5,18 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from ..._core.random_effects import Groups
+from ..._core.random_effects import RandomEffects
 from ..._util.types import Numeric, Values
-from .approximation import Moved, StandIn
+from .approximation import GaussianApproximation, Transformed
 
 
-class Stretched(StandIn):
+class ScaleExpanded(GaussianApproximation):
     """Such rows tell only the sign of the line, so the whole posterior grows with the prior.
 
     Under fixed working weights it would not, and NUTS would meet a funnel.
     """
 
-    inner: StandIn
+    inner: GaussianApproximation
     scale: Numeric  # at which `inner` was fitted
     share: Numeric  # of the variance of a row's latent outcome that grows with the scale
 
@@ -24,13 +24,13 @@ class Stretched(StandIn):
     def factorises(self) -> bool:
         return self.inner.factorises
 
-    def at(self, groups: Groups, values: Values) -> Self:
+    def at(self, groups: RandomEffects, values: Values) -> Self:
         return replace(self, inner=self.inner.at(groups, values))
 
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Moved:
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         stretch = jnp.sqrt(1 + self.share * ((scale / self.scale) ** 2 - 1))
-        coef, log_det = self.inner.transport(scale / stretch, sigma, z)
-        return Moved(stretch * coef, log_det + len(z) * jnp.log(stretch))
+        coef, log_det = self.inner.transform(scale / stretch, sigma, z)
+        return Transformed(stretch * coef, log_det + len(z) * jnp.log(stretch))
 
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         raise NotImplementedError("Only a Gaussian likelihood is integrated out.")

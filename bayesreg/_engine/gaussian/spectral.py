@@ -10,10 +10,10 @@ from ..._core.refusals import EXACT
 from ..._linalg import whitened
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric
-from .approximation import Moved, StandIn, padded, room
+from .approximation import GaussianApproximation, Transformed, padded, room
 
 
-class Spectral(StandIn):
+class SpectralApproximation(GaussianApproximation):
     """For θ = s·profile·w with w ~ Normal(offset, I): one SVD serves every s and σ.
 
     With X·diag(profile) = U·diag(singular)·basis, the posterior of basis·w has independent
@@ -69,7 +69,7 @@ class Spectral(StandIn):
 
         def fill(at: slice) -> None:
             part = z[at] @ self.basis.T if self._complete else z[at]
-            z[at] = self.transport(scale[at], sigma[at], part, np).coef
+            z[at] = self.transform(scale[at], sigma[at], part, np).coef
 
         # A block reads the whole basis, so its size follows that of the basis.
         size = max(2**20 // max(z.shape[1], 1), len(self.basis) // 10, 32)
@@ -87,12 +87,12 @@ class Spectral(StandIn):
         """yᵀ(I + (s/σ)²·XXᵀ)⁻¹y, to which the best σ² at this ratio s/σ is proportional."""
         return (self.y**2 / (1 + (ratio * self.singular) ** 2)).sum(axis=-1) + self.leftover
 
-    def log_evidence(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         """For an offset of zero."""
         log_det = jnp.log1p((scale / sigma * self.singular) ** 2).sum()
         return -0.5 * (log_det + self.total_squares(scale / sigma) / sigma**2)
 
-    def transport(self, scale: Numeric, sigma: Numeric, z: Numeric, xp: Any = jnp) -> Moved:
+    def transform(self, scale: Numeric, sigma: Numeric, z: Numeric, xp: Any = jnp) -> Transformed:
         gain = scale / sigma * self.singular
         shrink = 1 / xp.sqrt(1 + gain**2)
         along = z if self._complete else (self.basis @ z.T).T
@@ -102,7 +102,7 @@ class Spectral(StandIn):
         else:
             w = self.offset + z + (rotated - self.pull - along) @ self.basis
         log_det = xp.log(shrink).sum() + len(self.profile) * xp.log(scale) + self.log_profile
-        return Moved(scale * self.profile * w, log_det)
+        return Transformed(scale * self.profile * w, log_det)
 
 
 def _drop_rounding_error(singular: Array, basis: Array, norms: Array) -> None:

@@ -10,45 +10,45 @@ import numpy as np
 
 from ..._core.family import Family
 from ..._core.hyperparameters import Start
-from ..._core.prior import Kinked, Rough
+from ..._core.prior import NonSmoothPrior, RoughEstimate
 from ..._core.problem import Problem
-from ..._data.statistics.partialled_out import Reduced, net_response
+from ..._data.statistics.partialled_out import PartialledOut, net_response
 from ..._linalg import whitened
 from ..._util.types import Array, Values
-from ..gaussian.bordered import Bordered
+from ..gaussian.bordered import BorderedApproximation
 from ..gaussian.marginal import Marginal, net_of
-from ..gaussian.spectral import Spectral
+from ..gaussian.spectral import SpectralApproximation
 from ..targets.densities import Smoothing
-from ..targets.structure import Form, form_of
+from ..targets.structure import PriorStructure, structure_of
 from .rare_columns import uphill
 from .robust_starts import other_residuals
 from .scale_peaks import Peak, peaks
 from .variance_components import most_probable
-from .variational_irls import Blurred
+from .variational_irls import VariationalIRLS
 
 
-class Prefit(NamedTuple):
+class InitialFit(NamedTuple):
     problem: Problem  # under the working weights, if there are any, and with groups absorbed
-    anchored: Reduced
-    rough: Rough
-    spectral: Spectral  # for the Gaussian that stands in for the prior
+    shrunk_only: PartialledOut
+    rough: RoughEstimate
+    spectral: SpectralApproximation  # for the Gaussian that stands in for the prior
     smoothing: Smoothing | None = None  # for a prior with a kink
     noise: dict[str, Start] | None = None
     groups: dict[str, Start] | None = None  # their scales, and σ
     marginal: Marginal | None = None
-    stretch: float | None = None  # the `share` of a `Stretched`
+    stretch: float | None = None  # the `share` of a `ScaleExpanded`
 
     @property
     def coef(self) -> Array:
-        return self.anchored.complete(self.rough.coef)[1]
+        return self.shrunk_only.complete(self.rough.coef)[1]
 
     @property
     def residual(self) -> Array:
         design = self.problem.needing_rows("This noise model")
-        bias, coef = self.anchored.complete(self.rough.coef)
+        bias, coef = self.shrunk_only.complete(self.rough.coef)
         effects = self.marginal.effects(bias, coef) if self.marginal else {}
         return net_of(
-            self.problem, self.anchored.residual(design.X, net_response(design), coef), effects
+            self.problem, self.shrunk_only.residual(design.X, net_response(design), coef), effects
         )
 
     @property
@@ -62,42 +62,46 @@ class Prefit(NamedTuple):
         return {name: start.value for name, start in (self.noise or {}).items()}
 
 
-def prefits(problem: Problem, form: Form, known: Values, near: Prefit | None) -> list[Prefit]:
+def initial_fits(
+    problem: Problem, structure: PriorStructure, known: Values, near: InitialFit | None
+) -> list[InitialFit]:
     """`known` holds the hyperparameters that are not to be estimated."""
     if problem.likelihood.compresses:
-        found = _gaussian(problem, form, known)
+        found = _gaussian(problem, structure, known)
     elif problem.family:
-        found = [_linearised(problem, problem.family, form, known)]
+        found = [_linearised(problem, problem.family, structure, known)]
     else:
-        starts = [near] if near else _gaussian(problem, form, _of_prior(problem, known))
-        found = [_alternate(problem, form, known, fit, fit.residual) for fit in starts]
+        starts = [near] if near else _gaussian(problem, structure, _of_prior(problem, known))
+        found = [_alternate(problem, structure, known, fit, fit.residual) for fit in starts]
         if problem.likelihood.robust and not near:
             others = other_residuals(problem, found[0].residual)
-            found += [_alternate(problem, form, known, None, other) for other in others]
-            found = [_off_saddles(problem, form, known, fit) for fit in found]
+            found += [_alternate(problem, structure, known, None, other) for other in others]
+            found = [_off_saddles(problem, structure, known, fit) for fit in found]
     return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
 
 
 def rough_noise(problem: Problem) -> Values:
     """About the most probable values of the likelihood's hyperparameters."""
     problem = problem.adjusted()
-    return prefits(problem, form_of(problem.joint), problem.joint.fixed, None)[0].values
+    return initial_fits(problem, structure_of(problem.joint), problem.joint.fixed, None)[0].values
 
 
-def _off_saddles(problem: Problem, form: Form, known: Values, fit: Prefit) -> Prefit:
+def _off_saddles(
+    problem: Problem, structure: PriorStructure, known: Values, fit: InitialFit
+) -> InitialFit:
     better = uphill(problem, fit.values, fit.residual, fit.coef)
-    return fit if better is None else _alternate(problem, form, known, fit, better)
+    return fit if better is None else _alternate(problem, structure, known, fit, better)
 
 
 def _of_prior(problem: Problem, known: Values) -> Values:
-    return {name: known[name] for name in known.keys() - problem.likelihood.given.keys()}
+    return {name: known[name] for name in known.keys() - problem.likelihood.hyperparameters.keys()}
 
 
-def _apart(one: Prefit, other: Prefit) -> bool:
+def _apart(one: InitialFit, other: InitialFit) -> bool:
     """Whether two pre-fits are many posterior sds from each other."""
     a, b = one.rough, other.rough
     matrix = one.problem.statistics.matrix(one.problem.joint.intercept)[:, :-1]
-    centres = (fit.anchored.centre for fit in (one, other))
+    centres = (fit.shrunk_only.centre for fit in (one, other))
     shift = (
         np.subtract(*centres) @ np.append(-one.coef, 1) * one.problem.statistics.total_weight**0.5
     )
@@ -108,63 +112,72 @@ def _apart(one: Prefit, other: Prefit) -> bool:
 
 
 def _gaussian(
-    problem: Problem, form: Form, known: Values, near: float | None = None
-) -> list[Prefit]:
+    problem: Problem, structure: PriorStructure, known: Values, near: float | None = None
+) -> list[InitialFit]:
     """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
     columns = problem.statistics.factor[:, 1:-1]
     norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))[problem.columns.shrunk]
     if not problem.groups:
-        return _ungrouped(problem, form, known, near, norms)
-    starts, sigma_site = most_probable(problem, form.unit, known), problem.likelihood.sigma_site
+        return _ungrouped(problem, structure, known, near, norms)
+    starts, sigma_site = (
+        most_probable(problem, structure.unit, known),
+        problem.likelihood.sigma_site,
+    )
     values = {name: start.value for name, start in starts.items()}
     marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
-    (fit,) = _ungrouped(marginal.problem, form, known | {sigma_site: sigma}, scale, norms)
+    (fit,) = _ungrouped(marginal.problem, structure, known | {sigma_site: sigma}, scale, norms)
     del starts[problem.prior.scale_site]
     return [fit._replace(groups=starts, marginal=marginal)]
 
 
 def _ungrouped(
-    problem: Problem, form: Form, known: Values, near: float | None, norms: Array
-) -> list[Prefit]:
-    sigma_site, unit, own = problem.likelihood.sigma_site, form.unit, len(problem.columns.own)
+    problem: Problem, structure: PriorStructure, known: Values, near: float | None, norms: Array
+) -> list[InitialFit]:
+    sigma_site, unit, own = (
+        problem.likelihood.sigma_site,
+        structure.unit,
+        len(problem.columns.custom),
+    )
 
-    def anchored(sigma: float) -> tuple[Reduced, Spectral]:
-        reduced = problem.anchored(sigma)
-        return reduced, Spectral.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit, norms)
+    def anchored(sigma: float) -> tuple[PartialledOut, SpectralApproximation]:
+        reduced = problem.shrunk_only(sigma)
+        return reduced, SpectralApproximation.of(
+            reduced.X, reduced.y, reduced.leftover, unit, 0 * unit, norms
+        )
 
     same = None if own and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
     if same:
         tops = peaks(problem.joint, same[1], same[0].dof, known)
     else:
-        bordered = Bordered.of(problem.reduced, problem.columns, unit, 0 * unit, norms)
+        bordered = BorderedApproximation.of(problem.reduced, problem.columns, unit, 0 * unit, norms)
         tops = peaks(problem.joint, bordered, problem.reduced.dof, known)
     if near is not None:
         tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
     found = []
     for top in tops:
         reduced, spectral = same or anchored(top.sigma)
-        fit = Prefit(problem, reduced, _rough(spectral, top), spectral)
-        if isinstance(problem.prior, Kinked) and not form.gaussian:
+        fit = InitialFit(problem, reduced, _rough(spectral, top), spectral)
+        if isinstance(problem.prior, NonSmoothPrior) and not structure.gaussian:
             fit = _propagate(fit, known if same else known | {sigma_site: top.sigma})
         found.append(fit)
     return found
 
 
-def _rough(spectral: Spectral, peak: Peak) -> Rough:
+def _rough(spectral: SpectralApproximation, peak: Peak) -> RoughEstimate:
     ratio = peak.scale / peak.sigma
     gain = (ratio * spectral.singular) ** 2
     w = ratio**2 * spectral.singular * spectral.y / (1 + gain)
-    return Rough(*peak, spectral.profile * (w @ spectral.basis), np.sum(gain / (1 + gain)))
+    return RoughEstimate(*peak, spectral.profile * (w @ spectral.basis), np.sum(gain / (1 + gain)))
 
 
-def _propagate(start: Prefit, known: Values) -> Prefit:
+def _propagate(start: InitialFit, known: Values) -> InitialFit:
     """Expectation propagation: for each coefficient, the Gaussian that best replaces its prior.
 
     One Gaussian of the prior's variance fails under a strong penalty. A coefficient held near zero
     then feels the prior's kink, and a large one feels only its slope, with no curvature at all.
     """
-    prior, reduced, (sigma, scale, *_) = start.problem.prior, start.anchored, start.rough
-    assert isinstance(prior, Kinked)
+    prior, reduced, (sigma, scale, *_) = start.problem.prior, start.shrunk_only, start.rough
+    assert isinstance(prior, NonSmoothPrior)
     unit = prior.columns.unit
     X = reduced.X * unit
     precision, shift = np.full(len(unit), 0.5), np.zeros(len(unit))  # of t = θ/(s·unit)
@@ -200,15 +213,21 @@ def _propagate(start: Prefit, known: Values) -> Prefit:
             break
     root = np.sqrt(precision)
     return start._replace(
-        rough=Rough(sigma, scale, coef, used),
-        spectral=Spectral.of(reduced.X, reduced.y, reduced.leftover, unit / root, shift / root),
+        rough=RoughEstimate(sigma, scale, coef, used),
+        spectral=SpectralApproximation.of(
+            reduced.X, reduced.y, reduced.leftover, unit / root, shift / root
+        ),
         smoothing=Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0)),
     )
 
 
 def _alternate(
-    problem: Problem, form: Form, known: Values, fit: Prefit | None, residual: Array
-) -> Prefit:
+    problem: Problem,
+    structure: PriorStructure,
+    known: Values,
+    fit: InitialFit | None,
+    residual: Array,
+) -> InitialFit:
     """Between the noise of the residuals, and the coefficients under its working weights."""
     rows = problem.training("This noise model")[2]
     likelihood, count = problem.noise, problem.statistics.count
@@ -226,7 +245,7 @@ def _alternate(
         values = {name: start.value for name, start in noise.items()}
         previous, weights = weights, likelihood.working_weights(values, rows, residual)
         held = _of_prior(problem, known) | {likelihood.sigma_site: likelihood.sigma(values)}
-        fit = _gaussian(problem.reweighted(weights), form, held, fit and fit.rough.scale)[0]
+        fit = _gaussian(problem.reweighted(weights), structure, held, fit and fit.rough.scale)[0]
         residual = fit.residual
         if np.mean(np.abs(np.log(weights / previous))) < 0.01:
             break
@@ -234,12 +253,16 @@ def _alternate(
     return fit._replace(noise=noise)
 
 
-def _linearised(problem: Problem, family: Family, form: Form, known: Values) -> Prefit:
+def _linearised(
+    problem: Problem, family: Family, structure: PriorStructure, known: Values
+) -> InitialFit:
     """Between a Gaussian stand-in for each row's likelihood, and the coefficients under those."""
-    rows, fit = Blurred(problem, family.holding(known)), None
+    rows, fit = VariationalIRLS(problem, family.condition(known)), None
     held = _of_prior(problem, known) | {family.sigma_site: 1.0}
     for _ in range(25):
-        fit = _gaussian(problem.reweighted(*rows.working()), form, held, fit and fit.rough.scale)[0]
+        fit = _gaussian(
+            problem.reweighted(*rows.working()), structure, held, fit and fit.rough.scale
+        )[0]
         used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
         if rows.move(net_response(problem.needing_rows("")) - fit.residual, used) < 0.05:
             break

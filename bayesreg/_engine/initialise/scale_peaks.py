@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.hyperparameters import is_learned, is_vague
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._util.types import Array, Values
-from ..gaussian.bordered import Bordered
-from ..gaussian.spectral import Spectral
+from ..gaussian.bordered import BorderedApproximation
+from ..gaussian.spectral import SpectralApproximation
 from .variance_components import log_prior
 
 _NEGLIGIBLE = 12.0  # a peak this far below the highest, in log density, is not worth a look
@@ -20,14 +20,23 @@ class Peak(NamedTuple):
     scale: float  # the common scale s, times σ if it is measured in those units
 
 
-def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values) -> list[Peak]:
+def peaks(
+    joint: JointModel,
+    approximation: SpectralApproximation | BorderedApproximation,
+    dof: float,
+    known: Values,
+) -> list[Peak]:
     """`known` holds the hyperparameters that are not to be estimated."""
     sigma_site, scale_site = joint.likelihood.sigma_site, joint.prior.scale_site
     fixed, by_sigma = known.get(sigma_site), joint.prior.in_sigmas
-    singular = (stand_in.inner if isinstance(stand_in, Bordered) else stand_in).singular
-    total = float(sum(part.sum() for part in _along(stand_in, np.zeros((1, 1)))[1:]))
+    singular = (
+        approximation.inner if isinstance(approximation, BorderedApproximation) else approximation
+    ).singular
+    total = float(sum(part.sum() for part in _along(approximation, np.zeros((1, 1)))[1:]))
     typical = fixed or np.sqrt(total / max(dof, 1)) or 1.0
-    given = known.get(scale_site, None if len(singular) and scale_site in joint.given else 1.0)
+    given = known.get(
+        scale_site, None if len(singular) and scale_site in joint.hyperparameters else 1.0
+    )
     steps = np.exp(np.arange(-8.0, 32.0, 0.25))
     if given is None:
         ratio = steps / (singular.max() or 1.0)
@@ -37,8 +46,10 @@ def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values
         ratio = given / typical * (np.ones(1) if fixed else steps)
     ratio = ratio[:, None]
     log_det = np.log1p((ratio * singular) ** 2).sum(axis=1, keepdims=True)
-    own, own_y, squares = _along(stand_in, ratio)
-    priors = [None if n in known else joint.given.get(n) for n in (sigma_site, scale_site)]
+    own, own_y, squares = _along(approximation, ratio)
+    priors = [
+        None if n in known else joint.hyperparameters.get(n) for n in (sigma_site, scale_site)
+    ]
     priors = [prior if is_learned(prior) and not is_vague(prior) else None for prior in priors]
 
     def height(sigma: Array) -> Array:
@@ -80,20 +91,24 @@ def peaks(joint: Joint, stand_in: Spectral | Bordered, dof: float, known: Values
     ]
 
 
-def _along(stand_in: Spectral | Bordered, ratio: Array) -> tuple[Array, Array, Array]:
+def _along(
+    approximation: SpectralApproximation | BorderedApproximation, ratio: Array
+) -> tuple[Array, Array, Array]:
     """At each ratio s/σ, with the shrunk columns integrated out: the variances that priors of their
     own give to y along some directions; y's squares along those; and the rest of them."""
-    if isinstance(stand_in, Spectral):
+    if isinstance(approximation, SpectralApproximation):
         none = np.empty((0, *ratio.shape))
-        return none, none, stand_in.total_squares(ratio)[:, None]
-    inner, parts = stand_in.inner, []
+        return none, none, approximation.total_squares(ratio)[:, None]
+    inner, parts = approximation.inner, []
     for shrink in (1 + (ratio * inner.singular) ** 2) ** -0.5:
-        rows = np.vstack([np.c_[stand_in.border, inner.y] * shrink[:, None], stand_in.outside])
+        rows = np.vstack(
+            [np.c_[approximation.border, inner.y] * shrink[:, None], approximation.outside]
+        )
         left, sds, _ = np.linalg.svd(rows[:, :-1], full_matrices=False)
         along = rows[:, -1] @ left
         rest = np.sum((rows[:, -1] - left @ along) ** 2) + inner.leftover
         parts.append([*sds**2, *along**2, rest])
-    own, own_y, rest = np.split(np.transpose(parts)[..., None], [len(stand_in.sd), -1])
+    own, own_y, rest = np.split(np.transpose(parts)[..., None], [len(approximation.sd), -1])
     return own, own_y, rest[0]
 
 

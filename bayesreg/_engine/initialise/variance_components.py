@@ -57,7 +57,7 @@ class _Search:
             joint.likelihood.sigma_site,
             joint.prior.scale_site,
         )
-        mean = padded(columns.own_mean, len(reduced.kept))
+        mean = padded(columns.custom_mean, len(reduced.kept))
         effects = Effects.of(problem.needing_levels()).pooled()
         self.effects = effects.reduced(reduced, problem.statistics.origin, mean)
         self.prior = np.eye(len(mean), self.effects.width - effects.crossed, self.effects.flats)
@@ -65,7 +65,7 @@ class _Search:
         norm = np.sqrt(reduced.squares(mean)) or 1.0
         sigma = norm / np.sqrt(max(reduced.dof, 1))
         spread = norm / np.sqrt(problem.statistics.total_weight)
-        size = norm / (np.linalg.norm(reduced.X[:, len(columns.own) :] * unit) or norm)
+        size = norm / (np.linalg.norm(reduced.X[:, len(columns.custom) :] * unit) or norm)
         self.typical = {
             self.sigma: sigma,
             self.scale: size / (sigma if joint.prior.in_sigmas else 1),
@@ -79,7 +79,7 @@ class _Search:
         self.places, self.limits = dict[str, slice](), list[tuple[float, float]]()
         self.widths: list[float] = []  # rough posterior sds, in which the search takes its steps
         for name in (name for name in names if name not in self.known):
-            start, prior = len(self.limits), joint.given[name]
+            start, prior = len(self.limits), joint.hyperparameters[name]
             if isinstance(prior, correlations.Correlations):
                 self.limits += [(-5.0, 5.0)] * prior.event_shape[0]
             else:
@@ -107,7 +107,7 @@ class _Search:
                 values[name], density = correlations.from_free(at[place], np)
             else:
                 prior, value = (
-                    self.problem.joint.given[name],
+                    self.problem.joint.hyperparameters[name],
                     self.typical[name] * np.exp(at[place][0]),
                 )
                 if not is_learned(prior) or (name == self.scale and is_vague(prior)):
@@ -119,7 +119,7 @@ class _Search:
     def cost(self, at: Array) -> float:
         (values, height), problem = self.values(at), self.problem
         sigma, scale = problem.joint.scales(values)
-        sds = np.concatenate([problem.columns.own_sd, scale * self.unit, [1.0]])
+        sds = np.concatenate([problem.columns.custom_sd, scale * self.unit, [1.0]])
         sizes = np.append(np.ones(self.effects.flats), sds / sigma)
         upper, log_det = self.effects.triangle(
             problem.groups.roots(values), sigma, sizes, self.prior

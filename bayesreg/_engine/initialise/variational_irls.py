@@ -15,7 +15,7 @@ _NODES, _SHARES = np.polynomial.hermite_e.hermegauss(7)
 _SHARES = _SHARES / _SHARES.sum()
 
 
-class Blurred:
+class VariationalIRLS:
     def __init__(self, problem: Problem, family: Family) -> None:
         _, self._y, rows = problem.training("This family")
         self._family, self._rows, self._moves = family, rows, 0

@@ -21,7 +21,7 @@ from ..._core.tracing import compiling, cpu_device, float64
 from ..._util.types import Array, Numeric, Values
 from ..compile import stable_order
 from ..compile.cache import cached
-from ..targets.densities import Target, Transported
+from ..targets.densities import Reparameterised, Target
 
 MAX_DEPTH = 10
 # Between Gibbs sweeps a trajectory has a fixed length (see `turns`), in 3 to 32 steps.
@@ -64,7 +64,7 @@ def block_length(chain: Chain) -> int:
     return 1000 if len(chain.position) <= 64 and chain.latent is None else 100
 
 
-class Block(NamedTuple):
+class Transitions(NamedTuple):
     """The first axis has `block_length` entries, filled only as far as was asked."""
 
     position: Numeric
@@ -75,14 +75,14 @@ class Block(NamedTuple):
 
 def _advance(
     target: Target, chain: Chain, variance: Numeric, acceptance: Numeric, count: Numeric
-) -> tuple[Chain, Block]:
+) -> tuple[Chain, Transitions]:
     """`count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
 
     def potential(latent: Numeric) -> Callable[[Numeric], Numeric]:
-        return lambda position: -target.given(latent).log_density(position)
+        return lambda position: -target.at_latent(latent).log_density(position)
 
     def swept(chain: Chain, key: Any) -> Chain:
-        latent = target.given(chain.latent).sweep(chain.position, key)
+        latent = target.at_latent(chain.latent).sweep(chain.position, key)
         energy, gradient = jax.value_and_grad(potential(latent))(chain.position)
         return chain._replace(latent=latent, potential=energy, gradient=gradient)
 
@@ -103,7 +103,7 @@ def _advance(
     )
     _, tune = dual_averaging(gamma=0.1)
 
-    def step(chain: Chain) -> tuple[Chain, Block]:
+    def step(chain: Chain) -> tuple[Chain, Transitions]:
         key, for_coefficients = jax.random.split(
             jax.random.wrap_key_data(chain.key, impl="threefry2x32")
         )
@@ -133,7 +133,7 @@ def _advance(
         trajectory = state.accept_prob, state.num_steps, state.diverging, step_size
         statistics = jnp.array([*energies, *trajectory])
         key = jax.random.key_data(state.rng_key)
-        parameters = target.given(chain.latent).parameters(state.z, for_coefficients)
+        parameters = target.at_latent(chain.latent).parameters(state.z, for_coefficients)
         return (
             Chain(
                 key,
@@ -144,14 +144,14 @@ def _advance(
                 jnp.ones_like(chain.started),
                 chain.latent,
             ),
-            Block(state.z, state.z_grad, statistics, parameters),
+            Transitions(state.z, state.z_grad, statistics, parameters),
         )
 
-    def body(i: Numeric, carry: tuple[Chain, Block]) -> tuple[Chain, Block]:
+    def body(i: Numeric, carry: tuple[Chain, Transitions]) -> tuple[Chain, Transitions]:
         chain, record = step(carry[0])
         return chain, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record)
 
-    shapes = Block(
+    shapes = Transitions(
         chain.position,
         chain.gradient,
         np.zeros(len(STATISTICS)),
@@ -181,15 +181,15 @@ def _code(function: Any) -> tuple[Any, ...]:
 
 
 def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
-    def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
+    def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
         return _advance(stable_order.unflatten(structure, leaves), *arguments)
 
-    def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Block]:
+    def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Transitions]:
         parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
         pairs = zip(parts, shapes, strict=True)
         return advance([part.reshape(s).astype(dtype) for part, (s, dtype) in pairs], *arguments)
 
-    def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Block]:
+    def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
         # On a small problem XLA spends longer scheduling operations than running them. This hint
         # has it emit the whole loop as one native function, which is up to eight times faster.
         # XLA aborts the process if such a function has an unused argument, so the leaves go as one.
@@ -213,13 +213,15 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     return _compile(structure, shapes, size, device, False)  # an operation that cannot be fused
 
 
-def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tuple[Chain, Block]]:
+def bind(
+    target: Target, size: int
+) -> Callable[[Chain, Array, float, int], tuple[Chain, Transitions]]:
     """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
     leaves, structure = stable_order.flatten(target)
     leaves = [np.asarray(leaf) for leaf in leaves]
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
     largest = max(leaf.size for leaf in leaves)
-    by_row = isinstance(target, Transported) and target.flats is not None
+    by_row = isinstance(target, Reparameterised) and target.flats is not None
     with compiling():
         # A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave.
         device = jax.local_devices()[0] if by_row and largest >= 10**6 else cpu_device()
@@ -231,7 +233,7 @@ def bind(target: Target, size: int) -> Callable[[Chain, Array, float, int], tupl
 
     def advance(
         chain: Chain, variance: Array, acceptance: float, count: int
-    ) -> tuple[Chain, Block]:
+    ) -> tuple[Chain, Transitions]:
         with float64():
             result = kernel(leaves, chain, variance, np.float64(acceptance), np.int64(count))
         return result[0], jax.tree.map(lambda part: np.asarray(part)[:count], result[1])

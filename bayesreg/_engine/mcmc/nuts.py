@@ -10,7 +10,7 @@ import numpy as np
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from ..targets.plans import Finish, Plan
-from .kernel import Block, Chain, bind, block_length, tuning
+from .kernel import Chain, Transitions, bind, block_length, tuning
 
 
 class Sampler:
@@ -52,14 +52,14 @@ class Sampler:
             if share < 1 and count >= 10:
                 self._update_metric(block, skip=count // 3 if first else 0)
 
-    def draw(self, count: int) -> Block:
+    def draw(self, count: int) -> Transitions:
         """Arrays of shape (chain, draw, …)."""
         return self._run(count, 0.0)
 
-    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Block]:
+    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions]:
         return self.kernel(chain, self.variance, acceptance, count)
 
-    def _update_metric(self, block: Block, skip: int) -> None:
+    def _update_metric(self, block: Transitions, skip: int) -> None:
         # For a Gaussian, sd(position)/sd(gradient) is the variance however few the draws are.
         # It is capped, since a chain that has not yet met a steep wall sees almost no gradient.
         position, gradient = (part[:, skip:].var(axis=(0, 1)) for part in block[:2])
@@ -69,10 +69,10 @@ class Sampler:
             np.where(np.isfinite(variance) & (variance > 0), variance, self.variance)
         )
 
-    def _run(self, count: int, acceptance: float) -> Block:
+    def _run(self, count: int, acceptance: float) -> Transitions:
         stop = threading.Event()
 
-        def run(chain: Chain) -> tuple[Chain, Block]:
+        def run(chain: Chain) -> tuple[Chain, Transitions]:
             chain, blocks, left = chain._replace(tuning=tuning(self.step_size)), [], count
             while left and not stop.is_set():
                 size, began = min(left, self._pace), time.perf_counter()
@@ -89,7 +89,7 @@ class Sampler:
         return jax.tree.map(lambda *parts: np.stack(parts), *(block for _, block in results))
 
 
-def joined(blocks: list[Block], axis: int = 0) -> Block:
+def joined(blocks: list[Transitions], axis: int = 0) -> Transitions:
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis), *blocks)
 
 

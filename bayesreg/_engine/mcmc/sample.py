@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from ..._core.prior import Prior, Selecting
+from ..._core.prior import Prior, SelectionPrior
 from ..._core.problem import Problem
 from ..._core.refusals import NoNoiseError, check_learnable
 from ..._util.errors import InputError
@@ -13,8 +13,8 @@ from ..._util.progress import Progress
 from ..._util.types import Array, Values
 from ..targets.plans import Finish, Plan, make_plans
 from .convergence import MAX_R_HAT, MIN_ESS, ROUGH_R_HAT, Mixing, mixing
-from .kernel import MAX_DEPTH, STATISTICS, Block
-from .multimodal.mode_jumping import Jumper, warmed_up
+from .kernel import MAX_DEPTH, STATISTICS, Transitions
+from .multimodal.mode_jumping import ModeJumping, warmed_up
 from .nuts import Sampler, joined
 from .run import MOST_THINNING, thinning_notes
 from .run import Run as Run
@@ -32,7 +32,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
     check_learnable(problem)
     # Not `default_rng(seed)`: data simulated from that would be the very noise of the draws.
     random = np.random.default_rng([settings.seed, 1])
-    if isinstance(problem.prior, Selecting):
+    if isinstance(problem.prior, SelectionPrior):
         return sample_subsets(problem, settings, random)
     plans = make_plans(problem)
     if not len(plans[0].spread):
@@ -44,7 +44,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
     acceptance, thinning, notes = needs.acceptance, 1, []
 
     with Progress("Sampling", shown=settings.progress) as bar:
-        sampler: Sampler | Jumper | None = None
+        sampler: Sampler | ModeJumping | None = None
         while True:
             if sampler is None:
                 bar.extend(settings.chains * (warmup + 1 + settings.draws))
@@ -53,7 +53,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 )
                 block, thinning = sampler.draw(settings.draws), 1
             run = _collect(plans[0], sampler.finish, block, warmup, settings, random)
-            if isinstance(sampler, Jumper):
+            if isinstance(sampler, ModeJumping):
                 verdict = sampler.verdict(problem.joint.fixable, run.statistics["mode"])
                 run = run._replace(notes=verdict.notes, doubts=run.doubts + verdict.doubts)
                 if verdict.ess * MOST_THINNING < MIN_ESS * thinning:  # no longer run would do
@@ -66,7 +66,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                     f"{acceptance}."
                 ]
                 if len(plans) == 1:
-                    plans = make_plans(problem, medians(problem, run.draws), plans[0].prefit)
+                    plans = make_plans(problem, medians(problem, run.draws), plans[0].initial_fit)
                 sampler, warmup = None, 2 * needs.warmup
             elif automatic and (slow or run.doubts) and thinning < MOST_THINNING:
                 bar.extend(settings.chains * thinning * settings.draws)
@@ -79,16 +79,18 @@ def sample(problem: Problem, settings: Settings) -> Run:
 
 def medians(problem: Problem, draws: Values) -> Values:
     """Of the hyperparameters that were drawn."""
-    return {n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.given}
+    return {
+        n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.hyperparameters
+    }
 
 
-def _draw_thinned(sampler: Sampler | Jumper, draws: int, thinning: int) -> Block:
+def _draw_thinned(sampler: Sampler | ModeJumping, draws: int, thinning: int) -> Transitions:
     """`draws` draws at this thinning, in pieces so that the unthinned run is never held."""
     sizes = [len(part) for part in np.array_split(range(draws), thinning) if len(part)]
     return joined([_thin(sampler.draw(size * thinning), thinning) for size in sizes], axis=1)
 
 
-def _thin(block: Block, factor: int) -> Block:
+def _thin(block: Transitions, factor: int) -> Transitions:
     """Every `factor`-th draw. It is marked as divergent if any draw that it stands for was."""
     kept = jax.tree.map(lambda part: part[:, factor - 1 :: factor].copy(), block)
     column = STATISTICS.index("diverging")
@@ -100,7 +102,7 @@ def _thin(block: Block, factor: int) -> Block:
 def _collect(
     plan: Plan,
     finish: Finish,
-    block: Block | None,
+    block: Transitions | None,
     warmup: int,
     settings: Settings,
     random: np.random.Generator,
@@ -109,7 +111,7 @@ def _collect(
     count = settings.chains * settings.draws
     raw = {} if block is None else block.parameters
     raw = {name: value.reshape(count, *value.shape[2:]) for name, value in raw.items()}
-    draws, joint = finish(raw, count, random), plan.prefit.problem.joint
+    draws, joint = finish(raw, count, random), plan.initial_fit.problem.joint
     first = ["intercept"] * joint.intercept + ["coef"]
     first += [n for n in (joint.likelihood.sigma_site, joint.prior.scale_site) if n in draws]
     first += [n for n in joint.groups.scales if n in draws]
@@ -138,7 +140,7 @@ def _collect(
             "The posterior density overflows: a fixed scale or its prior is many orders of "
             "magnitude from what the data need. Check their units."
         )
-    problem = plan.prefit.problem
+    problem = plan.initial_fit.problem
     if joint.likelihood.robust and (sigma := draws.get(joint.likelihood.sigma_site)) is not None:
         spread = (
             np.sqrt(problem.statistics.total_weight / problem.statistics.count)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from ... import closed_form
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._util.types import Array, Numeric, Values
@@ -44,7 +44,7 @@ def check(problem: Problem, mode: Mode) -> Check:
     centre = np.append(centre[:-1], 0.0) if problem.family else centre  # y is not on its scale
     bias = intercept - centre[-1] + centre[:-1] @ coef
     data, weights, response = _centred_rows(problem, centre, bias, coef, mode.effects)
-    standard, own = problem.groups.standardised(mode.effects), problem.own_rows(sigma)
+    standard, own = problem.groups.standardised(mode.effects), problem.custom_prior_rows(sigma)
     A, Z = _weighted(problem, data | {"y": response}, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
@@ -88,7 +88,9 @@ def check(problem: Problem, mode: Mode) -> Check:
 
 
 @jax.jit
-def _slope(joint: Joint, data: Values, at: Numeric, standard: Values) -> tuple[Numeric, Values]:
+def _slope(
+    joint: JointModel, data: Values, at: Numeric, standard: Values
+) -> tuple[Numeric, Values]:
     def density(at: Numeric, standard: Values) -> Numeric:
         return joint.log_density({"intercept": at[0], "coef": at[1:]} | standard, data)
 
@@ -107,7 +109,9 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
     if covariance := problem.needing_rows("check()").row_cov:
         weigh = weigh @ covariance.axes
     for k, term in enumerate(problem.groups.terms):
-        spread = sparse.kron(term.root(problem.groups.given), sparse.eye_array(term.levels))
+        spread = sparse.kron(
+            term.root(problem.groups.hyperparameters), sparse.eye_array(term.levels)
+        )
         parts.append(problem.needing_levels().columns(k) @ spread / problem.sigma)
     return weigh @ A, weigh @ sparse.hstack(parts)
 
@@ -130,6 +134,6 @@ def _centred_rows(
         # At log odds of exactly zero, JAX gives NumPyro's binomial the wrong slope.
         X, (y, rows) = X - centre[:-1], likelihood.centred(y, rows, centre[-1] or 1e-150)
     line = -net_of(problem, -bias - X @ coef, effects)
-    weights, response = likelihood.working(problem.joint.given, rows, y, line)
+    weights, response = likelihood.working(problem.joint.hyperparameters, rows, y, line)
     data = {"X": X, "y": y} | rows._asdict()
     return data, weights * (1.0 if rows.counts is None else rows.counts), response

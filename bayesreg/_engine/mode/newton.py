@@ -21,7 +21,7 @@ _MANY = 1000  # rows for each column, from which a tenth of them give a cheap st
 
 class Point(NamedTuple):
     mode: Mode
-    line: Array  # at each row, without the offset
+    linear_predictor: Array  # at each row, without the offset
     fit: float  # the log likelihood, up to a constant
 
 
@@ -74,14 +74,16 @@ class Newton:
         return False
 
     def working(self) -> Problem:
-        values = self._problem.joint.given
-        weights, response = self._family.working(values, self._rows, self._y, self.point.line)
+        values = self._problem.joint.hyperparameters
+        weights, response = self._family.working(
+            values, self._rows, self._y, self.point.linear_predictor
+        )
         return self._problem.reweighted(weights * self._shares, response)
 
     def _move(self, penalty: Penalty, goal: Mode, tries: int = 60) -> float:
         """Towards `goal`, as far as the density rises. Returns the whole step's size."""
         now, new = self.point, self._at(goal)
-        size = float(np.abs(new.line - now.line).max())
+        size = float(np.abs(new.linear_predictor - now.linear_predictor).max())
         height = now.fit + log_prior(self._problem, penalty, now.mode)
         for k in range(tries):
             new = self._at(_between(now.mode, goal, 0.5**k)) if k else new
@@ -95,8 +97,8 @@ class Newton:
     def _at(self, mode: Mode) -> Point:
         rows, line = self._rows, mode.intercept + self._X @ mode.coef
         if mode.effects:
-            line += self._problem.groups.line(mode.effects, rows.level, rows.varying)
-        values = self._problem.joint.given
+            line += self._problem.groups.contribution(mode.effects, rows.level, rows.varying)
+        values = self._problem.joint.hyperparameters
         density = self._family.kernel(self._y, with_offset(line, rows), trials(rows), values)
         return Point(mode, line, float(np.sum(self._copies * density)))
 

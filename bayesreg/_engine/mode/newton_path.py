@@ -40,8 +40,8 @@ def held_out(problem: Problem, grid: Array, folds: list[Fold]) -> Iterator[tuple
         shares[train.positions] = train.counts_in(design) / counts[train.positions]
         shares /= np.average(shares, weights=trials(rows) * counts)  # the same λ for each case
         for i, point in _downwards(problem, grid, shares, 0.02):
-            lines[i] = point.line[at]
-        own, values = rows.take(at), problem.joint.given
+            lines[i] = point.linear_predictor[at]
+        own, values = rows.take(at), problem.joint.hyperparameters
         yield test, family.deviance(y[at], with_offset(lines, own), trials(own), values).T
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from ..._core.problem import Problem
 from ..._data.design import Design
 from ..._data.folds import FOLDS, Fold, Subset, case_count, deal
-from ..._data.statistics.compressed import Statistics
-from ..._data.statistics.partialled_out import Reduced, net_response
+from ..._data.statistics.compressed import SufficientStatistics
+from ..._data.statistics.partialled_out import PartialledOut, net_response
 from ..._util.progress import Progress
 from ..._util.threads import slices
 from ..._util.types import Array
@@ -28,7 +28,7 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     """The bias and coefficients at each point of the grid."""
     if problem.family:
         return newton_path.along(problem, grid)
-    reduced = problem.anchored(problem.sigma)
+    reduced = problem.shrunk_only(problem.sigma)
     if not reduced.X.size:
         return reduced.complete(np.zeros((len(grid), len(reduced.kept))))
     return reduced.complete(problem.penalty[reduced.kept].path(reduced.X, reduced.y, grid))
@@ -39,7 +39,7 @@ def cross_validated(
 ) -> tuple[Array, Errors | None]:
     """The grid and its errors. The default grid goes lower for as long as the error falls."""
     quadratic = newton_path.at_null(problem) if problem.family else problem
-    reduced, rows = quadratic.anchored(problem.sigma), problem.rows
+    reduced, rows = quadratic.shrunk_only(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:
@@ -109,10 +109,10 @@ def _folds(
 ) -> Iterator[tuple[Subset, Array]]:
     folds, target = _dealt(rows, seed), net_response(rows)
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
-    everything, own = np.arange(len(problem.names)), problem.own_rows(problem.sigma)
+    everything, own = np.arange(len(problem.names)), problem.custom_prior_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):
         share = training.total_weight / problem.statistics.total_weight  # the same λ for each row
-        reduced = Reduced.of(training, everything, problem.joint.intercept, own * share**0.5)
+        reduced = PartialledOut.of(training, everything, problem.joint.intercept, own * share**0.5)
         coef = np.zeros((len(grid), len(everything)))
         if reduced.X.size:
             coef = (problem.penalty * share).path(reduced.X, reduced.y, grid, share_ties=False)
@@ -122,10 +122,10 @@ def _folds(
             yield Subset(at, counts[block]), reduced.residual(rows.X[at], target[at, None], coef.T)
 
 
-def _without_each(rows: Design, folds: list[Fold]) -> Iterator[Statistics]:
+def _without_each(rows: Design, folds: list[Fold]) -> Iterator[SufficientStatistics]:
     """Merging the other folds' statistics saves work only where those are smaller than the rows."""
     n, p = rows.X.shape
     if n <= len(folds) * p:
-        return (Statistics.of(fold.train.of(rows)) for fold in folds)
-    parts = [Statistics.of(fold.test.of(rows)) for fold in folds]
+        return (SufficientStatistics.of(fold.train.of(rows)) for fold in folds)
+    parts = [SufficientStatistics.of(fold.test.of(rows)) for fold in folds]
     return (reduce(add, parts[:i] + parts[i + 1 :]) for i in range(len(folds)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._core.penalty import Penalty
 from ..._core.problem import Problem
-from ..._data.statistics.partialled_out import Reduced
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._util.types import Array, Values
 from ..gaussian.marginal import Marginal
 
@@ -20,10 +20,10 @@ class Mode(NamedTuple):
 
 def least_squares(
     problem: Problem, penalty: Penalty, start: Array | None = None
-) -> tuple[Mode, Reduced]:
+) -> tuple[Mode, PartialledOut]:
     """From the coefficients `start` it may be quicker, but does not look for ties."""
-    marginal = Marginal(problem, problem.joint.given) if problem.groups else None
-    reduced = (marginal.problem if marginal else problem).anchored(problem.sigma)
+    marginal = Marginal(problem, problem.joint.hyperparameters) if problem.groups else None
+    reduced = (marginal.problem if marginal else problem).shrunk_only(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
     if reduced.X.size and start is None:
         coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)
@@ -36,6 +36,6 @@ def least_squares(
 
 def log_prior(problem: Problem, penalty: Penalty, mode: Mode) -> float:
     """Up to a constant."""
-    own = problem.own_rows(1.0) @ np.append(mode.coef, -1)
+    own = problem.custom_prior_rows(1.0) @ np.append(mode.coef, -1)
     effects = sum(np.sum(z**2) for z in problem.groups.standardised(mode.effects).values())
     return float(-(penalty.value(mode.coef) / problem.sigma**2 + own @ own + effects) / 2)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._core.columns import Columns
 from ..._core.family import trials
 from ..._core.problem import Problem
-from ..._core.random_effects import UNGROUPED
+from ..._core.random_effects import NO_RANDOM_EFFECTS
 from ..._data.encoding.encoding import Encoding
 from ..._util.errors import InputError, listed
 from ..._util.types import Array
@@ -70,7 +70,9 @@ def _flat_part(problem: Problem) -> Problem:
     rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=None, checksum=None)
     prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
     assert problem.family
-    joint = replace(problem.joint, prior=prior, groups=UNGROUPED).holding(problem.family.guess())
+    joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(
+        problem.family.guess()
+    )
     return Problem.of(data, rows, joint, problem.noise_centre, problem.choices, problem.model)
 
 

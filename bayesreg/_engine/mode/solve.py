@@ -21,12 +21,12 @@ from .quadratic import least_squares, log_prior
 def without_sampling(problem: Problem) -> Problem | None:
     """The problem with every hyperparameter fixed, if nothing learned affects its mode."""
     # Priors whose scales are in the units of y make the mode depend on σ.
-    joint, own = problem.joint, len(problem.columns.own) or problem.groups
+    joint, own = problem.joint, len(problem.columns.custom) or problem.groups
     if not joint.learned:
         return with_plug_in_sigma(problem) if own else problem
     if own or problem.likelihood.robust or list(joint.learned) != [joint.likelihood.sigma_site]:
         return None
-    one, two = (problem.holding(dict.fromkeys(joint.learned, sigma)) for sigma in (1.0, 2.0))
+    one, two = (problem.condition(dict.fromkeys(joint.learned, sigma)) for sigma in (1.0, 2.0))
     return one if np.array_equal(one.penalty.weights, two.penalty.weights) else None
 
 
@@ -76,7 +76,7 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
     rivals = [climb.until(1e-3) for climb in climbs if climb.height >= highest - 2]
     best = max(rivals, key=lambda climb: climb.height)
     if problem.likelihood.robust:
-        start = uphill(problem, problem.joint.given, best.residual, best.mode.coef)
+        start = uphill(problem, problem.joint.hyperparameters, best.residual, best.mode.coef)
         rivals += [] if start is None else [_Climb(problem, start).until(1e-3)]
     best = max(rivals, key=lambda climb: climb.height).until(1e-11)
     if best.change > 1e-6:
@@ -111,7 +111,7 @@ class _Climb:
         return self
 
     def _log_weights(self, residual: Array | None) -> Array:
-        law, values = self._problem.noise, self._problem.joint.given
+        law, values = self._problem.noise, self._problem.joint.hyperparameters
         weights = law.working_weights(values, self._rows, residual)
         return np.log(np.broadcast_to(weights, len(self._problem.needing_rows("The MAP").X)))
 
@@ -124,7 +124,7 @@ class _Climb:
     def _round(self, log_weights: Array, plain: bool = False) -> bool:
         """Whether it was taken. A `plain` one always climbs."""
         problem, rows, design = self._problem, self._rows, self._problem.needing_rows("The MAP")
-        law, values = problem.noise, problem.joint.given
+        law, values = problem.noise, problem.joint.hyperparameters
         mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
         residual = reduced.residual(design.X, net_response(design), mode.coef)
         residual = net_of(problem, residual, mode.effects)
@@ -153,7 +153,7 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
 
 
 def _plug_in_sigma(problem: Problem) -> float:
-    plain, own = problem.reduced, problem.columns.own
+    plain, own = problem.reduced, problem.columns.custom
     total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
     sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
     for _ in range(500 if len(own) else 1):  # under priors of their own, the MAP depends on σ
@@ -161,7 +161,7 @@ def _plug_in_sigma(problem: Problem) -> float:
         coef, squares = mode.coef[reduced.kept], plain.squares(mode.coef[plain.kept])
         used = problem.penalty[reduced.kept].degrees_of_freedom(reduced.X, coef)
         # Each such coefficient takes a degree of freedom, less the leverage of its prior's row.
-        rows = problem.own_rows(sigma)[:, reduced.flat]
+        rows = problem.custom_prior_rows(sigma)[:, reduced.flat]
         used += len(own) - np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
         left = plain.dof - used
         if left < 1 - 1e-9 or squares <= 1e-26 * total:

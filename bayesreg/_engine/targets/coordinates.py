@@ -9,10 +9,10 @@ from numpyro.distributions import HalfNormal, biject_to, transforms
 
 from ..._core.correlations import Correlations, to_free
 from ..._core.hyperparameters import Start, bounds
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
-from ..gaussian.spectral import Spectral
+from ..gaussian.spectral import SpectralApproximation
 
 _KNEE = 0.4  # in units of its prior's scale
 
@@ -22,7 +22,7 @@ class Coordinates(Pytree):
     mixing: Values  # for some vectors, a matrix that takes out their correlation
 
     @classmethod
-    def of(cls, joint: Joint, starts: dict[str, Start]) -> tuple[Self, Array]:
+    def of(cls, joint: JointModel, starts: dict[str, Start]) -> tuple[Self, Array]:
         """And a guess at the posterior sd of each coordinate."""
         centre, spread = {}, []
         for name, prior in joint.learned.items():
@@ -48,9 +48,11 @@ class Coordinates(Pytree):
     def size(self) -> int:
         return sum(math.prod(jnp.shape(centre)) for centre in self.centre.values())
 
-    def constrain(self, joint: Joint, stand_in: Any, position: Numeric) -> tuple[Values, Numeric]:
+    def constrain(
+        self, joint: JointModel, approximation: Any, position: Numeric
+    ) -> tuple[Values, Numeric]:
         """Every hyperparameter's value, and the log Jacobian."""
-        free, values = self._free(joint, stand_in, position), joint.fixed
+        free, values = self._free(joint, approximation, position), joint.fixed
         log_jacobian = sum(jnp.log(jnp.diag(root)).sum() for root in self.mixing.values())
         for name, prior in joint.learned.items():
             transform = self._bijection(prior)
@@ -58,7 +60,7 @@ class Coordinates(Pytree):
             log_jacobian += transform.log_abs_det_jacobian(free[name], values[name]).sum()
         return values, log_jacobian
 
-    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
+    def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
         free, start = {}, 0
         for name, centre in sorted(self.centre.items()):
             step = position[start : (start := start + jnp.size(centre))].reshape(jnp.shape(centre))
@@ -66,35 +68,37 @@ class Coordinates(Pytree):
         return free
 
 
-class Tied(Coordinates):
+class RatioCoordinates(Coordinates):
     """On wide data σ and s trade off along a sharply bent ridge. Moving in the ratio s/σ, and in σ
     relative to its best value at that ratio, straightens it. The Jacobian of that is 1."""
 
     @classmethod
-    def at(cls, joint: Joint, stand_in: Spectral, sigma: float, scale: float) -> Self:
-        relative = sigma / np.sqrt(stand_in.total_squares(scale / sigma))
+    def at(
+        cls, joint: JointModel, approximation: SpectralApproximation, sigma: float, scale: float
+    ) -> Self:
+        relative = sigma / np.sqrt(approximation.total_squares(scale / sigma))
         centre = {joint.prior.scale_site: scale / sigma, joint.likelihood.sigma_site: relative}
         return cls({name: np.log(value) for name, value in centre.items()}, {})
 
-    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
-        free = super()._free(joint, stand_in, position)
+    def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
+        free = super()._free(joint, approximation, position)
         sigma, scale = joint.likelihood.sigma_site, joint.prior.scale_site
-        free[sigma] += 0.5 * jnp.log(stand_in.total_squares(jnp.exp(free[scale])))
+        free[sigma] += 0.5 * jnp.log(approximation.total_squares(jnp.exp(free[scale])))
         free[scale] += 0.0 if joint.prior.in_sigmas else free[sigma]
         return free
 
 
-class Absolute(Coordinates):
+class ProductCoordinates(Coordinates):
     """For a common scale in units of σ. The data pin its product with σ, so that is what moves."""
 
-    def _free(self, joint: Joint, stand_in: Any, position: Numeric) -> Values:
-        free, sigma = super()._free(joint, stand_in, position), joint.likelihood.sigma_site
+    def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
+        free, sigma = super()._free(joint, approximation, position), joint.likelihood.sigma_site
         if joint.prior.in_sigmas and {sigma, joint.prior.scale_site} <= free.keys():
             free[joint.prior.scale_site] -= free[sigma] - self.centre[sigma]
         return free
 
 
-class Gentle(Coordinates):
+class SoftplusCoordinates(Coordinates):
     """In its log, a half-normal scale meets a wall at which NUTS diverges. So only small values
     are taken in logs, and large ones as they are."""
 

@@ -11,21 +11,21 @@ import jax
 import jax.numpy as jnp
 
 from ..._core.columns import shrinkage_of
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.observation import Rows
 from ..._core.tracing import Pytree
 from ..._util.types import Numeric, Values
-from ..gaussian.approximation import StandIn
-from ..gaussian.spectral import Spectral
+from ..gaussian.approximation import GaussianApproximation
+from ..gaussian.spectral import SpectralApproximation
 from .coordinates import Coordinates
 
 SCALE = "(scale)"  # among the draws of a collapsed target: what its stand-in is to be given
 
 
 class Target(Pytree, ABC):
-    joint: Joint
+    joint: JointModel
     coordinates: Coordinates
-    stand_in: StandIn
+    approximation: GaussianApproximation
     unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
 
     latent: Numeric = field(default=None, kw_only=True)  # what `sweep` alone moves
@@ -40,9 +40,9 @@ class Target(Pytree, ABC):
     @property
     def fusable(self) -> bool:
         """Whether XLA can emit it as one function: it neither factorises nor adds up by index."""
-        return not self.stand_in.factorises
+        return not self.approximation.factorises
 
-    def given(self, latent: Numeric) -> Self:
+    def at_latent(self, latent: Numeric) -> Self:
         return self
 
     def sweep(self, position: Numeric, key: Any) -> Numeric:
@@ -53,10 +53,10 @@ class Target(Pytree, ABC):
         if self.unit is None:
             return self.joint.scales(values)[1]
         sds = shrinkage_of(self.joint.prior_sites(values)[0]["coef"]["fn"]).scale / self.unit
-        return sds if self.stand_in.by_column else sds[0]
+        return sds if self.approximation.by_column else sds[0]
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
-        return self.coordinates.constrain(self.joint, self.stand_in, position)
+        return self.coordinates.constrain(self.joint, self.approximation, position)
 
     def _learned(self, values: Values) -> Values:
         return {name: values[name] for name in self.joint.learned}
@@ -71,21 +71,25 @@ class Collapsed(Target):
         values, log_jacobian = self._hyperparameters(position)
         sites, sigma = self.joint.prior_sites(values)[0], self.joint.likelihood.sigma(values)
         log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
-        stand_in = self.stand_in.at(self.joint.groups, values)
-        log_evidence = stand_in.log_evidence(self.scale(values), sigma)
+        approximation = self.approximation.at(self.joint.groups, values)
+        log_evidence = approximation.log_marginal_likelihood(self.scale(values), sigma)
         return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
-        if isinstance(self.stand_in, Spectral):  # one product afterwards draws all coefficients
+        if isinstance(
+            self.approximation, SpectralApproximation
+        ):  # one product afterwards draws all coefficients
             return self._learned(values) | {SCALE: jnp.asarray(self.scale(values))}
         z = jax.random.normal(key, (self.joint.prior.columns.count,))
-        moved = self.stand_in.transport(self.scale(values), self.joint.likelihood.sigma(values), z)
+        moved = self.approximation.transform(
+            self.scale(values), self.joint.likelihood.sigma(values), z
+        )
         return self._learned(values) | {"coef": moved.coef}
 
 
 class Smoothing(Pytree):
-    """How strongly to apply `Kinked.smooth` to each shrunk coefficient.
+    """How strongly to apply `NonSmoothPrior.smooth` to each shrunk coefficient.
 
     Smoothing bends the coordinates, which is harmful where the likelihood is much narrower than
     the prior. So it fades as s/σ grows.
@@ -98,18 +102,18 @@ class Smoothing(Pytree):
         return 1 / (1 / self.most + ratio * self.column_norm)
 
 
-class Flats(Pytree):
+class FlatApproximation(Pytree):
     """The stand-in for the bias and the flat columns, where those cannot be integrated out."""
 
     reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the stand-in Gaussian noise
     mean: Numeric
     slope: Numeric
     root: Numeric
-    bias_sd: Numeric
+    intercept_sd: Numeric
     log_det: Numeric  # of `root` and `bias_sd`
 
 
-class Transported(Target):
+class Reparameterised(Target):
     """Any other model: the function's log joint at θ = m + Az, plus log|A|.
 
     The data is centred. It is either compressed, or else the rows with the flat columns first.
@@ -119,7 +123,7 @@ class Transported(Target):
     X: Numeric
     y: Numeric
     rows: Rows
-    flats: Flats | None
+    flats: FlatApproximation | None
 
     @property
     def fusable(self) -> bool:
@@ -133,11 +137,11 @@ class Transported(Target):
             noise = joint.likelihood.scale(values, self.rows, jnp)
             sigma = jnp.sum(flats.reference / noise**2) ** -0.5
             flat = len(flats.mean) + joint.intercept
-        ends = self.coordinates.size, len(position) - len(columns.own) - len(columns.shrunk)
+        ends = self.coordinates.size, len(position) - len(columns.custom) - len(columns.shrunk)
         _, before, z = jnp.split(position, ends)
-        coef, log_det = self.stand_in.at(joint.groups, values).transport(scale, sigma, z)
+        coef, log_det = self.approximation.at(joint.groups, values).transform(scale, sigma, z)
         if self.smoothing is not None:
-            own, size = len(columns.own), scale * columns.unit
+            own, size = len(columns.custom), scale * columns.unit
             strength = self.smoothing.strength(scale / sigma)
             t, log_slope = joint.prior.smooth(coef[own:] / size, strength)  # type: ignore[attr-defined]
             coef, log_det = jnp.concatenate([coef[:own], size * t]), log_det + log_slope.sum()
@@ -147,7 +151,9 @@ class Transported(Target):
             values, log_det = values | more, log_det + log_slope
             noise = flats.root @ z_flat[int(joint.intercept) :]
             coef = jnp.concatenate([flats.mean - flats.slope @ coef + sigma * noise, coef])
-            values["intercept"] += sigma * flats.bias_sd * z_flat[0] if joint.intercept else 0.0
+            values["intercept"] += (
+                sigma * flats.intercept_sd * z_flat[0] if joint.intercept else 0.0
+            )
             log_det += flat * jnp.log(sigma) + flats.log_det
         return values | {"coef": coef}, log_det + log_jacobian
 

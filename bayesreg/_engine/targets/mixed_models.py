@@ -13,31 +13,33 @@ from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import padded
 from ..gaussian.effects import Effects
-from ..gaussian.mixed import Mixed
-from ..initialise.initial_fit import Prefit
-from .densities import Collapsed, Target, Transported
+from ..gaussian.mixed import MixedApproximation
+from ..initialise.initial_fit import InitialFit
+from .densities import Collapsed, Reparameterised, Target
 
 _BEFORE = "(before)"  # among the draws: the smaller groupings' effects, and the flat ones' noise
 
 
 def prior_mean(problem: Problem) -> Array:
-    return padded(problem.columns.own_mean, len(problem.reduced.kept))
+    return padded(problem.columns.custom_mean, len(problem.reduced.kept))
 
 
-def effects_of(fit: Prefit) -> Effects:
+def effects_of(fit: InitialFit) -> Effects:
     problem, sigma = fit.problem, fit.rough.sigma
     effects = Effects.of(problem.needing_levels())
     effects = effects.reduced(problem.reduced, problem.statistics.origin, prior_mean(problem))
     # Cholesky loses the square of the signal-to-noise ratio.
     signal = np.linalg.norm(effects.within[-1]) + np.linalg.norm(effects.between[:, -1])
-    own = np.linalg.norm(problem.reduced.X[:, : len(problem.columns.own)] * problem.columns.own_sd)
+    own = np.linalg.norm(
+        problem.reduced.X[:, : len(problem.columns.custom)] * problem.columns.custom_sd
+    )
     return replace(effects, by_qr=bool(signal + own > 1e5 * sigma))
 
 
-def mixed(fit: Prefit, effects: Effects) -> Mixed:
-    own_sd, spectral = fit.problem.columns.own_sd, fit.spectral
+def mixed(fit: InitialFit, effects: Effects) -> MixedApproximation:
+    own_sd, spectral = fit.problem.columns.custom_sd, fit.spectral
     offset = np.append(0 * own_sd, spectral.offset)
-    return Mixed(
+    return MixedApproximation(
         effects.padded().sparse() or effects.pooled().padded(),
         prior_mean(fit.problem),
         own_sd,
@@ -54,23 +56,23 @@ def _drawn(
     return {name: values[name] for name in target.joint.learned} | {"coef": coef, _BEFORE: before}
 
 
-class Pooled(Collapsed):
+class CollapsedMixed(Collapsed):
     """A Gaussian prior: θ and all effects are integrated out."""
 
-    stand_in: Mixed
+    approximation: MixedApproximation
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
-        stand_in, sigma = (
-            self.stand_in.at(self.joint.groups, values),
+        approximation, sigma = (
+            self.approximation.at(self.joint.groups, values),
             self.joint.likelihood.sigma(values),
         )
-        z = jax.random.normal(key, (stand_in.effects.width - 1,))
-        before, coef = stand_in.drawn(self.scale(values), sigma, z)
-        return _drawn(self, stand_in.effects, values, coef, before)
+        z = jax.random.normal(key, (approximation.effects.width - 1,))
+        before, coef = approximation.drawn(self.scale(values), sigma, z)
+        return _drawn(self, approximation.effects, values, coef, before)
 
 
-class _WithEffects(Transported):
+class _WithEffects(Reparameterised):
     effects: Effects
     mean: Numeric  # from which `effects` measures θ
 
@@ -86,7 +88,7 @@ class _WithEffects(Transported):
         return effects, *effects.factor(self.joint.groups.roots(values, jnp), sigma)
 
 
-class Absorbed(_WithEffects):
+class EffectsMarginalised(_WithEffects):
     """Any other prior: θ is transported, and given θ the effects are integrated out."""
 
     dof: Numeric
@@ -104,11 +106,11 @@ class Absorbed(_WithEffects):
         return _drawn(self, effects, values, values["coef"], before)
 
 
-class Unpooled(_WithEffects):
+class NonCentred(_WithEffects):
     """Noise that needs its rows: the effects are transported too, which leaves no funnel."""
 
     @classmethod
-    def of(cls, target: Transported, effects: Effects, mean: Array) -> Self:
+    def of(cls, target: Reparameterised, effects: Effects, mean: Array) -> Self:
         return cls(**vars(target), effects=effects.sparse() or effects, mean=mean)
 
     def _before(
@@ -137,7 +139,9 @@ class Unpooled(_WithEffects):
 def completed(
     problem: Problem, effects: Effects, draws: Values, random: np.random.Generator
 ) -> Values:
-    """The model's draws from those of `Pooled` or `Absorbed`, with the largest grouping drawn."""
+    """The model's draws from those of `CollapsedMixed` or `EffectsMarginalised`, with the largest
+    grouping drawn.
+    """
     draws, terms = dict(draws), problem.groups.terms
     before, coef = draws.pop(_BEFORE), draws["coef"]
     count, values = len(coef), problem.joint.fixed | draws

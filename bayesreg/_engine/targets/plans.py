@@ -13,18 +13,18 @@ from ..._core.observation import Rows
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
 from ..._util.types import Array, Numeric, Values
-from ..gaussian.approximation import StandIn, padded, room
-from ..gaussian.bordered import Bordered
-from ..gaussian.dense import Dense
-from ..gaussian.scale_expanded import Stretched
-from ..gaussian.spectral import Spectral
-from ..initialise.initial_fit import Prefit, prefits
-from ..mcmc.local_scales.target import Swept
+from ..gaussian.approximation import GaussianApproximation, padded, room
+from ..gaussian.bordered import BorderedApproximation
+from ..gaussian.dense import DenseApproximation
+from ..gaussian.scale_expanded import ScaleExpanded
+from ..gaussian.spectral import SpectralApproximation
+from ..initialise.initial_fit import InitialFit, initial_fits
+from ..mcmc.local_scales.target import GibbsLocalScales
 from . import mixed_models
-from .coordinates import Absolute, Coordinates, Gentle, Tied
-from .densities import SCALE, Collapsed, Flats, Target, Transported
+from .coordinates import Coordinates, ProductCoordinates, RatioCoordinates, SoftplusCoordinates
+from .densities import SCALE, Collapsed, FlatApproximation, Reparameterised, Target
 from .sparse_product import operator
-from .structure import Form, form_of
+from .structure import PriorStructure, structure_of
 
 _FOLLOWED = 48  # columns, up to which the stand-in for θ follows the groups' scales as they move
 _INTEGRATED = 150  # and up to which a factorisation at every step is quicker than moving θ
@@ -37,83 +37,97 @@ class Plan(NamedTuple):
     target: Target
     spread: Array  # a guess at the posterior sd of each coordinate
     finish: Finish  # from a number of the target's draws to the model's
-    prefit: Prefit
+    initial_fit: InitialFit
 
 
 def make_plans(
-    problem: Problem, found: Values | None = None, near: Prefit | None = None
+    problem: Problem, found: Values | None = None, near: InitialFit | None = None
 ) -> list[Plan]:
     """One for each mode; or for that of a pre-fit whose run has `found` the hyperparameters."""
-    known, form = (found or {}) | problem.joint.fixed, form_of(problem.joint)
-    fits = prefits(problem, form, known, near)
+    known, structure = (found or {}) | problem.joint.fixed, structure_of(problem.joint)
+    fits = initial_fits(problem, structure, known, near)
     if len(fits) > 1 or not _sweeps_well(problem, fits[0]):
-        form = form._replace(local=None)
+        structure = structure._replace(local=None)
     plan = _compressed if not problem.groups else _absorbed
     plan = plan if problem.likelihood.compresses else _row_by_row
-    return [plan(problem, form, fit, known) for fit in fits]
+    return [plan(problem, structure, fit, known) for fit in fits]
 
 
-def _sweeps_well(problem: Problem, fit: Prefit) -> bool:
+def _sweeps_well(problem: Problem, fit: InitialFit) -> bool:
     """NUTS alone is quick on few columns. And a sweep loses digits as (signal/noise)²."""
-    precise = np.linalg.norm(fit.anchored.y) < 2e3 * fit.rough.sigma
+    precise = np.linalg.norm(fit.shrunk_only.y) < 2e3 * fit.rough.sigma
     return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
 
 
-def _stand_in(fit: Prefit, form: Form) -> StandIn:
+def _approximation(fit: InitialFit, structure: PriorStructure) -> GaussianApproximation:
     reduced, columns = fit.problem.reduced, fit.problem.columns
-    if not form.one_scale:
-        return Dense.of(reduced, columns, fit.rough.sigma)
-    if len(columns.own):
-        return Bordered.of(reduced, columns, fit.spectral.profile, fit.spectral.offset)
+    if not structure.one_scale:
+        return DenseApproximation.of(reduced, columns, fit.rough.sigma)
+    if len(columns.custom):
+        return BorderedApproximation.of(reduced, columns, fit.spectral.profile, fit.spectral.offset)
     return fit.spectral
 
 
-def _starts(problem: Problem, fit: Prefit, known: Values) -> dict[str, Start]:
-    spread = (2 * max(fit.anchored.dof - fit.rough.used, 1)) ** -0.5
+def _starts(problem: Problem, fit: InitialFit, known: Values) -> dict[str, Start]:
+    spread = (2 * max(fit.shrunk_only.dof - fit.rough.used, 1)) ** -0.5
     noise = fit.noise or {problem.likelihood.sigma_site: Start(fit.rough.sigma, spread)}
     starts = noise | (fit.groups or {}) | (fit.noise or {}) | problem.prior.start(fit.rough)
     return {n: start._replace(value=known.get(n, start.value)) for n, start in starts.items()}
 
 
-def _unit(form: Form) -> Array | None:
-    return form.unit if form.gaussian and len(form.unit) else None
+def _unit(structure: PriorStructure) -> Array | None:
+    return structure.unit if structure.gaussian and len(structure.unit) else None
 
 
-def _compressed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
-    reduced, width, stand_in = problem.reduced, len(problem.reduced.kept), _stand_in(fit, form)
+def _compressed(
+    problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values
+) -> Plan:
+    reduced, width, approximation = (
+        problem.reduced,
+        len(problem.reduced.kept),
+        _approximation(fit, structure),
+    )
     joint, starts = problem.joint.on_last_of(width), _starts(problem, fit, known)
-    if form.local:
-        joint = joint.holding({form.local: starts[form.local].value})
-    coordinates, spread = (Absolute if form.local else Coordinates).of(joint, starts)
+    if structure.local:
+        joint = joint.condition({structure.local: starts[structure.local].value})
+    coordinates, spread = (ProductCoordinates if structure.local else Coordinates).of(joint, starts)
     # Priors that fought the ridge along which σ and s trade off would bend it again.
     vague = {name for name, prior in joint.learned.items() if is_vague(prior)}
     both = {joint.likelihood.sigma_site, joint.prior.scale_site}
-    if isinstance(stand_in, Spectral) and vague == both == joint.learned.keys():
-        coordinates = Tied.at(joint, stand_in, *fit.rough[:2])
+    if isinstance(approximation, SpectralApproximation) and vague == both == joint.learned.keys():
+        coordinates = RatioCoordinates.at(joint, approximation, *fit.rough[:2])
         spread[list(joint.learned).index(joint.likelihood.sigma_site)] = (2 * reduced.dof) ** -0.5
 
     target: Target
-    if form.gaussian:
-        moved = "hyperparameters" if form.one_scale else "scales"
+    if structure.gaussian:
+        moved = "hyperparameters" if structure.one_scale else "scales"
         route = f"NUTS on the {moved}, with the coefficients integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
-        least = stand_in.evidence_only() if isinstance(stand_in, Spectral) else stand_in
-        target = Collapsed(joint, coordinates, least, _unit(form), reduced.dof)
-        if form.local:
+        least = (
+            approximation.evidence_only()
+            if isinstance(approximation, SpectralApproximation)
+            else approximation
+        )
+        target = Collapsed(joint, coordinates, least, _unit(structure), reduced.dof)
+        if structure.local:
             route = "Gibbs sweeps and HMC on the scales, with the coefficients integrated out"
-            prior = problem.joint.learned[form.local]
-            target = Swept.of(target, prior, form.local, fit.rough)
+            prior = problem.joint.learned[structure.local]
+            target = GibbsLocalScales.of(target, prior, structure.local, fit.rough)
     else:
         route = "NUTS on transported coefficients, with the data compressed"
         joint = replace(joint, likelihood=problem.noise.compressed(reduced.leftover, reduced.dof))
         X, y = (padded(part, room(len(part), width)) for part in (reduced.X, reduced.y))
-        target = Transported(joint, coordinates, stand_in, None, fit.smoothing, X, y, Rows(), None)
+        target = Reparameterised(
+            joint, coordinates, approximation, None, fit.smoothing, X, y, Rows(), None
+        )
         spread = np.append(spread, np.ones(width))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         draws = dict(draws)
         sigma = np.reshape(joint.likelihood.sigma(joint.fixed | draws), (-1, 1))
-        if "coef" not in draws and not isinstance(stand_in, Spectral):  # nothing is learned
+        if "coef" not in draws and not isinstance(
+            approximation, SpectralApproximation
+        ):  # nothing is learned
             keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
             with compiling():
                 draws["coef"] = np.asarray(_exact_draws(target, keys)["coef"])
@@ -136,29 +150,33 @@ def _exact_draws(target: Target, keys: Numeric) -> Values:
     return jax.vmap(lambda key: target.parameters(np.empty(0), key))(keys)
 
 
-def _absorbed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
+def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values) -> Plan:
     """Group terms under Gaussian noise."""
     width, effects, dof = (
         len(problem.reduced.kept),
         mixed_models.effects_of(fit),
         problem.reduced.dof,
     )
-    joint, stand_in = problem.joint.on_last_of(width), mixed_models.mixed(fit, effects)
+    joint, approximation = problem.joint.on_last_of(width), mixed_models.mixed(fit, effects)
     coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
     target: Target
-    if form.gaussian and (width <= _INTEGRATED or not (form.one_scale and joint.learned)):
+    if structure.gaussian and (width <= _INTEGRATED or not (structure.one_scale and joint.learned)):
         route = "NUTS on the scales, with the coefficients and group effects integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
-        target = mixed_models.Pooled(joint, coordinates, stand_in, _unit(form), dof)
+        target = mixed_models.CollapsedMixed(
+            joint, coordinates, approximation, _unit(structure), dof
+        )
     else:
         route = "NUTS on transported coefficients, with the group effects integrated out"
         moved = (
-            stand_in if width + effects.crossed <= _FOLLOWED else _stand_in(fit, form),
-            _unit(form),
+            approximation
+            if width + effects.crossed <= _FOLLOWED
+            else _approximation(fit, structure),
+            _unit(structure),
             fit.smoothing,
         )
-        absorbed = stand_in.effects, stand_in.mean, dof
-        target = mixed_models.Absorbed(
+        absorbed = approximation.effects, approximation.mean, dof
+        target = mixed_models.EffectsMarginalised(
             joint, coordinates, *moved, None, None, Rows(), None, *absorbed
         )
         spread = np.append(spread, np.ones(width))
@@ -173,10 +191,12 @@ def _absorbed(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
     return Plan(route, target, spread, finish, fit)
 
 
-def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Plan:
+def _row_by_row(
+    problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values
+) -> Plan:
     reduced, joint = fit.problem.reduced, problem.joint.on_last_of(problem.columns.count)
     order, centre = np.concatenate([reduced.flat, reduced.kept]), reduced.centre
-    kind = Gentle if problem.family else Coordinates
+    kind = SoftplusCoordinates if problem.family else Coordinates
     coordinates, spread = kind.of(joint, _starts(problem, fit, known))
 
     X, y, rows = problem.training("This likelihood")
@@ -192,27 +212,36 @@ def _row_by_row(problem: Problem, form: Form, fit: Prefit, known: Values) -> Pla
 
     reference = counts * relative**2 / counts.sum()
     root = solve_triangular(reduced.flat_R, np.eye(len(reduced.flat)))
-    flats = Flats(
+    flats = FlatApproximation(
         grown(reference) if np.ndim(relative) else reference.sum(),
         root @ reduced.flat_y,
         root @ reduced.flat_X,
         root,
-        reduced.bias_sd,
-        np.log(np.abs(np.diag(root))).sum() + np.log(reduced.bias_sd or 1.0),
+        reduced.intercept_sd,
+        np.log(np.abs(np.diag(root))).sum() + np.log(reduced.intercept_sd or 1.0),
     )
     data = operator((X - centre[:-1])[:, order], length), grown(y)
     by_row = rows._replace(counts=counts)[1:-1]
     rows = Rows(grown(rows.row_scale, 1.0), *map(grown, by_row))._replace(row_axes=rows.row_axes)
-    target = Transported(
-        joint, coordinates, _stand_in(fit, form), _unit(form), fit.smoothing, *data, rows, flats
+    target = Reparameterised(
+        joint,
+        coordinates,
+        _approximation(fit, structure),
+        _unit(structure),
+        fit.smoothing,
+        *data,
+        rows,
+        flats,
     )
     if problem.groups:
         effects = mixed_models.effects_of(fit)
-        target = mixed_models.Unpooled.of(target, effects, mixed_models.prior_mean(problem))
+        target = mixed_models.NonCentred.of(target, effects, mixed_models.prior_mean(problem))
         if len(reduced.kept) + effects.crossed <= _FOLLOWED:
-            target = replace(target, stand_in=mixed_models.mixed(fit, effects))
-    if fit.stretch is not None and form.one_scale and joint.prior.scale_site in joint.learned:
-        target = replace(target, stand_in=Stretched(target.stand_in, fit.rough.scale, fit.stretch))
+            target = replace(target, approximation=mixed_models.mixed(fit, effects))
+    if fit.stretch is not None and structure.one_scale and joint.prior.scale_site in joint.learned:
+        target = replace(
+            target, approximation=ScaleExpanded(target.approximation, fit.rough.scale, fit.stretch)
+        )
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         coef = draws["coef"][:, np.argsort(order)]

@@ -13,7 +13,7 @@ _SMALL = 2**18  # cells that fit in a processor's cache
 _RARE = 0.1  # a column with a smaller share of other values than its commonest is kept as a list
 
 
-class Split(Pytree):
+class SparseProduct(Pytree):
     """A matrix that has only `@`. Its dense columns are a block, and the others a list of cells."""
 
     block: Numeric
@@ -30,7 +30,9 @@ class Split(Pytree):
 
 
 def operator(X: Array, length: int) -> Any:
-    """X padded to `length` rows, whose values are arbitrary; as a `Split` if that is quicker."""
+    """X padded to `length` rows, whose values are arbitrary; as a `SparseProduct` if that is
+    quicker.
+    """
     if X.size > _SMALL:
         common = np.sort(X[:: len(X) // 100 + 1], axis=0)
         common = common[len(common) // 2]
@@ -48,5 +50,5 @@ def operator(X: Array, length: int) -> Any:
                 for part in (rest[rows, columns], rows, columns)
             )
             block = padded(X[:, dense], length)
-            return Split(block, dense, common, cells, rows, columns, (length, X.shape[1]))
+            return SparseProduct(block, dense, common, cells, rows, columns, (length, X.shape[1]))
     return padded(X, length)

@@ -8,19 +8,19 @@ from numpyro import handlers
 
 from ..._core.columns import shrinkage_of
 from ..._core.hyperparameters import FLAT, bounds
-from ..._core.joint import Joint
+from ..._core.joint import JointModel
 from ..._core.tracing import tracing
 from ..._util.types import Array, Numeric, Values
 
 
-class Form(NamedTuple):
+class PriorStructure(NamedTuple):
     gaussian: bool  # given the hyperparameters, θ is Normal(0, ·), so it can be integrated out
     one_scale: bool  # the sds of θ move together, as `unit` times the prior's common scale
     unit: Array
     local: str | None = None  # a positive hyperparameter whose j-th entry moves only the j-th sd
 
 
-def form_of(joint: Joint) -> Form:
+def structure_of(joint: JointModel) -> PriorStructure:
     """From two runs at arbitrary values."""
     random, columns, units = np.random.default_rng(0), joint.prior.columns, []
     for _ in range(2):
@@ -42,19 +42,19 @@ def form_of(joint: Joint) -> Form:
         normal = type(prior) is dist.Normal and not np.any(np.asarray(prior.loc))
         unmodified = latent == sites.keys() and sites["coef"]["scale"] is None
         if not (normal and len(columns.shrunk)):
-            return Form(unmodified and not len(columns.shrunk), True, columns.unit)
+            return PriorStructure(unmodified and not len(columns.shrunk), True, columns.unit)
         common = joint.scales(joint.fixed | values)[1]
         units.append(np.broadcast_to(np.asarray(prior.scale), columns.unit.shape) / common)
     one_scale = np.allclose(units[0], units[1], rtol=1e-12, atol=0)
     if not unmodified:
-        return Form(False, True, columns.unit)
+        return PriorStructure(False, True, columns.unit)
     if one_scale:
-        return Form(True, True, units[0])
+        return PriorStructure(True, True, units[0])
     local = (name for name in joint.learned if _is_local(joint, values, name))
-    return Form(True, False, columns.unit, next(local, None))
+    return PriorStructure(True, False, columns.unit, next(local, None))
 
 
-def _is_local(joint: Joint, values: Values, name: str) -> bool:
+def _is_local(joint: JointModel, values: Values, name: str) -> bool:
     prior, count = joint.learned[name], len(joint.prior.columns.unit)
     if prior.batch_shape != (count,) or prior.event_shape or bounds(prior) != (0, np.inf):
         return False

@@ -8,12 +8,12 @@ import numpyro.distributions as dist
 from scipy import special
 
 from ..._core.family import Family
-from ..._core.hyperparameters import Hyper, Start, bounds, is_learned
-from ..._core.observation import Likelihood
+from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
+from ..._core.observation import ObservationModel
 from ..._data.schema import Schema
 from ..._engine.initialise.variance_components import log_prior
 from ..._util.types import Array, Numeric, Values
-from .location_scale import NormalLikelihood
+from .location_scale import NormalErrors
 
 _MOST_ETA = 300.0  # keeps the square of a mean finite, far out in a line search
 _MOST_DRAWN = 1e18  # the greatest mean from which NumPy draws a count
@@ -28,11 +28,11 @@ class Linked(Family):
         """The family with this value or prior for its dispersion, if it has one."""
         return cls({"sigma": 1.0})
 
-    def plain(self, values: Values) -> Likelihood:
-        return NormalLikelihood({"sigma": 1.0})
+    def plain(self, values: Values) -> ObservationModel:
+        return NormalErrors({"sigma": 1.0})
 
-    def hypers(self, schema: Schema) -> dict[str, Hyper]:
-        return {"sigma": Hyper("")}
+    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
+        return {"sigma": HyperparameterDisplay("")}
 
     def statement(self, mean: str, schema: Schema) -> str:
         return self.formula.format(
@@ -165,13 +165,17 @@ class NegativeBinomial(Poisson):
         return {"dispersion": np.maximum(found, alpha)}
 
     def guess(self) -> Values:
-        return self.given | {"dispersion": 0.5} if not self.known else dict(self.given)
+        return (
+            self.hyperparameters | {"dispersion": 0.5}
+            if not self.known
+            else dict(self.hyperparameters)
+        )
 
     def refined(self, y: Array, eta: Array, copies: Array) -> dict[str, Start]:
         from scipy.optimize import minimize_scalar
 
         starts = super().refined(y, eta, copies)
-        if not is_learned(prior := self.given["dispersion"]):
+        if not is_learned(prior := self.hyperparameters["dispersion"]):
             return starts
 
         def cost(at: float) -> float:

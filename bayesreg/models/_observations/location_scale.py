@@ -10,14 +10,14 @@ import numpyro.distributions as dist
 from scipy import special
 
 from ..._core.correlated_normal import CorrelatedNormal
-from ..._core.hyperparameters import Hyper, Start, bounds, is_learned
-from ..._core.observation import Additive, Likelihood, Rows
+from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
+from ..._core.observation import AdditiveNoise, ObservationModel, Rows
 from ..._core.serialisation import describe
 from ..._data.schema import Schema
 from ..._util.types import Array, Numeric, Values
 
 
-class LocationScale(Additive):
+class LocationScale(AdditiveNoise):
     """Row i has the scale √((σ · row_scale_i · exp(z_i·γ))² + τ²), where row_scale_i = 1/√ω_i."""
 
     sigma_site, scatter_site = "sigma", "scatter"
@@ -42,19 +42,23 @@ class LocationScale(Additive):
     def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
         scale = 1.0 if absolute else values["sigma"]
         scale = scale if rows.row_scale is None else scale * rows.row_scale
-        if "noise_coef" in self.given and not absolute:
+        if "noise_coef" in self.hyperparameters and not absolute:
             scale = scale * xp.exp(rows.Z @ values["noise_coef"].T)
-        return xp.sqrt(scale**2 + values["scatter"] ** 2) if "scatter" in self.given else scale
+        return (
+            xp.sqrt(scale**2 + values["scatter"] ** 2)
+            if "scatter" in self.hyperparameters
+            else scale
+        )
 
     @property
     def compresses(self) -> bool:
-        return not self.robust and len(self.given) == 1
+        return not self.robust and len(self.hyperparameters) == 1
 
-    def compressed(self, leftover: float, dof: float) -> Likelihood:
-        return _Compressed(self.given, leftover, dof)
+    def compressed(self, leftover: float, dof: float) -> ObservationModel:
+        return _Compressed(self.hyperparameters, leftover, dof)
 
-    def plain(self, values: Values) -> Likelihood:
-        return NormalLikelihood({"sigma": values["sigma"]})
+    def plain(self, values: Values) -> ObservationModel:
+        return NormalErrors({"sigma": values["sigma"]})
 
     def guess(self, sigma: float, rows: Rows) -> Values:
         precision = np.ones(1) if rows.row_scale is None else rows.row_scale**-2
@@ -63,11 +67,11 @@ class LocationScale(Additive):
         guesses = {"sigma": sigma, "scatter": typical / 2, "nu": 5.0}
         return {
             name: guesses.get(name, np.zeros(prior.shape())) if is_learned(prior) else prior
-            for name, prior in self.given.items()
+            for name, prior in self.hyperparameters.items()
         }
 
     def heaviest(self, rows: Rows) -> tuple[Values, bool]:
-        learned = {name for name, prior in self.given.items() if is_learned(prior)}
+        learned = {name for name, prior in self.hyperparameters.items() if is_learned(prior)}
         return self.guess(1.0, rows) | {"nu": self.least_df}, learned <= {"nu"}
 
     def refined(
@@ -78,12 +82,12 @@ class LocationScale(Additive):
         counts = np.ones(len(residual)) if rows.counts is None else rows.counts
         for _ in range(4):
             for name in ("sigma", "scatter", "noise_coef"):
-                if not is_learned(self.given.get(name)):
+                if not is_learned(self.hyperparameters.get(name)):
                     continue
                 scale = self.scale(values, rows) * np.ones(len(residual))
                 t = residual / scale
                 if name == "noise_coef":  # `slope` is that of log scale_i
-                    slope, vague = rows.Z, self.given[name].scale ** -2
+                    slope, vague = rows.Z, self.hyperparameters[name].scale ** -2
                     pull = -vague * values[name]
                 else:
                     share = (values[name] / scale) ** 2 if name == "scatter" else np.ones(len(t))
@@ -105,23 +109,23 @@ class LocationScale(Additive):
     def _shape(self, t: Array, counts: Array, held: Values) -> Values:
         return {}
 
-    def hypers(self, schema: Schema) -> dict[str, Hyper]:
-        shown = {"sigma": Hyper("")} if schema.known_noise else {}
-        if "noise_coef" in self.given:
-            sd = describe(getattr(self.given["noise_coef"], "scale", None))
+    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
+        shown = {"sigma": HyperparameterDisplay("")} if schema.known_noise else {}
+        if "noise_coef" in self.hyperparameters:
+            sd = describe(getattr(self.hyperparameters["noise_coef"], "scale", None))
             text = f"Normal(0, {sd}), which is 1 per sd of its term"
-            shown["noise_coef"] = Hyper(text, "noise_term", schema.noise.names, "noise")
+            shown["noise_coef"] = HyperparameterDisplay(
+                text, "noise_term", schema.noise.names, "noise"
+            )
         return shown
 
     def statement(self, mean: str, schema: Schema) -> str:
         if schema.known_noise == "row_cov":
-            return (
-                f"MultivariateNormal({mean}, row_cov{' + scatter²·I' * ('scatter' in self.given)})"
-            )
+            return f"MultivariateNormal({mean}, row_cov{' + scatter²·I' * ('scatter' in self.hyperparameters)})"
         scale = "sigma"
         if "row_sigma" in schema.row_arguments:
-            scale = "√(σ_i² + scatter²)" if "scatter" in self.given else "σ_i"
-        scale += " · exp((z_i − z̄)·noise_coef)" * ("noise_coef" in self.given)
+            scale = "√(σ_i² + scatter²)" if "scatter" in self.hyperparameters else "σ_i"
+        scale += " · exp((z_i − z̄)·noise_coef)" * ("noise_coef" in self.hyperparameters)
         scale += " / √w_i" * ("weights" in schema.row_arguments)
         return self.formula.format(mean=mean, scale=scale)
 
@@ -131,14 +135,14 @@ class LocationScale(Additive):
         if terms:
             options.append(f"terms={' + '.join(dict.fromkeys(terms))!r}")
             flags.append("--noise-terms")
-        elif "scatter" in self.given:
+        elif "scatter" in self.hyperparameters:
             options.append("scatter=True")
             flags.append("--scatter")
         call = f"{'Student' if robust else 'Normal'}Noise({', '.join(options)})"
         return f"{call}, or {' '.join(flags)} on the command line"
 
 
-class NormalLikelihood(LocationScale):
+class NormalErrors(LocationScale):
     name = "normal"
     formula = "Normal({mean}, {scale})"
     robust = False
@@ -165,7 +169,7 @@ class NormalLikelihood(LocationScale):
         return np.ones_like(t)
 
 
-class _Compressed(NormalLikelihood):
+class _Compressed(NormalErrors):
     leftover: Numeric
     dof: Numeric
 
@@ -182,14 +186,14 @@ def above_two() -> dist.Distribution:
     return dist.TransformedDistribution(dist.Gamma(2.0, 0.1), shift)
 
 
-class StudentLikelihood(LocationScale):
+class StudentErrors(LocationScale):
     name = "student"
     formula = "StudentT(ν, {mean}, {scale})"
     robust = True
 
     @property
     def least_df(self) -> float:
-        nu = self.given["nu"]
+        nu = self.hyperparameters["nu"]
         return float(np.clip(2.0, *bounds(nu))) if is_learned(nu) else nu
 
     def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
@@ -222,8 +226,8 @@ class StudentLikelihood(LocationScale):
         fit = [counts @ self.log_density(t, {"nu": nu}) for nu in grid]
         return {"nu": grid[np.argmax(fit + 2 * np.log(grid - 2) - 0.1 * grid)]}
 
-    def hypers(self, schema: Schema) -> dict[str, Hyper]:
-        nu = self.given["nu"]
+    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
+        nu = self.hyperparameters["nu"]
         shifted = describe(getattr(nu, "transforms", None)) == "[AffineTransform(loc=2, scale=1)]"
         text = f"2 + {describe(nu.base_dist)}" if shifted else None
-        return super().hypers(schema) | {"nu": Hyper(text)}
+        return super().displays(schema) | {"nu": HyperparameterDisplay(text)}

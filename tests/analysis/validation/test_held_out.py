@@ -1,7 +1,6 @@
 """LOO with θ integrated out, cross-validation, and `compare` where plain LOO will not do."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import numpyro.distributions as dist
@@ -13,7 +12,7 @@ from scipy import stats
 from scipy.special import logsumexp
 from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit
 from statsmodels.regression.linear_model import OLS
-from support import ERRORS, regression_data
+from support import ERRORS, ROOT, regression_data
 
 import bayesreg as br
 from bayesreg._analysis.validation.held_out import held_out, repaired
@@ -261,7 +260,7 @@ def test_a_loaded_fit_is_cross_validated_alike(known, tmp_path):
     with pytest.raises(br.InputError, match="needs the training rows"):
         br.load(tmp_path / "fit.nc").cross_validate()
     with pytest.raises(br.InputError, match="format 1"):
-        br.load(Path(__file__).parents[1] / "storage/format1/lasso.nc").cross_validate()
+        br.load(ROOT / "tests/storage/format1/lasso.nc").cross_validate()
 
 
 @pytest.mark.slow

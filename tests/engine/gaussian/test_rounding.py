@@ -7,8 +7,8 @@ import pytest
 from support import assert_same_posterior
 
 import bayesreg as br
-from bayesreg._engine.initialise.initial_fit import prefits
-from bayesreg._engine.targets.structure import form_of
+from bayesreg._engine.initialise.initial_fit import initial_fits
+from bayesreg._engine.targets.structure import structure_of
 
 random = np.random.default_rng(0)
 TABLE = pd.DataFrame(random.normal(size=(80, 3)), columns=list("abc"))
@@ -35,7 +35,7 @@ TABLE["twin"] = 0.3 * TABLE.a + 0.7 * TABLE.b
 )
 def test_the_search_for_modes_finds_none_on_rounding_error(model, terms, rows):
     problem = model._problem(f"y ~ a + b + c + {terms}", TABLE, **rows)
-    (start,) = prefits(problem, form_of(problem.joint), problem.joint.fixed, None)
+    (start,) = initial_fits(problem, structure_of(problem.joint), problem.joint.fixed, None)
     assert np.abs(start.coef).max() < 3
 
 

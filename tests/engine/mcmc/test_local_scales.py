@@ -21,7 +21,7 @@ COPIES = 4000
 
 
 def marginal(X, y, variances):
-    return gibbs.Marginal(jnp.eye(len(y)) + (X * variances) @ X.T, jnp.asarray(X.T), y)
+    return gibbs.MarginalData(jnp.eye(len(y)) + (X * variances) @ X.T, jnp.asarray(X.T), y)
 
 
 def exact_law(X, y, states, log_prior):

@@ -18,7 +18,7 @@ from support import assert_moments
 import bayesreg as br
 from bayesreg._core.correlations import Correlations, matrix
 from bayesreg._core.tracing import tracing
-from bayesreg._engine.targets.mixed_models import Absorbed, Pooled
+from bayesreg._engine.targets.mixed_models import CollapsedMixed, EffectsMarginalised
 from bayesreg._engine.targets.plans import make_plans
 
 TABLE = grouped_table(30, levels=6)
@@ -62,23 +62,23 @@ def test_density_equals_the_plain_models(route):
     if route == "by QR":
         table = table.drop_duplicates(["g", "h"])
     if "sparse" in route:
-        table = grouped_table(200).assign(school=np.arange(200) // 4, form=np.arange(200) // 2)
+        table = grouped_table(200).assign(school=np.arange(200) // 4, structure=np.arange(200) // 2)
     problem = model._problem(formula, table, **rows)
     plan = make_plans(problem)[0]
-    target, reduced = plan.target, plan.prefit.problem.reduced
-    assert route != "by QR" or target.stand_in.effects.by_qr
+    target, reduced = plan.target, plan.initial_fit.problem.reduced
+    assert route != "by QR" or target.approximation.effects.by_qr
     assert "sparse" not in route or target.effects.touched is not None
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}
 
     def moved(position):
         """What NUTS moves, in the user's terms; and zeros for what is integrated out."""
-        if isinstance(target, Pooled):
+        if isinstance(target, CollapsedMixed):
             values = target._learned(target._hyperparameters(position)[0])
             return values, shapes | {"coef": np.zeros(len(problem.names))}
         values = target._unpack(position)[0]
         drawn = target._learned(values)
-        if isinstance(target, Absorbed):
+        if isinstance(target, EffectsMarginalised):
             return drawn | {"kept": values["coef"]}, shapes | {"flat": np.zeros(len(reduced.flat))}
         coef = values["coef"][np.argsort(np.r_[reduced.flat, reduced.kept])]
         values["intercept"] += reduced.centre[-1] - coef @ reduced.centre[:-1]

@@ -79,7 +79,7 @@ def test_density_equals_the_plain_models(route):
     def at(target, position):
         """What Gibbs sweeps move comes last."""
         position, latent = jnp.split(position, [len(plan.spread)])
-        return target.given(latent), position
+        return target.at_latent(latent), position
 
     with tracing():
         function, kwargs = model.numpyro_model(X, y, **options)

@@ -17,7 +17,7 @@ from ...._util.types import Numeric
 _LARGEST = 8  # the scales that `swap` moves
 
 
-class Marginal(NamedTuple):
+class MarginalData(NamedTuple):
     M: Numeric
     columns: Numeric  # one in each row
     y: Numeric
@@ -28,7 +28,7 @@ def _cholesky(M: Numeric) -> Numeric:
 
 
 def choose(
-    data: Marginal, variances: Numeric, log_weights: Numeric, own: Numeric, key: Any
+    data: MarginalData, variances: Numeric, log_weights: Numeric, own: Numeric, key: Any
 ) -> Numeric:
     """For each column in turn, one of its candidate variances, of which it now has `own`.
 
@@ -70,13 +70,13 @@ def choose(
 
 
 def swap(
-    data: Marginal,
+    data: MarginalData,
     local: Numeric,
     variances: Callable[[Numeric], Numeric],
     prior: Distribution,
     count: Numeric,
     key: Any,
-) -> tuple[Marginal, Numeric]:
+) -> tuple[MarginalData, Numeric]:
     """`count` Metropolis moves that trade a large scale for that of a column much like its own.
 
     One at a time, a scale could pass between two such columns only by way of both being large.

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ...targets.plans import Plan
-from ..kernel import LONGEST_STEP, Block
+from ..kernel import LONGEST_STEP, Transitions
 from ..nuts import Sampler, rounded
 
 
-class Turner(Sampler):
+class FixedLengthHMC(Sampler):
     """Its metric is a matrix, in which the conditional orbits take about 2π."""
 
     def __init__(
@@ -23,7 +23,7 @@ class Turner(Sampler):
         super().__init__(plan, chains, random, tick)
         self.variance = np.diag(self.variance) / 4
 
-    def _update_metric(self, block: Block, skip: int) -> None:
+    def _update_metric(self, block: Transitions, skip: int) -> None:
         position, gradient = (part[:, skip:].reshape(-1, part.shape[-1]).T for part in block[:2])
         try:
             root = np.linalg.cholesky(np.cov(position))
@@ -37,6 +37,6 @@ class Turner(Sampler):
         if np.isfinite(root).all():
             self.variance = root @ root.T
 
-    def _run(self, count: int, acceptance: float) -> Block:
+    def _run(self, count: int, acceptance: float) -> Transitions:
         self.step_size = min(self.step_size, LONGEST_STEP)
         return super()._run(count, acceptance)

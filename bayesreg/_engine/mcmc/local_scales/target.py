@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
 
-from ...._core.prior import Rough
+from ...._core.prior import RoughEstimate
 from ...._core.tracing import static
 from ...._linalg import whitened
 from ...._util.types import Array, Numeric, Values
-from ...gaussian.dense import Dense
+from ...gaussian.dense import DenseApproximation
 from ...targets.densities import Collapsed
 from . import gibbs
 from .candidates import candidates
@@ -24,7 +24,7 @@ from .candidates import candidates
 _MOST_SWAPS = 8
 
 
-class Swept(Collapsed):
+class GibbsLocalScales(Collapsed):
     """To `joint` the local scales λ are fixed, and their prior is here.
 
     What those steps hold still is not λ but u, where r·λ = softplus(u + log r), and r·λ is about a
@@ -32,28 +32,28 @@ class Swept(Collapsed):
     see move with it, and the large ones stay. Holding all either way would pin it down.
     """
 
-    stand_in: Dense
+    approximation: DenseApproximation
     local_prior: Distribution
     site: str = static()
     sensitivity: Numeric  # r over the common scale
     swaps: Numeric  # how many to try in each sweep
 
     @classmethod
-    def of(cls, target: Collapsed, prior: Distribution, site: str, rough: Rough) -> Self:
-        assert isinstance(target.stand_in, Dense)
-        columns = target.stand_in.X[:, -len(target.unit) :]
+    def of(cls, target: Collapsed, prior: Distribution, site: str, rough: RoughEstimate) -> Self:
+        assert isinstance(target.approximation, DenseApproximation)
+        columns = target.approximation.X[:, -len(target.unit) :]
         # What the data know of each coefficient when the others are free, by the pre-fit.
-        _, left = whitened.moments(columns * rough.scale / rough.sigma, target.stand_in.y)
+        _, left = whitened.moments(columns * rough.scale / rough.sigma, target.approximation.y)
         sensitivity = 3 * np.sqrt(np.maximum(1 / left - 1, 1e-12)) / rough.scale
         swaps = round(_MOST_SWAPS * _share_with_a_twin(columns))
         own = {"local_prior": prior, "site": site, "sensitivity": sensitivity, "swaps": swaps}
-        return cls(**vars(target) | own).given(np.zeros(len(left)))
+        return cls(**vars(target) | own).at_latent(np.zeros(len(left)))
 
-    def given(self, latent: Numeric) -> Self:
+    def at_latent(self, latent: Numeric) -> Self:
         return replace(self, latent=latent)
 
     def scale(self, values: Values) -> Numeric:
-        held = replace(self, joint=self.joint.holding({self.site: values[self.site]}))
+        held = replace(self, joint=self.joint.condition({self.site: values[self.site]}))
         return Collapsed.scale(held, values)
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
@@ -72,13 +72,15 @@ class Swept(Collapsed):
     def sweep(self, position: Numeric, key: Any) -> Numeric:
         values, _ = self._hyperparameters(position)
         sigma, scale = self.joint.scales(values)
-        keys, X, count = jax.random.split(key, 3), self.stand_in.X, len(self.latent)
+        keys, X, count = jax.random.split(key, 3), self.approximation.X, len(self.latent)
 
         def variances(local: Numeric) -> Numeric:
             return (self.scale(values | {self.site: local}) / sigma) ** 2
 
-        A = X * self.stand_in.sds(self.scale(values)) / sigma
-        data = gibbs.Marginal(jnp.eye(len(X)) + A @ A.T, X[:, -count:].T, self.stand_in.y / sigma)
+        A = X * self.approximation.sds(self.scale(values)) / sigma
+        data = gibbs.MarginalData(
+            jnp.eye(len(X)) + A @ A.T, X[:, -count:].T, self.approximation.y / sigma
+        )
         data, local = gibbs.swap(
             data, values[self.site], variances, self.local_prior, self.swaps, keys[0]
         )

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 
 from ...._util.types import Array
-from ...initialise.initial_fit import Prefit
+from ...initialise.initial_fit import InitialFit
 from ...initialise.rare_columns import Shift, shifts
 from ...targets.plans import Plan
-from ..kernel import Block, Chain
-from ..local_scales.hmc import Turner
+from ..kernel import Chain, Transitions
+from ..local_scales.hmc import FixedLengthHMC
 from ..nuts import Sampler, joined
 
 _LOWEST = -8.0  # the log density of a peak that matters, from that of the pre-fit
@@ -26,38 +26,38 @@ def sampler_for(
 ) -> Sampler:
     """The one that suits the target, and leaps if there is anywhere to leap to."""
     if plan.target.latent is not None:
-        return Turner(plan, chains, random, tick)
-    if not (found := _shifts(plan.prefit)):
+        return FixedLengthHMC(plan, chains, random, tick)
+    if not (found := _shifts(plan.initial_fit)):
         return Sampler(plan, chains, random, tick)
-    sampler = Leaper(plan, chains, random, tick)
+    sampler = MetropolisShift(plan, chains, random, tick)
     sampler.find_leaps(found)
     return sampler
 
 
 def beyond_leaps(plans: list[Plan]) -> list[Plan]:
     """Without those that differ from the first only in rows where leaps lead."""
-    first = plans[0].prefit
+    first = plans[0].initial_fit
     if len(plans) == 1 or not (found := _shifts(first)):
         return plans
     leaping = np.concatenate([shift.rows for shift in found])
 
-    def distance(fit: Prefit) -> float:
+    def distance(fit: InitialFit) -> float:
         weights = first.problem.noise.working_weights(first.values, rows, first.residual)
         squares = weights * (fit.residual - first.residual) ** 2 / first.rough.sigma**2
         return np.delete(squares, leaping).sum()
 
     rows = first.problem.training("")[2]
-    return plans[:1] + [plan for plan in plans[1:] if distance(plan.prefit) > 9]
+    return plans[:1] + [plan for plan in plans[1:] if distance(plan.initial_fit) > 9]
 
 
-def _shifts(fit: Prefit) -> list[Shift]:
+def _shifts(fit: InitialFit) -> list[Shift]:
     if not fit.problem.likelihood.robust or fit.problem.groups:
         return []
     found = shifts(fit.problem, fit.values, fit.residual, fit.coef)
     return [shift for shift in found if shift.gain > 2 * _LOWEST]  # the prior may make up half
 
 
-class Leaper(Sampler):
+class MetropolisShift(Sampler):
     """NUTS, with Metropolis moves along the leaps before every transition."""
 
     _leaps: list[Array]
@@ -82,11 +82,11 @@ class Leaper(Sampler):
         drawn = self.finish(block.parameters, 1, np.random.default_rng(0))
         return -chain.potential, np.append(drawn["intercept"], drawn["coef"])
 
-    def _at(self, position: Array, key: Array) -> tuple[Chain, Block]:
+    def _at(self, position: Array, key: Array) -> tuple[Chain, Transitions]:
         chain, block = self.kernel(Chain.at(position, key), self.variance, 0.0, 1)
         return jax.tree.map(np.asarray, chain), block  # JAX's arrays would turn to float32
 
-    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Block]:
+    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions]:
         if not self._leaps:
             return super()._advance(chain, acceptance, count)
         blocks = []

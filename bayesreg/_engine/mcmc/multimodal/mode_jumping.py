@@ -16,10 +16,10 @@ from ...._util.threads import parallel_map
 from ...._util.types import Array, Values
 from ...targets.plans import Plan
 from ..convergence import MIN_ESS, mixing
-from ..kernel import Block
+from ..kernel import Transitions
 from ..nuts import Sampler, joined
 from .metropolis_shift import beyond_leaps, sampler_for
-from .within_mode import Cells, Confined, Visit
+from .within_mode import Cells, Visit, WithinModeNUTS
 
 _BRIEF = 25  # transitions that warm up a first pilot
 _PILOT = 50  # transitions that measure a mode's centre, width and mass
@@ -31,13 +31,13 @@ Tick = Callable[[int], None]
 class _Pilot(NamedTuple):
     """What a short run has found of one mode."""
 
-    sampler: Confined
+    sampler: WithinModeNUTS
     mean: Array
     sd: Array
     log_mass: float  # as if it were Gaussian, up to a constant
 
     @classmethod
-    def run(cls, sampler: Confined, length: int, acceptance: float) -> "_Pilot":
+    def run(cls, sampler: WithinModeNUTS, length: int, acceptance: float) -> "_Pilot":
         sampler.warm_up(length, acceptance)
         pilot = sampler.draw(_PILOT if length > _BRIEF else _PILOT // 3)
         sd = np.maximum(pilot.position.std(axis=(0, 1)), 1e-3 * sampler.variance**0.5)
@@ -52,12 +52,12 @@ def warmed_up(
     tick: Tick,
     length: int,
     acceptance: float,
-) -> tuple[list[Plan], "Sampler | Jumper"]:
+) -> tuple[list[Plan], "Sampler | ModeJumping"]:
     """The plans of the modes that matter, and a sampler for them."""
     if len(plans := beyond_leaps(plans)) > 1:
         size, cells, rough = len(plans[0].spread), Cells(plans[0]), {}
         for plan in plans:
-            confined = Confined(plan, chains, random, lambda count: None)
+            confined = WithinModeNUTS(plan, chains, random, lambda count: None)
             confined.cells = cells
             centre = confined.at(np.zeros(size), confined.chains[0].key)
             # The density at a pre-fit times its width is a rough mass. A pilot gives a better one.
@@ -72,7 +72,7 @@ def warmed_up(
                 modes = _rivals([_Pilot.run(sampler, steps, acceptance) for sampler in kept])
                 kept = [mode.sampler for mode in modes]
         if len(kept) > 1:
-            return [rough[sampler][0] for sampler in kept], Jumper(modes, random, tick)
+            return [rough[sampler][0] for sampler in kept], ModeJumping(modes, random, tick)
         plans = [rough[kept[0]][0]]
     sampler = sampler_for(plans[0], chains, random, tick)
     sampler.warm_up(length, acceptance)
@@ -86,13 +86,13 @@ def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
     return [mode for mode in modes if not mode.log_mass < least]
 
 
-class Verdict(NamedTuple):
+class ModeShares(NamedTuple):
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     ess: float = np.inf  # of the modes' shares
 
 
-class Jumper:
+class ModeJumping:
     def __init__(self, modes: list[_Pilot], random: np.random.Generator, tick: Tick) -> None:
         self._modes, chains = modes, len(modes[0].sampler.chains)
         masses = np.array([mode.log_mass for mode in modes])
@@ -113,11 +113,11 @@ class Jumper:
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         return draws
 
-    def draw(self, count: int) -> Block:
+    def draw(self, count: int) -> Transitions:
         """As `Sampler.draw`, with the number of the mode as a last statistic."""
         stop = threading.Event()
 
-        def run(i: int) -> Block:
+        def run(i: int) -> Transitions:
             (at, now, random), blocks, left = self._chains[i], [], count
             while left and not stop.is_set():
                 if random.random() < 0.85:  # always jumping could make the chain periodic
@@ -141,12 +141,12 @@ class Jumper:
         gain = now.chain.potential - new.chain.potential + np.log(there.sd / here.sd).sum()
         return (to, new) if new.inside and np.log(random.random()) < gain else (at, now)
 
-    def verdict(self, scales: list[str], mode: Array) -> Verdict:
+    def verdict(self, scales: list[str], mode: Array) -> ModeShares:
         """A sentence on the modes that were drawn, or one on why their shares are not known."""
         within = mode[..., None] == np.arange(len(self._modes))
         shares = within.mean(axis=(0, 1))
         if (large := np.maximum(shares, self._shares) >= 0.01).sum() < 2:
-            return Verdict()
+            return ModeShares()
         ess = float(np.nan_to_num(mixing(within[..., large] * 1.0).ess).min())
         if ess >= MIN_ESS:
             percentages = " and ".join(f"{share:.0%}" for share in sorted(shares[large])[::-1])
@@ -154,10 +154,10 @@ class Jumper:
                 f"The posterior has {large.sum()} modes, which hold {percentages} of the draws. "
                 "Means and intervals blend them, and the MAP shows only one."
             )
-            return Verdict((note,))
+            return ModeShares((note,))
         doubt = (
             "The posterior has several modes, and the chains pass between them too seldom to weigh "
             "them. Each explains the data in another way: look for rows far from the rest, rare "
             "levels, and columns that nearly repeat each other"
         )
-        return Verdict((), (doubt + (f"; or fix {listed(scales)}." if scales else "."),), ess)
+        return ModeShares((), (doubt + (f"; or fix {listed(scales)}." if scales else "."),), ess)

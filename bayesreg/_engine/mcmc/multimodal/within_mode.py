@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._util.types import Array, Values
 from ...targets.plans import Plan
-from ..kernel import Block, Chain, tuning
+from ..kernel import Chain, Transitions, tuning
 from ..nuts import Sampler, joined
 
 
@@ -15,8 +15,8 @@ class Cells:
     """A draw belongs to the nearest centre, in its line and in the logs of its scales."""
 
     def __init__(self, plan: Plan) -> None:
-        problem = plan.prefit.problem
-        self._statistics, self._sigma = problem.statistics, plan.prefit.rough.sigma
+        problem = plan.initial_fit.problem
+        self._statistics, self._sigma = problem.statistics, plan.initial_fit.rough.sigma
         self._scales = [name for name, prior in problem.joint.learned.items() if not prior.shape()]
         self._intercept = problem.joint.intercept
         self.centres: dict[Sampler, Array] = {}
@@ -36,11 +36,11 @@ class Cells:
 
 class Visit(NamedTuple):
     chain: Chain
-    block: Block  # its present draw, with the model's own parameters
+    block: Transitions  # its present draw, with the model's own parameters
     inside: bool
 
 
-class Confined(Sampler):
+class WithinModeNUTS(Sampler):
     """NUTS within one cell. It is reversible, so rejecting each step that leaves is exact."""
 
     cells: Cells
@@ -49,7 +49,7 @@ class Confined(Sampler):
         chain, block, inside = self._try(Chain.at(position, key), 0.0, 1)
         return Visit(chain._replace(tuning=tuning(self.step_size)), block, bool(inside[0]))
 
-    def walk(self, now: Visit, count: int, acceptance: float = 0.0) -> tuple[Visit, Block]:
+    def walk(self, now: Visit, count: int, acceptance: float = 0.0) -> tuple[Visit, Transitions]:
         """Steps are taken several at a time, and those after one that leaves are discarded."""
         blocks = []
         while count:
@@ -71,7 +71,7 @@ class Confined(Sampler):
             now, count = Visit(chain, last, bool(entered[taken])), count - taken - bool(len(left))
         return now, joined(blocks)
 
-    def _try(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Block, Array]:
+    def _try(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions, Array]:
         chain, block = self.kernel(chain, self.variance, acceptance, count)
         chain = jax.tree.map(np.asarray, chain)  # arithmetic on JAX's arrays would be in float32
         finite = all(np.isfinite(part).all() for part in block.parameters.values())
@@ -80,12 +80,12 @@ class Confined(Sampler):
             draws = self.finish(raw, count, np.random.default_rng(chain.key))
             return chain, block._replace(parameters=draws), finite & self.cells.hold(self, draws)
 
-    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Block]:
+    def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions]:
         now = self.at(chain.position, chain.key)
         now = now._replace(chain=now.chain._replace(tuning=chain.tuning))
         now, block = self.walk(now, count, acceptance)
         return now.chain, block
 
 
-def _part(block: Block, start: int, stop: int) -> Block:
+def _part(block: Transitions, start: int, stop: int) -> Transitions:
     return jax.tree.map(lambda part: part[start:stop], block)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._core.hyperparameters import bounds, is_learned
-from ...._core.prior import Selecting
+from ...._core.prior import SelectionPrior
 from ...._core.problem import Problem
 from ...._util.types import Array
 from ...initialise.variance_components import log_prior
@@ -34,16 +34,18 @@ class Pace(NamedTuple):
     settled: list[int]  # terms that are nearly always in, and so are offered only a swap
 
 
-class Switcher:
+class AddDeleteSwap:
     def __init__(
         self, problem: Problem, subsets: Subsets, random: np.random.Generator, full: bool
     ) -> None:
         joint, prior = problem.joint, problem.prior
-        assert isinstance(prior, Selecting)
+        assert isinstance(prior, SelectionPrior)
         self._subsets, self._random, self._dof = subsets, random, problem.reduced.dof
-        self._priors = [joint.given[n] for n in (joint.likelihood.sigma_site, prior.scale_site)]
+        self._priors = [
+            joint.hyperparameters[n] for n in (joint.likelihood.sigma_site, prior.scale_site)
+        ]
         self._bounds = [bounds(p) if is_learned(p) else None for p in self._priors]
-        share, k = joint.given[prior.share_site], np.arange(subsets.count)
+        share, k = joint.hyperparameters[prior.share_site], np.arange(subsets.count)
         a, b = float(share.concentration1), float(share.concentration0)
         self._log_odds = np.log((a + k) / (b + subsets.count - k - 1))  # of one more term
 

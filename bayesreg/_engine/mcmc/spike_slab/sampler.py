@@ -5,14 +5,14 @@ import threading
 
 import numpy as np
 
-from ...._core.prior import Selecting
+from ...._core.prior import SelectionPrior
 from ...._core.problem import Problem
 from ...._util.progress import Progress
 from ...._util.threads import parallel_map, slices
 from ...._util.types import Array, Values
 from ..convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
 from ..run import MOST_THINNING, Run, Settings, thinning_notes
-from .add_delete_swap import Draw, Pace, Switcher
+from .add_delete_swap import AddDeleteSwap, Draw, Pace
 from .subsets import Subsets
 
 RARE = 0.05
@@ -29,7 +29,7 @@ def sample_subsets(problem: Problem, settings: Settings, random: np.random.Gener
     # Two terms that help only together cannot enter one by one, so some chains start with all.
     roomy = len(columns.unit) <= min(reduced.dof / 2, 100)
     seeds = enumerate(random.spawn(settings.chains))
-    chains = [Switcher(problem, subsets, own, roomy and k % 2 == 1) for k, own in seeds]
+    chains = [AddDeleteSwap(problem, subsets, own, roomy and k % 2 == 1) for k, own in seeds]
     warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
 
     with Progress("Sampling", shown=settings.progress) as bar:
@@ -37,7 +37,7 @@ def sample_subsets(problem: Problem, settings: Settings, random: np.random.Gener
         def advance(pace: Pace, count: int, warming: bool = False) -> list[list[Draw]]:
             stop = threading.Event()
 
-            def run(chain: Switcher) -> list[Draw]:
+            def run(chain: AddDeleteSwap) -> list[Draw]:
                 draws: list[Draw] = []
                 for part in itertools.takewhile(lambda _: not stop.is_set(), slices(count, 10)):
                     draws += chain.advance(pace, size := len(range(count)[part]), warming)
@@ -89,7 +89,7 @@ def _collect(
     random: np.random.Generator,
 ) -> Run:
     joint, prior, columns, reduced = problem.joint, problem.prior, problem.columns, problem.reduced
-    assert isinstance(prior, Selecting)
+    assert isinstance(prior, SelectionPrior)
     shape, flat = (len(chains), len(chains[0])), list(itertools.chain(*chains))
     sigma, scale = np.array([draw[-2:] for draw in flat]).T
     coef = np.zeros((len(flat), len(columns.unit)))
@@ -97,7 +97,10 @@ def _collect(
         row[draw.columns] = draw.coef * columns.unit[draw.columns]
     noise = sigma[:, None] * random.standard_normal((len(flat), len(reduced.flat) + 1))
     bias, coef = reduced.complete(coef, noise)
-    share, sizes = joint.given[prior.share_site], np.array([len(draw.terms) for draw in flat])
+    share, sizes = (
+        joint.hyperparameters[prior.share_site],
+        np.array([len(draw.terms) for draw in flat]),
+    )
     a, b = float(share.concentration1) + sizes, float(share.concentration0) + subsets.count - sizes
     found = {"intercept": bias, "coef": coef, joint.likelihood.sigma_site: sigma}
     found |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import lapack
 
-from ...._data.statistics.partialled_out import Reduced
+from ...._data.statistics.partialled_out import PartialledOut
 from ...._util.errors import InputError
 from ...._util.types import Array
 
@@ -22,7 +22,7 @@ _CACHED_VALUES = 10**7
 class Subsets:
     """X is in the prior's units, so that every coefficient has one variance."""
 
-    def __init__(self, reduced: Reduced, unit: Array, term: Array) -> None:
+    def __init__(self, reduced: PartialledOut, unit: Array, term: Array) -> None:
         self.count, p = int(term.max()) + 1, len(unit)
         self.columns = np.split(np.argsort(term, kind="stable"), np.cumsum(np.bincount(term))[:-1])
         self._all_single = self.count == p

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from ...._core.penalty import Penalty
 from ...._data.design import Design
-from ...._data.statistics.partialled_out import Reduced
+from ...._data.statistics.partialled_out import PartialledOut
 from ...._linalg import whitened
 from ...._util.errors import InputError
 from ...._util.types import Array
@@ -159,7 +159,7 @@ class Elastic(Penalty):
         return exact
 
     def left_out(
-        self, reduced: Reduced, rows: Design, grid: Array
+        self, reduced: PartialledOut, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]] | None:
         return self._pure.left_out(reduced, rows, grid) if self._pure else None
 

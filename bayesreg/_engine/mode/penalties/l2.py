@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from .... import closed_form
 from ...._core.penalty import Penalty
 from ...._data.design import Design
-from ...._data.statistics.partialled_out import Reduced, net_response
+from ...._data.statistics.partialled_out import PartialledOut, net_response
 from ...._linalg import whitened
 from ...._util.threads import slices
 from ...._util.types import Array
@@ -56,7 +56,7 @@ class L2(Penalty):
         ]
 
     def left_out(
-        self, reduced: Reduced, rows: Design, grid: Array
+        self, reduced: PartialledOut, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Leaving out one copy of row i divides its residual by 1 − leverage.
 
@@ -72,7 +72,7 @@ class L2(Penalty):
             X, weight = rows.X[block] - reduced.centre[:-1], weights[block]
             flat = solve_triangular(reduced.flat_R, X[:, reduced.flat].T, trans="T").T
             scores = (X[:, reduced.kept] - flat @ reduced.flat_X) * self._root @ basis.T / singular
-            spare = 1 - weight * (reduced.bias_sd**2 + np.sum(flat**2, axis=1))
+            spare = 1 - weight * (reduced.intercept_sd**2 + np.sum(flat**2, axis=1))
             usable = spare > 1e-9  # the rest alone determine an unpenalised coefficient
             spare -= weight * np.sum(scores**2, axis=1)
             residual = target[block] - flat @ reduced.flat_y - scores @ fit
