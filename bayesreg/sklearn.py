@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._analysis.predict.predictor import Cases
 from ._core.refusals import NoNoiseError
+from ._data.rows import Rows
 from ._data.tables.lazy import computed_together
 from ._linalg.sparse import from_scipy, is_scipy_sparse, is_sparse
 from ._util.errors import InputError, unknown_name, warn
@@ -86,11 +86,12 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
         fit = self.posterior_._fit
-        assert fit.problem.family
         lines = (
-            fit.predictor.linear_predictor(Cases(X[at])) for at in fit.predictor.blocks(X.shape[0])
+            fit.predictor.linear_predictor(Rows(X[at])) for at in fit.predictor.blocks(X.shape[0])
         )
-        return np.concatenate([fit.problem.family.mean(line).mean(axis=1) for line in lines])
+        return np.concatenate(
+            [fit.predictor.model.inverse_link(line).mean(axis=1) for line in lines]
+        )
 
 
 class BayesRegressor(RegressorMixin, _Estimator):

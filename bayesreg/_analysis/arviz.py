@@ -90,16 +90,16 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
     if not fit.problem.names:  # ArviZ cannot summarise an empty variable
         groups["posterior"] = groups["posterior"].drop_dims("feature")
     if not (log_likelihood or predictive):
-        if design is not None and design.counts is None:
+        if design is not None and not design.has_counts:
             groups["observed_data"] = xr.Dataset(
                 {"y": ("row", design.y.copy())}, {"row": _labels(design.labels)}
             )
         return _container(groups)
 
-    design = fit.problem.needing_rows("A log-likelihood or predictive group")
+    design = fit.problem.training
     predictor = fit.predictor
     # ArviZ knows nothing of counts, so each copy of a row gets its own entry.
-    counts = np.ones(len(design.y)) if design.counts is None else design.counts
+    counts = design.counts
     if np.any(counts % 1):
         raise InputError(
             "ArviZ needs one entry for each copy of a row, so whole counts. Use loo()."
@@ -117,7 +117,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
     if log_likelihood:
         density = np.empty((len(y), predictor.count))
         for at, own in given_the_rest(fit.problem, predictor, copies):
-            density[at] = predictor.log_likelihood(own, y[at])[0]
+            density[at] = predictor.log_likelihood(own)
         groups["log_likelihood"] = group(density)
     if predictive:
         random = np.random.default_rng([fit.settings.seed, 1])

@@ -8,17 +8,16 @@ from importlib import metadata
 import numpy as np
 
 from .. import __version__
+from .._core.findings import warn_of
 from .._core.problem import Problem
 from .._engine.mcmc.convergence import Mixing, mixing
-from .._engine.mcmc.run import Run, Settings
-from .._engine.mcmc.sample import medians, sample
+from .._engine.mcmc.run import Run, Settings, medians
+from .._engine.mcmc.sample import sample
 from .._engine.mode.quadratic import Mode
 from .._engine.mode.solve import find_mode, with_plug_in_sigma
 from .._linalg.sparse import pieces
-from .._util.errors import ConvergenceWarning, warn
 from .._util.types import Values
 from .checks.diagnostics import Diagnostics, diagnose
-from .predict.linked import predictor_of
 from .predict.predictor import Predictor
 from .summaries.statements import state_priors
 
@@ -50,7 +49,7 @@ class Fit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return predictor_of(self.problem.joint, self.draws | self.run.effects)
+        return Predictor(self.problem.joint, self.draws | self.run.effects)
 
     @cached_property
     def data_hash(self) -> str:
@@ -59,10 +58,8 @@ class Fit:
             return self.stored_hash
         parts = [self.problem.statistics.origin, self.problem.statistics.factor]
         if self.problem.rows is not None:
-            rows = self.problem.needing_rows("A hash")
-            given = [rows.X, rows.y, rows.weights, rows.counts, rows.Z, rows.offset]
-            given += rows.level, rows.varying, rows.trials
-            parts = [part for part in given if part is not None]
+            rows = self.problem.training
+            parts = [rows.X, rows.y, *rows.arrays().values()]
             if rows.row_cov:  # in place of the weights, whose last bits depend on the machine
                 parts[2:3] = rows.row_cov.matrix.data, rows.row_cov.matrix.indices
         digest = hashlib.sha256()
@@ -101,10 +98,7 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
     problem = with_plug_in_sigma(problem)
     run = draw(problem, settings)
     diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws))
-    for sentence in diagnostics._sampling:
-        warn(sentence, ConvergenceWarning)
-    for sentence in diagnostics._misfit:
-        warn(sentence)
+    warn_of(diagnostics._findings)
     mode = None
     if not problem.prior.no_mode:
         bias = float(np.mean(run.draws.get("intercept", 0.0)))

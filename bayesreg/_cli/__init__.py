@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .._util.errors import InputError
+from .._util.errors import InputError, NotANumberError
 from .arguments import parse
 
 
@@ -43,8 +43,10 @@ def run() -> int:
 
 def _flag_for(error: Exception) -> str:
     """The library sees only a cell that is no number, and knows nothing of the file's flags."""
-    if re.search(r"must hold numbers, but .* '[-+]?\d*,\d+'", str(error)):
+    if isinstance(error, NotANumberError) and re.fullmatch(r"[-+]?\d*,\d+", str(error.value)):
         return " For decimal commas, pass --decimal ','. If commas mark thousands, remove them."
+    if isinstance(error, NotANumberError) and str(error.value).lstrip().startswith(tuple("<>≤≥")):
+        return " A response may hold limits, which are read as censored, but not under --stream."
     return ""
 
 

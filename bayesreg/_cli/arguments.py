@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
+from .._data.row_columns import ROW_COLUMNS
 from .model import add_model_flags
 
 
@@ -31,8 +32,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     fit.add_argument("--exclude", **columns, help="columns to leave out")
 
     add_model_flags(fit)
-    add = _row_arguments(fit)
-    add("--counts", metavar="COL", help="how many times each row was seen")
+    add = _row_arguments(fit, training=True)
     add("--row-labels", **columns, help="columns that name the rows in messages and the report")
 
     add = _output_arguments(fit)
@@ -73,7 +73,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     predict = command("predict", "predict new rows from a saved fit")
     predict.add_argument("fit", type=Path, metavar="FIT.nc", help="written by fit --save")
     _file_arguments(predict)
-    _row_arguments(predict)
+    _row_arguments(predict, training=False)
     add = _output_arguments(predict)
     add(
         "--new-levels",
@@ -109,7 +109,7 @@ def _file_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _row_arguments(parser: argparse.ArgumentParser) -> Any:
+def _row_arguments(parser: argparse.ArgumentParser, training: bool) -> Any:
     rows = parser.add_argument_group("rows")
     add, gaps = rows.add_argument, rows.add_mutually_exclusive_group().add_argument
     gaps(
@@ -125,10 +125,9 @@ def _row_arguments(parser: argparse.ArgumentParser) -> Any:
         const="drop",
         help="the same as --missing drop",
     )
-    add("--row-sigma", metavar="COL", help="each row's known standard deviation")
-    add("--weights", metavar="COL", help="each row's relative precision")
-    add("--offset", metavar="COL", help="a known part of the line, with a coefficient of 1")
-    add("--trials", metavar="COL", help="of how many trials a binomial response is the successes")
+    for name, column in ROW_COLUMNS.items():
+        if training or column.for_new_rows:
+            add(f"--{name.replace('_', '-')}", metavar="COL", help=column.help)
     return add
 
 

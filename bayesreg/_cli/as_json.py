@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._core.findings import Severity
 from .._results.posterior import Posterior
 
 
@@ -58,7 +59,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
             "diagnostics": {
                 "ok": diagnostics.ok,
                 "problems": diagnostics.problems,
-                "cautions": diagnostics._cautions,
+                "cautions": diagnostics._texts(Severity.CAUTION),
                 "divergences": diagnostics.divergences,
                 "min_ess": finite(diagnostics.min_ess),
                 "max_r_hat": finite(diagnostics.max_r_hat),

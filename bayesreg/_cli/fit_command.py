@@ -1,6 +1,7 @@
 """`bayesreg fit`."""
 
 import json
+import re
 import shlex
 import sys
 from argparse import Namespace
@@ -10,11 +11,13 @@ from typing import Any
 
 from .._analysis.checks.clusters import cautioned
 from .._data.formula.parser import group_terms
+from .._data.row_columns import ROW_COLUMNS
 from .._data.statistics.stream import compress_chunk
+from .._data.tables.row_values import LIMIT
 from .._display.display import Display
 from .._results.posterior import Posterior
 from .._results.selection import Selection
-from .._util.errors import InputError, check_count, listed, tail_probabilities
+from .._util.errors import InputError, NotANumberError, check_count, listed, tail_probabilities
 from .._util.progress import Progress
 from ..models._response import check_response
 from . import files
@@ -42,20 +45,30 @@ def fit(arguments: Namespace) -> None:
         check_count("--cross-validate", arguments.cross_validate, 2)
     elif arguments.cv_groups:
         raise InputError("--cv-groups needs --cross-validate.")
-    options = row_columns(arguments) | {"missing": arguments.missing}
     settings, groups = {"draws": arguments.draws, "seed": arguments.seed}, None
 
     def data(frame: object) -> tuple[object, object]:
         return (arguments.formula, frame) if arguments.formula else (frame, arguments.target)
 
+    def options() -> dict[str, str]:
+        return row_columns(arguments) | {"missing": arguments.missing}
+
+    total = None
     if _streams(arguments, model, source):
-        with Progress("Reading") as bar:
-            total = streamed(source, arguments, lambda f: compress_chunk(*data(f), **options), bar)
+        try:
+            with Progress("Reading") as bar:
+                total = streamed(
+                    source, arguments, lambda f: compress_chunk(*data(f), **options()), bar
+                )
+        except NotANumberError as error:  # A censored response needs all its rows at once.
+            if arguments.stream or not re.fullmatch(LIMIT, str(error.value)):
+                raise
+    if total:
         posterior = model.fit(total.finish(), **settings)
     else:
         with Progress("Reading") as bar:
             frame, others = whole(source, arguments, bar)
-        posterior = model.fit(*data(frame), **options, **settings)
+        posterior = model.fit(*data(frame), **options(), **settings)
         table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
         posterior = Posterior(cautioned(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
@@ -86,7 +99,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         "--select": arguments.select,
         "--row-labels": arguments.row_labels,
         f"--family {model.family}": model.family != "gaussian",
-        "--trials": arguments.trials,
+        **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
         "--meta-analysis": arguments.meta_analysis,
         "A group term": group_terms(arguments.formula),
     }

@@ -17,6 +17,7 @@ from .._data.formula.parser import (
     parse_formula,
     parse_noise_terms,
 )
+from .._data.row_columns import row_arguments
 from .._data.tables.frames import check_columns
 from .._storage.schemas import check_storable
 from .._util.errors import InputError, listed, warn
@@ -31,6 +32,7 @@ _ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 
 
 class ColumnRoles(NamedTuple):
+    response: str | None  # the one column that the response reads
     used: list[str]
     subtracted: list[str]  # a formula names them, so they must exist, but their cells are not read
     labels: set[str]  # within C()
@@ -41,9 +43,7 @@ class ColumnRoles(NamedTuple):
 
 def row_columns(arguments: Namespace) -> dict[str, str]:
     """The keywords that give each row a value of its own, with their columns."""
-    keywords = "row_sigma", "weights", "counts", "offset", "trials"
-    given = {name: getattr(arguments, name, None) for name in keywords}
-    return {name: column for name, column in given.items() if column is not None}
+    return row_arguments(vars(arguments))
 
 
 def aside(arguments: Namespace) -> list[str]:
@@ -95,6 +95,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values()), set(named)
     return ColumnRoles(
+        response=response.inputs[0] if len(response.inputs) == 1 else None,
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
         labels=label_columns(formula, arguments.noise_terms, names),

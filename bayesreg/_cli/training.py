@@ -17,13 +17,13 @@ from .._data.formula.functions import MAX_COLUMNS
 from .._data.statistics.stream import Partial
 from .._data.tables.column_types import Kind, is_numeric, is_text, kind, label
 from .._data.tables.frames import numeric_column, row_name
-from .._util.errors import InputError, ModelWarning, warn
+from .._util.errors import DoubtfulFactorWarning, InputError, warn
 from .._util.progress import Progress
-from .._util.threads import ignoring
 from . import files
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .files.totals import TotalsWatch
+from .limits import add_codes, split_limits
 from .roles import ColumnRoles, aside, choose_columns, warn_of_counters
 
 
@@ -37,12 +37,16 @@ class _Undecided(Exception):
 def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The model's columns; and those that only name or group the rows, or by which they may."""
     chunk = joined(list(_chunks(source, bar)))
-    (frame,) = _frames([chunk], *_plan(source, arguments, chunk))
+    columns = choose_columns(arguments, chunk)
+    chunk, codes = split_limits(chunk, columns.response)
+    (frame,) = _frames([chunk], _reading(source, arguments, chunk, columns), columns)
+    if codes is not None and columns.response:
+        add_codes(frame, codes, columns.response, arguments)
     names = aside(arguments)
     others = Reading(source, names, "drop", labels=names).frame(chunk)
     for name in [n for n in chunk.names if n not in frame and n not in others][:MOST_COLUMNS]:
-        with suppress(InputError), ignoring(ModelWarning, "Passing over"):
-            others[name] = Reading(source, [name], "drop").frame(chunk)[name]
+        with suppress(InputError):
+            others[name] = Reading(source, [name], "drop", quiet=True).frame(chunk)[name]
     if arguments.row_labels:
         frame.index = others.index = _labels(others[arguments.row_labels])
     return frame, others
@@ -66,7 +70,8 @@ def streamed(
 ) -> Partial:
     """A column that differs from chunk to chunk is judged whole, and reading starts over."""
     first = next(chunks := _chunks(source, bar))
-    reading, columns = _plan(source, arguments, first)
+    columns = choose_columns(arguments, first)
+    reading = _reading(source, arguments, first, columns)
     chunks = itertools.chain([first], chunks)
     del first
     while True:
@@ -79,7 +84,9 @@ def streamed(
             reading = replace(reading, words={*reading.words, name})
             if name in columns.bare:
                 check_factor(_whole_column(reading, undecided.column, bar), name)
-                warnings.filterwarnings("ignore", re.escape(f"Column {name!r} ") + ".* a factor")
+                warnings.filterwarnings(
+                    "ignore", f".*{re.escape(repr(name))}", DoubtfulFactorWarning
+                )
             chunks = _chunks(source, bar)
 
 
@@ -90,8 +97,7 @@ def _chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
         yield chunk.renamed(names)
 
 
-def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, ColumnRoles]:
-    columns = choose_columns(arguments, first)
+def _reading(source: Source, arguments: Namespace, first: Chunk, columns: ColumnRoles) -> Reading:
     sizes = arguments.weights, arguments.counts, arguments.trials
     weights = [name for name in sizes if name is not None]
     reading = Reading(
@@ -109,7 +115,7 @@ def _plan(source: Source, arguments: Namespace, first: Chunk) -> tuple[Reading, 
                 f"The number in cell {cell} (column {name!r}) is merged over several rows, and "
                 "each of them is fitted with it. If they are one observation, keep only one row."
             )
-    return reading, columns
+    return reading
 
 
 def _frames(

@@ -25,7 +25,8 @@ def divided(problem: Problem, seed: int) -> Problem:
     rows, family = problem.rows, problem.family
     if rows is None or family is None or not family.divisible:
         return problem
-    if (rows.trials if family.bounded else rows.offset) is None or not _are_cells(rows):
+    sized = "trials" in rows.columns if family.bounded else rows.schema.has_offset
+    if not (sized and _are_cells(rows)):
         return problem
     rows = _by_trial(rows) if family.bounded else _by_exposure(rows, seed)
     whole = Problem.of(
@@ -54,11 +55,10 @@ def _are_cells(rows: Design) -> bool:
 
 def _by_trial(rows: Design) -> Design:
     """A row for each cell's failures and one for its successes, with their numbers as counts."""
-    assert rows.trials is not None
     counts = np.column_stack([rows.trials - rows.y, rows.y])
-    counts *= 1.0 if rows.counts is None else rows.counts[:, None]
+    counts *= rows.counts[:, None]
     at, outcome = np.nonzero(counts)
-    return replace(rows.take(at), y=1.0 * outcome, counts=counts[at, outcome], trials=None)
+    return replace(rows.take(at), y=1.0 * outcome, counts=counts[at, outcome], columns={})
 
 
 def _by_exposure(rows: Design, seed: int) -> Design:
@@ -66,5 +66,4 @@ def _by_exposure(rows: Design, seed: int) -> Design:
     random = np.random.default_rng([seed, 1])
     events = random.multinomial(rows.y.astype(np.int64), np.full(_PIECES, 1 / _PIECES))
     pieces = rows.take(np.repeat(np.arange(len(rows.y)), _PIECES))
-    assert pieces.offset is not None
     return replace(pieces, y=1.0 * events.ravel(), offset=pieces.offset - np.log(_PIECES))

@@ -32,6 +32,10 @@ class Columns(Pytree):
 
     def kept(self, included: Numeric) -> Numeric:
         """For each column, 1 if it is not shrunk, and otherwise the entry of its term."""
+        if isinstance(included, np.ndarray):  # This spares JAX's compiler.
+            mask = np.ones(self.count)
+            mask[self.shrunk] = included[self.term]
+            return mask
         return jnp.ones(self.count).at[self.shrunk].set(jnp.asarray(included)[self.term])
 
     @property

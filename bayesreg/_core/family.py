@@ -1,134 +1,98 @@
-"""The law of a yes/no response or a count, whose mean is a function of the line."""
+"""Observation models for a binary response or a count, whose mean is linked to η."""
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from .._data.design import Design
+from .._data.rows import Rows
 from .._util.types import Array, Numeric, Values
-from .hyperparameters import Start
-from .observation import ObservationModel, Rows
+from .observation import ObservationModel
 from .tracing import static
-
-_REACH = 100.0  # of a working response from the line, beyond which it would cost digits
 
 
 class Family(ObservationModel):
     """Its σ is 1, so that −2σ²·log p is the deviance, and every penalty keeps its form.
 
-    Here η is the line with its offset, and `m` is the number of trials: 1 where there are none.
+    Attributes:
+        bare: Whether `observe` leaves out the terms in y alone, which is quicker.
+        regression: The word that completes "… regression".
+        bounded: Whether y counts successes, so that its mean is a probability.
+        divisible: Whether a row is a sum of independent parts of the same family.
+        remedy: What to do about rows that vary more than it allows.
     """
 
-    bare: bool = static(default=False)  # whether to leave out the terms in y alone
+    bare: bool = static(default=False)
 
-    robust = False
-    regression: ClassVar[str]  # as in "… regression"
-    bounded: ClassVar[bool]  # whether y counts successes, so that its mean is a probability
-    divisible: ClassVar[bool] = True  # whether a row is a sum of independent parts of this family
-    remedy: ClassVar[str]  # for rows that vary more than it allows
-
-    @abstractmethod
-    def distribution(self, eta: Numeric, m: Numeric, values: Values) -> dist.Distribution: ...
-
-    @staticmethod
-    @abstractmethod
-    def link(mean: Numeric) -> Numeric: ...
-
-    @staticmethod
-    @abstractmethod
-    def mean(eta: Numeric) -> Numeric:
-        """Of one trial."""
+    regression: ClassVar[str]
+    bounded: ClassVar[bool]
+    divisible: ClassVar[bool] = True
+    remedy: ClassVar[str]
 
     @abstractmethod
-    def variance(self, eta: Numeric, m: Numeric, values: Values) -> Numeric: ...
+    def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric: ...
 
     @abstractmethod
-    def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
-        """log p(y), less `constant`."""
+    def constant(self, rows: Rows) -> Numeric:
+        """The terms of the log density that `kernel` leaves out."""
 
     @abstractmethod
-    def constant(self, y: Numeric, m: Numeric) -> Numeric: ...
+    def cdf(self, eta: Numeric, values: Values, rows: Rows) -> Array: ...
 
-    @abstractmethod
-    def slopes(self, y: Array, eta: Array, m: Numeric, values: Values) -> tuple[Array, Array]:
-        """The first derivative of `kernel` in η, and minus the second."""
+    def observe(self, mean: Numeric, noise: Values, y: Numeric, **arguments: Numeric) -> None:
+        if not self.bare:
+            return super().observe(mean, noise, y, **arguments)
+        rows = Rows.from_arguments(y, **arguments)
+        total = jnp.sum(rows.counts * self.kernel(mean + rows.offset, noise, rows, jnp))
+        numpyro.sample("y", dist.Unit(total), obs=jnp.empty(0))
 
-    @abstractmethod
-    def cdf(self, y: Numeric, eta: Numeric, m: Numeric, values: Values) -> Array: ...
-
-    @abstractmethod
-    def sample(self, random: np.random.Generator, eta: Array, m: Numeric, values: Values) -> Array:
-        """One y for each η."""
-
-    @abstractmethod
-    def latent_variance(self, eta: Array, values: Values) -> Numeric:
-        """Of one trial's noise, on the scale of η (Nakagawa, Johnson & Schielzeth 2017)."""
-
-    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
-        known = Rows(**rows)
-        eta, copies = with_offset(mean, known), 1 if known.counts is None else known.counts
-        if self.bare:
-            total = jnp.sum(copies * self.kernel(y, eta, trials(known), noise, jnp))
-            numpyro.sample("y", dist.Unit(total), obs=jnp.empty(0))
-            return
-        with numpyro.plate("rows", len(eta)), numpyro.handlers.scale(scale=copies):
-            numpyro.sample("y", self.distribution(eta, trials(known), noise), obs=y)
-
-    @property
-    def compresses(self) -> bool:
-        return False
-
-    def for_sampling(self) -> ObservationModel:
+    def for_sampling(self) -> Self:
         return replace(self, bare=True)
 
-    def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
+    def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         return 1.0
 
-    def centred(self, y: Array, rows: Rows, origin: float) -> tuple[Array, Rows]:
-        return y, rows._replace(offset=with_offset(np.full(len(y), origin), rows))
+    def log_density(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        return self.kernel(eta, values, rows) + self.constant(rows)
 
-    def working(self, values: Values, rows: Rows, y: Array, line: Array) -> tuple[Array, Array]:
-        return newton_rows(line, *self.slopes(y, with_offset(line, rows), trials(rows), values))
+    def cdf_range(self, eta: Numeric, values: Values, rows: Rows) -> tuple[Array, Array]:
+        up_to = self.cdf(eta, values, rows)
+        return up_to - np.exp(self.log_density(eta, values, rows)), up_to
 
-    def start(self, y: Array, m: Numeric) -> Array:
-        """A finite η that nearly fits each row."""
-        return self.link((y + 0.5) / (m + self.bounded))
+    def has_density(self, rows: Rows) -> Array:
+        return np.zeros(len(rows.y), bool)
 
-    def ends(self, y: Array, m: Numeric) -> Array:
-        """−1 or 1 for a row that is fitted ever better as η goes that way, and otherwise 0."""
-        return 1.0 * ((y == m) & self.bounded) - (y == 0)
+    def centred(self, rows: Design, origin: float) -> Design:
+        return replace(rows, offset=rows.offset + origin)
 
-    def deviance(self, y: Numeric, eta: Numeric, m: Numeric, values: Values) -> Array:
+    def start(self, rows: Rows) -> Array:
+        return self.link((rows.y + 0.5) / (rows.trials + self.bounded))
+
+    def unbounded(self, rows: Rows) -> Array:
+        return 1.0 * ((rows.y == rows.trials) & self.bounded) - (rows.y == 0)
+
+    def saturated(self, values: Values, rows: Rows) -> Array:
         with np.errstate(divide="ignore"):
-            best = np.clip(self.link(y / m), -100, 100)
-        return 2 * (self.kernel(y, best, m, values) - self.kernel(y, eta, m, values))
+            return np.clip(self.link(rows.y / rows.trials), -100, 100)
 
-    def widened(self, values: Values, eta: Array, projected: Array, copies: Array) -> Values:
-        """Any hyperparameter that can take up what `projected` leaves of η, by row and draw."""
-        return {}
-
-    def guess(self) -> Values:
-        """Every hyperparameter, before anything is fitted."""
+    def guess(self, sigma: float, rows: Rows) -> Values:
         return dict(self.hyperparameters)
 
-    def refined(self, y: Array, eta: Array, copies: Array) -> dict[str, Start]:
-        """Every hyperparameter, at its best for these rows, which count `copies` times."""
-        return {name: Start(value) for name, value in self.hyperparameters.items()}
+    def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
+        """Draws of any hyperparameter that takes up what a `projected` η leaves unexplained."""
+        return {}
+
+    def notes(self, rows: Rows | None) -> list[str]:
+        scale = "odds" if self.bounded else "expected count"
+        return [f"The coefficients are changes in the log of the {scale}."]
 
 
-def trials(rows: Rows) -> Numeric:
-    return 1.0 if rows.trials is None else rows.trials
-
-
-def with_offset(line: Numeric, rows: Rows) -> Numeric:
-    return line if rows.offset is None else line + rows.offset
-
-
-def newton_rows(line: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
-    """The weights and the response of a Newton step. Raising a weight leaves the mode in place."""
-    weights = np.maximum(np.maximum(curvature, np.abs(slope) / _REACH), 1e-30)
-    return weights, line + slope / weights
+def pooled(rows: Rows) -> Rows:
+    """One row with the total response and the total number of trials of all these."""
+    totals = np.array([[rows.counts @ rows.y], [rows.observations.sum()]])
+    return Rows(np.empty((1, 0)), totals[0], columns={"trials": totals[1]})

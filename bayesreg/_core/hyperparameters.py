@@ -25,10 +25,11 @@ def hyperparameter(name: str, value: Any) -> Numeric:
 class HyperparameterDisplay(NamedTuple):
     """How results show one hyperparameter."""
 
-    text: str | None = None  # its prior, where `describe` would not say it well; "" to say nothing
+    text: str | None = None  # its prior, where `describe` would not say it well
     dimension: str | None = None  # of a vector, in ArviZ's terms
     labels: Sequence[str] = ()  # of a vector's entries
     prefix: str | None = None  # of their rows in a summary; None for a vector too long to show
+    hidden: bool = False  # whether it is only a constant that means nothing to users
 
 
 class Start(NamedTuple):

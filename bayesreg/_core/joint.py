@@ -18,15 +18,13 @@ from .tracing import Pytree, Switch, static
 
 
 class Unobserved:
-    """A likelihood that draws its parameters, and only notes the mean that it is shown."""
-
-    mean: Numeric = None
+    """An observation model that samples its parameters, and only records what it is given."""
 
     def __init__(self, likelihood: ObservationModel) -> None:
-        self.parameters = likelihood.parameters
+        self.parameters, self.calls = likelihood.parameters, list[tuple[Any, ...]]()
 
-    def observe(self, mean: Numeric, *_: Any, **__: Any) -> None:
-        self.mean = mean
+    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
+        self.calls.append((mean, noise, y, rows))
 
 
 class JointModel(Pytree):
@@ -110,10 +108,14 @@ class JointModel(Pytree):
         X = np.ones((1, self.prior.columns.count))
         return self.log_density(values, {"X": X, "likelihood": Unobserved(self.likelihood)})
 
-    def prior_sites(self, values: Values) -> tuple[dict[str, Any], Numeric]:
-        """The function's sites at these values, without y; and its mean for a row of ones."""
-        count, likelihood = self.prior.columns.count, Unobserved(self.likelihood)
+    def prior_sites(self, values: Values) -> dict[str, Any]:
+        """The function's sample sites at these values, without y."""
+        count = self.prior.columns.count
         values = {"coef": np.zeros(count), "intercept": np.float64(0)} | values
+        return self.sites(values, X=np.ones((1, count)), likelihood=Unobserved(self.likelihood))
+
+    def sites(self, values: Values, **arguments: Any) -> dict[str, Any]:
+        """The sample sites of a run of the function at these values, with these other arguments."""
         run = handlers.trace(handlers.substitute(self.function, values))
-        sites = run.get_trace(np.ones((1, count)), **self.arguments() | {"likelihood": likelihood})
-        return {n: site for n, site in sites.items() if site["type"] == "sample"}, likelihood.mean
+        sites = run.get_trace(**self.arguments() | arguments)
+        return {name: site for name, site in sites.items() if site["type"] == "sample"}

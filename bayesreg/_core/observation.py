@@ -1,87 +1,207 @@
-"""What the engine needs of the law of y, given the line b + x·θ."""
+"""The observation model: the distribution of y, given the linear predictor η.
+
+Gaussian noise is the case with an identity link. Each method takes η with its offset, the model's
+parameters as `values`, and the `rows`. All three broadcast, so one call can serve many draws.
+"""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 
+from .._data.design import Design
+from .._data.rows import Rows
 from .._data.schema import Schema
 from .._util.types import Array, Numeric, Values
+from .correlated_normal import Axes
 from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
 from .tracing import Pytree
 
-
-class Rows(NamedTuple):
-    """What is known of some rows besides X and y. None stands for the plain case."""
-
-    row_scale: Numeric = None  # 1/√ω_i
-    counts: Numeric = None
-    Z: Numeric = None  # the noise terms' columns, centred as in training
-    offset: Numeric = None
-    level: Numeric = None  # for each grouping, the row's position among its levels
-    varying: Numeric = None  # the columns whose effects vary by level
-    trials: Numeric = None  # of which y counts the successes
-    row_axes: Any = None  # of a known covariance; `row_scale` is then the sd along each
-
-    def take(self, which: slice | Array) -> "Rows":
-        return Rows(*(part if part is None else part[which] for part in self))
+_REACH = 100.0  # of a working response from η, in units of the noise; more would cost digits
 
 
 class ObservationModel(Pytree, ABC):
-    """`parameters` and `observe` are for a model's function. The rest is the same law in NumPy."""
+    """A model's NumPyro function calls `parameters` and `observe`. The rest is in NumPy.
 
-    hyperparameters: (
-        Values  # by the name of its site: a number if fixed, and a distribution if learned
-    )
+    Attributes:
+        hyperparameters: By the name of its site, a number if fixed and a distribution if learned.
+        name: Its name in saved fits.
+        columns: The entries of `ROW_COLUMNS` that it reads, besides those that all models do.
+        sigma_site: The hyperparameter that scales the noise of all rows.
+        gaussian: Whether y is Gaussian given η, so that the coefficients can be integrated out.
+        robust: Whether it discounts outliers, so that the posterior may have several modes. A
+            model that is neither Gaussian nor robust must be log-concave in η.
+        largest_steps: How far one step of IRLS may lower and raise η, in units of the noise.
+        unbounded_rows: What is true of the response in the rows that `unbounded` marks.
+    """
 
-    name: ClassVar[str]  # in saved fits
-    sigma_site: ClassVar[str]  # the hyperparameter that scales the noise of all rows
-    robust: ClassVar[bool]  # whether it discounts far rows, so that there may be several modes
+    hyperparameters: Values
+
+    name: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]] = ()
+    sigma_site: ClassVar[str]
+    gaussian: ClassVar[bool] = False
+    robust: ClassVar[bool] = False
+    largest_steps: ClassVar[tuple[float, float]] = (-4.0, 4.0)
+    unbounded_rows: ClassVar[str] = ""
+
+    def parameters(self) -> Values:
+        """Sample the hyperparameters that are learned, and return all of them."""
+        return {name: hyperparameter(name, value) for name, value in self.hyperparameters.items()}
+
+    def observe(self, mean: Numeric, noise: Values, y: Numeric, **arguments: Numeric) -> None:
+        """Declare the site `y`. `mean` lacks the offset, and `noise` is from `parameters`."""
+        rows = Rows.from_arguments(y, **arguments)
+        with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=rows.counts):
+            numpyro.sample("y", self.distribution(mean + rows.offset, noise, rows), obs=y)
+
+    @abstractmethod
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution: ...
+
+    @staticmethod
+    @abstractmethod
+    def link(mean: Numeric) -> Numeric: ...
+
+    @staticmethod
+    @abstractmethod
+    def inverse_link(eta: Numeric) -> Numeric:
+        """The mean of a single trial."""
+
+    def mean(self, eta: Numeric, rows: Rows) -> Numeric:
+        return rows.trials * self.inverse_link(eta)
+
+    @abstractmethod
+    def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric: ...
+
+    @abstractmethod
+    def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
+        """The variance of the noise on the scale of η, averaged over the rows."""
+
+    @abstractmethod
+    def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
+        """The unit in which each row's η is measured: its noise scale, or 1 under a link."""
+
+    @abstractmethod
+    def log_density(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        """The log likelihood of one copy of each row."""
+
+    def kernel(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        """`log_density` up to terms in y alone, which may be quicker."""
+        return self.log_density(eta, values, rows)
+
+    @abstractmethod
+    def cdf_range(self, eta: Numeric, values: Values, rows: Rows) -> tuple[Array, Array]:
+        """The probabilities of a response below what was observed, and of one at or below it."""
+
+    @abstractmethod
+    def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
+        """A new response for each η."""
+
+    @abstractmethod
+    def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
+        """The derivative of `log_density` in η, and the curvature that IRLS gives each row."""
+
+    @abstractmethod
+    def has_density(self, rows: Rows) -> Array:
+        """Which rows have a density for their likelihood, and not a probability."""
+
+    def pit(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        """The randomised probability integral transform, which is uniform if the model is right."""
+        below, up_to = self.cdf_range(eta, values, rows)
+        return below + rows.uniforms * (up_to - below)
+
+    def completed(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        """The response, with a draw in place of any value that was not observed exactly."""
+        return rows.y
+
+    def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
+        """Pearson's residuals."""
+        return (rows.y - self.mean(eta, rows)) / np.sqrt(self.variance(eta, values, rows) + 1e-300)
+
+    def information(self, eta: Array, values: Values, rows: Rows) -> Array:
+        """Fisher's information on each row's η, in the unit that `scale` gives."""
+        expected = replace(rows, y=self.mean(eta, rows))
+        return self.slopes(eta, values, expected)[1] * self.scale(values, rows) ** 2
+
+    def working(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
+        """The weights and response of a step of IRLS. Here η and that response lack the offset."""
+        return self.newton_step(eta, values, rows, *self.slopes(eta + rows.offset, values, rows))
+
+    def newton_step(
+        self, eta: Array, values: Values, rows: Rows, slope: Array, curvature: Array
+    ) -> tuple[Array, Array]:
+        """`working` for these derivatives. A floor on the weights leaves the mode in place."""
+        scale = self.scale(values, rows)
+        weights = np.maximum(
+            np.maximum(curvature, np.abs(slope) / scale / _REACH), 1e-30 / scale**2
+        )
+        return weights * self.sigma(values) ** 2, eta + slope / weights
+
+    def deviance(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        """−2σ² times the log likelihood ratio against the best η for each row."""
+        best = self.kernel(self.saturated(values, rows), values, rows)
+        return 2 * self.sigma(values) ** 2 * (best - self.kernel(eta, values, rows))
+
+    def saturated(self, values: Values, rows: Rows) -> Array:
+        """The η that fits each row best, with a far value in place of an infinite one."""
+        return self.start(rows) + 100 * self.unbounded(rows) * self.scale(values, rows)
+
+    def start(self, rows: Rows) -> Array:
+        """A finite η that nearly fits each row."""
+        return rows.y
+
+    def unbounded(self, rows: Rows) -> Array:
+        """−1 or 1 for a row that is fitted ever better as η goes that way, and otherwise 0."""
+        return np.zeros(len(rows.y))
+
+    @abstractmethod
+    def centred(self, rows: Design, origin: float) -> Design:
+        """Rows that have the same likelihood when η is measured from `origin`."""
+
+    @abstractmethod
+    def guess(self, sigma: float, rows: Rows) -> Values:
+        """A rough value of every hyperparameter, where plain Gaussian noise would have this σ."""
+
+    def estimated(self, eta: Array, shares: Array, values: Values, rows: Rows) -> dict[str, Start]:
+        """The best hyperparameters if each row's η is a column of `eta`, with these `shares`."""
+        return {name: Start(value) for name, value in values.items()}
+
+    def check_schema(self, schema: Schema) -> None:
+        """Refuse a response that this model cannot read."""
+
+    def check(self, problem: Any) -> None:
+        """Refuse a `Problem` whose posterior this model leaves improper in a way of its own."""
+
+    def notes(self, rows: Rows | None) -> list[str]:
+        """Sentences for the printed result on how the response is read."""
+        return []
+
+    @abstractmethod
+    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
+        """How to show the hyperparameters that are not plain numbers with a plain prior."""
+
+    @abstractmethod
+    def statement(self, mean: str, schema: Schema) -> str:
+        """The distribution of y as a formula, in which `mean` stands for η."""
 
     @property
     def known(self) -> bool:
         return not any(map(is_learned, self.hyperparameters.values()))
 
     @property
-    @abstractmethod
     def compresses(self) -> bool:
-        """Whether it depends on the rows only through Σω·r²."""
+        """Whether the likelihood depends on the rows only through Σω·r²."""
+        return self.gaussian and len(self.hyperparameters) == 1
 
-    @abstractmethod
-    def plain(self, values: Values) -> "ObservationModel":
-        """Gaussian noise with the σ of `values`, which has this slope for the `working` rows."""
+    @property
+    def needs_newton(self) -> bool:
+        """Whether its mode takes Newton's method, and not (reweighted) least squares on y."""
+        return not (self.gaussian or self.robust)
 
-    @abstractmethod
-    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
-        """The site `y`. `noise` is from `parameters`, and `rows` are the fields of `Rows`."""
-
-    @abstractmethod
-    def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
-        """Of each row. If `absolute`, `row_scale` is σ_i itself and not relative to σ."""
-
-    @abstractmethod
-    def working(self, values: Values, rows: Rows, y: Array, line: Array) -> tuple[Numeric, Array]:
-        """The ω_i and the response under which `plain` has this law's slope at `line`.
-
-        The line and that response both leave out any offset.
-        """
-
-    @abstractmethod
-    def centred(self, y: Array, rows: Rows, origin: float) -> tuple[Array, Rows]:
-        """The data that have this likelihood for a line that is measured from `origin`."""
-
-    @abstractmethod
-    def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
-        """For those that are not plain numbers with a plain prior."""
-
-    @abstractmethod
-    def statement(self, mean: str, schema: Schema) -> str: ...
-
-    def parameters(self) -> Values:
-        """Sample those that are learned, and return all."""
-        return {name: hyperparameter(name, value) for name, value in self.hyperparameters.items()}
-
-    def for_sampling(self) -> "ObservationModel":
+    def for_sampling(self) -> Self:
         """The same density up to a constant, if that is quicker."""
         return self
 
@@ -89,72 +209,13 @@ class ObservationModel(Pytree, ABC):
         return values[self.sigma_site]
 
     def condition(self, values: Values) -> Self:
+        """With these values, or priors, in place of its own."""
         return type(self)(
             {name: values.get(name, old) for name, old in self.hyperparameters.items()}
         )
 
 
-class AdditiveNoise(ObservationModel):
-    """y = line + scale·t, for a standard law of t and a scale that may differ between rows."""
-
-    scatter_site: ClassVar[str]  # the one, if it is given, that adds to each row's known variance
-
-    @property
-    def least_df(self) -> float:
-        """The least ν of Student-t noise: its own if it has one, and otherwise the default's."""
-        return 2.0
-
-    @abstractmethod
-    def compressed(self, leftover: float, dof: float) -> ObservationModel:
-        """For the rows of a `PartialledOut`, with the bias and the flat columns integrated out."""
-
-    @abstractmethod
-    def log_density(self, t: Array, values: Values) -> Array: ...
-
-    @abstractmethod
-    def cdf(self, t: Array, values: Values) -> Array: ...
-
-    @abstractmethod
-    def quantile(self, probability: Array, values: Values) -> Array: ...
-
-    @abstractmethod
-    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
-        """Draws of t."""
-
-    @abstractmethod
-    def variance(self, values: Values) -> Numeric: ...
-
-    @abstractmethod
-    def weight(self, t: Array, values: Values) -> Array:
-        """−(log p)′(t)/t: how much a row counts in the equations that the mode solves."""
-
-    @abstractmethod
-    def guess(self, sigma: float, rows: Rows) -> Values:
-        """Every hyperparameter, roughly, where plain Gaussian noise would have this σ."""
-
-    @abstractmethod
-    def heaviest(self, rows: Rows) -> tuple[Values, bool]:
-        """`guess` with the heaviest tails that the prior allows; and whether its scale is fixed."""
-
-    @abstractmethod
-    def refined(
-        self, values: Values, residual: Array, rows: Rows, held: Values
-    ) -> dict[str, Start]:
-        """Every hyperparameter, from `values` moved towards those that fit these residuals."""
-
-    @abstractmethod
-    def remedy(self, terms: list[str], robust: bool = False) -> str:
-        """The options for this noise with these noise terms, and with heavy tails if `robust`."""
-
-    def working(self, values: Values, rows: Rows, y: Array, line: Array) -> tuple[Numeric, Array]:
-        y = y if rows.offset is None else y - rows.offset
-        return self.working_weights(values, rows, y - line), y
-
-    def centred(self, y: Array, rows: Rows, origin: float) -> tuple[Array, Rows]:
-        return (y if rows.offset is None else y - rows.offset) - origin, rows._replace(offset=None)
-
-    def working_weights(self, values: Values, rows: Rows, residual: Array | None) -> Numeric:
-        """The ω_i under which `plain` has this law's slope at these residuals."""
-        scale = self.scale(values, rows)
-        weight = 1.0 if residual is None else self.weight(residual / scale, values)
-        return weight * (self.sigma(values) / scale) ** 2
+def function_arguments(rows: Rows) -> Values:
+    """The data of a model's NumPyro function."""
+    axes = {"row_axes": Axes.of(rows.row_cov.axes)} if rows.row_cov else {}
+    return {"X": rows.X, "y": rows.y} | rows.arguments() | axes

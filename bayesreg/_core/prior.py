@@ -36,6 +36,8 @@ class SelectionPrior(ABC):
     """A prior under which each term is zero or Gaussian. NUTS cannot move between such models."""
 
     share_site: ClassVar[str]  # the probability that a term is not zero, which has a Beta prior
+    included_site: ClassVar[str]  # for each term, whether it is not zero
+    slab_site: ClassVar[str]  # the coefficients if every term is included
 
 
 class Prior(Pytree, ABC):
@@ -71,6 +73,10 @@ class Prior(Pytree, ABC):
     @abstractmethod
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
         """For each hyperparameter that may be learned."""
+
+    def extending(self, remedy: str) -> str:
+        """A remedy that changes the noise, the family or the random effects, for this prior."""
+        return f"{remedy} {self.limitation}".strip()
 
     def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
         """For those that are not plain numbers with a plain prior. `names` are the columns'."""

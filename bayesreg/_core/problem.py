@@ -1,24 +1,25 @@
 """A model that has met its data. Every default and unit is settled: nothing is None or "auto"."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding
+from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.statistics.by_level import ByLevel
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.statistics.partialled_out import PartialledOut
 from .._util.errors import InputError
 from .._util.types import Array, Values
+from .additive_noise import AdditiveNoise
 from .columns import Columns
-from .correlated_normal import Axes
 from .family import Family
 from .hyperparameters import HyperparameterDisplay
 from .joint import JointModel
-from .observation import AdditiveNoise, ObservationModel, Rows
+from .observation import ObservationModel
 from .penalty import Penalty
 from .prior import Prior
 from .random_effects import RandomEffects
@@ -35,15 +36,29 @@ class Choices(NamedTuple):
     plug_in_sigma: bool  # σ is estimated at the MAP and then held fixed
 
 
+class Refittable(Protocol):
+    """A model, as far as a fit needs one in order to be refitted or projected."""
+
+    def _problem_on(self, rows: Design) -> "Problem": ...
+
+    def _unshrunk(self, columns: Columns) -> Prior: ...
+
+
+class UnknownModel(NamedTuple):
+    """Stands in for a model that cannot be refitted, such as that of a projection."""
+
+    reason: str
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     data: Compressed
     rows: Design | None
     joint: JointModel
     reduced: PartialledOut
-    noise_centre: Array  # σ is the noise scale where the noise terms have these values
+    noise_centre: Array  # what was subtracted from the noise terms, to give `rows.Z`
     choices: Choices
-    model: Any  # the user's, to fit to other rows; or a sentence on why it is not known
+    model: Refittable | UnknownModel
     treatment: Treatment | None = None
     levels: ByLevel | None = None  # with group terms and rows
 
@@ -152,10 +167,10 @@ class Problem:
 
     def reweighted(self, weights: Any, response: Array | None = None) -> Self:
         """With the statistics of the rows under other weights, and for any working `response`."""
-        rows = self.needing_rows("This likelihood")
+        rows = self.training
         rows = replace(rows, weights=weights * np.ones(len(rows.y)))
         if response is not None:
-            rows = replace(rows, y=response, offset=None, trials=None)
+            rows = replace(rows, y=response, offset=0.0, columns={})
         statistics = SufficientStatistics.of(rows, self.statistics)
         levels = ByLevel(rows, statistics.origin) if self.groups else None
         return replace(self.with_statistics(statistics), levels=levels)
@@ -178,31 +193,30 @@ class Problem:
         extra = self.custom_prior_rows(sigma)
         return PartialledOut.of(self.statistics, self.columns.shrunk, self.joint.intercept, extra)
 
-    def needing_rows(self, purpose: str) -> Design:
+    @property
+    def training(self) -> Design:
+        """The training rows, or an error if the problem has only their statistics."""
         if self.rows is None:
             raise InputError(
-                f"{purpose} needs the training rows, and this fit has none: it came from a "
-                "Compressed, or was saved without rows=True, or is a projection."
+                "This needs the training rows, and this fit has none: it came from a Compressed, "
+                "or was saved without rows=True, or is a projection."
             )
         self.rows.check_unchanged()
         return self.rows
 
-    def needing_levels(self) -> ByLevel:
-        self.needing_rows("With group terms this")
-        assert self.levels is not None
-        return self.levels
+    @property
+    def by_level(self) -> ByLevel:
+        """The training rows' statistics for each level of the random effects."""
+        return self.levels or ByLevel(self.training, self.statistics.origin)
 
-    def training(self, purpose: str) -> tuple[Array, Array, Rows]:
-        """X, y, and what the likelihood knows of each row."""
-        design = self.needing_rows(purpose)
-        row_scale = None if design.weights is None else design.weights**-0.5
-        Z = design.Z - self.noise_centre if len(self.noise_centre) else None
-        axes = design.row_cov and Axes.of(design.row_cov.axes)
-        rest = design.offset, design.level, design.varying, design.trials, axes
-        return design.X, design.y, Rows(row_scale, design.counts, Z, *rest)
+    @property
+    def refittable(self) -> Refittable:
+        """The user's model, or an error that says why it is not known."""
+        if isinstance(self.model, UnknownModel):
+            raise InputError(self.model.reason)
+        return self.model
 
-    def equivalent(self, origin: Any) -> tuple[Array, Array, Rows]:
-        """The same for O(p) made-up rows that have this likelihood, measured from `origin`."""
+    def equivalent(self, origin: Any) -> Rows:
+        """O(p) made-up rows that have the same Gaussian likelihood, measured from `origin`."""
         rows, weight, count = self.statistics.equivalent_rows(origin)
-        ones = np.ones(len(rows))
-        return rows[:, :-1], rows[:, -1], Rows(ones * weight**-0.5, ones * count)
+        return Rows(rows[:, :-1], rows[:, -1], float(count), weights=np.full(len(rows), weight))

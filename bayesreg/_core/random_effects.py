@@ -129,6 +129,17 @@ class RandomEffects(Pytree):
                 total += next(columns) * (own >= 0) * effects[site][np.maximum(own, 0)]
         return total
 
+    def from_standard(self, values: Values) -> Values:
+        """The effects Λz, from their standard normals z and their scales, in JAX."""
+        effects: Values = {}
+        for term in self.terms:
+            effects |= zip(
+                term.sites,
+                batched.product(term.root(values, jnp), values[term.standard]),
+                strict=True,
+            )
+        return effects
+
     def standardised(self, effects: Values) -> Values:
         """The least z that gives these effects. Every scale must be fixed."""
         found = {}

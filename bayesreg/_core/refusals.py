@@ -1,14 +1,12 @@
 """Where there is no answer. A sampler cannot see these, so they are refused before it starts."""
 
-import math
-
 import numpy as np
 from scipy import linalg
 
 from .._data.statistics.compressed import SufficientStatistics
-from .._data.statistics.partialled_out import PartialledOut, net_response
+from .._data.statistics.partialled_out import PartialledOut
 from .._linalg.qr import triangle
-from .._util.errors import InputError, listed, warn
+from .._util.errors import InputError, listed
 from .._util.threads import cores_for
 from .._util.types import Array
 from .hyperparameters import HalfStudentT, Improper, is_vague
@@ -19,6 +17,11 @@ EXACT = 1e-13
 """A residual, or a singular value of unit-norm columns, below this is rounding error."""
 
 MAX_VALUES = 100_000_000
+
+TIES_REMEDY = (
+    "If that value is a limit of detection, mark those rows with censored=. Otherwise model "
+    "whether a row has it with family='binomial', apart from the size of the other values."
+)
 _MOST_DRAWS, _MOST_DRAWN = 10_000_000, 400_000_000
 
 
@@ -105,6 +108,7 @@ def check_flat_columns(
 
 def check_learnable(problem: Problem) -> None:
     """Refuse to learn a hyperparameter whose posterior is improper or has no scale."""
+    problem.likelihood.check(problem)
     learned, reduced, response = problem.joint.learned, problem.reduced, problem.schema.response
     if any(isinstance(p, HalfStudentT) and not np.all(p.scale) for p in learned.values()):
         raise constant_response(response)
@@ -113,8 +117,7 @@ def check_learnable(problem: Problem) -> None:
     if problem.likelihood.robust and is_vague(sigma) and (ties := excessive_ties(problem)):
         raise NoNoiseError(
             f"{ties} Student-t noise would fit those exactly, with σ = 0, and take all other rows "
-            "for outliers, so there is no posterior. Use NormalNoise, or model whether a row has "
-            "that value with family='binomial', apart from the size of the others."
+            f"for outliers, so there is no posterior. Use NormalNoise. {TIES_REMEDY}"
         )
     power = sigma.power if isinstance(sigma, Improper) else None
     needed = 2 if power == 0 else 1
@@ -156,14 +159,25 @@ def excessive_ties(problem: Problem) -> str | None:
 
     With k of n rows fitted exactly, the likelihood grows as σ^(ν(n − k) − k) while σ falls to zero.
     """
-    rows = problem.needing_rows("This noise model")
-    values, position = np.unique(net_response(rows), return_inverse=True)
+    rows = problem.training
+    values, position = np.unique(rows.net_response, return_inverse=True)
     sizes = np.bincount(position, rows.counts) * ((values == 0) | problem.joint.intercept)
     tied, count = sizes.max(), problem.statistics.count
     if tied - (count - problem.reduced.dof) <= max(problem.noise.least_df * (count - tied), 1):
         return None
-    name = f"{rows.schema.response!r}{' less its offset' * (rows.offset is not None)}"
+    name = f"{rows.schema.response!r}{' less its offset' * rows.schema.has_offset}"
     return f"{name} is {values[sizes.argmax()]:g} in {tied:,.10g} of {count:,.10g} rows."
+
+
+def check_noise_remains(problem: Problem, sigma: float) -> None:
+    """Refuse a robust fit whose σ has fallen to rounding error."""
+    statistics = problem.statistics
+    spread = statistics.spread(problem.joint.intercept)[-1]
+    if sigma < 1e-15 * spread * np.sqrt(statistics.total_weight / statistics.count):
+        raise NoNoiseError(
+            f"The columns fit most values of {problem.schema.response!r} exactly, so under "
+            "Student-t noise σ falls to zero, and there is no posterior. Use NormalNoise."
+        )
 
 
 def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:
@@ -185,7 +199,7 @@ def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:
 
 def within_groups(problem: Problem) -> tuple[int, float, float]:
     """With every coefficient and effect unpenalised: the rank, and the norms of residual and y."""
-    return problem.needing_levels().least_squares(problem.joint.intercept, 100 * EXACT)
+    return problem.by_level.least_squares(problem.joint.intercept, 100 * EXACT)
 
 
 def _repeats(problem: Problem) -> str | None:
@@ -201,7 +215,7 @@ def _repeats(problem: Problem) -> str | None:
             "that σ is zero. Keep one of them; or give sigma as a number, with which they may "
             "stay, or be one row with counts."
         )
-    if rows.counts is not None and (rows.counts > 1).any():
+    if (rows.counts > 1).any():
         return (
             f"The counts of the rows {listed(rows.labels[rows.counts > 1].tolist())} stand for "
             "copies that agree exactly. If they are averages, pass the counts as weights; or else "
@@ -221,30 +235,3 @@ def least_squares_residual(reduced: PartialledOut) -> tuple[int, float]:
         rotated, R, _ = linalg.qr_multiply(columns, reduced.y, mode="right", pivoting=True)
     rank = int(np.sum(np.abs(np.diag(R)) > EXACT))
     return rank, float(np.sqrt(np.sum(rotated[rank:] ** 2) + reduced.leftover))
-
-
-def two_valued(problem: Problem) -> str | None:
-    """A sentence on a yes/no response, if that is what it is."""
-    statistics, rows = problem.statistics, problem.rows
-    if problem.data._rows < 10 or problem.family:
-        return None
-    if rows is not None:
-        found = len(np.unique(rows.y[:50])) <= 2 and len(np.unique(rows.y)) == 2
-    else:  # only zeros and ones have this variance, but for a coincidence
-        mean = (statistics.origin + statistics.plain_mean)[-1]
-        variance = statistics.plain_squares[-1] / statistics.count
-        found = statistics.origin[-1] in (0, 1) and 0 < mean < 1
-        found = found and math.isclose(variance, mean * (1 - mean), rel_tol=1e-9)
-    if not found:
-        return None
-    return (
-        f"{problem.schema.response!r} has only two values, as a yes/no response does. A straight "
-        "line can give it probabilities below 0 or above 1, and the intervals are not to be "
-        "believed. Use logistic regression: family='binomial', or --family binomial on the command "
-        "line."
-    )
-
-
-def warn_of_response(problem: Problem) -> None:
-    if sentence := two_valued(problem):
-        warn(sentence)

@@ -20,65 +20,48 @@ from .encoding.grouping import Grouping, GroupTerm, by_factor
 from .encoding.imputation import imputing
 from .formula import functions
 from .formula.parser import NoiseTerms, parse_formula, parse_noise_terms
+from .row_columns import ROW_COLUMNS, row_arguments
+from .rows import Rows
 from .schema import Schema as Schema
 from .tables.binary import Outcomes, check_no_outcomes, coded, coded_vector
 from .tables.column_types import is_numeric
 from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
-from .tables.row_values import incomplete, is_clean_matrix, paired, row_values
+from .tables.row_values import (
+    check_no_limits,
+    incomplete,
+    is_clean_matrix,
+    observation_columns,
+    paired,
+    row_values,
+)
 
-_BY_ROW = ("y", "weights", "counts", "Z", "offset", "level", "varying", "trials")
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Design(Rows):
+    """The training rows, with what is known of the table that they came from."""
 
-@dataclass(frozen=True, eq=False)
-class Design:
     schema: Schema
-    X: Array  # or, if large and mostly zeros, a `SparseMatrix`, which acts as one
-    y: Array
-    weights: Array | None  # ω_i: the `weights`, or 1/σ_i²; with `row_cov`, of the rotated rows
-    counts: Array | None
-    Z: Array  # the noise terms' columns
     labels: pd.Index
-    dropped: pd.Index  # the rows left out for missing values
-    unweighted: int = 0  # how many were left out for a weight or count of zero
-    checksum: int | None = None  # of X, where that is too large to copy
-    offset: Array | None = None  # the known part of the line, which `y` still includes
-    level: Array | None = None  # a column for each grouping: the row's position among its levels
-    varying: Array | None = None  # the columns whose effects vary, grouping by grouping
-    trials: Array | None = None  # of which y counts the successes
-    row_cov: Covariance | None = None
+    dropped: pd.Index  # the labels of the rows that were left out for missing values
+    unweighted: int = 0  # the number of rows that were left out for a weight or count of zero
     kept: Array | None = None  # which of the table's rows these are, if not all
+    checksum: int | None = None  # of X, where that is too large to copy
 
-    @property
-    def total_weights(self) -> Array | None:
-        """k_i·ω_i, the weight of a row with all its copies."""
-        if self.weights is None or self.counts is None:
-            return self.counts if self.weights is None else self.weights
-        return self.weights * self.counts
-
-    @property
-    def observations(self) -> Array:
-        """The number of single observations in each row: its copies times its trials."""
-        counts = np.ones(len(self.y)) if self.counts is None else self.counts
-        return counts if self.trials is None else counts * self.trials
-
-    def take(self, rows: Array | slice) -> Self:
-        parts = {name: getattr(self, name) for name in ("X", "labels", *_BY_ROW)}
-        taken = {name: part[rows] for name, part in parts.items() if part is not None}
-        design = replace(self, **taken, checksum=None, kept=None)
-        return design.correlated(self.row_cov and self.row_cov.take(rows, design.labels))
+    def take(self, which: Array | slice) -> Self:
+        rows = replace(super().take(which), labels=self.labels[which], checksum=None, kept=None)
+        return rows.correlated(self.row_cov and self.row_cov.take(which, rows.labels))
 
     def correlated(self, row_cov: Covariance | None) -> Self:
         return replace(self, row_cov=row_cov, weights=1 / row_cov.variances) if row_cov else self
 
     def detached(self) -> Self:
         """A design that later edits to the caller's arrays cannot silently change."""
-        parts = {name: getattr(self, name) for name in _BY_ROW}
-        own = replace(self, **{k: v.copy() for k, v in parts.items() if v is not None})
-        if is_sparse(self.X):  # a copy already
-            return own
+        rows = replace(self, **self._mapped(np.copy, "Z", "level", "varying"))
+        if is_sparse(self.X):  # It was copied when it was read.
+            return rows
         if self.X.nbytes <= 2**25:
-            return replace(own, X=self.X.copy())
-        return replace(own, checksum=_checksum(self.X))
+            return replace(rows, X=self.X.copy())
+        return replace(rows, checksum=_checksum(self.X))
 
     def check_unchanged(self) -> None:
         if self.checksum is not None and self.checksum != _checksum(self.X):
@@ -111,17 +94,13 @@ def design(
     X: Any,
     y: Any,
     *,
-    row_sigma: Any = None,
-    weights: Any = None,
-    counts: Any = None,
-    offset: Any = None,
     row_cov: Any = None,
-    trials: Any = None,
     missing: str = "raise",
     noise_terms: NoiseTerms = None,
     two_labels: bool = False,
     quiet: bool = False,
     check_width: Callable[[int], None] = lambda columns: None,
+    **columns: Any,
 ) -> Design | Emptied:
     """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped.
 
@@ -138,12 +117,15 @@ def design(
     if is_sparse(data):  # it may have millions of columns, whose names alone take gigabytes
         functions.check_width(data.shape[1])
     table = as_table(data)
-    given = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
-    given = {n: value for n, value in (given | {"trials": trials}).items() if value is not None}
+    given = row_arguments(columns)
     if row_cov is not None and (clash := [name for name in given if name != "offset"]):
         raise InputError(
-            f"row_cov gives every row's variance, so it cannot go with {clash[0]}. Put that into "
-            "the matrix."
+            f"row_cov gives every row's variance, so it cannot go with {clash[0]}. "
+            + (
+                "Use random effects in its place."
+                if ROW_COLUMNS[clash[0]].needs
+                else "Put that into the matrix."
+            )
         )
     named = {name: value for name, value in given.items() if isinstance(value, str)}
     roles = _roles(table, formula, y, named, noise_terms)
@@ -159,8 +141,11 @@ def design(
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
         vector, outcomes = coded_vector(y) if two_labels else (y, ())
+        check_no_limits(vector, "y")
         check_no_outcomes(vector, "y")
         values["y"] = paired(vector, "y", data, table.labels)
+    for name in roles.response.inputs if roles.response and not two_labels else ():
+        check_no_limits(frame[name], name)
     if whole and is_sparse(data):
         values["X"] = data.worst()  # stands for its row in the search for gaps
     frame = select(frame, inputs)
@@ -213,11 +198,11 @@ def design(
     )
     X = data if whole else features.encode(frame)
     rows = Design(
-        schema,
+        schema=schema,
         X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
         y=values["y"],
         weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
-        counts=values.get("counts"),
+        counts=values.get("counts", 1.0),
         Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
         labels=frame.index,
         dropped=dropped,
@@ -225,7 +210,7 @@ def design(
         offset=schema.total_offset(frame, values.get("offset")),
         level=np.column_stack([level for _, level, _ in groups]) if groups else None,
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
-        trials=values.get("trials"),
+        columns=observation_columns(values),
         kept=None if keep.all() else keep,
     )
     if row_cov is None:

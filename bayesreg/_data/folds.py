@@ -15,7 +15,6 @@ from .design import Design
 
 FOLDS = 10
 _MOST_SHUFFLED = 10**6  # cases; more are dealt row by row, without being listed
-_MOST_COPIES = 1e15  # of one row, which keeps their number exact in a float
 
 
 class Subset(NamedTuple):
@@ -31,7 +30,7 @@ class Subset(NamedTuple):
     def counts_in(self, rows: Design) -> Array:
         if self.counts is not None:
             return self.counts
-        return np.ones(len(self.positions)) if rows.counts is None else rows.counts[self.positions]
+        return rows.counts[self.positions]
 
     def padded(self, length: int) -> "Subset":
         """The same cases in `length` rows, by sharing the largest count among repeats of a row."""
@@ -49,12 +48,12 @@ class Fold(NamedTuple):
 
 def case_count(rows: Design) -> int:
     """How many cases there are to deal. A count below 2 is one case, of that weight."""
-    return int(_copies(rows).sum())
+    return int(rows.whole_counts.sum())
 
 
 def holding_out(rows: Design, positions: Array, counts: Array | None = None) -> Fold:
     """The fold that tests on so many copies of these rows, or on all their copies."""
-    if counts is None or rows.counts is None:
+    if counts is None or not rows.has_counts:
         return Fold(Subset(np.delete(np.arange(len(rows.y)), positions)), Subset(positions))
     rest = rows.counts.copy()
     rest[positions] -= counts
@@ -70,7 +69,7 @@ def deal(
     `in_blocks` cuts the shuffled cases into runs, where the default deals them in turn. Both are
     equally random, but each method's folds for a seed are part of its reproducible results.
     """
-    random, copies = np.random.default_rng(seed), _copies(rows)
+    random, copies = np.random.default_rng(seed), rows.whole_counts
     available = int(copies.sum() if groups is None else groups.max() + 1)
     if folds > available:
         what = "groups" if groups is not None else "rows" if copies.max() == 1 else "cases"
@@ -87,15 +86,8 @@ def deal(
 
 def _holding_copies(rows: Design, held: Array, copies: Array) -> Fold:
     """The copies of a row share its count equally. All of them make up that count exactly."""
-    assert rows.counts is not None
     counts = np.where(held == copies, rows.counts, held * (rows.counts / copies))
     return holding_out(rows, np.flatnonzero(held), counts[held > 0])
-
-
-def _copies(rows: Design) -> Array:
-    if rows.counts is None:
-        return np.ones(len(rows.y))
-    return np.clip(np.floor(rows.counts), 1, _MOST_COPIES)
 
 
 def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bool) -> Array:

@@ -6,8 +6,10 @@ from typing import Any
 from .._util.errors import InputError
 from .design import Design, design, no_rows
 from .formula.parser import group_terms
+from .row_columns import row_arguments
 from .statistics.compressed import Compressed
 from .tables.lazy import is_lazy
+from .tables.row_values import observation_columns
 
 
 def compress(
@@ -18,6 +20,7 @@ def compress(
     weights: Any = None,
     counts: Any = None,
     offset: Any = None,
+    censored: Any = None,
     missing: str = "raise",
 ) -> Compressed:
     """Reduce `(X, y)` or `(formula, table)` to O(p²) numbers that give the same fit.
@@ -25,9 +28,12 @@ def compress(
     Results of separate chunks merge with `+`. Dask arrays and data frames are compressed where
     their partitions live, and merged in a tree.
     """
-    options = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
-    options["missing"] = missing
+    options = row_arguments(locals()) | {"missing": missing}
     check_not_imputing(missing)
+    for name in observation_columns(options):
+        raise InputError(
+            f"{name} needs every row, and a Compressed keeps none. Fit the table itself."
+        )
     if isinstance(X, str) and group_terms(X):
         raise InputError(
             "Group terms need each row's level, which a Compressed lacks. Fit the table itself."
@@ -53,10 +59,9 @@ def read(
 ) -> tuple[Compressed, Design | None]:
     """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
     if isinstance(X, Compressed):
-        by_row = [y, *map(options.get, ("row_sigma", "weights", "counts", "offset", "trials"))]
         if options.get("row_cov") is not None:
             raise InputError("row_cov needs the rows, and a Compressed keeps none. Fit the table.")
-        if any(value is not None for value in by_row):
+        if y is not None or row_arguments(options):
             raise InputError(
                 "A Compressed holds y, the weights and any offset already: give those to compress."
             )

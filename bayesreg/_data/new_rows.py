@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,20 +17,10 @@ from .encoding.encoding import Encoding, term_inputs
 from .encoding.grouping import Grouping
 from .encoding.levels import UnseenLevelError, same_numbers
 from .encoding.unseen import Unseen, encode_with_unseen
+from .rows import Rows
 from .schema import Schema
 from .tables.frames import Table, as_table, check_columns, has_names, select
-from .tables.row_values import check_size, incomplete, paired, row_values
-
-
-class NewRows(NamedTuple):
-    positions: Array  # of these rows in the input; incomplete rows are skipped
-    X: Array
-    Z: Array | None  # None where the table lacks the noise terms' columns
-    values: dict[str, Array]  # `row_sigma`, `weights` or `trials`, if given
-    offset: Array | None = None  # the formula's and the argument's together
-    unseen: Unseen | None = None
-    level: Array | None = None  # as in a `Design`; negative for a level that the fit has not seen
-    varying: Array | None = None
+from .tables.row_values import check_size, incomplete, observation_columns, paired, row_values
 
 
 def read_new_rows(
@@ -42,7 +32,7 @@ def read_new_rows(
     new_levels: str = "raise",
     any_group: bool = False,
     **arguments: Any,
-) -> tuple[pd.Index, Iterator[NewRows]]:
+) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     """The input's row labels, and its rows encoded one block at a time.
 
     With `any_group`, a grouping whose column the table lacks has no effect.
@@ -78,7 +68,7 @@ def read_new_rows(
     inputs = tuple(dict.fromkeys(inputs * (not whole) + schema.noise.inputs * with_noise))
     width = data.csr.nnz // len(data) if whole else stored(features.terms) or len(features.names)
 
-    def encoded() -> Iterator[NewRows]:
+    def encoded() -> Iterator[tuple[Array, Rows]]:
         n, new = len(table.labels), _NewGroups()
         for rows in slices(n, max(2**21 // max(width, 32), 200)):
             positions = np.arange(*rows.indices(n))
@@ -101,10 +91,28 @@ def read_new_rows(
                 )
                 check_size(X, frame.index)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
-                total = schema.total_offset(frame, values.pop("offset", None))
-                grouped = _grouped(schema, groups, frame) if groups else ()
-                new.note(schema, frame, *grouped[:1])
-                yield NewRows(positions, X, Z, values, total, unseen, *grouped)
+                level, varying = _grouped(schema, groups, frame) if groups else (None, None)
+                new.note(schema, frame, level)
+                with np.errstate(divide="ignore"):
+                    weights = (
+                        values["row_sigma"] ** -2.0
+                        if "row_sigma" in values
+                        else values.get("weights")
+                    )
+                yield (
+                    positions,
+                    Rows(
+                        X,
+                        offset=schema.total_offset(frame, values.get("offset")),
+                        weights=weights,
+                        Z=Z,
+                        level=level,
+                        varying=varying,
+                        columns=observation_columns(values),
+                        absolute="row_sigma" in values,
+                        unseen=unseen,
+                    ),
+                )
         for sentence in new.sentences(n):
             warn(sentence)
 
@@ -118,7 +126,7 @@ class _NewGroups:
         self._rows: Counter[Grouping] = Counter()
         self._labels: dict[Grouping, tuple[str, ...]] = {}
 
-    def note(self, schema: Schema, frame: pd.DataFrame, level: Array | None = None) -> None:
+    def note(self, schema: Schema, frame: pd.DataFrame, level: Array | None) -> None:
         for grouping, codes in () if level is None else zip(schema.groups, level.T, strict=True):
             if (new := codes < 0).any():
                 self._rows[grouping] += int(new.sum())

@@ -61,14 +61,31 @@ class Schema:
         needed = {name for f, filled in fills for name in f.inputs if name not in filled}
         return {name for _, filled in fills for name in filled} - needed
 
-    def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | None:
-        """The formula's offsets and the `offset` argument together."""
+    def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | float:
+        """The sum of the formula's offsets and the `offset` argument."""
         parts = [factor.numbers(frame)[:, 0] for factor in self.offsets]
         parts += [] if argument is None else [argument]
         if not parts:
-            return None
+            return 0.0
         check_size(np.column_stack(parts), frame.index, "The offset")
         return np.sum(parts, axis=0)
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.offsets) or "offset" in self.row_arguments
+
+    @property
+    def unnamed_offset(self) -> bool:
+        """Whether the offset came as an array, so that a new table cannot bring it."""
+        return self.row_arguments.get("offset", "") is None
+
+    @property
+    def noise_arguments(self) -> dict[str, str | None]:
+        """The arguments that set the training rows' noise, each with its column if it had one."""
+        if self.known_noise == "row_cov":  # A new row is independent of the training rows.
+            return {"row_sigma": None}
+        names = "row_sigma", "weights", "trials"
+        return {name: column for name, column in self.row_arguments.items() if name in names}
 
     @property
     def label_columns(self) -> set[str]:

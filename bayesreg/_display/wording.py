@@ -6,17 +6,9 @@ from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries.statements import treatment_lines
 from .._core.problem import Problem
 from .._data.encoding.encoding import term_label
+from .._data.row_columns import describe_argument
 from .._util.errors import listed
 from .._util.types import Array
-
-ROW_ARGUMENTS = {
-    "row_sigma": "known standard deviations σ_i",
-    "weights": "relative precisions",
-    "counts": "counts of repeated rows",
-    "offset": "a known offset",
-    "trials": "numbers of trials",
-    "row_cov": "a known covariance of their errors",
-}
 
 
 def data_lines(problem: Problem) -> list[str]:
@@ -31,9 +23,7 @@ def data_lines(problem: Problem) -> list[str]:
     ]
     if outcomes := problem.schema.outcomes:
         lines.append(f"The event is {outcomes[1]!r}, as against {outcomes[0]!r}.")
-    if family := problem.family:
-        scale = "odds" if family.bounded else "expected count"
-        lines.append(f"The coefficients are changes in the log of the {scale}.")
+    lines += problem.likelihood.notes(problem.rows)
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
     if imputed := [fill.column for fill in problem.schema.imputed]:
@@ -43,7 +33,7 @@ def data_lines(problem: Problem) -> list[str]:
     if data._unweighted:
         lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
     for name, column in arguments.items():
-        lines.append(f"Rows have {ROW_ARGUMENTS[name]}{f' (column {column!r})' if column else ''}.")
+        lines.append(f"Rows have {describe_argument(name, column)}.")
     if groupings := problem.schema.groups:
         lines.append(f"Groups: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}.")
     lines += treatment_lines(problem)

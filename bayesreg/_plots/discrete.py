@@ -25,14 +25,14 @@ def calibration(
     return figure
 
 
-def frequencies(y: Array, simulated: Array, counts: Array | None, response: str) -> Figure:
+def frequencies(y: Array, simulated: Array, response: str) -> Figure:
     """The share of rows at each count, or in each range of counts. The last takes in the tail."""
     low, high = min(y.min(), simulated.min()), max(np.quantile(y, 0.99), y.min() + 1)
     width = np.ceil((high - low + 1) / 40)
 
     def shares(values: Array) -> Array:
         at = ((np.minimum(values, high) - low) // width).astype(int)
-        found = np.bincount(at, counts, int((high - low) // width) + 1)
+        found = np.bincount(at, minlength=int((high - low) // width) + 1)
         return found / found.sum()
 
     figure, observed = blank(2.9), shares(y)

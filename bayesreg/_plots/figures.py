@@ -133,21 +133,16 @@ def map_vs_posterior(all_of: Intervals, draws: Array, sds: Array, interval: str)
     return figure
 
 
-def _density(
-    values: Array, low: float, high: float, weights: Array | None = None
-) -> tuple[Array, Array]:
+def _density(values: Array, low: float, high: float) -> tuple[Array, Array]:
     """A kernel density estimate on a grid, with Silverman's bandwidth."""
     pad = 0.05 * (high - low) or 1e-3 * abs(low) or 1.0
-    heights, edges = np.histogram(
-        (values - low + pad) / (high - low + 2 * pad), 160, (0, 1), weights=weights
-    )
+    heights, edges = np.histogram((values - low + pad) / (high - low + 2 * pad), 160, (0, 1))
     quartiles = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
     bandwidth = 0.9 * (min(values.std(), quartiles) or values.std()) * len(values) ** -0.2
     span = high - low + 2 * pad
     kernel = np.exp(-0.5 * (np.arange(-159, 160) / np.clip(160 * bandwidth / span, 0.5, 40)) ** 2)
     smooth = np.convolve(heights, kernel / kernel.sum(), "valid")
-    total = len(values) if weights is None else weights.sum()
-    return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / total
+    return low - pad + span * (edges[1:] + edges[:-1]) / 2, smooth * 160 / span / len(values)
 
 
 def patterns(loadings: Array, ticks: Array, names: Sequence[str]) -> Figure:
@@ -213,15 +208,15 @@ def residuals(
     return figure
 
 
-def predictive(y: Array, simulated: Array, counts: Array | None, response: str) -> Figure:
+def predictive(y: Array, simulated: Array, response: str) -> Figure:
     figure = blank(2.9)
     axes = tidy(figure.subplots(), response, "density")
     low, high = np.quantile(simulated, [0.002, 0.998])
     low, high = min(low, y.min()), max(high, y.max())
     for k, values in enumerate(simulated):
         label = None if k else "simulated from the fit"
-        axes.plot(*_density(values, low, high, counts), color=SKY, alpha=0.5, lw=0.8, label=label)
-    axes.plot(*_density(y, low, high, counts), color=rcParams["text.color"], lw=2, label="observed")
+        axes.plot(*_density(values, low, high), color=SKY, alpha=0.5, lw=0.8, label=label)
+    axes.plot(*_density(y, low, high), color=rcParams["text.color"], lw=2, label="observed")
     axes.set(yticks=[], ylim=(0, None))
     legend(figure, axes)
     return figure

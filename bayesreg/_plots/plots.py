@@ -4,17 +4,16 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
-from .._analysis.checks.adequacy import Residuals, residuals_of
-from .._analysis.checks.calibration import Forecasts, quantile_residuals
+from .._analysis.checks.calibration import Forecasts
+from .._analysis.checks.residuals import Residuals, quantile_residuals, residuals_of
 from .._analysis.fit import Fit
 from .._analysis.predict.correlated import replicated
-from .._analysis.predict.predictor import Cases, some_rows
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import group_effects, meta, summary
 from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
-from .._core.observation import Rows
 from .._core.refusals import check_mode
+from .._data.rows import Rows, sample_positions
 from .._display.wording import event, line_name
 from .._util.errors import InputError, tail_probabilities
 from . import discrete, figures
@@ -75,50 +74,62 @@ def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = Fal
 def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
     if fit.problem.family:
         return calibration(fit, prob, None)
-    design, schema = fit.problem.needing_rows("plot_fit"), fit.problem.schema
-    which = some_rows(len(design.y), _MOST_POINTS)
+    design, schema = fit.problem.training, fit.problem.schema
+    which = design.sample_of_cases(_MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
     if unseen:
         y = design.y[unseen.positions]
         return figures.observed_against_fitted(unseen.fitted, y, response, "held-out prediction of")
-    if len(fit.problem.names) != 1 or design.offset is not None or schema.groups:
+    if len(fit.problem.names) != 1 or schema.has_offset or schema.groups:
         return figures.observed_against_fitted(
-            residuals_of(fit)[0][which], design.y[which], response
+            residuals_of(fit).fitted[which], design.y[which], response
         )
     x = design.X[:, 0]
     grid = np.linspace(x.min(), x.max(), 100)
     known = design.weights is None and schema.noise.names in ((), schema.features.names)
     Z = grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
-    rows = Cases(grid[:, None], Rows(Z=Z))
+    rows = Rows(grid[:, None], Z=Z)
     bands = fit.predictor.summarize(rows, tails, observation=known)
-    errors = Cases.training(fit.problem, "").rows.row_scale[which] if schema.known_noise else None
+    errors = fit.problem.training.marginal().weights[which] ** -0.5 if schema.known_noise else None
     labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
     return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
 
 
 def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
-    fitted, standardised = unseen[1:] if unseen else residuals_of(fit)
+    rows = fit.problem.training
+    positions, fitted, standardised = (unseen or residuals_of(fit)).of_cases(
+        rows, max(len(rows.y), 100_000)
+    )
     n = len(fitted)
     if fit.problem.family:
-        which = some_rows(n, _MOST_POINTS)
+        which = sample_positions(n, _MOST_POINTS)
         expected = special.ndtri((np.arange(len(which)) + 0.5) / len(which))
         labels = "quantile residual", "normal quantile"
-        return figures.residuals(fitted[which], quantile_residuals(fit, which), expected, labels)
+        return figures.residuals(
+            fitted[which], quantile_residuals(fit, positions[which]), expected, labels
+        )
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
-    ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, some_rows(n, _MOST_POINTS)])
-    expected = fit.problem.noise.quantile((ranks + 0.5) / n, fit.at_medians.joint.hyperparameters)
+    ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, sample_positions(n, _MOST_POINTS)])
+    expected = fit.problem.noise.standard_quantile(
+        (ranks + 0.5) / n, fit.at_medians.joint.hyperparameters
+    )
     return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
 
 
 def predictive(fit: Fit, browser: bool = False) -> Figure:
-    design = fit.problem.needing_rows("A predictive check")
-    which = some_rows(len(design.y), _MOST_POINTS)
+    design = fit.problem.training
+    which = design.sample_of_cases(_MOST_POINTS)
     few, random = fit.predictor.thinned(40), np.random.default_rng(0)
     simulated = replicated(fit.problem, few, which, random).T
-    counts = None if design.counts is None else design.counts[which]
+    rows = design.marginal().take(which)
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
     draw = discrete.frequencies if fit.problem.family else figures.predictive
-    return draw(design.y[which], simulated, counts, plain(event(fit.problem), 40, browser))
+    return draw(
+        fit.problem.likelihood.completed(eta, values, rows),
+        simulated,
+        plain(event(fit.problem), 40, browser),
+    )
 
 
 def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:
@@ -156,7 +167,7 @@ def patterns(fit: Fit, collinear: CollinearSet) -> Figure:
 
 def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
     studies, pooled, problem = meta.studies(fit), meta.pool(fit), fit.problem
-    labels = problem.needing_rows("A forest plot").labels
+    labels = problem.training.labels
     names = [plain(str(label), 32, browser) for label in labels[studies.positions]]
     reach = special.ndtri(tail_probabilities(prob)[1]) * studies.sigma
     reported = Intervals(names, studies.y, studies.y - reach, studies.y + reach, None)

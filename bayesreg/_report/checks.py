@@ -1,24 +1,24 @@
 """The report's sections on whether the fit can be trusted."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._analysis.checks import adequacy
+from .._analysis.checks.residuals import Validation, reliable, residuals_of
 from .._analysis.checks.sensitivity import sensitivity
 from .._analysis.fit import Fit
 from .._analysis.summaries.summary import Marginals
 from .._analysis.validation.held_out import HeldOut
 from .._analysis.validation.loo import unreliable
+from .._core.findings import Finding, Severity
 from .._display.display import number
 from .._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
-from .._plots import plots
 from .._util.errors import InputError
-from .page import Alert, Block, Facts, Table, first, picture, supported
+from . import continuous_response, discrete_response
+from .page import Alert, Block, Facts, Table, first, supported
 
 _MOST_ROWS = 25
-NO_ROWS = (
+_NO_ROWS = (
     "Residuals, the predictive check and LOO need the training rows, which this fit does not "
     "include."
 )
@@ -61,67 +61,52 @@ def prior_sensitivity(fit: Fit, found: Marginals) -> list[Block]:
 
 
 def model_adequacy(
-    fit: Fit, findings: list[adequacy.Finding], validation: adequacy.Validation | None, prob: float
+    fit: Fit, findings: list[Finding], validation: Validation | None, prob: float
 ) -> list[Block]:
-    blocks: list[Block] = [Alert(finding.detail) for finding in findings]
+    blocks: list[Block] = [Alert(finding.text) for finding in findings]
     if fit.diagnostics.chi_square:
         blocks.append(fit.diagnostics._lines()[1])
     if fit.problem.rows is None:
-        return [*blocks, NO_ROWS]
-    n = len(fit.problem.rows.y)
-    if not findings and n >= 20:
-        blocks.append("The residuals show no changing spread, heavy tails or curvature.")
-    unseen = adequacy.unseen_residuals(fit, validation)
-    if unseen:
-        blocks.append(
-            "The fit follows its own rows closely, so these checks use each row's prediction from "
-            "a fit that left it out."
-        )
-    if fit.problem.names:
-        blocks.append(picture(lambda: plots.fit(fit, prob, True, unseen), "The data and the fit."))
-    blocks += [
-        picture(
-            lambda: plots.residuals(fit, unseen),
-            "Residuals should form a level band (left) and follow the line (right).",
-        ),
-        picture(
-            lambda: plots.predictive(fit, browser=True),
-            "Predictive check: the data should look like data simulated from the fit.",
-        ),
-    ]
-
-    def coverage(held: HeldOut) -> dict[str, str]:
-        return {
-            f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
-            for level in (0.5, prob)
-        }
-
-    return blocks + left_out(fit, validation, coverage)
-
-
-def left_out(
-    fit: Fit, validation: adequacy.Validation | None, scores: Callable[[HeldOut], dict[str, str]]
-) -> list[Block]:
+        return [*blocks, _NO_ROWS]
+    held, section = (
+        reliable(validation),
+        discrete_response if fit.problem.family else continuous_response,
+    )
+    blocks += section.figures(fit, findings, held, prob)
     if validation is None:
-        return ["There are too few rows or draws to leave any row out."]
-    held, left, n = validation.held, validation.held.scores, fit.problem.data._rows
-    if not held.reliable:
-        return [Alert(f"There is no reliable measure of the error on new rows. {held.note}")]
-    facts = scores(held)
+        return [*blocks, "There are too few rows or draws to leave any row out."]
+    if held is None:
+        note = f"There is no reliable measure of the error on new rows. {validation.held.note}"
+        return [*blocks, Alert(note)]
+    facts, scores = section.scores(fit, held, prob), held.scores
     facts["Error"] = f"{number(held.rmse, 3)} in {fit.problem.schema.response} (root mean square)"
-    if not unreliable(fit, left).any():  # one doubtful row can be most of this sum
-        elpd, error = np.array(left.total(left.elpd)) / left.counts.sum()
+    if not unreliable(fit, scores).any():  # One doubtful row can be most of this sum.
+        elpd, error = np.array(scores.total(scores.elpd)) / scores.counts.sum()
         facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"
-    rows = "Each row" if n == len(left.elpd) else f"Each of {len(left.elpd):,} rows"
+    every = len(fit.problem.rows.y) == len(scores.elpd)
+    rows = "Each row" if every else f"Each of {len(scores.elpd):,} rows"
     how = f"{rows} was predicted from a fit without it ({held.method}). {held.note}"
-    return [how.strip(), Facts(facts)]
+    return [*blocks, how.strip(), Facts(facts)]
 
 
-def influential_rows(fit: Fit, validation: adequacy.Validation | None) -> list[Block]:
+def precision(fit: Fit, held: HeldOut | None, prob: float) -> str:
+    """How far off a prediction may be, for the first screen."""
+    if fit.diagnostics._texts(Severity.SAMPLING):
+        return "That is not known until the sampler converges."
+    if fit.problem.rows is None and not fit.problem.family:
+        return continuous_response.precision_without_rows(fit, prob)
+    if held is None:
+        return "That is not known: check the fit on rows that it has not seen."
+    return (discrete_response if fit.problem.family else continuous_response).precision(
+        fit, held, prob
+    )
+
+
+def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
     design = fit.problem.rows
     if design is None or validation is None:
         return []
-    left, (fitted, residual) = validation.suspects, adequacy.residuals_of(fit)
+    left, (_, fitted, residual) = validation.suspects, residuals_of(fit)
     influence, kind = left.in_sample - left.elpd, design.labels.name or "row"
 
     def cells(i: int) -> list[Any]:
@@ -175,6 +160,6 @@ def convergence(fit: Fit) -> list[Block]:
     return [
         "These say whether the draws represent the posterior, not whether the model suits the "
         "data.",
-        *map(Alert, diagnostics._sampling),
+        *map(Alert, diagnostics._texts(Severity.SAMPLING)),
         Facts(facts),
     ]

@@ -3,32 +3,29 @@
 import numpy as np
 
 from .._analysis.checks import dispersion
-from .._analysis.checks.adequacy import Finding, Validation
 from .._analysis.checks.calibration import Forecasts
 from .._analysis.fit import Fit
-from .._analysis.predict.predictor import Cases
 from .._analysis.validation.held_out import HeldOut
+from .._core.findings import Finding
 from .._display.wording import event
 from .._plots import plots
 from .._util.errors import tail_probabilities
-from . import checks
-from .page import Alert, Block, picture
+from .page import Block, picture
 from .units import percentage, rough
 
 
-def precision(fit: Fit, validation: Validation | None, prob: float) -> str:
-    if fit.diagnostics._sampling:
-        return "That is not known until the sampler converges."
-    if validation is None or not validation.held.reliable:
-        return "That is not known: check the fit on rows that it has not seen."
-    held, problem = validation.held, fit.problem
-    assert problem.family
-    sentences = (_ranking if problem.family.bounded else _counts)(fit, held, prob)
+def precision(fit: Fit, held: HeldOut, prob: float) -> str:
+    problem = fit.problem
+    sentences = (_ranking if _is_binary(fit) else _counts)(fit, held, prob)
     sentences.append(f"This was measured on rows left out of the fit ({held.method}).")
     if problem.groups:
         names = " and ".join(grouping.name for grouping in problem.schema.groups)
         sentences.append(f"It is for a known {names}: for a new one, see cross_validate(groups=…).")
     return " ".join(sentences)
+
+
+def _is_binary(fit: Fit) -> bool:
+    return bool(fit.problem.family and fit.problem.family.bounded)
 
 
 def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
@@ -55,14 +52,13 @@ def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
 
 
 def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
-    (_, y, rows), counts = fit.problem.training(""), held.scores.counts
-    y, cases = y[held.positions], Cases.training(fit.problem, "").take(held.positions)
-    middle = np.argsort(y - held.scores.residual)[[len(y) // 2]]
+    cases, counts = fit.problem.training.take(held.positions), held.scores.counts
+    y, order = cases.y, np.argsort(held.scores.predicted)
+    middle = order[[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2, "right")]]
     mean, *_, low, high = fit.predictor.summarize(
         cases.take(middle), tail_probabilities(prob), True
     )[0]
-    exposure = np.ones(len(y)) if rows.offset is None else cases.rows.offset
-    exposure = np.exp(exposure - exposure.max())
+    exposure = np.exp(cases.offset - cases.offset.max())
     plain = y - exposure * (counts @ y) / (counts @ exposure)
     against = (
         f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"
@@ -75,18 +71,11 @@ def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     ]
 
 
-def model_adequacy(
-    fit: Fit, findings: list[Finding], validation: Validation | None, prob: float
-) -> list[Block]:
-    problem, family = fit.problem, fit.problem.family
-    assert family
-    blocks: list[Block] = [Alert(finding.detail) for finding in findings]
-    if problem.rows is None:
-        return [*blocks, checks.NO_ROWS]
-    held = validation.held if validation and validation.held.reliable else None
+def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float) -> list[Block]:
+    problem, blocks = fit.problem, list[Block]()
     rows = "Left-out rows" if held else "The fit's own rows"
-    caption = f"{rows}, in bins of like predictions. The line should cross most of the bars."
-    if family.bounded:
+    caption = f"{rows}, in bins of similar predictions. The line should cross most of the bars."
+    if _is_binary(fit):
         caption += " The further the ROC curve bows upwards, the better the fit tells cases apart."
     if problem.names or problem.groups:
         blocks.append(picture(lambda: plots.calibration(fit, prob, held, browser=True), caption))
@@ -97,16 +86,16 @@ def model_adequacy(
             f"The counts vary {ratio:,.2f} times as much about the fit as simulated ones do.",
             picture(lambda: plots.predictive(fit, browser=True), caption),
         ]
+    return blocks
 
-    def scores(held: HeldOut) -> dict[str, str]:
-        forecasts = Forecasts.of(fit, held)
-        if not (family.bounded and _ranks(fit, forecasts)):
-            return {}
-        plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
-        return {
-            "Area under the ROC curve": f"{forecasts.auc:.3f}",
-            "Brier score": f"{rough(forecasts.brier(forecasts.predicted))}, against {rough(plain)} "
-            "for one common probability",
-        }
 
-    return blocks + checks.left_out(fit, validation, scores)
+def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
+    forecasts = Forecasts.of(fit, held)
+    if not (_is_binary(fit) and _ranks(fit, forecasts)):
+        return {}
+    plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
+    return {
+        "Area under the ROC curve": f"{forecasts.auc:.3f}",
+        "Brier score": f"{rough(forecasts.brier(forecasts.predicted))}, against {rough(plain)} "
+        "for one common probability",
+    }

@@ -2,23 +2,27 @@
 
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from .._analysis.checks import adequacy
+from .._analysis.checks.residuals import reliable, validate
 from .._analysis.fit import Fit
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import collinearity, meta
 from .._analysis.summaries.derived import Function, derived_draws
 from .._analysis.summaries.importance import importance
 from .._analysis.summaries.summary import marginals
+from .._analysis.validation.held_out import HeldOut
+from .._core.cells import divided
+from .._core.findings import Finding
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
 from .._util.threads import parallel_map, serial_blas
 from . import (
     checks,
-    discrete_response,
     effects,
     groups,
     methods,
@@ -59,7 +63,9 @@ def write(
     }
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
-    adequate = discrete_response.model_adequacy if fit.problem.family else checks.model_adequacy
+    # The cells of a table of trials are checked as the cases that they stand for.
+    binomial = fit.problem.family and fit.problem.family.bounded
+    by_case = replace(fit, problem=divided(fit.problem, 0)) if binomial else fit
 
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         steps: dict[str, Callable[[], list[Block]]] = {
@@ -74,18 +80,18 @@ def write(
             "Columns that move together": lambda: terms.moving_together(fit, collinear_sets, prob),
             "Model and data": lambda: methods.model_and_data(fit),
             "Missing values": lambda: methods.imputation(fit),
-            "Model adequacy": lambda: adequate(fit, findings, validation, prob),
-            "Influential rows": lambda: checks.influential_rows(fit, validation),
+            "Model adequacy": lambda: checks.model_adequacy(by_case, findings, validation, prob),
+            "Influential rows": lambda: checks.influential_rows(by_case, validation),
             "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, found),
             "Sampler convergence": lambda: checks.convergence(fit),
             "Coefficients": lambda: sections.coefficients(fit, found, order, prob),
             "Correlated coefficients": lambda: terms.correlated(fit, collinear_sets, order),
             "MAP against posterior": lambda: sections.map_against_posterior(fit, found, prob),
             "Reproducing this fit": lambda: methods.reproduction(fit, command),
-            "Methods": lambda: [methods.paragraph(fit, prob, validation)],
+            "Methods": lambda: [methods.paragraph(fit, prob, reliable(validation))],
         }
-        validation = adequacy.validate(fit)
-        findings = adequacy.findings(fit, validation)
+        validation = validate(by_case)
+        findings = adequacy.findings(by_case, held := reliable(validation))
         bar.advance()
         found = marginals(fit.draws["coef"], prob)
         collinear_sets, order = (
@@ -95,7 +101,9 @@ def write(
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
-        overview = _overview(fit, asked, collinear_sets, findings, validation, search, pooled, prob)
+        overview = _overview(
+            fit, by_case, asked, collinear_sets, findings, held, search, pooled, prob
+        )
     overview = overview if title is None else overview._replace(title=str(title))
     page = render(overview, {name: part for name, part in zip(steps, built, strict=True) if part})
     with replacing(path) as scratch:
@@ -104,10 +112,11 @@ def write(
 
 def _overview(
     fit: Fit,
+    by_case: Fit,
     asked: dict[str, list[Effect]],
     collinear_sets: list[collinearity.CollinearSet],
-    findings: list[adequacy.Finding],
-    validation: adequacy.Validation | None,
+    findings: list[Finding],
+    held: HeldOut | None,
     search: SelectionResult | None,
     pooled: bool,
     prob: float,
@@ -132,10 +141,9 @@ def _overview(
         parts["Comparisons"].append(_ASSOCIATION)
     if problem.groups and (shares := groups.headlines(fit, prob)):
         parts["How much the groups differ"] = [Sentences(shares)]
-    if problem.family:
-        parts["How well it predicts"] = [discrete_response.precision(fit, validation, prob)]
-    elif problem.names or not pooled:  # or else a new study's interval says it
-        parts["How far off one prediction may be"] = [verdict.precision(fit, validation, prob)]
+    if problem.names or not pooled:  # Otherwise a new study's interval says it.
+        heading = "How well it predicts" if problem.family else "How far off one prediction may be"
+        parts[heading] = [checks.precision(by_case, held, prob)]
     on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)
     subtitle = (
         f"{methods.model_name(fit)} of {problem.schema.response}{on}, from "
@@ -147,7 +155,7 @@ def _overview(
         title = (
             "What goes with" if problem.names else "Meta-analysis of" if pooled else "The level of"
         )
-    judged = verdict.verdict(fit, findings, validation)
+    judged = verdict.verdict(by_case, findings, held)
     return Overview(f"{title} {units.name}", subtitle.strip(), judged, parts)
 
 

@@ -10,7 +10,6 @@ from .._analysis.predict.transform import read_transform
 from .._analysis.summaries import importance
 from .._analysis.summaries.collinearity import CollinearSet, Component
 from .._analysis.summaries.importance import TermColumns
-from .._analysis.summaries.statements import has_offset
 from .._util.types import Array
 from .page import Effect
 from .units import Units, counted, estimate, rough, slope_of
@@ -92,7 +91,7 @@ def largest_effects(
 def overall(fit: Fit, prob: float) -> Effect:
     """Of a model with a bias alone."""
     units, bias = Units.of(fit), fit.draws["intercept"]
-    if has_offset(fit.problem):
+    if fit.problem.schema.has_offset:
         return units.difference("Beyond its offset, a case has", units.change(bias), prob)
     plain = units.transform.is_identity
     return estimate(f"The {units.centre} is", units.level(bias), prob, mean=plain)

@@ -4,16 +4,14 @@ import re
 
 import numpyro.distributions as dist
 
-from .._analysis.checks.adequacy import Validation
 from .._analysis.fit import Fit
 from .._analysis.summaries.statements import treatment_lines
+from .._analysis.validation.held_out import HeldOut
+from .._data.row_columns import describe_argument
 from .._display.display import number
-from .._display.wording import ROW_ARGUMENTS
 from .._util.errors import listed
 from .page import Block, Code, Facts, Table
 from .units import counted
-
-_NUTS = "the No-U-Turn sampler (Hoffman and Gelman, 2014)"
 
 
 def model_name(fit: Fit) -> str:
@@ -42,10 +40,9 @@ def model_and_data(fit: Fit) -> list[Block]:
         _arguments(fit, "row_sigma", "weights", "counts", "row_cov")
         or "none: all rows count equally"
     )
-    if "offset" in schema.row_arguments:
-        facts["Offset"] = _arguments(fit, "offset")
-    if "trials" in schema.row_arguments:
-        facts["Trials"] = _arguments(fit, "trials")
+    for name in ("offset", *problem.likelihood.columns):
+        if name in schema.row_arguments:
+            facts[name.title()] = _arguments(fit, name)
     if problem.treatment:
         facts["Treatment"] = " ".join(treatment_lines(problem))
     facts["Standardisation"] = _standardisation(fit)
@@ -89,9 +86,7 @@ def imputation(fit: Fit) -> list[Block]:
 def _arguments(fit: Fit, *names: str) -> str:
     arguments = fit.problem.schema.row_arguments.items()
     return " and ".join(
-        ROW_ARGUMENTS[name] + (f" (column {column!r})" if column else "")
-        for name, column in arguments
-        if name in names
+        describe_argument(name, column) for name, column in arguments if name in names
     )
 
 
@@ -138,7 +133,7 @@ def _imports(call: str) -> list[str]:
     return ["from bayesreg import *", *lines]
 
 
-def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
+def paragraph(fit: Fit, prob: float, held: HeldOut | None) -> str:
     problem, diagnostics, settings = fit.problem, fit.diagnostics, fit.settings
     priors = dict(fit.priors)
     data, features = problem.data, len(problem.names)
@@ -146,7 +141,11 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
         f"We fitted a {model_name(fit)} of {problem.schema.response} on {features:,} predictor"
         f"{'s' * (features != 1)} to {data._rows:,} observations"
         + f", after excluding {data._dropped:,} with missing values" * bool(data._dropped)
-        + (f", using {weights}." if (weights := _arguments(fit, *ROW_ARGUMENTS)) else "."),
+        + (
+            f", using {weights}."
+            if (weights := _arguments(fit, *problem.schema.row_arguments))
+            else "."
+        ),
         f"The likelihood was {priors.pop('likelihood')}.",
         "The intercept had a flat prior."
         if priors.pop("intercept", None)
@@ -157,7 +156,7 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
         sentences.append(f"Of the group effects, {'; '.join(effects)}.")
     if priors:
         stated = (
-            f"{name} {text}" if text.startswith("fixed") else f"{name} ~ {text}"
+            f"{name} {text}" if name not in fit.learned else f"{name} ~ {text}"
             for name, text in priors.items()
         )
         sentences.append(f"For the hyperparameters we used {'; '.join(stated)}.")
@@ -172,12 +171,12 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
             "median with an indicator, or as a level of their own."
         )
     software, route = f"bayesreg {fit.versions['bayesreg']}", fit.run.route
-    if not route.startswith("exact"):
+    if not fit.run.exact:
         software += f" and NumPyro {fit.versions['numpyro']}" * bool(fit.run.statistics)
         sentences.append(
             f"We drew {settings.chains} chains of {settings.draws:,} draws, after "
             f"{fit.run.warmup:,} warm-up iterations, with {software}, by "
-            f"{route.replace('NUTS', _NUTS, 1)}. The largest "
+            f"{route}{' (Hoffman and Gelman, 2014)' * bool(fit.run.statistics)}. The largest "
             f"rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk effective "
             f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021)"
             + f", with {diagnostics.divergences:,} divergent transitions"
@@ -190,8 +189,8 @@ def paragraph(fit: Fit, prob: float, validation: Validation | None) -> str:
             f"The posterior is Gaussian, and we drew {fit.predictor.count:,} independent samples "
             f"from it with {software}."
         )
-    if validation and validation.held.reliable:
-        sentences.append(f"The error of prediction was measured by {validation.held.method}.")
+    if held:
+        sentences.append(f"The error of prediction was measured by {held.method}.")
     last = (
         "We report posterior means, or medians of transformed quantities, with equal-tailed "
         f"{100 * prob:g}% credible intervals."

@@ -10,6 +10,7 @@ from .._analysis.predict import prediction
 from .._analysis.summaries import importance
 from .._analysis.summaries.summary import Marginals, summarize
 from .._data.new_rows import new_groups
+from .._data.row_columns import ROW_COLUMNS
 from .._data.tables.frames import first_rows, has_names
 from .._display import wording
 from .._display.display import number
@@ -25,13 +26,15 @@ _MOST_COEFFICIENTS, _MOST_ROWS, _FEW = 1000, 25, 30
 
 
 def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
-    if prediction.unnamed_offset(fit.problem.schema):
+    if fit.problem.schema.unnamed_offset:
         raise InputError(
             "new_data cannot bring an offset that the fit had as an array. Make it a column of "
             "both tables, and fit with its name as offset."
         )
     data, total = first_rows(new_data, 200)
-    given = dict.fromkeys(["row_sigma", "weights", "offset", "trials"])
+    given: dict[str, Any] = {
+        name: None for name, column in ROW_COLUMNS.items() if column.for_new_rows
+    }
     for name, column in fit.problem.schema.row_arguments.items():
         if name in given and has_names(data) and column in data:
             given[name] = column
@@ -169,7 +172,7 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
     try:
         check = check_estimate(fit.at_medians, mode)
     except InputError as error:
-        return [*blocks, str(error)]
+        return [*blocks, f"The MAP was not checked. {error}"]
     exact = "the solution of its optimality conditions" if family else "the closed form"
     result = (
         f"check() {'passed' if check.ok else 'FAILED'}: the MAP differs from {exact} by "

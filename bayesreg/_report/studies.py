@@ -7,7 +7,6 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import Transform
 from .._analysis.summaries import meta
-from .._analysis.summaries.statements import has_offset
 from .page import Alert, Block, Effect, Table, picture, supported
 from .units import Units, alike, cell, centre_and_ends, estimate, rough
 
@@ -15,7 +14,7 @@ from .units import Units, alike, cell, centre_and_ends, estimate, rough
 def headlines(fit: Fit, prob: float) -> list[Effect]:
     units, found, problem = _units(fit), meta.pool(fit), fit.problem
     where = ", at their average columns," * bool(problem.names)
-    where += " and leaving aside the offset," * has_offset(problem)
+    where += " and leaving aside the offset," * problem.schema.has_offset
     before = f"Pooled over {problem.statistics.count:,.10g} studies{where} {units.name} is"
     before = before if where else before.replace("studies", "studies,", 1)
     pooled = estimate(before, units.level(found.pooled), prob, mean=units.transform.is_identity)
@@ -43,7 +42,7 @@ def _units(fit: Fit) -> Units:
     """Without its offset, the line is no value of the response that could be undone."""
     units = Units.of(fit)
     fitted = Transform(fit.problem.schema.response)
-    return replace(units, transform=fitted) if has_offset(fit.problem) else units
+    return replace(units, transform=fitted) if fit.problem.schema.has_offset else units
 
 
 def _common_effect(fit: Fit) -> str:
@@ -63,7 +62,7 @@ def printed(fit: Fit, prob: float) -> list[str]:
 def section(fit: Fit, prob: float) -> list[Block]:
     from .._plots import plots
 
-    found, labels = meta.studies(fit), fit.problem.needing_rows("A forest plot").labels
+    found, labels = meta.studies(fit), fit.problem.training.labels
     rows = [
         [
             labels[at],

@@ -8,10 +8,8 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.adjusted_means import adjusted_mean
 from .._analysis.predict.contrasts import case_weights, contrast_draws
-from .._analysis.predict.prediction import unnamed_offset
 from .._analysis.predict.transform import Transform, read_transform, transform_of
 from .._analysis.summaries.importance import TermColumns
-from .._analysis.summaries.statements import has_offset
 from .._analysis.summaries.summary import marginals
 from .._core.family import Family
 from .._display.wording import event
@@ -31,8 +29,17 @@ class Units:
             return RatioUnits.of(fit)
         transform = transform_of(problem.schema) or fitted
         if problem.rows is not None:
-            return cls(transform, float(np.median(problem.rows.y)))
-        if has_offset(problem):  # only y less the offset is known
+            return cls(
+                transform,
+                float(
+                    np.median(
+                        problem.rows.y[
+                            problem.rows.sample_of_cases(max(len(problem.rows.y), 100_000))
+                        ]
+                    )
+                ),
+            )
+        if problem.schema.has_offset:  # only y less the offset is known
             return cls(transform if transform.log_base else fitted, np.nan)
         return cls(transform, problem.statistics.mean[-1])
 
@@ -143,10 +150,10 @@ class RatioUnits(Units):
         return "The same odds ratio moves a probability near 50% the most." * self.family.bounded
 
     def level(self, fitted: Array | float) -> Array:
-        return self.family.mean(np.asarray(fitted))
+        return self.family.inverse_link(np.asarray(fitted))
 
     def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
-        if unnamed_offset(fit.problem.schema):  # only a ratio is free of it
+        if fit.problem.schema.unnamed_offset:  # only a ratio is free of it
             change = self.change(_contrast(fit, rows, "link"))
             return self.difference(subject, change, prob)
         plain = Units(Transform(f"the {self.centre}"), np.nan)

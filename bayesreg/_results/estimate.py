@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._analysis.checks.misfit import binary_response
 from .._analysis.predict.transform import of_line
 from .._analysis.summaries import group_effects
 from .._core.problem import Problem
-from .._core.refusals import two_valued
 from .._data.new_rows import read_new_rows
 from .._display import wording
 from .._display.display import Display
@@ -60,11 +60,10 @@ class Estimate:
         transform = of_line(self._problem, scale)
         labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
         line, coef = np.full(len(labels), np.nan), self.coef
-        for rows in blocks:
-            line[rows.positions] = self.intercept + rows.X @ coef
-            line[rows.positions] += 0.0 if rows.offset is None else rows.offset
+        for positions, rows in blocks:
+            line[positions] = self.intercept + rows.X @ coef + rows.offset
             if rows.level is not None:
-                line[rows.positions] += self._problem.groups.contribution(
+                line[positions] += self._problem.groups.contribution(
                     self._effects, rows.level, rows.varying
                 )
         return transform.inverse(line)
@@ -86,12 +85,13 @@ class Estimate:
         if problem.joint.intercept:
             first = pd.DataFrame(0.0, ["(intercept)"], table.columns).assign(map=self.intercept)
             table = pd.concat([first, table])
-        notes = [*wording.map_notes(problem, self.coef, self._learned), two_valued(problem)]
+        notes = [*wording.map_notes(problem, self.coef, self._learned)]
+        notes += [finding.text for finding in [binary_response(problem)] if finding]
         return Display(
             f"MAP estimate of {self._problem.choices.call}",
             wording.data_lines(self._problem),
             table,
-            list(filter(None, notes)),
+            notes,
         )
 
     def __repr__(self) -> str:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from .._analysis.checks.misfit import binary_response
 from .._core.cells import divided
+from .._core.findings import warn_of
 from .._core.problem import Problem
-from .._core.refusals import warn_of_response
 from .._display import wording
 from .._display.display import Display
 from .._engine.mode.path import Errors, along, cross_validated, still_falling
@@ -99,8 +100,12 @@ class Path:
             table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
             notes.append(f"The least cross-validated error is at {self.penalties[best]:.4g}.")
             notes += filter(None, [self._unfinished()])
-        if family := self._problem.family:
-            held = {n: v for n, v in family.hyperparameters.items() if n != family.sigma_site}
+        if (model := self._problem.likelihood).needs_newton:
+            held = {
+                n: v
+                for n, v in model.hyperparameters.items()
+                if not self._problem.displays[n].hidden
+            }
             notes.append("The error is the mean deviance.")
             notes += [f"The {name} is held at {value:.3g}." for name, value in held.items()]
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
@@ -128,7 +133,7 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         if not (numbers and np.all((grid > 0) & (grid < np.inf))):
             raise InputError(f"penalties must be a list of positive numbers, not {penalties!r}.")
         grid = grid.astype(float)
-    warn_of_response(problem)
+    warn_of([binary_response(problem)])
     with Progress("Cross-validating") as bar:
         adjusted, by_case = problem.adjusted(), divided(problem, seed)
         by_case = adjusted if by_case is problem else by_case.adjusted()

@@ -40,9 +40,7 @@ class Posterior(DrawsResult):
     @property
     def model(self) -> Any:
         """The model that was fitted, with its hyperpriors, to fit to other rows."""
-        if isinstance(model := self._fit.problem.model, str):
-            raise InputError(model)
-        return model
+        return self._fit.problem.refittable
 
     @property
     def priors(self) -> dict[str, str]:

@@ -26,20 +26,26 @@ class CrossValidation:
 
     def __init__(self, fit: Fit, folds: Any, groups: Any, seed: int) -> None:
         table = refits.cross_validate(fit, folds, groups, seed)
-        rows = fit.problem.needing_rows("Cross-validation")
+        rows = fit.problem.training
         at, place = np.unique(table.index.to_numpy(), return_inverse=True)
         # A splitter may hold out a case several times, and it then counts once in all.
         copies = Subset(at).counts_in(rows)
         times = np.bincount(place, table["count"]) / copies
         weights, elpd = table["count"].to_numpy() / times[place], table["elpd"].to_numpy()
-        inside = table["observed"].between(table["obs_lower"], table["obs_upper"])
+        inside = table["completed"].between(table["obs_lower"], table["obs_upper"])
         self.rmse = float(np.sqrt(np.average(table["residual"] ** 2, weights=weights)))
         self.coverage = float(np.average(inside, weights=weights))
         if times.max() > 1.5:
             elpd = (np.bincount(place, weights * elpd) / copies)[place]
         self.elpd = float(weights @ elpd)
         self.elpd_se = float(np.sqrt(weights @ (elpd - self.elpd / weights.sum()) ** 2))
-        hidden = ["pit", "residual", "rough", *["count"] * (rows.counts is None)]
+        hidden = [
+            "pit",
+            "completed",
+            "residual",
+            "rough",
+            *["count"] * ("counts" not in rows.schema.row_arguments),
+        ]
         self.predictions = table.drop(columns=hidden).set_axis(rows.labels[table.index])
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [

@@ -6,7 +6,7 @@ It holds each learned hyperparameter's median in place of its prior, and its mod
 import numpy as np
 
 from . import schemas
-from .format2 import ArrayGroups, Header
+from .format3 import ArrayGroups, Header
 
 _PRIORS = {
     "Flat": "least-squares",

@@ -14,12 +14,24 @@ class InputError(ValueError):
     """The data, an option or a file cannot be used. The message gives the cause and a remedy."""
 
 
+class NotANumberError(InputError):
+    """A column that must hold numbers has some other `value`."""
+
+    def __init__(self, message: str, value: object = None) -> None:
+        super().__init__(message)
+        self.value = value
+
+
 class ConvergenceWarning(UserWarning):
     """The draws may not represent the posterior."""
 
 
 class ModelWarning(UserWarning):
     """The answer is right for the model, but the model may not be the one that was meant."""
+
+
+class DoubtfulFactorWarning(ModelWarning):
+    """A categorical column looks like IDs or dates."""
 
 
 def warn(message: str, category: type[Warning] = ModelWarning) -> None:

@@ -10,14 +10,18 @@ import jax
 import numpy as np
 
 from .._analysis.checks.clusters import cautioned
+from .._analysis.checks.misfit import binary_response
 from .._analysis.fit import Fit, run_fit
 from .._core import refusals
 from .._core.columns import Columns
+from .._core.findings import warn_of
+from .._core.observation import function_arguments
 from .._core.prior import Prior
 from .._core.problem import Problem
 from .._data.design import Design
 from .._data.encoding.encoding import MAX_COLUMNS
 from .._data.intake import read
+from .._data.row_columns import row_arguments
 from .._data.statistics.compressed import Compressed
 from .._engine.initialise.initial_fit import rough_noise
 from .._engine.mcmc.run import Settings
@@ -116,6 +120,7 @@ class Model(Options, ABC):
         offset: Any = None,
         row_cov: Any = None,
         trials: Any = None,
+        censored: Any = None,
         missing: str = "raise",
         draws: int = 1000,
         chains: int = 4,
@@ -137,8 +142,7 @@ class Model(Options, ABC):
             progress,
         )
         with serial_blas():
-            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
-            problem = self._problem(X, y, *rows, draws * chains)
+            problem = self._problem(X, y, missing, draws * chains, **row_arguments(locals()))
             return Posterior(cautioned(_fit(problem, settings), y if isinstance(X, str) else X))
 
     def map(
@@ -152,6 +156,7 @@ class Model(Options, ABC):
         offset: Any = None,
         row_cov: Any = None,
         trials: Any = None,
+        censored: Any = None,
         missing: str = "raise",
         seed: int = 0,
     ) -> Estimate:
@@ -162,10 +167,9 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         settings = Settings(seed=check_count("seed", seed, 0))
         with serial_blas():
-            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
-            problem = self._problem(X, y, *rows)
+            problem = self._problem(X, y, missing, **row_arguments(locals()))
             if held := without_sampling(problem):
-                refusals.warn_of_response(problem)
+                warn_of([binary_response(problem)])
                 return Estimate._of(held)
             estimate = Posterior(_fit(problem, settings)).map_estimate
         assert estimate is not None
@@ -182,6 +186,7 @@ class Model(Options, ABC):
         offset: Any = None,
         row_cov: Any = None,
         trials: Any = None,
+        censored: Any = None,
         missing: str = "raise",
         penalties: Sequence[float] | None = None,
         seed: int = 0,
@@ -194,15 +199,18 @@ class Model(Options, ABC):
         refusals.check_mode(self._kind())
         model = self._at_unit_penalty(penalties is None)
         with serial_blas():
-            rows = row_sigma, weights, counts, offset, missing, row_cov, trials
-            problem = model._problem(X, y, *rows)
+            rows = row_arguments(locals())
+            problem = model._problem(X, y, missing, **rows)
             if problem.groups or row_cov is not None:
                 raise InputError(
                     "A path's cross-validation takes independent rows, so no group terms or "
                     "row_cov. Fit a few penalties, and compare() or cross_validate() those."
                 )
-            if problem.family and problem.joint.learned:  # a deviance needs one dispersion
-                problem = problem.condition(rough_noise(self._problem(X, y, *rows)))
+            learns_noise = problem.joint.learned or problem.choices.plug_in_sigma
+            if problem.likelihood.needs_newton and learns_noise:  # A deviance needs fixed noise.
+                noise = rough_noise(with_plug_in_sigma(self._problem(X, y, missing, **rows)))
+                sigma = problem.likelihood.sigma(noise)
+                problem = problem.rescaled(sigma=sigma).condition(noise)
             problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
             return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
 
@@ -221,6 +229,7 @@ class Model(Options, ABC):
         offset: Any = None,
         row_cov: Any = None,
         trials: Any = None,
+        censored: Any = None,
         missing: str = "raise",
     ) -> tuple[Callable[..., None], dict[str, Any]]:
         """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
@@ -231,27 +240,22 @@ class Model(Options, ABC):
         """
         if not jax.config.read("jax_enable_x64"):
             warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
-        given = row_sigma, weights, counts, offset, missing, row_cov, trials
-        problem = with_plug_in_sigma(self._problem(X, y, *given))
+        problem = with_plug_in_sigma(self._problem(X, y, missing, **row_arguments(locals())))
         refusals.check_learnable(problem.adjusted(rows=False))
-        X, y, rows = problem.training("") if problem.rows else problem.equivalent(0.0)
-        known = {name: part for name, part in rows._asdict().items() if part is not None}
+        rows = problem.rows or problem.equivalent(0.0)
         function = problem.joint.function
         function = problem.treatment.around(function) if problem.treatment else function
-        return function, {"X": np.asarray(X), "y": y} | problem.joint.arguments() | known
+        return function, function_arguments(rows) | {
+            "X": np.asarray(rows.X)
+        } | problem.joint.arguments()
 
     def _problem(
         self,
         X: Any,
         y: Any,
-        row_sigma: Any = None,
-        weights: Any = None,
-        counts: Any = None,
-        offset: Any = None,
         missing: str = "raise",
-        row_cov: Any = None,
-        trials: Any = None,
         draws: int = Settings.chains * Settings.draws,
+        **arguments: Any,
     ) -> Problem:
         def check_width(columns: int) -> None:
             refusals.check_draws(draws, columns)
@@ -261,9 +265,8 @@ class Model(Options, ABC):
                     f"design has {columns:,}. Select fewer, or use Ridge or Lasso."
                 )
 
-        rows = {"row_sigma": row_sigma, "weights": weights, "counts": counts, "offset": offset}
-        rows |= {"row_cov": row_cov, "trials": trials}
-        check_arguments(self.family, X, rows)
+        rows = row_arguments(arguments)
+        check_arguments(self, X, rows)
         reading = {"noise_terms": self.noise.terms, "two_labels": self.family == Binomial.name}
         data, design = read(X, y, check_width, **rows, missing=missing, **reading)
         data, design = settle_bases(self, data, design)
@@ -280,11 +283,14 @@ class Model(Options, ABC):
     def _problem_on(self, rows: Design) -> Problem:
         """For some of a fit's rows: every default, and a treatment's model, is learned again."""
         data, flat = with_reference_levels(Compressed._of(rows))
-        return self._resolved(data, rows, flat)
+        return self._resolved(data, rows, flat, quiet=True)
 
-    def _resolved(self, data: Compressed, rows: Design | None, flat: Array) -> Problem:
+    def _resolved(
+        self, data: Compressed, rows: Design | None, flat: Array, quiet: bool = False
+    ) -> Problem:
         resolver = resolve if self.treatment is None else resolve_with_treatment
-        if (problem := resolver(self, data, rows, flat)).family:
+        problem = resolver(self, data, rows, flat, quiet)
+        if problem.likelihood.needs_newton:
             check_overlap(problem)
         return problem
 

@@ -40,7 +40,7 @@ def _of_groups(problem: Problem) -> float:
     """Every step factorises a matrix for the smaller groupings, and may visit every level."""
     if not (problem.groups and problem.joint.learned):
         return 0.0
-    levels = problem.needing_levels()
+    levels = problem.by_level
     width = levels.crossed + min(len(problem.names), 48) + 2
     own = problem.groups.count - levels.crossed
     # Levels of one size are taken together, unless weights or slopes set them apart.

@@ -138,7 +138,7 @@ def _checked(key: str, entries: Any, size: int) -> Any:
 
 def check_groups(problem: Problem, quiet: bool) -> None:
     """Refuse scales that the rows cannot tell, and warn of those that they hardly can."""
-    levels, given = problem.needing_levels(), problem.joint.hyperparameters
+    levels, given = problem.by_level, problem.joint.hyperparameters
     levels.check_size()
     for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=True):
         learned = [site for site in term.sds if is_learned(given[site])]
@@ -168,7 +168,7 @@ def _check_single_rows(
         raise InputError(f"{finding}, so its sd cannot be told from scatter. Drop either.")
     if likelihood.sigma_site not in learned:
         return
-    weights = problem.needing_rows("A group term").weights
+    weights = problem.training.weights
     ratio = 1.0 if weights is None else weights.max() / weights.min()
     if ratio < 1 + 1e-9:
         raise InputError(

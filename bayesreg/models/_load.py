@@ -6,7 +6,7 @@ from typing import cast
 from .._results.posterior import Posterior
 from .._results.selection import Projection
 from . import model_class
-from ._observations.families import FAMILIES
+from ._response import OBSERVATION_MODELS
 from .noise import NOISES
 
 
@@ -15,7 +15,7 @@ def load(path: str | os.PathLike[str]) -> Posterior:
 
     Nothing in the file is run as code.
     """
-    from .._storage import container, format2
+    from .._storage import container, format3
 
-    fit = container.load(path, format2.Parts(model_class, NOISES, FAMILIES))
+    fit = container.load(path, format3.Parts(model_class, NOISES, OBSERVATION_MODELS))
     return cast(Posterior, Projection(fit)) if fit.projected else Posterior(fit)

@@ -121,6 +121,7 @@ def resolve(
         ),
     )
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
+    rows = replace(rows, Z=rows.Z - centre) if rows and len(centre) else rows
     by_term = bool(np.any(size != spread))
     standardized &= bool(shrunk.any())
     choices = Choices(repr(model), standardized, by_term, one_scale, response.plug_in)

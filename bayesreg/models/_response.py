@@ -1,24 +1,33 @@
 """The likelihood that a model's options describe, and the sizes that default priors take from y."""
 
 import re
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.family import Family
+from .._core.family import Family, pooled
 from .._core.hyperparameters import HalfStudentT, Improper
 from .._core.observation import ObservationModel
 from .._data.design import Design
+from .._data.row_columns import ROW_COLUMNS
+from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed
 from .._data.tables.frames import row_name
 from .._data.tables.row_values import check_whole
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from ._defaults import REVISIONS
+from ._observations.censored import CensoredErrors
 from ._observations.families import FAMILIES, Binomial, NegativeBinomial
+from ._observations.location_scale import NormalErrors, StudentErrors
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+
+_ADDITIVE = NormalErrors, StudentErrors, CensoredErrors
+OBSERVATION_MODELS: dict[str, Any] = {kind.name: kind for kind in _ADDITIVE} | FAMILIES
+"""By their names in saved fits."""
 
 _WITH_TRIALS = re.compile(
     r"\s*((cbind|c|p|prop|proportion)\s*\(|[^~]*\|\s*trials\s*\(|([\w.]+|`[^`]*`)\s*\+\s*([^\W\d][\w.]*|`[^`]*`)\s*~)"
@@ -63,24 +72,34 @@ def check_response(family: str, formula: Any) -> None:
         )
 
 
-def check_arguments(family: str, data: Any, rows: dict[str, Any]) -> None:
-    """Before the data is read."""
-    kind = FAMILIES.get(family)
-    if rows["trials"] is not None and not (kind and kind.bounded):
-        hint = " For an exposure, give its log as the offset." * bool(kind)
-        raise InputError(f"trials is for family='binomial', and the family is {family!r}.{hint}")
-    if kind is None:
-        return
-    check_response(family, data)
-    if isinstance(data, Compressed):
+def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
+    """Refuse, before the data is read, the `arguments` for its rows that this model cannot use."""
+    family = FAMILIES.get(model.family)
+    kind = observation_model(family or model.noise._kind, arguments)
+    check_response(model.family, data)
+    if isinstance(data, Compressed) and (family or kind.columns):
         raise InputError(
-            f"family={family!r} needs every row, and a Compressed keeps only the sums that suffice "
-            "for Gaussian noise. Fit the table itself."
+            f"{f'family={model.family!r}' if family else kind.columns[0]} needs every row, and a "
+            "Compressed keeps only the sums that suffice for Gaussian noise. Fit the table itself."
         )
-    size = "trials for a row's size" if kind.bounded else "the log of an exposure as the offset"
-    for name in ("row_sigma", "weights", "row_cov"):
-        if rows[name] is not None:
-            raise _no_noise(name, family, f"Use counts for repeated rows, and {size}.")
+    for name in ("row_sigma", "weights", "row_cov") if family else ():
+        if name in arguments:
+            size = (
+                "trials for a row's size"
+                if kind.columns
+                else "the log of an exposure as the offset"
+            )
+            raise _no_noise(name, model.family, f"Use counts for repeated rows, and {size}.")
+
+
+def observation_model(base: Any, arguments: Collection[str]) -> Any:
+    """`base`, or the variant of it that reads the row columns among these arguments."""
+    columns = [name for name in arguments if name in ROW_COLUMNS and ROW_COLUMNS[name].needs]
+    for kind in (base, *OBSERVATION_MODELS.values()):
+        if issubclass(kind, base) and set(columns) <= set(kind.columns):
+            return kind
+    name = next(name for name in columns[::-1] if name not in base.columns)
+    raise InputError(f"{name} is for {ROW_COLUMNS[name].needs}, which this model is not.")
 
 
 def _no_noise(option: str, family: str, remedy: str) -> InputError:
@@ -115,7 +134,9 @@ def resolve_response(
         scatter = model.noise.scatter if isinstance(model.noise.scatter, float) else 0.0
         pooled, median = np.hypot(sigma * _relative_sds(data, rows), scatter)
         spread, row_spread = max(spread, pooled), max(spread, pooled, median)
-    likelihood = model.noise._likelihood(sigma, rows, row_spread)
+    kind = observation_model(model.noise._kind, schema.row_arguments)
+    likelihood = kind(model.noise._hyperparameters(sigma, rows, row_spread))
+    likelihood.check_schema(schema)
     size = sigma if isinstance(sigma, float) else size
     return Response(likelihood, spread, size, statistics.total_weight, row_spread, plug_in)
 
@@ -128,23 +149,23 @@ def _relative_sds(data: Compressed, rows: Design | None) -> Array:
     statistics = data._statistics
     if rows is None or rows.weights is None:
         return np.full(2, np.sqrt(statistics.count / statistics.total_weight))
-    precision = 1 / rows.row_cov.matrix.diagonal() if rows.row_cov else rows.weights
+    precision = rows.marginal().weights
     median = np.quantile(precision, 0.5, weights=rows.counts, method="inverted_cdf")
     return np.array([np.average(precision, weights=rows.counts), median]) ** -0.5
 
 
 def _counted(family: Family, rows: Design) -> Response:
-    name, y, m = repr(rows.schema.response), rows.y, 1.0 if rows.trials is None else rows.trials
+    name, y, m = repr(rows.schema.response), rows.y, rows.trials
     if not family.bounded:
         hint = "For a rate, fit the count itself, with the log of its exposure as the offset."
         check_whole(y, rows.labels, f"The count {name}", hint)
-    elif rows.trials is None and (wrong := (y != 0) & (y != 1)).any():
+    elif not rows.columns and (wrong := (y != 0) & (y != 1)).any():
         raise InputError(
             f"{name} is {y[wrong][0]:g} in {row_name(rows.labels, int(wrong.argmax()))}, and a "
             "yes/no response is 0 or 1, truth values or two labels. For numbers of successes give "
             f"trials. For other codes, name the event, as in 'I(y == {y.max():g}) ~ …'."
         )
-    elif rows.trials is not None:
+    elif rows.columns:
         if rows.schema.outcomes:
             raise InputError(
                 f"{name} has two labels, so each row is one trial. Use counts instead."
@@ -158,7 +179,8 @@ def _counted(family: Family, rows: Design) -> Response:
                 f"{row_name(rows.labels, at)}. trials counts the successes and failures together."
             )
     # The information in the rows if nothing explains y, as Piironen & Vehtari (2017) advise.
-    copies = np.ones(len(y)) if rows.counts is None else rows.counts
-    total, size = copies @ y, np.sum(copies * m)
-    information = family.slopes(total / size, family.start(total, size), 1.0, family.guess())[1]
-    return Response(family, LINK_SPREAD, 1.0, float(size * information), LINK_SPREAD)
+    information = family.information(
+        family.start(pooled(rows)), family.guess(1.0, rows), Rows(None)
+    )
+    weight = rows.observations.sum() * information.item()
+    return Response(family, LINK_SPREAD, 1.0, float(weight), LINK_SPREAD)

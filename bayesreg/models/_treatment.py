@@ -27,14 +27,14 @@ _MOST_COLUMNS = 50  # each takes a fit of its own
 
 
 def resolve_with_treatment(
-    model: Any, data: Compressed, rows: Design | None, flat: Array
+    model: Any, data: Compressed, rows: Design | None, flat: Array, quiet: bool
 ) -> Problem:
     """`flat` marks columns that are unpenalised whatever the model says."""
     features = data._schema.features
     name, inputs = _named(model.treatment, features)
     terms, margins = _reading(inputs, features), unpenalized_terms(model.treatment, features)
     _check(name, inputs, terms, data, model.intercept and data._schema.intercept)
-    problem = resolve(model, data, rows, flat | _among(features, margins))
+    problem = resolve(model, data, rows, flat | _among(features, margins), quiet)
     columns = np.flatnonzero(_among(problem.schema.features, terms))
 
     directions = _directions(name, data, problem, terms, columns)

@@ -89,5 +89,5 @@ def _is_flat(function: Callable[..., None]) -> bool:
     none = np.empty(0, dtype=int)
     prior = FlatPrior({}, Columns(np.arange(1), np.ones(1), none, none, none, 1))
     with tracing():
-        sites, _ = JointModel(prior, NormalErrors({"sigma": 1.0}), False, function).prior_sites({})
+        sites = JointModel(prior, NormalErrors({"sigma": 1.0}), False, function).prior_sites({})
     return isinstance(shrinkage_of(sites["coef"]["fn"]), type(FLAT))

@@ -81,14 +81,14 @@ class Noise(Options):
                 "NormalNoise, with or without scatter."
             )
 
-    def _likelihood(self, sigma: Any, rows: Design | None, y_spread: float) -> LocationScale:
+    def _hyperparameters(self, sigma: Any, rows: Design | None, y_spread: float) -> Values:
         given = {"sigma": sigma} | self._shape()
         if self.scatter is not False:
             given["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
         if rows is not None and self.terms is not None:
             # One sd of a term multiplies the noise by e at one prior sd.
             given["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows), validate_args=False)
-        return self._kind(given)
+        return given
 
     def _shape(self) -> Values:
         """The hyperparameters of the standard law."""

@@ -85,10 +85,14 @@ class SpikeSlab(Sparse):
         scale = {} if self.prior_scale is None else {"prior_scale": self.prior_scale}
         return Shrinkage(scale, self.unpenalized, self.standardize)
 
-    def _resolved(self, data: Compressed, rows: Design | None, flat: Array) -> Problem:
+    def _resolved(
+        self, data: Compressed, rows: Design | None, flat: Array, quiet: bool = False
+    ) -> Problem:
         if data._schema.groups:
-            raise _cannot_take("group terms")
-        return super()._resolved(data, rows, flat)
+            raise _cannot_take("random effects")
+        for name in rows.columns if rows else ():
+            raise _cannot_take(name)
+        return super()._resolved(data, rows, flat, quiet)
 
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         labels = [sizes.term_of[j] for j in columns.shrunk]
@@ -120,6 +124,7 @@ class SpikeSlabPrior(Prior, SelectionPrior):
     name, regression = "spike-slab", "spike-and-slab"
     formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
     scale_site, share_site, options = "prior_scale", "share", ("prior_scale",)
+    included_site, slab_site = "included", "slab"
     limitation = "SpikeSlab cannot take that, so use Horseshoe in its place."
     no_mode = "The spike and slab has no MAP: see top_models() for the likeliest sets of terms."
 

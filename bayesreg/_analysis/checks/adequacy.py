@@ -1,113 +1,57 @@
-"""Does the model describe the data? Each finding names the option that would model it."""
+"""The checks of whether a model describes its data. To add one, list it in `CHECKS`.
+
+Each has a false-alarm rate of about 0.5%, and also asks for an effect that is large enough to
+matter. A row with a count is checked as that many cases.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ..._core.family import trials
+from ..._core.findings import Finding, Severity
+from ..._core.refusals import TIES_REMEDY, excessive_ties
 from ..._data.encoding.encoding import Encoding, term_label, term_text
 from ..._data.encoding.factor import Factor
-from ..._util.threads import slices
+from ..._data.folds import case_count
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.correlated import given_the_rest, whitened
-from ..predict.predictor import Cases, some_rows
-from ..validation.held_out import HeldOut, held_out
-from ..validation.loo import LeftOut, leave_out
-from . import calibration
+from ..validation.held_out import HeldOut
+from . import dispersion
+from .calibration import Forecasts, inside
+from .residuals import Residuals, residuals_of, unseen_residuals
 
-LOO_ROWS = 2500
-
-
-class Finding(NamedTuple):
-    headline: str
-    detail: str
+FEWEST_CASES = 20
 
 
-class Validation(NamedTuple):
-    held: HeldOut  # all rows, or a random sample of them
-    suspects: LeftOut  # all rows, or those most likely to be influential
-    suspect_rows: Array
+class Evidence(NamedTuple):
+    """What the checks may read."""
+
+    fit: Fit
+    held: HeldOut | None  # the held-out scores, if they are reliable
+    every: Residuals  # of all cases, or of at least 100,000
+    some: Residuals  # of few enough cases to be compared with every column
 
 
-class Residuals(NamedTuple):
-    positions: Array
-    fitted: Array
-    standardised: Array
+def findings(fit: Fit, held: HeldOut | None = None) -> list[Finding]:
+    """The findings on the model that were made when it was fitted, and those of `CHECKS`."""
+    known = [f for f in fit.diagnostics._findings if f.severity is not Severity.SAMPLING]
+    if (rows := fit.problem.rows) is None or case_count(rows) < FEWEST_CASES:
+        return known
+    residuals = unseen_residuals(fit, held) or residuals_of(fit)
+    if residuals.standardised.std() <= 1e-9:
+        return known
+    sizes = max(len(rows.y), 100_000), min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1))
+    evidence = Evidence(fit, held, *(residuals.of_cases(rows, most) for most in sizes))
+    return known + [finding for check in CHECKS if (finding := check(evidence))]
 
 
-def residuals_of(fit: Fit) -> tuple[Array, Array]:
-    """Each row's y at the line's posterior mean, and the residual over the noise's median scale."""
-    design, cases = fit.problem.needing_rows("A residual check"), Cases.training(fit.problem, "")
-    residual = design.y - (fitted := fit.predictor.mean(cases))
-    if family := fit.problem.family:
-        eta, m = fitted, trials(cases.rows)
-        fitted, variance = (
-            m * family.mean(eta),
-            family.variance(eta, m, fit.at_medians.joint.hyperparameters),
-        )
-        return fitted, (design.y - fitted) / np.sqrt(variance + 1e-300)
-    if design.row_cov:
-        return fitted, whitened(fit.at_medians, residual)
-    return fitted, residual / fit.problem.likelihood.scale(
-        fit.at_medians.joint.hyperparameters, cases.rows
-    )
-
-
-def unseen_residuals(fit: Fit, validation: Validation | None) -> Residuals | None:
-    """Those of left-out rows, where the fit follows its own too closely to be judged by them."""
-    if validation is None or not validation.held.reliable:
+def heteroscedasticity(evidence: Evidence) -> Finding | None:
+    """The rank correlation of the residuals' sizes with each column and with the fitted value."""
+    problem, (which, fitted, residual) = evidence.fit.problem, evidence.some
+    if problem.family:
         return None
-    held, y = validation.held, fit.problem.needing_rows("A residual check").y
-    own = (y - residuals_of(fit)[0])[held.positions]
-    if held.scores.counts @ np.abs(held.scores.residual) < 1.4 * held.scores.counts @ np.abs(own):
-        return None
-    pit = np.clip(held.scores.pit, 1e-12, 1 - 1e-12)
-    standardised = fit.problem.noise.quantile(pit, fit.at_medians.joint.hyperparameters)
-    return Residuals(held.positions, y[held.positions] - held.scores.residual, standardised)
-
-
-def findings(fit: Fit, validation: Validation | None = None) -> list[Finding]:
-    """Each test has a false-alarm rate of about 0.5%, and also asks for an effect that matters."""
-    found = [Finding("the model does not suit the data", text) for text in fit.diagnostics._misfit]
-    found += [Finding("the rows are not independent", text) for text in fit.diagnostics._cautions]
-    if fit.problem.rows is None or (n := len(fit.problem.rows.y)) < 20:
-        return found
-    if fit.problem.family:
-        held = validation.held if validation and validation.held.reliable else None
-        found += [Finding(*pair) for pair in calibration.findings(fit, held)]
-        return found + ([bend] if held and (bend := _bend_in_a_column(fit, held)) else [])
-    rows = unseen_residuals(fit, validation) or Residuals(np.arange(n), *residuals_of(fit))
-    if rows.standardised.std() <= 1e-9:
-        return found
-    most = min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1))
-    some = Residuals(*(part[some_rows(len(rows.fitted), most)] for part in rows))
-    checks = (
-        _changing_spread(fit, *some),
-        _heavy_tails(fit, rows.standardised),
-        _curvature(some.fitted, some.standardised),
-        _coverage(validation.held) if validation and validation.held.reliable else None,
-    )
-    return found + [finding for finding in checks if finding]
-
-
-def _coverage(held: HeldOut) -> Finding | None:
-    covered, n = held.coverage(0.95), len(held.positions)
-    if covered >= 0.9 or special.bdtr(round(covered * n), n, 0.95) > 0.005:
-        return None
-    return Finding(
-        "its intervals are too narrow for new rows",
-        f"The 95% intervals cover only {covered:.0%} of left-out rows ({held.method}). Learn any "
-        "scale that you fixed, or try another prior on the coefficients.",
-    )
-
-
-def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> Finding | None:
-    """The rank correlation of |residual| with each column and with the fitted value."""
-    design, schema = fit.problem.needing_rows("A residual check"), fit.problem.schema
-    columns = np.vstack([np.asarray(design.X[which]).T, fitted])
-    size = np.abs(residual)
+    columns, size = np.vstack([np.asarray(problem.training.X[which]).T, fitted]), np.abs(residual)
     size_ranks = _ranks(size) * len(size) ** 0.5
     scores = np.abs([_ranks(column) @ size_ranks for column in columns])
     if scores.max() < -special.ndtri(0.0025 / len(scores)):
@@ -116,35 +60,146 @@ def _changing_spread(fit: Fit, which: Array, fitted: Array, residual: Array) -> 
     j = int(scores[:-1].argmax()) if by_column else -1
     low, high = np.quantile(columns[j], [1 / 3, 2 / 3])
     below, above = columns[j] <= low, columns[j] >= high
-    if low == high:  # an indicator
+    if low == high:  # The column is an indicator.
         below = columns[j] == low
         above = ~below
     quiet, noisy = sorted([size[below].mean(), size[above].mean()])
     if noisy < 1.25 * quiet:
         return None
-    along = repr(fit.problem.names[j]) if by_column else "the fitted value"
+    along, schema = repr(problem.names[j]) if by_column else "the fitted value", problem.schema
     written = _written(schema.features)
     terms = [written[schema.features.term_of[j]]] if by_column else list(written.values())
-    remedy = fit.problem.noise.remedy([*_written(schema.noise).values(), *terms])
+    options = problem.noise.remedy([*_written(schema.noise).values(), *terms])
     if "row_sigma" in schema.row_arguments:
-        remedy = f"weights=1/row_sigma**2 and {remedy}"
-    remedy = "another row_cov: check its variances" if design.row_cov else remedy
+        options = f"weights=1/row_sigma**2 and {options}"
+    remedy = problem.prior.extending(f"Model this with {options}.")
     return Finding(
-        "the spread of the residuals changes",
+        "heteroscedasticity",
         f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} "
-        "as at the other, so the intervals are too narrow there and too wide elsewhere. Model this "
-        f"with {remedy}.",
+        "as at the other, so the intervals are too narrow there and too wide elsewhere.",
+        "Check the variances in row_cov." if problem.training.row_cov else remedy,
     )
 
 
+def heavy_tails(evidence: Evidence) -> Finding | None:
+    problem, scores = evidence.fit.problem, _standard_scores(evidence.every.standardised)
+    if problem.family or problem.likelihood.robust:
+        return None
+    n, kurtosis, largest = len(scores), np.mean(scores**4) - 3, np.abs(scores).max()
+    if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
+        return None
+    options = problem.noise.remedy([*_written(problem.schema.noise).values()], robust=True)
+    if problem.schema.known_noise == "row_cov":
+        options = f"random effects and row_sigma in place of row_cov, and {options}"
+    remedy = problem.prior.extending(f"Check those rows, and model this with {options}.")
+    if options is None:
+        remedy = "Check those rows, and try a transform of the response, such as its log."
+    elif ties := excessive_ties(problem):
+        remedy = f"{ties} {TIES_REMEDY}"
+    return Finding(
+        "heavy tails",
+        "The residuals have heavier tails than a normal distribution (excess kurtosis "
+        f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit.",
+        remedy,
+    )
+
+
+def curvature(evidence: Evidence) -> Finding | None:
+    """Score tests for the square of each column's rank, and for that of an additive fit."""
+    problem, (which, fitted, residual) = evidence.fit.problem, evidence.some
+    rows, family = problem.training.marginal().take(which), problem.family
+    eta = family.link(inside(family, fitted / rows.trials)) if family else fitted
+    weight = np.sqrt(
+        problem.likelihood.information(eta, evidence.fit.at_medians.joint.hyperparameters, rows)
+    )
+
+    def score(x: Array) -> float:
+        """In standard errors; zero if the curve would have an sd below 0.18 of the noise."""
+        if len(np.unique(x)) < 5:
+            return 0.0
+        line = np.vander(x, 2) * weight[:, None]
+        bend = x**2 * weight
+        bend -= line @ np.linalg.lstsq(line, bend)[0]
+        total, variance = abs(bend @ residual), bend @ bend * np.mean(residual**2)
+        large = total > 0.18 * np.sqrt(variance * (weight @ weight))
+        return large * total / np.sqrt(max(variance, np.sum((bend * residual) ** 2)))
+
+    varies = np.ptp(fitted) > 1e-9 * np.abs(fitted).max()
+    overall = score(_standard_scores(fitted)) if varies and not family else 0.0
+    scores = np.array([score(_ranks(column)) for column in np.asarray(rows.X).T])
+    if scores.max(initial=0) > max(-special.ndtri(0.001 / max(len(scores), 1)), 0.8 * overall):
+        cause = f"The residuals bend along {problem.names[scores.argmax()]!r}."
+        return Finding(
+            "curvature",
+            cause,
+            "Give that variable a spline, such as bs(x, df=4), or a more flexible one.",
+        )
+    if overall > 3:
+        remedy = "Transform the response, or add splines such as bs(x, df=4) or interactions."
+        return Finding("curvature", "The residuals bend against the fitted values.", remedy)
+    return None
+
+
+def coverage(evidence: Evidence) -> Finding | None:
+    if (held := evidence.held) is None or evidence.fit.problem.family:
+        return None
+    covered, n = held.coverage(0.95), round(min(held.scores.counts.sum(), 1e9))
+    if covered >= 0.9 or special.bdtr(round(covered * n), n, 0.95) > 0.005:
+        return None
+    return Finding(
+        "coverage",
+        f"The 95% intervals cover only {covered:.0%} of left-out rows ({held.method}).",
+        "Learn any scale that you fixed, or try another prior on the coefficients.",
+    )
+
+
+def miscalibration(evidence: Evidence) -> Finding | None:
+    """It needs held-out rows, since on its own rows any fit that shrinks looks too timid."""
+    fit, family = evidence.fit, evidence.fit.problem.family
+    if not (family and evidence.held) or fit.diagnostics._texts(Severity.MISFIT):
+        return None
+    bins = Forecasts.of(fit, evidence.held).bins()
+    gaps = bins.observed - bins.predicted
+    # The added term keeps a bin that expects next to no event from deciding the test.
+    scores = gaps / np.hypot(bins.error, 0.5 / bins.size)
+    room = np.minimum(bins.predicted, 1 - bins.predicted) if family.bounded else bins.predicted
+    worst = int(np.abs(scores).argmax())
+    if special.chdtrc(len(scores), scores @ scores) >= 0.002 or abs(gaps / room)[worst] <= 0.15:
+        return None
+    return Finding(
+        "calibration",
+        f"Where the fit predicts about {bins.predicted[worst]:.3g}, the left-out rows average "
+        f"{bins.observed[worst]:.3g}.",
+        "Add splines such as bs(x, df=4) or interactions, and learn any scale that you fixed.",
+    )
+
+
+def excess_zeros(evidence: Evidence) -> Finding | None:
+    fit = evidence.fit
+    if not dispersion.is_testable(fit.problem) or fit.diagnostics._texts(Severity.MISFIT):
+        return None
+    zeros = dispersion.zeros(fit.problem, fit.run)
+    if zeros.sds <= dispersion.CLEAR or zeros.observed <= 1.1 * zeros.expected + 0.01:
+        return None
+    return Finding(
+        "zeros",
+        f"{zeros.observed:.0%} of the rows are zero, where the fit expects {zeros.expected:.0%}.",
+        "Fit whether a row is above zero, as in 'I(y > 0) ~ …' with family='binomial', apart from "
+        "how far above it is.",
+    )
+
+
+CHECKS = [heteroscedasticity, heavy_tails, miscalibration, excess_zeros, curvature, coverage]
+
+
 def _ranks(values: Array) -> Array:
-    """Centred and of unit length, with ties sharing their mean; zeros for a constant."""
+    """Centred ranks of unit length. Ties share their mean, and a constant gives zeros."""
     _, at, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - (counts + len(values)) / 2)[at]
     return ranks / (np.linalg.norm(ranks) or 1.0)
 
 
-def _scores(values: Array) -> Array:
+def _standard_scores(values: Array) -> Array:
     return (values - values.mean()) / values.std()
 
 
@@ -152,90 +207,3 @@ def _written(encoding: Encoding) -> dict[str, str]:
     """Each term as a formula spells it, by its label."""
     spelled = {term_label(term): term_text(term) for term in encoding.terms}
     return spelled or {name: term_text((Factor(name),)) for name in encoding.names}
-
-
-def _heavy_tails(fit: Fit, residual: Array) -> Finding | None:
-    if fit.problem.likelihood.robust:
-        return None
-    n, scores = len(residual), _scores(residual)
-    kurtosis, largest = np.mean(scores**4) - 3, np.abs(scores).max()
-    if kurtosis < max(1.0, 4 * np.sqrt(24 / n)) and largest < -special.ndtri(0.001 / n):
-        return None
-    remedy = fit.problem.noise.remedy([*_written(fit.problem.schema.noise).values()], True)
-    if fit.problem.schema.known_noise == "row_cov":
-        remedy = f"group terms and row_sigma in place of row_cov, and {remedy}"
-    return Finding(
-        "the residuals have heavy tails",
-        "The residuals have heavier tails than a normal distribution (excess kurtosis "
-        f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit. "
-        f"Check those rows, and model this with {remedy}.",
-    )
-
-
-def _curvature(fitted: Array, residual: Array) -> Finding | None:
-    if len(np.unique(fitted)) < 5 or np.ptp(fitted) < 1e-9 * np.abs(fitted).max():
-        return None
-    x = _scores(fitted)
-    bend = x**2 - 1 - x * np.mean(x**3)  # what x² adds to a straight line
-    products = bend * (residual - residual.mean() - x * np.mean(x * residual))
-    share = np.mean(products) ** 2 / (bend.var() * residual.var())
-    if share < 0.03 or abs(products.sum()) < 3 * np.linalg.norm(products):
-        return None
-    return Finding(
-        "the relation is not a straight line",
-        f"The residuals bend against the fitted values, which accounts for {share:.0%} of their "
-        "variance. Transform the response, or add splines such as bs(x, df=4) or interactions.",
-    )
-
-
-def validate(fit: Fit) -> Validation | None:
-    """None without the rows, or with too few rows or draws."""
-    if fit.problem.rows is None or len(fit.problem.rows.y) < 2 or fit.predictor.count < 100:
-        return None
-    n = len(fit.problem.rows.y)
-    held = held_out(fit, some_rows(n, LOO_ROWS))
-    if n <= LOO_ROWS and np.isfinite(held.scores.in_sample).all():  # folds measure no influence
-        return Validation(held, held.scores, held.positions)
-    # A row is influential to the extent that its log-likelihood varies between draws.
-    few, y = fit.predictor.thinned(100), fit.problem.needing_rows("LOO").y
-    varies = np.empty(n)
-    for places, rows in given_the_rest(fit.problem, few, np.arange(n)):
-        for b in slices(len(places), 5000):
-            varies[places[b]] = few.log_likelihood(rows.take(b), y[places[b]])[0].var(axis=1)
-    suspects = np.argsort(-varies)[:100]
-    return Validation(held, leave_out(fit, suspects, draws=[500]), suspects)
-
-
-def _bend_in_a_column(fit: Fit, held: HeldOut) -> Finding | None:
-    """A score test of each column's squared rank. A flat fit to a U is well calibrated."""
-    design, family = fit.problem.needing_rows("A residual check"), fit.problem.family
-    assert family
-    some = some_rows(len(held.positions), 2 * 10**7 // (len(fit.problem.names) + 1))
-    at, residual, copies = (
-        held.positions[some],
-        held.scores.residual[some],
-        held.scores.counts[some],
-    )
-    m = trials(Cases.training(fit.problem, "").rows.take(at))
-    eta = family.link(calibration.inside(family, (design.y[at] - residual) / m))
-    variance = copies * family.variance(eta, m, fit.at_medians.joint.hyperparameters)
-    scores = np.zeros(len(fit.problem.names))
-    for j, column in enumerate(np.asarray(design.X[at]).T):
-        if len(np.unique(column)) >= 5:
-            line = np.vander(_ranks(column), 2)
-            bend, root = line[:, 0] ** 2, np.sqrt(variance)
-            bend -= line @ np.linalg.lstsq(line * root[:, None], bend * root, rcond=None)[0]
-            spread = max(np.sum(variance * bend**2), np.sum(copies * (bend * residual) ** 2))
-            scores[j] = abs(copies @ (bend * residual)) / np.sqrt(spread)
-    clear = -special.ndtri(0.001 / max(int(np.count_nonzero(scores)), 1))
-    # The bend's sd on the scale of the link is about its score over the root of the information.
-    information = np.sum(
-        copies * family.slopes(design.y[at], eta, m, fit.at_medians.joint.hyperparameters)[1]
-    )
-    if scores.max(initial=0) < max(clear, 0.2 * np.sqrt(information)):
-        return None
-    return Finding(
-        "the relation is not a straight line",
-        f"The left-out rows' errors bend along {fit.problem.names[scores.argmax()]!r}. Give that "
-        "variable a spline, such as bs(x, df=4), or a more flexible one.",
-    )

@@ -1,17 +1,14 @@
 """How well a fit predicts a yes/no response or a count: its calibration and discrimination."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import special
 
-from ..._core.family import Family, trials
+from ..._core.family import Family
+from ..._data.rows import sample_positions
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.predictor import Cases, some_rows
 from ..validation.held_out import HeldOut
-from . import dispersion
 
 _PARTS = 20  # into which each row is split
 _MOST_BLUR = 0.2  # on the scale of the link
@@ -41,21 +38,20 @@ class Forecasts(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, held: HeldOut | None) -> Self:
-        """The left-out rows; or else some of the fit's own."""
-        family, (_, y, rows) = fit.problem.family, fit.problem.training("A calibration check")
+        """The forecasts for the `held` rows, or else for some of the fit's own."""
+        family, every = fit.problem.family, fit.problem.training
         assert family
-        at = held.positions if held else some_rows(len(y), 10_000)
-        y, rows = y[at], rows.take(at)
-        m, copies = trials(rows) * np.ones(len(at)), 1.0 if rows.counts is None else rows.counts
-        few = fit.predictor.thinned(200)
-        line = few.linear_predictor(Cases.training(fit.problem, "").take(at))
-        predicted = (y - held.scores.residual) / m if held else family.mean(line).mean(axis=1)
+        rows = every.take(held.positions if held else sample_positions(len(every.y), 10_000))
+        draws = fit.predictor.thinned(200).linear_predictor(rows)
+        predicted = (
+            held.scores.predicted / rows.trials if held else family.inverse_link(draws).mean(axis=1)
+        )
         predicted = inside(family, predicted)
-        eta, share = family.link(predicted), copies / _PARTS
-        variance = family.variance(eta, m, fit.at_medians.joint.hyperparameters)
-        blur = np.minimum(line.std(axis=1), _MOST_BLUR)
+        eta, share = family.link(predicted), rows.counts / _PARTS
+        variance = family.variance(eta, fit.at_medians.joint.hyperparameters, rows)
+        blur = np.minimum(draws.std(axis=1), _MOST_BLUR)
         rank = np.random.default_rng(0).normal(eta, blur, (_PARTS, len(eta))).ravel()
-        whole = m * share, predicted, y * share, variance * share
+        whole = rows.trials * share, predicted, rows.y * share, variance * share
         size, predicted, y, variance = (np.tile(part, _PARTS) for part in whole)
         return cls(size, predicted, y, variance, rank)
 
@@ -95,52 +91,3 @@ class Forecasts(NamedTuple):
 def inside(family: Family, mean: Array) -> Array:
     """Kept where the link is finite."""
     return np.clip(mean, 1e-12, 1 - 1e-12 if family.bounded else np.inf)
-
-
-def findings(fit: Fit, held: HeldOut | None) -> Iterator[tuple[str, str]]:
-    """As a `Finding` has them."""
-    if fit.diagnostics._misfit:  # these checks take the family's variance to be right
-        return
-    if held:  # on its own rows, any fit that shrinks looks too timid
-        yield from _miscalibration(fit, held)
-    if dispersion.is_testable(fit.problem):
-        zeros = dispersion.zeros(fit.problem, fit.run)
-        if zeros.sds > dispersion.CLEAR and zeros.observed > 1.1 * zeros.expected + 0.01:
-            yield (
-                "there are too many zeros",
-                f"{zeros.observed:.0%} of the rows are zero, where the fit expects "
-                f"{zeros.expected:.0%}. Fit whether a row is above zero, as in 'I(y > 0) ~ …' with "
-                "family='binomial', apart from how far above it is.",
-            )
-
-
-def _miscalibration(fit: Fit, held: HeldOut) -> Iterator[tuple[str, str]]:
-    bins = Forecasts.of(fit, held).bins()
-    gaps = bins.observed - bins.predicted
-    # The added term keeps a bin that expects next to no event from deciding it.
-    scores = gaps / np.hypot(bins.error, 0.5 / bins.size)
-    bounded = fit.problem.family and fit.problem.family.bounded
-    room = np.minimum(bins.predicted, 1 - bins.predicted) if bounded else bins.predicted
-    worst = int(np.abs(scores).argmax())
-    if special.chdtrc(len(scores), scores @ scores) < 0.002 and abs(gaps / room)[worst] > 0.15:
-        yield (
-            "its predictions are miscalibrated",
-            f"Where the fit predicts about {bins.predicted[worst]:.3g}, the left-out rows average "
-            f"{bins.observed[worst]:.3g}. Add splines such as bs(x, df=4) or interactions, and "
-            "learn any scale that you fixed.",
-        )
-
-
-def quantile_residuals(fit: Fit, which: Array) -> Array:
-    """Standard normal if the model is right, by a random split of each y's own probability."""
-    family, (_, y, _) = fit.problem.family, fit.problem.training("A residual check")
-    assert family
-    cases, values, y = (
-        Cases.training(fit.problem, "").take(which),
-        fit.at_medians.joint.hyperparameters,
-        y[which],
-    )
-    eta, m = fit.predictor.mean(cases), trials(cases.rows)
-    own = np.exp(family.kernel(y, eta, m, values) + family.constant(y, m))
-    share = family.cdf(y, eta, m, values) - own * np.random.default_rng(0).random(len(y))
-    return special.ndtri(np.clip(share, 1e-12, 1 - 1e-12))

@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from ..._core.findings import Finding
 from ..._data.encoding.encoding import term_inputs, term_text
 from ..._data.encoding.factor import Factor
+from ..._data.folds import case_count
 from ..._data.tables.column_types import floats, gaps_in, is_numeric
 from ..._data.tables.frames import as_table, has_names, number_columns
 from ..._util.errors import InputError
 from ..._util.types import Array
 from ..fit import Fit
-from .adequacy import residuals_of
+from .residuals import residuals_of
 
 MOST_COLUMNS = 200  # of the table, that are searched
 _FEWEST_LEVELS, _FEWEST_ROWS = 5, 20
@@ -38,18 +40,22 @@ class _Clustering(NamedTuple):
 def cautioned(fit: Fit, table: Any) -> Fit:
     """The fit, with a caution about the column of its table by which residuals cluster most."""
     rows = fit.problem.rows
-    if rows is None or not has_names(table) or len(rows.y) < _FEWEST_ROWS:
+    if rows is None or not has_names(table) or case_count(rows) < _FEWEST_ROWS:
         return fit
-    found, residual = [], None
+    found, residual, cases = [], None, rows.sample_of_cases(max(len(rows.y), 100_000))
     for name, codes, numbers in _candidates(fit, table):
         if residual is None:
-            residual = residuals_of(fit)[1]
+            residual = residuals_of(fit).standardised[cases]
             if fit.problem.likelihood.robust:
                 residual = residual * fit.problem.noise.weight(
                     residual, fit.at_medians.joint.hyperparameters
                 )
         if residual.std() > 1e-9 and not _cuts(codes, rows.y):
-            found.append(_clustering(name, codes, numbers, residual))
+            found.append(
+                _clustering(
+                    name, codes[cases], numbers if numbers is None else numbers[cases], residual
+                )
+            )
     clear = [
         c for c in found if c.chance * len(found) < _FALSE_ALARMS and c.inflation >= _INFLATION
     ]
@@ -57,18 +63,21 @@ def cautioned(fit: Fit, table: Any) -> Fit:
         return fit
     worst = max(clear, key=lambda clustering: clustering.evidence)
     term = f"(1 | {term_text((Factor(worst.name),))})"
-    caution = (
+    remedy = f"Add {term} to the formula." if rows.schema.formula else f"Fit a formula with {term}."
+    caution = Finding(
+        "clustering",
         f"The residuals cluster by {worst.name!r}: within each of its {worst.levels:,} levels they "
         f"have a correlation of about {worst.correlation:.2f}. For whatever is shared within a "
-        f"level, the intervals may need to be {worst.inflation**0.5:.2g} times as wide. "
-        + (f"Add {term} to the formula." if rows.schema.formula else f"Fit a formula with {term}.")
+        f"level, the intervals may need to be {worst.inflation**0.5:.2g} times as wide.",
+        fit.problem.prior.extending(remedy),
     )
-    return replace(fit, diagnostics=replace(fit.diagnostics, _cautions=(caution,)))
+    others = [finding for finding in fit.diagnostics._findings if finding.code != caution.code]
+    return replace(fit, diagnostics=replace(fit.diagnostics, _findings=(*others, caution)))
 
 
 def _candidates(fit: Fit, data: Any) -> Iterator[tuple[str, Array, Array | None]]:
     """Columns of labels or whole numbers: each row's level, or −1; and any numbers."""
-    table, schema, kept = as_table(data), fit.problem.schema, fit.problem.needing_rows("").kept
+    table, schema, kept = as_table(data), fit.problem.schema, fit.problem.training.kept
     taken = {*schema.row_arguments.values(), *term_inputs([schema.offsets])}
     taken.update(grouping.name for grouping in schema.groups)
     names = [name for name in table.names if name not in taken][:MOST_COLUMNS]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._core.findings import Finding
 from ..._core.problem import Problem
+from ..._data.rows import Rows, sample_positions
 from ..._engine.mcmc.run import Run
 from ..._util.types import Array
-from ..predict.linked import Linked, trials_of
-from ..predict.predictor import Cases, some_rows
+from ..predict.predictor import Predictor
 
 CLEAR = 3.5  # standard errors
 _DRAWS, _ROWS = 100, 5000
@@ -32,16 +33,16 @@ def is_testable(problem: Problem) -> bool:
     family, rows = problem.family, problem.rows
     if family is None or rows is None:
         return False
-    return not family.bounded or (rows.trials is not None and bool(rows.trials.max() > 1))
+    return not family.bounded or bool(np.max(rows.trials) > 1)
 
 
 def spread(problem: Problem, run: Run) -> Excess:
     """Pearson's χ². A little is added to each variance, lest one rare event decide it."""
 
-    def squares(few: Linked, cases: Cases, y: Array) -> Array:
-        eta, m = few.linear_predictor(cases), trials_of(cases)
-        variance = few.family.variance(eta, m, few.values)
-        return (y - m * few.family.mean(eta)) ** 2 / (variance + 0.25)
+    def squares(few: Predictor, rows: Rows, y: Array) -> Array:
+        eta, columns = few.linear_predictor(rows), rows.against_draws()
+        variance = few.model.variance(eta, few.values, columns)
+        return (y - few.model.mean(eta, columns)) ** 2 / (variance + 0.25)
 
     return _excess(problem, run, squares)
 
@@ -51,11 +52,11 @@ def zeros(problem: Problem, run: Run) -> Excess:
     return _excess(problem, run, lambda few, cases, y: 1.0 * (y == 0))
 
 
-def _excess(problem: Problem, run: Run, of: Callable[[Linked, Cases, Array], Array]) -> Excess:
-    few, y = Linked(problem.joint, run.draws | run.effects).thinned(_DRAWS), problem.training("")[1]
-    which = some_rows(len(y), _ROWS)
-    cases = Cases.training(problem, "").take(which)
-    copies = np.ones(len(which)) if cases.rows.counts is None else cases.rows.counts
+def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], Array]) -> Excess:
+    few, y = Predictor(problem.joint, run.draws | run.effects).thinned(_DRAWS), problem.training.y
+    which = sample_positions(len(y), _ROWS)
+    cases = problem.training.marginal().take(which)
+    copies = cases.counts
     observed = of(few, cases, y[which, None]).mean(axis=1)
     simulated = of(few, cases, few.observations(cases, np.random.default_rng(0)))
     error = np.sqrt(copies @ simulated.var(axis=1)) / copies.sum()
@@ -63,21 +64,19 @@ def _excess(problem: Problem, run: Run, of: Callable[[Linked, Cases, Array], Arr
     return Excess(observed, expected, (observed - expected) / error if error else 0.0)
 
 
-def misdispersed(problem: Problem, run: Run) -> str | None:
-    """Clear means beyond chance and also large."""
-    if not (problem.family and is_testable(problem)) or run.draws["coef"].shape[1] < 20:
+def misdispersion(problem: Problem, run: Run) -> Finding | None:
+    """The dispersion must be both beyond chance and large."""
+    family = problem.family
+    if not (family and is_testable(problem)) or run.draws["coef"].shape[1] < 20:
         return None
-    found, name = spread(problem, run), problem.family.name
-    if found.ratio > 1.3 and found.sds > CLEAR:
-        return (
-            f"The counts are overdispersed: they vary {found.ratio:,.1f} times as much as "
-            f"family={name!r} allows, so the intervals are too narrow. {problem.family.remedy}"
-        )
-    if found.ratio < 0.4 and found.sds < -CLEAR:
-        return (
-            f"The counts are underdispersed: they vary {found.ratio:.2g} times as much as "
-            f"family={name!r} allows, so the intervals are too wide. Use family='gaussian'"
-            + ", or 'binomial' with trials if they have a ceiling" * (not problem.family.bounded)
-            + "."
+    excess, allowed = spread(problem, run), f"times as much as family={family.name!r} allows"
+    if excess.ratio > 1.3 and excess.sds > CLEAR:
+        cause = f"The counts are overdispersed: they vary {excess.ratio:,.1f} {allowed}"
+        return Finding("misfit", f"{cause}, so the intervals are too narrow.", family.remedy)
+    if excess.ratio < 0.4 and excess.sds < -CLEAR:
+        cause = f"The counts are underdispersed: they vary {excess.ratio:.2g} {allowed}"
+        ceiling = ", or 'binomial' with trials if they have a ceiling" * (not family.bounded)
+        return Finding(
+            "misfit", f"{cause}, so the intervals are too wide.", f"Use family='gaussian'{ceiling}."
         )
     return None

@@ -18,7 +18,6 @@ from ..._util.errors import InputError
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.predictor import Cases
 from ..summaries.inclusion import selects
 
 _MOST_UNPENALISED = 1000  # columns
@@ -34,7 +33,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         reweighted = shares @ values["coef"] / shares.sum(axis=1, keepdims=True)
         means = dict(zip(factors, reweighted, strict=True))
         method = "The draws are reweighted to a prior on the global scale half and twice as wide."
-    elif fit.problem.family and fit.problem.rows is not None:
+    elif fit.problem.likelihood.needs_newton and fit.problem.rows is not None:
         return _shifted(fit, factors)
     elif gaussian is None:
         raise InputError("Refitting this model needs the training rows.")
@@ -94,14 +93,14 @@ def _least_squares(problem: Problem, near: Array) -> Array | None:
 
 
 def _with_gaussian_noise(fit: Fit) -> Problem | None:
-    if fit.problem.family:
+    if fit.problem.likelihood.needs_newton:
         return None
     problem, likelihood = fit.at_medians, fit.at_medians.noise
     if problem.rows is None:
         return problem if likelihood.compresses and not problem.groups else None
     if not likelihood.compresses:
-        X, y, rows = problem.training("Refitting")
-        residual = y - fit.predictor.mean(Cases(X, rows))
+        rows = problem.training
+        residual = rows.y - fit.predictor.mean_linear_predictor(rows)
         problem = problem.reweighted(
             likelihood.working_weights(likelihood.hyperparameters, rows, residual)
         )

@@ -1,19 +1,21 @@
 """The mean response with one term set to a value in every row, averaged over the training cases."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..._core.problem import Problem
 from ..._data.encoding.encoding import Encoding, cells
+from ..._data.rows import sample_positions
 from ..._util.types import Array
 from ..fit import Fit
 from ..summaries.importance import TermColumns
-from .predictor import Cases, some_rows
 
 
 def case_counts(problem: Problem) -> Array:
     """How many cases each row stands for: its copies, times its trials or its exposure."""
-    rows = problem.needing_rows("An average over the cases")
-    if problem.family and not problem.family.bounded and rows.offset is not None:
+    rows = problem.training
+    if problem.family and not problem.family.bounded:
         return rows.observations * np.exp(rows.offset - rows.offset.max())
     return rows.observations
 
@@ -29,12 +31,12 @@ def adjusted_mean(
     problem = fit.problem
     if problem.rows is None or problem.family is None:
         return None
-    which = some_rows(len(problem.rows.y), 2000)
-    cases = Cases.training(problem, "").take(which)
+    which = sample_positions(len(problem.rows.y), 2000)
+    cases = problem.training.marginal().take(which)
     X = _with_value(problem.schema.features, np.array(cases.X), term, value, shift)
     if X is None:
         return None
-    means = problem.family.mean(fit.predictor.linear_predictor(cases._replace(X=X)))
+    means = problem.family.inverse_link(fit.predictor.linear_predictor(replace(cases, X=X)))
     return np.average(means, axis=0, weights=case_counts(problem)[which])
 
 

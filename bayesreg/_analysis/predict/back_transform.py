@@ -2,17 +2,18 @@
 
 import numpy as np
 
+from ..._data.rows import Rows
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from ..summaries.derived import lacking_moments
-from .predictor import Cases, Predictor
+from .predictor import Predictor
 from .quantiles import quantiles
 from .transform import Transform
 
 
 def summarize_undone(
     predictor: Predictor,
-    cases: Cases,
+    cases: Rows,
     tails: tuple[float, float],
     observation: bool,
     transform: Transform,
@@ -31,7 +32,7 @@ def summarize_undone(
         if observation:
             scale = predictor.scale(part)
             mean, _, sd, *limits = _describe(transform.inverse(line + scale * noise), tails)
-            if (exponential := transform.exponential) and not predictor.law.robust:
+            if (exponential := transform.exponential) and not predictor.noise.robust:
                 mean, sd = _lognormal_moments(transform.inverse(line), scale, *exponential)
             out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
             out[:, 6], out[:, 7] = limits
@@ -46,10 +47,10 @@ def summarize_undone(
 
 def _has_moment(predictor: Predictor, order: float) -> bool:
     """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
-    if not predictor.law.robust:
+    if not predictor.noise.robust:
         return not np.isnan(order)
     # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
-    variance = np.max(predictor.law.variance(predictor.values))
+    variance = np.max(predictor.noise.standard_variance(predictor.values))
     return bool(order == 0 or (variance < np.inf and order * (variance - 1) < 2 * variance))
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.new_rows import NewRows, read_new_rows
+from ..._data.new_rows import read_new_rows
+from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._data.tables.frames import as_frame, has_names, numeric_column
 from ..._util.errors import InputError, warn
@@ -14,7 +15,7 @@ from ..._util.types import Array
 from ..fit import Fit
 from ..summaries.derived import describe_with_median
 from ..summaries.summary import describe_draws
-from .prediction import _bare, unnamed_offset
+from .prediction import with_unseen_draws
 from .transform import Transform, of_line
 
 
@@ -31,7 +32,7 @@ def contrast_draws(
 ) -> tuple[Array, float]:
     """The contrast's draws by chain, and its value at the MAP."""
     schema, transform = fit.problem.schema, of_line(fit.problem, scale)
-    if unnamed_offset(schema):  # It is taken to be the same in both sets, and so to cancel.
+    if schema.unnamed_offset:  # It is taken to be the same in both sets, and so to cancel.
         if not transform.is_identity:
             raise InputError(
                 "On this scale a contrast depends on the offset, which came as an array. "
@@ -85,9 +86,9 @@ def _warn_of_unequal_rows(schema: Schema, *tables: Any) -> None:
         return
     if all(
         len(
-            read_new_rows(
-                schema, t, any_group=True, offset=0.0 if unnamed_offset(schema) else None
-            )[0]
+            read_new_rows(schema, t, any_group=True, offset=0.0 if schema.unnamed_offset else None)[
+                0
+            ]
         )
         < 2
         for t in tables
@@ -104,14 +105,17 @@ def _warn_of_unequal_rows(schema: Schema, *tables: Any) -> None:
 
 
 def _average(
-    fit: Fit, name: str, labels: pd.Index, blocks: Iterator[NewRows], transform: Transform
+    fit: Fit,
+    name: str,
+    labels: pd.Index,
+    blocks: Iterator[tuple[Array, Rows]],
+    transform: Transform,
 ) -> tuple[Array, Array]:
     """The part linear in θ, as a row with its offset last; the rest by draw, then at the MAP."""
     predictor, mode, total = fit.predictor, fit.mode, 0.0
     row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
-    for new in blocks:
-        cases, offset = _bare(fit, new), 0.0 if new.offset is None else new.offset
-        shares = new.values.get("weights", np.ones(len(new.X)))
+    for _, new in blocks:
+        cases, offset, shares = with_unseen_draws(fit, new), new.offset, new.precisions
         total += shares.sum()
         if mode and new.level is not None:
             at_mode = fit.problem.groups.contribution(mode.effects, new.level, new.varying)
@@ -120,9 +124,9 @@ def _average(
         if transform.is_identity:
             rest[-1] += shares @ at_mode
             for block in predictor.blocks(len(new.X)) if new.level is not None else ():
-                rest[:-1] += shares[block] @ predictor.of_groups(cases.rows.take(block))
+                rest[:-1] += shares[block] @ predictor.of_groups(cases.take(block))
             row += np.append(shares @ new.X, np.sum(shares * offset))
-            rest[:-1] += shares @ cases.unseen[0] @ cases.unseen[1] if cases.unseen else 0
+            rest[:-1] += shares @ cases.unseen.X @ cases.unseen.draws if cases.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
             rest[:-1] += shares[block] @ transform.inverse(

@@ -1,29 +1,30 @@
 """Under a known covariance, a row's error given the errors of other rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..._core.observation import Rows
 from ..._core.problem import Problem
 from ..._data.covariance import Covariance, product
+from ..._data.rows import Rows
 from ..._util.threads import slices
 from ..._util.types import Array
-from .predictor import Cases, Predictor
+from .predictor import Predictor
 
 _MOST_VALUES = 10**7
 
 
 def given_the_rest(
     problem: Problem, predictor: Predictor, which: Array
-) -> Iterator[tuple[Array, Cases]]:
+) -> Iterator[tuple[Array, Rows]]:
     """The training rows at `which`, in parts, each with its places in `which`.
 
     For the precision matrix Q and the residuals r, row i has the variance 1/Q_ii, and the mean
     r_i − (Qr)_i/Q_ii (Bürkner, Gabry & Vehtari 2021).
     """
-    design, cases = problem.needing_rows("LOO"), Cases.training(problem, "LOO")
+    design, cases = problem.training, problem.training.marginal()
     if design.row_cov is None:
         for part in slices(len(which), 2**22 // (design.X.shape[1] + 1)):
             yield np.arange(*part.indices(len(which))), cases.take(which[part])
@@ -32,30 +33,30 @@ def given_the_rest(
     for at in _parts(design.row_cov.block, design.row_cov.block[which], predictor.count):
         pull, precision = _weighed(problem, predictor, columns[which[at]])
         own = cases.take(which[at])
-        residual = design.y[which[at], None] - predictor.linear_predictor(own)
-        yield at, own._replace(given=(residual - pull / precision, precision**-0.5))
+        residual = own.y[:, None] - predictor.linear_predictor(own)
+        yield at, replace(own, given=(residual - pull / precision, precision**-0.5))
 
 
 def given_the_fitted(
-    fitted: Problem, predictor: Predictor, cases: Cases, covariances: Any
-) -> Iterator[tuple[Array, Cases]]:
+    fitted: Problem, predictor: Predictor, cases: Rows, covariances: Any
+) -> Iterator[tuple[Array, Rows]]:
     """The same for rows that a fit has not seen, which have these covariances with its own."""
-    known = fitted.needing_rows("Cross-validation").row_cov
+    known = fitted.training.row_cov
     assert known is not None
     along = (covariances @ known.axes.T).tocsr()
     nearest = np.append(along.indices, 0)[along.indptr[:-1]]
     for at in _parts(known.block, known.block[nearest], predictor.count):
         shift, explained = _weighed(fitted, predictor, along[at])
         own = cases.take(at)
-        yield at, own._replace(given=(shift, np.sqrt(predictor.scale(own) ** 2 - explained)))
+        yield at, replace(own, given=(shift, np.sqrt(predictor.scale(own) ** 2 - explained)))
 
 
 def replicated(
     problem: Problem, predictor: Predictor, which: Array, random: np.random.Generator
 ) -> Array:
     """Draws of these training rows, with errors as correlated as theirs."""
-    cases = Cases.training(problem, "A predictive check").take(which)
-    if (covariance := problem.needing_rows("A predictive check").row_cov) is None:
+    cases = problem.training.marginal().take(which)
+    if (covariance := problem.training.row_cov) is None:
         return predictor.observations(cases, random)
 
     def errors(axes: Array) -> Array:
@@ -68,14 +69,16 @@ def replicated(
 
 def whitened(problem: Problem, residual: Array) -> Array:
     """V^−½·r, which keeps each value as near as may be to its own row. The noise must be fixed."""
-    covariance = problem.needing_rows("A residual check").row_cov
+    covariance = problem.training.row_cov
     assert covariance is not None
-    scale = problem.likelihood.scale(problem.joint.hyperparameters, Rows(covariance.variances**0.5))
+    scale = problem.likelihood.scale(
+        problem.joint.hyperparameters, Rows(None, weights=1 / covariance.variances)
+    )
     return covariance.axes.T @ (covariance.axes @ residual / scale)
 
 
 def _sds(predictor: Predictor, covariance: Covariance, axes: Array) -> Array:
-    return predictor.scale(Cases(axes, Rows(covariance.variances[axes] ** 0.5)))
+    return predictor.scale(Rows(axes, weights=1 / covariance.variances[axes]))
 
 
 def _parts(block: Array, wanted: Array, draws: int) -> Iterator[Array]:
@@ -87,7 +90,7 @@ def _parts(block: Array, wanted: Array, draws: int) -> Iterator[Array]:
 
 def _weighed(problem: Problem, predictor: Predictor, along: Any) -> tuple[Array, Array]:
     """With v as the variances along the axes: along·(axes·r/v), and along²·(1/v)."""
-    design, cases = problem.needing_rows("LOO"), Cases.training(problem, "LOO")
+    design, cases = problem.training, problem.training.marginal()
     covariance = design.row_cov
     assert covariance is not None
 

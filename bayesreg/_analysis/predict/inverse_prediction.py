@@ -49,9 +49,8 @@ def inverse_predict(
         cases, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
         slope = predictor.values["coef"] @ (cases.X[1] - cases.X[0]) / (u[1] - u[0])
         if schema.groups:
-            slope += np.diff(predictor.of_groups(cases.rows), axis=0)[0] / (u[1] - u[0])
-        if cases.rows.offset is not None:
-            slope += np.diff(cases.rows.offset) / (u[1] - u[0])
+            slope += np.diff(predictor.of_groups(cases), axis=0)[0] / (u[1] - u[0])
+        slope += np.diff(cases.offset) / (u[1] - u[0])
         gap = target[i] - predictor.linear_predictor(cases)[0]
         if column in of_noise:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))

@@ -14,7 +14,7 @@ from ..._util.errors import InputError
 from ..._util.types import Array, Values
 from ..fit import Fit
 from ..summaries.inclusion import selects
-from ..summaries.prior_draws import draw_sites
+from ..summaries.prior_draws import draw_sites, unknown_prior
 
 
 def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
@@ -25,7 +25,7 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
         return np.array([_of_slab(fit, n, t, units[t]) for n, t in zip(names, terms, strict=True)])
     own = [name for name in problem.prior.hyperparameters if problem.displays[name].dimension]
     if not all(is_learned(problem.prior.hyperparameters[name]) for name in own):
-        raise InputError(problem.model)
+        raise unknown_prior(problem)
     shared = {name: fit.predictor.values[name] for name in fit.learned if name not in own}
     result, none = np.empty((len(names), count)), np.empty(0)
     with compiling():

@@ -1,21 +1,23 @@
 """Predictions for new rows, with the labels of the input."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._core.observation import Rows
 from ..._core.refusals import MAX_VALUES
-from ..._data.new_rows import NewRows, read_new_rows
-from ..._data.schema import Schema
+from ..._data.new_rows import read_new_rows
+from ..._data.row_columns import ROW_COLUMNS, row_arguments
+from ..._data.rows import Rows
 from ..._util.errors import InputError, check_count, listed, tail_probabilities, warn
 from ..._util.progress import Progress
+from ..._util.types import Array
 from ..fit import Fit
 from .back_transform import summarize_undone
 from .new_levels import unseen_draws
-from .predictor import Cases, Predictor
 from .transform import Transform, of_line
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
@@ -27,24 +29,21 @@ def predict(
     """The table of `Posterior.predict`. With `moments`, it warns of any that it withholds."""
     tails, predictor = tail_probabilities(prob), fit.predictor
     transform, family = of_line(fit.problem, scale), fit.problem.family
-    undone, bare = scale == "original" and not family, scale == "link" and family
-    predictor = Predictor(predictor.joint, predictor.draws) if bare else predictor
+    undone, bare = scale == "original" and not family, scale == "link" and bool(family)
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
     table = np.full((len(labels), len(columns)), np.nan)
     many, withheld = len(labels) * predictor.count > 2**24, 0
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
-        for new in blocks:
-            rows = None if bare else _with_noise(fit, new)
-            work = rows or _bare(fit, new), tails, rows is not None
-            table[new.positions] = (
-                summarize_undone(predictor, *work, transform)
-                if undone
-                else predictor.summarize(*work, many)
-            )
-            needed = [0, 2, 5] if rows else [2]
-            withheld += undone and np.isnan(table[new.positions][:, needed]).any(axis=1).sum()
-            bar.advance(len(new.X))
+        for positions, rows in blocks:
+            observation = not (bare or _lacking(fit, rows))
+            if undone:
+                part = summarize_undone(predictor, rows, tails, observation, transform)
+                withheld += np.isnan(part[:, [0, 2, 5] if observation else [2]]).any(axis=1).sum()
+            else:
+                part = predictor.summarize(rows, tails, observation, many, link=bare)
+            table[positions] = part
+            bar.advance(len(positions))
     if withheld and moments:
         warn(
             f"For {withheld:,} of {len(labels):,} rows, the mean or an sd of {transform.name!r} is "
@@ -68,12 +67,12 @@ def predict_draws(
     labels, blocks = _read(fit, X, noise=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
     draws = np.full((predictor.count, len(labels)), np.nan)
-    for new in blocks:
-        draws[:, new.positions] = transform.inverse(
-            predictor.observations(_observed(fit, new), random)
-            if observation
-            else predictor.linear_predictor(_bare(fit, new))
-        ).T
+    for positions, rows in blocks:
+        if observation:
+            part = predictor.observations(_with_noise(fit, rows), random)
+        else:
+            part = predictor.linear_predictor(rows)
+        draws[:, positions] = transform.inverse(part).T
     shape = (*fit.draws["coef"].shape[:2], len(labels))
     coords = {
         "chain": np.arange(shape[0]),
@@ -83,10 +82,10 @@ def predict_draws(
     return xr.DataArray(draws.reshape(shape), coords, list(coords), transform.name)
 
 
-def observed_cases(fit: Fit, X: Any, **options: Any) -> Cases:
+def observed_cases(fit: Fit, X: Any, **options: Any) -> Rows:
     """A few rows, with their noise."""
-    (new,) = _read(fit, X, **options)[1]
-    return _observed(fit, new)
+    ((_, rows),) = _read(fit, X, **options)[1]
+    return _with_noise(fit, rows)
 
 
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
@@ -98,63 +97,50 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 
 def _read(
     fit: Fit, X: Any, noise: bool = True, **options: Any
-) -> tuple[pd.Index, Iterator[NewRows]]:
-    family = fit.problem.family
-    for name in ("row_sigma", "weights") if family else ():
-        if options[name] is not None:
-            raise InputError(f"{name} has no meaning under family={fit.problem.likelihood.name!r}.")
-    if options.get("trials") is not None and not (family and family.bounded):
-        raise InputError("trials has a meaning only under family='binomial'.")
-    if options["weights"] is not None and fit.problem.schema.known_noise:
+) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
+    problem = fit.problem
+    for name in row_arguments(options):
+        if ROW_COLUMNS[name].needs and name not in problem.likelihood.columns:
+            raise InputError(f"{name} has a meaning only under {ROW_COLUMNS[name].needs}.")
+        if problem.family and name in ("row_sigma", "weights"):
+            raise InputError(f"{name} has no meaning under family={problem.family.name!r}.")
+    if options["weights"] is not None and problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
-    return read_new_rows(fit.problem.schema, X, noise=noise, **options)
+    labels, blocks = read_new_rows(problem.schema, X, noise=noise, **options)
+
+    def prepared(positions: Array, rows: Rows) -> tuple[Array, Rows]:
+        if rows.weights is not None and not rows.weights.all() and noise:
+            at = positions[rows.weights.argmin()]
+            raise InputError(
+                f"weights is 0 at position {at}: that observation's noise is infinite."
+            )
+        Z = None if rows.Z is None else rows.Z - problem.noise_centre
+        return positions, with_unseen_draws(fit, replace(rows, Z=Z))
+
+    return labels, itertools.starmap(prepared, blocks)
 
 
-def precisions(schema: Schema) -> dict[str, str | None]:
-    """The arguments that gave the training rows their noise, each with its column if it had one."""
-    if schema.known_noise == "row_cov":  # a new row is independent of the fit's
-        return {"row_sigma": None}
-    given = schema.row_arguments.items()
-    return {n: column for n, column in given if n in ("row_sigma", "weights", "trials")}
-
-
-def unnamed_offset(schema: Schema) -> bool:
-    return schema.row_arguments.get("offset", "") is None
-
-
-def _known(new: NewRows) -> Rows:
-    return Rows(offset=new.offset, level=new.level, varying=new.varying)
-
-
-def _bare(fit: Fit, new: NewRows) -> Cases:
-    cases = Cases(new.X, _known(new))
-    if (unseen := new.unseen) is None:
-        return cases
+def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:
+    """The rows, with draws of the coefficient of any level that the fit has not seen."""
+    if (unseen := rows.unseen) is None:
+        return rows
     check_matrix_size(fit.predictor.count, len(unseen.names), "Take fewer new levels at a time.")
-    return cases._replace(unseen=(unseen.X, unseen_draws(fit, unseen.names, unseen.terms)))
+    return replace(
+        rows, unseen=unseen._replace(draws=unseen_draws(fit, unseen.names, unseen.terms))
+    )
 
 
-def _with_noise(fit: Fit, new: NewRows) -> Cases | None:
-    """The rows with what their noise depends on, or None if some of that was not given."""
-    if "row_sigma" in new.values:
-        rows = _known(new)._replace(row_scale=new.values["row_sigma"])
-        return _bare(fit, new)._replace(rows=rows, absolute=True)
-    if "trials" in new.values:
-        return _bare(fit, new)._replace(rows=_known(new)._replace(trials=new.values["trials"]))
-    weights = new.values.get("weights")
-    if new.Z is None or (weights is None and precisions(fit.problem.schema)):
-        return None
-    if weights is not None and not weights.all():
-        at = new.positions[weights.argmin()]
-        raise InputError(f"weights is 0 at position {at}: that observation's noise is infinite.")
-    row_scale = None if weights is None else weights**-0.5
-    rows = _known(new)._replace(row_scale=row_scale, Z=new.Z - fit.problem.noise_centre)
-    return _bare(fit, new)._replace(rows=rows)
+def _lacking(fit: Fit, rows: Rows) -> Collection[str]:
+    """The columns or arguments that these rows would need for their noise to be known."""
+    schema = fit.problem.schema
+    if rows.absolute or rows.columns:
+        return ()
+    if rows.Z is None:
+        return schema.noise.inputs
+    return schema.noise_arguments if rows.weights is None else ()
 
 
-def _observed(fit: Fit, new: NewRows) -> Cases:
-    if (cases := _with_noise(fit, new)) is None:
-        schema = fit.problem.schema
-        needed = schema.noise.inputs if new.Z is None else precisions(schema)
-        raise InputError(f"A new observation needs its {listed(needed)}: pass that too.")
-    return cases
+def _with_noise(fit: Fit, rows: Rows) -> Rows:
+    if lacking := _lacking(fit, rows):
+        raise InputError(f"A new observation needs its {listed(lacking)}: pass that too.")
+    return rows

@@ -2,50 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
 
+from ..._core.additive_noise import AdditiveNoise
 from ..._core.joint import JointModel
-from ..._core.observation import AdditiveNoise, Rows
-from ..._core.problem import Problem
+from ..._core.observation import ObservationModel
+from ..._data.rows import Rows
 from ..._linalg import batched
+from ..._linalg.sparse import is_sparse
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
-from .quantiles import tail_quantiles, tails_of_sum
-
-
-class Cases(NamedTuple):
-    X: Array
-    rows: Rows = Rows()
-    absolute: bool = False  # `row_scale` is σ_i itself, in place of the learned σ
-    unseen: tuple[Array, Array] | None = None  # more columns, and a row of draws for each
-    given: tuple[Array, Array] | None = None  # the noise's mean and sd given correlated rows
-
-    @classmethod
-    def training(cls, problem: Problem, purpose: str) -> "Cases":
-        """Each row with its own noise, whatever its covariance with the others."""
-        design = problem.needing_rows(purpose)
-        if design.row_cov:
-            weights = 1 / design.row_cov.matrix.diagonal()
-            problem = replace(problem, rows=replace(design, row_cov=None, weights=weights))
-        X, _, rows = problem.training(purpose)
-        return cls(X, rows)
-
-    def take(self, which: slice | Array) -> "Cases":
-        unseen = self.unseen and (self.unseen[0][which], self.unseen[1])
-        given = self.given and (self.given[0][which], self.given[1][which])
-        return Cases(self.X[which], self.rows.take(which), self.absolute, unseen, given)
-
-
-def some_rows(n: int, most: int) -> Array:
-    """All rows, or a fixed random sample of them."""
-    return (
-        np.arange(n)
-        if n <= most
-        else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
-    )
+from .quantiles import quantiles, tail_quantiles, tails_of_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +26,13 @@ class Predictor:
     draws: Values  # with any groups' effects
 
     @property
-    def law(self) -> AdditiveNoise:
-        assert isinstance(self.joint.likelihood, AdditiveNoise)
+    def model(self) -> ObservationModel:
         return self.joint.likelihood
+
+    @property
+    def noise(self) -> AdditiveNoise:
+        assert isinstance(self.model, AdditiveNoise)
+        return self.model
 
     @cached_property
     def values(self) -> Values:
@@ -103,28 +77,23 @@ class Predictor:
         """A sparse product would make this copy at every call."""
         return np.ascontiguousarray(self.values["coef"].T)
 
-    def mean(self, cases: Cases) -> Array:
-        """Of the line, over the draws. The prior of an unseen level is centred at zero."""
-        line = np.mean(self.values["intercept"]) + cases.X @ self._mean_coef
-        if cases.rows.level is not None:
-            line += self.joint.groups.contribution(
-                self.mean_effects, cases.rows.level, cases.rows.varying
-            )
-        if cases.given:
-            line += cases.given[0].mean(axis=1)
-        return line if cases.rows.offset is None else line + cases.rows.offset
+    def mean_linear_predictor(self, rows: Rows) -> Array:
+        """The posterior mean of η. The prior of an unseen level is centred at zero."""
+        eta = np.mean(self.values["intercept"]) + rows.X @ self._mean_coef + rows.offset
+        if rows.level is not None:
+            eta += self.joint.groups.contribution(self.mean_effects, rows.level, rows.varying)
+        return eta + rows.given[0].mean(axis=1) if rows.given else eta
 
-    def linear_predictor(self, cases: Cases) -> Array:
-        dense = isinstance(cases.X, np.ndarray)
-        line = cases.X @ (self.values["coef"].T if dense else self._by_column)
-        line += self.values["intercept"]
-        if cases.unseen:
-            line += cases.unseen[0] @ cases.unseen[1]
-        if cases.rows.level is not None:
-            line += self.of_groups(cases.rows)
-        if cases.given:
-            line += cases.given[0]
-        return line if cases.rows.offset is None else line + cases.rows.offset[:, None]
+    def linear_predictor(self, rows: Rows) -> Array:
+        eta = rows.X @ (self._by_column if is_sparse(rows.X) else self.values["coef"].T)
+        eta += self.values["intercept"]
+        if rows.unseen:
+            eta += rows.unseen.X @ rows.unseen.draws
+        if rows.level is not None:
+            eta += self.of_groups(rows)
+        if rows.given:
+            eta += rows.given[0]
+        return eta + rows.offset[:, None] if rows.offset.any() else eta
 
     def of_groups(self, rows: Rows) -> Array:
         """What the groups add to the line."""
@@ -146,46 +115,46 @@ class Predictor:
             effects[:, j] = batched.applied(self.roots[k], z)
         return effects
 
-    def scale(self, cases: Cases) -> Array:
-        """The noise's scale, in a shape that broadcasts against `line`."""
-        if cases.given:
-            return cases.given[1]
-        rows = cases.rows
-        rows = rows if rows.row_scale is None else rows._replace(row_scale=rows.row_scale[:, None])
-        return np.atleast_2d(self.law.scale(self.values, rows, absolute=cases.absolute))
+    def scale(self, rows: Rows) -> Array:
+        """The noise's scale, in a shape that broadcasts against η."""
+        return np.atleast_2d(self.model.scale(self.values, rows.against_draws()))
 
-    def observations(self, cases: Cases, random: np.random.Generator) -> Array:
-        noise = self.law.sample(random, (len(cases.X), self.count), self.values)
-        return self.linear_predictor(cases) + self.scale(cases) * noise
+    def observations(self, rows: Rows, random: np.random.Generator) -> Array:
+        return self.model.sample(
+            random, self.linear_predictor(rows), self.values, rows.against_draws()
+        )
 
-    def log_likelihood(self, cases: Cases, y: Array) -> tuple[Array, Array]:
-        """Of one copy of each row; and the standardised residuals."""
-        scale, residual = self.scale(cases), self.linear_predictor(cases)
-        residual -= y[:, None]
-        residual *= -1 / scale
-        return self.law.log_density(residual, self.values) - np.log(scale), residual
+    def log_likelihood(self, rows: Rows, eta: Array | None = None) -> Array:
+        """The log likelihood of one copy of each row."""
+        eta = self.linear_predictor(rows) if eta is None else eta
+        return self.model.log_density(eta, self.values, rows.against_draws())
 
-    def misses(self, cases: Cases, y: Array, found: Array) -> tuple[Array, Array]:
-        """The probability of less than y, and y less its mean; from `log_likelihood`'s second."""
-        return self.law.cdf(found, self.values), found * self.scale(cases)
+    def comparison(self, rows: Rows, eta: Array) -> tuple[Array, Array, Array]:
+        """The randomised PIT of each row, its expected response, and its completed response."""
+        model, arguments = self.model, (eta, self.values, rows.against_draws())
+        return model.pit(*arguments), model.mean(eta, arguments[2]), model.completed(*arguments)
 
-    def noise_variance(self, cases: Cases) -> Array:
-        """On the scale of the line, on average over these rows."""
-        squares = self.scale(cases) ** 2
-        noise = np.average(squares, 0, cases.rows.counts if len(squares) > 1 else None)
-        return noise * self.law.variance(self.values) * np.ones(self.count)
+    def noise_variance(self, rows: Rows) -> Array:
+        """Draws of the noise's variance on the scale of η, averaged over these rows."""
+        variance = self.model.latent_variance(
+            self.linear_predictor(rows), self.values, rows.against_draws()
+        )
+        return variance * np.ones(self.count)
 
-    def unseen(self, cases: Cases, y: Array) -> tuple[Array, Array]:
-        """Of rows that the fit has not seen: the log density by draw, and y less its prediction."""
-        (density, t), scale = self.log_likelihood(cases, y), self.scale(cases)
-        error, sd = y - self.mean(cases), (t * scale).std(axis=1, ddof=int(self.count > 1))
-        # Where the noise is narrow beside the line's spread, few draws come near y, and their mean
-        # density is far too low. The line is then taken as Gaussian.
-        if (few := sd > 0.3 * scale.mean(axis=1)).any() and not self.law.robust:
-            few &= np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
-            scale = np.hypot(np.broadcast_to(scale, t.shape)[few], sd[few, None])
-            density[few] = self.law.log_density(error[few, None] / scale, {}) - np.log(scale)
-        return density, error
+    def held_out_scores(self, rows: Rows) -> tuple[Array, Array, Array]:
+        """For rows that the fit has not seen: the log density by draw, the prediction, and y."""
+        model, eta, columns = self.model, self.linear_predictor(rows), rows.against_draws()
+        density = self.log_likelihood(rows, eta)
+        observed = model.completed(eta, self.values, columns).mean(axis=1)
+        if isinstance(model, AdditiveNoise) and not model.robust:
+            # Where the noise is narrow beside the spread of η, few draws come near y, and their
+            # mean density is far too low. η is then taken to be Gaussian.
+            scale, sd = self.scale(rows), eta.std(axis=1, ddof=int(self.count > 1), keepdims=True)
+            if (few := sd[:, 0] > 0.3 * scale.mean(axis=1)).any():
+                few &= np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
+                wider = replace(columns, given=(0 * sd, np.hypot(scale, sd)))
+                density[few] = model.log_density(eta.mean(axis=1, keepdims=True), {}, wider)[few]
+        return density, model.mean(eta, columns).mean(axis=1), observed
 
     @cached_property
     def even_noise(self) -> Array:
@@ -194,42 +163,73 @@ class Predictor:
         Every row gets the same ones, so its interval does not depend on the rows beside it.
         """
         ranks = np.random.default_rng(0).permutation(self.count)
-        return self.law.quantile((ranks + 0.5) / self.count, self.values)
+        return self.noise.standard_quantile((ranks + 0.5) / self.count, self.values)
 
     def summarize(
-        self, cases: Cases, tails: tuple[float, float], observation: bool, many: bool = False
+        self,
+        rows: Rows,
+        tails: tuple[float, float],
+        observation: bool,
+        many: bool = False,
+        link: bool = False,
     ) -> Array:
-        """mean, sd, lower and upper of the line; then sd, lower and upper of an observation.
+        """The mean's posterior mean, sd and limits; then the sd and limits of a new observation.
 
-        For `many` rows the limits are found in float32, to about a millionth of an sd.
+        With `link`, η takes the mean's place. For `many` rows the limits are found in float32, to
+        about a millionth of an sd.
         """
-        result = np.full((len(cases.X), 7), np.nan)
-        result[:, 0] = self.mean(cases)
-        noise, variance = (
-            (self.even_noise, self.law.variance(self.values)) if observation else (0, 0)
-        )
+        result = np.full((len(rows.X), 7), np.nan)
+        linear = link or isinstance(self.model, AdditiveNoise)
+        if linear:
+            result[:, 0] = self.mean_linear_predictor(rows)
 
         def fill(block: slice) -> None:
-            part, out = cases.take(block), result[block]
-            line, out[:, 1] = self._deviations(part, out[:, :1], many)
+            part, out = rows.take(block), result[block]
+            if linear:
+                deviations, out[:, 1] = self._deviations(part, eta := out[:, :1], many)
+            else:
+                means = self.model.inverse_link(eta := self.linear_predictor(part))
+                out[:, 0], out[:, 1] = (
+                    means.mean(axis=1),
+                    means.std(axis=1, ddof=int(self.count > 1)),
+                )
             if observation:
-                scale = self.scale(part)
-                with np.errstate(invalid="ignore"):  # no noise times an infinite variance
-                    spread = np.where(scale == 0, 0.0, scale**2 * variance)
-                out[:, 4] = np.sqrt(out[:, 1] ** 2 + spread.mean(axis=1))
-                errors = scale * noise
-                errors = errors.astype(line.dtype) if _fits_float32(out[:, 4]) else errors
-                out[:, 5:] = out[:, :1] + tails_of_sum(line, errors, tails)
-            out[:, 2:4] = out[:, :1] + tail_quantiles(line, tails)
+                noise = np.atleast_2d(self.model.variance(eta, self.values, part.against_draws()))
+                out[:, 4] = np.sqrt((part.trials * out[:, 1]) ** 2 + noise.mean(axis=1))
+            if observation and linear:
+                errors = self.scale(part) * self.even_noise
+                errors = errors.astype(deviations.dtype) if _fits_float32(out[:, 4]) else errors
+                out[:, 5:] = out[:, :1] + tails_of_sum(deviations, errors, tails)
+            elif observation:
+                out[:, 5:] = self._discrete_limits(part, eta, out[:, :1], tails)
+            out[:, 2:4] = (
+                out[:, :1] + tail_quantiles(deviations, tails)
+                if linear
+                else quantiles(means, tails)
+            )
 
-        parallel_map(fill, self.blocks(len(cases.X), 2**20), most=8)
+        parallel_map(fill, self.blocks(len(rows.X), 2**20 if linear else 2**17), most=8)
         return result
 
-    def _deviations(self, cases: Cases, mean: Array, many: bool) -> tuple[Array, Array]:
+    def _discrete_limits(
+        self, rows: Rows, eta: Array, mean: Array, tails: tuple[float, float]
+    ) -> Array:
+        """Whole numbers. Every row has the same seed, so that the rows beside it do not matter."""
+        if "trials" in self.model.columns and np.all(rows.trials == 1):
+            return 1.0 * (1 - mean < tails)
+        drawn = [
+            self.model.sample(
+                np.random.default_rng(0), row, self.values, Rows(None, columns={"trials": m})
+            )
+            for row, m in zip(eta, np.broadcast_to(rows.trials, len(eta)), strict=True)
+        ]
+        return np.sort(drawn, axis=1)[:, np.ceil(np.array(tails) * self.count).astype(int) - 1]
+
+    def _deviations(self, cases: Rows, mean: Array, many: bool) -> tuple[Array, Array]:
         """The line's draws less their mean, and their sd."""
         dof = max(self.count - 1, 1)
         narrow = isinstance(cases.X, np.ndarray) and 4 * cases.X.shape[1] < self.count
-        if many and narrow and not cases.unseen and cases.rows.level is None:
+        if many and narrow and not cases.unseen and cases.level is None:
             root, basis = self._whitened
             along = cases.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):

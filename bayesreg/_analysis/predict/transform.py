@@ -115,7 +115,9 @@ def of_line(problem: Problem, scale: str) -> Transform:
         return Transform(problem.schema.response)
     if problem.family is None:
         return on_scale(problem.schema, scale)
-    undone = Step(problem.family.mean, lambda z: np.nan, 0.0 if problem.family.bounded else np.inf)
+    undone = Step(
+        problem.family.inverse_link, lambda z: np.nan, 0.0 if problem.family.bounded else np.inf
+    )
     return Transform(problem.schema.response, (undone,))
 
 

@@ -11,14 +11,13 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from ..._core.family import newton_rows, trials
 from ..._core.joint import JointModel
 from ..._core.problem import Problem
+from ..._data.rows import Rows, sample_positions
 from ..._engine.gaussian.marginal import Marginal
 from ..._util.threads import slices
 from ..._util.types import Array, Values
-from ..predict.linked import predictor_of
-from ..predict.predictor import Cases, Predictor, some_rows
+from ..predict.predictor import Predictor
 
 NEGLIGIBLE = 1e-7  # of a column's norm: less than this is in the span of others
 
@@ -97,7 +96,7 @@ class Projector:
         if problem.likelihood.compresses:
             return ProjectionMetric(problem)
         weights = problem.noise.working_weights(
-            problem.joint.hyperparameters, problem.training("")[2], None
+            problem.joint.hyperparameters, problem.training, None
         )
         return ProjectionMetric(problem.reweighted(weights))
 
@@ -117,13 +116,15 @@ class Projector:
             for site, sd in zip(term.sites, term.sds, strict=True):
                 moved[sd] = np.sqrt(values[sd] ** 2 + np.mean(effects[site] ** 2, axis=1))
         joint, moved = self._finished(few, moved, change, exact)
-        return predictor_of(joint, {name: part[None] for name, part in moved.items()})
+        return Predictor(joint, {name: part[None] for name, part in moved.items()})
 
     def _finished(
         self, few: Predictor, moved: Values, change: Array, exact: bool
     ) -> tuple[JointModel, Values]:
         law, values, metric = self.problem.noise, few.values, self.metric
-        squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(law.variance(values), 3)
+        squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(
+            law.standard_variance(values), 3
+        )
         if self.problem.schema.known_noise:  # there is no σ, so the rows gain a scatter
             site, misfit = law.scatter_site, squares / metric.statistics.total_weight
         else:
@@ -142,26 +143,24 @@ class LinkProjector(Projector):
     def __init__(self, problem: Problem, predictor: Predictor) -> None:
         super().__init__(problem, predictor)
         assert self.problem.family
-        self._family, self._cases = self.problem.family, Cases.training(problem, "A projection")
-        self._eta = predictor.mean(self._cases)
+        self._family, self._cases = self.problem.family, problem.training.marginal()
+        self._eta = predictor.mean_linear_predictor(self._cases)
         self._gap = np.zeros(len(self._eta))  # from that line to the small model's
 
     def move_to(self, kept: Array) -> None:
-        self.kept, (X, rows, *_) = kept, self._cases
-        family, m, values = self._family, trials(rows), self.problem.joint.hyperparameters
-        goal, copies = m * family.mean(self._eta), 1.0 if rows.counts is None else rows.counts
+        family, rows, values = self._family, self._cases, self.problem.joint.hyperparameters
+        self.kept, goal = kept, replace(rows, y=family.mean(self._eta, rows))
         for _ in range(50):
-            slopes = family.slopes(goal, self._eta + self._gap, m, values)
-            self.metric = ProjectionMetric(
-                self.problem.reweighted(*newton_rows(self._gap, *slopes)), True
-            )
+            slopes = family.slopes(self._eta + self._gap, values, goal)
+            working = family.newton_step(self._gap, values, goal, *slopes)
+            self.metric = ProjectionMetric(self.problem.reweighted(*working), True)
             bias, change, effects = self.metric.change(self.mean[None], kept, True)
-            step = bias + X @ change[0] - self._gap
+            step = bias + rows.X @ change[0] - self._gap
             if effects:
                 own = {site: part[0] for site, part in effects.items()}
                 step += self.problem.groups.contribution(own, rows.level, rows.varying)
             self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
-            information = copies * slopes[1] + 1e-300
+            information = rows.counts * slopes[1] + 1e-300
             if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
                 break
 
@@ -170,39 +169,41 @@ class LinkProjector(Projector):
     ) -> tuple[JointModel, Values]:
         if not exact and few.joint.likelihood.known:
             return few.joint, moved
-        every = self._cases._replace(X=np.asarray(self._cases.X[:, self.kept]))
-        which = np.arange(len(self._eta)) if exact else some_rows(len(self._eta), 2000)
+        every = replace(self._cases, X=np.asarray(self._cases.X[:, self.kept]))
+        which = np.arange(len(self._eta)) if exact else sample_positions(len(self._eta), 2000)
         cases, small = self._cases.take(which), every.take(which)
-        copies = np.ones(len(which)) if cases.rows.counts is None else cases.rows.counts
         moved = {name: np.array(part) for name, part in moved.items()}
         for at in slices(few.count, 2**21 // (len(which) * (len(self.kept) + 1))):
             full = Predictor(few.joint, {n: few.values[n][None, at] for n in few.draws})
             own = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
             eta, line = full.linear_predictor(cases), own.linear_predictor(small)
             if exact:
-                change, line = self._settled(eta, line, small, copies, full.values)
+                change, line = self._settled(eta, line, small.against_draws(), full.values)
                 moved["coef"][at] += change[:, 1:]
                 if few.joint.intercept:
                     moved["intercept"][at] += change[:, 0]
-            for name, value in self._family.widened(full.values, eta, line, copies).items():
+            for name, value in self._family.widened(
+                full.values, eta, line, cases.against_draws()
+            ).items():
                 moved.setdefault(name, np.empty(few.count))[at] = value
         return few.joint, moved
 
-    def _settled(
-        self, eta: Array, line: Array, cases: Cases, copies: Array, values: Values
-    ) -> tuple[Array, Array]:
+    def _settled(self, eta: Array, line: Array, cases: Rows, values: Values) -> tuple[Array, Array]:
         """The change in the bias and θ, by draw, that brings `line` nearest to η; and that line."""
-        family, m = self._family, np.reshape(trials(cases.rows), (-1, 1))
+        family = self._family
         intercept, inverse = self.problem.joint.intercept, self.metric.basis(self.kept)[1]
         centre = self.metric.statistics.centre(intercept)[self.kept]
         axes = np.block(
             [[np.ones((1, 1)), -centre[None] @ inverse], [0 * centre[:, None], inverse]]
         )
         axes = axes[:, int(not intercept) :]
-        A, goal = np.c_[np.ones(len(line)), cases.X] @ axes, m * family.mean(eta)
+        A, goal = (
+            np.c_[np.ones(len(line)), cases.X] @ axes,
+            replace(cases, y=family.mean(eta, cases)),
+        )
         total = np.zeros((line.shape[1], A.shape[1]))
         for _ in range(50 if A.size else 0):
-            slope, curvature = (p.T * copies for p in family.slopes(goal, line, m, values))
+            slope, curvature = ((p * cases.counts).T for p in family.slopes(line, values, goal))
             hessian = (A.T * (curvature[:, None] + 1e-14)) @ A
             step = np.linalg.solve(hessian, (slope @ A)[..., None])[..., 0]
             size = np.abs(shift := A @ step.T).max(axis=0)

@@ -8,11 +8,12 @@ import pandas as pd
 
 from ..._core.cells import divided
 from ..._data.folds import Fold, case_count
+from ..._data.rows import Rows
 from ..._util.errors import InputError, check_count
 from ..._util.threads import serial_blas
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.predictor import Cases, Predictor
+from ..predict.predictor import Predictor
 from ..validation.loo import log_mean
 from ..validation.refits import refitted, splits_of
 from .projection import projector_of
@@ -42,7 +43,7 @@ def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionRe
     problem, candidates = fit.problem, Candidates(fit.problem)
     if isinstance(folds, int | np.integer):  # a splitter's positions are those of whole rows
         problem = divided(problem, check_count("seed", seed, 0))
-    rows = problem.needing_rows("select()")
+    rows = problem.training
     if not candidates.free:
         raise InputError("There is nothing to select: every term is unpenalised, and so stays in.")
     size = min(_DEFAULT_SIZE, case_count(rows) // 2) if max_size is None else max_size
@@ -56,13 +57,13 @@ def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionRe
     chosen_by = np.zeros((size + 1, len(candidates.free)))
     for i, refit in enumerate(refitted(replace(fit, problem=problem, settings=short), splits)):
         test, at, few = refit.fold.test, places[i], refit.predictor.thinned(count)
-        cases, y, counts = refit.cases(rows), rows.y[test.positions], test.counts_in(rows)
+        cases, counts = refit.cases(rows), test.counts_in(rows)
         projector = projector_of(refit.problem, refit.predictor)
         for k, chosen in enumerate(candidates.forward(projector, size)):
-            small = cases._replace(X=cases.X[:, projector.kept])
-            totals[:, k, at] += counts * _scores(projector.projected(few), small, y)
+            small = replace(cases, X=cases.X[:, projector.kept])
+            totals[:, k, at] += counts * _scores(projector.projected(few), small)
             chosen_by[k, chosen] += 1 / len(splits)
-        totals[:, -1, at] += counts * _scores(few, cases, y)
+        totals[:, -1, at] += counts * _scores(few, cases)
         held[at] += counts
         # A splitter may hold out a whole row several times, and it then counts once in all.
         copies[at] = counts if test.counts is None else held[at]
@@ -90,12 +91,12 @@ def _places(folds: list[Fold], rows: int) -> tuple[list[Array], int]:
     return np.split(np.arange(ends[-1]), ends[1:-1]), int(ends[-1])
 
 
-def _scores(predictor: Predictor, cases: Cases, y: Array) -> Array:
+def _scores(predictor: Predictor, rows: Rows) -> Array:
     """Each row's log density and squared error."""
-    scores = np.empty((2, len(y)))
-    for at in predictor.blocks(len(y)):
-        density, error = predictor.unseen(cases.take(at), y[at])
-        scores[:, at] = log_mean(density), error**2
+    scores = np.empty((2, len(rows.y)))
+    for at in predictor.blocks(len(rows.y)):
+        density, predicted, observed = predictor.held_out_scores(rows.take(at))
+        scores[:, at] = log_mean(density), (observed - predicted) ** 2
     return scores
 
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from ..._core.columns import Columns
 from ..._core.joint import JointModel
-from ..._core.problem import Problem
+from ..._core.problem import Problem, UnknownModel
 from ..._data.encoding.assembly import width
 from ..._data.encoding.encoding import Encoding, term_label
 from ..._engine.mcmc.convergence import mixing
-from ..._engine.mcmc.sample import side_by_side
+from ..._engine.mcmc.run import side_by_side
 from ..._util.threads import serial_blas
 from ..._util.types import Array
 from ..fit import Fit
@@ -33,12 +33,12 @@ def submodel(fit: Fit, kept: Array) -> Fit:
     none, schema = np.empty(0, int), problem.schema
     schema = replace(schema, features=_with_columns(schema.features, kept), source=schema.inputs)
     data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(kept))
-    prior = problem.model._unshrunk(
+    prior = problem.refittable._unshrunk(
         Columns(none, 1.0 * none, none, 1.0 * none, 1.0 * none, len(kept))
     )
     joint = JointModel.of(prior, moved.joint.likelihood, problem.joint.intercept, problem.groups)
     choices = problem.choices._replace(standardized=False, by_term=False, plug_in_sigma=False)
-    refusal = "A projection cannot be refitted. Fit its full model, and select again."
+    refusal = UnknownModel("A projection cannot be refitted. Fit its full model, and select again.")
     small = Problem.of(data, None, joint, problem.noise_centre, choices, refusal)
     run = fit.run._replace(draws=draws, effects=effects, mixing=mixing(side_by_side(draws)))
     diagnostics = replace(fit.diagnostics, chi_square=None, inclusion_mcse=None)

@@ -5,14 +5,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from ..._core.observation import Rows
 from ..._core.problem import Problem
 from ..._data.encoding.grouping import INTERCEPT, Grouping
+from ..._data.rows import Rows, sample_positions
 from ..._util.errors import InputError, listed, unknown_name
 from ..._util.types import Array, Values
 from ..fit import Fit
-from ..predict.predictor import Cases, some_rows
-from .statements import has_offset
 from .summary import marginals
 
 
@@ -76,14 +74,16 @@ def variances(fit: Fit) -> tuple[list[Array], Array]:
         np.einsum("efs,eg,gfs->s", root, np.array(grouping.moments), root)
         for root, grouping in zip(predictor.roots, problem.schema.groups, strict=True)
     ]
-    if problem.rows is None and problem.family:  # the average row
-        cases = Cases(problem.statistics.mean[None, :-1])
-    elif problem.rows is None:
-        typical = np.sqrt([problem.statistics.count / problem.statistics.total_weight])
-        cases = Cases(typical, Rows(typical, Z=0 * problem.noise_centre[None]))
-    else:
-        cases = Cases.training(problem, "").take(some_rows(len(problem.rows.y), 1000))
-    noise = predictor.noise_variance(cases)
-    if problem.rows is None and problem.family and not problem.family.bounded:
-        noise += np.nan if has_offset(problem) else 0.0  # which that row lacks
+    if problem.rows is not None:
+        rows: Rows = problem.training.marginal().take(sample_positions(len(problem.rows.y), 1000))
+    else:  # The average row stands for them. Its offset, and so a count's variance, is not known.
+        weight = np.array([problem.statistics.total_weight / problem.statistics.count])
+        offset = np.nan if problem.schema.has_offset else 0.0
+        rows = Rows(
+            problem.statistics.mean[None, :-1],
+            offset=offset,
+            weights=weight,
+            Z=0 * problem.noise_centre[None],
+        )
+    noise = predictor.noise_variance(rows)
     return grouped, noise

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._core.hyperparameters import bounds, is_learned
-from ..._core.observation import Rows
 from ..._core.tracing import compiling
+from ..._data.design import Design
+from ..._data.rows import Rows
 from ..._util.errors import InputError, check_choice
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.predictor import Cases
 from ..validation.psis import smoothed
 
 MOST_STUDIES = 60
@@ -43,6 +43,7 @@ def is_meta(fit: Fit, requested: bool | None = None) -> bool:
     needs = {
         "each study's standard error as row_sigma": "row_sigma" in problem.schema.row_arguments,
         "the training rows": problem.rows is not None,
+        "exactly reported effects": not problem.likelihood.needs_newton,
         "two studies or more": problem.data._rows > 1,
         "an intercept": problem.joint.intercept,
         "independent studies, and so no random effects": not problem.groups,
@@ -62,27 +63,28 @@ def _tau(fit: Fit) -> Array:
     return tau * np.ones(fit.predictor.count)
 
 
-def _training(fit: Fit) -> tuple[Array, Array, Rows]:
-    if "row_sigma" not in fit.problem.schema.row_arguments:
-        raise InputError("A forest plot needs each study's standard error: fit with row_sigma.")
+def _training(fit: Fit) -> Design:
+    if "row_sigma" not in fit.problem.schema.row_arguments or fit.problem.likelihood.needs_newton:
+        raise InputError(
+            "A forest plot needs each study's exact effect, and its standard error as row_sigma."
+        )
     if fit.problem.groups:
         raise InputError("A forest plot is for independent studies. Use plot_group_effects.")
-    X, y, rows = fit.problem.training("A forest plot")
-    return X, y, rows._replace(counts=np.ones(len(y)) if rows.counts is None else rows.counts)
+    return fit.problem.training
 
 
 def pool(fit: Fit) -> Meta:
-    (X, _, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
-    pooled = predictor.linear_predictor(Cases((rows.counts @ X)[None] / rows.counts.sum()))[0]
+    rows, predictor, tau = _training(fit), fit.predictor, _tau(fit)
+    pooled = predictor.linear_predictor(Rows((rows.counts @ rows.X)[None] / rows.counts.sum()))[0]
     ranks = np.random.default_rng(0).permutation(predictor.count)
-    noise = predictor.law.quantile((ranks + 0.5) / predictor.count, predictor.values)
-    typical = _typical_variance(fit, X, rows)
+    noise = predictor.noise.standard_quantile((ranks + 0.5) / predictor.count, predictor.values)
+    typical = _typical_variance(fit, rows.X, rows)
     return Meta(pooled, tau, tau**2 / (tau**2 + typical), pooled + tau * noise)
 
 
 def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:
     """Higgins and Thompson's (2002): the residual df over Σω_i(1 − leverage_i)."""
-    precision, statistics = rows.row_scale**-2, fit.problem.statistics
+    precision, statistics = rows.weights, fit.problem.statistics
     A = np.column_stack([np.ones(len(X)), np.asarray(X) - statistics.mean[:-1]])
     A *= np.sqrt(rows.counts * precision)[:, None]
     left, singular, _ = np.linalg.svd(A / np.maximum(np.linalg.norm(A, axis=0), 1e-300), False)
@@ -93,17 +95,19 @@ def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:
 
 def studies(fit: Fit) -> Studies:
     """All, or the most precise of many."""
-    (X, y, rows), predictor, tau = _training(fit), fit.predictor, _tau(fit)
-    at = np.sort(np.argsort(rows.row_scale, kind="stable")[:MOST_STUDIES])
-    weight = rows.counts / (rows.row_scale**2 + np.median(tau) ** 2)
-    line, sigma = predictor.linear_predictor(Cases(X, rows).take(at)).T, rows.row_scale[at]
+    rows, predictor, tau = _training(fit), fit.predictor, _tau(fit)
+    at = np.sort(np.argsort(-rows.weights, kind="stable")[:MOST_STUDIES])
+    weight = rows.counts / (1 / rows.weights + np.median(tau) ** 2)
+    line, sigma = predictor.linear_predictor(rows.take(at)).T, rows.weights[at] ** -0.5
     total = sigma**2 + tau[:, None] ** 2
-    own, residual = tau[:, None] ** 2 / total, y[at] - line
+    own, residual = tau[:, None] ** 2 / total, rows.y[at] - line
     # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
-    inflation = 1 / predictor.law.weight((residual / np.sqrt(total)).T, predictor.values).T
-    noise = predictor.law.sample(np.random.default_rng(0), line.T.shape, predictor.values).T
+    inflation = 1 / predictor.noise.weight((residual / np.sqrt(total)).T, predictor.values).T
+    noise = predictor.noise.standard_sample(
+        np.random.default_rng(0), line.T.shape, predictor.values
+    ).T
     shrunken = line + own * residual + np.sqrt(own * inflation) * sigma * noise
-    return Studies(at, y[at], sigma, weight[at] / weight.sum(), shrunken)
+    return Studies(at, rows.y[at], sigma, weight[at] / weight.sum(), shrunken)
 
 
 def other_priors(fit: Fit) -> dict[str, Array | None]:

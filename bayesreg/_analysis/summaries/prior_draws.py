@@ -11,6 +11,7 @@ from numpyro import handlers
 
 from ..._core.hyperparameters import Improper
 from ..._core.joint import JointModel
+from ..._core.problem import Problem, UnknownModel
 from ..._core.tracing import compiling
 from ..._util.errors import InputError
 from ..._util.types import Numeric, Values
@@ -22,7 +23,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     """`prior` and `log_prior`, with `coef` for the columns that are not flat, in their order."""
     problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
     if problem.joint.learned.keys() != set(fit.learned):
-        raise InputError(problem.model)
+        raise unknown_prior(problem)
     if selects(problem):
         raise InputError(
             "The spike and slab's prior has point masses, and so no log density. Leave out "
@@ -66,7 +67,7 @@ def draw_sites(joint: JointModel, held: Values, keys: Numeric) -> Values:
 
     def one(held: Values, key: Numeric) -> Values:
         with handlers.seed(rng_seed=key):
-            sites = joint.condition(held).prior_sites(to_draw)[0]
+            sites = joint.condition(held).prior_sites(to_draw)
         return {name: site["value"] for name, site in sites.items()}
 
     return jax.vmap(one)(held, keys)
@@ -75,7 +76,13 @@ def draw_sites(joint: JointModel, held: Values, keys: Numeric) -> Values:
 @jax.jit
 def _densities(joint: JointModel, drawn: Values) -> Values:
     def one(values: Values) -> Values:
-        sites = joint.prior_sites(values)[0]
+        sites = joint.prior_sites(values)
         return {name: sites[name]["fn"].log_prob(value) for name, value in values.items()}
 
     return jax.vmap(one)(drawn)
+
+
+def unknown_prior(problem: Problem) -> InputError:
+    """The error for a loaded fit whose file holds a median in place of some prior."""
+    assert isinstance(problem.model, UnknownModel)
+    return InputError(problem.model.reason)

@@ -16,7 +16,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
         problem.columns,
     )
     prior, likelihood, names = joint.prior, joint.likelihood, problem.names
-    mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * has_offset(problem)
+    mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * problem.schema.has_offset
     for term in problem.groups.terms:
         mean += "".join(f" + ({site})" for site in term.sites)
     stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
@@ -51,7 +51,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
         if name == prior.scale_site and not choices.one_scale:
             sds = problem.statistics.spread(joint.intercept)[columns.shrunk] * choices.standardized
             value = value * columns.unit * np.where(sds > 0, sds, 1.0)
-        if hyper.text != "":
+        if not hyper.hidden:
             text = hyper.text or describe(value)
             stated[name] = text if is_learned(value) else f"fixed at {describe(value)}"
     if choices.plug_in_sigma:
@@ -73,7 +73,3 @@ def treatment_lines(problem: Problem) -> list[str]:
             "the effect at zero or at the first level. For the average effect, use contrast()."
         )
     return lines
-
-
-def has_offset(problem: Problem) -> bool:
-    return bool(problem.schema.offsets) or "offset" in problem.schema.row_arguments

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..._data.design import Design
-from ..._data.folds import FOLDS
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
 from ..fit import Fit
 from ..predict.transform import Transform, read_transform, transform_of
-from .held_out import LOO, HeldOut, repaired
+from .held_out import LOO, HeldOut, needs_folds, repaired
 from .loo import leave_out, unreliable
 
 # For a response that was transformed before the fit, which therefore does not know of it.
@@ -21,19 +20,22 @@ _USUAL = ("y", "log(y)", "log10(y)", "log2(y)", "np.log1p(y)", "sqrt(y)", "1 / y
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
-    designs = {name: fit.problem.needing_rows("LOO") for name, fit in fits.items()}
-    counted = [name for name, fit in fits.items() if fit.problem.family]
-    if 0 < len(counted) < len(fits):
+    designs = {name: fit.problem.training for name, fit in fits.items()}
+    jacobians = _jacobians(
+        designs, transformed=not any(fit.problem.family for fit in fits.values())
+    )
+    dense = {name: fit.problem.likelihood.has_density(designs[name]) for name, fit in fits.items()}
+    if odd := [name for name in fits if not np.array_equal(dense[name], dense[next(iter(fits))])]:
         raise InputError(
-            f"{listed(counted)} give y a probability, and the others give it a density, so their "
-            "scores cannot be compared. Compare the rmse of their cross_validate() instead."
+            f"{listed(odd)} and {next(iter(fits))!r} differ in which rows get a probability and "
+            "which a density, so their scores cannot be compared. Compare the rmse of their "
+            "cross_validate() instead."
         )
-    jacobians = _jacobians(designs, transformed=not counted)
     left = {name: leave_out(fit) for name, fit in fits.items()}
     bad = {name: unreliable(fits[name], scores) for name, scores in left.items()}
     found = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
     # Folds train on fewer rows, so if one fit needs them, all take the same ones.
-    by_folds = any(rows.sum() > FOLDS for rows in bad.values())
+    by_folds = any(map(needs_folds, bad.values()))
     found |= {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
     for name, result in found.items():
         if bad[name].any() or not result.reliable:
@@ -41,7 +43,7 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
 
     shared = reduce(np.intersect1d, (result.positions for result in found.values()))
     scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in found.items()}
-    elpd = {name: scores[name].elpd + jacobians[name][shared] for name in fits}
+    elpd = {name: scores[name].elpd + (jacobians[name] * dense[name])[shared] for name in fits}
     ranked = sorted(fits, key=lambda name: -scores[name].total(elpd[name])[0])
     table = pd.DataFrame(
         [
@@ -77,7 +79,7 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
 def _jacobians(designs: dict[Any, Design], transformed: bool) -> dict[Any, Array]:
     """What to add to each fit's log densities to make them densities of one and the same y."""
     first = next(iter(designs.values()))
-    counts = [np.ones(len(r.y)) if r.counts is None else r.counts for r in designs.values()]
+    counts = [r.counts for r in designs.values()]
     same_rows = all(np.array_equal(counts[0], other) for other in counts)
     if same_rows and all(np.array_equal(first.y, rows.y) for rows in designs.values()):
         return {name: np.zeros(len(first.y)) for name in designs}

@@ -17,7 +17,7 @@ from ..._util.types import Array
 
 def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
     """From a number of folds, a scikit-learn splitter, or its pairs of positions."""
-    rows, seed = problem.needing_rows("Cross-validation"), check_count("seed", seed, 0)
+    rows, seed = problem.training, check_count("seed", seed, 0)
     n, codes = len(rows.y), None if groups is None else _group_codes(rows, groups)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
         return deal(rows, check_count("folds", folds, 2), seed, codes)

@@ -50,7 +50,12 @@ def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
     short = replace(
         fit.settings, chains=min(fit.settings.chains, 2), draws=min(fit.settings.draws, 500)
     )
-    return repaired(replace(fit, settings=short), found, by_folds=bad.sum() > FOLDS)
+    return repaired(replace(fit, settings=short), found, needs_folds(bad))
+
+
+def needs_folds(unreliable_rows: Array) -> bool:
+    """Whether folds take fewer refits than leaving out each of these rows would."""
+    return bool(unreliable_rows.sum() > FOLDS)
 
 
 def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
@@ -71,13 +76,23 @@ def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
 def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
     """Each row's scores are averaged over the folds that held out any of its copies."""
     at, place = np.unique(table.index.to_numpy(), return_inverse=True)
-    counts = Subset(at).counts_in(fit.problem.needing_rows("Cross-validation"))
+    counts = Subset(at).counts_in(fit.problem.training)
     shares = table["count"].to_numpy() / np.bincount(place, table["count"])[place]
-    elpd, pit, residual = (
-        np.bincount(place, shares * table[name].to_numpy()) for name in ("elpd", "pit", "residual")
+    elpd, pit, observed, residual = (
+        np.bincount(place, shares * table[name].to_numpy())
+        for name in ("elpd", "pit", "completed", "residual")
     )
     unknown = np.full(len(at), np.nan)
-    scores = LeftOut(elpd, unknown, np.zeros(len(at)), pit, residual, counts, np.abs(residual))
+    scores = LeftOut(
+        elpd,
+        unknown,
+        np.zeros(len(at)),
+        pit,
+        observed - residual,
+        residual,
+        counts,
+        np.abs(residual),
+    )
     return HeldOut(method, at, scores)
 
 
@@ -89,7 +104,7 @@ def never_held_out(count: int) -> str:
 
 
 def _by_folds(fit: Fit) -> HeldOut:
-    rows = fit.problem.needing_rows("Cross-validation")
+    rows = fit.problem.training
     folds = min(FOLDS, max(case_count(rows), 2))
     table = cross_validate(fit, folds, None, 0)
     found = from_refits(fit, table, f"{folds}-fold cross-validation")
@@ -105,7 +120,7 @@ def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
     if (again := bad & ~lost).any():
         table = left_out_in_turn(fit, found.positions[again]).loc[found.positions[again]]
         exact, rough = from_refits(fit, table, LOO).scores, table["rough"].sum()
-        for name in ("elpd", "pareto_k", "pit", "residual"):
+        for name in ("elpd", "pareto_k", "pit", "predicted", "residual"):
             getattr(scores, name)[again] = getattr(exact, name)
     if lost.all():
         raise InputError("No row can be predicted from the others.")

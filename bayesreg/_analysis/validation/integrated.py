@@ -17,11 +17,10 @@ from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
-from ..._data.statistics.partialled_out import net_response
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
 from ..fit import Fit
-from ..predict.predictor import Cases, Predictor
+from ..predict.predictor import Predictor
 from ..summaries.inclusion import selects
 from . import integrated_effect
 
@@ -39,12 +38,12 @@ class Conditional(NamedTuple):
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
-    if problem.family or problem.likelihood.robust or selects(problem):
+    if not problem.likelihood.gaussian or selects(problem):
         return None
     if problem.groups and integrated_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
         return Conditional(predictor, partial(integrated_effect.moments, fit.problem, predictor))
-    if problem.needing_rows("LOO").row_cov:
+    if problem.training.row_cov:
         return None
     with tracing():
         ends = [_scales(problem.joint, _hypers(fit, predictor, at)) for at in (0, -1)]
@@ -68,7 +67,7 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     predictor = predictor.thinned(max(least, int(_CHEAP / cost)))
     sds = _prior_sds(fit, problem, predictor)
     sigma = np.broadcast_to(problem.likelihood.sigma(predictor.values), predictor.count)
-    cases = Cases.training(problem, "LOO")
+    cases = problem.training.marginal()
 
     def moments(which: Array) -> Array:
         shared = system.project(which)
@@ -77,7 +76,7 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
             if compresses:
                 return system.given(shared, sds[draw] / sigma[draw]) * [[1], [sigma[draw] ** 2]]
             values = _hypers(fit, predictor, draw) | problem.joint.fixed
-            noise = problem.likelihood.scale(values, cases.rows)
+            noise = problem.likelihood.scale(values, cases)
             own = _System(problem.reweighted(noise**-2.0))
             return own.given(own.project(which), sds[draw])
 
@@ -103,8 +102,8 @@ class _System:
 
     def __init__(self, problem: Problem) -> None:
         self.reduced, columns = problem.reduced, problem.columns
-        rows = problem.needing_rows("LOO")
-        self.X, self.y = rows.X, net_response(rows)
+        rows = problem.training
+        self.X, self.y = rows.X, rows.net_response
         self.prior_mean = np.append(columns.custom_mean, np.zeros(len(columns.shrunk)))
         self.target = self.reduced.y - self.reduced.X @ self.prior_mean
 
@@ -169,7 +168,7 @@ def _hypers(fit: Fit, predictor: Predictor, draws: int | slice) -> Values:
 
 def _scales(joint: JointModel, hypers: Values) -> Values:
     """Of the shrunk coefficients, under the name of their law; empty if it is neither of these."""
-    sites, shape = joint.condition(hypers).prior_sites({})[0], joint.prior.columns.unit.shape
+    sites, shape = joint.condition(hypers).prior_sites({}), joint.prior.columns.unit.shape
     law = shrinkage_of(sites["coef"]["fn"])
     if not sites.keys() <= {"coef", "intercept"} or sites["coef"]["scale"] is not None:
         return {}

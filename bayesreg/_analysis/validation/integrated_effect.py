@@ -5,19 +5,19 @@ A small group's effect leans on each of its rows, too heavily for its draws to b
 
 import numpy as np
 
-from ..._core.observation import Rows
 from ..._core.problem import Problem
 from ..._data.encoding.grouping import spans
+from ..._data.rows import Rows
 from ..._linalg import batched
 from ..._util.types import Array
-from ..predict.predictor import Cases, Predictor
+from ..predict.predictor import Predictor
 
 _LARGE = 1000  # rows, of a group that leans on none
 
 
 def possible(problem: Problem) -> bool:
     """Under `row_cov`, the largest grouping must hold its blocks whole, and have small groups."""
-    levels = problem.needing_levels()
+    levels = problem.by_level
     if levels.rows.row_cov is None:
         return True
     return levels.first is not None and max(levels.groups[levels.first].counts) <= _LARGE
@@ -25,11 +25,11 @@ def possible(problem: Problem) -> bool:
 
 def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
     """As for a `Conditional`. Of a row's groups, it is the smallest whose effect goes."""
-    design, cases = problem.needing_rows("LOO"), Cases.training(problem, "LOO")
-    levels, result = cases.rows.level, np.zeros((2, len(which), predictor.count))
+    design, cases = problem.training, problem.training.marginal()
+    levels, result = cases.level, np.zeros((2, len(which), predictor.count))
     result[0] = design.y[which, None] - predictor.linear_predictor(cases.take(which))
     sizes = np.array([np.bincount(level)[level[which]] for level in levels.T])
-    smallest = problem.needing_levels().first if design.row_cov else sizes.argmin(axis=0)
+    smallest = problem.by_level.first if design.row_cov else sizes.argmin(axis=0)
     for k, span in enumerate(spans(problem.schema.groups)):
         order = np.argsort(levels[:, k], kind="stable")
         ends = np.append(0, np.cumsum(np.bincount(levels[:, k])))
@@ -37,18 +37,16 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
         for j in np.unique(levels[which[chosen], k]):
             members = order[ends[j] : ends[j + 1]]
             own = cases.take(members)
-            Z, noise = own.rows.varying[:, span], predictor.scale(own) ** 2
+            Z, noise = own.varying[:, span], predictor.scale(own) ** 2
             rest = design.y[members, None] - predictor.linear_predictor(own)
             rest += Z @ predictor.effects_of(k, j[None])[:, 0]
             Z = np.einsum("ie,efs->fis", Z, predictor.roots[k])  # the columns of z
             if covariance := design.row_cov:
-                sds = Rows(covariance.variances[members] ** 0.5)
+                along = Rows(members, weights=1 / covariance.variances[members])
                 axes = covariance.axes[members][:, members].toarray()
-                found = _correlated(
-                    Z, rest, noise, axes, predictor.scale(Cases(members, sds)) ** -2
-                )
+                found = _correlated(Z, rest, noise, axes, predictor.scale(along) ** -2)
             else:
-                copies = 1.0 if design.counts is None else design.counts[members, None]
+                copies = design.counts[members, None]
                 found = _independent(Z, rest, copies / noise)
             at = chosen[levels[which[chosen], k] == j]
             result[:, at] = found[:, np.searchsorted(members, which[at])]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ..._core.problem import Problem
+from ..._data.rows import Rows
 from ..._util.errors import InputError, listed, warn
 from ..._util.progress import Progress
 from ..._util.threads import parallel_map
@@ -15,7 +16,7 @@ from ..._util.types import Array
 from ..arviz import loo_result
 from ..fit import Fit
 from ..predict.correlated import given_the_rest
-from ..predict.predictor import Cases, Predictor
+from ..predict.predictor import Predictor
 from .integrated import Conditional, conditional
 from .psis import smoothed, smoothed_means
 
@@ -29,7 +30,8 @@ class LeftOut(NamedTuple):
     in_sample: Array  # the same log density without leaving the row out
     pareto_k: Array
     pit: Array  # the probability of an observation below y_i
-    residual: Array  # y_i less the predicted mean
+    predicted: Array
+    residual: Array  # y_i, or a draw of it if it is not exact, less the predicted mean
     counts: Array
     worst: Array  # the largest residual under any draw of the hyperparameters; inf if unknown
 
@@ -59,7 +61,7 @@ def leave_out(
     If the draws of θ cannot be reweighted for some row, θ is integrated out for all that matter.
     Each draw may then cost a factorisation, so it takes more `draws` only for rows that need them.
     """
-    design = fit.problem.needing_rows("LOO")
+    design = fit.problem.training
     if fit.predictor.count < 100:
         raise InputError(f"LOO needs at least 100 draws, and this fit has {fit.predictor.count}.")
     which = np.arange(len(design.y)) if which is None else which
@@ -87,14 +89,12 @@ def leave_out(
 def _reweighted(
     problem: Problem, predictor: Predictor, which: Array, pit: bool, bar: Progress
 ) -> LeftOut:
-    design = problem.needing_rows("LOO")
-    counts = np.ones(len(which)) if design.counts is None else design.counts[which]
-    result = np.full((5, len(which)), np.nan)
+    counts, result = problem.training.counts[which], np.full((6, len(which)), np.nan)
 
-    def fill(places: Array, rows: Cases, block: slice) -> None:
+    def fill(places: Array, rows: Rows, block: slice) -> None:
         part, at = rows.take(block), places[block]
-        share = np.minimum(counts[at, None], 1)
-        density, found = predictor.log_likelihood(part, y := design.y[which[at]])
+        share, eta = np.minimum(counts[at, None], 1), predictor.linear_predictor(part)
+        density = predictor.log_likelihood(part, eta)
         if np.all(share == 1) and not pit:
             result[:3, at] = smoothed_means(density)
             if np.isfinite(result[:2, at]).all():
@@ -103,7 +103,10 @@ def _reweighted(
         weights, result[2, at] = smoothed(density * -share)
         result[0, at] = log_mean(density, weights)
         if pit:
-            result[3:, at] = [_average(own, weights) for own in predictor.misses(part, y, found)]
+            below, mean, observed = predictor.comparison(part, eta)
+            result[3:, at] = [
+                _average(values, weights) for values in (below, mean, observed - mean)
+            ]
 
     for places, rows in given_the_rest(problem, predictor, which):
         blocks = predictor.blocks(len(places))
@@ -115,7 +118,7 @@ def _integrate(
     fit: Fit, given: Conditional, which: Array, left: LeftOut, among: Array, bar: Progress
 ) -> None:
     """Redo these entries of `left`, with importance weights on the hyperparameters alone."""
-    rows, predictor = Cases.training(fit.problem, "LOO"), given.predictor
+    rows, predictor = fit.problem.training.marginal(), given.predictor
     bar.extend(len(among))
     for at in (among[block] for block in predictor.blocks(len(among), 2**20)):
         share = np.minimum(left.counts[at, None], 1)
@@ -127,11 +130,12 @@ def _integrate(
         ratios = share * (np.log(noise) + error**2 / (others * noise)) - np.log(others)
         weights, k = smoothed(ratios / 2)
         error, sd = error / others, np.sqrt(noise + variance / others)
-        density = predictor.law.log_density(error / sd, {}) - np.log(sd)
+        density = predictor.noise.standard_log_density(error / sd, {}) - np.log(sd)
         left.elpd[at[known]] = log_mean(density, weights)[known]
         left.pareto_k[at] = np.where(known, k, np.inf)
-        left.pit[at[known]] = _average(predictor.law.cdf(error / sd, {}), weights)[known]
+        left.pit[at[known]] = _average(predictor.noise.standard_cdf(error / sd, {}), weights)[known]
         left.residual[at[known]] = _average(error, weights)[known]
+        left.predicted[at[known]] = (rows.y[which[at]] - left.residual[at])[known]
         left.worst[at[known]] = np.abs(error).max(axis=1)[known]
         bar.advance(len(at))
 
@@ -156,7 +160,7 @@ def log_mean(log_values: Array, weights: Array | None = None) -> Array:
 
 def loo(fit: Fit) -> Any:
     """ArviZ sums the pointwise values, so each copy of a row gets one, as in `to_arviz`."""
-    left, labels = leave_out(fit), fit.problem.needing_rows("LOO").labels
+    left, labels = leave_out(fit), fit.problem.training.labels
     if (high := unreliable(fit, left)).any():
         warn(
             f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "

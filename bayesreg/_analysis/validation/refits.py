@@ -8,32 +8,30 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
+from ..._core.findings import Severity
 from ..._core.problem import Problem
 from ..._data.design import Design
 from ..._data.folds import Fold, Subset, holding_out
+from ..._data.rows import Rows
 from ..._data.statistics.compressed import SufficientStatistics
 from ..._engine.mcmc.convergence import ROUGH_R_HAT
 from ..._engine.mode.solve import with_plug_in_sigma
 from ..._util.errors import (
     ConvergenceWarning,
     InputError,
-    ModelWarning,
     listed,
     tail_probabilities,
     warn,
 )
 from ..._util.progress import Progress
-from ..._util.threads import ignoring, serial_blas, slices
+from ..._util.threads import serial_blas, slices
 from ..._util.types import Array
 from ..fit import Fit, draw
 from ..predict.correlated import given_the_fitted
-from ..predict.linked import predictor_of
 from ..predict.prediction import COLUMNS
-from ..predict.predictor import Cases, Predictor
+from ..predict.predictor import Predictor
 from .folds import folds_of
 from .loo import log_mean
-
-_REPEATED = "(Constant column|One .* applies to columns|.* sds from zero|.* is also an unpenalised)"
 
 
 class Refit(NamedTuple):
@@ -42,9 +40,10 @@ class Refit(NamedTuple):
     fold: Fold
     rough: bool  # whether it sampled badly
 
-    def cases(self, rows: Design) -> Cases:
-        """Its held-out rows, from among all."""
-        return Cases.training(replace(self.problem, rows=self.fold.test.of(rows)), "")
+    def cases(self, rows: Design) -> Design:
+        """Its held-out rows, from among all the `rows`."""
+        held = self.fold.test.of(rows).marginal()
+        return replace(held, Z=held.Z - self.problem.noise_centre)
 
 
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
@@ -65,7 +64,7 @@ def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold
 
 def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
     """The table of `cross_validate`, with a refit for one copy of each of these rows."""
-    rows = fit.problem.needing_rows("Cross-validation")
+    rows = fit.problem.training
     one_copy = np.minimum(Subset(which).counts_in(rows), 1)
     pairs = zip(which[:, None], one_copy[:, None], strict=True)
     return _scored(fit, [holding_out(rows, *pair) for pair in pairs])
@@ -73,15 +72,13 @@ def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
 
 def indispensable(problem: Problem, held: Subset) -> Array:
     """Which of these rows no others can predict: they alone determine an unpenalised parameter."""
-    rows, reduced, test = problem.needing_rows("Cross-validation"), problem.reduced, held.positions
+    rows, reduced, test = problem.training, problem.reduced, held.positions
     if not len(reduced.flat):
         return np.zeros(len(test), bool)
     if rows.row_cov:  # which rows those are does not depend on the errors
         rows = replace(rows, row_cov=None, weights=None)
         reduced = problem.with_statistics(SufficientStatistics.of(rows)).reduced
-    weights = held.counts_in(rows)
-    for factor in (rows.weights, rows.trials):
-        weights = weights if factor is None else weights * factor[test]
+    weights = held.counts_in(rows) * (rows.precisions * rows.trials)[test]
 
     def whitened(block: slice) -> Array:
         """Over all the cases, these columns are orthonormal."""
@@ -102,14 +99,12 @@ def _estimable(problem: Problem, fold: Fold) -> Fold:
     scored, (positions, counts) = ~indispensable(problem, fold.test), fold.test
     if scored.all():
         return fold
-    rows = problem.needing_rows("Cross-validation")
+    rows = problem.training
     return holding_out(rows, positions[scored], None if counts is None else counts[scored])
 
 
 def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
-    model, rows = fit.problem.model, fit.problem.needing_rows("Cross-validation")
-    if isinstance(model, str):
-        raise InputError(model)
+    rows, model = fit.problem.training, fit.problem.refittable
     if not (count := len(folds)):
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
@@ -120,11 +115,7 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for k, fold in enumerate(folds):
             try:
-                # A fold may well lack a level, and the whole fit has warned of mixed units.
-                with ignoring(ModelWarning, _REPEATED):
-                    problem = with_plug_in_sigma(
-                        model._problem_on(fold.train.padded(length).of(rows))
-                    )
+                problem = with_plug_in_sigma(model._problem_on(fold.train.padded(length).of(rows)))
                 run = draw(problem, replace(settings, seed=settings.seed + 1 + k))
             except InputError as error:
                 held = listed(rows.labels[fold.test.positions].tolist(), 3)
@@ -133,9 +124,13 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
                     f"the model cannot be fitted. {error} Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
-            rough = bool(run.doubts or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
+            rough = bool(
+                any(f.severity is Severity.SAMPLING for f in run.findings)
+                or diverged
+                or np.any(run.mixing.r_hat > ROUGH_R_HAT)
+            )
             doubtful += rough
-            predictor = predictor_of(problem.joint, run.draws | run.effects)
+            predictor = Predictor(problem.joint, run.draws | run.effects)
             yield Refit(problem, predictor, fold, rough)
             bar.advance()
     if doubtful:
@@ -147,32 +142,26 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
 
 
 def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
-    rows, tables = fit.problem.needing_rows("Cross-validation"), []
+    rows, tables = fit.problem.training, []
     for k, refit in enumerate(refitted(fit, folds)):
         (problem, predictor, fold, rough), cases = refit, refit.cases(rows)
         used, test = fold.train.positions, fold.test.positions
-        parts: Iterable[tuple[Array, Cases]] = [(np.arange(len(test)), cases)]
+        parts: Iterable[tuple[Array, Rows]] = [(np.arange(len(test)), cases)]
         if rows.row_cov:
             parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
-        scores = (_score(predictor, part, rows.y[test[at]]).set_axis(at) for at, part in parts)
+        scores = (_score(predictor, part).set_axis(at) for at, part in parts)
         table = pd.concat(scores).sort_index()
         table = table.assign(fold=k, count=fold.test.counts_in(rows), rough=rough)
         tables.append(table.set_axis(test))
     return pd.concat(tables).sort_index(kind="stable")
 
 
-def _score(predictor: Predictor, cases: Cases, y: Array) -> pd.DataFrame:
-    table = pd.DataFrame(
-        predictor.summarize(cases, tail_probabilities(0.95), True), columns=COLUMNS
-    )
-    table.insert(0, "observed", y)
-    scores = np.empty((3, len(y)))
-    for at in predictor.blocks(len(y)):
-        part = cases.take(at)
-        (density, error), found = (
-            predictor.unseen(part, y[at]),
-            predictor.log_likelihood(part, y[at]),
-        )
-        below = predictor.misses(part, y[at], found[1])[0].mean(axis=1)
-        scores[:, at] = [log_mean(density), below, error]
-    return table.assign(elpd=scores[0], pit=scores[1], residual=scores[2])
+def _score(predictor: Predictor, rows: Rows) -> pd.DataFrame:
+    table = pd.DataFrame(predictor.summarize(rows, tail_probabilities(0.95), True), columns=COLUMNS)
+    table.insert(0, "observed", rows.y)
+    elpd, pit, predicted, completed = np.empty((4, len(rows.y)))
+    for at in predictor.blocks(len(rows.y)):
+        density, predicted[at], completed[at] = predictor.held_out_scores(part := rows.take(at))
+        elpd[at] = log_mean(density)
+        pit[at] = predictor.comparison(part, predictor.linear_predictor(part))[0].mean(axis=1)
+    return table.assign(elpd=elpd, pit=pit, completed=completed, residual=completed - predicted)

@@ -33,6 +33,7 @@ class Reading:
     words: Collection[str] = ()  # those known to hold text, whatever one chunk of them looks like
     numbers: Collection[str] = ()  # those that should hold numbers
     levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # of a fit
+    quiet: bool = False  # whether to pass over spreadsheet errors without a warning
     weights: Collection[str] = ()  # a row in which one of these is 0 may lack anything
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
@@ -122,7 +123,7 @@ class Reading:
                     + f" To impute it, list it with --na {cell!r}."
                     * (self.missing == "impute")
                 )
-            if cell in _ERRORS - self.source.markers:
+            if cell in _ERRORS - self.source.markers and not self.quiet:
                 warn(f"Passing over the rows with the spreadsheet error {cell} in {column.name!r}.")
             elif cell and self.missing == "raise" and not (self.source.na or is_numeric(column)):
                 raise InputError(

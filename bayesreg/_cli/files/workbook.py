@@ -20,7 +20,7 @@ from .header import Header, find_header, is_number
 from .source import SAMPLE_ROWS, Chunk, Source
 
 Cell = tuple[int, int]  # a row and a column, counted from 0
-Rows = dict[int, list[str]]  # the rows that have cells, by their lines
+SheetRows = dict[int, list[str]]  # the rows that have cells, by their lines
 
 
 def chunks(source: Source) -> Iterator[Chunk]:
@@ -41,7 +41,7 @@ def chunks(source: Source) -> Iterator[Chunk]:
         )
 
 
-def _rows(sheet: Any, source: Source) -> tuple[Rows, list[Cell]]:
+def _rows(sheet: Any, source: Source) -> tuple[SheetRows, list[Cell]]:
     """The rows below the skipped lines, and their uncalculated formulas, which are left empty."""
 
     def text(cell: Any) -> str:
@@ -64,7 +64,7 @@ def _rows(sheet: Any, source: Source) -> tuple[Rows, list[Cell]]:
     return rows, [cell for cell in uncalculated if cell[0] >= source.skip]
 
 
-def _fill_merged(body: Rows, ranges: list[tuple[Cell, Cell]]) -> list[Cell]:
+def _fill_merged(body: SheetRows, ranges: list[tuple[Cell, Cell]]) -> list[Cell]:
     """Copy each merged cell down the rows that it spans, and return the numbers so copied.
 
     A row with no cell of its own is not in `body`, so a record two rows tall stays one row. Nothing

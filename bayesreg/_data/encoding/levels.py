@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
-from ..._util.errors import InputError, listed, warn
+from ..._util.errors import DoubtfulFactorWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..formula.expressions import quoted
 from ..tables.column_types import has_values, label
@@ -184,7 +184,7 @@ def check_factor(
         message = f"Column {name!r} {doubt} If it is a factor, write C({written}) in a formula."
         if not declared:
             raise InputError(message)
-        warn(message)
+        warn(message, DoubtfulFactorWarning)
 
 
 def near_duplicates(labels: Iterable[str]) -> str | None:

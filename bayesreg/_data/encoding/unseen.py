@@ -15,6 +15,7 @@ class Unseen(NamedTuple):
     names: tuple[str, ...]
     terms: tuple[str, ...]  # the term that each belongs to
     X: Any
+    draws: Any = None  # a row of draws of each column's coefficient, once a fit has made them
 
 
 def encode_with_unseen(features: Encoding, frame: pd.DataFrame) -> tuple[Any, Unseen | None]:

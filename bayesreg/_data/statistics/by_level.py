@@ -52,11 +52,9 @@ class ByLevel:
         return bool(np.all(level == level[np.unique(block, return_index=True)[1]][block]))
 
     def _level(self, k: int) -> Array:
-        assert self.rows.level is not None
         return self.rows.level[:, k]
 
     def _varying(self, k: int) -> Array:
-        assert self.rows.varying is not None
         return self.rows.varying[:, spans(self.groups)[k]]
 
     def columns(self, k: int) -> csr_array:

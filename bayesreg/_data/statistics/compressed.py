@@ -33,17 +33,16 @@ class SufficientStatistics:
     @classmethod
     def of(cls, rows: Design, like: "SufficientStatistics | None" = None) -> Self:
         """`like` are those of the same X under other weights, which spares a second pass."""
-        if rows.trials is not None:  # a row stands for its trials
-            copies = rows.trials * (1.0 if rows.counts is None else rows.counts)
-            rows = replace(rows, y=rows.y / rows.trials, counts=copies, trials=None)
-        if rows.offset is not None:
-            rows = replace(rows, y=rows.y - rows.offset, offset=None)
+        if "trials" in rows.columns:  # A row stands for its trials.
+            rows = replace(rows, y=rows.y / rows.trials, counts=rows.observations, columns={})
+        if rows.offset.any():
+            rows = replace(rows, y=rows.net_response, offset=0.0)
         if is_sparse(rows.X) and len(rows.y) < rows.X.shape[1] + 2:  # the factor is as large
             rows = replace(rows, X=np.asarray(rows.X))
         X, y, n = rows.X, rows.y, len(rows.y)
         picks = np.linspace(0, n - 1, min(n, 9)).astype(int)
         origin = np.sort(np.column_stack([X[picks], y[picks]]), axis=0)[len(picks) // 2]
-        count = float(n if rows.counts is None else rows.counts.sum())
+        count = float(rows.counts.sum())
         with np.errstate(over="ignore", invalid="ignore"):  # refused below, by name
             route: Any = factorize_sparse if is_sparse(X) else factorize
             if rows.row_cov is None:
@@ -143,7 +142,7 @@ def _squares(matrix: Array) -> Array:
 
 
 def _plain_moments(rows: Design, origin: Array, count: float) -> tuple[Array, Array]:
-    counts = np.ones(len(rows.y)) if rows.counts is None else rows.counts
+    counts = rows.counts
     if isinstance(rows.X, SparseMatrix):
         of_X = plain_moments(rows.X, counts, origin[:-1])
         of_y = _plain_moments(replace(rows, X=np.empty((len(counts), 0))), origin[-1:], count)

@@ -9,13 +9,7 @@ from scipy.linalg import solve_triangular
 from ..._linalg.qr import triangle
 from ..._linalg.sparse import is_sparse
 from ..._util.types import Array, Numeric
-from ..design import Design
 from .compressed import SufficientStatistics
-
-
-def net_response(rows: Design) -> Array:
-    """What the bias and the columns are to explain."""
-    return rows.y if rows.offset is None else rows.y - rows.offset
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ def weighted_blocks(
     rows: Design, origin: Array, before: Sequence[Any] = (), least: int = 1
 ) -> Iterator[tuple[slice, Array]]:
     """Of √Ω·[before, 1, X − origin, y − offset − origin], where `before` are sparse matrices."""
-    y, weights = rows.y if rows.offset is None else rows.y - rows.offset, rows.total_weights
+    y, weights = rows.net_response, rows.total_weights
 
     def plain(at: Array | slice) -> Array:
         own = np.column_stack([np.asarray(rows.X[at]), y[at]]) - origin

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..._linalg.sparse import SparseMatrix, from_scipy, is_scipy_sparse, is_sparse
-from ..._util.errors import InputError, listed, unknown_name
+from ..._util.errors import InputError, NotANumberError, listed, unknown_name
 from ..._util.types import Array
 from .column_types import floats, from_arrow, is_numeric
 from .lazy import computed_together
@@ -116,10 +116,11 @@ def numeric_column(column: pd.Series, name: str) -> Array:
     given = column.notna().to_numpy()
     wrong = given & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
     at = int(np.argmax(wrong if wrong.any() else given))
-    raise InputError(
+    raise NotANumberError(
         f"{name} must hold numbers, but {row_name(column.index, at)} has the "
         f"{'value' if wrong.any() else 'text'} {column.iloc[at]!r}. Correct it, or convert the "
-        "column to numbers."
+        "column to numbers.",
+        column.iloc[at],
     )
 
 

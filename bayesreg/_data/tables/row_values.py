@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ..._linalg.sparse import is_sparse
-from ..._util.errors import InputError, listed, warn
+from ..._util.errors import InputError, NotANumberError, listed, warn
 from ..._util.threads import slices
 from ..._util.types import Array
-from .column_types import floats, gaps_in, is_numeric
+from ..row_columns import ROW_COLUMNS
+from .column_types import floats, gaps_in, is_numeric, kind
 from .frames import all_numeric, as_frame, labels_differ, number_columns, numeric_column, row_name
 
 LARGEST = 1e50
@@ -27,6 +28,8 @@ _NOT_IMPUTED = " The fit imputes its predictors, but never a group's label, an o
 
 def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
     """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
+    if name in ROW_COLUMNS and ROW_COLUMNS[name].codes:
+        _check_codes(name, as_frame([values] if np.ndim(values) == 0 else values).iloc[:, 0])
     if isinstance(values, numbers.Real):
         return np.full(len(labels), float(values))
     if isinstance(data, Mapping) and labels_differ(data) and not _has_labels(values):
@@ -82,9 +85,14 @@ def row_values(
     for name, given in arguments.items():
         called = f"{name} (column {given!r})" if isinstance(given, str) else name
         values[name] = numeric_column(frame[given], called) if isinstance(given, str) else given
-        if name == "offset":
+        column, allowed = values[name], ROW_COLUMNS[name].values
+        if allowed == "code":
+            _check_codes(
+                name, frame[given] if isinstance(given, str) else pd.Series(column, frame.index)
+            )
+        if allowed in ("real", "code"):
             continue
-        column, zero_allowed = values[name], zero_sigma or name != "row_sigma"
+        zero_allowed = zero_sigma or allowed != "positive"
         wrong = ((column < 1 / LARGEST) | (column > LARGEST)) & ~((column == 0) & zero_allowed)
         if wrong.any():
             at = int(wrong.argmax())
@@ -93,9 +101,30 @@ def row_values(
                 f"{'zero or ' if zero_allowed else ''}positive (from {1 / LARGEST:g} to "
                 f"{LARGEST:g}). Correct or remove that row."
             )
-        if name == "trials":
+        if allowed == "whole":
             check_whole(column, frame.index, called)
     return values
+
+
+def observation_columns(values: dict[str, Any]) -> dict[str, Array]:
+    """Those of the values that only some observation models read."""
+    return {
+        name: values[name]
+        for name, column in ROW_COLUMNS.items()
+        if column.needs and name in values
+    }
+
+
+def _check_codes(name: str, column: pd.Series) -> None:
+    """Truth values are refused, since they would silently stand for the codes 0 and 1."""
+    codes = ROW_COLUMNS[name].codes
+    meanings = "; ".join(f"{code} where {meaning}" for code, meaning in codes.items())
+    if kind(column) == "truth":
+        raise InputError(f"{name} holds truth values, which do not say enough. Give {meanings}.")
+    values = numeric_column(column, name)
+    if (wrong := ~(np.isin(values, list(codes)) | np.isnan(values))).any():
+        row = row_name(column.index, int(wrong.argmax()))
+        raise InputError(f"{name} is {values[wrong][0]:g} in {row}. Give {meanings}.")
 
 
 def check_whole(values: Array, labels: pd.Index, name: str, hint: str = "") -> None:
@@ -185,3 +214,25 @@ def _doubtful(frame: pd.DataFrame) -> list[str]:
         block = frame[plain[part]]
         finite.update(block.columns[np.isfinite(floats(block)).all(axis=0)].tolist())
     return [name for name in names if name not in finite]
+
+
+LIMIT = r"\s*([<≤>≥])=?\s*([-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*"
+"""A cell such as `<20`, as a laboratory writes a value beyond a limit of detection."""
+
+
+def check_no_limits(response: Any, name: str) -> None:
+    if getattr(getattr(response, "dtype", None), "kind", "O") in "biuf" or np.isscalar(response):
+        return
+    for _, column in as_frame(response).items():
+        if (
+            not is_numeric(column)
+            and (limits := column.astype(str).str.fullmatch(LIMIT, na=False)).any()
+        ):
+            at = int(limits.to_numpy(bool).argmax())
+            raise NotANumberError(
+                f"The response {name!r} has the limit {column.iloc[at]!r} in "
+                f"{row_name(column.index, at)}. Give the number itself, and mark such rows with "
+                "censored=: −1 where the true value is at or below it, 1 where it is at or above "
+                "it, and 0 elsewhere.",
+                column.iloc[at],
+            )

@@ -19,7 +19,7 @@ class Marginal:
     """`values` holds σ and the groups' scales. `problem` has the effects integrated out."""
 
     def __init__(self, problem: Problem, values: Values) -> None:
-        self._effects = effects = Effects.of(problem.needing_levels())
+        self._effects = effects = Effects.of(problem.by_level)
         self._roots, self._sigma = problem.groups.roots(values), problem.likelihood.sigma(values)
         width, count = effects.width - effects.crossed, effects.crossed
         upper, _ = effects.triangle(self._roots, self._sigma, np.ones(width), np.empty((0, width)))
@@ -58,5 +58,5 @@ def net_of(problem: Problem, residual: Array, effects: Values) -> Array:
     """The training rows' residuals, less these effects."""
     if not effects:
         return residual
-    rows = problem.needing_rows("With group terms this")
+    rows = problem.training
     return residual - problem.groups.contribution(effects, rows.level, rows.varying)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.family import Family
 from ..._core.hyperparameters import Start
 from ..._core.prior import NonSmoothPrior, RoughEstimate
 from ..._core.problem import Problem
-from ..._data.statistics.partialled_out import PartialledOut, net_response
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg import whitened
 from ..._util.types import Array, Values
 from ..gaussian.bordered import BorderedApproximation
@@ -44,11 +43,11 @@ class InitialFit(NamedTuple):
 
     @property
     def residual(self) -> Array:
-        design = self.problem.needing_rows("This noise model")
+        design = self.problem.training
         bias, coef = self.shrunk_only.complete(self.rough.coef)
         effects = self.marginal.effects(bias, coef) if self.marginal else {}
         return net_of(
-            self.problem, self.shrunk_only.residual(design.X, net_response(design), coef), effects
+            self.problem, self.shrunk_only.residual(design.X, design.net_response, coef), effects
         )
 
     @property
@@ -68,8 +67,8 @@ def initial_fits(
     """`known` holds the hyperparameters that are not to be estimated."""
     if problem.likelihood.compresses:
         found = _gaussian(problem, structure, known)
-    elif problem.family:
-        found = [_linearised(problem, problem.family, structure, known)]
+    elif problem.likelihood.needs_newton:
+        found = [_linearised(problem, structure, known)]
     else:
         starts = [near] if near else _gaussian(problem, structure, _of_prior(problem, known))
         found = [_alternate(problem, structure, known, fit, fit.residual) for fit in starts]
@@ -193,7 +192,11 @@ def _propagate(start: InitialFit, known: Values) -> InitialFit:
         target, variance, size = prior.tilted(cavity, cavity_shift)
         # A family's likelihood may be a wall on one side. At a small s, a site that is all slope
         # would push the coefficient far through it.
-        least = 1 / np.maximum(2, np.abs(target)) if start.problem.family else 0.1 / (1 + target**2)
+        least = (
+            1 / np.maximum(2, np.abs(target))
+            if start.problem.likelihood.needs_newton
+            else 0.1 / (1 + target**2)
+        )
         wanted = np.clip(1 / variance - cavity, least, 10.0)
         change = np.abs(wanted - precision) / (cavity + precision)
         change = max(change.max(), np.max(np.abs(target - mean) / np.sqrt(variance)) / 3)
@@ -229,10 +232,10 @@ def _alternate(
     residual: Array,
 ) -> InitialFit:
     """Between the noise of the residuals, and the coefficients under its working weights."""
-    rows = problem.training("This noise model")[2]
+    rows = problem.training
     likelihood, count = problem.noise, problem.statistics.count
-    covariance = problem.needing_rows("This noise model").row_cov
-    relative = np.abs(residual) / (1.0 if rows.row_scale is None else rows.row_scale)
+    covariance = problem.training.row_cov
+    relative = np.abs(residual) * np.sqrt(rows.precisions)
     sigma = fit.rough.sigma if fit else 1.5 * np.median(relative) or relative.mean() or 1.0
     values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
     weights = np.ones(len(residual))
@@ -253,19 +256,18 @@ def _alternate(
     return fit._replace(noise=noise)
 
 
-def _linearised(
-    problem: Problem, family: Family, structure: PriorStructure, known: Values
-) -> InitialFit:
-    """Between a Gaussian stand-in for each row's likelihood, and the coefficients under those."""
-    rows, fit = VariationalIRLS(problem, family.condition(known)), None
-    held = _of_prior(problem, known) | {family.sigma_site: 1.0}
+def _linearised(problem: Problem, structure: PriorStructure, known: Values) -> InitialFit:
+    """Alternate between Gaussian stand-ins for the rows, and the coefficients under those."""
+    model, fit = problem.likelihood, None
+    irls = VariationalIRLS(problem, model.condition(known))
     for _ in range(25):
-        fit = _gaussian(
-            problem.reweighted(*rows.working()), structure, held, fit and fit.rough.scale
-        )[0]
+        held = _of_prior(problem, known) | {model.sigma_site: model.sigma(irls.values)}
+        working = problem.reweighted(*irls.working())
+        fit = _gaussian(working, structure, held, fit and fit.rough.scale)[0]
         used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
-        if rows.move(net_response(problem.needing_rows("")) - fit.residual, used) < 0.05:
+        if irls.move(working.training.y - fit.residual, used) < 0.05:
             break
     assert fit is not None
-    stretch = rows.unsure * fit.rough.used / max(used, 1) if family.bounded else None
-    return fit._replace(noise=rows.noise, stretch=stretch)
+    binary = problem.family and problem.family.bounded
+    stretch = irls.uncertain_share * fit.rough.used / max(used, 1) if binary else None
+    return fit._replace(noise=irls.noise, stretch=stretch)

@@ -28,15 +28,17 @@ class Shift(NamedTuple):
 
 def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Iterator[Shift]:
     """For each such coefficient, the best far step up and the best far step down."""
-    (X, _, known), law = problem.training("This noise model"), problem.noise
-    X, common = np.asarray(X), problem.statistics.origin[:-1] * problem.joint.intercept
+    known, law = problem.training, problem.noise
+    X, common = np.asarray(known.X), problem.statistics.origin[:-1] * problem.joint.intercept
     scale = law.scale(noise, known) * np.ones(len(X))
-    counts = np.ones(len(X)) if known.counts is None else known.counts
+    counts = known.counts
     for j in np.flatnonzero(np.sum(common != X, axis=0) <= min(_FEW_ROWS, len(X) // 4)):
         rows = np.flatnonzero(X[:, j] != common[j])
         slope, t = (X[rows, j] - common[j]) / scale[rows], residual[rows] / scale[rows]
         steps = np.append(t / slope, -coef[j])  # to fit one row, or to zero
-        gains = law.log_density(t - np.outer(steps, slope), noise) - law.log_density(t, noise)
+        gains = law.standard_log_density(
+            t - np.outer(steps, slope), noise
+        ) - law.standard_log_density(t, noise)
         for side in (1, -1):
             if (far := side * steps * np.abs(slope).max(initial=0) > _FAR).any():
                 gain, step = max(zip(gains[far] @ counts[rows], steps[far], strict=True))
@@ -45,7 +47,7 @@ def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Ite
 
 def uphill(problem: Problem, noise: Values, residual: Array, coef: Array) -> Array | None:
     """The residuals after the shifts that raise the likelihood, if any do. No row moves twice."""
-    X, moved, shifted = problem.training("")[0], np.zeros(len(residual), bool), residual.copy()
+    X, moved, shifted = problem.training.X, np.zeros(len(residual), bool), residual.copy()
     for shift in sorted(shifts(problem, noise, residual, coef), key=lambda shift: -shift.gain):
         if shift.gain > 0.5 and not moved[shift.rows].any():
             moved[shift.rows] = True

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import linalg
 
 from ..._core.problem import Problem
-from ..._data.statistics.partialled_out import net_response
 from ..._util.types import Array, Numeric, Values
 
 _MOST_ROWS = 1500
@@ -18,7 +17,7 @@ _MOST_ELEMENTAL = 20  # beyond this many columns, a random subset is seldom clea
 
 def other_residuals(problem: Problem, residual: Array) -> list[Array]:
     """Of up to two fits that take other rows for outliers than the fit with this `residual`."""
-    X, _, known = problem.training("This noise model")
+    X, known = problem.training.X, problem.training
     likelihood, intercept, random = (
         problem.noise,
         problem.joint.intercept,
@@ -31,8 +30,8 @@ def other_residuals(problem: Problem, residual: Array) -> list[Array]:
         (X - centre[:-1]) / np.where(spread > 0, spread, 1.0), np.ones((len(X), int(intercept)))
     ]
     A *= root[:, None]
-    b = (net_response(problem.needing_rows("This noise model")) - centre[-1]) * root
-    counts = np.ones(len(b)) if known.counts is None else known.counts
+    b = (known.net_response - centre[-1]) * root
+    counts = known.counts
     if len(b) < 4 or not A.size or not b.any():
         return []
 
@@ -116,7 +115,9 @@ class _Search:
         return coef
 
     def _cost(self, residual: Array, scale: Array) -> Array:
-        return (np.log(scale) - self.law.log_density(residual / scale, self.values)) @ self.counts
+        return (
+            np.log(scale) - self.law.standard_log_density(residual / scale, self.values)
+        ) @ self.counts
 
     def cost(self, coef: Array) -> float:
         """Minus the log likelihood, at about the best scale for this fit."""

@@ -58,7 +58,7 @@ class _Search:
             joint.prior.scale_site,
         )
         mean = padded(columns.custom_mean, len(reduced.kept))
-        effects = Effects.of(problem.needing_levels()).pooled()
+        effects = Effects.of(problem.by_level).pooled()
         self.effects = effects.reduced(reduced, problem.statistics.origin, mean)
         self.prior = np.eye(len(mean), self.effects.width - effects.crossed, self.effects.flats)
 

@@ -3,17 +3,25 @@
 import threading
 import time
 from collections.abc import Callable
+from typing import Protocol
 
 import jax
 import numpy as np
 
 from ..._util.threads import parallel_map
 from ..._util.types import Array
+from ..compile.executable import bind
 from ..targets.plans import Finish, Plan
-from .kernel import Chain, Transitions, bind, block_length, tuning
+from .kernel import Chain, Transitions, block_length, tuning
 
 
-class Sampler:
+class Move(Protocol):
+    """A Markov step that leaves the posterior unchanged, to take before each transition."""
+
+    def step(self, chain: Chain) -> Chain: ...
+
+
+class Chains:
     """Chains that share one step size and one diagonal metric, estimated from all of them."""
 
     def __init__(
@@ -22,7 +30,7 @@ class Sampler:
         size = len(plan.spread)
         self.plan, self.kernel = plan, bind(plan.target, size)
         self.finish: Finish = plan.finish
-        self._tick = tick
+        self._tick, self.moves = tick, list[Move]()
         self.variance = rounded(plan.spread**2)
         self.step_size = size**-0.25
         self.chains = [
@@ -56,8 +64,21 @@ class Sampler:
         """Arrays of shape (chain, draw, …)."""
         return self._run(count, 0.0)
 
+    def evaluate(self, position: Array, key: Array) -> tuple[Chain, Transitions]:
+        """A chain at this position, with its potential and its parameters."""
+        chain, record = self.kernel(Chain.at(position, key), self.variance, 0.0, 1)
+        return jax.tree.map(np.asarray, chain), record  # JAX's arrays would turn to float32.
+
     def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions]:
-        return self.kernel(chain, self.variance, acceptance, count)
+        if not self.moves:
+            return self.kernel(chain, self.variance, acceptance, count)
+        records = []
+        for _ in range(count):
+            for move in self.moves:
+                chain = move.step(jax.tree.map(np.asarray, chain))
+            chain, record = self.kernel(chain, self.variance, acceptance, 1)
+            records.append(record)
+        return chain, joined(records)
 
     def _update_metric(self, block: Transitions, skip: int) -> None:
         # For a Gaussian, sd(position)/sd(gradient) is the variance however few the draws are.

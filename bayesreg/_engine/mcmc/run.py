@@ -1,9 +1,16 @@
 """What a sampler is asked for, and what it returns."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..._util.types import Values
+import jax
+import numpy as np
+
+from ..._core.findings import Finding
+from ..._core.problem import Problem
+from ..._util.types import Array, Values
 from .convergence import Mixing
 
 MOST_THINNING = 8
@@ -31,10 +38,53 @@ class Run(NamedTuple):
     route: str
     warmup: int
     notes: tuple[str, ...] = ()  # what was done beyond the first attempt
-    doubts: tuple[str, ...] = ()  # what the sampler knows to be amiss, and `mixing` may not show
+    findings: tuple[
+        Finding, ...
+    ] = ()  # what the sampler knows to be amiss, and `mixing` may not show
     effects: Values = {}  # noqa: RUF012  (of the groups: each of shape (chain, draw, level))
+    exact: bool = False  # whether the draws are independent, and come from a closed form
 
 
-def thinning_notes(thinning: int) -> list[str]:
-    note = f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
-    return [note] * (thinning > 1)
+class Sampler(ABC):
+    """Chains that are warmed up and ready to draw. `sample` runs any of them in the same way."""
+
+    @abstractmethod
+    def draw(self, count: int) -> Any:
+        """Records of the next `count` draws, as a pytree of arrays of shape (chain, draw, …)."""
+
+    @abstractmethod
+    def collect(self, records: Any) -> Run:
+        """The model's draws and their diagnostics, from these records."""
+
+    def thinned(self, records: Any, factor: int) -> Any:
+        return jax.tree.map(lambda part: part[:, factor - 1 :: factor].copy(), records)
+
+    def more_careful(self, run: Run) -> "Sampler | None":
+        """A new sampler that may avoid this run's divergences, if it had any."""
+        return None
+
+    def can_converge(self, thinning: int) -> bool:
+        """Whether a longer run than the last, which had this thinning, could mix well enough."""
+        return thinning < MOST_THINNING
+
+
+def side_by_side(draws: Values) -> Array:
+    """The draws as one array of shape (chain, draw, parameter)."""
+    return np.concatenate([np.atleast_3d(part) for part in draws.values()], axis=2)
+
+
+def medians(problem: Problem, draws: Values) -> Values:
+    """The posterior median of each hyperparameter that was drawn."""
+    return {
+        n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.hyperparameters
+    }
+
+
+def by_chain(draws: Values, names: Iterable[str], chains: int) -> Values:
+    """These draws, cut into chains. They are in C order, which decides the last bit of a mean."""
+    return {
+        n: np.ascontiguousarray(draws[n]).reshape(
+            chains, len(draws[n]) // chains, *draws[n].shape[1:]
+        )
+        for n in names
+    }

@@ -1,6 +1,6 @@
 """Hold an estimate against the textbook's closed form and against the NumPyro model's density."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import closed_form
 from ..._core.joint import JointModel
+from ..._core.observation import function_arguments
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._util.types import Array, Numeric, Values
@@ -101,18 +102,18 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
     """√Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
     A = np.column_stack([np.ones(len(data["y"])), data["X"], data["y"]])
     root = np.sqrt(weights * A[:, 0])
-    if data["row_axes"] is None and not problem.groups:
+    if "row_axes" not in data and not problem.groups:
         return A * root[:, None], A[:, :0]
     from scipy import sparse
 
     weigh, parts = sparse.diags_array(root), [sparse.csr_array((len(A), 0))]
-    if covariance := problem.needing_rows("check()").row_cov:
+    if covariance := problem.training.row_cov:
         weigh = weigh @ covariance.axes
     for k, term in enumerate(problem.groups.terms):
         spread = sparse.kron(
             term.root(problem.groups.hyperparameters), sparse.eye_array(term.levels)
         )
-        parts.append(problem.needing_levels().columns(k) @ spread / problem.sigma)
+        parts.append(problem.by_level.columns(k) @ spread / problem.sigma)
     return weigh @ A, weigh @ sparse.hstack(parts)
 
 
@@ -126,14 +127,11 @@ def _centred_rows(
     likelihood = problem.likelihood
     unwieldy = problem.rows is None or problem.rows.X.size > _MOST_VALUES
     if likelihood.compresses and unwieldy and not problem.groups:
-        X, y, rows = problem.equivalent(centre)
+        rows = problem.equivalent(centre)
     else:
-        X, y, rows = problem.training(
-            f"check() {'with groups' if effects else 'under this likelihood'}"
-        )
         # At log odds of exactly zero, JAX gives NumPyro's binomial the wrong slope.
-        X, (y, rows) = X - centre[:-1], likelihood.centred(y, rows, centre[-1] or 1e-150)
-    line = -net_of(problem, -bias - X @ coef, effects)
-    weights, response = likelihood.working(problem.joint.hyperparameters, rows, y, line)
-    data = {"X": X, "y": y} | rows._asdict()
-    return data, weights * (1.0 if rows.counts is None else rows.counts), response
+        rows = likelihood.centred(problem.training, centre[-1] or 1e-150)
+        rows = replace(rows, X=rows.X - centre[:-1])
+    line = -net_of(problem, -bias - rows.X @ coef, effects)
+    weights, response = likelihood.working(line, problem.joint.hyperparameters, rows)
+    return function_arguments(rows), weights * rows.counts, response

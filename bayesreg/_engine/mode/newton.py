@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.family import trials, with_offset
+from ..._core.family import pooled
 from ..._core.penalty import Penalty
 from ..._core.problem import Problem
 from ..._util.errors import ConvergenceWarning, warn
@@ -30,10 +30,9 @@ class Newton:
 
     def __init__(self, problem: Problem, shares: Array | float = 1.0) -> None:
         """`shares` multiplies each row's part in the likelihood."""
-        assert problem.family
-        self._problem, self._family, self._shares = problem, problem.family, shares
-        self._X, self._y, self._rows = problem.training("The MAP")
-        self._copies = shares * (1.0 if self._rows.counts is None else self._rows.counts)
+        self._problem, self._shares, self._rows = problem, shares, problem.training
+        self._model, self._values = problem.likelihood, problem.joint.hyperparameters
+        self._copies = shares * self._rows.counts
         effects = {s: np.zeros(term.levels) for term in problem.groups.terms for s in term.sites}
         self._solution = Mode(0.0, np.zeros(len(problem.names)), effects=effects)
         self.point = self._at(self._solution._replace(intercept=self._first_bias()))
@@ -51,10 +50,10 @@ class Newton:
         return least_squares(self._last, problem.penalty)[0] if penalty.sparse else self._solution
 
     def start_from_some_rows(self, penalty: Penalty) -> None:
-        problem, n = self._problem, len(self._y)
+        problem, n = self._problem, len(self._rows.y)
         if n < _MANY * (len(problem.names) + 1) or problem.groups or len(problem.reduced.flat):
             return
-        some = problem.needing_rows("").take(np.sort(np.random.default_rng(0).choice(n, n // 10)))
+        some = problem.training.take(np.sort(np.random.default_rng(0).choice(n, n // 10)))
         if np.ptp(some.y):
             rough = Newton(replace(problem, rows=some), 10.0)
             rough.descend(penalty, 0.5, 10)
@@ -74,16 +73,16 @@ class Newton:
         return False
 
     def working(self) -> Problem:
-        values = self._problem.joint.hyperparameters
-        weights, response = self._family.working(
-            values, self._rows, self._y, self.point.linear_predictor
+        weights, response = self._model.working(
+            self.point.linear_predictor, self._values, self._rows
         )
         return self._problem.reweighted(weights * self._shares, response)
 
     def _move(self, penalty: Penalty, goal: Mode, tries: int = 60) -> float:
         """Towards `goal`, as far as the density rises. Returns the whole step's size."""
         now, new = self.point, self._at(goal)
-        size = float(np.abs(new.linear_predictor - now.linear_predictor).max())
+        step = new.linear_predictor - now.linear_predictor
+        size = float(np.abs(step / self._model.scale(self._values, self._rows)).max())
         height = now.fit + log_prior(self._problem, penalty, now.mode)
         for k in range(tries):
             new = self._at(_between(now.mode, goal, 0.5**k)) if k else new
@@ -95,19 +94,22 @@ class Newton:
         return size
 
     def _at(self, mode: Mode) -> Point:
-        rows, line = self._rows, mode.intercept + self._X @ mode.coef
+        rows, line = self._rows, mode.intercept + self._rows.X @ mode.coef
         if mode.effects:
             line += self._problem.groups.contribution(mode.effects, rows.level, rows.varying)
-        values = self._problem.joint.hyperparameters
-        density = self._family.kernel(self._y, with_offset(line, rows), trials(rows), values)
+        density = self._model.kernel(line + rows.offset, self._values, rows)
         return Point(mode, line, float(np.sum(self._copies * density)))
 
     def _first_bias(self) -> float:
         if not self._problem.joint.intercept:
             return 0.0
-        copies, rows = self._copies * np.ones(len(self._y)), self._rows
-        bias = self._family.start(copies @ self._y, np.sum(copies * trials(rows)))
-        return float(bias - (0 if rows.offset is None else np.average(rows.offset, 0, copies)))
+        rows = replace(self._rows, counts=self._copies)
+        start = (
+            self._model.start(pooled(rows)).item()
+            if self._problem.family
+            else np.average(rows.y, 0, rows.counts)
+        )
+        return float(start - np.average(rows.offset, 0, rows.counts))
 
 
 def _between(one: Mode, other: Mode, share: float) -> Mode:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._core.family import trials, with_offset
 from ..._core.problem import Problem
 from ..._data.folds import Fold, Subset
 from ..._util.types import Array
@@ -30,19 +29,15 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
 
 def held_out(problem: Problem, grid: Array, folds: list[Fold]) -> Iterator[tuple[Subset, Array]]:
     """Each fold's held-out cases, with the deviance of one copy of each row at each penalty."""
-    family, (_, y, rows) = problem.family, problem.training("A path")
-    assert family
-    design = problem.needing_rows("A path")
-    counts = np.ones(len(y)) if rows.counts is None else rows.counts
+    rows, values = problem.training, problem.joint.hyperparameters
     for train, test in folds:
         at = test.positions
-        shares, lines = np.full(len(y), _TRACE), np.empty((len(grid), len(at)))
-        shares[train.positions] = train.counts_in(design) / counts[train.positions]
-        shares /= np.average(shares, weights=trials(rows) * counts)  # the same λ for each case
+        shares, eta = np.full(len(rows.y), _TRACE), np.empty((len(grid), len(at)))
+        shares[train.positions] = train.counts_in(rows) / rows.counts[train.positions]
+        shares /= np.average(shares, weights=rows.observations)  # Each case keeps the same λ.
         for i, point in _downwards(problem, grid, shares, 0.02):
-            lines[i] = point.linear_predictor[at]
-        own, values = rows.take(at), problem.joint.hyperparameters
-        yield test, family.deviance(y[at], with_offset(lines, own), trials(own), values).T
+            eta[i] = point.linear_predictor[at] + rows.offset[at]
+        yield test, problem.likelihood.deviance(eta, values, rows.take(at)).T
 
 
 def _downwards(

@@ -13,7 +13,7 @@ from ..._core.problem import Problem
 from ..._data.design import Design
 from ..._data.folds import FOLDS, Fold, Subset, case_count, deal
 from ..._data.statistics.compressed import SufficientStatistics
-from ..._data.statistics.partialled_out import PartialledOut, net_response
+from ..._data.statistics.partialled_out import PartialledOut
 from ..._util.progress import Progress
 from ..._util.threads import slices
 from ..._util.types import Array
@@ -26,7 +26,7 @@ Errors = tuple[
 
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     """The bias and coefficients at each point of the grid."""
-    if problem.family:
+    if problem.likelihood.needs_newton:
         return newton_path.along(problem, grid)
     reduced = problem.shrunk_only(problem.sigma)
     if not reduced.X.size:
@@ -38,14 +38,14 @@ def cross_validated(
     problem: Problem, grid: Array | None, seed: int, bar: Progress
 ) -> tuple[Array, Errors | None]:
     """The grid and its errors. The default grid goes lower for as long as the error falls."""
-    quadratic = newton_path.at_null(problem) if problem.family else problem
+    quadratic = newton_path.at_null(problem) if problem.likelihood.needs_newton else problem
     reduced, rows = quadratic.shrunk_only(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:
         if rows is None or case_count(rows) < 3 or reduced.dof <= 0:
             return None
-        if problem.family:
+        if problem.likelihood.needs_newton:
             losses = newton_path.held_out(problem, grid, _dealt(rows, seed))
             return _mean_loss(rows, losses, len(grid), bar)
         if exact := penalty.left_out(reduced, rows, grid):
@@ -53,8 +53,7 @@ def cross_validated(
         else:
             residuals = _folds(problem, rows, grid, seed)
         size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-        weights = weights * (problem.statistics.count / problem.statistics.total_weight)
+        weights = rows.precisions * (problem.statistics.count / problem.statistics.total_weight)
         losses = ((held, weights[held.positions, None] * r**2 / size) for held, r in residuals)
         return _mean_loss(rows, losses, len(grid), bar, size)
 
@@ -86,7 +85,7 @@ def _mean_loss(
     """`losses` come in units of `size`, so that their squares fit a float."""
     count, (first, second) = 0.0, np.zeros((2, width))
     bar.extend(len(rows.y))
-    total, shown = len(rows.y) if rows.counts is None else rows.counts.sum(), 0
+    total, shown = rows.counts.sum(), 0
     for held, loss in losses:
         counts = held.counts_in(rows)
         count += counts.sum()
@@ -107,7 +106,7 @@ def _dealt(rows: Design, seed: int) -> list[Fold]:
 def _folds(
     problem: Problem, rows: Design, grid: Array, seed: int
 ) -> Iterator[tuple[Subset, Array]]:
-    folds, target = _dealt(rows, seed), net_response(rows)
+    folds, target = _dealt(rows, seed), rows.net_response
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, own = np.arange(len(problem.names)), problem.custom_prior_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):

@@ -8,22 +8,21 @@ from dataclasses import replace
 import numpy as np
 
 from ..._core.columns import Columns
-from ..._core.family import trials
 from ..._core.problem import Problem
 from ..._core.random_effects import NO_RANDOM_EFFECTS
 from ..._data.encoding.encoding import Encoding
 from ..._util.errors import InputError, listed
 from ..._util.types import Array
+from ..initialise.variational_irls import typical_sigma
 from .newton import Newton
 from .penalties.l2 import L2
 
 
 def check_overlap(given: Problem) -> None:
-    assert given.family
-    _, y, rows = given.training("")
-    ends, response = given.family.ends(y, trials(rows)), given.schema.response
+    rows, response, family = given.training, given.schema.response, given.family
+    y, ends = rows.y, given.likelihood.unbounded(rows)
     if given.joint.intercept and abs(ends.sum()) == len(y):
-        which = "has the same outcome" if given.family.bounded else "is zero"
+        which = given.likelihood.unbounded_rows
         raise InputError(
             f"The response {response!r} {which} in every row, so nothing bounds the bias, whose "
             "prior is flat. Check that it is the right column, or add rows with other outcomes."
@@ -36,15 +35,15 @@ def check_overlap(given: Problem) -> None:
     if Newton(_flat_part(problem)).descend(L2(np.zeros(len(flat))), 1e-4, 15):
         return
     centre = problem.statistics.centre(problem.joint.intercept)[flat]
-    X = np.asarray(problem.training("")[0][:, flat]) - centre
+    X = np.asarray(problem.training.X[:, flat]) - centre
     X = np.c_[np.ones((len(y), int(problem.joint.intercept))), X / np.abs(X).max(axis=0)]
     if (direction := _separating(X, ends)) is None:
         return
     culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
-    if given.family.bounded:
+    if family and family.bounded:
         finding = f"separate the outcomes of {response!r}: they predict some rows without fail"
     else:
-        finding = f"single out rows in which {response!r} is always zero"
+        finding = f"single out rows in which {response!r} {given.likelihood.unbounded_rows}"
     names = [given.names[j] for j in culprits if j < len(given.names)]
     subject = f"The unpenalised column(s) {listed(names)}"
     terms = [given.schema.features.term_of[j] for j in culprits if j < len(given.names)]
@@ -63,16 +62,20 @@ def check_overlap(given: Problem) -> None:
 
 
 def _flat_part(problem: Problem) -> Problem:
-    flat, none, rows = problem.reduced.flat, np.empty(0, int), problem.needing_rows("")
+    flat, none, rows = problem.reduced.flat, np.empty(0, int), problem.training
     features = Encoding(tuple(problem.names[j] for j in flat))
     schema = replace(problem.schema, features=features, groups=())
     data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(flat))
-    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=None, checksum=None)
-    prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
-    assert problem.family
-    joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(
-        problem.family.guess()
+    rows = replace(
+        rows,
+        schema=schema,
+        X=rows.X[:, flat],
+        offset=0.0 if problem.family else rows.offset,
+        checksum=None,
     )
+    prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
+    noise = problem.likelihood.guess(typical_sigma(problem), rows)
+    joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(noise)
     return Problem.of(data, rows, joint, problem.noise_centre, problem.choices, problem.model)
 
 

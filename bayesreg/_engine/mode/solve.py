@@ -5,14 +5,17 @@ from typing import Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from ..._core.hyperparameters import Improper
 from ..._core.problem import Problem
-from ..._data.statistics.partialled_out import net_response
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..gaussian.marginal import Marginal, net_of
+from ..initialise.initial_fit import initial_fits
 from ..initialise.rare_columns import uphill
 from ..initialise.robust_starts import other_residuals
 from ..initialise.variance_components import most_probable
+from ..initialise.variational_irls import typical_sigma
+from ..targets.structure import structure_of
 from .newton import Newton
 from .quadratic import Mode as Mode
 from .quadratic import least_squares, log_prior
@@ -23,8 +26,12 @@ def without_sampling(problem: Problem) -> Problem | None:
     # Priors whose scales are in the units of y make the mode depend on σ.
     joint, own = problem.joint, len(problem.columns.custom) or problem.groups
     if not joint.learned:
-        return with_plug_in_sigma(problem) if own else problem
-    if own or problem.likelihood.robust or list(joint.learned) != [joint.likelihood.sigma_site]:
+        return with_plug_in_sigma(problem) if own or not problem.likelihood.gaussian else problem
+    if (
+        own
+        or not problem.likelihood.gaussian
+        or list(joint.learned) != [joint.likelihood.sigma_site]
+    ):
         return None
     one, two = (problem.condition(dict.fromkeys(joint.learned, sigma)) for sigma in (1.0, 2.0))
     return one if np.array_equal(one.penalty.weights, two.penalty.weights) else None
@@ -55,7 +62,7 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
 def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
     if adjusted.likelihood.compresses:
         return least_squares(adjusted, adjusted.penalty)[0]
-    if adjusted.family:
+    if adjusted.likelihood.needs_newton:
         return Newton(adjusted).mode()
     if near:  # only its line matters, so the fitted values need no share in it
         near = near._replace(coef=np.pad(near.coef, (0, len(adjusted.names) - len(near.coef))))
@@ -66,10 +73,10 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
     """Every climb goes far enough to tell its height, and only the highest goes on to the top."""
     climbs = [_Climb(problem, None).until(0.05)]
     if problem.likelihood.robust:
-        design = problem.needing_rows("The MAP")
+        design = problem.training
         starts = other_residuals(problem, climbs[0].residual)
         if near:
-            residual = net_response(design) - near.intercept - design.X @ near.coef
+            residual = design.net_response - near.intercept - design.X @ near.coef
             starts.append(net_of(problem, residual, near.effects))
         climbs += [_Climb(problem, start).until(0.05) for start in starts]
     highest = max(climb.height for climb in climbs)
@@ -97,7 +104,7 @@ class _Climb:
     change = np.inf  # of the log weights, in the last round
 
     def __init__(self, problem: Problem, residual: Array | None) -> None:
-        self._problem, self._rows = problem, problem.training("The MAP")[2]
+        self._problem, self._rows = problem, problem.training
         self._penalty, self._rounds = problem.penalty, 0
         self._history: list[tuple[Array, Array]] = []  # log weights before and after each round
         self._round(self._log_weights(residual), plain=True)
@@ -113,7 +120,7 @@ class _Climb:
     def _log_weights(self, residual: Array | None) -> Array:
         law, values = self._problem.noise, self._problem.joint.hyperparameters
         weights = law.working_weights(values, self._rows, residual)
-        return np.log(np.broadcast_to(weights, len(self._problem.needing_rows("The MAP").X)))
+        return np.log(np.broadcast_to(weights, len(self._problem.training.X)))
 
     def _ahead(self) -> Array:
         before, after = np.swapaxes(self._history, 0, 1)
@@ -123,14 +130,14 @@ class _Climb:
 
     def _round(self, log_weights: Array, plain: bool = False) -> bool:
         """Whether it was taken. A `plain` one always climbs."""
-        problem, rows, design = self._problem, self._rows, self._problem.needing_rows("The MAP")
+        problem, rows, design = self._problem, self._rows, self._problem.training
         law, values = problem.noise, problem.joint.hyperparameters
         mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
-        residual = reduced.residual(design.X, net_response(design), mode.coef)
+        residual = reduced.residual(design.X, design.net_response, mode.coef)
         residual = net_of(problem, residual, mode.effects)
         along = design.row_cov.axes @ residual if design.row_cov else residual
-        density = law.log_density(along / law.scale(values, rows), values)
-        height = np.sum(density if rows.counts is None else rows.counts * density)
+        density = law.standard_log_density(along / law.scale(values, rows), values)
+        height = rows.counts @ density
         height += log_prior(problem, self._penalty, mode)
         if not plain and height < self.height - 1e-12 * abs(self.height):
             return False
@@ -146,6 +153,8 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
     if not problem.choices.plug_in_sigma:
         return problem
     solved = problem.adjusted(rows=False)
+    if solved.likelihood.needs_newton:
+        return problem.rescaled(sigma=_plug_in_sigma_by_newton(solved))
     if solved.groups:  # they are absorbed at their most probable ratio to σ
         starts = most_probable(solved, solved.columns.unit, solved.groups.fixed)
         solved = Marginal(solved, {name: start.value for name, start in starts.items()}).ungrouped
@@ -178,4 +187,34 @@ def _plug_in_sigma(problem: Problem) -> float:
             f"σ is estimated from only {left:.3g} degrees of freedom and then treated as known, so "
             "the intervals may be too narrow. Give sigma, or drop penalty to learn both."
         )
+    return sigma
+
+
+def _plug_in_sigma_by_newton(problem: Problem) -> float:
+    """The maximum-likelihood σ at the MAP, times √(N/(N − df)). The MAP itself depends on σ."""
+    rows, site, sigma = problem.training, problem.likelihood.sigma_site, typical_sigma(problem)
+    model = problem.likelihood.condition({site: Improper(-1)})
+    for _ in range(100):
+        fixed = problem.rescaled(sigma=sigma)
+        if fixed.groups:
+            noise = fixed.joint.fixed
+            starts = initial_fits(fixed, structure_of(fixed.joint), noise, None)[0].groups or {}
+            fixed = fixed.condition({name: start.value for name, start in starts.items()})
+        solver = Newton(fixed)
+        solver.descend(fixed.penalty, 1e-6)
+        working, (mode, eta, _) = solver.working(), solver.point
+        marginal = Marginal(working, fixed.joint.hyperparameters) if fixed.groups else None
+        reduced = (marginal.problem if marginal else working).shrunk_only(sigma)
+        used = fixed.penalty[reduced.kept].degrees_of_freedom(reduced.X, mode.coef[reduced.kept])
+        left = problem.reduced.dof - used - (marginal.used if marginal else 0)
+        if left < 1:
+            raise InputError(
+                f"At this penalty the MAP leaves {max(left, 0):.2g} degrees of freedom, so σ "
+                "cannot be estimated. Give sigma, or a larger penalty."
+            )
+        values = fixed.joint.hyperparameters
+        estimate = model.estimated((eta + rows.offset)[None], np.ones(1), values, rows)[site].value
+        previous, sigma = sigma, float(estimate * np.sqrt(problem.statistics.count / left))
+        if abs(sigma / previous - 1) < 1e-6:
+            break
     return sigma

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 
 from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
-from ..._core.observation import Rows
 from ..._core.tracing import Pytree
+from ..._data.rows import Rows
 from ..._util.types import Numeric, Values
 from ..gaussian.approximation import GaussianApproximation
 from ..gaussian.spectral import SpectralApproximation
@@ -52,7 +52,7 @@ class Target(Pytree, ABC):
         """For the stand-in: from the function's own Gaussian prior, if it has one."""
         if self.unit is None:
             return self.joint.scales(values)[1]
-        sds = shrinkage_of(self.joint.prior_sites(values)[0]["coef"]["fn"]).scale / self.unit
+        sds = shrinkage_of(self.joint.prior_sites(values)["coef"]["fn"]).scale / self.unit
         return sds if self.approximation.by_column else sds[0]
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
@@ -69,7 +69,7 @@ class Collapsed(Target):
 
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._hyperparameters(position)
-        sites, sigma = self.joint.prior_sites(values)[0], self.joint.likelihood.sigma(values)
+        sites, sigma = self.joint.prior_sites(values), self.joint.likelihood.sigma(values)
         log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
         approximation = self.approximation.at(self.joint.groups, values)
         log_evidence = approximation.log_marginal_likelihood(self.scale(values), sigma)
@@ -120,21 +120,20 @@ class Reparameterised(Target):
     """
 
     smoothing: Smoothing | None
-    X: Numeric
-    y: Numeric
-    rows: Rows
+    data: Values  # the keywords of the model's function
     flats: FlatApproximation | None
 
     @property
     def fusable(self) -> bool:
-        return super().fusable and self.rows.level is None and self.rows.row_axes is None
+        return super().fusable and self.data.keys().isdisjoint(["level", "row_axes"])
 
     def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
         values, log_jacobian = self._hyperparameters(position)
         joint, flats, columns = self.joint, self.flats, self.joint.prior.columns
         sigma, scale, flat = joint.likelihood.sigma(values), self.scale(values), 0
         if flats is not None:
-            noise = joint.likelihood.scale(values, self.rows, jnp)
+            rows = Rows.from_arguments(None, self.data.get("row_scale"), Z=self.data.get("Z"))
+            noise = joint.likelihood.scale(values, rows, jnp)
             sigma = jnp.sum(flats.reference / noise**2) ** -0.5
             flat = len(flats.mean) + joint.intercept
         ends = self.coordinates.size, len(position) - len(columns.custom) - len(columns.shrunk)
@@ -165,8 +164,7 @@ class Reparameterised(Target):
 
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._unpack(position)
-        data = {"X": self.X, "y": self.y} | self.rows._asdict()
-        return self.joint.log_density(values, data) + log_jacobian
+        return self.joint.log_density(values, self.data) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)

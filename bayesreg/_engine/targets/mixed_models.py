@@ -26,7 +26,7 @@ def prior_mean(problem: Problem) -> Array:
 
 def effects_of(fit: InitialFit) -> Effects:
     problem, sigma = fit.problem, fit.rough.sigma
-    effects = Effects.of(problem.needing_levels())
+    effects = Effects.of(problem.by_level)
     effects = effects.reduced(problem.reduced, problem.statistics.origin, prior_mean(problem))
     # Cholesky loses the square of the signal-to-noise ratio.
     signal = np.linalg.norm(effects.within[-1]) + np.linalg.norm(effects.between[:, -1])
@@ -130,10 +130,7 @@ class NonCentred(_WithEffects):
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
         drawn = self._learned(values) | {name: values[name] for name in ("intercept", "coef")}
-        for term in self.joint.groups.terms:
-            effects = batched.product(term.root(values, jnp), values[term.standard])
-            drawn |= zip(term.sites, effects, strict=True)
-        return drawn
+        return drawn | self.joint.groups.from_standard(values)
 
 
 def completed(

@@ -8,8 +8,9 @@ import jax
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from ..._core.findings import Finding
 from ..._core.hyperparameters import Start, is_vague
-from ..._core.observation import Rows
+from ..._core.observation import function_arguments
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
 from ..._util.types import Array, Numeric, Values
@@ -23,8 +24,9 @@ from ..mcmc.local_scales.target import GibbsLocalScales
 from . import mixed_models
 from .coordinates import Coordinates, ProductCoordinates, RatioCoordinates, SoftplusCoordinates
 from .densities import SCALE, Collapsed, FlatApproximation, Reparameterised, Target
+from .plain import Unchanged
 from .sparse_product import operator
-from .structure import PriorStructure, structure_of
+from .structure import PriorStructure, structure_of, unsupported
 
 _FOLLOWED = 48  # columns, up to which the stand-in for θ follows the groups' scales as they move
 _INTEGRATED = 150  # and up to which a factorisation at every step is quicker than moving θ
@@ -38,6 +40,7 @@ class Plan(NamedTuple):
     spread: Array  # a guess at the posterior sd of each coordinate
     finish: Finish  # from a number of the target's draws to the model's
     initial_fit: InitialFit
+    findings: tuple[Finding, ...] = ()
 
 
 def make_plans(
@@ -46,6 +49,8 @@ def make_plans(
     """One for each mode; or for that of a pre-fit whose run has `found` the hyperparameters."""
     known, structure = (found or {}) | problem.joint.fixed, structure_of(problem.joint)
     fits = initial_fits(problem, structure, known, near)
+    if not structure.linear:
+        return [_plain(problem, fits[0], known)]
     if len(fits) > 1 or not _sweeps_well(problem, fits[0]):
         structure = structure._replace(local=None)
     plan = _compressed if not problem.groups else _absorbed
@@ -118,7 +123,7 @@ def _compressed(
         joint = replace(joint, likelihood=problem.noise.compressed(reduced.leftover, reduced.dof))
         X, y = (padded(part, room(len(part), width)) for part in (reduced.X, reduced.y))
         target = Reparameterised(
-            joint, coordinates, approximation, None, fit.smoothing, X, y, Rows(), None
+            joint, coordinates, approximation, None, fit.smoothing, {"X": X, "y": y}, None
         )
         spread = np.append(spread, np.ones(width))
 
@@ -176,9 +181,7 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
             fit.smoothing,
         )
         absorbed = approximation.effects, approximation.mean, dof
-        target = mixed_models.EffectsMarginalised(
-            joint, coordinates, *moved, None, None, Rows(), None, *absorbed
-        )
+        target = mixed_models.EffectsMarginalised(joint, coordinates, *moved, {}, None, *absorbed)
         spread = np.append(spread, np.ones(width))
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
@@ -196,41 +199,35 @@ def _row_by_row(
 ) -> Plan:
     reduced, joint = fit.problem.reduced, problem.joint.on_last_of(problem.columns.count)
     order, centre = np.concatenate([reduced.flat, reduced.kept]), reduced.centre
-    kind = SoftplusCoordinates if problem.family else Coordinates
-    coordinates, spread = kind.of(joint, _starts(problem, fit, known))
-
-    X, y, rows = problem.training("This likelihood")
-    (y, rows), n = joint.likelihood.centred(y, rows, centre[-1]), len(y)
+    coordinates, spread = SoftplusCoordinates.of(joint, _starts(problem, fit, known))
+    rows = joint.likelihood.centred(problem.training, centre[-1])
+    n = len(rows.y)
     joint = replace(joint, likelihood=joint.likelihood.for_sampling())
-    counts = np.ones(n) if rows.counts is None else rows.counts
     relative = joint.likelihood.scale(fit.values, rows) / fit.rough.sigma
     # Rows seen zero times round n up, so that data of about the same length shares compiled code.
-    length = n if rows.row_axes else n + -n % 2 ** max(n.bit_length() - 4, 6)
+    length = n if rows.row_cov else n + -n % 2 ** max(n.bit_length() - 4, 6)
 
-    def grown(part: Array | None, fill: float = 0.0) -> Array | None:
-        return part if part is None else padded(part, length, fill)
-
-    reference = counts * relative**2 / counts.sum()
+    reference = rows.counts * relative**2 / rows.counts.sum()
     root = solve_triangular(reduced.flat_R, np.eye(len(reduced.flat)))
     flats = FlatApproximation(
-        grown(reference) if np.ndim(relative) else reference.sum(),
+        padded(reference, length) if np.ndim(relative) else reference.sum(),
         root @ reduced.flat_y,
         root @ reduced.flat_X,
         root,
         reduced.intercept_sd,
         np.log(np.abs(np.diag(root))).sum() + np.log(reduced.intercept_sd or 1.0),
     )
-    data = operator((X - centre[:-1])[:, order], length), grown(y)
-    by_row = rows._replace(counts=counts)[1:-1]
-    rows = Rows(grown(rows.row_scale, 1.0), *map(grown, by_row))._replace(row_axes=rows.row_axes)
+    data = function_arguments(rows) | {"counts": rows.counts}
+    for name in data.keys() - {"X", "row_axes"}:
+        data[name] = padded(data[name], length, float(name == "row_scale"))
+    data["X"] = operator((rows.X - centre[:-1])[:, order], length)
     target = Reparameterised(
         joint,
         coordinates,
         _approximation(fit, structure),
         _unit(structure),
         fit.smoothing,
-        *data,
-        rows,
+        data,
         flats,
     )
     if problem.groups:
@@ -252,3 +249,31 @@ def _row_by_row(
     moved = "coefficients" + " and group effects" * bool(problem.groups)
     route = f"NUTS on transported {moved}, with the likelihood row by row"
     return Plan(route, target, spread, finish, fit)
+
+
+def _plain(problem: Problem, fit: InitialFit, known: Values) -> Plan:
+    joint, statistics, name = problem.joint, fit.problem.statistics, problem.joint.function.__name__
+    if problem.rows is None:
+        raise unsupported(joint, "the linear model that compressed data and a treatment need")
+    coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
+    centre, norms = (
+        statistics.centre(joint.intercept),
+        np.linalg.norm(statistics.matrix(joint.intercept), axis=0),
+    )
+    centres = {t.standard: np.zeros((len(t.effects), t.levels)) for t in joint.groups.terms}
+    centres |= {"coef": fit.coef} | ({"intercept": centre[-1]} if joint.intercept else {})
+    scales = dict.fromkeys(centres, 1.0) | {
+        "coef": fit.rough.sigma / np.where(norms > 0, norms, fit.rough.sigma)[:-1],
+        "intercept": fit.rough.sigma / np.sqrt(statistics.total_weight),
+    }
+    data = function_arguments(problem.rows) | {"X": np.asarray(problem.rows.X)}
+    target = Unchanged(joint, coordinates, fit.spectral, None, data, centres, scales, centre[:-1])
+    finding = Finding(
+        "function",
+        f"The function {name} does not observe y about b + X·θ with its own noise. The draws "
+        "follow it, but the MAP, the predictions and the checks still assume that model.",
+        "For those, use NumPyro's own tools on numpyro_model().",
+    )
+    spread = np.append(spread, np.ones(sum(map(np.size, centres.values()))))
+    route = "plain NUTS on the model's function"
+    return Plan(route, target, spread, lambda draws, count, random: draws, fit, (finding,))

@@ -1,5 +1,10 @@
-"""What shortcuts a model's function allows. It is run and watched, so no flag can disagree."""
+"""Which shortcuts a model's NumPyro function allows.
 
+The function is run on random rows at random values, and what it does is recorded. No flag is
+consulted, so editing the function changes the posterior on every route.
+"""
+
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +13,9 @@ from numpyro import handlers
 
 from ..._core.columns import shrinkage_of
 from ..._core.hyperparameters import FLAT, bounds
-from ..._core.joint import JointModel
+from ..._core.joint import JointModel, Unobserved
+from ..._core.prior import SelectionPrior
+from ..._core.serialisation import describe
 from ..._core.tracing import tracing
 from ..._util.types import Array, Numeric, Values
 
@@ -18,40 +25,113 @@ class PriorStructure(NamedTuple):
     one_scale: bool  # the sds of θ move together, as `unit` times the prior's common scale
     unit: Array
     local: str | None = None  # a positive hyperparameter whose j-th entry moves only the j-th sd
+    linear: bool = True  # It observes y about b + X·θ, with the noise and the rows unchanged.
 
 
 def structure_of(joint: JointModel) -> PriorStructure:
-    """From two runs at arbitrary values."""
     random, columns, units = np.random.default_rng(0), joint.prior.columns, []
     for _ in range(2):
-        values = {n: random.uniform(2, 3, prior.shape()) for n, prior in joint.learned.items()}
-        values |= {"coef": random.normal(size=columns.count), "intercept": np.float64(1)}
-        with tracing(), handlers.substitute(substitute_fn=_anything):
-            sites, mean = joint.prior_sites(values)
-        latent = {name for name, site in sites.items() if not site["is_observed"]}
-        if (
-            latent != values.keys() - ({"intercept"} if not joint.intercept else set())
-            or (joint.intercept and not isinstance(sites["intercept"]["fn"], type(FLAT)))
-            or not np.allclose(mean, values["coef"].sum() + joint.intercept)
-        ):
-            raise TypeError(
-                f"{joint.function.__name__} is not a linear model with a flat bias and the "
-                f"parameters {sorted(values)}, as fit() needs. Run it under NumPyro's MCMC."
-            )
+        values = _random_values(joint, random) | {"coef": random.normal(size=columns.count)}
+        sites, linear = _probe(joint, values, values["coef"], random)
+        if not linear:
+            return PriorStructure(False, True, columns.unit, linear=False)
         prior = shrinkage_of(sites["coef"]["fn"])
-        normal = type(prior) is dist.Normal and not np.any(np.asarray(prior.loc))
-        unmodified = latent == sites.keys() and sites["coef"]["scale"] is None
-        if not (normal and len(columns.shrunk)):
+        unmodified = sites.keys() == values.keys() and all(
+            s["scale"] is None for s in sites.values()
+        )
+        if not (_is_centred_normal(prior) and len(columns.shrunk) and unmodified):
             return PriorStructure(unmodified and not len(columns.shrunk), True, columns.unit)
         common = joint.scales(joint.fixed | values)[1]
         units.append(np.broadcast_to(np.asarray(prior.scale), columns.unit.shape) / common)
-    one_scale = np.allclose(units[0], units[1], rtol=1e-12, atol=0)
-    if not unmodified:
-        return PriorStructure(False, True, columns.unit)
-    if one_scale:
+    if np.allclose(units[0], units[1], rtol=1e-12, atol=0):
         return PriorStructure(True, True, units[0])
     local = (name for name in joint.learned if _is_local(joint, values, name))
     return PriorStructure(True, False, columns.unit, next(local, None))
+
+
+def verify_selection_prior(joint: JointModel) -> None:
+    """Refuse a function that is not the spike and slab, whose sampler never runs it."""
+    prior, columns, random = joint.prior, joint.prior.columns, np.random.default_rng(0)
+    assert isinstance(prior, SelectionPrior)
+    for first in range(2):
+        included, slab = (np.arange(columns.terms) + first) % 2, random.normal(size=columns.count)
+        values = _random_values(joint, random) | {
+            prior.included_site: included,
+            prior.slab_site: slab,
+        }
+        values[prior.share_site] = share = random.random()
+        sites, linear = _probe(joint, values, slab * columns.kept(included), random)
+        slab_prior, bernoulli = (
+            shrinkage_of(sites[n]["fn"]) for n in (prior.slab_site, prior.included_site)
+        )
+        if not (
+            linear
+            and sites.keys() == values.keys()
+            and all(site["scale"] is None for site in sites.values())
+            and all(
+                describe(sites[n]["fn"], None) == describe(p, None)
+                for n, p in joint.learned.items()
+            )
+            and _is_centred_normal(slab_prior)
+            and np.allclose(
+                slab_prior.scale, joint.scales(joint.fixed | values)[1] * columns.unit, 1e-12, 0
+            )
+            and np.allclose(getattr(bernoulli, "probs", np.nan), share, 1e-12, 0)
+        ):
+            raise unsupported(joint, "the spike-and-slab regression that its sampler draws from")
+
+
+def unsupported(joint: JointModel, needed: str) -> TypeError:
+    return TypeError(f"{joint.function.__name__} is not {needed}. Run it under NumPyro's MCMC.")
+
+
+def _random_values(joint: JointModel, random: np.random.Generator) -> Values:
+    values = {name: random.uniform(2, 3, prior.shape()) for name, prior in joint.learned.items()}
+    return values | ({"intercept": np.float64(random.normal())} if joint.intercept else {})
+
+
+def _probe(
+    joint: JointModel, values: Values, coef: Array, random: np.random.Generator
+) -> tuple[dict[str, Any], bool]:
+    """The function's sites, and whether it observes the linear model with these coefficients."""
+    X = random.normal(size=(4, len(coef))) * np.array([[1e-3], [1], [1e2], [1e5]])
+    y, effects = random.normal(size=(2, 4))
+    names = "row_scale", "counts", "offset", *joint.likelihood.columns
+    rows, likelihood = (
+        {name: random.uniform(1, 2, 4) for name in names},
+        Unobserved(joint.likelihood),
+    )
+
+    def of_groups(**arguments: Array) -> Array:
+        return joint.groups.effects() + effects * _are_equal(arguments, rows)
+
+    groups = {"groups": SimpleNamespace(effects=of_groups)} if joint.groups else {}
+    with tracing(), handlers.substitute(substitute_fn=_anything):
+        sites = joint.sites(values, X=X, y=y, likelihood=likelihood, **groups, **rows)
+    latent = {name for name, site in sites.items() if not site["is_observed"]}
+    if latent != values.keys() or (
+        joint.intercept and not isinstance(sites["intercept"]["fn"], type(FLAT))
+    ):
+        raise unsupported(
+            joint, f"a model with a flat intercept and the parameters {sorted(values)}"
+        )
+    if len(likelihood.calls) != 1:
+        return sites, False
+    ((mean, noise, observed, arguments),) = likelihood.calls
+    error = np.asarray(mean) - values.get("intercept", 0) - X @ coef - effects * bool(joint.groups)
+    expected = {name: values.get(name, v) for name, v in joint.likelihood.hyperparameters.items()}
+    exact = np.all(np.abs(error) <= 1e-12 * (np.abs(X) @ np.abs(coef) + 10))
+    return sites, bool(exact) and _are_equal(noise, expected) and _are_equal(
+        arguments | {"y": observed}, rows | {"y": y}
+    )
+
+
+def _are_equal(one: Values, other: Values) -> bool:
+    return one.keys() == other.keys() and all(np.array_equal(one[n], other[n]) for n in one)
+
+
+def _is_centred_normal(prior: Any) -> bool:
+    return type(prior) is dist.Normal and not np.any(np.asarray(prior.loc))
 
 
 def _is_local(joint: JointModel, values: Values, name: str) -> bool:
@@ -61,7 +141,7 @@ def _is_local(joint: JointModel, values: Values, name: str) -> bool:
 
     def sds(factor: Numeric) -> Array:
         with tracing():
-            sites, _ = joint.prior_sites(values | {name: values[name] * factor})
+            sites = joint.prior_sites(values | {name: values[name] * factor})
         return np.asarray(shrinkage_of(sites["coef"]["fn"]).scale)
 
     some, before = np.random.default_rng(0).random(count) < 0.5, sds(1.0)

@@ -1,25 +1,24 @@
-"""The laws of a yes/no response and of a count. η is the line, with any offset."""
+"""The binomial, Poisson and negative-binomial families."""
 
 from typing import Any, ClassVar, Self
 
-import jax.scipy.special
+import jax
 import numpy as np
 import numpyro.distributions as dist
 from scipy import special
 
 from ..._core.family import Family
-from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
-from ..._core.observation import ObservationModel
+from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds
+from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._engine.initialise.variance_components import log_prior
 from ..._util.types import Array, Numeric, Values
-from .location_scale import NormalErrors
 
 _MOST_ETA = 300.0  # keeps the square of a mean finite, far out in a line search
 _MOST_DRAWN = 1e18  # the greatest mean from which NumPy draws a count
 
 
-class Linked(Family):
+class StandardFamily(Family):
     sigma_site = "sigma"
     formula: ClassVar[str]
 
@@ -28,90 +27,92 @@ class Linked(Family):
         """The family with this value or prior for its dispersion, if it has one."""
         return cls({"sigma": 1.0})
 
-    def plain(self, values: Values) -> ObservationModel:
-        return NormalErrors({"sigma": 1.0})
-
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
-        return {"sigma": HyperparameterDisplay("")}
+        return {"sigma": HyperparameterDisplay(hidden=True)}
 
     def statement(self, mean: str, schema: Schema) -> str:
-        return self.formula.format(
-            eta=mean, m="trials_i" if "trials" in schema.row_arguments else 1
-        )
+        trials = "trials_i" if "trials" in schema.row_arguments else 1
+        return self.formula.format(eta=mean, m=trials)
 
 
-class Binomial(Linked):
-    """Successes in m trials, each with the probability 1/(1 + exp(−η))."""
+class Binomial(StandardFamily):
+    """The number of successes in m trials, each with the probability 1/(1 + exp(−η))."""
 
-    name, regression, bounded = "binomial", "logistic", True
+    name, regression, bounded, columns = "binomial", "logistic", True, ("trials",)
+    unbounded_rows = "has the same outcome"
     formula = "Binomial({m}, logistic({eta}))"
-    remedy = "Number the rows in a column, and add the group term (1 | row) to the formula."
-    link, mean = staticmethod(special.logit), staticmethod(special.expit)  # type: ignore[assignment]
+    remedy = "Number the rows in a column, and add the random effect (1 | row) to the formula."
+    link, inverse_link = staticmethod(special.logit), staticmethod(special.expit)  # type: ignore[assignment]
 
-    def distribution(self, eta: Numeric, m: Numeric, values: Values) -> dist.Distribution:
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
+        m = rows.trials
         return dist.BinomialLogits(eta, m if np.ndim(m) == 0 else m.astype(int))
 
-    def variance(self, eta: Numeric, m: Numeric, values: Values) -> Numeric:
-        return m * special.expit(eta) * special.expit(-eta)
+    def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        return rows.trials * special.expit(eta) * special.expit(-eta)
 
-    def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
-        """y·η − m·log(1 + exp(η)), in a form that keeps the digits of a near certainty."""
-        return xp.where(eta >= 0, y - m, y) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
-
-    def constant(self, y: Numeric, m: Numeric) -> Numeric:
-        return -np.log1p(m) - special.betaln(y + 1, m - y + 1)
-
-    def slopes(self, y: Array, eta: Array, m: Numeric, values: Values) -> tuple[Array, Array]:
-        p, q = special.expit(eta), special.expit(-eta)  # 1 − p would lose a small q
-        return y * q - (m - y) * p, m * p * q
-
-    def cdf(self, y: Numeric, eta: Numeric, m: Numeric, values: Values) -> Array:
-        q = special.expit(-eta)
-        return np.where(y < m, special.betainc(m - y, y + 1, q) if np.ndim(m) else q, 1.0)
-
-    def sample(self, random: np.random.Generator, eta: Array, m: Numeric, values: Values) -> Array:
-        return 1.0 * random.binomial(np.asarray(m, int), special.expit(eta))
-
-    def latent_variance(self, eta: Array, values: Values) -> Numeric:
+    def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
         return np.pi**2 / 3
 
+    def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
+        """y·η − m·log(1 + exp(η)), in a form that keeps the digits of a near certainty."""
+        y, m = rows.y, rows.trials
+        return xp.where(eta >= 0, y - m, y) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
 
-class Poisson(Linked):
+    def constant(self, rows: Rows) -> Numeric:
+        return -np.log1p(rows.trials) - special.betaln(rows.y + 1, rows.trials - rows.y + 1)
+
+    def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
+        p, q = special.expit(eta), special.expit(-eta)  # 1 − p would lose a small q.
+        return rows.y * q - (rows.trials - rows.y) * p, rows.trials * p * q
+
+    def cdf(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        y, m, q = rows.y, rows.trials, special.expit(-eta)
+        return np.where(y < m, special.betainc(m - y, y + 1, q) if np.ndim(m) else q, 1.0)
+
+    def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
+        return 1.0 * random.binomial(np.asarray(rows.trials, int), special.expit(eta))
+
+
+class Poisson(StandardFamily):
     """A count with the mean μ = exp(η), and the variance μ."""
 
-    name, regression, bounded = "poisson", "Poisson", False
+    name, regression, bounded, largest_steps = "poisson", "Poisson", False, (-4.0, 2.0)
+    unbounded_rows = "is zero"
     formula = "Poisson(exp({eta}))"
     remedy = "Use family='negative_binomial' (--family negative_binomial on the command line)."
     link = staticmethod(np.log)  # type: ignore[assignment]
 
-    def distribution(self, eta: Numeric, m: Numeric, values: Values) -> dist.Distribution:
-        return dist.Poisson(jax.numpy.exp(eta))
-
     @staticmethod
-    def mean(eta: Numeric) -> Numeric:
+    def inverse_link(eta: Numeric) -> Numeric:
         return np.exp(np.minimum(eta, _MOST_ETA))
 
-    def variance(self, eta: Numeric, m: Numeric, values: Values) -> Numeric:
-        return self.mean(eta)
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
+        return dist.Poisson(jax.numpy.exp(eta))
 
-    def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
-        return y * eta - (self.mean(eta) if xp is np else xp.exp(eta))
+    def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        return self.inverse_link(eta)
 
-    def constant(self, y: Numeric, m: Numeric) -> Numeric:
-        return -special.gammaln(y + 1)
+    def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
+        """The log-normal approximation of Nakagawa, Johnson and Schielzeth (2017)."""
+        mean = np.average(self.inverse_link(eta), axis=0, weights=rows.counts.ravel())
+        return np.log1p(1 / mean + values.get("dispersion", 0.0))
 
-    def slopes(self, y: Array, eta: Array, m: Numeric, values: Values) -> tuple[Array, Array]:
-        mean = self.mean(eta)
-        return y - mean, mean
+    def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
+        return rows.y * eta - (self.inverse_link(eta) if xp is np else xp.exp(eta))
 
-    def cdf(self, y: Numeric, eta: Numeric, m: Numeric, values: Values) -> Array:
-        return special.pdtr(y, self.mean(eta))
+    def constant(self, rows: Rows) -> Numeric:
+        return -special.gammaln(rows.y + 1)
 
-    def sample(self, random: np.random.Generator, eta: Array, m: Numeric, values: Values) -> Array:
-        return np.asarray(random.poisson(np.minimum(self.mean(eta), _MOST_DRAWN)), float)
+    def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
+        mean = self.inverse_link(eta)
+        return rows.y - mean, mean
 
-    def latent_variance(self, eta: Array, values: Values) -> Numeric:
-        return np.log1p(1 / self.mean(eta).mean(axis=0) + values.get("dispersion", 0.0))
+    def cdf(self, eta: Numeric, values: Values, rows: Rows) -> Array:
+        return special.pdtr(rows.y, self.inverse_link(eta))
+
+    def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
+        return np.asarray(random.poisson(np.minimum(self.inverse_link(eta), _MOST_DRAWN)), float)
 
 
 class NegativeBinomial(Poisson):
@@ -120,79 +121,78 @@ class NegativeBinomial(Poisson):
     name, regression, divisible = "negative_binomial", "negative-binomial", False
     formula = "NegativeBinomial(mean μ = exp({eta}), variance μ + dispersion·μ²)"
     remedy = (
-        "If you gave dispersion, leave it out to learn it. Otherwise look for rows far from the "
-        "rest, and for a column or a group term that is missing."
+        "If you gave dispersion, leave it out to learn it. Otherwise look for outliers, and for a "
+        "predictor or a random effect that is missing."
     )
 
     @classmethod
     def of(cls, dispersion: Any) -> Self:
         return cls({"sigma": 1.0, "dispersion": dispersion})
 
-    def distribution(self, eta: Numeric, m: Numeric, values: Values) -> dist.Distribution:
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
         alpha = values["dispersion"]
         return dist.NegativeBinomialLogits(1 / alpha, eta + jax.numpy.log(alpha))
 
-    def variance(self, eta: Numeric, m: Numeric, values: Values) -> Numeric:
-        mean = self.mean(eta)
+    def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        mean = self.inverse_link(eta)
         return mean + values["dispersion"] * mean**2
 
-    def kernel(self, y: Numeric, eta: Numeric, m: Numeric, values: Values, xp: Any = np) -> Numeric:
-        r = 1 / values["dispersion"]
+    def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
+        y, r = rows.y, 1 / values["dispersion"]
         odds = eta - xp.log(r)
         softplus = xp.where(odds >= 0, odds, 0.0) + xp.log1p(xp.exp(-xp.abs(odds)))
-        return _rising(y, r, xp) + y * eta - (y + r) * softplus
+        return _log_rising_factorial(y, r, xp) + y * eta - (y + r) * softplus
 
-    def slopes(self, y: Array, eta: Array, m: Numeric, values: Values) -> tuple[Array, Array]:
-        mean, alpha = self.mean(eta), values["dispersion"]
+    def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
+        mean, alpha = self.inverse_link(eta), values["dispersion"]
         share = 1 / (1 + alpha * mean)
-        return (y - mean) * share, mean * share * (1 + alpha * y) * share
+        return (rows.y - mean) * share, mean * share * (1 + alpha * rows.y) * share
 
-    def cdf(self, y: Numeric, eta: Numeric, m: Numeric, values: Values) -> Array:
+    def cdf(self, eta: Numeric, values: Values, rows: Rows) -> Array:
         alpha = values["dispersion"]
-        return special.betainc(1 / alpha, y + 1, 1 / (1 + alpha * self.mean(eta)))
+        return special.betainc(1 / alpha, rows.y + 1, 1 / (1 + alpha * self.inverse_link(eta)))
 
-    def sample(self, random: np.random.Generator, eta: Array, m: Numeric, values: Values) -> Array:
+    def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
         alpha = values["dispersion"]
-        rate = self.mean(eta) * random.gamma(1 / alpha, alpha, eta.shape)
+        rate = self.inverse_link(eta) * random.gamma(1 / alpha, alpha, eta.shape)
         return 1.0 * random.poisson(np.minimum(rate, _MOST_DRAWN))
 
-    def widened(self, values: Values, eta: Array, projected: Array, copies: Array) -> Values:
-        """It keeps a weighted mean square of y about the projected mean."""
-        mean, fitted, alpha = self.mean(eta), self.mean(projected), values["dispersion"]
-        weights = copies[:, None] / (1 + alpha * fitted) ** 2
-        squares = self.variance(eta, 1.0, values) + (mean - fitted) ** 2 - fitted
-        found = np.sum(weights * squares, axis=0) / np.sum(weights * fitted**2, axis=0)
-        return {"dispersion": np.maximum(found, alpha)}
+    def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
+        """The dispersion that keeps a weighted mean square of y about the projected mean."""
+        mean, fitted = self.inverse_link(eta), self.inverse_link(projected)
+        weights = rows.counts / (1 + values["dispersion"] * fitted) ** 2
+        squares = self.variance(eta, values, rows) + (mean - fitted) ** 2 - fitted
+        alpha = np.sum(weights * squares, axis=0) / np.sum(weights * fitted**2, axis=0)
+        return {"dispersion": np.maximum(alpha, values["dispersion"])}
 
-    def guess(self) -> Values:
-        return (
-            self.hyperparameters | {"dispersion": 0.5}
-            if not self.known
-            else dict(self.hyperparameters)
-        )
+    def guess(self, sigma: float, rows: Rows) -> Values:
+        return self.hyperparameters | ({} if self.known else {"dispersion": 0.5})
 
-    def refined(self, y: Array, eta: Array, copies: Array) -> dict[str, Start]:
+    def estimated(self, eta: Array, shares: Array, values: Values, rows: Rows) -> dict[str, Start]:
         from scipy.optimize import minimize_scalar
 
-        starts = super().refined(y, eta, copies)
-        if not is_learned(prior := self.hyperparameters["dispersion"]):
-            return starts
+        prior = self.hyperparameters["dispersion"]
 
-        def cost(at: float) -> float:
-            fit = np.sum(copies * self.kernel(y, eta, 1.0, {"dispersion": np.exp(at)}))
-            return float(-log_prior(prior, np.exp(at)) - at - fit)
+        def cost(log_alpha: float) -> float:
+            fit = shares @ self.kernel(eta, {"dispersion": np.exp(log_alpha)}, rows) @ rows.counts
+            return float(-log_prior(prior, np.exp(log_alpha)) - log_alpha - fit)
 
         limits = np.log(np.clip(bounds(prior), 1e-13, 1e6))
         best = minimize_scalar(cost, bounds=limits, options={"xatol": 1e-3})
-        bend = (cost(best.x + 0.1) + cost(best.x - 0.1) - 2 * best.fun) / 0.01
-        return starts | {"dispersion": Start(np.exp(best.x), max(bend, 1.0) ** -0.5)}
+        curvature = (cost(best.x + 0.1) + cost(best.x - 0.1) - 2 * best.fun) / 0.01
+        return {
+            "sigma": Start(1.0),
+            "dispersion": Start(np.exp(best.x), max(curvature, 1.0) ** -0.5),
+        }
 
 
-def _rising(y: Numeric, r: Numeric, xp: Any) -> Numeric:
-    """log Γ(y + r) − log Γ(r) − y·log r; by Stirling's series where those would cancel."""
+def _log_rising_factorial(y: Numeric, r: Numeric, xp: Any) -> Numeric:
+    """log Γ(y + r) − log Γ(r) − y·log r, by Stirling's series where those terms would cancel."""
     gammaln = special.gammaln if xp is np else jax.scipy.special.gammaln
     series = (y + r - 0.5) * xp.log1p(y / r) - y - y / (12 * r * (y + r))
     return xp.where(r > 1e3, series, gammaln(y + r) - gammaln(r) - y * xp.log(r))
 
 
-FAMILIES: dict[str, type[Linked]] = {f.name: f for f in (Binomial, Poisson, NegativeBinomial)}
+FAMILIES: dict[str, type[StandardFamily]] = {
+    family.name: family for family in (Binomial, Poisson, NegativeBinomial)
+}

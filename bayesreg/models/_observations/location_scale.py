@@ -1,6 +1,5 @@
 """The noise laws as the engine sees them."""
 
-from abc import abstractmethod
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -9,10 +8,12 @@ import numpyro
 import numpyro.distributions as dist
 from scipy import special
 
+from ..._core.additive_noise import AdditiveNoise
 from ..._core.correlated_normal import CorrelatedNormal
 from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
-from ..._core.observation import AdditiveNoise, ObservationModel, Rows
+from ..._core.observation import ObservationModel
 from ..._core.serialisation import describe
+from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._util.types import Array, Numeric, Values
 
@@ -23,36 +24,27 @@ class LocationScale(AdditiveNoise):
     sigma_site, scatter_site = "sigma", "scatter"
     formula: ClassVar[str]
 
-    @abstractmethod
-    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution: ...
+    def observe(
+        self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
+    ) -> None:
+        if row_axes is None:
+            return super().observe(mean, noise, y, **arguments)
+        rows = Rows.from_arguments(y, **arguments)
+        scale = self.scale(noise, rows, jnp)
+        numpyro.sample("y", CorrelatedNormal(mean + rows.offset, scale, row_axes), obs=y)
 
-    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
-        known = Rows(**rows)
-        mean = mean if known.offset is None else mean + known.offset
-        if known.row_axes is not None:
-            scale = self.scale(noise, known, jnp)
-            numpyro.sample("y", CorrelatedNormal(mean, scale, known.row_axes), obs=y)
-            return
-        copies = 1 if known.counts is None else known.counts
-        with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=copies):
-            numpyro.sample(
-                "y", self.distribution(mean, self.scale(noise, known, jnp), noise), obs=y
-            )
-
-    def scale(self, values: Values, rows: Rows, xp: Any = np, absolute: bool = False) -> Numeric:
-        scale = 1.0 if absolute else values["sigma"]
-        scale = scale if rows.row_scale is None else scale * rows.row_scale
-        if "noise_coef" in self.hyperparameters and not absolute:
+    def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
+        if rows.given:
+            return rows.given[1]
+        scale = 1.0 if rows.absolute else values["sigma"]
+        scale = scale if rows.weights is None else scale / xp.sqrt(rows.weights)
+        if "noise_coef" in self.hyperparameters and not rows.absolute:
             scale = scale * xp.exp(rows.Z @ values["noise_coef"].T)
         return (
             xp.sqrt(scale**2 + values["scatter"] ** 2)
             if "scatter" in self.hyperparameters
             else scale
         )
-
-    @property
-    def compresses(self) -> bool:
-        return not self.robust and len(self.hyperparameters) == 1
 
     def compressed(self, leftover: float, dof: float) -> ObservationModel:
         return _Compressed(self.hyperparameters, leftover, dof)
@@ -61,9 +53,7 @@ class LocationScale(AdditiveNoise):
         return NormalErrors({"sigma": values["sigma"]})
 
     def guess(self, sigma: float, rows: Rows) -> Values:
-        precision = np.ones(1) if rows.row_scale is None else rows.row_scale**-2
-        counts = rows.counts if len(precision) > 1 else None
-        typical = sigma * np.average(precision, weights=counts) ** -0.5
+        typical = sigma * np.average(rows.precisions, weights=rows.counts) ** -0.5
         guesses = {"sigma": sigma, "scatter": typical / 2, "nu": 5.0}
         return {
             name: guesses.get(name, np.zeros(prior.shape())) if is_learned(prior) else prior
@@ -79,7 +69,7 @@ class LocationScale(AdditiveNoise):
     ) -> dict[str, Start]:
         """A few steps of Fisher scoring for the scales, each followed by the law's own shape."""
         values, roots = dict(values), {}
-        counts = np.ones(len(residual)) if rows.counts is None else rows.counts
+        counts = rows.counts
         for _ in range(4):
             for name in ("sigma", "scatter", "noise_coef"):
                 if not is_learned(self.hyperparameters.get(name)):
@@ -110,7 +100,7 @@ class LocationScale(AdditiveNoise):
         return {}
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
-        shown = {"sigma": HyperparameterDisplay("")} if schema.known_noise else {}
+        shown = {"sigma": HyperparameterDisplay(hidden=True)} if schema.known_noise else {}
         if "noise_coef" in self.hyperparameters:
             sd = describe(getattr(self.hyperparameters["noise_coef"], "scale", None))
             text = f"Normal(0, {sd}), which is 1 per sd of its term"
@@ -121,7 +111,8 @@ class LocationScale(AdditiveNoise):
 
     def statement(self, mean: str, schema: Schema) -> str:
         if schema.known_noise == "row_cov":
-            return f"MultivariateNormal({mean}, row_cov{' + scatter²·I' * ('scatter' in self.hyperparameters)})"
+            scatter = " + scatter²·I" * ("scatter" in self.hyperparameters)
+            return f"MultivariateNormal({mean}, row_cov{scatter})"
         scale = "sigma"
         if "row_sigma" in schema.row_arguments:
             scale = "√(σ_i² + scatter²)" if "scatter" in self.hyperparameters else "σ_i"
@@ -129,7 +120,7 @@ class LocationScale(AdditiveNoise):
         scale += " / √w_i" * ("weights" in schema.row_arguments)
         return self.formula.format(mean=mean, scale=scale)
 
-    def remedy(self, terms: list[str], robust: bool = False) -> str:
+    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
         robust = robust or self.robust
         options, flags = [], ["--robust"] * robust
         if terms:
@@ -145,24 +136,26 @@ class LocationScale(AdditiveNoise):
 class NormalErrors(LocationScale):
     name = "normal"
     formula = "Normal({mean}, {scale})"
-    robust = False
+    gaussian = True
 
-    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
-        return dist.Normal(mean, scale)
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
+        return dist.Normal(eta, self.scale(values, rows, jnp))
 
-    def log_density(self, t: Array, values: Values) -> Array:
+    def standard_log_density(self, t: Array, values: Values) -> Array:
         return -0.5 * t**2 - 0.5 * np.log(2 * np.pi)
 
-    def cdf(self, t: Array, values: Values) -> Array:
+    def standard_cdf(self, t: Array, values: Values) -> Array:
         return special.ndtr(t)
 
-    def quantile(self, probability: Array, values: Values) -> Array:
+    def standard_quantile(self, probability: Array, values: Values) -> Array:
         return special.ndtri(probability)
 
-    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+    def standard_sample(
+        self, random: np.random.Generator, shape: tuple[int, ...], values: Values
+    ) -> Array:
         return random.standard_normal(shape)
 
-    def variance(self, values: Values) -> Numeric:
+    def standard_variance(self, values: Values) -> Numeric:
         return 1.0
 
     def weight(self, t: Array, values: Values) -> Array:
@@ -173,7 +166,9 @@ class _Compressed(NormalErrors):
     leftover: Numeric
     dof: Numeric
 
-    def observe(self, mean: Numeric, noise: Values, y: Numeric, **rows: Numeric) -> None:
+    def observe(
+        self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
+    ) -> None:
         squares, sigma = (y - mean) @ (y - mean) + self.leftover, noise["sigma"]
         # `numpyro.factor` is this, but can fail where ArviZ 1 was imported before NumPyro.
         factor = dist.Unit(-0.5 * squares / sigma**2 - self.dof * jnp.log(sigma))
@@ -196,23 +191,25 @@ class StudentErrors(LocationScale):
         nu = self.hyperparameters["nu"]
         return float(np.clip(2.0, *bounds(nu))) if is_learned(nu) else nu
 
-    def distribution(self, mean: Numeric, scale: Numeric, noise: Values) -> dist.Distribution:
-        return dist.StudentT(noise["nu"], mean, scale)
+    def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
+        return dist.StudentT(values["nu"], eta, self.scale(values, rows, jnp))
 
-    def log_density(self, t: Array, values: Values) -> Array:
+    def standard_log_density(self, t: Array, values: Values) -> Array:
         nu = values["nu"]
         return -(nu + 1) / 2 * np.log1p(t**2 / nu) - np.log(nu) / 2 - special.betaln(0.5, nu / 2)
 
-    def cdf(self, t: Array, values: Values) -> Array:
+    def standard_cdf(self, t: Array, values: Values) -> Array:
         return special.stdtr(values["nu"], t)
 
-    def quantile(self, probability: Array, values: Values) -> Array:
+    def standard_quantile(self, probability: Array, values: Values) -> Array:
         return special.stdtrit(values["nu"], probability)
 
-    def sample(self, random: np.random.Generator, shape: tuple[int, ...], values: Values) -> Array:
+    def standard_sample(
+        self, random: np.random.Generator, shape: tuple[int, ...], values: Values
+    ) -> Array:
         return random.standard_t(values["nu"], shape)
 
-    def variance(self, values: Values) -> Numeric:
+    def standard_variance(self, values: Values) -> Numeric:
         with np.errstate(divide="ignore"):
             return values["nu"] / np.maximum(values["nu"] - 2, 0.0)
 
@@ -223,11 +220,15 @@ class StudentErrors(LocationScale):
         if "nu" in held:
             return {}
         grid = 2 + np.geomspace(0.05, 60, 12)
-        fit = [counts @ self.log_density(t, {"nu": nu}) for nu in grid]
+        fit = [counts @ self.standard_log_density(t, {"nu": nu}) for nu in grid]
         return {"nu": grid[np.argmax(fit + 2 * np.log(grid - 2) - 0.1 * grid)]}
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         nu = self.hyperparameters["nu"]
-        shifted = describe(getattr(nu, "transforms", None)) == "[AffineTransform(loc=2, scale=1)]"
+        steps = [
+            (getattr(t, "loc", None), getattr(t, "scale", None))
+            for t in getattr(nu, "transforms", ())
+        ]
+        shifted = steps == [(2, 1)]
         text = f"2 + {describe(nu.base_dist)}" if shifted else None
         return super().displays(schema) | {"nu": HyperparameterDisplay(text)}

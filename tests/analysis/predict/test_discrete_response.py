@@ -12,7 +12,8 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import bayesreg as br
 from bayesreg._analysis.checks import adequacy
-from bayesreg._analysis.checks.calibration import Forecasts, quantile_residuals
+from bayesreg._analysis.checks.calibration import Forecasts
+from bayesreg._analysis.checks.residuals import quantile_residuals
 from bayesreg._cli import main
 
 random = np.random.default_rng(3)

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...targets.plans import Plan
 from ..kernel import LONGEST_STEP, Transitions
-from ..nuts import Sampler, rounded
+from ..nuts import Chains, rounded
 
 
-class FixedLengthHMC(Sampler):
+class FixedLengthHMC(Chains):
     """Its metric is a matrix, in which the conditional orbits take about 2π."""
 
     def __init__(

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ...._core.findings import Finding
 from ...._util.errors import listed
 from ...._util.threads import parallel_map
 from ...._util.types import Array, Values
 from ...targets.plans import Plan
 from ..convergence import MIN_ESS, mixing
 from ..kernel import Transitions
-from ..nuts import Sampler, joined
-from .metropolis_shift import beyond_leaps, sampler_for
+from ..nuts import joined
 from .within_mode import Cells, Visit, WithinModeNUTS
 
 _BRIEF = 25  # transitions that warm up a first pilot
@@ -45,38 +45,27 @@ class _Pilot(NamedTuple):
         return cls(sampler, pilot.position.mean(axis=(0, 1)), sd, log_mass)
 
 
-def warmed_up(
-    plans: list[Plan],
-    chains: int,
-    random: np.random.Generator,
-    tick: Tick,
-    length: int,
-    acceptance: float,
-) -> tuple[list[Plan], "Sampler | ModeJumping"]:
-    """The plans of the modes that matter, and a sampler for them."""
-    if len(plans := beyond_leaps(plans)) > 1:
-        size, cells, rough = len(plans[0].spread), Cells(plans[0]), {}
-        for plan in plans:
-            confined = WithinModeNUTS(plan, chains, random, lambda count: None)
-            confined.cells = cells
-            centre = confined.at(np.zeros(size), confined.chains[0].key)
-            # The density at a pre-fit times its width is a rough mass. A pilot gives a better one.
-            mass = np.nan_to_num(np.log(plan.spread).sum() - centre.chain.potential, nan=-np.inf)
-            rough[confined] = plan, cells.places(centre.block.parameters)[0], mass
-        highest = max(mass for _, _, mass in rough.values())
-        kept = [sampler for sampler in rough if rough[sampler][2] >= highest - 50 - 2 * size]
-        cells.centres = {sampler: rough[sampler][1] for sampler in kept}
-        # On a large problem a brief pilot comes first, as it rules out most rivals.
-        for steps in (min(length, _BRIEF), length)[size <= _LIGHT :]:
-            if len(kept) > 1:
-                modes = _rivals([_Pilot.run(sampler, steps, acceptance) for sampler in kept])
-                kept = [mode.sampler for mode in modes]
+def modes_that_matter(
+    plans: list[Plan], chains: int, random: np.random.Generator, length: int, acceptance: float
+) -> tuple[list[Plan], list[_Pilot]]:
+    """The plans of the modes that may hold some of the mass, and their pilot runs if several do."""
+    size, cells, rough, pilots = len(plans[0].spread), Cells(plans[0]), {}, []
+    for plan in plans:
+        confined = WithinModeNUTS(plan, chains, random, lambda count: None)
+        confined.cells = cells
+        centre = confined.at(np.zeros(size), confined.chains[0].key)
+        # The density at an initial fit times its width is a rough mass. A pilot gives a better one.
+        mass = np.nan_to_num(np.log(plan.spread).sum() - centre.chain.potential, nan=-np.inf)
+        rough[confined] = cells.places(centre.block.parameters)[0], mass
+    highest = max(mass for _, mass in rough.values())
+    kept = [sampler for sampler in rough if rough[sampler][1] >= highest - 50 - 2 * size]
+    cells.centres = {sampler: rough[sampler][0] for sampler in kept}
+    # On a large problem a brief pilot comes first, as it rules out most rivals.
+    for steps in (min(length, _BRIEF), length)[size <= _LIGHT :]:
         if len(kept) > 1:
-            return [rough[sampler][0] for sampler in kept], ModeJumping(modes, random, tick)
-        plans = [rough[kept[0]][0]]
-    sampler = sampler_for(plans[0], chains, random, tick)
-    sampler.warm_up(length, acceptance)
-    return plans, sampler
+            pilots = _rivals([_Pilot.run(sampler, steps, acceptance) for sampler in kept])
+            kept = [pilot.sampler for pilot in pilots]
+    return [sampler.plan for sampler in kept], pilots
 
 
 def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
@@ -88,7 +77,7 @@ def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
 
 class ModeShares(NamedTuple):
     notes: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
     ess: float = np.inf  # of the modes' shares
 
 
@@ -114,7 +103,7 @@ class ModeJumping:
         return draws
 
     def draw(self, count: int) -> Transitions:
-        """As `Sampler.draw`, with the number of the mode as a last statistic."""
+        """As `Chains.draw`, with the number of the mode as a last statistic."""
         stop = threading.Event()
 
         def run(i: int) -> Transitions:
@@ -141,7 +130,7 @@ class ModeJumping:
         gain = now.chain.potential - new.chain.potential + np.log(there.sd / here.sd).sum()
         return (to, new) if new.inside and np.log(random.random()) < gain else (at, now)
 
-    def verdict(self, scales: list[str], mode: Array) -> ModeShares:
+    def shares(self, scales: list[str], mode: Array) -> ModeShares:
         """A sentence on the modes that were drawn, or one on why their shares are not known."""
         within = mode[..., None] == np.arange(len(self._modes))
         shares = within.mean(axis=(0, 1))
@@ -155,9 +144,11 @@ class ModeJumping:
                 "Means and intervals blend them, and the MAP shows only one."
             )
             return ModeShares((note,))
-        doubt = (
+        finding = Finding(
+            "convergence",
             "The posterior has several modes, and the chains pass between them too seldom to weigh "
-            "them. Each explains the data in another way: look for rows far from the rest, rare "
-            "levels, and columns that nearly repeat each other"
+            "them.",
+            "Each explains the data in another way: look for outliers, rare levels, and columns "
+            "that nearly repeat each other" + (f"; or fix {listed(scales)}." if scales else "."),
         )
-        return ModeShares((), (doubt + (f"; or fix {listed(scales)}." if scales else "."),), ess)
+        return ModeShares((), (finding,), ess)

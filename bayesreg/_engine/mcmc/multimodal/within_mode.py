@@ -8,7 +8,7 @@ import numpy as np
 from ...._util.types import Array, Values
 from ...targets.plans import Plan
 from ..kernel import Chain, Transitions, tuning
-from ..nuts import Sampler, joined
+from ..nuts import Chains, joined
 
 
 class Cells:
@@ -19,14 +19,14 @@ class Cells:
         self._statistics, self._sigma = problem.statistics, plan.initial_fit.rough.sigma
         self._scales = [name for name, prior in problem.joint.learned.items() if not prior.shape()]
         self._intercept = problem.joint.intercept
-        self.centres: dict[Sampler, Array] = {}
+        self.centres: dict[Chains, Array] = {}
 
     def places(self, draws: Values) -> Array:
         level = self._intercept * draws["intercept"] + draws["coef"] @ self._statistics.origin[:-1]
         line = np.column_stack([level, draws["coef"]]) @ self._statistics.factor[:, :-1].T
         return np.column_stack([line / self._sigma, *(np.log(draws[n]) for n in self._scales)])
 
-    def hold(self, sampler: Sampler, draws: Values) -> Array:
+    def hold(self, sampler: Chains, draws: Values) -> Array:
         """Which of these draws are in this sampler's cell."""
         places = self.places(draws)
         distance = {s: np.sum((places - centre) ** 2, axis=1) for s, centre in self.centres.items()}
@@ -40,7 +40,7 @@ class Visit(NamedTuple):
     inside: bool
 
 
-class WithinModeNUTS(Sampler):
+class WithinModeNUTS(Chains):
     """NUTS within one cell. It is reversible, so rejecting each step that leaves is exact."""
 
     cells: Cells

@@ -9,9 +9,9 @@ from ...._core.prior import SelectionPrior
 from ...._core.problem import Problem
 from ...._util.progress import Progress
 from ...._util.threads import parallel_map, slices
-from ...._util.types import Array, Values
-from ..convergence import MAX_R_HAT, MIN_ESS, Mixing, mixing
-from ..run import MOST_THINNING, Run, Settings, thinning_notes
+from ...._util.types import Array
+from ..convergence import Mixing, mixing
+from ..run import Run, Sampler, Settings, by_chain
 from .add_delete_swap import AddDeleteSwap, Draw, Pace
 from .subsets import Subsets
 
@@ -23,49 +23,45 @@ _MOST_MOVES = 10  # for each draw
 _HEAVY = 5000  # columns, from which NumPy's loops are long enough for threads to help
 
 
-def sample_subsets(problem: Problem, settings: Settings, random: np.random.Generator) -> Run:
-    reduced, columns = problem.reduced, problem.columns
-    subsets = Subsets(reduced, columns.unit, columns.term)
-    # Two terms that help only together cannot enter one by one, so some chains start with all.
-    roomy = len(columns.unit) <= min(reduced.dof / 2, 100)
-    seeds = enumerate(random.spawn(settings.chains))
-    chains = [AddDeleteSwap(problem, subsets, own, roomy and k % 2 == 1) for k, own in seeds]
-    warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
+class SpikeSlabSampler(Sampler):
+    """Its records are an array of `Draw` objects, since the number of terms varies."""
 
-    with Progress("Sampling", shown=settings.progress) as bar:
+    def __init__(
+        self, problem: Problem, settings: Settings, random: np.random.Generator, bar: Progress
+    ) -> None:
+        self._problem, self._random, self._bar, columns = problem, random, bar, problem.columns
+        self._subsets = subsets = Subsets(problem.reduced, columns.unit, columns.term)
+        # Two terms that help only together cannot enter one by one, so some chains start with all.
+        roomy = len(columns.unit) <= min(problem.reduced.dof / 2, 100)
+        seeds = enumerate(random.spawn(settings.chains))
+        self._chains = [
+            AddDeleteSwap(problem, subsets, seed, roomy and k % 2 == 1) for k, seed in seeds
+        ]
+        self._warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
+        self._pace = Pace(_MOST_MOVES, [])
+        bar.extend(settings.chains * (self._warmup + settings.draws))
+        if self._warmup:
+            self._pace = _tuned(_included(self.draw(self._warmup, warming=True), subsets.count))
 
-        def advance(pace: Pace, count: int, warming: bool = False) -> list[list[Draw]]:
-            stop = threading.Event()
+    def draw(self, count: int, warming: bool = False) -> Array:
+        stop, width = threading.Event(), len(self._problem.columns.unit)
 
-            def run(chain: AddDeleteSwap) -> list[Draw]:
-                draws: list[Draw] = []
-                for part in itertools.takewhile(lambda _: not stop.is_set(), slices(count, 10)):
-                    draws += chain.advance(pace, size := len(range(count)[part]), warming)
-                    bar.advance(size)
-                return draws
+        def run(chain: AddDeleteSwap) -> Array:
+            draws: list[Draw] = []
+            for part in itertools.takewhile(lambda _: not stop.is_set(), slices(count, 10)):
+                draws += chain.advance(self._pace, size := part.stop - part.start, warming)
+                self._bar.advance(size)
+            return np.fromiter(draws, object)
 
-            bar.extend(len(chains) * count)
-            if len(columns.unit) >= _HEAVY or len(columns.unit) > subsets.count + 100:
-                return parallel_map(run, chains, stop=stop)
-            return [run(chain) for chain in chains]
+        if width >= _HEAVY or width > self._subsets.count + 100:
+            return np.stack(parallel_map(run, self._chains, stop=stop))
+        return np.stack([run(chain) for chain in self._chains])
 
-        pace = Pace(_MOST_MOVES, [])
-        if warmup:
-            pace = _tuned(_included(advance(pace, warmup, True), subsets.count))
-        kept, thinning = advance(pace, settings.draws), 1
-        while True:
-            run = _collect(problem, subsets, kept, warmup, random)
-            slow = (run.mixing.ess < MIN_ESS).any() or (run.mixing.r_hat > MAX_R_HAT).any()
-            if not (settings.automatic and slow and thinning < MOST_THINNING):
-                return run._replace(notes=tuple(thinning_notes(thinning)))
-            del run
-            more = advance(pace, settings.draws * thinning)
-            pairs = zip(kept, more, strict=True)
-            kept = [(old + new[thinning - 1 :: thinning])[1::2] for old, new in pairs]
-            thinning *= 2
+    def collect(self, records: Array) -> Run:
+        return _collect(self._problem, self._subsets, records, self._warmup, self._random)
 
 
-def _included(chains: list[list[Draw]], count: int) -> Array:
+def _included(chains: Array, count: int) -> Array:
     """(chain, draw, term)."""
     included = np.zeros((len(chains), len(chains[0]), count), bool)
     for c, chain in enumerate(chains):
@@ -84,13 +80,13 @@ def _tuned(included: Array) -> Pace:
 def _collect(
     problem: Problem,
     subsets: Subsets,
-    chains: list[list[Draw]],
+    chains: Array,
     warmup: int,
     random: np.random.Generator,
 ) -> Run:
     joint, prior, columns, reduced = problem.joint, problem.prior, problem.columns, problem.reduced
     assert isinstance(prior, SelectionPrior)
-    shape, flat = (len(chains), len(chains[0])), list(itertools.chain(*chains))
+    flat = chains.ravel()
     sigma, scale = np.array([draw[-2:] for draw in flat]).T
     coef = np.zeros((len(flat), len(columns.unit)))
     for row, draw in zip(coef, flat, strict=True):
@@ -105,11 +101,7 @@ def _collect(
     found = {"intercept": bias, "coef": coef, joint.likelihood.sigma_site: sigma}
     found |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}
     wanted = {"coef", *["intercept"] * joint.intercept, *joint.learned}
-    draws: Values = {
-        name: np.ascontiguousarray(part).reshape(*shape, *part.shape[1:])
-        for name, part in found.items()
-        if name in wanted
-    }
+    draws = by_chain(found, [name for name in found if name in wanted], len(chains))
     included = _included(chains, subsets.count)
     parts = [
         _of_coef(problem, part, included) if name == "coef" else mixing(part[..., None])

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from .... import closed_form
 from ...._core.penalty import Penalty
 from ...._data.design import Design
-from ...._data.statistics.partialled_out import PartialledOut, net_response
+from ...._data.statistics.partialled_out import PartialledOut
 from ...._linalg import whitened
 from ...._util.threads import slices
 from ...._util.types import Array
@@ -65,9 +65,8 @@ class L2(Penalty):
         """
         left, singular, basis, condition = self._spectrum(reduced.X)
         fit, returned = reduced.y @ left, grid / (singular[:, None] ** 2 + grid)
-        weights = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-        weights = weights if rows.counts is None else weights * np.minimum(rows.counts, 1)
-        target = net_response(rows) - reduced.centre[-1]
+        weights = rows.precisions * np.minimum(rows.counts, 1)
+        target = rows.net_response - reduced.centre[-1]
         for block in slices(len(rows.y), 2**20 // (rows.X.shape[1] + len(grid))):
             X, weight = rows.X[block] - reduced.centre[:-1], weights[block]
             flat = solve_triangular(reduced.flat_R, X[:, reduced.flat].T, trans="T").T

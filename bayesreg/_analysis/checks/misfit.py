@@ -1,0 +1,79 @@
+"""Checks that need no draws: a binary response under additive noise, and χ² under known noise."""
+
+import math
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ..._core.findings import Finding
+from ..._core.problem import Problem
+from ..._core.refusals import least_squares_residual, within_groups
+
+
+def binary_response(problem: Problem) -> Finding | None:
+    statistics, rows = problem.statistics, problem.rows
+    if max(problem.data._rows, statistics.count) < 10 or problem.likelihood.needs_newton:
+        return None
+    if rows is not None:
+        binary = len(np.unique(rows.y[:50])) <= 2 and len(np.unique(rows.y)) == 2
+    else:  # Only zeros and ones have this variance, but for a coincidence.
+        mean = (statistics.origin + statistics.plain_mean)[-1]
+        variance = statistics.plain_squares[-1] / statistics.count
+        binary = statistics.origin[-1] in (0, 1) and 0 < mean < 1
+        binary = binary and math.isclose(variance, mean * (1 - mean), rel_tol=1e-9)
+    if not binary:
+        return None
+    return Finding(
+        "misfit",
+        f"{problem.schema.response!r} has only two values, as a binary response does. A straight "
+        "line can give it probabilities below 0 or above 1, and the intervals are not to be "
+        "believed.",
+        problem.prior.extending(
+            "Use logistic regression: family='binomial', or --family binomial on the command line."
+        ),
+    )
+
+
+def chi_square(problem: Problem) -> tuple[float, float] | None:
+    """χ² of the unpenalised fit, which has that distribution under any prior; and its df."""
+    if (
+        not (problem.likelihood.gaussian and problem.likelihood.known)
+        or problem.choices.plug_in_sigma
+    ):
+        return None
+    if not (noise := problem.noise).compresses:
+        problem = problem.reweighted(
+            noise.working_weights(noise.hyperparameters, problem.training, None)
+        )
+    if problem.groups:
+        rank, residual, _ = within_groups(problem)
+        dof = problem.statistics.count - rank
+    else:
+        rank, residual = least_squares_residual(problem.reduced)
+        dof = problem.reduced.dof - rank
+    return (float(residual / problem.sigma) ** 2, float(dof)) if dof >= 1 else None
+
+
+def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None:
+    """χ² must be both beyond chance and large: on many rows, any rounded σ is beyond chance."""
+    chance = chdtrc(dof, value)
+    if value > 1.5 * dof and chance < 0.01:
+        direction, effect = "more", "narrow"
+    elif value < 0.4 * dof and chance > 0.999 and dof >= 5:
+        direction, effect = "less", "wide"
+    else:
+        return None
+    remedy = {
+        None: "Check sigma, or leave it out to learn it.",
+        "row_sigma": "Check that row_sigma holds standard deviations, not variances.",
+        "row_cov": "Check that row_cov holds variances and covariances, in the order of the rows.",
+    }[problem.schema.known_noise]
+    if problem.schema.known_noise and direction == "more":
+        remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
+        remedy = problem.prior.extending(remedy)
+    return Finding(
+        "misfit",
+        f"The rows scatter {direction} than the stated noise allows (χ² {value:,.1f} on "
+        f"{dof:,.10g} df), so the intervals are too {effect}.",
+        remedy,
+    )

@@ -1,0 +1,102 @@
+"""The residuals and the held-out predictions on which the checks of a model rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..._data.design import Design
+from ..._data.rows import Rows, sample_positions
+from ..._util.threads import slices
+from ..._util.types import Array
+from ..fit import Fit
+from ..predict.correlated import given_the_rest, whitened
+from ..validation.held_out import HeldOut, held_out
+from ..validation.loo import LeftOut, leave_out
+from .calibration import inside
+
+LOO_ROWS = 2500
+
+
+class Validation(NamedTuple):
+    held: HeldOut  # all rows, or a random sample of them
+    suspects: LeftOut  # all rows, or those most likely to be influential
+    suspect_rows: Array
+
+
+class Residuals(NamedTuple):
+    positions: Array
+    fitted: Array
+    standardised: Array
+
+    def of_cases(self, rows: Design, most: int) -> "Residuals":
+        """With each row repeated by its count; a fixed random sample if that passes `most`."""
+        cases = Rows(self.positions, counts=rows.counts[self.positions]).sample_of_cases(most)
+        return Residuals(*(part[cases] for part in self))
+
+
+def residuals_of(fit: Fit) -> Residuals:
+    """The training rows' residuals, at the posterior mean of η and the median noise."""
+    design, model, values = (
+        fit.problem.training,
+        fit.problem.likelihood,
+        fit.at_medians.joint.hyperparameters,
+    )
+    eta = fit.predictor.mean_linear_predictor(design)
+    standardised = (
+        whitened(fit.at_medians, design.y - eta)
+        if design.row_cov
+        else model.residuals(eta, values, design)
+    )
+    return Residuals(np.arange(len(eta)), model.mean(eta, design), standardised)
+
+
+def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
+    """The held-out residuals, under a family or where the fit follows its own rows closely."""
+    if held is None:
+        return None
+    rows, scores, model = (
+        fit.problem.training.marginal().take(held.positions),
+        held.scores,
+        fit.problem.likelihood,
+    )
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
+    if family := fit.problem.family:
+        eta = family.link(inside(family, scores.predicted / rows.trials))
+        return Residuals(held.positions, scores.predicted, model.residuals(eta, values, rows))
+    in_sample = model.completed(eta, values, rows) - eta
+    if scores.counts @ np.abs(scores.residual) < 1.4 * scores.counts @ np.abs(in_sample):
+        return None
+    standardised = fit.problem.noise.standard_quantile(
+        np.clip(scores.pit, 1e-12, 1 - 1e-12), values
+    )
+    return Residuals(held.positions, scores.predicted, standardised)
+
+
+def quantile_residuals(fit: Fit, which: Array) -> Array:
+    """Dunn and Smyth's (1996) residuals, which are standard normal if the model is right."""
+    rows = fit.problem.training.take(which)
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
+    return special.ndtri(np.clip(fit.problem.likelihood.pit(eta, values, rows), 1e-12, 1 - 1e-12))
+
+
+def validate(fit: Fit) -> Validation | None:
+    """None without the rows, or with too few rows or draws."""
+    if fit.problem.rows is None or len(fit.problem.rows.y) < 2 or fit.predictor.count < 100:
+        return None
+    n = len(fit.problem.rows.y)
+    held = held_out(fit, sample_positions(n, LOO_ROWS))
+    if n <= LOO_ROWS and np.isfinite(held.scores.in_sample).all():  # Folds measure no influence.
+        return Validation(held, held.scores, held.positions)
+    # A row is influential to the extent that its log likelihood varies between draws.
+    few, variance = fit.predictor.thinned(100), np.empty(n)
+    for places, rows in given_the_rest(fit.problem, few, np.arange(n)):
+        for block in slices(len(places), 5000):
+            variance[places[block]] = few.log_likelihood(rows.take(block)).var(axis=1)
+    suspects = np.argsort(-variance)[:100]
+    return Validation(held, leave_out(fit, suspects, draws=[500]), suspects)
+
+
+def reliable(validation: Validation | None) -> HeldOut | None:
+    """The held-out scores, if there are any and they can be trusted."""
+    return validation.held if validation and validation.held.reliable else None

@@ -1,0 +1,108 @@
+"""Compile the sampler's kernel for a target.
+
+Only numbers are arguments, so new data of the same shape, another seed or another number of draws
+compiles nothing. Everything runs in float64, and the caller's JAX settings stay as they are.
+"""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+
+from ..._core.tracing import compiling, cpu_device, float64
+from ..._util.types import Array, Numeric
+from ..compile import stable_order
+from ..compile.cache import cached
+from ..mcmc.kernel import Chain, Transitions, advance_chain
+from ..targets.densities import Reparameterised, Target
+
+# Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
+_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+
+# XLA does not document the hint in `_compiled`, so only tested versions of JAX get it.
+_FUSE_BELOW = (0, 13)
+
+
+@lru_cache(maxsize=64)
+def _compiled(code: Any, structure: Any, shapes: Any, size: int, device: Any, fuse: bool) -> Any:
+    def compile_() -> Any:
+        return _compile(structure, shapes, size, device, fuse)
+
+    return cached(compile_, device, code, structure, shapes, size, fuse)
+
+
+def _code(function: Any) -> tuple[Any, ...]:
+    """What a model's function does: a notebook may edit it, or rebind a name that it uses."""
+    code = function.__code__
+    return (
+        code.co_code,
+        code.co_consts,
+        code.co_names,
+        *map(function.__globals__.get, code.co_names),
+    )
+
+
+def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
+    def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
+        return advance_chain(stable_order.unflatten(structure, leaves), *arguments)
+
+    def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Transitions]:
+        parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
+        pairs = zip(parts, shapes, strict=True)
+        return advance([part.reshape(s).astype(dtype) for part, (s, dtype) in pairs], *arguments)
+
+    def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
+        # On a small problem XLA spends longer scheduling operations than running them. This hint
+        # has it emit the whole loop as one native function, which is up to eight times faster.
+        # XLA aborts the process if such a function has an unused argument, so the leaves go as one.
+        packed = jnp.concatenate([leaf.ravel().astype(float) for leaf in leaves])
+        chain, block = jax.jit(unpacking)(packed, *arguments)
+        hinted = set_xla_metadata(chain.position, xla_cpu_small_call="true", inlineable="false")
+        return chain._replace(position=hinted), block
+
+    where = jax.device_put(0, device).sharding
+    leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
+    latent = stable_order.unflatten(structure, leaves).latent
+    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), latent)
+    variance = chain.position if latent is None else np.eye(size)
+    arguments = leaves, chain, variance, np.float64(0), np.int64(0)
+    lowered = jax.jit(fused if fuse else advance).lower(*arguments)
+    try:
+        return lowered.compile(_COMPILER_OPTIONS)
+    except jax.errors.JaxRuntimeError:
+        if not fuse:
+            raise
+    return _compile(structure, shapes, size, device, False)  # an operation that cannot be fused
+
+
+def bind(
+    target: Target, size: int
+) -> Callable[[Chain, Array, float, int], tuple[Chain, Transitions]]:
+    """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
+    leaves, structure = stable_order.flatten(target)
+    leaves = [np.asarray(leaf) for leaf in leaves]
+    leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
+    largest = max(leaf.size for leaf in leaves)
+    by_row = isinstance(target, Reparameterised) and target.flats is not None
+    with compiling():
+        # A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave.
+        device = jax.local_devices()[0] if by_row and largest >= 10**6 else cpu_device()
+        small = device.platform == "cpu" and largest <= 64**2 and target.fusable
+        fuse = small and jax.__version_info__ < _FUSE_BELOW
+        shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        kernel = _compiled(_code(target.joint.function), structure, shapes, size, device, fuse)
+        leaves = jax.device_put(leaves, device)
+
+    def advance(
+        chain: Chain, variance: Array, acceptance: float, count: int
+    ) -> tuple[Chain, Transitions]:
+        with float64():
+            result = kernel(leaves, chain, variance, np.float64(acceptance), np.int64(count))
+        return result[0], jax.tree.map(lambda part: np.asarray(part)[:count], result[1])
+
+    return advance

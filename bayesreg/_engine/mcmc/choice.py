@@ -1,0 +1,47 @@
+"""The one place that chooses a sampler, and the moves that go with it.
+
+The density that Hamiltonian samplers move on is chosen by `targets.plans`.
+"""
+
+import numpy as np
+
+from ..._core.prior import SelectionPrior
+from ..._core.problem import Problem
+from ..._util.progress import Progress
+from ..targets.plans import Plan, make_plans
+from ..targets.structure import verify_selection_prior
+from .hamiltonian import ExactSampler, HamiltonianSampler
+from .local_scales.hmc import FixedLengthHMC
+from .multimodal.metropolis_shift import MetropolisShift, beyond_shifts
+from .multimodal.mode_jumping import ModeJumping, modes_that_matter
+from .nuts import Chains
+from .run import Sampler, Settings
+from .spike_slab.sampler import SpikeSlabSampler
+
+
+def choose_sampler(
+    problem: Problem, settings: Settings, random: np.random.Generator, bar: Progress
+) -> Sampler:
+    if isinstance(problem.prior, SelectionPrior):
+        verify_selection_prior(problem.joint)
+        return SpikeSlabSampler(problem, settings, random, bar)
+    plans = make_plans(problem)
+    if not len(plans[0].spread):
+        return ExactSampler(plans[0], settings, random)
+
+    def warmed_up(
+        plans: list[Plan], length: int, acceptance: float
+    ) -> tuple[list[Plan], Chains | ModeJumping]:
+        """The plans of the modes that matter, and chains for them."""
+        bar.extend(settings.chains * (length + 1 + settings.draws))
+        if len(plans := beyond_shifts(plans)) > 1:
+            plans, pilots = modes_that_matter(plans, settings.chains, random, length, acceptance)
+            if len(plans) > 1:
+                return plans, ModeJumping(pilots, random, bar.advance)
+        kind = Chains if plans[0].target.latent is None else FixedLengthHMC
+        chains = kind(plans[0], settings.chains, random, bar.advance)
+        chains.moves += MetropolisShift.needed_by(chains)
+        chains.warm_up(length, acceptance)
+        return plans, chains
+
+    return HamiltonianSampler(problem, plans, settings, random, warmed_up)

@@ -1,0 +1,156 @@
+"""The samplers that follow a `Plan`: Hamiltonian chains, or exact draws where nothing need move."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._core.findings import Finding
+from ..._core.prior import Prior
+from ..._core.problem import Problem
+from ..._core.refusals import check_noise_remains
+from ..._util.errors import InputError
+from ..._util.types import Values
+from ..targets.plans import Plan, make_plans
+from .convergence import MAX_R_HAT, MIN_ESS, ROUGH_R_HAT, Mixing, mixing
+from .kernel import MAX_DEPTH, STATISTICS, Transitions
+from .multimodal.mode_jumping import ModeJumping
+from .nuts import Chains
+from .run import MOST_THINNING, Sampler, by_chain, medians
+from .run import Run as Run
+from .run import Settings as Settings
+
+WarmUp = Callable[[list[Plan], int, float], tuple[list[Plan], Chains | ModeJumping]]
+
+
+class ExactSampler(Sampler):
+    """Independent draws from a Gaussian posterior."""
+
+    def __init__(self, plan: Plan, settings: Settings, random: np.random.Generator) -> None:
+        self._plan, self._settings, self._random = plan, settings, random
+
+    def draw(self, count: int) -> Values:
+        return self._plan.finish({}, self._settings.chains * count, self._random)
+
+    def collect(self, records: Values) -> Run:
+        return _collect(self._plan, records, {}, 0, self._settings)._replace(exact=True)
+
+
+class HamiltonianSampler(Sampler):
+    """`warm_up` gives chains for the plans, from a length of warm-up and a target acceptance."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        plans: list[Plan],
+        settings: Settings,
+        random: np.random.Generator,
+        warm_up: WarmUp,
+        acceptance: float | None = None,
+    ) -> None:
+        self._problem, self._settings, self._random, self._warm_up = (
+            problem,
+            settings,
+            random,
+            warm_up,
+        )
+        # It is local scales that make NUTS hard to tune, so it needs no care if Gibbs moves those.
+        needs = problem.prior if plans[0].target.latent is None else Prior
+        self._warmup = (
+            needs.warmup * (2 if acceptance else 1) if settings.warmup is None else settings.warmup
+        )
+        note = f"After divergences, sampling began again with a target acceptance of {acceptance}."
+        self._acceptance, self._notes = (
+            acceptance or needs.acceptance,
+            (note,) if acceptance else (),
+        )
+        self._plans, self._chains = warm_up(plans, self._warmup, self._acceptance)
+        self._mode_ess = np.inf
+
+    def draw(self, count: int) -> Transitions:
+        return self._chains.draw(count)
+
+    def collect(self, records: Transitions) -> Run:
+        count = self._settings.chains * self._settings.draws
+        raw = {
+            name: part.reshape(count, *part.shape[2:]) for name, part in records.parameters.items()
+        }
+        statistics = dict(
+            zip((*STATISTICS, "mode"), np.moveaxis(records.statistics, -1, 0), strict=False)
+        )
+        steps = statistics["n_steps"].astype(int)
+        statistics |= {
+            "n_steps": steps,
+            "diverging": statistics["diverging"] > 0,
+            "tree_depth": np.log2(steps).astype(int) + 1,
+            "reached_max_treedepth": steps >= 2**MAX_DEPTH - 1,
+        }
+        draws = self._chains.finish(raw, count, self._random)
+        run = _collect(self._plans[0], draws, statistics, self._warmup, self._settings)
+        if isinstance(self._chains, ModeJumping):
+            notes, findings, self._mode_ess = self._chains.shares(
+                self._problem.joint.fixable, statistics["mode"]
+            )
+            run = run._replace(notes=notes, findings=run.findings + findings)
+        return run._replace(notes=run.notes + self._notes)
+
+    def thinned(self, records: Transitions, factor: int) -> Transitions:
+        """A kept draw is marked as divergent if any draw that it stands for was."""
+        kept, column = super().thinned(records, factor), STATISTICS.index("diverging")
+        diverging = records.statistics[..., column].reshape(len(records.statistics), -1, factor)
+        kept.statistics[..., column] = diverging.max(axis=2)
+        return kept
+
+    def more_careful(self, run: Run) -> Sampler | None:
+        if (
+            not run.statistics["diverging"].any()
+            or self._acceptance >= 0.99
+            or not self.can_converge(1)
+        ):
+            return None
+        acceptance = 0.95 if self._acceptance < 0.9 else 0.98 if self._acceptance < 0.98 else 0.995
+        problem, plans = self._problem, self._plans
+        if len(plans) == 1:
+            plans = make_plans(problem, medians(problem, run.draws), plans[0].initial_fit)
+        return HamiltonianSampler(
+            problem, plans, self._settings, self._random, self._warm_up, acceptance
+        )
+
+    def can_converge(self, thinning: int) -> bool:
+        hopeless = self._mode_ess * MOST_THINNING < MIN_ESS * thinning
+        return super().can_converge(thinning) and not hopeless
+
+
+def _collect(plan: Plan, flat: Values, statistics: Values, warmup: int, settings: Settings) -> Run:
+    problem = plan.initial_fit.problem
+    joint, sigma_site = problem.joint, problem.likelihood.sigma_site
+    first = ["intercept"] * joint.intercept + ["coef"]
+    first += [n for n in (sigma_site, joint.prior.scale_site, *joint.groups.scales) if n in flat]
+    draws = by_chain(flat, [*first, *joint.learned], settings.chains)
+    effects = by_chain(flat, joint.groups.sites, settings.chains)
+    finite = all(np.isfinite(part.sum()) for part in draws.values())
+    if not finite or np.any(np.abs(statistics.get("lp", 0)) >= 1e300):
+        raise InputError(
+            "The posterior density overflows: a fixed scale or its prior is many orders of "
+            "magnitude from what the data need. Check their units."
+        )
+    if joint.likelihood.robust and sigma_site in draws:
+        check_noise_remains(problem, float(np.median(draws[sigma_site])))
+    parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
+    together, findings = Mixing(*map(np.concatenate, zip(*parts, strict=True))), plan.findings
+    if not joint.likelihood.compresses:  # Otherwise the effects were drawn given the rest.
+        findings += _unmixed(effects, settings.rough)
+    return Run(draws, statistics, together, plan.route, warmup, (), findings, effects)
+
+
+def _unmixed(effects: Values, rough: bool) -> tuple[Finding, ...]:
+    least, most = (0, ROUGH_R_HAT) if rough else (MIN_ESS, MAX_R_HAT)
+    for site, draws in effects.items():
+        ess, r_hat = mixing(draws)
+        if (slow := (ess < least) | (r_hat > most)).any():
+            cause = (
+                f"The effects ({site}) of {slow.sum():,} level(s) have not mixed (least ESS "
+                f"{np.nanmin(ess):.0f}, largest R̂ {np.nanmax(r_hat):.3f})."
+            )
+            remedy = "Raise draws, and look for small groups whose rows disagree."
+            return (Finding("convergence", cause, remedy),)
+    return ()

@@ -1,0 +1,146 @@
+"""What the report says of how well a fit predicts a continuous response."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from .._analysis.checks.adequacy import FEWEST_CASES
+from .._analysis.checks.residuals import unseen_residuals
+from .._analysis.fit import Fit
+from .._analysis.validation.held_out import HeldOut
+from .._core.findings import Finding
+from .._data.folds import case_count
+from .._plots import plots
+from .._util.errors import tail_probabilities
+from .._util.types import Array
+from . import groups
+from .page import Block, picture
+from .units import Units, rough, slope_of
+
+
+def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float) -> list[Block]:
+    blocks: list[Block] = []
+    if not findings and case_count(fit.problem.training) >= FEWEST_CASES:
+        blocks.append("The residuals show no changing spread, heavy tails or curvature.")
+    if unseen := unseen_residuals(fit, held):
+        blocks.append(
+            "The fit follows its own rows closely, so these checks use each row's prediction from "
+            "a fit that left it out."
+        )
+    if fit.problem.names:
+        blocks.append(picture(lambda: plots.fit(fit, prob, True, unseen), "The data and the fit."))
+    return [
+        *blocks,
+        picture(
+            lambda: plots.residuals(fit, unseen),
+            "Residuals should form a level band (left) and follow the line (right).",
+        ),
+        picture(
+            lambda: plots.predictive(fit, browser=True),
+            "Predictive check: the data should look like data simulated from the fit.",
+        ),
+    ]
+
+
+def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
+    return {
+        f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
+        for level in (0.5, prob)
+    }
+
+
+def precision(fit: Fit, held: HeldOut, prob: float) -> str:
+    units = Units.of(fit)
+    counts, rows = held.scores.counts, fit.problem.training.marginal()
+    scale = fit.problem.likelihood.scale(
+        fit.at_medians.joint.hyperparameters, rows.take(held.positions)
+    )
+    scale = scale * np.ones(len(counts))
+    errors, count = np.abs(held.scores.residual) / scale, counts.sum()
+    if count * (1 - prob) >= 5:
+        reach = _quantile(errors, counts, prob)
+    else:  # too few rows lie beyond that quantile to place it
+        reach = stdtrit(max(count, 2), (1 + prob) / 2) * _rms(errors, counts)
+    if count < FEWEST_CASES:  # their errors may all be small by luck
+        cases = fit.problem.training.marginal().take(held.positions)
+        bands = fit.predictor.summarize(cases, tail_probabilities(prob), observation=True)
+        reach = max(reach, np.median((bands[:, 6] - bands[:, 5]) / 2 / scale))
+    low, width, high = (reach * _quantile(scale, counts, level) for level in (0.05, 0.5, 0.95))
+    uneven = high > 1.5 * low
+    sentences = [_expect(units, width, "a typical new case" if uneven else "one new case", prob)]
+    if uneven:
+        sentences.append(
+            f"That ranges from {units.within(low)} for the most predictable cases to "
+            f"{units.within(high)} for the least."
+        )
+    basis = (
+        "With so few rows, that is rough." if count < FEWEST_CASES else _errors(fit, held, units)
+    )
+    if count >= FEWEST_CASES and unseen_residuals(fit, held):
+        basis += " The fit is much closer to its own rows, so do not judge it by those."
+    sentences.append(basis)
+    if fit.problem.training.row_cov:
+        sentences.append("Each was predicted with the help of the rows correlated with it.")
+    if fit.problem.groups:
+        sentences.append(groups.new_group(fit, prob))
+    return " ".join(sentences)
+
+
+def _expect(units: Units, width: float, case: str, prob: float) -> str:
+    sentence = (
+        f"For {case}, expect {units.name} within about {units.within(width)} of the prediction, "
+        f"{100 * prob:g}% of the time."
+    )
+    if slope_of(units.transform) or np.isnan(units.typical):
+        return sentence
+    low, typical, high = np.sort(units.level(units.typical + np.array([-width, 0, width])))
+    return (
+        f"{sentence} For a prediction of {rough(typical)}, that is {rough(low)} to {rough(high)}."
+    )
+
+
+def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
+    design, counts = fit.problem.training, held.scores.counts
+    y = held.scores.predicted + held.scores.residual
+    offset = design.offset[held.positions]
+    average = offset + np.average(y - offset, weights=counts)
+    missed, plain = (
+        _quantile(np.abs(units.level(y) - units.level(guess)), counts, 0.5)
+        if not slope_of(units.transform)
+        else float(units.size(_rms(y - guess, counts)))
+        for guess in (held.scores.predicted, average)
+    )
+    measure = "root mean square" if slope_of(units.transform) else "median"
+    text = (
+        f"This was measured on rows left out of the fit ({held.method}). Their typical error "
+        f"({measure}) was {rough(missed)}"
+    )
+    return text + f", against {rough(plain)} for a plain average" * bool(fit.problem.names) + "."
+
+
+def precision_without_rows(fit: Fit, prob: float) -> str:
+    problem, values = fit.problem, fit.predictor.values
+    if problem.groups:
+        return "That depends on whether the fit has seen the new case's group: see predict()."
+    if not problem.likelihood.compresses or problem.schema.noise_arguments:
+        return "That depends on the new case's own noise: see predict()."
+    statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]
+    line = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
+    noise = np.mean(problem.likelihood.sigma(values) ** 2)
+    unsure = (noise + np.sum(line**2) / len(few)) / statistics.count
+    if unsure > 0.2 * noise:  # the mean leverage
+        return (
+            "That is not known: the fit leans on each of its rows, and does not include them. "
+            "Check it on rows that it has not seen."
+        )
+    reach = problem.noise.standard_quantile(np.array(tail_probabilities(prob)[1]), values)
+    sentence = _expect(Units.of(fit), float(reach * np.sqrt(noise + unsure)), "one new case", prob)
+    return f"{sentence} This is the model's own figure, which no held-out rows have tested."
+
+
+def _quantile(values: Array, counts: Array, level: float) -> float:
+    order = np.argsort(values)
+    return float(values[order[np.searchsorted(np.cumsum(counts[order]), level * counts.sum())]])
+
+
+def _rms(values: Array, counts: Array) -> float:
+    return float(np.sqrt(np.average(values**2, weights=counts)))

@@ -1,0 +1,313 @@
+"""Format 3. Every key is spelled out here, so that no change to a class can change a file."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .._analysis.arviz import variable_name
+from .._analysis.checks.diagnostics import Diagnostics
+from .._analysis.fit import Fit, parameter_labels
+from .._core import random_effects
+from .._core.columns import Columns
+from .._core.findings import Finding
+from .._core.joint import JointModel
+from .._core.problem import Choices, Problem, UnknownModel
+from .._core.serialisation import rebuilt, recorded
+from .._core.tracing import tracing
+from .._core.treatment import Treatment
+from .._data.covariance import Covariance
+from .._data.design import Design
+from .._data.statistics.compressed import Compressed, SufficientStatistics
+from .._data.tables.row_values import observation_columns
+from .._engine.mcmc.convergence import Mixing
+from .._engine.mcmc.run import Run, Settings
+from .._engine.mode.quadratic import Mode
+from .._linalg.sparse import packed, unpacked
+from .._util.types import Values
+from . import schemas
+
+Header = dict[str, Any]
+ArrayGroups = dict[str, Values]
+
+
+class Parts(NamedTuple):
+    """The classes of the models, the noise and the families, by their saved names."""
+
+    model: Callable[[str], Any]
+    noise: Mapping[str, Any]
+    observation: Mapping[str, Any]
+
+
+def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
+    """The header, and the groups of arrays apart from the draws."""
+    problem, run, diagnostics, settings = fit.problem, fit.run, fit.diagnostics, fit.settings
+    data, choices, statistics, columns = (
+        problem.data,
+        problem.choices,
+        problem.statistics,
+        problem.columns,
+    )
+
+    def given(values: Values) -> Header:
+        """Each prior beside its median, which stands in if the prior cannot be rebuilt."""
+        held = fit.at_medians.joint.hyperparameters
+        return {name: [recorded(value), recorded(held[name])] for name, value in values.items()}
+
+    header = {
+        "schema": schemas.written(problem.schema),
+        "rows": {"used": data._rows, "dropped": data._dropped, "unweighted": data._unweighted},
+        "model": _written_model(problem.model),
+        "prior": {
+            "name": problem.prior.name,
+            "in_sigmas": problem.prior.in_sigmas,
+            "given": given(problem.prior.hyperparameters),
+        },
+        "likelihood": {
+            "name": problem.likelihood.name,
+            "given": given(problem.likelihood.hyperparameters),
+        },
+        "intercept": problem.joint.intercept,
+        "group_scales": given(problem.groups.hyperparameters),
+        "choices": {
+            "call": choices.call,
+            "standardized": choices.standardized,
+            "by_term": choices.by_term,
+            "one_scale": choices.one_scale,
+            "plug_in_sigma": choices.plug_in_sigma,
+        },
+        "run": {
+            "order": list(run.draws),
+            "has_statistics": bool(run.statistics),
+            "exact": run.exact,
+            "route": run.route,
+            "warmup": run.warmup,
+            "notes": run.notes,
+        },
+        "map_intercept": fit.mode and fit.mode.intercept,
+        "statements": fit.priors,
+        "diagnostics": {
+            "divergences": diagnostics.divergences,
+            "min_ess": diagnostics.min_ess,
+            "max_r_hat": diagnostics.max_r_hat,
+            "route": diagnostics.route,
+            "chi_square": diagnostics.chi_square,
+            "findings": [[f.code, f.cause, f.remedy] for f in diagnostics._findings],
+            "inclusion_mcse": diagnostics.inclusion_mcse,
+        },
+        "settings": {
+            "draws": settings.draws,
+            "chains": settings.chains,
+            "warmup": settings.warmup,
+            "seed": settings.seed,
+        },
+        "versions": fit.versions,
+        "data_hash": fit.data_hash,
+        "projected": fit.projected,
+    }
+    groups = {
+        "bayesreg": {
+            "origin": statistics.origin,
+            "factor": statistics.factor,
+            "count": statistics.count,
+            "plain_mean": statistics.plain_mean,
+            "plain_squares": statistics.plain_squares,
+            "shrunk": columns.shrunk,
+            "unit": columns.unit,
+            "own": columns.custom,
+            "own_mean": columns.custom_mean,
+            "own_sd": columns.custom_sd,
+            "term": columns.term,
+            "noise_centre": problem.noise_centre,
+            "map": fit.mode and fit.mode.coef,
+            "ess": run.mixing.ess,
+            "r_hat": run.mixing.r_hat,
+        }
+    }
+    for k, site in enumerate(problem.groups.sites if fit.mode else ()):
+        groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
+    if treatment := problem.treatment:
+        header["treatment"] = {"name": treatment.name, "modifiers": treatment.modifiers}
+        groups["bayesreg"] |= {"treated": treatment.columns, "directions": treatment.directions}
+    if rows:
+        design = problem.training
+        header["labels"] = [design.labels.name, design.labels.tolist(), design.dropped.tolist()]
+        groups["bayesreg_rows"] = {
+            **packed(design.X),
+            "y": design.y,
+            **design.arrays(),
+            "kept": None if design.kept is None else design.kept.astype(np.int8),
+        }
+        if design.row_cov:
+            V = design.row_cov.matrix
+            groups["bayesreg_rows"] |= {
+                "V_data": V.data,
+                "V_indices": V.indices,
+                "V_indptr": V.indptr,
+            }
+    return header, groups
+
+
+def _written_model(model: Any) -> Any:
+    """By the keywords that users give, which are a promise already. A sentence stays a sentence."""
+    if isinstance(model, UnknownModel):
+        return model.reason
+    options = {name: recorded(value) for name, value in model._chosen().items() if name != "noise"}
+    noise = {name: recorded(value) for name, value in model.noise._chosen().items()}
+    names = {"name": model._kind().name, "noise_name": model.noise._kind.name}
+    return names | {"options": options, "noise": noise, "defaults": model._revision}
+
+
+def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
+    with tracing():
+        problem = _problem(header, groups, parts)
+    arrays, run = groups["bayesreg"], header["run"]
+    found, settings = header["diagnostics"], header["settings"]
+    draws, effects = (
+        {name: groups["posterior"][variable_name(name)] for name in names}
+        for names in (run["order"], problem.groups.sites)
+    )
+    mode = None
+    if "map" in arrays:
+        at_mode = {site: arrays[f"map_effect{k}"] for k, site in enumerate(effects)}
+        mode = Mode(header["map_intercept"], arrays["map"], effects=at_mode)
+    widths = draws["coef"].shape[2], len(arrays["ess"])
+    if widths != (len(problem.names), len(parameter_labels(problem, draws))):
+        raise ValueError("the draws do not match the features")
+    return Fit(
+        problem=problem,
+        run=Run(
+            draws=draws,
+            statistics=groups["sample_stats"] if run["has_statistics"] else {},
+            mixing=Mixing(ess=arrays["ess"], r_hat=arrays["r_hat"]),
+            route=run["route"],
+            warmup=run["warmup"],
+            notes=tuple(run["notes"]),
+            effects=effects,
+            exact=run["exact"],
+        ),
+        mode=mode,
+        priors=header["statements"],
+        diagnostics=Diagnostics(
+            divergences=found["divergences"],
+            min_ess=found["min_ess"],
+            max_r_hat=found["max_r_hat"],
+            route=found["route"],
+            chi_square=found["chi_square"] and tuple(found["chi_square"]),
+            _findings=tuple(
+                Finding(code, cause, remedy) for code, cause, remedy in found["findings"]
+            ),
+            inclusion_mcse=found.get("inclusion_mcse"),
+        ),
+        settings=Settings(
+            settings["draws"], settings["chains"], settings["warmup"], settings["seed"]
+        ),
+        versions=header["versions"],
+        stored_hash=header["data_hash"],
+        projected=header.get("projected", False),
+    )
+
+
+def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
+    arrays, counts, choices = groups["bayesreg"], header["rows"], header["choices"]
+    schema = schemas.read(header["schema"])
+    statistics = SufficientStatistics(
+        origin=arrays["origin"],
+        factor=arrays["factor"],
+        count=float(arrays["count"]),
+        plain_mean=arrays["plain_mean"],
+        plain_squares=arrays["plain_squares"],
+    )
+    data = Compressed(schema, statistics, counts["used"], counts["dropped"], counts["unweighted"])
+    rows = None
+    if saved := groups.get("bayesreg_rows"):
+        name, labels, dropped = header["labels"]
+        rows = Design(
+            schema=schema,
+            X=unpacked(saved),
+            y=saved["y"],
+            weights=saved.get("weights"),
+            counts=saved.get("counts", 1.0),
+            Z=saved["Z"],
+            offset=saved.get("offset", 0.0),
+            labels=_index(labels, name),
+            dropped=_index(dropped, name),
+            unweighted=counts["unweighted"],
+            level=saved.get("level"),
+            varying=saved.get("varying"),
+            columns=observation_columns(saved),
+            kept=saved["kept"].astype(bool) if "kept" in saved else None,
+        )
+        if "V_data" in saved:
+            from scipy.sparse import csr_array
+
+            V = csr_array(
+                (saved["V_data"], saved["V_indices"], saved["V_indptr"]), (len(labels),) * 2
+            )
+            rows = rows.correlated(Covariance.of(V, rows.labels))
+    columns = Columns(
+        shrunk=arrays["shrunk"],
+        unit=arrays["unit"],
+        custom=arrays["own"],
+        custom_mean=arrays["own_mean"],
+        custom_sd=arrays["own_sd"],
+        count=len(schema.features.names),
+        term=arrays.get("term"),
+        terms=len(np.unique(arrays.get("term", []))),
+    )
+    prior, likelihood = header["prior"], header["likelihood"]
+    joint = JointModel.of(
+        parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
+        parts.observation[likelihood["name"]](_given(likelihood["given"])),
+        header["intercept"],
+        random_effects.RandomEffects.of(schema.groups, _given(header.get("group_scales", {}))),
+    )
+    made = Choices(
+        call=choices["call"],
+        standardized=choices["standardized"],
+        by_term=choices["by_term"],
+        one_scale=choices["one_scale"],
+        plug_in_sigma=choices["plug_in_sigma"],
+    )
+    model = _model(header["model"], parts)
+    if treatment := header.get("treatment"):
+        name, modifiers = treatment["name"], tuple(treatment["modifiers"])
+        treatment = Treatment(name, arrays["treated"], modifiers, arrays["directions"])
+    return Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
+
+
+def _given(record: Header) -> Values:
+    given = {}
+    for name, (prior, median) in record.items():
+        try:
+            given[name] = rebuilt(prior)
+        except (LookupError, TypeError):
+            given[name] = rebuilt(median)
+    return given
+
+
+def _model(record: Any, parts: Parts) -> Any:
+    if isinstance(record, str):
+        return UnknownModel(record)
+    try:
+        options, of_noise = (
+            {name: rebuilt(value) for name, value in record[part].items()}
+            for part in ("options", "noise")
+        )
+    except (LookupError, TypeError) as error:
+        return UnknownModel(
+            f"This fit's model has a prior that a file cannot hold ({error}), so it cannot be "
+            "refitted or give draws from its prior. Build the model again, and fit that."
+        )
+    model = parts.model(record["name"])(
+        **options, noise=parts.noise[record["noise_name"]](**of_noise)
+    )
+    return model._with_revision(record["defaults"])
+
+
+def _index(labels: list[Any], name: Any) -> pd.Index:
+    labels = [tuple(label) if isinstance(label, list) else label for label in labels]
+    return pd.Index(
+        labels, name=tuple(name) if isinstance(name, list) else name, tupleize_cols=False
+    )
