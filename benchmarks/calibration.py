@@ -62,6 +62,8 @@ ROUTES = {
     "lasso, Student-t": Route("lasso", 25, 3, "student"),
     "ridge, scatter": Route("ridge", 15, 2, "scatter"),
     "ridge, noise terms": Route("ridge", 25, 3, "terms"),
+    "lasso, censored": Route("lasso", 25, 3, "censored", 500),
+    "ridge, censored, groups": Route("ridge", 25, 2, "censored", 300, groups="(1 | g)"),
     "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
     "ridge, slopes by group": Route("ridge", 20, 2, "weights", groups="(1 + x0 | g)"),
     "lasso, crossed groups": Route("lasso", 20, 3, groups="(1 | g) + (1 | h)"),
@@ -195,6 +197,9 @@ def replicate(route, seed):
         if route.custom:
             truth["coef"][0] = random.normal(1.0, 0.5)
     y = line(truth) + scale * errors
+    if route.noise == "censored":  # The limits are drawn without a look at y.
+        lower = random.normal(1, 2, n)
+        rows["censored"], y = 1 * (y > lower + 5) - (y < lower), np.clip(y, lower, lower + 5)
     if route.family == "binomial":
         rows["trials"] = random.integers(1, 9, n) if route.noise == "trials" else None
         y = random.binomial(rows["trials"] if route.noise == "trials" else 1, expit(line(truth)))

@@ -4,6 +4,7 @@ The expanded rows are in the order of the table, so a seed deals both the same f
 """
 
 import itertools
+import re
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,10 +13,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from numpyro.infer.util import log_density
+from report.reading import first_screen, report, verdict
 from scipy.special import expit
 from support import ERRORS, assert_same_posterior
 
 import bayesreg as br
+from bayesreg._analysis.checks.adequacy import findings
 from bayesreg._analysis.checks.sensitivity import sensitivity
 from bayesreg._analysis.validation.held_out import held_out, repaired
 from bayesreg._core.cells import divided
@@ -307,3 +310,35 @@ def test_huge_and_fractional_counts():
     assert posterior.cross_validate().rmse ** 2 == pytest.approx(in_sample, rel=1e-6)
     assert huge.call(br.Lasso().path).cv_error.min() == pytest.approx(in_sample, rel=1e-6)
     assert posterior.select().suggested_size == 3
+
+
+@scenarios(*KINDS)
+def test_the_report(kind, grouped, tmp_path):
+    pages = [report(posterior, tmp_path) for posterior in fits(kind, grouped)]
+    assert verdict(pages[0]) == verdict(pages[1])
+    # The subtitle counts rows. After it, the words agree, and the numbers do to Monte Carlo error.
+    one, other = (first_screen(page).split("rows.", 1)[1] for page in pages)
+    number = r"\d[\d,]*(?:\.\d+)?"
+    assert re.sub(number, "#", one) == re.sub(number, "#", other)
+    figures = (
+        [float(n.replace(",", "")) for n in re.findall(number, page)] for page in (one, other)
+    )
+    assert_allclose(*figures, rtol=0.15, atol=0.06)
+
+
+def test_the_residual_checks_count_cases():
+    random = np.random.default_rng(0)
+    x = random.choice(5, 400)
+    rows = pd.DataFrame({"x": x, "y": x**2 + (1 + x) * random.choice([-1, 0, 1], 400)}).sort_values(
+        ["x", "y"]
+    )
+    table = rows.value_counts(sort=False).reset_index()
+    pair = (
+        br.LeastSquares().fit("y ~ x", table, counts="count"),
+        br.LeastSquares().fit("y ~ x", rows),
+    )
+    one, other = ([finding.code for finding in findings(p._fit)] for p in pair)
+    assert len(table) == 15
+    assert one == other == ["heteroscedasticity", "curvature"]
+    points = [p.plot_residuals().axes[0].collections[0].get_offsets() for p in pair]
+    assert_allclose(*points, atol=0.1)

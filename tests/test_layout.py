@@ -19,12 +19,14 @@ MODULES = {
 }
 LAYERS = [
     {"_util"},
-    {"closed_form"},
+    {"closed_form", "_linalg"},
     {"_data"},
     {"_core"},
     {"_engine"},
     {"_analysis"},
-    {"_storage", "_report"},
+    {"_storage", "_display"},
+    {"_plots"},
+    {"_report"},
     {"_results"},
     {"models"},
     {"sklearn", "_cli", "__main__"},
@@ -88,10 +90,13 @@ def test_only_the_models_name_a_prior_or_a_hyperparameter():
 
 
 def test_the_tests_mirror_the_package():
-    folders = {
-        path.name.lstrip("_") for path in PACKAGE.iterdir() if (path / "__init__.py").exists()
-    }
-    assert {file.parent.name for file in (ROOT / "tests").glob("*/test_*.py")} == folders
+    def name(folder, root):
+        return "/".join(part.lstrip("_") for part in folder.relative_to(root).parts)
+
+    folders = {name(file.parent, PACKAGE) for file in PACKAGE.rglob("__init__.py")}
+    tested = {name(file.parent, ROOT / "tests") for file in (ROOT / "tests").rglob("test_*.py")}
+    assert tested <= folders
+    assert {path.split("/")[0] for path in tested} == {path.split("/")[0] for path in folders}
 
 
 def test_every_public_name_loads_and_is_documented():

@@ -8,7 +8,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._data.tables.column_types import is_numeric
 from .._data.tables.frames import row_name
 from .._data.tables.row_values import LIMIT
 from .._util.errors import InputError, warn
@@ -17,7 +16,7 @@ from .files.cells import is_text
 from .files.source import Chunk
 
 
-def split_limits(chunk: Chunk, response: str | None) -> tuple[Chunk, Array | None]:
+def split_limits(chunk: Chunk, response: str | None, typed: bool) -> tuple[Chunk, Array | None]:
     """The chunk with plain numbers in the `response`, and the codes if it had any limit."""
     at = chunk.cells.schema.get_field_index(response or "")
     if at < 0:
@@ -29,6 +28,9 @@ def split_limits(chunk: Chunk, response: str | None) -> tuple[Chunk, Array | Non
     signs = pc.replace_substring_regex(cells, f"^{LIMIT}$", r"\1").to_numpy()
     codes = 1.0 * np.isin(signs, [">", "≥"]) - np.isin(signs, ["<", "≤"])
     numbers = pc.replace_substring_regex(cells, f"^{LIMIT}$", r"\2")
+    if typed:  # Parquet's text would otherwise stay text.
+        with suppress(pa.ArrowInvalid):
+            numbers = numbers.cast(pa.float64())
     warn(
         f"Column {response!r} has {np.sum(codes < 0):,} cells such as '<20' and "
         f"{np.sum(codes > 0):,} such as '>90'. They are read as censored: the true value is at or "
@@ -39,9 +41,6 @@ def split_limits(chunk: Chunk, response: str | None) -> tuple[Chunk, Array | Non
 
 def add_codes(frame: pd.DataFrame, codes: Array, response: str, arguments: Namespace) -> None:
     """Put the codes into the frame as the column of `--censored`, which must agree if it exists."""
-    if not is_numeric(frame[response]):  # Parquet keeps its text as text.
-        with suppress(ValueError):
-            frame[response] = pd.to_numeric(frame[response])
     if not arguments.censored:
         arguments.censored = f"{response} is censored"
         frame[arguments.censored] = codes

@@ -38,7 +38,7 @@ def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataF
     """The model's columns; and those that only name or group the rows, or by which they may."""
     chunk = joined(list(_chunks(source, bar)))
     columns = choose_columns(arguments, chunk)
-    chunk, codes = split_limits(chunk, columns.response)
+    chunk, codes = split_limits(chunk, columns.response, source.is_parquet)
     (frame,) = _frames([chunk], _reading(source, arguments, chunk, columns), columns)
     if codes is not None and columns.response:
         add_codes(frame, codes, columns.response, arguments)

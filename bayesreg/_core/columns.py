@@ -32,7 +32,9 @@ class Columns(Pytree):
 
     def kept(self, included: Numeric) -> Numeric:
         """For each column, 1 if it is not shrunk, and otherwise the entry of its term."""
-        if isinstance(included, np.ndarray):  # This spares JAX's compiler.
+        if isinstance(included, np.ndarray) and isinstance(
+            self.term, np.ndarray
+        ):  # This spares JAX's compiler.
             mask = np.ones(self.count)
             mask[self.shrunk] = included[self.term]
             return mask

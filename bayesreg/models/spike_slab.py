@@ -72,7 +72,7 @@ class SpikeSlab(Sparse):
             (repr(self.noise), not self.noise._plain),
             ("priors", self.priors),
             ("a treatment", self.treatment is not None),
-            ("group terms", self.group_scale is not None),
+            ("random effects", self.group_scale is not None),
         ]:
             if present:
                 raise _cannot_take(option)

@@ -68,7 +68,7 @@ def with_total(table, label):
     [
         (lambda t: changed(t, "x", 7, "unknown"), "line 9 has 'unknown'"),
         (lambda t: changed(t, "y", 7, "?"), "line 9"),
-        (lambda t: changed(t, "x", 7, ""), "line 9. Fill in"),
+        (lambda t: changed(t, "x", 7, ""), "line 9. Fill it in"),
         (lambda t: changed(t, "g", 7, "A"), "letter case"),
         (lambda t: changed(t, "g", 7, "a."), "a final point"),
         (lambda t: changed(t, "g", 7, "c\u0327"), "encoding of a letter"),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from bayesreg._data.statistics.partialled_out import PartialledOut
-from bayesreg._engine.mcmc import kernel
+from bayesreg._engine.compile import executable
 from bayesreg._engine.targets.coordinates import Coordinates
 from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
 
@@ -47,5 +47,7 @@ def test_a_dropped_jacobian_is_caught(monkeypatch):
     honest = Coordinates.constrain
     monkeypatch.setattr(Coordinates, "constrain", lambda *given: (honest(*given)[0], 0.0))
     # A cache of its own, so that the faulty density is compiled and no other test meets it.
-    monkeypatch.setattr(kernel, "_compiled", kernel.lru_cache(kernel._compiled.__wrapped__))
+    monkeypatch.setattr(
+        executable, "_compiled", executable.lru_cache(executable._compiled.__wrapped__)
+    )
     assert calibrate(ROUTES["ridge, tall"], 150)[0] < FALSE_ALARM

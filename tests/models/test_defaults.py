@@ -16,8 +16,9 @@ import bayesreg as br
 from bayesreg._cli.arguments import parse
 from bayesreg._cli.model import chosen_model
 from bayesreg._core.tracing import tracing
-from bayesreg._storage import format2
+from bayesreg._storage import format3
 from bayesreg.models import model_class
+from bayesreg.models.noise import NOISES
 from bayesreg.sklearn import BayesRegressor
 
 SDS = np.array([0.2, 0.25, 0.3])
@@ -174,24 +175,21 @@ def test_a_dispersion_is_refused_where_it_has_no_meaning(kind, options, message)
         kind(**options)
 
 
-def test_a_model_saved_without_a_revision_refits_under_the_first():
+def test_a_saved_model_refits_under_its_own_revision_of_the_defaults():
     def reopened(model, **changes):
-        record = json.loads(json.dumps(format2._written_model(model))) | changes
-        record = {key: value for key, value in record.items() if value is not None}
-        return format2._model(record, model_class, br.NormalNoise)
+        record = json.loads(json.dumps(format3._written_model(model))) | changes
+        return format3._model(record, format3.Parts(model_class, NOISES, {}))
 
     def refitted(model, y, **rows):
         design = model._problem("y ~ 1", {"y": y}, **rows).rows
         return model._problem_on(design).joint.learned
 
     effects, counting = [0.30, 0.31, 0.29], br.Ridge(**NEGATIVE)
-    old = reopened(POOLING, defaults=None)
+    old = reopened(POOLING, defaults=1)
     for model, scale in (old, np.std(effects)), (POOLING, 0.25):  # and when saved again
         prior = refitted(reopened(model), effects, row_sigma=SDS)["scatter"]
         assert prior.scale == pytest.approx(scale)
-    assert (
-        type(refitted(reopened(counting, defaults=None), COUNTS)["dispersion"]) is dist.Exponential
-    )
+    assert type(refitted(reopened(counting, defaults=1), COUNTS)["dispersion"]) is dist.Exponential
     assert type(refitted(reopened(counting), COUNTS)["dispersion"]) is dist.Weibull
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpyro.infer.util import log_density
-from support import ROOT, assert_moments, grid_moments, x5, y5
+from support import ROOT, assert_moments, assert_same_posterior, grid_moments, x5, y5
 
 import bayesreg as br
+from bayesreg._engine.targets.plain import Unchanged
+from bayesreg._engine.targets.plans import make_plans
 from bayesreg.models import CATALOGUE, lasso, model_class, ridge
 
 SLOPES = np.linspace(-3, 5, 16001)
@@ -37,6 +39,69 @@ def test_a_file_opens_with_the_function_that_users_get(name):
         source.index(f"def {function.__name__}(") == source.index("def ") < source.index("class ")
     )
     assert len(inspect.getsourcelines(function)[0]) < 25
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "x", "sigma"),
+    [
+        ("mean, noise, y", "mean, {'sigma': 3 * noise['sigma']}, y", x5, 3.0),
+        ("X @ coef", "X**3 @ coef", x5**3, 1.0),
+        ("mean, noise, y, **rows", "mean, noise, y, counts=0.25", x5, 2.0),
+    ],
+    ids=["noise", "columns", "rows"],
+)
+@pytest.mark.filterwarnings("ignore:The rows scatter more")
+def test_changing_what_it_observes_changes_the_draws(old, new, x, sigma, monkeypatch):
+    edit(monkeypatch, "ridge", old, new)
+    with pytest.warns(br.ModelWarning, match="The draws follow it"):
+        posterior = br.Ridge(prior_scale=0.5, sigma=1).fit(x5, y5)
+    precision = x @ x / sigma**2 + 4
+    assert_moments(posterior.draws.coef, x @ y5 / sigma**2 / precision, precision**-0.5)
+    assert_moments(posterior.draws.intercept, y5.mean(), sigma / 5**0.5)
+    assert not posterior.diagnostics.ok
+    with pytest.raises(TypeError, match="under NumPyro's MCMC"):
+        br.Ridge(prior_scale=0.5, sigma=1).fit(br.compress(x5, y5))
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("options", [{}, {"family": "poisson"}, {"noise": br.StudentNoise()}])
+def test_every_route_notices_other_columns(name, options, table, monkeypatch):
+    edit(monkeypatch, name.replace("-", "_"), "X @ coef", "X.clip(-50, 50) @ coef")
+    table["y"] = table.y.abs().round()
+    if name == "spike-slab":
+        with pytest.raises(TypeError, match="under NumPyro's MCMC"):
+            br.SpikeSlab().fit("y ~ x + z", table)
+        return
+    for formula in ("y ~ x + z", "y ~ x + z + (1 | g)"):
+        (plan,) = make_plans(model_class(name)(**options)._problem(formula, table))
+        assert isinstance(plan.target, Unchanged)
+
+
+@pytest.mark.slow
+def test_plain_nuts_agrees_with_the_shortcuts_where_the_function_does(table, monkeypatch):
+    model, formula = br.Ridge(), "y ~ log(x) + z + (1 | g)"
+    expected = model.fit(formula, table)
+    edit(monkeypatch, "ridge", "X @ coef", "X.clip(-50, 50) @ coef")
+    with pytest.warns((br.ModelWarning, br.ConvergenceWarning)):
+        plain = model.fit(formula, table)
+    for name in ("coef", "sigma"):
+        assert_same_posterior(plain.draws[name].to_numpy(), expected.draws[name].to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Bernoulli(pi)", "Bernoulli(pi / 2)"),
+        ("s * columns.unit", "2 * s * columns.unit"),
+        ("Normal(0.0,", "dist.Laplace(0.0,"),
+        ("slab * columns.kept(included)", "slab"),
+        ('"prior_scale", prior_scale', '"prior_scale", dist.HalfNormal(1.0)'),
+    ],
+)
+def test_the_spike_and_slab_verifies_its_function(old, new, monkeypatch):
+    edit(monkeypatch, "spike_slab", old, new)
+    with pytest.raises(TypeError, match="under NumPyro's MCMC"):
+        br.SpikeSlab().fit(np.c_[x5, x5**2], y5)
 
 
 def test_the_readme_shows_the_function_as_it_is():
@@ -96,8 +161,7 @@ def test_the_horseshoes_too(monkeypatch):
     ("old", "new"),
     [
         ('sample("intercept", FLAT)', 'sample("intercept", Normal())'),
-        ("bias + X @ coef", "bias + (X @ coef) ** 2"),
-        ("bias + X @ coef", 'bias + X @ coef + 0 * sample("more", Normal())'),
+        ("b + X @ coef", 'b + X @ coef + 0 * sample("more", Normal())'),
     ],
 )
 def test_what_the_engine_cannot_sample_is_not_ignored(old, new, monkeypatch):

@@ -116,7 +116,7 @@ def test_wide_data_from_a_compressed_under_bounded_priors():
         (lambda: br.SpikeSlab(noise=br.StudentNoise()), "not StudentNoise"),
         (lambda: br.SpikeSlab(treatment="a"), "not a treatment"),
         (lambda: br.SpikeSlab(priors={"a": dist.Normal()}), "not priors"),
-        (lambda: br.SpikeSlab().fit("y ~ a + (1 | f)", TABLE), "not group terms"),
+        (lambda: br.SpikeSlab().fit("y ~ a + (1 | f)", TABLE), "not random effects"),
         (lambda: br.SpikeSlab().map("y ~ a", TABLE), "top_models"),
         (lambda: br.SpikeSlab(expected_nonzero=2).fit("y ~ a + f", TABLE), "penalised terms, 2"),
         (lambda: br.SpikeSlab().fit("I(a + 1e-9 * z) ~ b + I(a + 0)", TABLE, **SHORT), "too small"),

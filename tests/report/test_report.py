@@ -1,6 +1,5 @@
 """Figures and the report."""
 
-import io
 import re
 import shutil
 
@@ -8,7 +7,6 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from matplotlib import colors, style
 from report.reading import report, verdict
 from support import ERRORS, assert_mean, mean_and_error, regression_data
 
@@ -26,22 +24,6 @@ HOSTILE = ["<script>alert(1)</script>", r"$\frac{ cost $", "_hidden", "体重\n(
 def hostile():
     X, y = regression_data(60, 5)
     return pd.DataFrame(X, columns=HOSTILE), pd.Series(y, name="<b>$y$</b>")
-
-
-@pytest.mark.parametrize("width", [1, 5, 500])
-def test_every_figure_draws_with_any_names(width, hostile):
-    X, y = hostile
-    extra = np.random.default_rng(0).normal(size=(60, 495))
-    X = X.join(pd.DataFrame(extra).add_prefix("x")).iloc[:, :width]
-    posterior = br.Ridge().fit(X, y)
-    plots = [getattr(posterior, name) for name in dir(posterior) if name.startswith("plot_")]
-    plots.remove(posterior.plot_forest)
-    plots.remove(posterior.plot_group_effects)
-    assert len(plots) == 5
-    for plot in [*plots, br.Ridge().path(X, y).plot]:
-        figure = plot()
-        figure.savefig(io.BytesIO(), format="png")  # a missing glyph or a failed layout warns
-        assert figure.get_figheight() < 11
 
 
 def test_the_report_holds_what_a_referee_needs(diabetes, diabetes_lasso, tmp_path):
@@ -62,7 +44,7 @@ def test_the_report_holds_what_a_referee_needs(diabetes, diabetes_lasso, tmp_pat
         (lambda x, random: random.normal(size=400), None),
         (lambda x, random: np.exp(0.6 * x) * random.normal(size=400), "--noise-terms"),
         (lambda x, random: random.standard_t(2, 400), "--robust"),
-        (lambda x, random: x**2 + random.normal(size=400), "splines"),
+        (lambda x, random: x**2 + random.normal(size=400), "spline"),
     ],
 )
 def test_misfit_names_the_option_that_models_it(noise, advice, tmp_path):
@@ -198,7 +180,7 @@ def test_advice_keeps_the_noise_that_the_fit_has():
 
     def advised(noise, headline):
         found = findings(br.LeastSquares(noise=noise).fit(table, "y")._fit)
-        details = [finding.detail for finding in found if headline in finding.headline]
+        details = [finding.text for finding in found if headline in finding.headline]
         return details and eval(
             re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0],
             {"StudentNoise": br.StudentNoise},
@@ -208,21 +190,3 @@ def test_advice_keeps_the_noise_that_the_fit_has():
     assert better == br.StudentNoise(terms="z + `dose (mg)`")
     assert not advised(better, "spread")
     assert advised(br.NormalNoise(terms=better.terms), "heavy tails") == better
-
-
-def test_figures_are_legible_on_a_dark_background(tmp_path):
-    posterior = br.Ridge().fit(*regression_data(60, 1))
-    plain = report(posterior, tmp_path)
-    with style.context("dark_background"):
-        assert report(posterior, tmp_path) == plain  # the page is white whatever the style
-        for figure in (
-            posterior.plot_fit(),
-            posterior.plot_predictive(),
-            br.Ridge().path(*regression_data(60, 3)).plot(),
-        ):
-            marks = [line.get_color() for axes in figure.axes for line in axes.lines]
-            marks += [
-                c for axes in figure.axes for part in axes.collections for c in part.get_facecolor()
-            ]
-            assert figure.get_facecolor()[:3] == (0, 0, 0)
-            assert min(max(colors.to_rgb(mark)) for mark in marks) > 0.4

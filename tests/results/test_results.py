@@ -52,18 +52,18 @@ def test_the_same_for_the_lasso(table):
 def test_a_yes_no_response_is_named(coding, tmp_path):
     X, y = regression_data(200, 2)
     y = np.where(y > 5, coding[1], coding[0])
-    with pytest.warns(br.ModelWarning, match="yes/no.*logistic"):
+    with pytest.warns(br.ModelWarning, match="binary.*logistic"):
         posterior = br.Ridge().fit(X, y)
     assert not posterior.diagnostics.ok
     assert "Diagnostics are fine" not in repr(posterior)
     posterior.report(tmp_path / "report.html")
     assert "logistic" in (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
-    with pytest.warns(br.ModelWarning, match="yes/no"):
-        assert "yes/no" in repr(br.LeastSquares().map(X, y))
-    with pytest.warns(br.ModelWarning, match="yes/no"):
+    with pytest.warns(br.ModelWarning, match="binary response"):
+        assert "only two values" in repr(br.LeastSquares().map(X, y))
+    with pytest.warns(br.ModelWarning, match="binary response"):
         br.Ridge().path(X, y)
     if not coding[0]:
-        with pytest.warns(br.ModelWarning, match="yes/no"):
+        with pytest.warns(br.ModelWarning, match="binary response"):
             br.Ridge().fit(br.compress(X, y))
 
 

@@ -1,8 +1,10 @@
 """Fits that a release saved open whole, and answer as they did."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
+import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
 from storage.pinned import answers
@@ -21,6 +23,8 @@ def test_every_released_format_is_pinned():
     assert {name.split("/")[0] for name in PINNED} == {"format1", "format2"}
 
 
+@pytest.mark.filterwarnings("ignore:The rows of this contrast count equally")
+@pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 @pytest.mark.parametrize("name", PINNED)
 def test_answers_are_those_of_the_release(name, tmp_path):
     pinned, old = PINNED[name], br.load(HERE / f"{name}.nc")
@@ -47,3 +51,13 @@ def test_the_report_and_the_check_still_work(name, tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert ("check() passed" in page) == (posterior.map_estimate is not None)
     assert ("shift in sds" in page) == ("flat" not in name)
+
+
+def test_a_format_2_model_refits_under_the_default_priors_of_its_release(tmp_path):
+    br.load(HERE / "format2/negative-binomial.nc").save(tmp_path / "again.nc")
+    for path in (HERE / "format2/negative-binomial.nc", tmp_path / "again.nc"):
+        model = br.load(path).model
+        assert model._revision == 1
+        model = replace(model, priors=None, treatment=None)._with_revision(model._revision)
+        prior = model._problem("y ~ 1", {"y": [1, 5, 2]}).joint.learned["dispersion"]
+        assert type(prior) is dist.Exponential

@@ -124,14 +124,18 @@ def _average(
         if transform.is_identity:
             rest[-1] += shares @ at_mode
             for block in predictor.blocks(len(new.X)) if new.level is not None else ():
-                rest[:-1] += shares[block] @ predictor.of_groups(cases.take(block))
-            row += np.append(shares @ new.X, np.sum(shares * offset))
+                rest[:-1] += np.sum(
+                    shares[block, None] * predictor.of_groups(cases.take(block)), axis=0
+                )
+            row += np.append(
+                new.X.sum(axis=0) if new.weights is None else shares @ new.X,
+                np.sum(shares * offset),
+            )
             rest[:-1] += shares @ cases.unseen.X @ cases.unseen.draws if cases.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
-            rest[:-1] += shares[block] @ transform.inverse(
-                predictor.linear_predictor(cases.take(block))
-            )
+            means = transform.inverse(predictor.linear_predictor(cases.take(block)))
+            rest[:-1] += np.sum(shares[block, None] * means, axis=0)
         if mode:
             rest[-1] += shares @ transform.inverse(
                 mode.intercept + new.X @ mode.coef + offset + at_mode

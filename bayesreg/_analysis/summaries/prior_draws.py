@@ -35,7 +35,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
             "has no draws. Leave out prior=True."
         )
     proper = np.sort(columns.proper)
-    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "own")}
+    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "custom")}
     prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
     joint = replace(problem.joint, prior=prior, intercept=False)
     flat = {name for name, given in joint.learned.items() if isinstance(given, Improper)}

@@ -13,7 +13,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 import bayesreg as br
 from bayesreg._analysis.checks import adequacy
 from bayesreg._analysis.checks.calibration import Forecasts
-from bayesreg._analysis.checks.residuals import quantile_residuals
+from bayesreg._analysis.checks.residuals import quantile_residuals, validate
 from bayesreg._cli import main
 
 random = np.random.default_rng(3)
@@ -127,7 +127,7 @@ def test_a_large_curve_moves_the_odds_by_a_factor(tmp_path):
 
 def test_discrimination_is_scikit_learns(fits):
     fit = fits["won"]._fit
-    forecasts = Forecasts.of(fit, adequacy.validate(fit).held)
+    forecasts = Forecasts.of(fit, validate(fit).held)
     y, weights = (
         np.repeat([1, 0], len(forecasts.y)),
         np.r_[forecasts.y, forecasts.size - forecasts.y],
@@ -145,8 +145,8 @@ def test_discrimination_is_scikit_learns(fits):
 def test_like_rows_are_not_sorted_by_their_own_outcomes():
     """Each outcome moves its row's left-out prediction, which is all that tells like rows apart."""
     fit = LOGISTIC.fit("ill ~ I(x > 0)", TABLE)._fit
-    validation = adequacy.validate(fit)
-    assert not adequacy.findings(fit, validation)
+    validation = validate(fit)
+    assert not adequacy.findings(fit, validation.held)
     forecasts = Forecasts.of(fit, validation.held)
     bins = forecasts.bins()
     assert np.all(np.abs(bins.observed - bins.predicted) < 2 * bins.error)
@@ -164,7 +164,7 @@ def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
         (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "its predictions are miscalibrated"),
         (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "there are too many zeros"),
     ]:
-        found = adequacy.findings(posterior._fit, adequacy.validate(posterior._fit))
+        found = adequacy.findings(posterior._fit, validate(posterior._fit).held)
         assert headline in ([finding.headline for finding in found] or [None])
 
 

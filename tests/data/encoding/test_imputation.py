@@ -126,7 +126,7 @@ def test_unseen_levels_get_the_columns_that_they_would_have_had(small, holed, mo
     everything = design(formula, table, missing="impute")
     expected = pd.DataFrame(np.asarray(everything.X), columns=everything.schema.features.names)
     schema = design(formula, training, missing="impute").schema
-    (new,) = read_new_rows(schema, table, new_levels="prior")[1]
+    ((_, new),) = read_new_rows(schema, table, new_levels="prior")[1]
     assert_array_equal(new.X, expected[list(schema.features.names)])
     assert_array_equal(new.unseen.X, expected[list(new.unseen.names)])
     assert new.unseen.terms == ("C(k)",) * 2 + ("C(k):h",) * 4 + ("g:z",)

@@ -43,7 +43,7 @@ def test_renaming_columns_changes_nothing(start, table):
             estimate = model.map(text, data, weights=names["w"])
             rows = design(text, data, weights=names["w"], noise_terms=noise)
             loaded = schemas.read(json.loads(json.dumps(schemas.written(rows.schema))))
-            (new,) = read_new_rows(loaded, data[:5], noise=True)[1]
+            ((_, new),) = read_new_rows(loaded, data[:5], noise=True)[1]
             one = design(data, names["y"], weights=names["w"], noise_terms=names["w"])
             found.append([estimate.coef, rows.y, new.X, new.Z, one.X, one.Z])
         for plain, awkward in zip(*found, strict=True):

@@ -15,7 +15,7 @@ from bayesreg._storage import schemas
 
 def new_offset(schema, data, **options):
     loaded = schemas.read(json.loads(json.dumps(schemas.written(schema))))
-    return np.concatenate([rows.offset for rows in read_new_rows(loaded, data, **options)[1]])
+    return np.concatenate([rows.offset for _, rows in read_new_rows(loaded, data, **options)[1]])
 
 
 def test_offsets_add_up_and_follow_their_rows(table):
@@ -30,7 +30,7 @@ def test_offsets_add_up_and_follow_their_rows(table):
     assert_allclose(rows.take(slice(5, 9)).detached().offset, expected[5:9])
     assert_allclose(new_offset(rows.schema, table[:9], missing="drop"), expected[:8])
     assert_allclose(new_offset(rows.schema, kept, offset=-1), expected - kept.z - 1)
-    assert design("y ~ g", table).offset is None
+    assert not design("y ~ g", table).offset.any()
 
 
 def test_chunks_and_dask_subtract_the_offset(table):

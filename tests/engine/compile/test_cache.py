@@ -19,15 +19,14 @@ from support import ROOT, x5, y5
 import bayesreg as br
 from bayesreg._core.hyperparameters import HalfStudentT
 from bayesreg._core.tracing import compiling, cpu_device
-from bayesreg._engine.compile import cache, provenance
-from bayesreg._engine.mcmc import kernel
+from bayesreg._engine.compile import cache, executable, provenance
 from bayesreg._engine.targets import plans
 
 SCRIPT = """
 import sys, numpyro.distributions as dist, bayesreg as br
-from bayesreg._engine.posterior import kernel
+from bayesreg._engine.compile import executable
 if sys.argv[1] == "cached":
-    kernel._compile = None
+    executable._compile = None
 model = br.Ridge(sigma=dist.Gamma(9.0, 3.0), prior_scale=dist.LogNormal(1.0, 0.2),
                  priors={"x1": dist.Normal(0.0, 1.0)})
 print(model.fit([[-2, 1], [-1, 0], [0, 0], [1, 1], [2, 0]], [-1, 1, 2, 2, 6]).coef[0].hex())
@@ -38,7 +37,7 @@ print(model.fit([[-2, 1], [-1, 0], [0, 0], [1, 1], [2, 0]], [-1, 1, 2, 2, 6]).co
 def folder(tmp_path, monkeypatch):
     """An empty cache, with nothing in memory either."""
     monkeypatch.setenv("BAYESREG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(kernel, "_compiled", kernel._compiled.__wrapped__)
+    monkeypatch.setattr(executable, "_compiled", executable._compiled.__wrapped__)
     return tmp_path / "cache"
 
 

@@ -45,6 +45,7 @@ ROUTES = {
     "horseshoe, own priors": (br.Horseshoe(priors=OWN), TALL, "weights"),
     "student, own priors": (br.Lasso(noise=br.StudentNoise(), priors=OWN), TALL, "weights"),
     "student, wide horseshoe": (br.Horseshoe(noise=br.StudentNoise(4)), WIDE, "weights"),
+    "censored": (br.Lasso(unpenalized=[1]), TALL, "censored"),
     "binomial": (br.Lasso(family="binomial", unpenalized=[1], priors=OWN), TALL, "trials"),
     "poisson": (br.Horseshoe(family="poisson", intercept=False), WIDE, None),
     "negative binomial": (br.Ridge(family="negative_binomial"), TALL, None),
@@ -61,7 +62,7 @@ def test_density_equals_the_plain_models(route):
         "counts": 1 + np.arange(n) % 2 if n > p else None,
     }
     if model.family == "gaussian":
-        options[kind] = np.linspace(0.5, 2, n)
+        options[kind] = np.arange(n) % 3 - 1 if kind == "censored" else np.linspace(0.5, 2, n)
     else:
         y, options["trials"] = np.round(np.abs(y)) % 4, kind and 3 + np.arange(n) % 2
     options["offset"] = np.cos(np.arange(n))

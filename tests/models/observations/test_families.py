@@ -13,6 +13,7 @@ from support import assert_mean, assert_moments, grid_moments, reference
 
 import bayesreg as br
 from bayesreg._core.tracing import tracing
+from bayesreg._data.rows import Rows
 from bayesreg._engine.mode.check import check
 from bayesreg._engine.mode.quadratic import Mode
 from bayesreg.models._observations.families import FAMILIES
@@ -35,17 +36,18 @@ def test_each_law_is_scipys_and_numpyros(name, alpha):
     m, mean = m if family.bounded else 1.0, np.exp(ETA)
     law = stats.binom(m, expit(ETA)) if family.bounded else stats.poisson(mean)
     law = stats.nbinom(1 / alpha, 1 / (1 + alpha * mean)) if alpha else law
-    density = family.kernel(y, ETA, m, values) + family.constant(y, m)
+    rows = Rows(X, y, columns={"trials": m} if family.bounded else {})
+    density = family.log_density(ETA, values, rows)
     assert_allclose(density, law.logpmf(y), atol=1e-10)
     with tracing():
-        assert_allclose(family.distribution(ETA, m, values).log_prob(y), density, atol=1e-5)
-    assert_allclose(family.cdf(y, ETA, m, values), law.cdf(y), atol=1e-10)
-    assert_allclose(family.variance(ETA, m, values), law.var(), rtol=1e-9)
-    up, down = (family.kernel(y, ETA + h, m, values) for h in (1e-3, -1e-3))
-    slope, curvature = family.slopes(y, ETA, m, values)
+        assert_allclose(family.distribution(ETA, values, rows).log_prob(y), density, atol=1e-5)
+    assert_allclose(family.cdf_range(ETA, values, rows), [law.cdf(y - 1), law.cdf(y)], atol=1e-10)
+    assert_allclose(family.variance(ETA, values, rows), law.var(), rtol=1e-9)
+    up, down = (family.kernel(ETA + h, values, rows) for h in (1e-3, -1e-3))
+    slope, curvature = family.slopes(ETA, values, rows)
     assert_allclose(slope, (up - down) / 2e-3, atol=1e-4)
-    assert_allclose(curvature, (2 * family.kernel(y, ETA, m, values) - up - down) / 1e-6, 1e-4)
-    drawn = family.sample(np.random.default_rng(0), np.tile(ETA, (2000, 1)), m, values)
+    assert_allclose(curvature, (2 * family.kernel(ETA, values, rows) - up - down) / 1e-6, 1e-4)
+    drawn = family.sample(np.random.default_rng(0), np.tile(ETA, (2000, 1)), values, rows)
     assert_mean((drawn <= y).mean(axis=1)[None], law.cdf(y).mean())
 
 
