@@ -89,9 +89,7 @@ class _Estimator(BaseEstimator):
         lines = (
             fit.predictor.linear_predictor(Rows(X[at])) for at in fit.predictor.blocks(X.shape[0])
         )
-        return np.concatenate(
-            [fit.predictor.model.inverse_link(line).mean(axis=1) for line in lines]
-        )
+        return np.concatenate([fit.predictor.model.inverse_link(eta).mean(axis=1) for eta in lines])
 
 
 class BayesRegressor(RegressorMixin, _Estimator):

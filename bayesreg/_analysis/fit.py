@@ -101,9 +101,9 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
     warn_of(diagnostics._findings)
     mode = None
     if not problem.prior.no_mode:
-        bias = float(np.mean(run.draws.get("intercept", 0.0)))
+        intercept = float(np.mean(run.draws.get("intercept", 0.0)))
         effects = {site: draws.mean(axis=(0, 1)) for site, draws in run.effects.items()}
-        mean = Mode(bias, run.draws["coef"].mean(axis=(0, 1)), effects=effects)
+        mean = Mode(intercept, run.draws["coef"].mean(axis=(0, 1)), effects=effects)
         held = problem.condition(medians(problem, run.draws))
         mode = find_mode(held, mean if problem.joint.learned else None)
     return Fit(problem, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))

@@ -126,8 +126,8 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
     )
     blocks: list[Block] = [Table([*head, "influence"], rows, note)]
     if fit.problem.likelihood.robust:
-        law, values = fit.problem.noise, fit.at_medians.joint.hyperparameters
-        weight = law.weight(residual, values) / law.weight(np.zeros(1), values)
+        noise, values = fit.problem.noise, fit.at_medians.joint.hyperparameters
+        weight = noise.weight(residual, values) / noise.weight(np.zeros(1), values)
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(
             f"Student-t noise discounted {len(discounted):,} row(s) to under a fifth of the weight "

@@ -124,9 +124,9 @@ def precision_without_rows(fit: Fit, prob: float) -> str:
     if not problem.likelihood.compresses or problem.schema.noise_arguments:
         return "That depends on the new case's own noise: see predict()."
     statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]
-    line = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
+    eta = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
     noise = np.mean(problem.likelihood.sigma(values) ** 2)
-    unsure = (noise + np.sum(line**2) / len(few)) / statistics.count
+    unsure = (noise + np.sum(eta**2) / len(few)) / statistics.count
     if unsure > 0.2 * noise:  # the mean leverage
         return (
             "That is not known: the fit leans on each of its rows, and does not include them. "

@@ -52,13 +52,13 @@ def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
 
 
 def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
-    cases, counts = fit.problem.training.take(held.positions), held.scores.counts
-    y, order = cases.y, np.argsort(held.scores.predicted)
+    rows, counts = fit.problem.training.take(held.positions), held.scores.counts
+    y, order = rows.y, np.argsort(held.scores.predicted)
     middle = order[[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2, "right")]]
     mean, *_, low, high = fit.predictor.summarize(
-        cases.take(middle), tail_probabilities(prob), True
+        rows.take(middle), tail_probabilities(prob), True
     )[0]
-    exposure = np.exp(cases.offset - cases.offset.max())
+    exposure = np.exp(rows.offset - rows.offset.max())
     plain = y - exposure * (counts @ y) / (counts @ exposure)
     against = (
         f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"

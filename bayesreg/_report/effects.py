@@ -90,11 +90,11 @@ def largest_effects(
 
 def overall(fit: Fit, prob: float) -> Effect:
     """Of a model with a bias alone."""
-    units, bias = Units.of(fit), fit.draws["intercept"]
+    units, intercept = Units.of(fit), fit.draws["intercept"]
     if fit.problem.schema.has_offset:
-        return units.difference("Beyond its offset, a case has", units.change(bias), prob)
+        return units.difference("Beyond its offset, a case has", units.change(intercept), prob)
     plain = units.transform.is_identity
-    return estimate(f"The {units.centre} is", units.level(bias), prob, mean=plain)
+    return estimate(f"The {units.centre} is", units.level(intercept), prob, mean=plain)
 
 
 def columns_of(group: list[TermColumns]) -> list[int]:

@@ -51,9 +51,9 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
         )
     rows = []
     for label, row in table.iterrows():
-        centre, line, one = row["mean" if plain else "median"], _ends(row, ""), _ends(row, "obs_")
+        centre, eta, one = row["mean" if plain else "median"], _ends(row, ""), _ends(row, "obs_")
         error = min(centre - row["lower"], row["upper"] - centre) / 100
-        rows.append([label, supported(centre, error), line, one])
+        rows.append([label, supported(centre, error), eta, one])
     note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." * (not plain)

@@ -56,7 +56,7 @@ def _common_effect(fit: Fit) -> str:
 
 def printed(fit: Fit, prob: float) -> list[str]:
     """For the printed result."""
-    return [" ".join(filter(None, line[:3])) for line in headlines(fit, prob)]
+    return [" ".join(filter(None, eta[:3])) for eta in headlines(fit, prob)]
 
 
 def section(fit: Fit, prob: float) -> list[Block]:

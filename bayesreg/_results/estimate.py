@@ -59,14 +59,14 @@ class Estimate:
         """
         transform = of_line(self._problem, scale)
         labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
-        line, coef = np.full(len(labels), np.nan), self.coef
+        eta, coef = np.full(len(labels), np.nan), self.coef
         for positions, rows in blocks:
-            line[positions] = self.intercept + rows.X @ coef + rows.offset
+            eta[positions] = self.intercept + rows.X @ coef + rows.offset
             if rows.level is not None:
-                line[positions] += self._problem.groups.contribution(
+                eta[positions] += self._problem.groups.contribution(
                     self._effects, rows.level, rows.varying
                 )
-        return transform.inverse(line)
+        return transform.inverse(eta)
 
     def group_effects(self, grouping: str | None = None) -> pd.DataFrame:
         """Each level's `effect`, its `count` of rows and its `map`, which is Henderson's BLUP."""

@@ -49,16 +49,16 @@ def spread(problem: Problem, run: Run) -> Excess:
 
 def zeros(problem: Problem, run: Run) -> Excess:
     """The share of rows that are zero."""
-    return _excess(problem, run, lambda few, cases, y: 1.0 * (y == 0))
+    return _excess(problem, run, lambda few, rows, y: 1.0 * (y == 0))
 
 
 def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], Array]) -> Excess:
     few, y = Predictor(problem.joint, run.draws | run.effects).thinned(_DRAWS), problem.training.y
     which = sample_positions(len(y), _ROWS)
-    cases = problem.training.marginal().take(which)
-    copies = cases.counts
-    observed = of(few, cases, y[which, None]).mean(axis=1)
-    simulated = of(few, cases, few.observations(cases, np.random.default_rng(0)))
+    rows = problem.training.marginal().take(which)
+    copies = rows.counts
+    observed = of(few, rows, y[which, None]).mean(axis=1)
+    simulated = of(few, rows, few.observations(rows, np.random.default_rng(0)))
     error = np.sqrt(copies @ simulated.var(axis=1)) / copies.sum()
     observed, expected = (np.average(v, weights=copies) for v in (observed, simulated.mean(axis=1)))
     return Excess(observed, expected, (observed - expected) / error if error else 0.0)

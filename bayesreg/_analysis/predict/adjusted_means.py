@@ -32,11 +32,11 @@ def adjusted_mean(
     if problem.rows is None or problem.family is None:
         return None
     which = sample_positions(len(problem.rows.y), 2000)
-    cases = problem.training.marginal().take(which)
-    X = _with_value(problem.schema.features, np.array(cases.X), term, value, shift)
+    rows = problem.training.marginal().take(which)
+    X = _with_value(problem.schema.features, np.array(rows.X), term, value, shift)
     if X is None:
         return None
-    means = problem.family.inverse_link(fit.predictor.linear_predictor(replace(cases, X=X)))
+    means = problem.family.inverse_link(fit.predictor.linear_predictor(replace(rows, X=X)))
     return np.average(means, axis=0, weights=case_counts(problem)[which])
 
 

@@ -13,7 +13,7 @@ from .transform import Transform
 
 def summarize_undone(
     predictor: Predictor,
-    cases: Rows,
+    rows: Rows,
     tails: tuple[float, float],
     observation: bool,
     transform: Transform,
@@ -22,26 +22,26 @@ def summarize_undone(
 
     The line undone is the median of y. Its mean takes in the noise, so that is an observation's.
     """
-    result = np.full((len(cases.X), 8), np.nan)
+    result = np.full((len(rows.X), 8), np.nan)
     noise = predictor.even_noise
     has_mean, has_sd = (_has_moment(predictor, order * transform.growth) for order in (1, 2))
 
     def fill(block: slice) -> None:
-        part, out = cases.take(block), result[block]
-        line = predictor.linear_predictor(part)
+        part, out = rows.take(block), result[block]
+        eta = predictor.linear_predictor(part)
         if observation:
             scale = predictor.scale(part)
-            mean, _, sd, *limits = _describe(transform.inverse(line + scale * noise), tails)
+            mean, _, sd, *limits = _describe(transform.inverse(eta + scale * noise), tails)
             if (exponential := transform.exponential) and not predictor.noise.robust:
-                mean, sd = _lognormal_moments(transform.inverse(line), scale, *exponential)
+                mean, sd = _lognormal_moments(transform.inverse(eta), scale, *exponential)
             out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
             out[:, 6], out[:, 7] = limits
-        mean, *rest = _describe(transform.inverse(line), tails)
+        mean, *rest = _describe(transform.inverse(eta), tails)
         out[:, 1:5] = np.column_stack(rest)
         if transform.is_identity:
             out[:, 0] = mean
 
-    parallel_map(fill, predictor.blocks(len(cases.X)), most=8)
+    parallel_map(fill, predictor.blocks(len(rows.X)), most=8)
     return result
 
 

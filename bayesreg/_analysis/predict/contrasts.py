@@ -115,7 +115,7 @@ def _average(
     predictor, mode, total = fit.predictor, fit.mode, 0.0
     row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
     for _, new in blocks:
-        cases, offset, shares = with_unseen_draws(fit, new), new.offset, new.precisions
+        rows, offset, shares = with_unseen_draws(fit, new), new.offset, new.precisions
         total += shares.sum()
         if mode and new.level is not None:
             at_mode = fit.problem.groups.contribution(mode.effects, new.level, new.varying)
@@ -125,16 +125,16 @@ def _average(
             rest[-1] += shares @ at_mode
             for block in predictor.blocks(len(new.X)) if new.level is not None else ():
                 rest[:-1] += np.sum(
-                    shares[block, None] * predictor.of_groups(cases.take(block)), axis=0
+                    shares[block, None] * predictor.of_groups(rows.take(block)), axis=0
                 )
             row += np.append(
                 new.X.sum(axis=0) if new.weights is None else shares @ new.X,
                 np.sum(shares * offset),
             )
-            rest[:-1] += shares @ cases.unseen.X @ cases.unseen.draws if cases.unseen else 0
+            rest[:-1] += shares @ rows.unseen.X @ rows.unseen.draws if rows.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
-            means = transform.inverse(predictor.linear_predictor(cases.take(block)))
+            means = transform.inverse(predictor.linear_predictor(rows.take(block)))
             rest[:-1] += np.sum(shares[block, None] * means, axis=0)
         if mode:
             rest[-1] += shares @ transform.inverse(

@@ -24,21 +24,21 @@ def given_the_rest(
     For the precision matrix Q and the residuals r, row i has the variance 1/Q_ii, and the mean
     r_i − (Qr)_i/Q_ii (Bürkner, Gabry & Vehtari 2021).
     """
-    design, cases = problem.training, problem.training.marginal()
+    design, rows = problem.training, problem.training.marginal()
     if design.row_cov is None:
         for part in slices(len(which), 2**22 // (design.X.shape[1] + 1)):
-            yield np.arange(*part.indices(len(which))), cases.take(which[part])
+            yield np.arange(*part.indices(len(which))), rows.take(which[part])
         return
     columns = design.row_cov.axes.T.tocsr()
     for at in _parts(design.row_cov.block, design.row_cov.block[which], predictor.count):
         pull, precision = _weighed(problem, predictor, columns[which[at]])
-        own = cases.take(which[at])
+        own = rows.take(which[at])
         residual = own.y[:, None] - predictor.linear_predictor(own)
         yield at, replace(own, given=(residual - pull / precision, precision**-0.5))
 
 
 def given_the_fitted(
-    fitted: Problem, predictor: Predictor, cases: Rows, covariances: Any
+    fitted: Problem, predictor: Predictor, rows: Rows, covariances: Any
 ) -> Iterator[tuple[Array, Rows]]:
     """The same for rows that a fit has not seen, which have these covariances with its own."""
     known = fitted.training.row_cov
@@ -47,7 +47,7 @@ def given_the_fitted(
     nearest = np.append(along.indices, 0)[along.indptr[:-1]]
     for at in _parts(known.block, known.block[nearest], predictor.count):
         shift, explained = _weighed(fitted, predictor, along[at])
-        own = cases.take(at)
+        own = rows.take(at)
         yield at, replace(own, given=(shift, np.sqrt(predictor.scale(own) ** 2 - explained)))
 
 
@@ -55,16 +55,16 @@ def replicated(
     problem: Problem, predictor: Predictor, which: Array, random: np.random.Generator
 ) -> Array:
     """Draws of these training rows, with errors as correlated as theirs."""
-    cases = problem.training.marginal().take(which)
+    rows = problem.training.marginal().take(which)
     if (covariance := problem.training.row_cov) is None:
-        return predictor.observations(cases, random)
+        return predictor.observations(rows, random)
 
     def errors(axes: Array) -> Array:
         return _sds(predictor, covariance, axes) * random.standard_normal(
             (len(axes), predictor.count)
         )
 
-    return predictor.linear_predictor(cases) + product(covariance.axes.T.tocsr()[which], errors)
+    return predictor.linear_predictor(rows) + product(covariance.axes.T.tocsr()[which], errors)
 
 
 def whitened(problem: Problem, residual: Array) -> Array:

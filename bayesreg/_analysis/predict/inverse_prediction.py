@@ -46,22 +46,22 @@ def inverse_predict(
     for i in range(len(readings)):
         own = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
         two = others.iloc[[i, i]].assign(**{column: to_x.inverse(np.array([0.5, 1.0]))})
-        cases, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
-        slope = predictor.values["coef"] @ (cases.X[1] - cases.X[0]) / (u[1] - u[0])
+        rows, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
+        slope = predictor.values["coef"] @ (rows.X[1] - rows.X[0]) / (u[1] - u[0])
         if schema.groups:
-            slope += np.diff(predictor.of_groups(cases), axis=0)[0] / (u[1] - u[0])
-        slope += np.diff(cases.offset) / (u[1] - u[0])
-        gap = target[i] - predictor.linear_predictor(cases)[0]
+            slope += np.diff(predictor.of_groups(rows), axis=0)[0] / (u[1] - u[0])
+        slope += np.diff(rows.offset) / (u[1] - u[0])
+        gap = target[i] - predictor.linear_predictor(rows)[0]
         if column in of_noise:  # the noise is taken where the reading most likely lies
             likely = to_x.inverse(u[0] + np.median(gap / slope))
             try:
-                cases = observed_cases(fit, two.assign(**{column: likely}), **own)
+                rows = observed_cases(fit, two.assign(**{column: likely}), **own)
             except InputError:
                 raise InputError(
                     f"The reading {readings.iloc[i]:g} points to {column} = {likely:.3g}, where "
                     "the noise terms are not defined. Leave that reading out."
                 ) from None
-        error = predictor.scale(cases)[0] * predictor.even_noise
+        error = predictor.scale(rows)[0] * predictor.even_noise
         result[i] = u[0] + _crossings(gap - error, slope, tails)
     unbounded = np.isinf(result[:, 1])
     if unbounded.any():

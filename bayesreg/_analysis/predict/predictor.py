@@ -225,26 +225,26 @@ class Predictor:
         ]
         return np.sort(drawn, axis=1)[:, np.ceil(np.array(tails) * self.count).astype(int) - 1]
 
-    def _deviations(self, cases: Rows, mean: Array, many: bool) -> tuple[Array, Array]:
+    def _deviations(self, rows: Rows, mean: Array, many: bool) -> tuple[Array, Array]:
         """The line's draws less their mean, and their sd."""
         dof = max(self.count - 1, 1)
-        narrow = isinstance(cases.X, np.ndarray) and 4 * cases.X.shape[1] < self.count
-        if many and narrow and not cases.unseen and cases.level is None:
+        narrow = isinstance(rows.X, np.ndarray) and 4 * rows.X.shape[1] < self.count
+        if many and narrow and not rows.unseen and rows.level is None:
             root, basis = self._whitened
-            along = cases.X @ root[1:] + root[0]
+            along = rows.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):
                 return along.astype(np.float32) @ basis, sd
-        line = self.linear_predictor(cases)
-        line -= mean
-        sd = np.sqrt(np.einsum("ij,ij->i", line, line) / dof)
-        return line.astype(np.float32) if many and _fits_float32(sd) else line, sd
+        eta = self.linear_predictor(rows)
+        eta -= mean
+        sd = np.sqrt(np.einsum("ij,ij->i", eta, eta) / dof)
+        return eta.astype(np.float32) if many and _fits_float32(sd) else eta, sd
 
     @cached_property
     def _whitened(self) -> tuple[Array, Array]:
         """The centred draws of (b, θ) as root·basis. An orthonormal basis is safe in float32,
         since the terms of a product with it cannot cancel, however collinear the columns."""
-        bias = np.broadcast_to(self.values["intercept"], self.count)
-        draws = np.column_stack([bias, self.values["coef"]])
+        intercept = np.broadcast_to(self.values["intercept"], self.count)
+        draws = np.column_stack([intercept, self.values["coef"]])
         basis, root = np.linalg.qr(draws - draws.mean(axis=0))
         return root.T, np.ascontiguousarray(basis.T, np.float32)
 

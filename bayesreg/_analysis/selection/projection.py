@@ -56,12 +56,12 @@ class ProjectionMetric:
         change[:, kept] = 0.0
         affine &= self._working
         change[:, kept] = (affine * self.y @ basis - change @ (self.X.T @ basis)) @ inverse.T
-        bias = affine * self._centre[-1] - change @ self._centre[:-1]
+        intercept = affine * self._centre[-1] - change @ self._centre[:-1]
         effects = {
-            site: affine * at_zero + np.c_[bias, change] @ slopes
+            site: affine * at_zero + np.c_[intercept, change] @ slopes
             for site, (at_zero, slopes) in self._effects.items()
         }
-        return bias, change, effects
+        return intercept, change, effects
 
     @cached_property
     def _effects(self) -> dict[str, tuple[Array, Array]]:
@@ -71,7 +71,7 @@ class ProjectionMetric:
         steps = np.append(1.0, np.sqrt(self.statistics.total_weight) / self.norms)
         steps *= np.linalg.norm(self.statistics.factor[:, -1]) / self.statistics.factor[0, 0] or 1.0
         lines = np.vstack([0 * steps, np.diag(steps)])
-        found = [self._marginal.effects(line[0], line[1:]) for line in lines]
+        found = [self._marginal.effects(eta[0], eta[1:]) for eta in lines]
         stacked = {site: np.array([own[site] for own in found]) for site in found[0]}
         return {site: (v[0], (v[1:] - v[0]) / steps[:, None]) for site, v in stacked.items()}
 
@@ -103,7 +103,7 @@ class Projector:
     def projected(self, few: Predictor, exact: bool = False) -> Predictor:
         """Some or all of the draws. Their `coef` has the kept columns only."""
         values, metric, kept = few.values, self.metric, self.kept
-        bias, change, effects = metric.change(values["coef"] - self.mean, kept, False)
+        intercept, change, effects = metric.change(values["coef"] - self.mean, kept, False)
         centre = metric.change(self.mean[None], kept, True)
         change += centre[1]
         effects = {site: own + centre[2][site] for site, own in effects.items()}
@@ -111,7 +111,7 @@ class Projector:
         moved |= {site: values[site] + own for site, own in effects.items()}
         moved["coef"] = values["coef"][:, kept] + change[:, kept]
         if few.joint.intercept:
-            moved["intercept"] = values["intercept"] + bias + centre[0]
+            moved["intercept"] = values["intercept"] + intercept + centre[0]
         for term in self.problem.groups.terms:
             for site, sd in zip(term.sites, term.sds, strict=True):
                 moved[sd] = np.sqrt(values[sd] ** 2 + np.mean(effects[site] ** 2, axis=1))
@@ -121,17 +121,17 @@ class Projector:
     def _finished(
         self, few: Predictor, moved: Values, change: Array, exact: bool
     ) -> tuple[JointModel, Values]:
-        law, values, metric = self.problem.noise, few.values, self.metric
+        noise, values, metric = self.problem.noise, few.values, self.metric
         squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(
-            law.standard_variance(values), 3
+            noise.standard_variance(values), 3
         )
         if self.problem.schema.known_noise:  # there is no σ, so the rows gain a scatter
-            site, misfit = law.scatter_site, squares / metric.statistics.total_weight
+            site, misfit = noise.scatter_site, squares / metric.statistics.total_weight
         else:
-            site, misfit = law.sigma_site, squares / metric.statistics.count
+            site, misfit = noise.sigma_site, squares / metric.statistics.count
         moved[site] = np.sqrt(values.get(site, 0.0) ** 2 + misfit)
         given = {site: 0.0} | few.joint.likelihood.hyperparameters
-        return replace(few.joint, likelihood=type(law)(given)), moved
+        return replace(few.joint, likelihood=type(noise)(given)), moved
 
 
 class LinkProjector(Projector):
@@ -154,8 +154,8 @@ class LinkProjector(Projector):
             slopes = family.slopes(self._eta + self._gap, values, goal)
             working = family.newton_step(self._gap, values, goal, *slopes)
             self.metric = ProjectionMetric(self.problem.reweighted(*working), True)
-            bias, change, effects = self.metric.change(self.mean[None], kept, True)
-            step = bias + rows.X @ change[0] - self._gap
+            intercept, change, effects = self.metric.change(self.mean[None], kept, True)
+            step = intercept + rows.X @ change[0] - self._gap
             if effects:
                 own = {site: part[0] for site, part in effects.items()}
                 step += self.problem.groups.contribution(own, rows.level, rows.varying)
@@ -171,24 +171,24 @@ class LinkProjector(Projector):
             return few.joint, moved
         every = replace(self._cases, X=np.asarray(self._cases.X[:, self.kept]))
         which = np.arange(len(self._eta)) if exact else sample_positions(len(self._eta), 2000)
-        cases, small = self._cases.take(which), every.take(which)
+        rows, small = self._cases.take(which), every.take(which)
         moved = {name: np.array(part) for name, part in moved.items()}
         for at in slices(few.count, 2**21 // (len(which) * (len(self.kept) + 1))):
             full = Predictor(few.joint, {n: few.values[n][None, at] for n in few.draws})
             own = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
-            eta, line = full.linear_predictor(cases), own.linear_predictor(small)
+            eta, line = full.linear_predictor(rows), own.linear_predictor(small)
             if exact:
                 change, line = self._settled(eta, line, small.against_draws(), full.values)
                 moved["coef"][at] += change[:, 1:]
                 if few.joint.intercept:
                     moved["intercept"][at] += change[:, 0]
             for name, value in self._family.widened(
-                full.values, eta, line, cases.against_draws()
+                full.values, eta, line, rows.against_draws()
             ).items():
                 moved.setdefault(name, np.empty(few.count))[at] = value
         return few.joint, moved
 
-    def _settled(self, eta: Array, line: Array, cases: Rows, values: Values) -> tuple[Array, Array]:
+    def _settled(self, eta: Array, line: Array, rows: Rows, values: Values) -> tuple[Array, Array]:
         """The change in the bias and θ, by draw, that brings `line` nearest to η; and that line."""
         family = self._family
         intercept, inverse = self.problem.joint.intercept, self.metric.basis(self.kept)[1]
@@ -198,12 +198,12 @@ class LinkProjector(Projector):
         )
         axes = axes[:, int(not intercept) :]
         A, goal = (
-            np.c_[np.ones(len(line)), cases.X] @ axes,
-            replace(cases, y=family.mean(eta, cases)),
+            np.c_[np.ones(len(line)), rows.X] @ axes,
+            replace(rows, y=family.mean(eta, rows)),
         )
         total = np.zeros((line.shape[1], A.shape[1]))
         for _ in range(50 if A.size else 0):
-            slope, curvature = ((p * cases.counts).T for p in family.slopes(line, values, goal))
+            slope, curvature = ((p * rows.counts).T for p in family.slopes(line, values, goal))
             hessian = (A.T * (curvature[:, None] + 1e-14)) @ A
             step = np.linalg.solve(hessian, (slope @ A)[..., None])[..., 0]
             size = np.abs(shift := A @ step.T).max(axis=0)

@@ -98,15 +98,15 @@ def studies(fit: Fit) -> Studies:
     rows, predictor, tau = _training(fit), fit.predictor, _tau(fit)
     at = np.sort(np.argsort(-rows.weights, kind="stable")[:MOST_STUDIES])
     weight = rows.counts / (1 / rows.weights + np.median(tau) ** 2)
-    line, sigma = predictor.linear_predictor(rows.take(at)).T, rows.weights[at] ** -0.5
+    eta, sigma = predictor.linear_predictor(rows.take(at)).T, rows.weights[at] ** -0.5
     total = sigma**2 + tau[:, None] ** 2
-    own, residual = tau[:, None] ** 2 / total, rows.y[at] - line
+    own, residual = tau[:, None] ** 2 / total, rows.y[at] - eta
     # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
     inflation = 1 / predictor.noise.weight((residual / np.sqrt(total)).T, predictor.values).T
     noise = predictor.noise.standard_sample(
-        np.random.default_rng(0), line.T.shape, predictor.values
+        np.random.default_rng(0), eta.T.shape, predictor.values
     ).T
-    shrunken = line + own * residual + np.sqrt(own * inflation) * sigma * noise
+    shrunken = eta + own * residual + np.sqrt(own * inflation) * sigma * noise
     return Studies(at, rows.y[at], sigma, weight[at] / weight.sum(), shrunken)
 
 

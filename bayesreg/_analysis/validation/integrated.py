@@ -169,13 +169,13 @@ def _hypers(fit: Fit, predictor: Predictor, draws: int | slice) -> Values:
 def _scales(joint: JointModel, hypers: Values) -> Values:
     """Of the shrunk coefficients, under the name of their law; empty if it is neither of these."""
     sites, shape = joint.condition(hypers).prior_sites({}), joint.prior.columns.unit.shape
-    law = shrinkage_of(sites["coef"]["fn"])
+    noise = shrinkage_of(sites["coef"]["fn"])
     if not sites.keys() <= {"coef", "intercept"} or sites["coef"]["scale"] is not None:
         return {}
     if not shape[0]:
         return {"normal": np.empty(0)}
-    name = {dist.Normal: "normal", dist.Laplace: "laplace"}.get(type(law))
-    return {name: law.scale * np.ones(shape)} if name else {}
+    name = {dist.Normal: "normal", dist.Laplace: "laplace"}.get(type(noise))
+    return {name: noise.scale * np.ones(shape)} if name else {}
 
 
 @jax.jit
@@ -188,8 +188,8 @@ def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
     columns, count = problem.columns, predictor.count
     with compiling():
         found = _all_scales(problem.joint, _hypers(fit, predictor, slice(None)), np.arange(count))
-        ((law, sds),) = ((name, np.asarray(scales)) for name, scales in found.items())
-    if law == "laplace":  # given θ, the precision is inverse Gaussian (Park & Casella 2008)
+        ((noise, sds),) = ((name, np.asarray(scales)) for name, scales in found.items())
+    if noise == "laplace":  # given θ, the precision is inverse Gaussian (Park & Casella 2008)
         size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
         sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
     return np.hstack([np.broadcast_to(columns.custom_sd, (count, len(columns.custom))), sds])

@@ -25,9 +25,9 @@ def possible(problem: Problem) -> bool:
 
 def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
     """As for a `Conditional`. Of a row's groups, it is the smallest whose effect goes."""
-    design, cases = problem.training, problem.training.marginal()
-    levels, result = cases.level, np.zeros((2, len(which), predictor.count))
-    result[0] = design.y[which, None] - predictor.linear_predictor(cases.take(which))
+    design, rows = problem.training, problem.training.marginal()
+    levels, result = rows.level, np.zeros((2, len(which), predictor.count))
+    result[0] = design.y[which, None] - predictor.linear_predictor(rows.take(which))
     sizes = np.array([np.bincount(level)[level[which]] for level in levels.T])
     smallest = problem.by_level.first if design.row_cov else sizes.argmin(axis=0)
     for k, span in enumerate(spans(problem.schema.groups)):
@@ -36,7 +36,7 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
         chosen = np.flatnonzero((smallest == k) & (sizes[k] <= _LARGE))
         for j in np.unique(levels[which[chosen], k]):
             members = order[ends[j] : ends[j + 1]]
-            own = cases.take(members)
+            own = rows.take(members)
             Z, noise = own.varying[:, span], predictor.scale(own) ** 2
             rest = design.y[members, None] - predictor.linear_predictor(own)
             rest += Z @ predictor.effects_of(k, j[None])[:, 0]

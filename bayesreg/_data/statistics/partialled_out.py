@@ -83,8 +83,8 @@ class PartialledOut:
         order = np.concatenate([self.flat, self.kept])
         if (np.diff(order) < 0).any():
             full = full[..., np.argsort(order)]
-        bias = self.centre[-1] - full @ self.centre[:-1]
-        return (bias if noise is None else bias + self.intercept_sd * noise[..., 0]), full
+        intercept = self.centre[-1] - full @ self.centre[:-1]
+        return (intercept if noise is None else intercept + self.intercept_sd * noise[..., 0]), full
 
     def residual(self, X: Array, target: Array, coef: Array) -> Array:
         """Of rows, for all coefficients and the bias that goes with them; centred for precision."""

@@ -116,7 +116,7 @@ def _machine() -> list[Any]:
     processor = [platform.machine(), platform.node()]
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         processor = (
-            sorted({line for line in lines if line.startswith(("flags", "Features"))}) or processor
+            sorted({eta for eta in lines if eta.startswith(("flags", "Features"))}) or processor
         )
     versions = [sys.version, jax.lib.__version__, *(m.__version__ for m in (jax, numpyro, np))]
     settings = repr(sorted(jax.config.values.items()))

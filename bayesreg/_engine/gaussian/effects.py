@@ -251,11 +251,11 @@ class Effects(Pytree):
         turned = batched.transposed(self.gain(roots, sigma, xp))
         residual = self.between[:, -1] if coef.ndim == 1 else self.between[:, -1:]
         if self.touched is None:
-            line = coef @ self.between[:, :-1]
+            eta = coef @ self.between[:, :-1]
         else:
             met, rest = jnp.split(self.between[:, :-1], [len(self.touched)], axis=1)
-            line = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
-        residual = (residual - line) / xp.asarray(sigma)[..., None]
+            eta = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
+        residual = (residual - eta) / xp.asarray(sigma)[..., None]
         root = batched.root_of_one_plus(turned, xp)
         inner = batched.forward(root, batched.applied(turned, residual), xp) + noise
         return batched.backward(root, inner, xp), -batched.log_det(root, xp)

@@ -36,12 +36,12 @@ class Marginal:
     def effects(self, intercept: float, coef: Array) -> Values:
         """Their mode given the bias and the coefficients, which is Henderson's solution."""
         origin, effects, roots = self.problem.statistics.origin, self._effects, self._roots
-        line = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
-        z = solve_triangular(self._crossed, self._border @ np.append(-line, 1.0)) / self._sigma
+        eta = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
+        z = solve_triangular(self._crossed, self._border @ np.append(-eta, 1.0)) / self._sigma
         others = effects.from_standard(z, roots, np)
         found = effects.of_others(others, roots)
         if effects.first is not None:
-            own, _ = effects.of_first(roots, self._sigma, np.append(others, line), 0.0, np)
+            own, _ = effects.of_first(roots, self._sigma, np.append(others, eta), 0.0, np)
             found[effects.first] = roots[effects.first] @ own
         every = (effect for k in sorted(found) for effect in found[k])
         return dict(zip(self.problem.groups.sites, every, strict=True))

@@ -44,8 +44,8 @@ class InitialFit(NamedTuple):
     @property
     def residual(self) -> Array:
         design = self.problem.training
-        bias, coef = self.shrunk_only.complete(self.rough.coef)
-        effects = self.marginal.effects(bias, coef) if self.marginal else {}
+        intercept, coef = self.shrunk_only.complete(self.rough.coef)
+        effects = self.marginal.effects(intercept, coef) if self.marginal else {}
         return net_of(
             self.problem, self.shrunk_only.residual(design.X, design.net_response, coef), effects
         )

@@ -21,7 +21,7 @@ class Shift(NamedTuple):
 
     column: int
     step: float
-    bias: float
+    intercept: float
     rows: Array
     gain: float  # in the log likelihood
 
@@ -51,5 +51,5 @@ def uphill(problem: Problem, noise: Values, residual: Array, coef: Array) -> Arr
     for shift in sorted(shifts(problem, noise, residual, coef), key=lambda shift: -shift.gain):
         if shift.gain > 0.5 and not moved[shift.rows].any():
             moved[shift.rows] = True
-            shifted -= shift.bias + shift.step * X[:, shift.column]
+            shifted -= shift.intercept + shift.step * X[:, shift.column]
     return shifted if moved.any() else None

@@ -54,14 +54,14 @@ def check(problem: Problem, mode: Mode) -> Check:
     mean = rows[:, 0] @ rows[:, 1:] / (rows[:, 0] @ rows[:, 0]) * joint.intercept
     rows = np.vstack([rows[:, 1:] - np.outer(rows[:, 0], mean), own])
     exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, np.ones(len(rows)))
-    exact_bias = mean[-1] - mean[:-1] @ exact_coef
+    exact_intercept = mean[-1] - mean[:-1] @ exact_coef
     # Half the objective's second derivative along the bias, each coefficient and each σ·z.
     squares = np.einsum("ij,ij->j", X, X)
     stiffness = penalty.curvature + np.sum(own[:, :-1] ** 2, axis=0)
     curvature, gap = np.append(ones @ ones, squares + stiffness), exact_coef - coef
     z = np.concatenate([[], *map(np.ravel, standard.values())])
-    z_gap = shares @ np.r_[-exact_bias, -exact_coef, 1] - sigma * z
-    moved = (exact_bias - bias) * ones + X @ gap + Z @ z_gap
+    z_gap = shares @ np.r_[-exact_intercept, -exact_coef, 1] - sigma * z
+    moved = (exact_intercept - bias) * ones + X @ gap + Z @ z_gap
     apart = np.sqrt(moved @ moved + stiffness @ gap**2 + z_gap @ z_gap)
 
     # At a kink each side has its own slope, and the density must fall on both.
@@ -118,7 +118,7 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
 
 
 def _centred_rows(
-    problem: Problem, centre: Array, bias: float, coef: Array, effects: Values
+    problem: Problem, centre: Array, intercept: float, coef: Array, effects: Values
 ) -> tuple[Values, Array, Array]:
     """The data of the model's function; and each row's weight and response in a closed form.
 
@@ -132,6 +132,6 @@ def _centred_rows(
         # At log odds of exactly zero, JAX gives NumPyro's binomial the wrong slope.
         rows = likelihood.centred(problem.training, centre[-1] or 1e-150)
         rows = replace(rows, X=rows.X - centre[:-1])
-    line = -net_of(problem, -bias - rows.X @ coef, effects)
-    weights, response = likelihood.working(line, problem.joint.hyperparameters, rows)
+    eta = -net_of(problem, -intercept - rows.X @ coef, effects)
+    weights, response = likelihood.working(eta, problem.joint.hyperparameters, rows)
     return function_arguments(rows), weights * rows.counts, response

@@ -35,7 +35,7 @@ class Newton:
         self._copies = shares * self._rows.counts
         effects = {s: np.zeros(term.levels) for term in problem.groups.terms for s in term.sites}
         self._solution = Mode(0.0, np.zeros(len(problem.names)), effects=effects)
-        self.point = self._at(self._solution._replace(intercept=self._first_bias()))
+        self.point = self._at(self._solution._replace(intercept=self._first_intercept()))
 
     def mode(self) -> Mode:
         problem, penalty = self._problem, self._problem.penalty
@@ -94,13 +94,13 @@ class Newton:
         return size
 
     def _at(self, mode: Mode) -> Point:
-        rows, line = self._rows, mode.intercept + self._rows.X @ mode.coef
+        rows, eta = self._rows, mode.intercept + self._rows.X @ mode.coef
         if mode.effects:
-            line += self._problem.groups.contribution(mode.effects, rows.level, rows.varying)
-        density = self._model.kernel(line + rows.offset, self._values, rows)
-        return Point(mode, line, float(np.sum(self._copies * density)))
+            eta += self._problem.groups.contribution(mode.effects, rows.level, rows.varying)
+        density = self._model.kernel(eta + rows.offset, self._values, rows)
+        return Point(mode, eta, float(np.sum(self._copies * density)))
 
-    def _first_bias(self) -> float:
+    def _first_intercept(self) -> float:
         if not self._problem.joint.intercept:
             return 0.0
         rows = replace(self._rows, counts=self._copies)

@@ -118,8 +118,8 @@ class _Climb:
         return self
 
     def _log_weights(self, residual: Array | None) -> Array:
-        law, values = self._problem.noise, self._problem.joint.hyperparameters
-        weights = law.working_weights(values, self._rows, residual)
+        noise, values = self._problem.noise, self._problem.joint.hyperparameters
+        weights = noise.working_weights(values, self._rows, residual)
         return np.log(np.broadcast_to(weights, len(self._problem.training.X)))
 
     def _ahead(self) -> Array:
@@ -131,12 +131,12 @@ class _Climb:
     def _round(self, log_weights: Array, plain: bool = False) -> bool:
         """Whether it was taken. A `plain` one always climbs."""
         problem, rows, design = self._problem, self._rows, self._problem.training
-        law, values = problem.noise, problem.joint.hyperparameters
+        noise, values = problem.noise, problem.joint.hyperparameters
         mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
         residual = reduced.residual(design.X, design.net_response, mode.coef)
         residual = net_of(problem, residual, mode.effects)
         along = design.row_cov.axes @ residual if design.row_cov else residual
-        density = law.standard_log_density(along / law.scale(values, rows), values)
+        density = noise.standard_log_density(along / noise.scale(values, rows), values)
         height = rows.counts @ density
         height += log_prior(problem, self._penalty, mode)
         if not plain and height < self.height - 1e-12 * abs(self.height):

@@ -168,5 +168,5 @@ class Reparameterised(Target):
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
-        bias = {} if self.flats is None else {"intercept": values["intercept"]}
-        return self._learned(values) | bias | {"coef": values["coef"]}
+        intercept = {} if self.flats is None else {"intercept": values["intercept"]}
+        return self._learned(values) | intercept | {"coef": values["coef"]}

@@ -154,13 +154,13 @@ def completed(
         return draws
 
     sigma = np.broadcast_to(problem.likelihood.sigma(values), count)
-    line = np.hstack([before, coef - prior_mean(problem)])
+    eta = np.hstack([before, coef - prior_mean(problem)])
     found = np.empty((len(effects.R), count, terms[first].levels))
 
     def fill(work: tuple[slice, np.random.Generator]) -> None:
         at, own = work[0], [root[..., work[0]] for root in roots]
         noise = work[1].standard_normal(found[:, at].shape)
-        z, _ = effects.of_first(own, sigma[at], line[at], noise, np)
+        z, _ = effects.of_first(own, sigma[at], eta[at], noise, np)
         found[:, at] = batched.applied(own[first][..., None], z)
 
     blocks = slices(count, 2**17 // effects.R.size)

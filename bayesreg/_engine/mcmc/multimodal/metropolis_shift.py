@@ -24,12 +24,12 @@ def beyond_shifts(plans: list[Plan]) -> list[Plan]:
     first = plans[0].initial_fit
     if len(plans) == 1 or not (found := _shifts(first)):
         return plans
-    leaping = np.concatenate([shift.rows for shift in found])
+    shifted = np.concatenate([shift.rows for shift in found])
 
     def distance(fit: InitialFit) -> float:
         weights = first.problem.noise.working_weights(first.values, rows, first.residual)
         squares = weights * (fit.residual - first.residual) ** 2 / first.rough.sigma**2
-        return np.delete(squares, leaping).sum()
+        return np.delete(squares, shifted).sum()
 
     rows = first.problem.training
     return plans[:1] + [plan for plan in plans[1:] if distance(plan.initial_fit) > 9]
@@ -53,7 +53,9 @@ class MetropolisShift:
         inverse = np.linalg.pinv(np.array([(probe - centre) / 1e-4 for probe in probes]).T, 0)
         for shift in shifts:
             at = 1 + shift.column
-            step = np.r_[np.zeros(first), shift.bias * inverse[:, 0] + shift.step * inverse[:, at]]
+            step = np.r_[
+                np.zeros(first), shift.intercept * inverse[:, 0] + shift.step * inverse[:, at]
+            ]
             step *= shift.step / (self._probe(step)[1] - centre)[at]  # A smoothed kink bends it.
             if self._probe(step)[0] - height > _LOWEST:
                 self._steps.append(step)

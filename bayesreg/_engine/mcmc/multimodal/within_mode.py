@@ -23,8 +23,8 @@ class Cells:
 
     def places(self, draws: Values) -> Array:
         level = self._intercept * draws["intercept"] + draws["coef"] @ self._statistics.origin[:-1]
-        line = np.column_stack([level, draws["coef"]]) @ self._statistics.factor[:, :-1].T
-        return np.column_stack([line / self._sigma, *(np.log(draws[n]) for n in self._scales)])
+        eta = np.column_stack([level, draws["coef"]]) @ self._statistics.factor[:, :-1].T
+        return np.column_stack([eta / self._sigma, *(np.log(draws[n]) for n in self._scales)])
 
     def hold(self, sampler: Chains, draws: Values) -> Array:
         """Which of these draws are in this sampler's cell."""

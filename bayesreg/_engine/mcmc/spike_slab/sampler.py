@@ -92,13 +92,13 @@ def _collect(
     for row, draw in zip(coef, flat, strict=True):
         row[draw.columns] = draw.coef * columns.unit[draw.columns]
     noise = sigma[:, None] * random.standard_normal((len(flat), len(reduced.flat) + 1))
-    bias, coef = reduced.complete(coef, noise)
+    intercept, coef = reduced.complete(coef, noise)
     share, sizes = (
         joint.hyperparameters[prior.share_site],
         np.array([len(draw.terms) for draw in flat]),
     )
     a, b = float(share.concentration1) + sizes, float(share.concentration0) + subsets.count - sizes
-    found = {"intercept": bias, "coef": coef, joint.likelihood.sigma_site: sigma}
+    found = {"intercept": intercept, "coef": coef, joint.likelihood.sigma_site: sigma}
     found |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}
     wanted = {"coef", *["intercept"] * joint.intercept, *joint.learned}
     draws = by_chain(found, [name for name in found if name in wanted], len(chains))
