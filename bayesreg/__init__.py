@@ -36,8 +36,8 @@ __all__ = [
     "load",
 ]
 
-# Names load on first use: `bayesreg --help` and Dask workers never wait for JAX.
-_HOMES = {
+# Names are imported on first use, so that `bayesreg --help` and Dask workers do not wait for JAX.
+_MODULES = {
     "_util.errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
     "_data.statistics.compressed": ("Compressed",),
     "_data.intake": ("compress",),
@@ -85,7 +85,7 @@ else:
         for saved, kind in _models.CATALOGUE.items():
             if name == kind:
                 return _models.model_class(saved)
-        for module, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
                 return getattr(_importlib.import_module(f".{module}", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,8 @@
 """The textbook formulas, in plain NumPy.
 
-Nothing here is shared with the engine, so each can be held against the other. Throughout,
-Ω = diag(weights), and X and y are centred on their weighted means where a formula says so. With a
-known covariance `row_cov` = V in place of weights, Ω = V⁻¹, which is generalised least squares.
+Nothing here is shared with the engine, so each can be checked against the other. Throughout, Ω =
+diag(weights), and "centred" means centred on the weighted means. With a known covariance `row_cov`
+= V in place of weights, Ω = V⁻¹, which is generalised least squares.
 """
 
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class _Solution(NamedTuple):
 
 
 class _Gaussian(NamedTuple):
-    """`mean` and `covariance` are those of (b, θ₁, …, θ_p), the bias first."""
+    """`mean` and `covariance` are those of (b, θ₁, …, θ_p), with the intercept first."""
 
     intercept: float
     coef: Array
@@ -33,7 +33,17 @@ class _Gaussian(NamedTuple):
 def least_squares(
     X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, row_cov: Any = None
 ) -> _Solution:
-    """θ = (XᵀΩX)⁻¹XᵀΩy on centred data, and b = ȳ − x̄·θ."""
+    """Solve weighted least squares: θ = (XᵀΩX)⁻¹XᵀΩy on centred data, and b = ȳ − x̄·θ.
+
+    Args:
+        X: The predictors, with one row for each observation and no column of ones.
+        y: The response.
+        weights: The weight ω_i of each row, such as 1/σ_i². The default is 1.
+        row_cov: The covariance matrix V of the errors, in place of `weights`.
+
+    Returns:
+        A named tuple of the `intercept` and the array `coef`.
+    """
     return ridge(X, y, 0.0, weights=weights, row_cov=row_cov)
 
 
@@ -46,10 +56,19 @@ def ridge(
     intercept_penalty: float = 0.0,
     row_cov: Any = None,
 ) -> _Solution:
-    """Minimise Σ ω_i r_i² + Σ λ_j θ_j² + λ₀b², with λ = `penalty` and λ₀ = `intercept_penalty`.
+    """Minimise Σ ω_i r_i² + Σ λ_j θ_j² + λ₀b², for which θ = (XᵀΩX + Λ)⁻¹XᵀΩy on centred data.
 
-    θ = (XᵀΩX + Λ)⁻¹XᵀΩy on centred data. The term λ₀b² is an imaginary row at the origin with
-    weight λ₀, which is why it makes the fit depend on where the origin is. λ₀ = ∞ forces b = 0.
+    Args:
+        X: The predictors, with one row for each observation and no column of ones.
+        y: The response.
+        penalty: The penalty λ, as one number or one for each column.
+        weights: The weight ω_i of each row, such as 1/σ_i². The default is 1.
+        intercept_penalty: The penalty λ₀ on the intercept. It acts as an extra row at the origin,
+            so it makes the fit depend on where the origin is. Infinity forces b = 0.
+        row_cov: The covariance matrix V of the errors, in place of `weights`.
+
+    Returns:
+        A named tuple of the `intercept` and the array `coef`.
     """
     X, y, x_mean, y_mean, _ = _centred(X, y, weights, intercept_penalty, row_cov)
     root = np.sqrt(_per_column(penalty, X))
@@ -82,10 +101,22 @@ def ridge_posterior(
     weights: ArrayLike | None = None,
     row_cov: Any = None,
 ) -> _Gaussian:
-    """The exact posterior for θ_j ~ Normal(0, s_j²), a flat bias and a known σ.
+    """Compute the exact posterior for θ_j ~ Normal(0, s_j²), a flat intercept and a known σ.
 
-    θ has the ridge estimate for λ = σ²/s² as its mean and σ²(XᵀΩX + Λ)⁻¹ as its covariance, and
-    b | θ ~ Normal(ȳ − x̄·θ, σ²/Σω). A `row_cov` that is the whole covariance goes with σ = 1.
+    The mean of θ is the ridge estimate for λ = σ²/s², and its covariance is σ²(XᵀΩX + Λ)⁻¹. Given
+    θ, the intercept is Normal(ȳ − x̄·θ, σ²/Σω).
+
+    Args:
+        X: The predictors, with one row for each observation and no column of ones.
+        y: The response.
+        prior_scale: The prior sd s, as one number or one for each column.
+        sigma: The noise sd σ. Use 1 if `row_cov` is the whole covariance of the errors.
+        weights: The weight ω_i of each row. The default is 1.
+        row_cov: The covariance matrix V of the errors, in place of `weights`.
+
+    Returns:
+        A named tuple of the posterior means `intercept` and `coef`, and the `mean` and `covariance`
+        of all parameters together, with the intercept first.
     """
     if not (sigma > 0 and np.all(np.asarray(prior_scale, float) > 0)):
         raise InputError("sigma and prior_scale must be positive.")
@@ -100,16 +131,23 @@ def ridge_posterior(
 
 
 def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:
-    """sign(z)·max(|z| − t, 0).
+    """Compute sign(z)·max(|z| − t, 0).
 
     Where XᵀΩX is diagonal, the lasso is θ_j = soft_threshold(x_jᵀΩy, λ/2) / x_jᵀΩx_j.
+
+    Args:
+        value: The number or array z.
+        threshold: The threshold t.
+
+    Returns:
+        Each value moved towards zero by t, or zero if it is nearer than that.
     """
     value = np.asarray(value, float)
     return np.sign(value) * np.maximum(np.abs(value) - threshold, 0.0) + 0.0  # never -0.0
 
 
 def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights: Array) -> Array:
-    """θ_A = (X_AᵀΩX_A)⁻¹(X_AᵀΩy − λg/2) on the active set A, where the signs g are not zero."""
+    """Return θ_A = (X_AᵀΩX_A)⁻¹(X_AᵀΩy − λg/2) on the active set A, whose signs g are not zero."""
     X, y, *_ = _centred(X, y, weights, np.inf)
     active = (signs != 0) | (penalty == 0)
     norms = np.linalg.norm(X[:, active], axis=0)
@@ -121,7 +159,7 @@ def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights
 
 
 def _absorbed(A: Array, Z: Any) -> tuple[Array, Array]:
-    """Henderson's equations, with the effects u of the sparse columns Z eliminated.
+    """Eliminate the random effects u of the sparse columns Z from Henderson's equations.
 
     For any c, ‖Ac − Zu‖² + ‖u‖² is least at u = Bc, where it is ‖Sc‖². This returns S and B.
     """
@@ -141,7 +179,7 @@ def _centred(
     intercept_penalty: float,
     row_cov: Any = None,
 ) -> tuple[Array, Array, Array, float, float]:
-    """√Ω(X − x̄), √Ω(y − ȳ), x̄, ȳ and Σω, the bias's imaginary row included."""
+    """Return √Ω(X − x̄), √Ω(y − ȳ), x̄, ȳ and Σω, including the row of the intercept's penalty."""
     y = np.asarray(y, float).reshape(-1)
     X = np.asarray(X, float)
     X = X[:, None] if X.ndim == 1 else X
@@ -169,7 +207,7 @@ def _centred(
 
 
 def _whitened(V: Any, A: Array) -> Array:
-    """L⁻¹A for V = LLᵀ, block by block."""
+    """Return L⁻¹A for V = LLᵀ, computed block by block."""
     from scipy.linalg import solve_triangular
     from scipy.sparse import csgraph, csr_array
 
@@ -178,12 +216,12 @@ def _whitened(V: Any, A: Array) -> Array:
     V, whitened = csr_array(V, dtype=float), np.empty_like(A)
     block = csgraph.connected_components(V, directed=False)[1]
     for rows in np.split(np.argsort(block), np.cumsum(np.bincount(block))[:-1]):
-        own = V[rows][:, rows].toarray()
-        sds = np.sqrt(np.abs(np.diag(own)))
-        if not np.all(np.abs(own - own.T) <= 1e-6 * np.outer(sds, sds)):
+        covariance = V[rows][:, rows].toarray()
+        sds = np.sqrt(np.abs(np.diag(covariance)))
+        if not np.all(np.abs(covariance - covariance.T) <= 1e-6 * np.outer(sds, sds)):
             raise InputError("row_cov must be finite and symmetric.")
         try:
-            whitened[rows] = solve_triangular(np.linalg.cholesky(own), A[rows], lower=True)
+            whitened[rows] = solve_triangular(np.linalg.cholesky(covariance), A[rows], lower=True)
         except np.linalg.LinAlgError:
             raise InputError("row_cov is not positive definite.") from None
     return whitened

@@ -39,13 +39,29 @@ class _Estimator(BaseEstimator):
         self.seed = seed
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """With `deep`, the model's options are included, as `model__penalty` and so on."""
+        """Get the estimator's parameters.
+
+        Args:
+            deep: Whether to include the model's options, as `model__penalty` and so on.
+
+        Returns:
+            A dict of the parameters by name.
+        """
         params = super().get_params(deep=False)
         if deep and isinstance(self.model, Model | None):
             params |= _options(self._model(), "model__")
         return params
 
     def set_params(self, **params: Any) -> Self:
+        """Set the estimator's parameters.
+
+        Args:
+            **params: The new values, which may include the model's options, such as
+                `model__penalty`.
+
+        Returns:
+            The estimator itself.
+        """
         options = _pop_nested(params, "model")
         super().set_params(**params)
         if options:
@@ -60,7 +76,7 @@ class _Estimator(BaseEstimator):
     def _model(self) -> Model:
         if not isinstance(self.model, Model | None):
             raise InputError(
-                f"model must be such as bayesreg.Lasso(), or None, not {self.model!r}."
+                f"model must be None or a model such as bayesreg.Lasso(), not {self.model!r}."
             )
         return self.model or Ridge()
 
@@ -82,30 +98,42 @@ class _Estimator(BaseEstimator):
         self.posterior_ = model.fit(self._named(X), y, **settings)
 
     def _expected(self, X: Any) -> Array:
-        """The posterior mean of a probability or of an expected count."""
+        """Return the posterior mean of a probability or of an expected count."""
         check_is_fitted(self)
         X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
         fit = self.posterior_._fit
-        lines = (
+        etas = (
             fit.predictor.linear_predictor(Rows(X[at])) for at in fit.predictor.blocks(X.shape[0])
         )
-        return np.concatenate([fit.predictor.model.inverse_link(eta).mean(axis=1) for eta in lines])
+        return np.concatenate([fit.predictor.model.inverse_link(eta).mean(axis=1) for eta in etas])
 
 
 class BayesRegressor(RegressorMixin, _Estimator):
-    """Fits the posterior, and predicts with its mean.
+    """A scikit-learn regressor that fits the posterior, and predicts with its mean.
 
     Args:
-        model: `Ridge()` if None. A search may set its options, as in `model__penalty`.
-        draws, chains, warmup, seed: As for the model's `fit`.
+        model: Any model of this package. The default is `Ridge()`.
+        draws: The number of draws to keep from each chain.
+        chains: The number of chains.
+        warmup: The number of warm-up iterations of each chain, or None to choose it automatically.
+        seed: The seed of the random numbers.
 
     Attributes:
         posterior_: The `Posterior`.
-        coef_, intercept_: Its means.
+        coef_, intercept_: The posterior means.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        """Draw from the posterior.
+
+        Args:
+            X: The numeric predictors, of shape (rows, features).
+            y: The response.
+            sample_weight: How many times each row was observed, so that 2 means a repeated row.
+
+        Returns:
+            The fitted estimator.
+        """
         X, y, sample_weight = _training_data(X, y, sample_weight)
         X, y = validate_data(
             self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
@@ -128,7 +156,15 @@ class BayesRegressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """The posterior mean; with `return_std`, also the sd of a new observation."""
+        """Predict with the posterior mean.
+
+        Args:
+            X: The new rows.
+            return_std: Whether to return the sd of a new observation too.
+
+        Returns:
+            An array of means, or a pair of arrays of means and sds.
+        """
         check_is_fitted(self)
         X = _readable(X)
         options = {"reset": False, "dtype": float, "accept_sparse": "csr"}
@@ -137,7 +173,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
             mean = numbers @ self.coef_ + self.intercept_
         if self.posterior_._fit.problem.family:
             mean = self._expected(X)
-        if not np.isfinite(mean).all():  # a gap shows in the product, which spares a pass over X
+        if not np.isfinite(mean).all():  # A NaN shows in the product, which saves a pass over X.
             validate_data(self, X, **options)
         if return_std:
             return mean, self.posterior_.predict(self._named(numbers))["obs_sd"].to_numpy()
@@ -145,18 +181,33 @@ class BayesRegressor(RegressorMixin, _Estimator):
 
 
 class BayesClassifier(ClassifierMixin, _Estimator):
-    """Logistic regression for two classes. A probability is averaged over the posterior.
+    """A scikit-learn classifier for two classes, by Bayesian logistic regression.
 
     Args:
-        model, draws, chains, warmup, seed: As for `BayesRegressor`. The family is the binomial.
+        model: The model, whose family becomes the binomial. The default is `Ridge()`.
+        draws: The number of draws to keep from each chain.
+        chains: The number of chains.
+        warmup: The number of warm-up iterations of each chain, or None to choose it automatically.
+        seed: The seed of the random numbers.
 
     Attributes:
-        posterior_: The `Posterior`, whose event is `classes_[1]`. Equal rows are one, with a count.
-        coef_, intercept_: Its means, of shapes (1, p) and (1,).
+        posterior_: The `Posterior`, whose event is `classes_[1]`. Equal rows are merged into
+            counts.
+        classes_: The two class labels.
+        coef_, intercept_: The posterior means, of shapes (1, p) and (1,).
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """`sample_weight` means `counts`: a weight of 2 is the same row seen twice."""
+        """Draw from the posterior.
+
+        Args:
+            X: The numeric predictors, of shape (rows, features).
+            y: The response.
+            sample_weight: How many times each row was observed, so that 2 means a repeated row.
+
+        Returns:
+            The fitted estimator.
+        """
         X, y, sample_weight = _training_data(X, y, sample_weight)
         X, y = validate_data(self, X, y, dtype=float, accept_sparse="csr", ensure_min_samples=2)
         check_classification_targets(y)
@@ -176,11 +227,26 @@ class BayesClassifier(ClassifierMixin, _Estimator):
         return self
 
     def predict_proba(self, X: Any) -> Array:
+        """Predict the probability of each class, averaged over the posterior.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            An array with a column for each of `classes_`.
+        """
         event = self._expected(X)
         return np.column_stack([1 - event, event])
 
     def predict(self, X: Any) -> Array:
-        """The likelier class."""
+        """Predict the more probable class.
+
+        Args:
+            X: The new rows.
+
+        Returns:
+            An array of class labels.
+        """
         likelier = self.predict_proba(X).argmax(axis=1)
         return self.classes_[likelier]
 
@@ -191,7 +257,7 @@ class BayesClassifier(ClassifierMixin, _Estimator):
 
 
 def _options(options: Any, prefix: str) -> dict[str, Any]:
-    """The options of a model, and of its noise, under scikit-learn's nested names."""
+    """Return the options of a model, and of its noise, under scikit-learn's nested names."""
     params = {}
     for field in fields(options):
         params[prefix + field.name] = value = getattr(options, field.name)
@@ -206,7 +272,7 @@ def _pop_nested(params: dict[str, Any], owner: str) -> dict[str, Any]:
 
 
 def _with_options(options: Any, changes: dict[str, Any]) -> Any:
-    """A copy of a model or of its noise, which are immutable, with the `changes` made."""
+    """Return a copy of a model or of its noise, which are immutable, with the `changes` made."""
     valid = [field.name for field in fields(options)]
     for name in valid:
         value = changes.get(name, getattr(options, name))
@@ -218,13 +284,13 @@ def _with_options(options: Any, changes: dict[str, Any]) -> Any:
 
 
 def _training_data(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
-    """scikit-learn would compute Dask collections one by one, which can unpair their rows."""
+    """Compute any Dask collections together, since computing each alone can unpair their rows."""
     data = computed_together({"X": X, "y": y, "sample_weight": sample_weight})
     return _readable(data["X"]), data["y"], data["sample_weight"]
 
 
 def _readable(X: Any) -> Any:
-    """`X`, with pandas' sparse columns made dense unless a SciPy matrix can stand for them all.
+    """Make pandas' sparse columns dense, unless a SciPy matrix can represent them all.
 
     Such a matrix has no column names, and no fill value but zero.
     """
@@ -252,7 +318,7 @@ def _check_total_weight(sample_weight: Any) -> None:
 
 
 def _merged(X: Any, y: Array, weights: Any) -> tuple[Any, Array, Any]:
-    """A row seen twice and a weight of 2 then give the same draws, and not only the same law."""
+    """Merge equal rows into counts, so that a repeat and a weight of 2 give the same draws."""
     counts = np.ones(len(y)) if weights is None else np.asarray(weights, float)
     if is_sparse(dense := from_scipy(X, copy=False)) or counts.shape != y.shape or counts.min() < 0:
         return X, y, weights

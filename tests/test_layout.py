@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import graphlib
+import inspect
 import re
 import subprocess
 import sys
@@ -127,3 +128,44 @@ def test_help_and_compression_do_not_wait_for_jax():
         "bayesreg.compress([1.0, 2], [3.0, 5]); assert 'jax' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
+def public_objects():
+    """Every public function and class, the classes of results, and their public members."""
+    import bayesreg.sklearn
+    from bayesreg._analysis.checks.diagnostics import Diagnostics
+    from bayesreg._results.selection import Projection, Selection
+
+    found = [getattr(m, n) for m in (br, br.closed_form, bayesreg.sklearn) for n in m.__all__]
+    for thing in [*found, Selection, Projection, Diagnostics]:
+        if inspect.ismodule(thing):
+            continue
+        yield thing.__name__, thing
+        for name, member in inspect.getmembers(thing) if inspect.isclass(thing) else ():
+            function = getattr(member, "fget", None) or getattr(member, "func", member)
+            ours = str(getattr(function, "__module__", "")).startswith("bayesreg")
+            if ours and inspect.isfunction(function) and not name.startswith("_"):
+                yield f"{thing.__name__}.{name}", member
+
+
+def documented_arguments(text):
+    section = re.search(r"^Args:\n((?: +.*\n?)+)", text, re.MULTILINE)
+    entries = re.findall(r"^    ([\w, *]+): \S", section[1] if section else "", re.MULTILINE)
+    return {name.strip(" *") for entry in entries for name in entry.split(",")}
+
+
+def test_help_describes_every_public_argument_and_result():
+    results = {"Posterior", "Estimate", "Path", "Compressed", "Selection", "Projection"}
+    checked = 0
+    for name, thing in public_objects():
+        assert thing.__doc__, name
+        made_by_a_method = name in results or name == "Diagnostics"
+        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+        if made_by_a_method or is_error or not callable(thing):
+            continue
+        text, signature = inspect.cleandoc(thing.__doc__), inspect.signature(thing)
+        assert documented_arguments(text) == set(signature.parameters) - {"self"}, name
+        if inspect.isfunction(thing) and signature.return_annotation is not None:
+            assert "\nReturns:\n" in text, name
+        checked += len(signature.parameters)
+    assert checked > 200

@@ -16,7 +16,7 @@ from .summaries.prior_draws import prior_groups
 
 
 def _arviz() -> tuple[Any, bool]:
-    """The module, and whether it is of the generation that uses `xarray.DataTree`."""
+    """Return the module, and whether it is ArviZ 1 or later, which uses `xarray.DataTree`."""
     with ignoring(FutureWarning, r"\s*ArviZ is undergoing"):  # 0.23 announces 1.0
         import arviz
 
@@ -35,7 +35,7 @@ def storable(label: str) -> str:
 
 
 def variable_name(name: str) -> str:
-    """To xarray and netCDF a slash, as in `sd I(x/10) | g`, would be part of a path."""
+    """Replace slashes, as in `sd I(x/10) | g`, which xarray and netCDF would read as a path."""
     return storable(name).replace("/", "\N{DIVISION SLASH}")
 
 
@@ -59,18 +59,18 @@ def _dataset(
 
 
 def _axes(fit: Fit) -> tuple[dict[str, str], dict[str, Array]]:
-    """The dimension of each vector, and the labels along each dimension."""
+    """Return the dimension of each vector, and the labels along each dimension."""
     vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.displays.items() if h.dimension}
     vectors["coef"] = "feature", fit.problem.names
     for term, grouping in zip(fit.problem.groups.terms, fit.problem.schema.groups, strict=True):
         vectors |= dict.fromkeys(term.sites, (f"{term.name}_level", grouping.levels))
     dimensions = {name: variable_name(dimension) for name, (dimension, _) in vectors.items()}
-    labels = {variable_name(d): np.array(own, dtype=object) for d, own in vectors.values()}
+    labels = {variable_name(d): np.array(entries, dtype=object) for d, entries in vectors.values()}
     return dimensions, labels
 
 
 def sample_groups(fit: Fit, copy: bool = True) -> dict[str, Any]:
-    """The draws and the sampler's statistics, as datasets under ArviZ's names for them."""
+    """Return the draws and the sampler's statistics, as datasets under ArviZ's names for them."""
     # Exact draws have no sampler, but ArviZ's plots look for divergences.
     statistics = fit.run.statistics or {"diverging": np.zeros(fit.draws["coef"].shape[:2], bool)}
     return {
@@ -102,7 +102,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
     counts = design.counts
     if np.any(counts % 1):
         raise InputError(
-            "ArviZ needs one entry for each copy of a row, so whole counts. Use loo()."
+            "ArviZ needs an entry for each copy of a row, so the counts must be whole. Use loo()."
         )
     check_matrix_size(predictor.count, int(counts.sum()), "Use loo(), which works in blocks.")
     copies = np.repeat(np.arange(len(counts)), counts.astype(int))
@@ -116,8 +116,8 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
 
     if log_likelihood:
         density = np.empty((len(y), predictor.count))
-        for at, own in given_the_rest(fit.problem, predictor, copies):
-            density[at] = predictor.log_likelihood(own)
+        for at, rows in given_the_rest(fit.problem, predictor, copies):
+            density[at] = predictor.log_likelihood(rows)
         groups["log_likelihood"] = group(density)
     if predictive:
         random = np.random.default_rng([fit.settings.seed, 1])
@@ -127,10 +127,10 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
 
 
 def _labels(labels: Any) -> Array:
-    """Row labels that netCDF can store, or the rows' positions if a label is repeated.
+    """Return row labels that netCDF can store, or the rows' positions if a label is repeated.
 
-    Numbers and times without a zone stay as they are. Anything else becomes text, such as
-    "Oslo, 2020" for a row of a MultiIndex.
+    Numbers and times without a zone stay as they are. Anything else becomes text, such as "Oslo,
+    2020" for a row of a MultiIndex.
     """
     values = labels.to_flat_index().infer_objects().to_numpy()
     if values.dtype.kind not in "biufmM":
@@ -140,7 +140,7 @@ def _labels(labels: Any) -> Array:
 
 
 def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) -> Any:
-    """The object that `arviz.loo` returns, filled with results that were computed in blocks."""
+    """Build the object that `arviz.loo` returns, from results that were computed in blocks."""
     import xarray as xr
 
     made_up = np.random.default_rng(0).uniform(size=(4, 250, 2))
@@ -154,7 +154,6 @@ def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) ->
     if _arviz()[1]:
         return dataclasses.replace(result, elpd_i=pointwise_array, log_weights=None, **totals)
     renamed = {"elpd": "elpd_loo", "p": "p_loo"}
-    totals = {renamed.get(name, name): value for name, value in totals.items()} | {
-        "loo_i": pointwise_array
-    }
+    totals = {renamed.get(name, name): value for name, value in totals.items()}
+    totals["loo_i"] = pointwise_array
     return type(result)(data=[totals[name] for name in result.index], index=result.index)

@@ -26,7 +26,7 @@ from .summaries.statements import state_priors
 class Fit:
     problem: Problem
     run: Run
-    mode: Mode | None  # of `held`
+    mode: Mode | None  # the mode of `at_medians`
     priors: dict[str, str]
     diagnostics: Diagnostics
     settings: Settings
@@ -44,8 +44,13 @@ class Fit:
 
     @cached_property
     def at_medians(self) -> Problem:
-        """With each learned hyperparameter at its posterior median."""
+        """The problem with each learned hyperparameter fixed at its posterior median."""
         return self.problem.condition(medians(self.problem, self.draws))
+
+    @property
+    def medians(self) -> Values:
+        """Every hyperparameter, at its posterior median if it was learned."""
+        return self.at_medians.joint.hyperparameters
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -53,7 +58,7 @@ class Fit:
 
     @cached_property
     def data_hash(self) -> str:
-        """SHA-256 of the numbers that were fitted: the rows, or else their compressed form."""
+        """The SHA-256 of the numbers that were fitted: the rows, or else their compressed form."""
         if self.stored_hash:
             return self.stored_hash
         parts = [self.problem.statistics.origin, self.problem.statistics.factor]
@@ -73,7 +78,7 @@ class Fit:
 
 
 def parameter_labels(problem: Problem, draws: Values) -> list[str]:
-    """A name for each column of `side_by_side(draws)`."""
+    """Return a name for each column of `side_by_side(draws)`."""
     vectors = {"coef": problem.names} | {
         name: [f"({hyper.prefix or name}: {label})" for label in hyper.labels]
         for name, hyper in problem.displays.items()
@@ -83,7 +88,7 @@ def parameter_labels(problem: Problem, draws: Values) -> list[str]:
 
 
 def draw(problem: Problem, settings: Settings) -> Run:
-    """`sample`, with any treatment's fitted values added, and then folded back."""
+    """Sample with any treatment's fitted values as columns and fold those into the coefficients."""
     if (adjusted := problem.adjusted(rows=False)) is problem:
         return sample(problem, settings)
     run = sample(adjusted, settings)

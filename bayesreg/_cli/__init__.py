@@ -37,12 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> int:
-    """The console script."""
+    """Run the console script."""
     return main()
 
 
 def _flag_for(error: Exception) -> str:
-    """The library sees only a cell that is no number, and knows nothing of the file's flags."""
+    """Get advice on the command's flags, which the library that raised the error does not know."""
     if isinstance(error, NotANumberError) and re.fullmatch(r"[-+]?\d*,\d+", str(error.value)):
         return " For decimal commas, pass --decimal ','. If commas mark thousands, remove them."
     if isinstance(error, NotANumberError) and str(error.value).lstrip().startswith(tuple("<>≤≥")):

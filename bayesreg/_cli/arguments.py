@@ -26,8 +26,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     fit = command("fit", "fit a model to a table")
     _file_arguments(fit)
     what = fit.add_mutually_exclusive_group(required=True)
-    what.add_argument("--target", metavar="COL", help="the response; all other columns predict it")
-    what.add_argument("--formula", metavar="F", help="such as 'y ~ a + log(b) + C(year)'")
+    what.add_argument(
+        "--target", metavar="COL", help="the response, which all other columns predict"
+    )
+    what.add_argument(
+        "--formula",
+        metavar="F",
+        help="a model formula, such as 'y ~ a + log(b) + C(year) + (1 | g)'",
+    )
     columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
     fit.add_argument("--exclude", **columns, help="columns to leave out")
 
@@ -36,8 +42,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--row-labels", **columns, help="columns that name the rows in messages and the report")
 
     add = _output_arguments(fit)
-    add("--draws", type=int, default=1000, metavar="N", help="for each of 4 chains (default: 1000)")
-    add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
+    add(
+        "--draws",
+        type=int,
+        default=1000,
+        metavar="N",
+        help="draws in each of 4 chains (default: 1000)",
+    )
+    add("--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)")
     add(
         "--stream",
         action=argparse.BooleanOptionalAction,
@@ -51,27 +63,29 @@ def parse(argv: list[str]) -> argparse.Namespace:
         metavar="K",
         help="refit without each of K folds (default: 10), and give the held-out error",
     )
-    add("--cv-groups", metavar="COL", help="rows with the same value here share a fold")
-    add("--importance", action="store_true", help="give each term's importance too")
+    add("--cv-groups", metavar="COL", help="keep rows with the same value of COL in one fold")
+    add("--importance", action="store_true", help="also print the importance of each term")
     add(
         "--select",
         type=int,
         nargs="?",
         const=True,
         metavar="MAX",
-        help="find the fewest terms, up to MAX (default: 30), that predict as well as all",
+        help="variable selection: find the fewest terms, up to MAX (default: 30), that predict as well as all",
     )
-    add("--report", type=Path, metavar="OUT.html", help="write a report")
+    add("--report", type=Path, metavar="OUT.html", help="write an HTML report")
     add(
         "--meta-analysis",
         action=argparse.BooleanOptionalAction,
         help="present the rows as studies (default: with --row-sigma and no predictors)",
     )
-    add("--save", type=Path, metavar="OUT.nc", help="save the fit, for predict")
+    add("--save", type=Path, metavar="OUT.nc", help="save the fit for 'bayesreg predict'")
     add("--json", action="store_true", help="print JSON in place of the table")
 
     predict = command("predict", "predict new rows from a saved fit")
-    predict.add_argument("fit", type=Path, metavar="FIT.nc", help="written by fit --save")
+    predict.add_argument(
+        "fit", type=Path, metavar="FIT.nc", help="a file from 'bayesreg fit --save'"
+    )
     _file_arguments(predict)
     _row_arguments(predict, training=False)
     add = _output_arguments(predict)
@@ -85,40 +99,49 @@ def parse(argv: list[str]) -> argparse.Namespace:
         "--scale",
         choices=("fitted", "original", "link"),
         default="fitted",
-        help="'original' undoes a transform of the response, such as log(price); 'link' gives "
+        help="'original' back-transforms a response such as log(price); 'link' gives "
         "the log odds or the log of the expected count",
     )
-    add("--output", type=Path, metavar="OUT.csv", help="(default: stdout)")
+    add("--output", type=Path, metavar="OUT.csv", help="the file to write (default: stdout)")
     return parser.parse_args(argv, argparse.Namespace(argv=argv))
 
 
 def _file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="CSV, TSV, Parquet or xlsx")
     add = parser.add_argument_group("reading the file").add_argument
-    add("--sep", type=_separator, help="a character, 'tab' or 'whitespace' (default: , ; tab or |)")
-    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' (default) or ','")
-    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
-    add("--skip", type=_lines, default=0, metavar="N", help="lines above the header")
-    add("--sheet", metavar="NAME", help="of a workbook that has several")
+    add(
+        "--sep",
+        type=_separator,
+        help="the separator: a character, 'tab' or 'whitespace' (default: detect)",
+    )
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark: '.' (default) or ','",
+    )
+    add("--encoding", default="utf-8", help="the text encoding, such as cp1252 (default: utf-8)")
+    add("--skip", type=_lines, default=0, metavar="N", help="skip N lines above the header")
+    add("--sheet", metavar="NAME", help="the sheet to read, if a workbook has several")
     add(
         "--na",
         nargs="+",
         action="extend",
         metavar="MARKER",
-        help="what means missing besides an empty cell, such as -200 (default: NA, NaN, null, …)",
+        help="the markers of a missing value besides an empty cell, such as -200 (default: NA, NaN, null, …)",
     )
 
 
 def _row_arguments(parser: argparse.ArgumentParser, training: bool) -> Any:
     rows = parser.add_argument_group("rows")
-    add, gaps = rows.add_argument, rows.add_mutually_exclusive_group().add_argument
-    gaps(
+    add, exclusive = rows.add_argument, rows.add_mutually_exclusive_group().add_argument
+    exclusive(
         "--missing",
         choices=("raise", "drop", "impute"),
         default="raise",
-        help="stop at a missing value (default), pass over its row, or fill it in",
+        help="stop at a missing value (default), drop its row, or impute it",
     )
-    gaps(
+    exclusive(
         "--drop-missing",
         dest="missing",
         action="store_const",
@@ -133,7 +156,13 @@ def _row_arguments(parser: argparse.ArgumentParser, training: bool) -> Any:
 
 def _output_arguments(parser: argparse.ArgumentParser) -> Any:
     add = parser.add_argument_group("results").add_argument
-    add("--prob", type=float, default=0.95, metavar="P", help="of the intervals (default: 0.95)")
+    add(
+        "--prob",
+        type=float,
+        default=0.95,
+        metavar="P",
+        help="the probability of intervals (default: 0.95)",
+    )
     return add
 
 

@@ -23,37 +23,34 @@ def scores(validation: Any) -> dict[str, float | None]:
 
 
 def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
-    fit, diagnostics, rows = posterior._fit, posterior.diagnostics, by_row(posterior.summary(prob))
-    result = {
-        "format": 1,
-        "model": fit.problem.choices.call,
-        "response": fit.problem.schema.response,
-    }
+    problem, diagnostics = posterior._fit.problem, posterior.diagnostics
+    rows = by_row(posterior.summary(prob))
+    result = {"format": 1, "model": problem.choices.call, "response": problem.schema.response}
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
     result["coef"] = {name: rows.pop(name) for name in posterior.names}
-    for name, hyper in fit.problem.displays.items():
+    for name, hyper in problem.displays.items():
         if hyper.prefix:
             result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}
-    for grouping in fit.problem.schema.groups:
+    for grouping in problem.schema.groups:
         table = posterior.group_effects(grouping.name, prob)
         result.setdefault("group_effects", {})[grouping.name] = {  # type: ignore[index]
-            effect: by_row(own.drop(columns="effect").set_axis(grouping.levels))
-            for effect, own in table.groupby("effect", sort=False)
+            effect: by_row(levels.drop(columns="effect").set_axis(grouping.levels))
+            for effect, levels in table.groupby("effect", sort=False)
         }
-    data = fit.problem.data
+    data = problem.data
     return (
         result
-        | {fit.problem.likelihood.sigma_site: None}
+        | {problem.likelihood.sigma_site: None}
         | {label[1:-1]: row for label, row in rows.items()}
         | {
-            "family": fit.problem.family.name if fit.problem.family else "gaussian",
-            "event": (fit.problem.schema.outcomes or [None])[-1],
-            "columns": fit.problem.schema.features.inputs,
-            "standardized": fit.problem.choices.standardized,
+            "family": problem.family.name if problem.family else "gaussian",
+            "event": (problem.schema.outcomes or [None])[-1],
+            "columns": problem.schema.features.inputs,
+            "standardized": problem.choices.standardized,
             "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},
             "imputed": {
-                fill.column: {"value": fill.value, "rows": fill.gaps}
-                for fill in fit.problem.schema.imputed
+                fill.column: {"value": fill.value, "rows": fill.missing}
+                for fill in problem.schema.imputed
             },
             "priors": posterior.priors,
             "diagnostics": {

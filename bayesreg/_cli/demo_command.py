@@ -1,4 +1,4 @@
-"""`bayesreg demo`."""
+"""The command `bayesreg demo`."""
 
 import itertools
 import shlex
@@ -36,7 +36,7 @@ def demo(arguments: Namespace) -> None:
 
 
 def _free_name(stem: str, suffix: str, ours: Callable[[bytes], bool]) -> Path:
-    """The first of stem, stem-2, … that is unused, or that the demo itself wrote."""
+    """Return the first of stem, stem-2, … that is unused, or that the demo itself wrote."""
     paths = (Path(f"{stem}{f'-{k}' * (k > 1)}{suffix}") for k in itertools.count(1))
     return next(
         p

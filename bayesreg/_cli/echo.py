@@ -38,7 +38,7 @@ def _echoed(cells: Any, name: str) -> pd.Series:
 
 
 def _values(cells: Any) -> list[Any]:
-    """The casts fail where pandas or Python would lose something in silence."""
+    """Return the cells as Python values. The casts fail where something would be lost silently."""
     held, types = cells.type, pa.types
     if types.is_timestamp(held) or types.is_duration(held):
         fine = pa.duration("ns") if types.is_duration(held) else pa.timestamp("ns", held.tz)

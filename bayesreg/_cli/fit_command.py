@@ -1,4 +1,4 @@
-"""`bayesreg fit`."""
+"""The command `bayesreg fit`."""
 
 import json
 import re
@@ -28,7 +28,7 @@ from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
-Selected = Callable[[], Selection | None]  # it takes refits, so it comes after the fit is shown
+Selected = Callable[[], Selection | None]  # It needs refits, so it runs after the fit is shown.
 
 
 def fit(arguments: Namespace) -> None:
@@ -101,9 +101,9 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         f"--family {model.family}": model.family != "gaussian",
         **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
         "--meta-analysis": arguments.meta_analysis,
-        "A group term": group_terms(arguments.formula),
+        "A random effect": group_terms(arguments.formula),
     }
-    flag = next((flag for flag, given in whole_table.items() if given), None)
+    flag = next((flag for flag, present in whole_table.items() if present), None)
     if arguments.stream is None:
         return not (flag or needs_rows(model)) and files.is_large(source)
     if arguments.stream and flag:
@@ -118,13 +118,12 @@ def _show(posterior: Posterior, arguments: Namespace, groups: Any, selection: Se
     print(shown.text(most_rows=None), flush=True)
     if arguments.importance:
         table = posterior.importance(arguments.prob)
-        print(
-            "", Display("Importance of each term", [], table, []).text(None), sep="\n", flush=True
-        )
+        importance = Display("Importance of each term", [], table, [])
+        print("", importance.text(None), sep="\n", flush=True)
     if folds := arguments.cross_validate:
         print("", posterior.cross_validate(folds, groups, arguments.seed), sep="\n", flush=True)
-    if found := selection():
-        print("", found._display().text(None), sep="\n", flush=True)
+    if selected := selection():
+        print("", selected._display().text(None), sep="\n", flush=True)
 
 
 def _show_json(
@@ -135,9 +134,9 @@ def _show_json(
         result["importance"] = by_row(posterior.importance(arguments.prob))
     if folds := arguments.cross_validate:
         result["cross_validation"] = scores(posterior.cross_validate(folds, groups, arguments.seed))
-    if found := selection():
-        sizes = by_row(found.table.drop(columns=["size", "term"]))
-        result["selection"] = {"order": found.order, "suggested_size": found.suggested_size}
+    if selected := selection():
+        sizes = by_row(selected.table.drop(columns=["size", "term"]))
+        result["selection"] = {"order": selected.order, "suggested_size": selected.suggested_size}
         result["selection"]["table"] = [{"size": size} | row for size, row in sizes.items()]
     print(json.dumps(result, indent=2, allow_nan=False))
 
@@ -150,7 +149,7 @@ def _write_files(posterior: Posterior, arguments: Namespace, selection: Selected
         from .._report import document as report
 
         command = f"bayesreg {shlex.join(arguments.argv)}"
-        search = found._search if (found := selection()) else None
+        search = selected._search if (selected := selection()) else None
         options: Any = {"prob": arguments.prob, "command": command, "search": search}
         report.write(
             posterior._fit, arguments.report, **options, meta_analysis=arguments.meta_analysis

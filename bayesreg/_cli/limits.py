@@ -17,7 +17,7 @@ from .files.source import Chunk
 
 
 def split_limits(chunk: Chunk, response: str | None, typed: bool) -> tuple[Chunk, Array | None]:
-    """The chunk with plain numbers in the `response`, and the codes if it had any limit."""
+    """Return the chunk with plain numbers in the `response`, and the codes if it had any limit."""
     at = chunk.cells.schema.get_field_index(response or "")
     if at < 0:
         return chunk, None

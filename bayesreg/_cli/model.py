@@ -11,11 +11,16 @@ from ..models import CATALOGUE, FLAGS, model_class
 def add_model_flags(fit: argparse.ArgumentParser) -> None:
     columns: dict[str, Any] = {"metavar": "COL", "nargs": "+", "action": "extend", "default": []}
     add = fit.add_argument_group("model").add_argument
-    add("--model", choices=CATALOGUE, default="lasso", help="(default: lasso)")
+    add(
+        "--model",
+        choices=CATALOGUE,
+        default="lasso",
+        help="the prior on the coefficients (default: lasso)",
+    )
     add(
         "--family",
         choices=("gaussian", "binomial", "poisson", "negative_binomial"),
-        help="binomial for a yes/no response, and the last two for counts (default: gaussian)",
+        help="binomial for logistic regression, and the last two for counts (default: gaussian)",
     )
     for name, (metavar, text) in FLAGS.items():
         add(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=text)
@@ -24,13 +29,21 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="apply the prior to columns of unit sd (default: unless λ or s is given)",
     )
-    add("--unpenalized", **columns, help="columns or terms with a flat prior")
+    add("--unpenalized", **columns, help="columns or terms to leave unpenalised, with a flat prior")
     add("--treatment", metavar="COL", help="the column whose effect is under study")
-    add("--sigma", type=_sigma, metavar="S", help="fix the noise sd; or 'jeffreys' or 'flat'")
+    add(
+        "--sigma", type=_sigma, metavar="S", help="the noise sd, or its prior: 'jeffreys' or 'flat'"
+    )
     add("--dispersion", type=float, metavar="A", help="fix the negative binomial's dispersion")
     add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
-    add("--noise-terms", metavar="F", help="let the noise depend on these terms, such as 'a + b'")
-    add("--scatter", action="store_true", help="learn a scatter τ on top of --row-sigma")
+    add(
+        "--noise-terms",
+        metavar="F",
+        help="heteroscedastic noise: let its sd depend on these terms, such as 'a + b'",
+    )
+    add(
+        "--scatter", action="store_true", help="learn a between-row sd τ in addition to --row-sigma"
+    )
 
 
 def _sigma(text: str) -> float | str:

@@ -17,7 +17,7 @@ def source_of(arguments: Namespace, wanted: Callable[[list[str]], set[str]]) -> 
 
 
 def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
-    """Before any work is done, so that none is lost."""
+    """Refuse outputs that cannot be written, before any work is done that could be lost."""
     taken = list(inputs)
     for output in filter(None, outputs):
         check_writable(output)

@@ -1,4 +1,4 @@
-"""`bayesreg predict`."""
+"""The command `bayesreg predict`."""
 
 import sys
 from argparse import Namespace
@@ -26,7 +26,7 @@ from .roles import in_arithmetic, row_columns
 
 
 def predict(arguments: Namespace) -> None:
-    """The input's own cells, then the predictions, in the input's separator and decimal mark."""
+    """Write the input's cells and the predictions, in the input's separator and decimal mark."""
     check_outputs([arguments.fit, arguments.file], [arguments.output])
     posterior = load(arguments.fit)
     schema = posterior._fit.problem.schema
@@ -39,9 +39,9 @@ def predict(arguments: Namespace) -> None:
         for number, chunk in enumerate(files.read(source, bar)):
             if number == 0:
                 names, sep = files.spelled_as_wanted(source, chunk), files.output_separator(source)
-                reading, given = _plan(schema, source, arguments, chunk.renamed(names))
+                reading, keywords = _plan(schema, source, arguments, chunk.renamed(names))
             frame = reading.frame(chunk.renamed(names))
-            result = posterior.predict(frame, arguments.prob, **options, **given)
+            result = posterior.predict(frame, arguments.prob, **options, **keywords)
             while result.columns.isin(names).any():
                 result = result.add_prefix("predicted_")
             table = pd.concat([echoed(chunk), result], axis=1)
@@ -69,30 +69,28 @@ def _output(path: Path | None) -> Iterator[TextIO]:
 def _plan(
     schema: Schema, source: Source, arguments: Namespace, first: Chunk
 ) -> tuple[Reading, dict[str, str]]:
-    """How to read the file, and the keywords that name its columns."""
-    names, given = first.names, row_columns(arguments)
+    """Return how to read the file, and the keywords that name its columns."""
+    names, keywords = first.names, row_columns(arguments)
     trained = {keyword: name for keyword, name in schema.row_arguments.items() if name in names}
     noise = {"row_sigma", "weights", "trials"}
-    for keyword in noise if noise.isdisjoint(given) else ():
+    for keyword in noise if noise.isdisjoint(keywords) else ():
         if column := trained.get(keyword):
-            given[keyword] = column
-    if "offset" in schema.row_arguments and "offset" not in given:
+            keywords[keyword] = column
+    if "offset" in schema.row_arguments and "offset" not in keywords:
         if not (column := trained.get("offset")):
             raise InputError(
                 f"The fit has an offset, so {source.path} needs one too. Name its column with "
                 "--offset; it may hold zeros."
             )
-        given["offset"] = column
-    needed = [*schema.inputs, *given.values()]
+        keywords["offset"] = column
+    needed = [*schema.inputs, *keywords.values()]
     if set(schema.noise.inputs) <= set(names):
         needed += schema.noise.inputs
-    if not (
-        schema.named or set(schema.inputs) <= set(names)
-    ):  # columns are then matched by position
+    if not (schema.named or set(schema.inputs) <= set(names)):  # Match columns by position.
         needed = [name for name in names if name not in first.row_labels]
     check_columns(needed, names)
     levels = {
-        name: factor.parts[:-1] if factor.marks_gaps(-1) else factor.parts
+        name: factor.parts[:-1] if factor.marks_missing(-1) else factor.parts
         for factor in schema.factors
         if factor.categorical
         for name in factor.label_inputs
@@ -103,9 +101,9 @@ def _plan(
     missing = "impute" if schema.imputes and arguments.missing == "raise" else arguments.missing
     reading = Reading(source, columns, missing, schema.label_columns, words, numbers, levels)
     reading.check_units(first)
-    return reading, given
+    return reading, keywords
 
 
 def _are_words(levels: tuple[str, ...]) -> bool:
-    """Whether a column with these levels was text, though some may pass for numbers."""
+    """Return whether a column with these levels was text, although some may look like numbers."""
     return kind(pd.Series(from_text(pa.array(levels, pa.string())))) == "label"

@@ -42,12 +42,12 @@ class ColumnRoles(NamedTuple):
 
 
 def row_columns(arguments: Namespace) -> dict[str, str]:
-    """The keywords that give each row a value of its own, with their columns."""
+    """Return the keywords that give each row a value, with their columns."""
     return row_arguments(vars(arguments))
 
 
 def aside(arguments: Namespace) -> list[str]:
-    """The columns that name or group the rows. They predict only where the model names them."""
+    """Return the columns that name or group the rows. They predict only if the model names them."""
     return list(filter(None, dict.fromkeys([*arguments.row_labels, arguments.cv_groups])))
 
 
@@ -56,7 +56,7 @@ def wanted_columns(arguments: Namespace, names: list[str]) -> set[str]:
 
 
 def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
-    """What can be refused from the header alone, is."""
+    """Assign the columns to their roles, and refuse whatever the header alone shows to be wrong."""
     names, formula = chunk.names, arguments.formula
     named = _named(arguments, names)
     per_row = row_columns(arguments)
@@ -88,9 +88,8 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
             f"--exclude leaves out {listed(both)}, which the model uses. Do not exclude it, or "
             "take it out of the formula (from a dot, by subtracting it)."
         )
-    stored = [
-        name for name in names if name in index and name not in arguments.exclude + aside(arguments)
-    ]
+    set_aside = arguments.exclude + aside(arguments)
+    stored = [name for name in names if name in index and name not in set_aside]
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values()), set(named)
@@ -106,13 +105,13 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
 
 
 def in_arithmetic(factors: Iterable[Factor]) -> list[str]:
-    """The columns read by expressions that show no sign of working on text."""
+    """Return the columns read by expressions that show no sign of working on text."""
     plain = (factor for factor in factors if factor.computed and not _ON_TEXT.search(factor.name))
     return list(term_inputs([tuple(plain)]))
 
 
 def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:
-    """A numeric ID passes for a measurement, so say so where a column was not chosen by name."""
+    """Warn of a numeric ID that would be fitted as a measurement without being chosen by name."""
     for name in names:
         column = frame[name]
         suspect = column.dtype.kind in "iuf" and len(column) > 5 and _COUNTER.fullmatch(name)
@@ -121,7 +120,7 @@ def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:
 
 
 def _singled(arguments: Namespace) -> list[str]:
-    """The columns or terms that the model treats apart from the others."""
+    """Return the columns or terms that the model treats differently from the others."""
     return list(filter(None, [*arguments.unpenalized, arguments.treatment]))
 
 

@@ -28,14 +28,14 @@ from .roles import ColumnRoles, aside, choose_columns, warn_of_counters
 
 
 class _Undecided(Exception):
-    """One chunk cannot tell what this column of text holds."""
+    """One chunk is not enough to decide what this column of text holds."""
 
     def __init__(self, column: pd.Series) -> None:
         self.column = column
 
 
 def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The model's columns; and those that only name or group the rows, or by which they may."""
+    """Return the model's columns, and the others that may name or group the rows."""
     chunk = joined(list(_chunks(source, bar)))
     columns = choose_columns(arguments, chunk)
     chunk, codes = split_limits(chunk, columns.response, source.is_parquet)
@@ -53,13 +53,9 @@ def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataF
 
 
 def _labels(cells: pd.DataFrame) -> pd.Index:
-    """One that is empty or repeated gets its row's number in the file."""
-    words = pd.Series(
-        [
-            " ".join(label(cell) for cell in row if not pd.isna(cell))
-            for row in cells.to_numpy(object)
-        ]
-    )
+    """Join the cells into row labels. One that is empty or repeated gets its line number."""
+    rows = cells.to_numpy(object)
+    words = pd.Series([" ".join(label(cell) for cell in row if not pd.isna(cell)) for row in rows])
     unclear = words.duplicated(keep=False) | (words == "")
     numbered = (words + [f" ({row_name(cells.index, j)})" for j in words.index]).str.strip()
     return pd.Index(words.mask(unclear, numbered))
@@ -68,7 +64,10 @@ def _labels(cells: pd.DataFrame) -> pd.Index:
 def streamed(
     source: Source, arguments: Namespace, compress: Callable[[pd.DataFrame], Partial], bar: Progress
 ) -> Partial:
-    """A column that differs from chunk to chunk is judged whole, and reading starts over."""
+    """Compress the file by chunks.
+
+    A column that differs between them is read whole, and it restarts.
+    """
     first = next(chunks := _chunks(source, bar))
     columns = choose_columns(arguments, first)
     reading = _reading(source, arguments, first, columns)
@@ -169,7 +168,7 @@ def _check_kind(column: pd.Series, seen: dict[str, tuple[Kind, pd.Series]]) -> N
 
 
 def _passes(column: pd.Series) -> bool:
-    """Whether one chunk of a column of text would do for a factor."""
+    """Return whether one chunk of a column of text is acceptable as a factor."""
     if column.dtype != "category" and is_text(column := column.dropna()) and len(column):
         try:
             check_factor(column, str(column.name))
@@ -179,7 +178,7 @@ def _passes(column: pd.Series) -> bool:
 
 
 def _whole_column(reading: Reading, sample: pd.Series, bar: Progress) -> pd.Series:
-    """A column of text from all chunks; or the sample, if it has too many levels for a factor."""
+    """Get a text column from all chunks, or the sample if it has too many levels for a factor."""
     name = str(sample.name)
     reading = replace(reading, columns=[name], numbers=(), weights=(), missing="drop")
     parts, levels = [], set()

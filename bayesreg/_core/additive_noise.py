@@ -14,9 +14,13 @@ from .observation import ObservationModel
 
 
 class AdditiveNoise(ObservationModel):
-    """A subclass gives the distribution of t, and a scale that may differ between rows."""
+    """A subclass gives the distribution of t, and a scale that may differ between rows.
 
-    scatter_site: ClassVar[str]  # the hyperparameter, if any, that adds to each known variance
+    The `standard_*` methods describe t. `scatter_site` names the hyperparameter, if there is one,
+    that is added to each row's known variance.
+    """
+
+    scatter_site: ClassVar[str]
 
     @abstractmethod
     def standard_log_density(self, t: Array, values: Values) -> Array: ...
@@ -37,33 +41,33 @@ class AdditiveNoise(ObservationModel):
 
     @abstractmethod
     def weight(self, t: Array, values: Values) -> Array:
-        """−(log p)′(t)/t, which is a row's weight in reweighted least squares."""
+        """Get −(log p)′(t)/t, which is a row's weight in iteratively reweighted least squares."""
 
     @abstractmethod
     def plain(self, values: Values) -> ObservationModel:
-        """Plain Gaussian noise with the σ of `values`."""
+        """Return the model of homoscedastic Gaussian noise that has the σ of `values`."""
 
     @abstractmethod
     def compressed(self, leftover: float, dof: float) -> ObservationModel:
-        """The model for the rows of a `PartialledOut`, whose flat parameters are integrated out."""
+        """Return the model for the rows of a `PartialledOut`, which has no flat parameters left."""
 
     @abstractmethod
     def heaviest(self, rows: Rows) -> tuple[Values, bool]:
-        """`guess` with the heaviest tails that the prior allows, and whether its scale is fixed."""
+        """Return a guess with the heaviest tails that the prior allows, and whether σ is fixed."""
 
     @abstractmethod
     def refined(
         self, values: Values, residual: Array, rows: Rows, held: Values
     ) -> dict[str, Start]:
-        """The hyperparameters, moved from `values` towards those that fit these residuals."""
+        """Move the hyperparameters that are not `held` towards those that fit these residuals."""
 
     @abstractmethod
     def remedy(self, terms: list[str], robust: bool = False) -> str | None:
-        """The options that add these noise terms, or heavy tails; None if it cannot have them."""
+        """Get the option that adds these noise terms or heavy tails, or None if there is none."""
 
     @property
     def least_df(self) -> float:
-        """The least ν of Student-t noise: its own if it has one, and otherwise the default's."""
+        """The lower bound of ν under Student-t noise. For other noise it is the default bound."""
         return 2.0
 
     @staticmethod
@@ -102,7 +106,7 @@ class AdditiveNoise(ObservationModel):
         return self.unbounded(rows) == 0
 
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
-        """The residuals in units of each row's scale."""
+        """Return the residuals in units of each row's noise scale."""
         return (self.completed(eta, values, rows) - eta) / self.scale(values, rows)
 
     def information(self, eta: Array, values: Values, rows: Rows) -> Array:
@@ -114,7 +118,7 @@ class AdditiveNoise(ObservationModel):
         return self.working_weights(values, rows, rows.net_response - eta), rows.net_response
 
     def working_weights(self, values: Values, rows: Rows, residual: Array | None) -> Numeric:
-        """The ω_i under which `plain` noise has this model's slope at these residuals."""
+        """Get the weights ω_i that give `plain` noise this model's gradient at these residuals."""
         scale = self.scale(values, rows)
         weight = 1.0 if residual is None else self.weight(residual / scale, values)
         return weight * (self.sigma(values) / scale) ** 2

@@ -15,13 +15,13 @@ from .._data.statistics.compressed import SufficientStatistics
 from .problem import Problem
 
 _MOST_CELLS = 1000
-_MOST_VALUES = 10  # of one column
-_REPLICATES = 5  # rows for each combination of the columns, from which they are batches
-_PIECES = 20  # of an exposure
+_MOST_VALUES = 10  # A column with this many distinct values is continuous.
+_REPLICATES = 5  # With this many rows for each combination of the columns, rows are batches.
+_PIECES = 20  # An exposure is split into this many pieces.
 
 
 def divided(problem: Problem, seed: int) -> Problem:
-    """The same likelihood with each cell as several cases; the problem itself if it has none."""
+    """Get the same likelihood with each cell split into cases, or `problem` if it has no cells."""
     rows, family = problem.rows, problem.family
     if rows is None or family is None or not family.divisible:
         return problem
@@ -29,15 +29,8 @@ def divided(problem: Problem, seed: int) -> Problem:
     if not (sized and _are_cells(rows)):
         return problem
     rows = _by_trial(rows) if family.bounded else _by_exposure(rows, seed)
-    whole = Problem.of(
-        replace(problem.data, _statistics=SufficientStatistics.of(rows)),
-        rows,
-        problem.joint,
-        problem.noise_centre,
-        problem.choices,
-        problem.model,
-    )
-    return replace(whole, treatment=problem.treatment)
+    data = replace(problem.data, _statistics=SufficientStatistics.of(rows))
+    return replace(problem.on(data, rows, problem.joint), treatment=problem.treatment)
 
 
 def _are_cells(rows: Design) -> bool:
@@ -54,7 +47,7 @@ def _are_cells(rows: Design) -> bool:
 
 
 def _by_trial(rows: Design) -> Design:
-    """A row for each cell's failures and one for its successes, with their numbers as counts."""
+    """Split each cell into a row of failures and a row of successes, each with its count."""
     counts = np.column_stack([rows.trials - rows.y, rows.y])
     counts *= rows.counts[:, None]
     at, outcome = np.nonzero(counts)
@@ -62,7 +55,10 @@ def _by_trial(rows: Design) -> Design:
 
 
 def _by_exposure(rows: Design, seed: int) -> Design:
-    """Equal pieces of each exposure. Events dealt to them at random are independent and Poisson."""
+    """Split each exposure into equal pieces and deal its events to them at random.
+
+    By Poisson thinning, the counts of the pieces are independent and Poisson.
+    """
     random = np.random.default_rng([seed, 1])
     events = random.multinomial(rows.y.astype(np.int64), np.full(_PIECES, 1 / _PIECES))
     pieces = rows.take(np.repeat(np.arange(len(rows.y)), _PIECES))

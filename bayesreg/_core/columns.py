@@ -1,4 +1,4 @@
-"""Which coefficients take the model's prior, which have a Gaussian of their own, and which none."""
+"""Which coefficients take the model's prior, which have a custom Gaussian, and which are flat."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -14,27 +14,37 @@ from .tracing import Pytree, static
 
 
 class Columns(Pytree):
-    """`shrunk` and `own` are positions among the `count` columns of X. The others are flat."""
+    """Positions among the columns of X. A column that is neither shrunk nor custom is flat.
+
+    Attributes:
+        shrunk: The positions of the columns that take the model's prior.
+        unit: For each shrunk column, the factor by which its prior's scale exceeds s.
+        custom: The positions of the columns that the user gave a Normal prior.
+        custom_mean: The means of those Normal priors.
+        custom_sd: The standard deviations of those Normal priors.
+        count: The number of columns of X.
+        term: For a prior that selects terms, the index of each shrunk column's term.
+        terms: The number of those terms.
+    """
 
     shrunk: Numeric
-    unit: Numeric  # for each shrunk column: its prior's scale is s · unit
+    unit: Numeric
     custom: Numeric
     custom_mean: Numeric
     custom_sd: Numeric
     count: int = static()
-    term: Numeric = None  # for a prior that selects terms: that of each shrunk column, from 0
-    terms: int = static(default=0)  # and their number
+    term: Numeric = None
+    terms: int = static(default=0)
 
     def prior(self, shrinkage: dist.Distribution) -> dist.Distribution:
-        """The prior of all coefficients, given that of the shrunk ones."""
+        """Return the joint prior of all coefficients, given the prior of the shrunk ones."""
         shrinkage = shrinkage.expand((len(self.unit),)).to_event(1)
         return shrinkage if len(self.unit) == self.count else _WithExceptions(shrinkage, self)
 
     def kept(self, included: Numeric) -> Numeric:
-        """For each column, 1 if it is not shrunk, and otherwise the entry of its term."""
-        if isinstance(included, np.ndarray) and isinstance(
-            self.term, np.ndarray
-        ):  # This spares JAX's compiler.
+        """Return a mask of the columns: 1 if not shrunk and otherwise the indicator of its term."""
+        # NumPy arrays are handled in NumPy, so that JAX has nothing to compile.
+        if isinstance(included, np.ndarray) and isinstance(self.term, np.ndarray):
             mask = np.ones(self.count)
             mask[self.shrunk] = included[self.term]
             return mask
@@ -46,12 +56,14 @@ class Columns(Pytree):
         return np.concatenate([self.custom, self.shrunk])
 
     def last_of(self, count: int) -> Self:
-        """For an X of `count` columns that ends with the `proper` ones."""
-        own, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])
-        return replace(self, shrunk=shrunk, custom=own, count=count)
+        """Get the positions for an X of `count` columns whose last ones are the `proper` ones."""
+        custom, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])
+        return replace(self, shrunk=shrunk, custom=custom, count=count)
 
 
 class _WithExceptions(dist.Distribution):
+    """The shrinkage prior on the shrunk coefficients, with Normal and flat priors on the rest."""
+
     support = constraints.real_vector
     pytree_data_fields = ("base_dist", "columns")
 
@@ -60,12 +72,12 @@ class _WithExceptions(dist.Distribution):
         super().__init__(event_shape=(columns.count,), validate_args=False)
 
     @property
-    def _own(self) -> dist.Distribution:
+    def _custom(self) -> dist.Distribution:
         return dist.Normal(self.columns.custom_mean, self.columns.custom_sd).to_event(1)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
-        shrunk, own = (_taken(value, at) for at in (self.columns.shrunk, self.columns.custom))
-        return self.base_dist.log_prob(shrunk) + self._own.log_prob(own)
+        shrunk, custom = (_taken(value, at) for at in (self.columns.shrunk, self.columns.custom))
+        return self.base_dist.log_prob(shrunk) + self._custom.log_prob(custom)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
         columns, keys = self.columns, jax.random.split(key)
@@ -74,18 +86,18 @@ class _WithExceptions(dist.Distribution):
         coef = jnp.zeros((*sample_shape, columns.count))
         if len(columns.shrunk):
             coef = coef.at[..., columns.shrunk].set(self.base_dist.sample(keys[0], sample_shape))
-        return coef.at[..., columns.custom].set(self._own.sample(keys[1], sample_shape))
+        return coef.at[..., columns.custom].set(self._custom.sample(keys[1], sample_shape))
 
 
 def _taken(value: Numeric, at: Numeric) -> Numeric:
-    """The gradient of `take` adds up by index, which keeps XLA from fusing a small kernel."""
+    """Select entries by a mask if there are few, since XLA cannot fuse the gradient of `take`."""
     if value.shape[-1] > 64 or not len(at):
         return jnp.take(value, at, -1)
     return jnp.where(at[:, None] == np.arange(value.shape[-1]), value[..., None, :], 0.0).sum(-1)
 
 
 def shrinkage_of(prior: Any) -> Any:
-    """What was given to `Columns.prior`."""
+    """Return the distribution that `Columns.prior` was given."""
     while isinstance(prior, _WithExceptions | dist.Independent | dist.ExpandedDistribution):
         prior = prior.base_dist
     return prior

@@ -1,4 +1,4 @@
-"""Normal errors with a known covariance, which are independent along its axes."""
+"""Normal errors with a known covariance matrix, which are independent along its eigenvectors."""
 
 from typing import Any, Self
 
@@ -13,10 +13,10 @@ from .tracing import Pytree, static
 
 
 class Axes(Pytree):
-    """A square matrix as JAX can hold it: whole, or as a list of cells."""
+    """The matrix of eigenvectors, stored densely or as the coordinates of its nonzero entries."""
 
     cells: Numeric
-    rows: Numeric  # None if whole
+    rows: Numeric  # This is None if the matrix is dense.
     columns: Numeric
     size: int = static()
 
@@ -38,7 +38,7 @@ class Axes(Pytree):
 
 
 class CorrelatedNormal(dist.Distribution):
-    """With the covariance axesᵀ·diag(scale²)·axes."""
+    """A multivariate normal distribution with the covariance axesᵀ·diag(scale²)·axes."""
 
     support = constraints.real_vector
     pytree_data_fields = ("mean_", "scale", "axes")

@@ -1,6 +1,6 @@
-"""The uniform law, LKJ(1), on correlation matrices, as the vector of their distinct entries.
+"""The LKJ(1) distribution, which is uniform on correlation matrices, for their distinct entries.
 
-NumPyro's own is on Cholesky factors, whose entries mean nothing in a summary.
+NumPyro's version is defined on Cholesky factors, whose entries mean nothing in a summary.
 """
 
 import math
@@ -17,7 +17,7 @@ from .._util.types import Array, Numeric
 
 
 def pairs(size: int) -> list[tuple[int, int]]:
-    """Of each entry: (1, 0), (2, 0), (2, 1), …"""
+    """Return the row and column of each entry below the diagonal: (1, 0), (2, 0), (2, 1), …"""
     return [(i, j) for i in range(size) for j in range(i)]
 
 
@@ -26,7 +26,10 @@ def size_of(entries: int) -> int:
 
 
 def matrix(entries: Numeric, xp: Any) -> Numeric:
-    """From entries along the last axis; any other axes follow the matrix's."""
+    """Build the matrix from the entries on the last axis.
+
+    Any other axes follow the matrix's two.
+    """
     size, one = size_of(entries.shape[-1]), xp.ones(entries.shape[:-1])
     cells = {pair: entries[..., k] for k, pair in enumerate(pairs(size))}
     every = [cells.get((max(at), min(at)), one) for at in np.ndindex(size, size)]
@@ -34,11 +37,11 @@ def matrix(entries: Numeric, xp: Any) -> Numeric:
 
 
 def from_free(free: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
-    """The entries whose partial correlations are tanh(free), and the log Jacobian."""
+    """Return the entries whose partial correlations are tanh(free), and the log Jacobian."""
     size, entries, log_jacobian = size_of(free.shape[-1]), [], 0.0
     log_cosh = xp.logaddexp(free, -free) - math.log(2)
     root: dict[tuple[int, int], Numeric] = {}
-    log_left: list[Numeric] = [0.0] * size  # of the length that a row of the root has yet to fill
+    log_left: list[Numeric] = [0.0] * size  # the log length that each row has yet to fill
     for k, (i, j) in enumerate(pairs(size)):
         root[i, j] = xp.tanh(free[..., k]) * xp.exp(log_left[i])
         shared = sum(root[i, m] * root[j, m] for m in range(j))

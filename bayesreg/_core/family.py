@@ -17,14 +17,16 @@ from .tracing import static
 
 
 class Family(ObservationModel):
-    """Its σ is 1, so that −2σ²·log p is the deviance, and every penalty keeps its form.
+    """A generalised linear model.
+
+    Its σ is 1, so every penalty keeps the form it has for Gaussian y.
 
     Attributes:
-        bare: Whether `observe` leaves out the terms in y alone, which is quicker.
+        bare: Whether `observe` leaves out the terms that depend on y alone, which is quicker.
         regression: The word that completes "… regression".
         bounded: Whether y counts successes, so that its mean is a probability.
         divisible: Whether a row is a sum of independent parts of the same family.
-        remedy: What to do about rows that vary more than it allows.
+        remedy: What to do about overdispersion.
     """
 
     bare: bool = static(default=False)
@@ -39,7 +41,7 @@ class Family(ObservationModel):
 
     @abstractmethod
     def constant(self, rows: Rows) -> Numeric:
-        """The terms of the log density that `kernel` leaves out."""
+        """Return the terms of the log density that `kernel` leaves out."""
 
     @abstractmethod
     def cdf(self, eta: Numeric, values: Values, rows: Rows) -> Array: ...
@@ -84,7 +86,7 @@ class Family(ObservationModel):
         return dict(self.hyperparameters)
 
     def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
-        """Draws of any hyperparameter that takes up what a `projected` η leaves unexplained."""
+        """Get draws of any hyperparameter that absorbs what a `projected` η leaves unexplained."""
         return {}
 
     def notes(self, rows: Rows | None) -> list[str]:
@@ -93,6 +95,6 @@ class Family(ObservationModel):
 
 
 def pooled(rows: Rows) -> Rows:
-    """One row with the total response and the total number of trials of all these."""
+    """Return one row with the total response and the total number of trials of all the rows."""
     totals = np.array([[rows.counts @ rows.y], [rows.observations.sum()]])
     return Rows(np.empty((1, 0)), totals[0], columns={"trials": totals[1]})

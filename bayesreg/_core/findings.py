@@ -28,7 +28,7 @@ _KINDS = {
 
 
 class Finding(NamedTuple):
-    code: str  # a key of `_KINDS`, which is also written to saved fits
+    code: str  # This is a key of `_KINDS`, and saved fits store it.
     cause: str
     remedy: str
 

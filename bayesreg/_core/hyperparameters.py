@@ -14,34 +14,51 @@ from numpyro.distributions import constraints
 from .._util.types import Array, Numeric
 
 FLAT = dist.ImproperUniform(constraints.real, (), (), validate_args=False)
-"""p(x) ∝ 1."""
+"""The flat prior p(x) ∝ 1."""
 
 
 def hyperparameter(name: str, value: Any) -> Numeric:
-    """A number stands as it is; a distribution is the prior of a site of this name."""
+    """Return a fixed value as it is, or sample a site of this name if `value` is a distribution."""
     return numpyro.sample(name, value.to_event()) if is_learned(value) else value
 
 
 class HyperparameterDisplay(NamedTuple):
-    """How results show one hyperparameter."""
+    """How results show one hyperparameter.
 
-    text: str | None = None  # its prior, where `describe` would not say it well
-    dimension: str | None = None  # of a vector, in ArviZ's terms
-    labels: Sequence[str] = ()  # of a vector's entries
-    prefix: str | None = None  # of their rows in a summary; None for a vector too long to show
-    hidden: bool = False  # whether it is only a constant that means nothing to users
+    Attributes:
+        text: A description of its prior, where `describe` would not give a good one.
+        dimension: For a vector, the name of its dimension in ArviZ.
+        labels: For a vector, the labels of its entries.
+        prefix: The prefix of those entries in a summary, or None to leave them out.
+        hidden: Whether it is an internal constant that means nothing to users.
+    """
+
+    text: str | None = None
+    dimension: str | None = None
+    labels: Sequence[str] = ()
+    prefix: str | None = None
+    hidden: bool = False
 
 
 class Start(NamedTuple):
-    """Where the sampler first looks for a hyperparameter, and how widely."""
+    """Where the sampler first looks for a hyperparameter, and how widely.
+
+    Attributes:
+        value: The initial value.
+        spread: A guess at the posterior sd, on the unconstrained scale.
+        root: For a correlated vector, a square root of its covariance on that scale.
+    """
 
     value: Numeric
-    spread: float = 0.7  # a guess at the posterior sd, on the unconstrained scale
-    root: Array | None = None  # for a correlated vector, a square root of its covariance
+    spread: float = 0.7
+    root: Array | None = None
 
 
 class HalfStudentT(dist.Distribution):
-    """|scale · t_df|. One degree of freedom gives the half-Cauchy."""
+    """The distribution of |scale·t|, for a Student-t variable t.
+
+    With df=1 it is the half-Cauchy.
+    """
 
     arg_constraints: ClassVar = {"scale": constraints.positive}  # type: ignore[misc]
     support = constraints.positive
@@ -65,7 +82,7 @@ class HalfStudentT(dist.Distribution):
 
 
 class Improper(dist.Distribution):
-    """p(σ) ∝ σ^power: −1 is Jeffreys' prior, 0 is flat."""
+    """The improper prior p(σ) ∝ σ^power. A power of −1 is Jeffreys' prior, and 0 is flat."""
 
     support = constraints.positive
     pytree_aux_fields = ("power",)
@@ -79,7 +96,7 @@ class Improper(dist.Distribution):
 
 
 def is_vague(hyperparameter: Any) -> bool:
-    """Whether it is learned under one of the two priors above, which never fight the data."""
+    """Test whether it has a half-t or an improper prior, neither of which can outweigh the data."""
     return isinstance(hyperparameter, HalfStudentT | Improper)
 
 

@@ -28,7 +28,7 @@ class Unobserved:
 
 
 class JointModel(Pytree):
-    """p(y, b, θ, hyperparameters). Its numbers are data to JAX, and the rest is structure."""
+    """The joint density p(y, b, θ, hyperparameters). JAX traces its numbers, and nothing else."""
 
     prior: Prior
     likelihood: ObservationModel
@@ -68,7 +68,7 @@ class JointModel(Pytree):
 
     @property
     def fixable(self) -> list[str]:
-        """The model's arguments that would fix something that is learned, for advice to name."""
+        """The model's arguments that can fix a learned hyperparameter. Remedies name them."""
         single = [name for name, prior in self.learned.items() if not prior.shape()]
         names = [
             n for n in single if n in self.likelihood.hyperparameters or n in self.prior.options
@@ -76,46 +76,42 @@ class JointModel(Pytree):
         return names + ["group_scale"] * any(name in self.groups.hyperparameters for name in single)
 
     def condition(self, values: Values) -> Self:
-        """With these values, or priors, in place of its own."""
-        given = {name: values.get(name, old) for name, old in self.prior.hyperparameters.items()}
-        prior, likelihood = (
-            replace(self.prior, hyperparameters=given),
-            self.likelihood.condition(values),
-        )
-        return replace(
-            self, prior=prior, likelihood=likelihood, groups=self.groups.condition(values)
-        )
+        """Return the model with these values, or priors, for the hyperparameters that they name."""
+        updated = {name: values.get(name, old) for name, old in self.prior.hyperparameters.items()}
+        prior = replace(self.prior, hyperparameters=updated)
+        likelihood, groups = self.likelihood.condition(values), self.groups.condition(values)
+        return replace(self, prior=prior, likelihood=likelihood, groups=groups)
 
     def on_last_of(self, count: int) -> Self:
-        """For an X of `count` columns that ends with those that have a proper prior."""
+        """Return the model for an X of `count` columns whose last ones have the proper priors."""
         return replace(self, prior=replace(self.prior, columns=self.prior.columns.last_of(count)))
 
     def scales(self, values: Values) -> tuple[Numeric, Numeric]:
-        """σ, and the prior's common scale."""
+        """Return the noise sd σ and the common scale of the prior."""
         sigma = self.likelihood.sigma(values)
         return sigma, self.prior.scale(values, sigma)
 
     def arguments(self) -> Values:
-        """The function's keywords, apart from the data."""
-        own = {"likelihood": self.likelihood, "intercept": Switch(self.intercept)}
-        return self.prior.arguments() | own | ({"groups": self.groups} if self.groups else {})
+        """Return the keyword arguments of the NumPyro function, apart from the data."""
+        shared = {"likelihood": self.likelihood, "intercept": Switch(self.intercept)}
+        return self.prior.arguments() | shared | ({"groups": self.groups} if self.groups else {})
 
     def log_density(self, values: Values, data: Values) -> Numeric:
         return log_density(self.function, (), self.arguments() | data, values)[0]
 
     def log_prior(self, values: Values) -> Numeric:
-        """Of all but the groups' effects."""
+        """Return the log prior density of every parameter except the random effects."""
         X = np.ones((1, self.prior.columns.count))
         return self.log_density(values, {"X": X, "likelihood": Unobserved(self.likelihood)})
 
     def prior_sites(self, values: Values) -> dict[str, Any]:
-        """The function's sample sites at these values, without y."""
+        """Return the function's sample sites at these values, without the site of y."""
         count = self.prior.columns.count
         values = {"coef": np.zeros(count), "intercept": np.float64(0)} | values
         return self.sites(values, X=np.ones((1, count)), likelihood=Unobserved(self.likelihood))
 
     def sites(self, values: Values, **arguments: Any) -> dict[str, Any]:
-        """The sample sites of a run of the function at these values, with these other arguments."""
+        """Run the function at these values and arguments, and return its sample sites."""
         run = handlers.trace(handlers.substitute(self.function, values))
         sites = run.get_trace(**self.arguments() | arguments)
         return {name: site for name, site in sites.items() if site["type"] == "sample"}

@@ -20,7 +20,8 @@ from .correlated_normal import Axes
 from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
 from .tracing import Pytree
 
-_REACH = 100.0  # of a working response from η, in units of the noise; more would cost digits
+# A working response lies within this many noise units of η, since more would cost digits.
+_REACH = 100.0
 
 
 class ObservationModel(Pytree, ABC):
@@ -63,12 +64,13 @@ class ObservationModel(Pytree, ABC):
 
     @staticmethod
     @abstractmethod
-    def link(mean: Numeric) -> Numeric: ...
+    def link(mean: Numeric) -> Numeric:
+        """Return the η that has this mean for a single trial."""
 
     @staticmethod
     @abstractmethod
     def inverse_link(eta: Numeric) -> Numeric:
-        """The mean of a single trial."""
+        """Return the mean of a single trial."""
 
     def mean(self, eta: Numeric, rows: Rows) -> Numeric:
         return rows.trials * self.inverse_link(eta)
@@ -78,62 +80,65 @@ class ObservationModel(Pytree, ABC):
 
     @abstractmethod
     def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
-        """The variance of the noise on the scale of η, averaged over the rows."""
+        """Return the variance of the noise on the scale of η, averaged over the rows."""
 
     @abstractmethod
     def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
-        """The unit in which each row's η is measured: its noise scale, or 1 under a link."""
+        """Return the unit in which each row's η is measured: its noise scale, or 1 under a link."""
 
     @abstractmethod
     def log_density(self, eta: Numeric, values: Values, rows: Rows) -> Array:
-        """The log likelihood of one copy of each row."""
+        """Return the log likelihood of one copy of each row."""
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
-        """`log_density` up to terms in y alone, which may be quicker."""
+        """Return `log_density` without the terms that depend on y alone, if that is quicker."""
         return self.log_density(eta, values, rows)
 
     @abstractmethod
     def cdf_range(self, eta: Numeric, values: Values, rows: Rows) -> tuple[Array, Array]:
-        """The probabilities of a response below what was observed, and of one at or below it."""
+        """Return the probabilities of a response below the observed one, and at or below it."""
 
     @abstractmethod
     def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
-        """A new response for each η."""
+        """Draw a new response for each η."""
 
     @abstractmethod
     def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
-        """The derivative of `log_density` in η, and the curvature that IRLS gives each row."""
+        """Return the derivative of `log_density` in η, and the curvature that IRLS uses."""
 
     @abstractmethod
     def has_density(self, rows: Rows) -> Array:
-        """Which rows have a density for their likelihood, and not a probability."""
+        """Return which rows have a density as their likelihood, and not a probability."""
 
     def pit(self, eta: Numeric, values: Values, rows: Rows) -> Array:
-        """The randomised probability integral transform, which is uniform if the model is right."""
+        """Return the randomised probability integral transform, which should be uniform."""
         below, up_to = self.cdf_range(eta, values, rows)
         return below + rows.uniforms * (up_to - below)
 
     def completed(self, eta: Numeric, values: Values, rows: Rows) -> Array:
-        """The response, with a draw in place of any value that was not observed exactly."""
+        """Return the response, with a draw in place of any value that was not observed exactly."""
         return rows.y
 
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
-        """Pearson's residuals."""
+        """Return the Pearson residuals."""
         return (rows.y - self.mean(eta, rows)) / np.sqrt(self.variance(eta, values, rows) + 1e-300)
 
     def information(self, eta: Array, values: Values, rows: Rows) -> Array:
-        """Fisher's information on each row's η, in the unit that `scale` gives."""
+        """Return the Fisher information on each row's η, in the unit that `scale` gives."""
         expected = replace(rows, y=self.mean(eta, rows))
         return self.slopes(eta, values, expected)[1] * self.scale(values, rows) ** 2
 
     def working(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
-        """The weights and response of a step of IRLS. Here η and that response lack the offset."""
+        """Return the working weights and response of IRLS.
+
+        Both η and that response lack the offset.
+        """
         return self.newton_step(eta, values, rows, *self.slopes(eta + rows.offset, values, rows))
 
     def newton_step(
         self, eta: Array, values: Values, rows: Rows, slope: Array, curvature: Array
     ) -> tuple[Array, Array]:
-        """`working` for these derivatives. A floor on the weights leaves the mode in place."""
+        """Return `working` for these derivatives. A floor on the weights does not move the mode."""
         scale = self.scale(values, rows)
         weights = np.maximum(
             np.maximum(curvature, np.abs(slope) / scale / _REACH), 1e-30 / scale**2
@@ -141,51 +146,54 @@ class ObservationModel(Pytree, ABC):
         return weights * self.sigma(values) ** 2, eta + slope / weights
 
     def deviance(self, eta: Numeric, values: Values, rows: Rows) -> Array:
-        """−2σ² times the log likelihood ratio against the best η for each row."""
+        """Return −2σ² times the log likelihood ratio against the saturated model, for each row."""
         best = self.kernel(self.saturated(values, rows), values, rows)
         return 2 * self.sigma(values) ** 2 * (best - self.kernel(eta, values, rows))
 
     def saturated(self, values: Values, rows: Rows) -> Array:
-        """The η that fits each row best, with a far value in place of an infinite one."""
+        """Get the η that fits each row best, with a distant value in place of an infinite one."""
         return self.start(rows) + 100 * self.unbounded(rows) * self.scale(values, rows)
 
     def start(self, rows: Rows) -> Array:
-        """A finite η that nearly fits each row."""
+        """Return a finite η that nearly fits each row."""
         return rows.y
 
     def unbounded(self, rows: Rows) -> Array:
-        """−1 or 1 for a row that is fitted ever better as η goes that way, and otherwise 0."""
+        """Return −1 or 1 if a row's likelihood keeps rising as η goes that way, or else 0."""
         return np.zeros(len(rows.y))
 
     @abstractmethod
     def centred(self, rows: Design, origin: float) -> Design:
-        """Rows that have the same likelihood when η is measured from `origin`."""
+        """Return rows that have the same likelihood when η is measured from `origin`."""
 
     @abstractmethod
     def guess(self, sigma: float, rows: Rows) -> Values:
-        """A rough value of every hyperparameter, where plain Gaussian noise would have this σ."""
+        """Return a rough value of every hyperparameter, given the σ of a plain Gaussian fit."""
 
     def estimated(self, eta: Array, shares: Array, values: Values, rows: Rows) -> dict[str, Start]:
-        """The best hyperparameters if each row's η is a column of `eta`, with these `shares`."""
+        """Estimate the hyperparameters, if each row's η is a mixture of the columns of `eta`.
+
+        The `shares` are the weights of that mixture.
+        """
         return {name: Start(value) for name, value in values.items()}
 
     def check_schema(self, schema: Schema) -> None:
         """Refuse a response that this model cannot read."""
 
     def check(self, problem: Any) -> None:
-        """Refuse a `Problem` whose posterior this model leaves improper in a way of its own."""
+        """Refuse a `Problem` whose posterior is improper for a reason particular to this model."""
 
     def notes(self, rows: Rows | None) -> list[str]:
-        """Sentences for the printed result on how the response is read."""
+        """Return sentences for the printed result that say how the response is read."""
         return []
 
     @abstractmethod
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
-        """How to show the hyperparameters that are not plain numbers with a plain prior."""
+        """Say how to show the hyperparameters that are vectors, or have an unusual prior."""
 
     @abstractmethod
     def statement(self, mean: str, schema: Schema) -> str:
-        """The distribution of y as a formula, in which `mean` stands for η."""
+        """Return the distribution of y as a formula, in which `mean` stands for η."""
 
     @property
     def known(self) -> bool:
@@ -202,20 +210,20 @@ class ObservationModel(Pytree, ABC):
         return not (self.gaussian or self.robust)
 
     def for_sampling(self) -> Self:
-        """The same density up to a constant, if that is quicker."""
+        """Return a model with the same density up to a constant, if one is quicker to evaluate."""
         return self
 
     def sigma(self, values: Values) -> Numeric:
         return values[self.sigma_site]
 
     def condition(self, values: Values) -> Self:
-        """With these values, or priors, in place of its own."""
+        """Return the model with these values, or priors, for the hyperparameters that they name."""
         return type(self)(
             {name: values.get(name, old) for name, old in self.hyperparameters.items()}
         )
 
 
 def function_arguments(rows: Rows) -> Values:
-    """The data of a model's NumPyro function."""
+    """Return the rows as keyword arguments of a model's NumPyro function."""
     axes = {"row_axes": Axes.of(rows.row_cov.axes)} if rows.row_cov else {}
     return {"X": rows.X, "y": rows.y} | rows.arguments() | axes

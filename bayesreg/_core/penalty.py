@@ -1,4 +1,4 @@
-"""What a prior looks like to the MAP."""
+"""The penalty that a prior implies for the MAP estimate."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,9 +12,9 @@ from .._util.types import Array, Numeric
 
 
 class Penalty(ABC):
-    """−2σ²·log p(θ), so that the MAP minimises ‖y − Xθ‖² plus this. A weight of zero is flat."""
+    """The penalty −2σ²·log p(θ). The MAP minimises ‖y − Xθ‖² plus this. A zero weight is flat."""
 
-    names: ClassVar[tuple[str, ...]]  # of the weights, as options of the model
+    names: ClassVar[tuple[str, ...]]  # These are the model's arguments that set the weights.
     symbols: ClassVar[tuple[str, ...]]
     formula: ClassVar[str]
 
@@ -28,7 +28,7 @@ class Penalty(ABC):
         return type(self)(*(factor * self.weights))
 
     def among(self, count: int, positions: Array) -> Self:
-        """On `count` columns, of which all but these are flat."""
+        """Get the penalty on `count` columns, of which only those at `positions` are penalised."""
         weights = np.zeros((len(self.weights), count))
         weights[:, positions] = self.weights
         return type(self)(*weights)
@@ -41,36 +41,36 @@ class Penalty(ABC):
     @property
     @abstractmethod
     def curvature(self) -> Array:
-        """Half the second derivative along each coefficient, away from zero."""
+        """Half the second derivative of the penalty along each coefficient, away from zero."""
 
     @abstractmethod
     def value(self, coef: Array) -> float: ...
 
     @abstractmethod
     def solve(self, X: Array, y: Array) -> tuple[Array, Array]:
-        """The minimiser, and the columns among which it is not unique."""
+        """Return the minimiser, and the columns among which it is not unique."""
 
     def near(self, X: Array, y: Array, start: Array) -> Array:
-        """Some minimiser, from `start`, which is zero or this method's answer for like data."""
+        """Return any minimiser, warm-started from zero or from the solution for similar data."""
         return self.solve(X, y)[0]
 
     @abstractmethod
     def path(self, X: Array, y: Array, grid: Array, share_ties: bool = True) -> Array:
-        """The minimiser for each multiple, in `grid`, of this penalty."""
+        """Return the minimiser for each multiple of this penalty in `grid`."""
 
     @abstractmethod
     def grid_ends(self, X: Array, y: Array, wide: bool) -> tuple[float, float]:
-        """A multiple that leaves next to nothing of the fit, and one that hardly changes it."""
+        """Get a multiple that shrinks the fit to nearly nothing and one that hardly changes it."""
 
     @abstractmethod
     def degrees_of_freedom(self, X: Array, coef: Array) -> float: ...
 
     @abstractmethod
     def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
-        """The textbook's minimiser for centred rows, given the signs of `coef` if it needs them."""
+        """Return the textbook solution for centred rows. The lasso takes its signs from `coef`."""
 
     def left_out(
         self, reduced: PartialledOut, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]] | None:
-        """Blocks of rows with their leave-one-out residuals, where those have a closed form."""
+        """Yield blocks of rows with their leave-one-out residuals, if those have a closed form."""
         return None

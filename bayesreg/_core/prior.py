@@ -12,7 +12,7 @@ from .tracing import Pytree, static
 
 
 class RoughEstimate(NamedTuple):
-    """A quick fit, from which to start the sampler."""
+    """A quick fit from which the sampler starts."""
 
     sigma: float
     scale: float  # the prior's common scale
@@ -21,15 +21,18 @@ class RoughEstimate(NamedTuple):
 
 
 class NonSmoothPrior(ABC):
-    """A prior with a kink at zero, in terms of t = θ/(its scale). It is sampled faster for this."""
+    """A prior with a kink at zero, which is sampled faster if the kink is smoothed.
+
+    Its methods are in terms of t, a coefficient divided by its prior's scale.
+    """
 
     @abstractmethod
     def tilted(self, precision: Array, shift: Array) -> tuple[Array, Array, Array]:
-        """E t, Var t and E −t·(log p)′(t), under p(t)·exp(shift·t − precision·t²/2)."""
+        """Return E t, Var t and E −t·(log p)′(t) under p(t)·exp(shift·t − precision·t²/2)."""
 
     @abstractmethod
     def smooth(self, t: Numeric, strength: Numeric) -> tuple[Numeric, Numeric]:
-        """A change of variable g(t) under which the prior has no kink, and log g′(t)."""
+        """Return a change of variable g(t) under which the prior has no kink, and log g′(t)."""
 
 
 class SelectionPrior(ABC):
@@ -43,57 +46,69 @@ class SelectionPrior(ABC):
 class Prior(Pytree, ABC):
     """A model's NumPyro function, with the numbers to call it with.
 
-    The function alone decides the posterior. The rest serves the MAP, the sampler's start, and
-    the words in which results are given.
+    The function alone decides the posterior. The rest serves the MAP, the initialisation of the
+    sampler, and the wording of results.
+
+    Attributes:
+        hyperparameters: By the name of its site, a number if fixed and a distribution if learned.
+        columns: Which coefficients take this prior.
+        in_sigmas: Whether the common scale is measured in units of σ.
+        name: The name of its model in the catalogue and in saved fits.
+        regression: The word that completes "Bayesian … regression".
+        formula: The prior as a formula, with {scale} for the common scale.
+        scale_site: The hyperparameter that scales all shrunk coefficients.
+        no_mode: The reason that there is no MAP estimate, or None if there is one.
+        options: The hyperparameters that its model lets users fix.
+        limitation: A sentence to follow any advice that this prior cannot take.
+        warmup: The default number of warm-up iterations.
+        acceptance: The default target acceptance probability.
     """
 
-    hyperparameters: (
-        Values  # by the name of its site: a number if fixed, and a distribution if learned
-    )
+    hyperparameters: Values
     columns: Columns
-    in_sigmas: bool = static(default=False)  # whether the common scale is measured in units of σ
+    in_sigmas: bool = static(default=False)
 
-    name: ClassVar[str]  # of its model, in the catalogue and in saved fits
-    regression: ClassVar[str]  # as in "Bayesian … regression"
-    formula: ClassVar[str]  # with {scale} for the common scale
-    scale_site: ClassVar[str]  # the hyperparameter that scales all shrunk coefficients
-    no_mode: ClassVar[str | None] = None  # why there is no MAP, if there is none
-    options: ClassVar[tuple[str, ...]] = ()  # the hyperparameters that its model lets users fix
-    limitation: ClassVar[str] = ""  # to follow advice on the noise, a family or a random effect
+    name: ClassVar[str]
+    regression: ClassVar[str]
+    formula: ClassVar[str]
+    scale_site: ClassVar[str]
+    no_mode: ClassVar[str | None] = None
+    options: ClassVar[tuple[str, ...]] = ()
+    limitation: ClassVar[str] = ""
     warmup: ClassVar[int] = 150
     acceptance: ClassVar[float] = 0.8
 
     @abstractmethod
     def function(self) -> Callable[..., None]: ...
 
-    @abstractmethod
     def arguments(self) -> Values:
-        """The function's keywords that belong to the prior."""
+        """Return the keyword arguments of the function that belong to the prior."""
+        return self.hyperparameters | {"columns": self.columns}
 
     @abstractmethod
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
-        """For each hyperparameter that may be learned."""
+        """Return an initial value for each hyperparameter that may be learned."""
 
     def extending(self, remedy: str) -> str:
-        """A remedy that changes the noise, the family or the random effects, for this prior."""
+        """Add this prior's `limitation` to a remedy that it may not support."""
         return f"{remedy} {self.limitation}".strip()
 
     def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
-        """For those that are not plain numbers with a plain prior. `names` are the columns'."""
+        """Say how to show vectors and unusual priors. `names` are the names of the columns."""
         return {}
 
     def scale(self, values: Values, sigma: Numeric) -> Numeric:
-        """The common scale."""
+        """Return the common scale of the shrunk coefficients."""
         return values.get(self.scale_site, 1.0) * (sigma if self.in_sigmas else 1.0)
 
     def penalty(self, scale: Numeric, sigma: Numeric) -> Penalty:
-        """Of coefficients whose priors have these scales."""
+        """Return the penalty on coefficients whose priors have these scales."""
         raise NotImplementedError
 
     def with_penalty(self, penalty: Penalty, sigma: float) -> Self:
-        """The inverse of `penalty`: this prior with its common scale fixed to match."""
+        """Return this prior with its common scale fixed so that it implies this penalty."""
         raise NotImplementedError
 
     def widened(self, draws: Values, factor: float) -> Array | None:
-        """Weights for the draws that multiply the common scale by `factor`; None to refit."""
+        """Get importance weights that multiply the common scale by `factor`, or None to refit."""
         return None

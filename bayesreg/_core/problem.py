@@ -1,4 +1,4 @@
-"""A model that has met its data. Every default and unit is settled: nothing is None or "auto"."""
+"""A model together with its data, in which every default and unit has been settled."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
@@ -27,7 +27,7 @@ from .treatment import Treatment
 
 
 class Choices(NamedTuple):
-    """What was decided on the user's behalf, for results to state."""
+    """What was decided on the user's behalf. Results state these choices."""
 
     call: str
     standardized: bool
@@ -37,7 +37,7 @@ class Choices(NamedTuple):
 
 
 class Refittable(Protocol):
-    """A model, as far as a fit needs one in order to be refitted or projected."""
+    """The part of a model that a fit needs in order to be refitted or projected."""
 
     def _problem_on(self, rows: Design) -> "Problem": ...
 
@@ -45,28 +45,46 @@ class Refittable(Protocol):
 
 
 class UnknownModel(NamedTuple):
-    """Stands in for a model that cannot be refitted, such as that of a projection."""
+    """A placeholder for a model that cannot be refitted, such as that of a projection."""
 
     reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """Everything that the engine needs in order to find the MAP or to sample the posterior.
+
+    Attributes:
+        data: The sufficient statistics, and the schema that encodes new rows.
+        rows: The training rows, or None if only their statistics were kept.
+        joint: The NumPyro function with its arguments.
+        reduced: The statistics with the flat parameters partialled out.
+        noise_centre: What was subtracted from the noise terms to give `rows.Z`.
+        choices: What was decided on the user's behalf.
+        model: The user's model, for refitting.
+        treatment: The column under study, if there is one.
+        levels: The statistics of each level, if there are random effects and rows.
+    """
+
     data: Compressed
     rows: Design | None
     joint: JointModel
     reduced: PartialledOut
-    noise_centre: Array  # what was subtracted from the noise terms, to give `rows.Z`
+    noise_centre: Array
     choices: Choices
     model: Refittable | UnknownModel
     treatment: Treatment | None = None
-    levels: ByLevel | None = None  # with group terms and rows
+    levels: ByLevel | None = None
 
     @classmethod
     def of(cls, data: Compressed, rows: Design | None, joint: JointModel, *rest: Any) -> Self:
         reduced = PartialledOut.of(data._statistics, joint.prior.columns.proper, joint.intercept)
         levels = ByLevel(rows, data._statistics.origin) if rows and joint.groups else None
         return replace(cls(data, rows, joint, reduced, *rest), levels=levels)
+
+    def on(self, data: Compressed, rows: Design | None, joint: JointModel) -> Self:
+        """Return a problem with the same choices and model, but this data and joint density."""
+        return self.of(data, rows, joint, self.noise_centre, self.choices, self.model)
 
     @property
     def schema(self) -> Schema:
@@ -90,12 +108,12 @@ class Problem:
 
     @property
     def family(self) -> Family | None:
-        """The likelihood, if y is a yes/no response or a count."""
+        """The likelihood if y is binary or a count, and otherwise None."""
         return self.likelihood if isinstance(self.likelihood, Family) else None
 
     @property
     def noise(self) -> AdditiveNoise:
-        """The likelihood, for code that knows it to be no `family`."""
+        """The likelihood. Valid only when it is additive noise and not a `family`."""
         assert isinstance(self.likelihood, AdditiveNoise)
         return self.likelihood
 
@@ -117,19 +135,20 @@ class Problem:
 
     @property
     def sigma(self) -> float:
-        """Where it is fixed."""
+        """The noise sd σ. Valid only when σ is fixed and not learned."""
         return self.likelihood.sigma(self.likelihood.hyperparameters)
 
     @property
     def penalty(self) -> Penalty:
-        """On all columns, in the user's units. Every hyperparameter must be fixed."""
+        """The penalty on all columns in the user's units. Every hyperparameter must be fixed."""
         (sigma, scale), columns = self.joint.scales(self.joint.hyperparameters), self.columns
         return self.prior.penalty(scale * columns.unit, sigma).among(columns.count, columns.shrunk)
 
     def adjusted(self, rows: bool = True) -> Self:
-        """What is solved and sampled: a treatment's fitted values are its last, flat columns.
+        """Return the problem that is solved, whose last columns are a treatment's fitted values.
 
-        Without `rows` it is spared their copy, unless the likelihood or the groups need them.
+        With `rows=False` the rows are dropped and not copied, unless the likelihood or the random
+        effects need them.
         """
         if not (self.treatment and self.treatment.adjusted):
             return self
@@ -146,18 +165,18 @@ class Problem:
         prior = replace(self.prior, columns=replace(self.columns, count=len(names)))
         data = replace(self.data, _schema=schema, _statistics=statistics)
         joint = replace(self.joint, prior=prior)
-        return self.of(data, design, joint, self.noise_centre, self.choices, self.model)
+        return self.on(data, design, joint)
 
     def folded(self, coef: Array) -> Array:
-        """This problem's coefficients, from those of `adjusted` along the last axis."""
+        """Convert the coefficients of `adjusted`, along the last axis, to those of this problem."""
         return self.treatment.folded(coef) if self.treatment and self.treatment.adjusted else coef
 
     def condition(self, values: Values) -> Self:
-        """The same problem with these hyperparameters fixed."""
+        """Return the same problem with these hyperparameters fixed."""
         return replace(self, joint=self.joint.condition(values))
 
     def rescaled(self, factor: float = 1.0, sigma: float | None = None) -> Self:
-        """With `factor` times the penalty, and with σ fixed at another value if one is given."""
+        """Return the problem with `factor` times the penalty, and with any other fixed `sigma`."""
         old, scale = self.joint.scales(self.joint.hyperparameters)
         joint = self.joint.condition({self.likelihood.sigma_site: sigma or old})
         if len(self.columns.shrunk):
@@ -166,7 +185,7 @@ class Problem:
         return replace(self, joint=joint)
 
     def reweighted(self, weights: Any, response: Array | None = None) -> Self:
-        """With the statistics of the rows under other weights, and for any working `response`."""
+        """Return the problem with the statistics of other weights and of any working `response`."""
         rows = self.training
         rows = replace(rows, weights=weights * np.ones(len(rows.y)))
         if response is not None:
@@ -180,14 +199,14 @@ class Problem:
         return replace(self, data=replace(self.data, _statistics=statistics), reduced=reduced)
 
     def custom_prior_rows(self, sigma: float) -> Array:
-        """At a known σ, a coefficient's own Gaussian prior is one more row of [X, y]."""
+        """Get the custom Gaussian priors as extra rows of [X, y], which they are at a known σ."""
         columns = self.columns
         rows = np.zeros((len(columns.custom), columns.count + 1))
         rows[np.arange(len(rows)), columns.custom], rows[:, -1] = 1.0, columns.custom_mean
         return rows * (sigma / columns.custom_sd)[:, None]
 
     def shrunk_only(self, sigma: float) -> PartialledOut:
-        """The shrunk columns alone: with those rows added, all other columns are flat."""
+        """Partial out all but the shrunk columns, after adding the rows of the custom priors."""
         if not len(self.columns.custom):
             return self.reduced
         extra = self.custom_prior_rows(sigma)
@@ -198,8 +217,8 @@ class Problem:
         """The training rows, or an error if the problem has only their statistics."""
         if self.rows is None:
             raise InputError(
-                "This needs the training rows, and this fit has none: it came from a Compressed, "
-                "or was saved without rows=True, or is a projection."
+                "This needs the training rows, but this fit has none. It was fitted to compressed "
+                "data, was saved without rows=True, or is a projection."
             )
         self.rows.check_unchanged()
         return self.rows
@@ -217,6 +236,6 @@ class Problem:
         return self.model
 
     def equivalent(self, origin: Any) -> Rows:
-        """O(p) made-up rows that have the same Gaussian likelihood, measured from `origin`."""
+        """Return O(p) artificial rows with the same Gaussian likelihood, measured from `origin`."""
         rows, weight, count = self.statistics.equivalent_rows(origin)
         return Rows(rows[:, :-1], rows[:, -1], float(count), weights=np.full(len(rows), weight))

@@ -1,4 +1,4 @@
-"""Effects that vary between the levels of a grouping: a ridge prior with a scale of its own."""
+"""Random effects, which vary between the levels of a grouping factor and have a Gaussian prior."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ from .tracing import Pytree, static
 
 
 class RandomEffectTerm(NamedTuple):
-    """The shape of one grouping, and the names of its sites."""
+    """The shape of the random effects of one grouping factor, and the names of their sites."""
 
     name: str
     levels: int
@@ -31,7 +31,7 @@ class RandomEffectTerm(NamedTuple):
 
     @property
     def standard(self) -> str:
-        """The site of the effects in units of their spread."""
+        """The name of the site that holds the standardised (non-centred) effects z."""
         return f"z {self.name}"
 
     @property
@@ -46,7 +46,7 @@ class RandomEffectTerm(NamedTuple):
         return self.name if effect == INTERCEPT else f"{effect} | {self.name}"
 
     def correlation_root(self, values: Values, xp: Any = np) -> Numeric:
-        """With any axes of draws after the matrix's own."""
+        """Return the Cholesky factor of the correlation matrix. Any axes of draws come last."""
         size, identity = len(self.effects), np.eye(len(self.effects))
         if not self.linked:
             return identity
@@ -58,7 +58,7 @@ class RandomEffectTerm(NamedTuple):
         return xp.stack(every).reshape(size, size, *every[0].shape)
 
     def root(self, values: Values, xp: Any = np) -> Numeric:
-        """Λ, where the effects of a level have the covariance ΛΛᵀ."""
+        """Return Λ, where the effects of one level have the covariance ΛΛᵀ."""
         root, size = self.correlation_root(values, xp), len(self.effects)
         cells = (values[self.sds[i]] * root[i, j] for i, j in np.ndindex(size, size))
         every = xp.broadcast_arrays(*cells)
@@ -66,28 +66,27 @@ class RandomEffectTerm(NamedTuple):
 
 
 class RandomEffects(Pytree):
-    hyperparameters: (
-        Values  # the sds and correlations: numbers if fixed, and distributions if learned
-    )
+    """All random effects of a model. Its hyperparameters are their sds and correlations."""
+
+    hyperparameters: Values
     terms: tuple[RandomEffectTerm, ...] = static(default=())
 
     @classmethod
-    def of(cls, groupings: Iterable[Grouping], given: Values) -> Self:
-        return cls(
-            given, tuple(RandomEffectTerm(g.name, g.size, g.effects, g.linked) for g in groupings)
-        )
+    def of(cls, groupings: Iterable[Grouping], hyperparameters: Values) -> Self:
+        terms = (RandomEffectTerm(g.name, g.size, g.effects, g.linked) for g in groupings)
+        return cls(hyperparameters, tuple(terms))
 
     def effects(self, level: Numeric = None, varying: Numeric = None, **rows: Numeric) -> Numeric:
-        """For a model's function: what its groups add to each row's mean."""
+        """Sample the effects in a NumPyro function, and return what they add to each row's η."""
         scales = {name: hyperparameter(name, value) for name, value in self.hyperparameters.items()}
         if level is None:
             return 0.0
         total, columns = 0.0, iter(varying.T)
-        for term, own in zip(self.terms, level.T, strict=True):
+        for term, codes in zip(self.terms, level.T, strict=True):
             z = sample(term.standard, Normal().expand((len(term.effects), term.levels)).to_event(2))
             effects = batched.product(term.root(scales, jnp), z)  # Λz
             for site, effect in zip(term.sites, effects, strict=True):
-                total += next(columns) * deterministic(site, effect)[own]
+                total += next(columns) * deterministic(site, effect)[codes]
         return total
 
     def __bool__(self) -> bool:
@@ -99,7 +98,7 @@ class RandomEffects(Pytree):
 
     @property
     def scales(self) -> list[str]:
-        """The names in `given`, in the order in which results show them."""
+        """The names of the sds and correlations, in the order in which results show them."""
         return [site for term in self.terms for site in (*term.sds, *term.correlations)]
 
     @property
@@ -110,46 +109,44 @@ class RandomEffects(Pytree):
 
     @property
     def count(self) -> int:
-        """Of all effects."""
+        """The number of effects over all terms and levels."""
         return sum(term.levels * len(term.effects) for term in self.terms)
 
     def condition(self, values: Values) -> Self:
-        return replace(
-            self, hyperparameters={n: values.get(n, old) for n, old in self.hyperparameters.items()}
-        )
+        updated = {name: values.get(name, old) for name, old in self.hyperparameters.items()}
+        return replace(self, hyperparameters=updated)
 
     def roots(self, values: Values, xp: Any = np) -> list[Numeric]:
         return [term.root(values, xp) for term in self.terms]
 
     def contribution(self, effects: Values, level: Numeric, varying: Numeric) -> Array:
-        """What one value of each effect adds to rows. A new level, which is negative, adds 0."""
+        """Return what these effects add to each row.
+
+        A new level has a negative code and adds zero.
+        """
         total, columns = np.zeros(len(level)), iter(varying.T)
-        for term, own in zip(self.terms, level.T, strict=True):
+        for term, codes in zip(self.terms, level.T, strict=True):
             for site in term.sites:
-                total += next(columns) * (own >= 0) * effects[site][np.maximum(own, 0)]
+                total += next(columns) * (codes >= 0) * effects[site][np.maximum(codes, 0)]
         return total
 
     def from_standard(self, values: Values) -> Values:
-        """The effects Λz, from their standard normals z and their scales, in JAX."""
+        """Return the effects Λz, computed in JAX from the standard normals z and the scales."""
         effects: Values = {}
         for term in self.terms:
-            effects |= zip(
-                term.sites,
-                batched.product(term.root(values, jnp), values[term.standard]),
-                strict=True,
-            )
+            scaled = batched.product(term.root(values, jnp), values[term.standard])
+            effects |= zip(term.sites, scaled, strict=True)
         return effects
 
     def standardised(self, effects: Values) -> Values:
-        """The least z that gives these effects. Every scale must be fixed."""
-        found = {}
+        """Return the smallest z that gives these effects. Every scale must be fixed."""
+        standard = {}
         for term in self.terms:
             sds = np.array([self.hyperparameters[site] for site in term.sds])
-            own = np.array([effects[site] for site in term.sites])[sds > 0] / sds[sds > 0, None]
-            found[term.standard] = (
-                np.linalg.pinv(term.correlation_root(self.hyperparameters)[sds > 0]) @ own
-            )
-        return found
+            scaled = np.array([effects[site] for site in term.sites])[sds > 0] / sds[sds > 0, None]
+            root = term.correlation_root(self.hyperparameters)[sds > 0]
+            standard[term.standard] = np.linalg.pinv(root) @ scaled
+        return standard
 
     def displays(self) -> dict[str, HyperparameterDisplay]:
         shown = {}

@@ -1,4 +1,4 @@
-"""Where there is no answer. A sampler cannot see these, so they are refused before it starts."""
+"""Refusals of problems whose posterior is improper, which a sampler could not detect itself."""
 
 import numpy as np
 from scipy import linalg
@@ -54,7 +54,7 @@ def check_names(problem: Problem) -> None:
 def check_draws(draws: int, columns: int, what: str = "columns") -> None:
     if draws > _MOST_DRAWS or draws * columns > _MOST_DRAWN:
         raise InputError(
-            f"{draws:,} draws (over all chains) of {columns:,} {what} pass the limit of "
+            f"{draws:,} draws (over all chains) of {columns:,} {what} exceed the limit of "
             f"{_MOST_DRAWN:,} values, or {_MOST_DRAWS:,} draws. Ask for fewer draws or chains."
         )
 
@@ -66,9 +66,9 @@ def check_flat_columns(
     intercept: bool,
     empty: list[str],
 ) -> None:
-    """Under a flat prior, dependent columns leave a direction that nothing determines.
+    """Refuse linearly dependent columns under a flat prior, whose effects are not identified.
 
-    `empty` names the cells of flat interactions that no row falls in.
+    `empty` names the cells of unpenalised interactions that contain no rows.
     """
     if not flat.any():
         return
@@ -89,7 +89,7 @@ def check_flat_columns(
     if not norms.all():
         raise InputError(
             f"The unpenalised column(s) {listed(flat_names[norms == 0])} are constant, so they "
-            f"cannot be told from {'the intercept' if intercept else 'zero'}. {remedy}"
+            f"cannot be distinguished from {'the intercept' if intercept else 'zero'}. {remedy}"
         )
     # Values far from zero were rounded relative to their size, not to their spread.
     rounding = 2e-3 * np.sqrt(statistics.total_weight) * np.abs(statistics.mean[:-1][flat])
@@ -124,7 +124,7 @@ def check_learnable(problem: Problem) -> None:
     if reduced.dof < needed - 1e-9:
         raise InputError(
             f"σ cannot be learned: the rows leave {max(reduced.dof, 0):.3g} degrees of freedom "
-            f"after the unpenalised parameters, and it takes {needed}. Add rows or give sigma. If "
+            f"after the unpenalised parameters, and it needs {needed}. Add rows or give sigma. If "
             "the counts are really weights that sum to 1, pass them as weights."
         )
     y_norm = np.sqrt(reduced.y @ reduced.y + reduced.flat_y @ reduced.flat_y + reduced.leftover)
@@ -155,7 +155,7 @@ def check_learnable(problem: Problem) -> None:
 
 
 def excessive_ties(problem: Problem) -> str | None:
-    """A sentence on the response's commonest value, if it is too common for Student-t noise.
+    """Describe the response's commonest value if it is too common for Student-t noise.
 
     With k of n rows fitted exactly, the likelihood grows as σ^(ν(n − k) − k) while σ falls to zero.
     """
@@ -190,7 +190,8 @@ def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:
         f"{problem.schema.response!r} is fitted exactly by the columns and the effects of {names}, "
         "so there is no noise from which to learn σ. "
         + (
-            "If it is measured once for each group, fit one row for each, without the group term."
+            "If it is measured once for each group, fit one row for each, without the random "
+            "effect."
             if spare_rows
             else "Leave sigma at its default, or give it as a number."
         )
@@ -198,12 +199,12 @@ def _check_noise_within_groups(problem: Problem, jeffreys: bool) -> None:
 
 
 def within_groups(problem: Problem) -> tuple[int, float, float]:
-    """With every coefficient and effect unpenalised: the rank, and the norms of residual and y."""
+    """Return the rank and the norms of the residual and of y, with nothing penalised."""
     return problem.by_level.least_squares(problem.joint.intercept, 100 * EXACT)
 
 
 def _repeats(problem: Problem) -> str | None:
-    """With as many columns as rows any y can be fitted, so only repeated rows bear on σ."""
+    """Name any repeated rows. With as many columns as rows, only they carry information on σ."""
     if (rows := problem.rows) is None:
         return None
     seen: dict[bytes, list[int]] = {}
@@ -212,20 +213,19 @@ def _repeats(problem: Problem) -> str | None:
     if same := next((group for group in seen.values() if group[1:]), None):
         return (
             f"The repeated rows {listed(rows.labels[same].tolist())} agree exactly, which says "
-            "that σ is zero. Keep one of them; or give sigma as a number, with which they may "
-            "stay, or be one row with counts."
+            "that σ is zero. Keep only one of them, or give sigma as a number."
         )
     if (rows.counts > 1).any():
         return (
             f"The counts of the rows {listed(rows.labels[rows.counts > 1].tolist())} stand for "
-            "copies that agree exactly. If they are averages, pass the counts as weights; or else "
-            "give sigma as a number."
+            "copies that agree exactly. If they are averages, pass the counts as weights. "
+            "Otherwise give sigma as a number."
         )
     return None
 
 
 def least_squares_residual(reduced: PartialledOut) -> tuple[int, float]:
-    """The rank of the penalised columns, and the norm of what they cannot fit."""
+    """Return the rank of the penalised columns, and the norm of the residual that they leave."""
     norms = np.linalg.norm(reduced.X, axis=0)
     whole = np.sqrt(norms**2 + np.sum(reduced.flat_X**2, axis=0))
     columns = reduced.X[:, norms > 0] / whole[norms > 0]

@@ -1,4 +1,4 @@
-"""A distribution as the call that builds it: as text to read and run, and as JSON to save."""
+"""Serialised distributions: the call that builds one, as text to read and as JSON to save."""
 
 import inspect
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from .hyperparameters import HalfStudentT, Improper
 
 _BUILT = dist.Distribution | transforms.Transform
 _DOMAINS = ("positive", "nonnegative", "unit_interval", "real")
-_OWN = {"half-t": HalfStudentT, "improper": Improper, "correlations": Correlations}
+_PACKAGE_PRIORS = {"half-t": HalfStudentT, "improper": Improper, "correlations": Correlations}
 
 
 def _arguments(thing: Any) -> Iterator[tuple[str, Any]]:
@@ -30,7 +30,7 @@ def _domain(constraint: Any) -> str | None:
 
 
 def describe(thing: Any, digits: int | None = 4) -> str:
-    """NumPyro's own repr has no numbers. With `digits=None` the text is exact, and runs."""
+    """Write a distribution as the call that builds it. With `digits=None` the text is exact."""
     if isinstance(thing, HalfStudentT):
         scale = describe(np.max(thing.scale), digits)
         return (
@@ -55,10 +55,10 @@ def describe(thing: Any, digits: int | None = 4) -> str:
 
 
 def recorded(thing: Any) -> Any:
-    """As JSON. A distribution that is not NumPyro's own is recorded by its description alone."""
+    """Convert to JSON. A distribution from outside NumPyro is recorded only by its description."""
     if isinstance(thing, _BUILT):
-        own = [name for name, kind in _OWN.items() if type(thing) is kind]
-        name = own[0] if own else type(thing).__name__
+        matching = [name for name, kind in _PACKAGE_PRIORS.items() if type(thing) is kind]
+        name = matching[0] if matching else type(thing).__name__
         if _class(name) is not type(thing):
             return {"foreign": describe(thing)}
         return {"call": name, "with": {key: recorded(value) for key, value in _arguments(thing)}}
@@ -74,7 +74,10 @@ def recorded(thing: Any) -> Any:
 
 
 def rebuilt(record: Any) -> Any:
-    """The inverse of `recorded`, or a LookupError. It calls only distributions and transforms."""
+    """Invert `recorded`, or raise a LookupError.
+
+    Only distributions and transforms are ever called.
+    """
     match record:
         case {"call": name, "with": arguments} if kind := _class(name):
             return kind(**{key: rebuilt(value) for key, value in arguments.items()})
@@ -87,10 +90,11 @@ def rebuilt(record: Any) -> Any:
         case dict():
             raise LookupError(record.get("foreign", record))
         case list():
-            return [rebuilt(part) for part in record] or ()  # as the shape of a number
+            # An empty list is the shape of a scalar.
+            return [rebuilt(part) for part in record] or ()
     return record
 
 
 def _class(name: str) -> type | None:
-    kind = _OWN.get(name) or getattr(dist, name, None) or getattr(transforms, name, None)
+    kind = _PACKAGE_PRIORS.get(name) or getattr(dist, name, None) or getattr(transforms, name, None)
     return kind if isinstance(kind, type) and issubclass(kind, _BUILT) else None

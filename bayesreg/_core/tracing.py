@@ -16,7 +16,7 @@ _forked = False
 
 
 def static(**options: Any) -> Any:
-    """A field of a `Pytree` that is structure and not data: a new value compiles anew."""
+    """Declare a field of a `Pytree` that JAX does not trace, so that each value is compiled."""
     return field(metadata={"static": True}, **options)
 
 
@@ -41,7 +41,7 @@ class Switch:
 
 @contextmanager
 def float64() -> Iterator[None]:
-    """JAX's settings are per thread, so every thread that touches JAX enters this."""
+    """Switch JAX to double precision. Its settings are per thread, so every thread enters this."""
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
@@ -52,14 +52,14 @@ def float64() -> Iterator[None]:
 
 @contextmanager
 def tracing() -> Iterator[None]:
-    """For running a model's function. Its arguments were checked on the way in."""
+    """Prepare to run a model's function, without validation, since its arguments were checked."""
     with _TRACING, float64(), numpyro.validation_enabled(False):
         yield
 
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """`tracing`, for work that also needs JAX's own threads. By default it runs on the CPU."""
+    """Enter `tracing` for work that also compiles or runs JAX code, by default on the CPU."""
     if _forked:
         raise RuntimeError(
             "This process was forked from one that had started JAX, whose threads do not survive "
@@ -70,7 +70,7 @@ def compiling() -> Iterator[None]:
 
 
 def cpu_device() -> Any:
-    """The first CPU, or the default device if JAX was started without its CPU backend."""
+    """Return the first CPU, or the default device if JAX was started without its CPU backend."""
     try:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
@@ -79,7 +79,7 @@ def cpu_device() -> Any:
 
 def _after_fork() -> None:
     global _forked, _TRACING
-    bridge = sys.modules.get("jax._src.xla_bridge")  # no public call asks without also starting it
+    bridge = sys.modules.get("jax._src.xla_bridge")  # Any public call would also start JAX.
     _forked, _TRACING = getattr(bridge, "backends_are_initialized", bool)(), threading.RLock()
 
 

@@ -1,8 +1,9 @@
-"""The column under study, and the adjustment that keeps shrinkage out of its effect.
+"""The treatment, and the adjustment that keeps shrinkage from confounding its effect.
 
-What shrinkage takes from a confounder would go to the treatment t. So t is regressed on the other
-columns, and its fitted value X·g is one more flat column (Hahn et al. 2018). With γ as that
-column's coefficient, the user's coefficients are θ + γ·g.
+What shrinkage takes from a confounder would be credited to the treatment t. This is called
+regularisation-induced confounding (Hahn et al. 2018). So t is regressed on the other columns, and
+its fitted value X·g becomes one more flat column. If γ is the coefficient of that column, the
+user's coefficients are θ + γ·g.
 """
 
 from collections.abc import Callable
@@ -21,28 +22,28 @@ from .hyperparameters import FLAT
 @dataclass(frozen=True, eq=False)
 class Treatment:
     name: str
-    columns: Array  # the positions of all columns that read it
-    modifiers: tuple[str, ...]  # the table's other columns that those read
-    directions: Array  # a column g for each fitted value; zero but for the shrunk coefficients
+    columns: Array  # the positions of all columns that depend on the treatment
+    modifiers: tuple[str, ...]  # the other variables that those columns depend on
+    directions: Array  # one column g for each fitted value, nonzero only at shrunk coefficients
 
     @property
     def adjusted(self) -> bool:
         return bool(self.directions.size)
 
     def folded(self, coef: Array) -> Array:
-        """The user's coefficients, from θ and then γ along the last axis."""
+        """Return the user's coefficients θ + γ·g, from θ and then γ along the last axis."""
         shrunk, along = np.split(coef, [len(self.directions)], axis=-1)
         total = along @ self.directions.T
         total += shrunk
         return total
 
     def unfolded(self, coef: Array, along: Array) -> Array:
-        """The inverse, given γ. A θ that cancels is exactly zero."""
+        """Invert `folded` for a known γ. An entry of θ that cancels is exactly zero."""
         shrunk = coef - self.directions @ along
         return np.append(np.where(np.abs(shrunk) > 1e-9 * np.abs(coef), shrunk, 0.0), along)
 
     def appended(self, X: Any) -> Any:
-        """With the fitted values as its last columns."""
+        """Return X with the treatment's fitted values as its last columns."""
         if not is_sparse(X):
             return np.column_stack([X, X @ self.directions])
         from scipy.sparse import csr_array, hstack
@@ -50,7 +51,7 @@ class Treatment:
         return SparseMatrix(hstack([X.csr, csr_array(X @ self.directions)], format="csr"))
 
     def extended(self, statistics: SufficientStatistics) -> SufficientStatistics:
-        """Those of the `appended` X."""
+        """Return the statistics of the `appended` X."""
 
         def inserted(part: Array, new: Array | None = None) -> Array:
             X = part[..., -len(self.directions) - 1 : -1]
@@ -70,7 +71,7 @@ class Treatment:
         )
 
     def around(self, function: Callable[..., None]) -> Callable[..., None]:
-        """The model's function, with `coef` as `base_coef` + `adjustment`·g."""
+        """Wrap the model's function so that `coef` is `base_coef` + `adjustment`·g."""
 
         def adjusted(name: str, prior: Any, observed: None) -> tuple[None, Numeric]:
             along = sample("adjustment", FLAT.expand(self.directions.shape[1:]).to_event(1))

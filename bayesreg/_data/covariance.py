@@ -18,19 +18,20 @@ LARGEST_BLOCK = 5_000
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """V = axesᵀ·diag(variances)·axes. A block is a set of rows that covariances connect.
+    """The eigendecomposition V = axesᵀ·diag(variances)·axes, computed block by block.
 
-    Both matrices are SciPy's CSR arrays. Axis i mixes only the rows of the block of row i.
+    A block is a set of rows that covariances connect, and axis i mixes only the rows in the block
+    of row i. Both matrices are SciPy CSR arrays.
     """
 
     matrix: Any
     axes: Any
     variances: Array
-    block: Array  # of each row
+    block: Array  # the block that each row belongs to
 
     @classmethod
     def of(cls, matrix: Any, labels: pd.Index) -> Self:
-        """`matrix` is symmetric. `labels` name its rows, should it not be positive definite."""
+        """Decompose a symmetric matrix. `labels` name its rows in an error."""
         from scipy.sparse import csgraph, csr_array
 
         block = csgraph.connected_components(matrix, directed=False)[1]
@@ -54,26 +55,25 @@ class Covariance:
         return self.of(self.matrix[rows][:, rows], labels)
 
     def rotated(self, which: Array | slice, values: Callable[[Array], Array]) -> Array:
-        """These rows of axes·A. `values` gives the rows of A at some positions."""
+        """Return these rows of axes·A, where `values` gives the rows of A at some positions."""
         return product(self.axes[which], values)
 
 
 def product(matrix: Any, values: Callable[[Array], Array]) -> Array:
-    """A sparse matrix times one of which `values` gives the rows, and only those that it needs."""
+    """Multiply a sparse matrix by another, of which `values` supplies the needed rows."""
     needed = np.unique(matrix.indices)
     matrix = matrix[:, needed]
-    return (matrix.toarray() if 10 * matrix.nnz > np.prod(matrix.shape) else matrix) @ values(
-        needed
-    )
+    dense = 10 * matrix.nnz > np.prod(matrix.shape)
+    return (matrix.toarray() if dense else matrix) @ values(needed)
 
 
-def read_covariance(given: Any, labels: pd.Index, labelled: bool, keep: Array) -> Covariance:
-    """Of the rows to `keep`, from `row_cov`, which has a row and a column for each label."""
+def read_covariance(row_cov: Any, labels: pd.Index, labelled: bool, keep: Array) -> Covariance:
+    """Check the user's `row_cov`, which has a row for each label, and take the rows to `keep`."""
     from scipy.sparse import csr_array, diags_array, issparse
 
     n = len(labels)
     try:
-        matrix = given if issparse(given) else np.asarray(given, dtype=float)
+        matrix = row_cov if issparse(row_cov) else np.asarray(row_cov, dtype=float)
     except (TypeError, ValueError):
         matrix = np.empty(())
     if matrix.shape != (n, n) or matrix.dtype.kind == "c":
@@ -82,10 +82,10 @@ def read_covariance(given: Any, labels: pd.Index, labelled: bool, keep: Array) -
             f"{n:,} rows{f', but has the shape {matrix.shape}' * bool(matrix.shape)}. Join blocks "
             "with scipy.sparse.block_diag; for independent rows, give their sds as row_sigma."
         )
-    if isinstance(given, pd.DataFrame):
-        for theirs in (given.index, given.columns):
-            mine = labels if labelled else given.index
-            if not mine.equals(theirs) and (theirs is given.index or theirs.isin(mine).all()):
+    if isinstance(row_cov, pd.DataFrame):
+        for theirs in (row_cov.index, row_cov.columns):
+            mine = labels if labelled else row_cov.index
+            if not mine.equals(theirs) and (theirs is row_cov.index or theirs.isin(mine).all()):
                 check_labels(mine, theirs, "row_cov")
     if not issparse(matrix) and n > LARGEST_BLOCK:
         _check_block(int(np.count_nonzero(matrix[keep.argmax()] * keep)))
@@ -108,18 +108,18 @@ def read_covariance(given: Any, labels: pd.Index, labelled: bool, keep: Array) -
         )
     unit = diags_array(diagonal**-0.5)
     correlations = (unit @ matrix @ unit).tocoo()
-    gaps = (correlations - correlations.T).tocoo()
+    asymmetry = (correlations - correlations.T).tocoo()
     refuse(
-        gaps,
-        np.abs(gaps.data) > 1e-6,
+        asymmetry,
+        np.abs(asymmetry.data) > 1e-6,
         "is not symmetric: for {where} it has {0:.8g} on one side of the diagonal and {1:.8g} on "
-        "the other. Fill in both triangles alike.",
+        "the other. Give both triangles the same values.",
     )
     refuse(
         correlations,
         np.abs(correlations.data) > 1 + 1e-9,
         "is not positive definite: the covariance of {where}, {0:g}, means a correlation beyond "
-        "±1. Check that the diagonal holds variances, and the rest covariances.",
+        "±1. Check that the diagonal holds variances, and that the other entries are covariances.",
     )
     return Covariance.of(csr_array((matrix + matrix.T) / 2), labels)
 
@@ -128,12 +128,12 @@ def _check_block(size: int) -> None:
     if size > LARGEST_BLOCK:
         raise InputError(
             f"row_cov connects {size:,} rows in one block, and the limit is {LARGEST_BLOCK:,}. Set "
-            "the covariances between blocks of rows to zero, or model them with group terms."
+            "the covariances between blocks of rows to zero, or model them with random effects."
         )
 
 
 def _check_definite(variances: Array, members: Array, labels: pd.Index) -> None:
-    """For blocks of one size, each with its eigenvalues in order."""
+    """Refuse blocks of one size unless they are positive definite. Eigenvalues come in order."""
     share = variances[:, 0] / variances[:, -1]
     if share.min() > 1e-13:
         return

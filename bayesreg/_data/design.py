@@ -1,4 +1,4 @@
-"""The user's data as clean numbers: one row for each observation that counts."""
+"""Reading the user's data into a design: a numeric row for each observation that is used."""
 
 import itertools
 import zlib
@@ -32,6 +32,7 @@ from .tables.row_values import (
     is_clean_matrix,
     observation_columns,
     paired,
+    precisions,
     row_values,
 )
 
@@ -45,7 +46,7 @@ class Design(Rows):
     dropped: pd.Index  # the labels of the rows that were left out for missing values
     unweighted: int = 0  # the number of rows that were left out for a weight or count of zero
     kept: Array | None = None  # which of the table's rows these are, if not all
-    checksum: int | None = None  # of X, where that is too large to copy
+    checksum: int | None = None  # a checksum of X, if it is too large to copy
 
     def take(self, which: Array | slice) -> Self:
         rows = replace(super().take(which), labels=self.labels[which], checksum=None, kept=None)
@@ -55,7 +56,7 @@ class Design(Rows):
         return replace(self, row_cov=row_cov, weights=1 / row_cov.variances) if row_cov else self
 
     def detached(self) -> Self:
-        """A design that later edits to the caller's arrays cannot silently change."""
+        """Return a design that later edits to the caller's arrays cannot silently change."""
         rows = replace(self, **self._mapped(np.copy, "Z", "level", "varying"))
         if is_sparse(self.X):  # It was copied when it was read.
             return rows
@@ -72,7 +73,7 @@ class Design(Rows):
 
 
 class Emptied(NamedTuple):
-    """What became of the rows of a table that has none left."""
+    """Why the rows of a table were left out, when none of them remains."""
 
     dropped: int
     unweighted: int
@@ -86,7 +87,7 @@ def no_rows() -> InputError:
 
 
 def _checksum(X: Array) -> int:
-    """Of up to a thousand evenly spaced rows: enough to notice a column rescaled or shuffled."""
+    """Hash up to a thousand evenly spaced rows, which is enough to notice a rescaled column."""
     return zlib.crc32(X[:: max(1, len(X) // 1000, X.size // 2**20)].tobytes())
 
 
@@ -105,38 +106,40 @@ def design(
     """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped.
 
     `check_width` may refuse the number of features before they are built. With `two_labels`, the
-    response may be text.
+    response may be a binary variable written as text.
     """
     check_choice("missing", missing, "raise", "drop", "impute")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
     formula = X if isinstance(X, str) else None
-    given_data, impute = X if formula is None else y, missing == "impute"
-    if (data := from_scipy(given_data)) is not given_data and impute:
-        raise InputError("A sparse matrix cannot be imputed. Fill in its gaps, or drop those rows.")
-    if is_sparse(data):  # it may have millions of columns, whose names alone take gigabytes
+    passed, impute = X if formula is None else y, missing == "impute"
+    if (data := from_scipy(passed)) is not passed and impute:
+        raise InputError(
+            "A sparse matrix cannot be imputed. Fill in its missing values, or drop those rows."
+        )
+    if is_sparse(data):  # It may have millions of columns, whose names would take gigabytes.
         functions.check_width(data.shape[1])
     table = as_table(data)
-    given = row_arguments(columns)
-    if row_cov is not None and (clash := [name for name in given if name != "offset"]):
+    arguments = row_arguments(columns)
+    if row_cov is not None and (clash := [name for name in arguments if name != "offset"]):
         raise InputError(
-            f"row_cov gives every row's variance, so it cannot go with {clash[0]}. "
+            f"row_cov gives every row's variance, so it cannot be combined with {clash[0]}. "
             + (
                 "Use random effects in its place."
                 if ROW_COLUMNS[clash[0]].needs
                 else "Put that into the matrix."
             )
         )
-    named = {name: value for name, value in given.items() if isinstance(value, str)}
+    named = {name: value for name, value in arguments.items() if isinstance(value, str)}
     roles = _roles(table, formula, y, named, noise_terms)
 
-    # X itself, where that is a matrix which pandas would only slow down or make dense
+    # A matrix is used whole where pandas would only slow it down or make it dense.
     whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
     whole = whole and (is_sparse(data) or is_clean_matrix(data))
     inputs = term_inputs(roles.noise) if whole else roles.inputs
     frame = table.read(_extended(inputs, named.values()), slice(None))
-    vectors = {k: paired(v, k, data, table.labels) for k, v in given.items() if k not in named}
-    values, outcomes = row_values(given | vectors, frame), Outcomes()
+    vectors = {k: paired(v, k, data, table.labels) for k, v in arguments.items() if k not in named}
+    values, outcomes = row_values(arguments | vectors, frame), Outcomes()
     if roles.response is None:
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
@@ -147,7 +150,7 @@ def design(
     for name in roles.response.inputs if roles.response and not two_labels else ():
         check_no_limits(frame[name], name)
     if whole and is_sparse(data):
-        values["X"] = data.worst()  # stands for its row in the search for gaps
+        values["X"] = data.worst()  # This represents each row in the search for missing values.
     frame = select(frame, inputs)
 
     predictors = set(inputs).difference(roles.needed)
@@ -190,7 +193,7 @@ def design(
         formula,
         roles.intercept,
         has_names(data),
-        {name: named.get(name) for name in [*given, *["row_cov"] * (row_cov is not None)]},
+        {name: named.get(name) for name in [*arguments, *["row_cov"] * (row_cov is not None)]},
         tuple(_one_number(factor, frame, copies, "offset") for factor in roles.offsets),
         response.state if response else "{}",
         tuple(grouping for grouping, _, _ in groups),
@@ -199,9 +202,9 @@ def design(
     X = data if whole else features.encode(frame)
     rows = Design(
         schema=schema,
-        X=X if len(X) > X.shape[1] else np.asarray(X),  # a wide fit keeps as many numbers anyway
+        X=X if len(X) > X.shape[1] else np.asarray(X),  # A wide fit stores as many numbers anyway.
         y=values["y"],
-        weights=values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights"),
+        weights=precisions(values),
         counts=values.get("counts", 1.0),
         Z=np.asarray(noise.encode(frame)) if roles.noise else np.empty((len(frame), 0)),
         labels=frame.index,
@@ -219,14 +222,16 @@ def design(
 
 
 class _Roles(NamedTuple):
-    response: Factor | None  # None where y is a vector of its own
-    terms: list[Term] | None  # None: every free column, as it stands
+    """The part that each column of the table plays in the model."""
+
+    response: Factor | None  # None if y was passed as a vector
+    terms: list[Term] | None  # None means every free column, untransformed
     intercept: bool
     offsets: tuple[Factor, ...]
     noise: list[Term]
     groups: list[GroupTerm]
     free: tuple[str, ...]
-    inputs: tuple[str, ...]  # the columns that all these read
+    inputs: tuple[str, ...]  # all the columns that are read
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -256,8 +261,9 @@ def _roles(
     )
     if response and set(of_response) <= set(read):
         warn(
-            f"The terms read {listed(of_response)}, so they explain the response {response.name} "
-            "by itself, and cannot predict it. Remove those terms, unless that is meant."
+            f"The predictors use {listed(of_response)}, from which the response {response.name} is "
+            "computed, so the model cannot predict new responses. Remove those terms, unless that "
+            "is intended."
         )
     inputs = _extended(read, of_response)
     return _Roles(response, terms, intercept, offsets, of_noise, groups, free, inputs)
@@ -271,7 +277,7 @@ def _usable(
     clean: bool,
     predictors: set[str],
 ) -> tuple[Array, pd.Index, int]:
-    """Which rows to keep, the labels of those with gaps, and how many have no weight."""
+    """Return which rows to keep, the labels of incomplete rows, and how many have zero weight."""
     counted = np.ones(len(frame), dtype=bool)
     for name in values.keys() & {"weights", "counts", "trials"}:
         counted &= values[name] != 0

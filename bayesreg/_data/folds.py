@@ -14,14 +14,14 @@ from .._util.types import Array
 from .design import Design
 
 FOLDS = 10
-_MOST_SHUFFLED = 10**6  # cases; more are dealt row by row, without being listed
+_MOST_SHUFFLED = 10**6  # More cases than this are dealt row by row.
 
 
 class Subset(NamedTuple):
-    """Some of a design's cases."""
+    """Some of a design's cases: the positions of rows, and how many copies of each are included."""
 
     positions: Array
-    counts: Array | None = None  # of the copies of each of those rows; None for all of them
+    counts: Array | None = None  # None means all the copies of each row.
 
     def of(self, rows: Design) -> Design:
         taken = rows.take(self.positions)
@@ -33,7 +33,7 @@ class Subset(NamedTuple):
         return rows.counts[self.positions]
 
     def padded(self, length: int) -> "Subset":
-        """The same cases in `length` rows, by sharing the largest count among repeats of a row."""
+        """Return the same cases in `length` rows, by splitting the row with the largest count."""
         if self.counts is None:
             return self
         repeats = np.ones(len(self.counts), int)
@@ -47,12 +47,12 @@ class Fold(NamedTuple):
 
 
 def case_count(rows: Design) -> int:
-    """How many cases there are to deal. A count below 2 is one case, of that weight."""
+    """Return the number of cases. A count below 2 is one case, of that weight."""
     return int(rows.whole_counts.sum())
 
 
 def holding_out(rows: Design, positions: Array, counts: Array | None = None) -> Fold:
-    """The fold that tests on so many copies of these rows, or on all their copies."""
+    """Return the fold that tests on this many copies of these rows, or on all their copies."""
     if counts is None or not rows.has_counts:
         return Fold(Subset(np.delete(np.arange(len(rows.y)), positions)), Subset(positions))
     rest = rows.counts.copy()
@@ -63,11 +63,11 @@ def holding_out(rows: Design, positions: Array, counts: Array | None = None) -> 
 def deal(
     rows: Design, folds: int, seed: int, groups: Array | None = None, in_blocks: bool = False
 ) -> list[Fold]:
-    """Random folds, which keep together the rows with the same code in `groups`.
+    """Deal random folds, which keep together the rows that have the same code in `groups`.
 
-    Up to a million cases, they are the folds that the repeated rows would get from this seed.
-    `in_blocks` cuts the shuffled cases into runs, where the default deals them in turn. Both are
-    equally random, but each method's folds for a seed are part of its reproducible results.
+    Up to a million cases, they are the folds that the expanded rows would get from this seed.
+    `in_blocks` cuts the shuffled cases into runs, and the default deals them in turn. Both are
+    equally random, but the folds that a seed gives are part of each method's reproducible results.
     """
     random, copies = np.random.default_rng(seed), rows.whole_counts
     available = int(copies.sum() if groups is None else groups.max() + 1)
@@ -85,13 +85,13 @@ def deal(
 
 
 def _holding_copies(rows: Design, held: Array, copies: Array) -> Fold:
-    """The copies of a row share its count equally. All of them make up that count exactly."""
+    """Return the fold that holds out these copies, each with an equal share of its row's count."""
     counts = np.where(held == copies, rows.counts, held * (rows.counts / copies))
     return holding_out(rows, np.flatnonzero(held), counts[held > 0])
 
 
 def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bool) -> Array:
-    """Each case's fold."""
+    """Return the fold of each case."""
     order = random.permutation(cases)
     if not in_blocks:
         return order % folds
@@ -104,7 +104,7 @@ def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bo
 def _held_copies(
     copies: Array, folds: int, random: np.random.Generator, in_blocks: bool
 ) -> Iterator[Array]:
-    """For each fold, how many copies of each row it holds out.
+    """Yield, for each fold, how many copies of each row it holds out.
 
     They must vary at random. With an equal share of every row, a fold would be a small replica of
     the rows that it trains on, and would reward overfitting.
@@ -122,7 +122,7 @@ def _held_copies(
 
 
 def _balanced(sizes: Array, folds: int, random: np.random.Generator) -> Array:
-    """Each group's fold. Groups go in order of size, and otherwise at random, to the emptiest."""
+    """Return each group's fold. From the largest down, each group goes to the emptiest fold."""
     order = random.permutation(len(sizes))
     filled, fold_of = np.zeros(folds), np.empty(len(sizes), int)
     for group in order[np.argsort(-sizes[order], kind="stable")]:

@@ -1,4 +1,4 @@
-"""The one door for data: arrays, tables, formulas, Dask collections or a `Compressed`."""
+"""The single entry point for data: arrays, tables, formulas, Dask collections or a `Compressed`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,10 +23,23 @@ def compress(
     censored: Any = None,
     missing: str = "raise",
 ) -> Compressed:
-    """Reduce `(X, y)` or `(formula, table)` to O(p²) numbers that give the same fit.
+    """Reduce a data set to O(p²) sufficient statistics, which give the same fit as its rows.
 
     Results of separate chunks merge with `+`. Dask arrays and data frames are compressed where
     their partitions live, and merged in a tree.
+
+    Args:
+        X: The predictors as an array or a table, or else a formula such as "y ~ a + b".
+        y: The response or its column's name, or the table if `X` is a formula.
+        row_sigma: Each row's known noise sd σ_i, as an array or a column's name.
+        weights: Each row's relative precision, if σ itself is unknown.
+        counts: How many times each row was observed (frequency weights).
+        offset: A known part of the linear predictor, with a coefficient of 1.
+        censored: This is always refused, since a censored likelihood needs every row.
+        missing: Whether a missing value is an error ("raise"), or its row is left out ("drop").
+
+    Returns:
+        A `Compressed`, which `fit`, `map` and `path` take in place of the data.
     """
     options = row_arguments(locals()) | {"missing": missing}
     check_not_imputing(missing)
@@ -36,7 +49,7 @@ def compress(
         )
     if isinstance(X, str) and group_terms(X):
         raise InputError(
-            "Group terms need each row's level, which a Compressed lacks. Fit the table itself."
+            "Random effects need each row's level, which a Compressed lacks. Fit the table itself."
         )
     if is_lazy(X) or is_lazy(y):
         from .statistics.distributed import compress_collection
@@ -49,15 +62,18 @@ def check_not_imputing(missing: str) -> None:
     if isinstance(missing, str) and missing == "impute":
         raise InputError(
             "Imputation needs the medians of all rows, which chunks and a Compressed lack. Fit the "
-            "table whole (--no-stream on the command line), fill in the gaps first, or drop "
-            "incomplete rows."
+            "table whole (--no-stream on the command line), fill in the missing values first, or "
+            "drop incomplete rows."
         )
 
 
 def read(
     X: Any, y: Any, check_width: Callable[[int], None], **options: Any
 ) -> tuple[Compressed, Design | None]:
-    """The data's statistics, and its rows if it has any. `check_width` may refuse it first."""
+    """Return the data's statistics, and its rows if it has any.
+
+    `check_width` may refuse it first.
+    """
     if isinstance(X, Compressed):
         if options.get("row_cov") is not None:
             raise InputError("row_cov needs the rows, and a Compressed keeps none. Fit the table.")

@@ -20,7 +20,14 @@ from .encoding.unseen import Unseen, encode_with_unseen
 from .rows import Rows
 from .schema import Schema
 from .tables.frames import Table, as_table, check_columns, has_names, select
-from .tables.row_values import check_size, incomplete, observation_columns, paired, row_values
+from .tables.row_values import (
+    check_size,
+    incomplete,
+    observation_columns,
+    paired,
+    precisions,
+    row_values,
+)
 
 
 def read_new_rows(
@@ -33,7 +40,7 @@ def read_new_rows(
     any_group: bool = False,
     **arguments: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
-    """The input's row labels, and its rows encoded one block at a time.
+    """Return the input's row labels, and an iterator over its rows, encoded in blocks.
 
     With `any_group`, a grouping whose column the table lacks has no effect.
     """
@@ -41,7 +48,7 @@ def read_new_rows(
     check_choice("new_levels", new_levels, "raise", "prior")
     if missing == "impute" and not schema.imputes:
         raise InputError(
-            "This fit has learned nothing to impute with. Fit it with missing='impute' (--missing "
+            "This fit did not learn values to impute. Fit it with missing='impute' (--missing "
             "impute on the command line)."
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
@@ -55,11 +62,11 @@ def read_new_rows(
     groups = _present(schema, table, any_group)
     inputs = replace(schema, groups=groups).inputs
     arguments["offset"] = _offset(schema, offset, table)
-    named = {name: given for name, given in arguments.items() if isinstance(given, str)}
+    named = {name: argument for name, argument in arguments.items() if isinstance(argument, str)}
     vectors = {
-        name: paired(given, name, data, table.labels)
-        for name, given in arguments.items()
-        if given is not None and name not in named
+        name: paired(argument, name, data, table.labels)
+        for name, argument in arguments.items()
+        if argument is not None and name not in named
     }
     with_noise = noise and set(schema.noise.inputs) <= set(table.names)
     features = schema.features
@@ -73,8 +80,8 @@ def read_new_rows(
         for rows in slices(n, max(2**21 // max(width, 32), 200)):
             positions = np.arange(*rows.indices(n))
             frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
-            given = named | {name: column[rows] for name, column in vectors.items()}
-            values = row_values(given, frame, zero_sigma=True)
+            argument = named | {name: column[rows] for name, column in vectors.items()}
+            values = row_values(argument, frame, zero_sigma=True)
             if whole:
                 values["X"] = data[rows].worst()
             frame = select(frame, inputs)
@@ -85,7 +92,7 @@ def read_new_rows(
             if len(frame):
                 values.pop("X", None)
                 if filled:
-                    _warn_of_new_gaps(schema, frame)
+                    _warn_of_new_missing(schema, frame)
                 X, unseen = (
                     (data[positions], None) if whole else _encode(features, frame, new_levels)
                 )
@@ -93,26 +100,18 @@ def read_new_rows(
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 level, varying = _grouped(schema, groups, frame) if groups else (None, None)
                 new.note(schema, frame, level)
-                with np.errstate(divide="ignore"):
-                    weights = (
-                        values["row_sigma"] ** -2.0
-                        if "row_sigma" in values
-                        else values.get("weights")
-                    )
-                yield (
-                    positions,
-                    Rows(
-                        X,
-                        offset=schema.total_offset(frame, values.get("offset")),
-                        weights=weights,
-                        Z=Z,
-                        level=level,
-                        varying=varying,
-                        columns=observation_columns(values),
-                        absolute="row_sigma" in values,
-                        unseen=unseen,
-                    ),
+                encoded_rows = Rows(
+                    X,
+                    offset=schema.total_offset(frame, values.get("offset")),
+                    weights=precisions(values),
+                    Z=Z,
+                    level=level,
+                    varying=varying,
+                    columns=observation_columns(values),
+                    absolute="row_sigma" in values,
+                    unseen=unseen,
                 )
+                yield positions, encoded_rows
         for sentence in new.sentences(n):
             warn(sentence)
 
@@ -145,15 +144,11 @@ class _NewGroups:
 
 
 def new_groups(schema: Schema, data: Any) -> list[str]:
-    """What a prediction for this table says of groups that the fit has not seen."""
+    """Return the sentences with which a prediction for this table would report unseen groups."""
     if not schema.groups:
         return []
-    frame, new = (
-        _with_training_names(schema, as_table(data), has_names(data)).read(
-            schema.inputs, slice(None)
-        ),
-        _NewGroups(),
-    )
+    table, new = _with_training_names(schema, as_table(data), has_names(data)), _NewGroups()
+    frame = table.read(schema.inputs, slice(None))
     new.note(schema, frame, np.column_stack([grouping.level(frame) for grouping in schema.groups]))
     return list(new.sentences(len(frame)))
 
@@ -198,7 +193,7 @@ def _encode(features: Encoding, frame: pd.DataFrame, new_levels: str) -> tuple[A
         ) from None
 
 
-def _warn_of_new_gaps(schema: Schema, frame: pd.DataFrame) -> None:
+def _warn_of_new_missing(schema: Schema, frame: pd.DataFrame) -> None:
     complete = frame.columns.difference([fill.column for fill in schema.imputed], sort=False)
     if new := incomplete(frame[complete], {}, "drop")[1]:
         warn(
@@ -207,23 +202,23 @@ def _warn_of_new_gaps(schema: Schema, frame: pd.DataFrame) -> None:
         )
 
 
-def _offset(schema: Schema, given: Any, table: Table) -> Any:
-    """The `offset` argument for new rows, which is by default the column that it was in the fit."""
+def _offset(schema: Schema, offset: Any, table: Table) -> Any:
+    """Return the `offset` of new rows, which is by default the column that the fit used."""
     if "offset" not in schema.row_arguments:
-        if given is not None:
+        if offset is not None:
             raise InputError(
                 "The fit was not given offset=, so new rows take none. An offset() in its formula "
                 "is read from the table."
             )
         return None
     column = schema.row_arguments["offset"]
-    if given is None and column not in table.names:
+    if offset is None and column not in table.names:
         source = "" if column is None else f"the column {column!r}, or "
         raise InputError(
             f"The fit has an offset, so new rows need one too. Give {source}offset= as a number "
             "(0 for none), an array or a column's name."
         )
-    return column if given is None else given
+    return column if offset is None else offset
 
 
 def _is_one_row(data: Any) -> bool:
@@ -233,7 +228,7 @@ def _is_one_row(data: Any) -> bool:
 
 
 def _with_training_names(schema: Schema, table: Table, named: bool) -> Table:
-    """Columns are matched by name wherever both sides have names, and otherwise by position."""
+    """Match columns by name if both sides have names, and otherwise by position."""
     inputs = schema.inputs
     if named and (schema.named or set(inputs) <= set(table.names)):
         return table

@@ -46,7 +46,7 @@ ROW_COLUMNS = {
 
 
 def row_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a call's arguments that describe its rows, and that were given."""
+    """Return those arguments of a call that describe its rows and are not None."""
     names = (*ROW_COLUMNS, "row_cov")
     return {name: arguments[name] for name in names if arguments.get(name) is not None}
 

@@ -11,7 +11,7 @@ from .._util.types import Array, Numeric, Values
 from .covariance import Covariance
 from .encoding.unseen import Unseen
 
-_MOST_COPIES = 1e15  # of one row, which keeps their number exact in a float
+_MOST_COPIES = 1e15  # With more copies of a row, a float could not count them exactly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Rows:
         row_cov: A known covariance of the errors.
         absolute: Whether `weights` are 1/σ_i² themselves, in place of the fit's σ.
         unseen: The columns for levels of a factor that the fit has not seen.
-        given: The noise's mean and sd by row and draw, given the rows that it is correlated with.
+        conditional: The noise's mean and sd by row and draw, given the rows correlated with it.
     """
 
     X: Any
@@ -47,7 +47,7 @@ class Rows:
     row_cov: Covariance | None = None
     absolute: bool = False
     unseen: Unseen | None = None
-    given: tuple[Array, Array] | None = None
+    conditional: tuple[Array, Array] | None = None
 
     def __post_init__(self) -> None:
         for name in ("counts", "offset") if self.X is not None else ():
@@ -56,21 +56,21 @@ class Rows:
 
     @classmethod
     def from_arguments(cls, y: Numeric, row_scale: Numeric = None, **arguments: Numeric) -> Self:
-        """The inverse of `arguments`, for use inside a NumPyro function."""
-        given = {name: value for name, value in arguments.items() if value is not None}
-        names = given.keys() & {"counts", "offset", "Z", "level", "varying"}
+        """Invert `arguments`, for use inside a NumPyro function."""
+        present = {name: value for name, value in arguments.items() if value is not None}
+        names = present.keys() & {"counts", "offset", "Z", "level", "varying"}
         weights = None if row_scale is None else 1 / row_scale**2
-        return cls(None, y, weights=weights, **{n: given.pop(n) for n in names}, columns=given)
+        return cls(None, y, weights=weights, **{n: present.pop(n) for n in names}, columns=present)
 
     def arguments(self) -> Values:
-        """The keywords that describe these rows to a NumPyro function, apart from X and y."""
+        """Get the keywords that describe these rows to a NumPyro function, apart from X and y."""
         arrays = self.arrays()
         if "weights" in arrays:
             arrays["row_scale"] = arrays.pop("weights") ** -0.5
         return {name: array for name, array in arrays.items() if array.size}
 
     def arrays(self) -> Values:
-        """The arrays other than X and y, without any that only hold their default."""
+        """Return the arrays other than X and y, without any that only hold their default."""
         arrays = {
             "weights": self.weights,
             "counts": self.counts if self.has_counts else None,
@@ -101,19 +101,19 @@ class Rows:
 
     @property
     def total_weights(self) -> Array | None:
-        """k_i·ω_i, the weight of a row with all its copies; None if every row has a weight of 1."""
+        """The weight k_i·ω_i of each row with all its copies, or None if every weight is 1."""
         if not self.has_counts:
             return self.weights
         return self.counts if self.weights is None else self.weights * self.counts
 
     @property
     def precisions(self) -> Array:
-        """ω_i, as an array even where the weights are equal."""
+        """The weights ω_i, as an array even where they are equal."""
         return np.ones(len(self.X)) if self.weights is None else self.weights
 
     @property
     def net_response(self) -> Array:
-        """y less the offset, which is what the intercept and the columns are to explain."""
+        """The response less the offset, which is what the intercept and the predictors explain."""
         return self.y - self.offset
 
     @property
@@ -122,22 +122,22 @@ class Rows:
         return np.random.default_rng(zlib.crc32(self.y.tobytes())).random(self.y.shape)
 
     def sample_of_cases(self, most: int) -> Array:
-        """The row of each case, or of a fixed random sample of them. A row repeats by its count."""
+        """Return the row of each case, or of a fixed random sample. A row repeats by its count."""
         ends = np.cumsum(self.whole_counts)
         return np.searchsorted(ends, sample_positions(int(min(ends[-1], 2.0**62)), most), "right")
 
     def take(self, which: Array | slice) -> Self:
         unseen = self.unseen and self.unseen._replace(X=self.unseen.X[which])
-        given = self.given and (self.given[0][which], self.given[1][which])
+        moments = self.conditional and (self.conditional[0][which], self.conditional[1][which])
         parts = self._mapped(lambda part: part[which], "Z", "level", "varying")
-        return replace(self, X=self.X[which], unseen=unseen, given=given, **parts)
+        return replace(self, X=self.X[which], unseen=unseen, conditional=moments, **parts)
 
     def against_draws(self) -> Self:
-        """With each vector as a column, which broadcasts against a matrix of rows by draws."""
+        """Return the rows with each vector as a column, to broadcast against rows by draws."""
         return replace(self, **self._mapped(lambda part: part[:, None]))
 
     def marginal(self) -> Self:
-        """Each row with its own variance, whatever its covariance with the others."""
+        """Return the rows as independent ones, each with its marginal variance."""
         if self.row_cov is None:
             return self
         return replace(self, row_cov=None, weights=1 / self.row_cov.matrix.diagonal())
@@ -151,7 +151,7 @@ class Rows:
 
 
 def sample_positions(count: int, most: int) -> Array:
-    """All positions below `count`, or a fixed random sample of `most` of them, in order."""
+    """Return all positions below `count`, or a fixed random sample of `most` of them, in order."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

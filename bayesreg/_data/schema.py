@@ -22,12 +22,13 @@ class Schema:
     formula: str | None = None
     intercept: bool = True
     named: bool = True  # False where the columns came from an array
-    row_arguments: dict[str, str | None] = field(default_factory=dict)  # to a column's name, if one
+    # Each row argument maps to the name of its column, or to None if it was an array.
+    row_arguments: dict[str, str | None] = field(default_factory=dict)
     offsets: tuple[Factor, ...] = ()  # what stands inside each offset() of the formula
     response_state: str = "{}"  # what scale(y) learned
     groups: tuple[Grouping, ...] = ()
-    outcomes: tuple[str, ...] = ()  # of a response with two labels; the event's comes last
-    source: tuple[str, ...] = ()  # of a projection: its full model's inputs, for a whole array
+    outcomes: tuple[str, ...] = ()  # the two labels of a binary response, with the event's last
+    source: tuple[str, ...] = ()  # for a projection, the inputs of its full model
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -36,7 +37,7 @@ class Schema:
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that the line reads: those of the features, offsets and group terms."""
+        """The columns that η depends on, through features, offsets and random effects."""
         grouped = tuple(name for grouping in self.groups for name in grouping.inputs)
         return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets]) + grouped))
 
@@ -51,18 +52,18 @@ class Schema:
 
     @property
     def imputed(self) -> tuple[Fill, ...]:
-        """What was put in the gaps of the training rows."""
-        return tuple(dict.fromkeys(fill for f in self.factors for fill in f.fills if fill.gaps))
+        """The values that were imputed in the training rows."""
+        return tuple(dict.fromkeys(fill for f in self.factors for fill in f.fills if fill.missing))
 
     @property
     def fillable(self) -> set[str]:
-        """The columns in which new rows may have gaps."""
+        """The columns in which new rows may have missing values."""
         fills = [(f, {fill.column for fill in f.fills}) for f in self.factors]
         needed = {name for f, filled in fills for name in f.inputs if name not in filled}
         return {name for _, filled in fills for name in filled} - needed
 
     def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | float:
-        """The sum of the formula's offsets and the `offset` argument."""
+        """Return the sum of the formula's offsets and the `offset` argument."""
         parts = [factor.numbers(frame)[:, 0] for factor in self.offsets]
         parts += [] if argument is None else [argument]
         if not parts:

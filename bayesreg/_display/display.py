@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from html import escape
 from typing import Any, NamedTuple
 
@@ -15,12 +16,12 @@ _FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "
 
 
 def printable(text: object) -> str:
-    """Line breaks and terminal escapes in a user's name are shown, not obeyed."""
+    """Escape line breaks and terminal codes in a user's text, so that they are shown as text."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
 def number(value: float, digits: int = 4) -> str:
-    """`digits` significant digits, but never a power of ten for an everyday number."""
+    """Write `digits` significant digits, but never use a power of ten for an everyday number."""
     if 10**digits <= abs(value) + 0.5 < 1e9:
         return f"{value:.0f}"
     return f"{value:.{digits}g}"
@@ -73,8 +74,21 @@ class Display(NamedTuple):
         return pd.DataFrame(cells, index=[printable(label) for label in self.table.index])
 
 
+class Displayed(ABC):
+    """A result that prints as its `Display`, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _display(self) -> Display: ...
+
+    def __repr__(self) -> str:
+        return self._display().text()
+
+    def _repr_html_(self) -> str:
+        return self._display().html()
+
+
 def spreadsheet_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text that begins like a formula."""
+    """Prefix an apostrophe to text that a spreadsheet would otherwise run as a formula."""
     if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")):
         return cell if re.fullmatch(r"[-+][\d.,]*\d([eE][-+]?\d+)?", cell) else f"'{cell}"
     return cell

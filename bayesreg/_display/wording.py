@@ -22,20 +22,23 @@ def data_lines(problem: Problem) -> list[str]:
         f"feature{'s' * (features != 1)}."
     ]
     if outcomes := problem.schema.outcomes:
-        lines.append(f"The event is {outcomes[1]!r}, as against {outcomes[0]!r}.")
+        lines.append(f"The event is {outcomes[1]!r}, and the other outcome is {outcomes[0]!r}.")
     lines += problem.likelihood.notes(problem.rows)
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
     if imputed := [fill.column for fill in problem.schema.imputed]:
         lines.append(
-            f"Gaps were filled in {listed(imputed, 5)}. The intervals treat those values as known."
+            f"Missing values were imputed in {listed(imputed, 5)}. The intervals treat those "
+            "values as known."
         )
     if data._unweighted:
         lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
     for name, column in arguments.items():
         lines.append(f"Rows have {describe_argument(name, column)}.")
     if groupings := problem.schema.groups:
-        lines.append(f"Groups: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}.")
+        lines.append(
+            f"Random effects: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}."
+        )
     lines += treatment_lines(problem)
     if problem.choices.standardized:
         lines.append(
@@ -47,16 +50,16 @@ def data_lines(problem: Problem) -> list[str]:
     of_factors = {term_label(t) for t in encoding.terms if len(t) == 1 and t[0].categorical}
     if shrunk := of_factors.intersection(encoding.term_of[j] for j in problem.columns.shrunk):
         lines.append(
-            f"Each level of {listed(sorted(shrunk))} has a coefficient. Only their differences "
-            "have meaning, and are far better known: use contrast(), or leave the factor "
-            "unpenalized."
+            f"Each level of {listed(sorted(shrunk))} has a coefficient. Only the differences "
+            "between levels are meaningful, and they are far more precise. Use contrast(), or "
+            "leave the factor unpenalized."
         )
     return lines
 
 
 SELECTION_NOTES = [
     "Differences are from the full model, on rows left out of both the fit and the search.",
-    "Frequency is the share of folds whose own search had chosen that term by then.",
+    "Frequency is the share of folds whose own search had chosen that term by that size.",
 ]
 
 
@@ -72,30 +75,29 @@ def selection_lines(search: SelectionResult) -> list[str]:
     else:
         lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
     stay = [term.label for term in search.candidates.forced]
-    stay += [f"the groups of {term.name}" for term in search.fit.problem.groups.terms]
+    stay += [f"the random effects of {term.name}" for term in search.fit.problem.groups.terms]
     return lines + [f"These always stay in: {listed(stay)}."] * bool(stay)
 
 
 def event(problem: Problem) -> str:
-    """The response, with the label that is counted if it has two."""
+    """Name the response, with the label that is counted if it has two."""
     return " = ".join([problem.schema.response, *problem.schema.outcomes[1:]])
 
 
-def line_name(problem: Problem) -> str:
-    """What b + x·θ measures."""
+def link_name(problem: Problem) -> str:
+    """Name what the linear predictor measures."""
     if problem.family is None:
         return problem.schema.response
     return "log odds" if problem.family.bounded else "log rate"
 
 
 def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
-    """`problem` has every hyperparameter fixed."""
+    """Return the notes on a MAP estimate, for a problem with every hyperparameter fixed."""
     notes, shrunk = [], problem.columns.shrunk
     if learned:
         scales = set(learned) & set(problem.groups.hyperparameters)
-        held = [name for name in learned if name not in scales] + ["the groups' scales"] * bool(
-            scales
-        )
+        held = [name for name in learned if name not in scales]
+        held += ["the sds of the random effects"] * bool(scales)
         notes.append(f"The MAP holds {' and '.join(held)} at the posterior median.")
     if problem.likelihood.robust:
         notes.append(
@@ -105,8 +107,11 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
     if problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted):
         notes.append(
             f"The MAP sets {int(np.sum(coef[shrunk] == 0))} of {len(shrunk)} coefficients to zero. "
-            "A zero is no evidence of no effect: read its interval."
+            "A zero does not show that there is no effect, so read its credible interval."
         )
         if problem.prior.scale_site in learned:
-            notes.append("At a learned prior scale the MAP keeps many more columns than are real.")
+            notes.append(
+                "With a learned prior scale, the MAP also keeps many predictors that have no "
+                "effect."
+            )
     return notes

@@ -1,6 +1,6 @@
-"""Linear algebra on small matrices, spelled out, for NumPy or JAX as `xp`.
+"""Batched linear algebra on small matrices, written out for either NumPy or JAX as `xp`.
 
-A matrix has its own two axes first, and any axes of a batch after them. For a hundred thousand
+The first two axes are those of a matrix, and any further axes are the batch. For a hundred thousand
 2 × 2 matrices this is far quicker than LAPACK, and XLA can fuse it with the work around it.
 """
 
@@ -16,7 +16,7 @@ def product(A: Numeric, B: Numeric) -> Numeric:
 
 
 def applied(A: Numeric, b: Numeric) -> Numeric:
-    """A·b for a vector b."""
+    """Return A·b for a vector b."""
     return sum(A[:, k] * b[k] for k in range(len(b)))
 
 
@@ -25,7 +25,7 @@ def transposed(A: Numeric) -> Numeric:
 
 
 def cholesky(A: Numeric, xp: Any) -> Numeric:
-    """Lower triangular. A direction without variance gets next to none."""
+    """Return the lower Cholesky factor. A direction without variance gets a tiny one."""
     columns = []
     for j in range(len(A)):
         below = (np.arange(len(A)) >= j).reshape(-1, *[1] * (A.ndim - 2))
@@ -35,7 +35,7 @@ def cholesky(A: Numeric, xp: Any) -> Numeric:
 
 
 def root_of_one_plus(T: Numeric, xp: Any) -> Numeric:
-    """L, where LLᵀ = I + TTᵀ. Rotations keep the I where TTᵀ would swamp it."""
+    """Return L with LLᵀ = I + TTᵀ. Givens rotations preserve I even where TTᵀ is far larger."""
     size = len(T)
     identity = np.eye(size).reshape(size, size, *[1] * (T.ndim - 2))
     columns = [identity[:, j] for j in range(size)]
@@ -49,7 +49,7 @@ def root_of_one_plus(T: Numeric, xp: Any) -> Numeric:
 
 
 def forward(L: Numeric, b: Numeric, xp: Any) -> Numeric:
-    """L⁻¹b."""
+    """Return L⁻¹b by forward substitution."""
     x: list[Numeric] = []
     for i in range(len(L)):
         x.append((b[i] - sum(L[i, k] * x[k] for k in range(i))) / L[i, i])
@@ -57,7 +57,7 @@ def forward(L: Numeric, b: Numeric, xp: Any) -> Numeric:
 
 
 def backward(L: Numeric, b: Numeric, xp: Any) -> Numeric:
-    """L⁻ᵀb."""
+    """Return L⁻ᵀb by back substitution."""
     return forward(transposed(L)[::-1, ::-1], b[::-1], xp)[::-1]
 
 

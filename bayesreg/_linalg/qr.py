@@ -1,4 +1,4 @@
-"""One pass over the rows: a small matrix with the same cross-products as √Ω·[1, X, y]."""
+"""A QR factorisation in one pass, which reduces √Ω·[1, X, y] to a small triangular factor."""
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -12,7 +12,10 @@ _SAFE_CONDITION = 100.0
 
 
 def factorize(X: Array, y: Array, weights: Array | None, origin: Array) -> Array:
-    """F with FᵀF = AᵀΩA for A = [1, X − origin, y − origin], whose first column is (√Σω, 0, …)."""
+    """Return F with FᵀF = AᵀΩA for A = [1, X − origin, y − origin].
+
+    The first column of F is (√Σω, 0, …).
+    """
     n, width = len(y), X.shape[1] + 2
 
     def block(rows: slice, order: str = "C") -> Array:
@@ -27,7 +30,7 @@ def factorize(X: Array, y: Array, weights: Array | None, origin: Array) -> Array
     if n < width:
         return _split_off_mean(block(slice(0, n)))
 
-    # The shares of the work depend on the data's shape alone, so the bits do not depend on cores.
+    # The work is divided by the data's shape alone, so the result does not depend on the cores.
     blocks = slices(n, max(2**16 // width, 4 * width))
     shares = [blocks[part] for part in slices(len(blocks), max(8, -(-len(blocks) // 16)))]
     layout = "F" if X.flags.f_contiguous else "C"
@@ -55,7 +58,7 @@ def factorize(X: Array, y: Array, weights: Array | None, origin: Array) -> Array
 
 
 def triangle(matrix: Array) -> Array:
-    """The R of a QR factorisation. The argument may be overwritten."""
+    """Return the R of a QR factorisation. The argument may be overwritten."""
     size = min(matrix.shape)
     if size == 0:
         return matrix[:0]
@@ -65,18 +68,18 @@ def triangle(matrix: Array) -> Array:
 
 
 def triangle_of_both(upper: Array, lower: Array) -> Array:
-    """The same for one square triangle stacked on another, in a fifth of the time."""
+    """Return the R of two stacked square triangles, in a fifth of the time of `triangle`."""
     with cores_for(upper.shape):
         return lapack.dtpqrt(len(lower), _panel(len(upper)), upper, lower, True, True)[0]
 
 
 def _panel(size: int) -> int:
-    """How many columns LAPACK reflects at a time."""
+    """Return the number of columns that LAPACK reflects at a time."""
     return min(size, 32 if size < 1000 else 96)
 
 
 def _split_off_mean(matrix: Array) -> Array:
-    """One Householder reflection: with fewer rows than columns there is nothing to compress."""
+    """Apply one Householder reflection, which is enough when there are fewer rows than columns."""
     normal = matrix[:, 0].copy()
     normal[0] += np.linalg.norm(normal)
     matrix = blas.dger(-2 / (normal @ normal), normal @ matrix, normal, a=matrix.T, overwrite_a=1).T

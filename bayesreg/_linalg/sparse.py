@@ -20,7 +20,10 @@ _MOST_DENSE = 500_000_000
 
 
 class SparseMatrix(NDArrayOperatorsMixin):
-    """Read-only. Selections and `@` keep it sparse; any other NumPy operation makes it dense."""
+    """A read-only CSR matrix.
+
+    Indexing and `@` keep it sparse, and other operations make it dense.
+    """
 
     ndim = 2
 
@@ -30,7 +33,7 @@ class SparseMatrix(NDArrayOperatorsMixin):
 
     @classmethod
     def of(cls, values: Array, columns: Array, starts: Array, width: int) -> "SparseMatrix":
-        """From the entries in the order of the rows, and the position at which each row starts."""
+        """Build it from its entries in row order, and the position at which each row starts."""
         from scipy.sparse import csr_array
 
         return cls(csr_array((values, columns, starts), shape=(len(starts) - 1, width)))
@@ -39,7 +42,7 @@ class SparseMatrix(NDArrayOperatorsMixin):
         return self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
-        """One row or one column is a dense vector."""
+        """Select rows and columns. A single row or column is returned as a dense vector."""
         keys = key if isinstance(key, tuple) else (key, slice(None))
         single = [isinstance(part, int | np.integer) for part in keys]
         rows, columns = ([part] if one else part for part, one in zip(keys, single, strict=True))
@@ -53,23 +56,23 @@ class SparseMatrix(NDArrayOperatorsMixin):
         if self.size > _MOST_DENSE:
             raise InputError(
                 f"This needs the {len(self):,} × {self.shape[1]:,} design as a dense matrix of "
-                f"{self.size * 8e-9:,.0f} GB, past the limit of {_MOST_DENSE:,} values. Use fewer "
-                "rows, or see what keeps it sparse (docs/large-data.md, 'Sparse data')."
+                f"{self.size * 8e-9:,.0f} GB, which exceeds the limit of {_MOST_DENSE:,} values. "
+                "Use fewer rows, or see what keeps it sparse (docs/large-data.md, 'Sparse data')."
             )
         return self.csr.toarray().astype(dtype or float, copy=False)
 
-    def __array_ufunc__(self, function: Any, method: str, *given: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, function: Any, method: str, *operands: Any, **options: Any) -> Any:
         if function is np.matmul and not options:
-            left, right = given
+            left, right = operands
             return self.csr @ np.asarray(right) if left is self else np.asarray(left) @ self.csr
-        given = tuple(np.asarray(part) if is_sparse(part) else part for part in given)
-        return getattr(function, method)(*given, **options)
+        operands = tuple(np.asarray(part) if is_sparse(part) else part for part in operands)
+        return getattr(function, method)(*operands, **options)
 
     def sum(self, axis: int) -> Array:
         return self.csr.sum(axis=axis)
 
     def worst(self) -> Array:
-        """The largest size in each row, which is NaN where the row has one."""
+        """Return the largest absolute value in each row, which is NaN if the row has a NaN."""
         sizes, starts = np.zeros(len(self)), self.csr.indptr
         filled = np.flatnonzero(np.diff(starts))
         sizes[filled] = np.maximum.reduceat(np.abs(self.csr.data), starts[filled])
@@ -85,12 +88,15 @@ def is_sparse(X: Any) -> bool:
 
 
 def is_scipy_sparse(data: Any) -> bool:
-    """Whether `data` is a SciPy sparse matrix or a subclass. This does not import SciPy."""
+    """Return whether `data` is a SciPy sparse matrix, without importing SciPy."""
     return any(kind.__module__.startswith("scipy.sparse") for kind in type(data).__mro__)
 
 
 def from_scipy(data: Any, copy: bool = True) -> Any:
-    """A SciPy sparse matrix as one of ours, which is dense if small. Anything else as it is."""
+    """Convert a SciPy sparse matrix, which becomes dense if it is small.
+
+    Return other data as is.
+    """
     if not is_scipy_sparse(data):
         return data
     if data.dtype.kind not in "biuf":
@@ -107,7 +113,7 @@ def from_scipy(data: Any, copy: bool = True) -> Any:
 
 
 def packed(X: Any) -> dict[str, Array]:
-    """As arrays for a file."""
+    """Return the arrays that store X in a file."""
     if not is_sparse(X):
         return {"X": X}
     shape, csr = np.array(X.shape), X.csr
@@ -129,7 +135,7 @@ def unpacked(saved: Mapping[str, Array]) -> Any:
 
 
 def pieces(values: Any) -> Iterator[bytes]:
-    """The bytes of a vector or a matrix, for a hash."""
+    """Yield the bytes of a vector or a matrix, for a hash."""
     for part in packed(values).values():
         for block in slices(len(part), 4096):
             yield part[block].astype("<f8").tobytes()

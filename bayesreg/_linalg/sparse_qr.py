@@ -1,9 +1,9 @@
-"""What `qr.factorize` gives, for a sparse X and at the cost of its nonzeros.
+"""The factor of `qr.factorize` for a sparse X, at a cost that depends on its nonzeros.
 
-Cross-products are cheap here, but lose half the digits of columns that nearly repeat others. They
-serve only for a basis of sparse columns that are far from dependent. The rest (y, dense columns,
-redundant ones) are regressed on that basis, and their residuals are worked out row by row and go
-through a QR factorisation. These are Björck's corrected seminormal equations.
+Cross-products are cheap here, but lose half the digits of nearly collinear columns. They are
+therefore used only for a basis of sparse columns that are far from dependent. The rest (y, dense
+columns and redundant ones) are regressed on that basis, and their residuals go through a QR
+factorisation. These are Björck's corrected seminormal equations.
 """
 
 from collections.abc import Iterator
@@ -17,11 +17,11 @@ from .._util.types import Array
 from .qr import triangle
 from .sparse import FILLED, SparseMatrix
 
-_LEAST_NEW = 1e-3  # the share of a basis column's sum of squares that those before it leave
+_LEAST_NEW = 1e-3  # A basis column has at least this share of its sum of squares to itself.
 
 
 def factorize_sparse(X: SparseMatrix, y: Array, weights: Array | None, origin: Array) -> Array:
-    """F with FᵀF = AᵀΩA for A = [1, X − origin, y − origin], whose first column is (√Σω, 0, …)."""
+    """Return F with FᵀF = AᵀΩA for A = [1, X − origin, y − origin], as `factorize` does."""
     n, p = X.shape
     weights = np.ones(n) if weights is None else weights
     entries = np.bincount(X.csr.indices, minlength=p)
@@ -56,7 +56,7 @@ def factorize_sparse(X: SparseMatrix, y: Array, weights: Array | None, origin: A
 
 
 def _basis(csr: Any, weights: Array) -> tuple[Array, Array]:
-    """Columns that are far from dependent, and the triangular factor of √Ω·[1, those]."""
+    """Choose well-conditioned columns, and return them with the factor of √Ω·[1, those]."""
     root = np.sqrt(weights.sum())
     sums = weights @ csr / root
     gram = (csr.T @ csr.multiply(weights[:, None]).tocsr()).toarray()
@@ -64,9 +64,9 @@ def _basis(csr: Any, weights: Array) -> tuple[Array, Array]:
     norms = np.where((norms > 1e-100) & (norms < 1e100), norms, np.inf)
     gram -= np.outer(sums, sums)
     gram /= np.outer(norms, norms)
-    gram[np.isnan(gram)] = 0.0  # of a column that overflows, which is refused later by name
+    gram[np.isnan(gram)] = 0.0  # A column that overflows is refused later, by name.
     rank, order = 0, np.empty(0, dtype=int)
-    if np.diag(gram).max(initial=0) > _LEAST_NEW:  # LAPACK takes its first pivot unseen
+    if np.diag(gram).max(initial=0) > _LEAST_NEW:  # LAPACK does not test its first pivot.
         gram, order, rank, _ = lapack.dpstrf(gram, tol=_LEAST_NEW, overwrite_a=True)
     chosen = order[:rank] - 1
     R = np.zeros((rank + 1, rank + 1))
@@ -75,7 +75,7 @@ def _basis(csr: Any, weights: Array) -> tuple[Array, Array]:
 
 
 def plain_moments(X: SparseMatrix, counts: Array, origin: Array) -> tuple[Array, Array]:
-    """Each column's mean from the origin and its Σk_i(x_i − mean)², entry by entry."""
+    """Return each column's mean, measured from the origin, and its Σk_i(x_i − mean)²."""
     csr, (n, p) = X.csr, X.shape
     k, shifted = np.repeat(counts, np.diff(csr.indptr)), csr.data - origin[csr.indices]
 

@@ -15,7 +15,7 @@ _MANY_COLUMNS = 500
 
 
 def solve(A: Array, b: Array) -> Array:
-    """The minimiser, to the accuracy of a QR factorisation."""
+    """Return the minimiser, with the accuracy of a QR factorisation."""
     n, p = A.shape
     if not A.size:
         return np.zeros(p)
@@ -37,7 +37,7 @@ def solve(A: Array, b: Array) -> Array:
 
 
 def moments(A: Array, b: Array) -> tuple[Array, Array]:
-    """The posterior mean and variance of each w_j. The leverages are one minus the variances."""
+    """Return the posterior mean and variance of each w_j. A leverage is one minus a variance."""
     n, p = A.shape
     if not A.size:
         return np.zeros(p), np.ones(p)
@@ -54,7 +54,10 @@ def moments(A: Array, b: Array) -> tuple[Array, Array]:
 
 
 def svd(A: Array) -> tuple[Array, Array, Array]:
-    """The thin SVD, with small singular values accurate even if columns differ vastly in size."""
+    """Return the thin SVD.
+
+    Small singular values are accurate even if columns differ vastly in size.
+    """
     n, p = A.shape
     if not A.size:
         return np.empty((n, 0)), np.empty(0), np.empty((0, p))
@@ -69,11 +72,11 @@ def svd(A: Array) -> tuple[Array, Array, Array]:
 
 
 def rotated_svd(A: Array, b: Array) -> tuple[Array, Array, Array]:
-    """`svd` with Uᵀb in place of U. On a large square A it takes half the time.
+    """Return `svd` with Uᵀb in place of U, which takes half the time for a large square A.
 
-    The eigenvectors V of AᵀA are quick to find, and make the columns of AV orthogonal, but for
-    those a thousand times shorter than the longest. So the triangle of AV is diagonal, to 1e-13 of
-    A, apart from its last block, which is decomposed in turn.
+    The eigenvectors V of AᵀA are quick to find. They make the columns of AV orthogonal, except for
+    those a thousand times shorter than the longest. So the triangular factor of AV is diagonal, to
+    1e-13 of A, apart from its last block, which is decomposed in the same way.
     """
     n, p = A.shape
     if n != p or p <= _MANY_COLUMNS or _graded(A) or not A.any():

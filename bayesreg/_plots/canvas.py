@@ -19,7 +19,7 @@ WIDTH = 6.0
 
 class _Figure(Figure):
     def _repr_png_(self) -> bytes:
-        """So that a notebook shows it even where pyplot was never imported."""
+        """Render as PNG, so that a notebook shows the figure even if pyplot was never imported."""
         picture = io.BytesIO()
         self.savefig(picture, format="png", dpi=110)
         return picture.getvalue()
@@ -33,7 +33,7 @@ def _drawable() -> frozenset[int]:
 
 
 def plain(text: str, most: int = 28, any_glyph: bool = False) -> str:
-    """A user's text as a label: never mathtext, never endless, and never an empty box.
+    """Make a user's text a safe label, which is never mathtext and is shortened if long.
 
     A character that the font lacks is shown by its code, unless a browser is to draw it.
     """
@@ -68,12 +68,5 @@ def legend(figure: Figure, axes: Any) -> None:
 
 def points(axes: Any, x: Array, y: Array, **style: Any) -> None:
     many = len(x) > 300
-    axes.scatter(
-        x,
-        y,
-        s=7 if many else 16,
-        alpha=0.45 if many else 0.8,
-        lw=0,
-        rasterized=many,
-        **{"color": BLUE} | style,
-    )
+    size, alpha = (7, 0.45) if many else (16, 0.8)
+    axes.scatter(x, y, s=size, alpha=alpha, lw=0, rasterized=many, **{"color": BLUE} | style)

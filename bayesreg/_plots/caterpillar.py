@@ -1,4 +1,4 @@
-"""The effects of a grouping's levels, in order."""
+"""The caterpillar plot of a grouping's random effects."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,12 +10,13 @@ MOST_NAMED, _MOST_SHOWN, _ABREAST = 52, 500, 3
 
 
 def caterpillars(panels: list[Intervals], titles: list[str], grouping: str, xlabel: str) -> Figure:
-    """A panel for each effect. Few levels share one order and are named; many are ranked anew."""
+    """Draw a panel for each effect.
+
+    A few levels are named in one order, and many are ranked in each.
+    """
     count, lines = len(panels[0].mean), -(-len(panels) // _ABREAST)
-    named, ranks = (
-        count <= MOST_NAMED,
-        np.linspace(0, count - 1, min(count, _MOST_SHOWN)).astype(int),
-    )
+    named = count <= MOST_NAMED
+    ranks = np.linspace(0, count - 1, min(count, _MOST_SHOWN)).astype(int)
     figure = blank(0.5 + lines * (0.7 + 0.17 * count if named else 3.0))
     grid = figure.subplots(lines, min(len(panels), _ABREAST), sharey=True, squeeze=False).ravel()
     for axes, panel, title in zip(grid, panels, titles, strict=False):

@@ -1,4 +1,4 @@
-"""Figures for a yes/no response or a count, from plain arrays."""
+"""Figures for a binary response or a count, from plain arrays."""
 
 import numpy as np
 from matplotlib import rcParams
@@ -19,21 +19,21 @@ def calibration(
     axes.vlines(predicted, *ends, color=SKY, lw=3)
     axes.plot(predicted, observed, "o", color=BLUE, ms=4.5)
     if roc:
-        axes = tidy(panels[1], "share of non-events flagged", "share of events flagged")
+        axes = tidy(panels[1], "false positive rate", "true positive rate")
         axes.axline((0, 0), slope=1, color=GREY, lw=0.8)
         axes.plot(*roc, color=BLUE)
     return figure
 
 
 def frequencies(y: Array, simulated: Array, response: str) -> Figure:
-    """The share of rows at each count, or in each range of counts. The last takes in the tail."""
+    """Plot the share of rows at each count or range of counts. The last point includes the tail."""
     low, high = min(y.min(), simulated.min()), max(np.quantile(y, 0.99), y.min() + 1)
     width = np.ceil((high - low + 1) / 40)
 
     def shares(values: Array) -> Array:
         at = ((np.minimum(values, high) - low) // width).astype(int)
-        found = np.bincount(at, minlength=int((high - low) // width) + 1)
-        return found / found.sum()
+        counts = np.bincount(at, minlength=int((high - low) // width) + 1)
+        return counts / counts.sum()
 
     figure, observed = blank(2.9), shares(y)
     x = low + width * np.arange(len(observed)) + (width - 1) / 2

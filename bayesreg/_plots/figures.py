@@ -29,7 +29,7 @@ MOST_ROWS, _MOST_PANELS = 30, 12
 
 
 class Intervals(NamedTuple):
-    """One entry for each coefficient."""
+    """A posterior mean, a credible interval and any MAP for each coefficient."""
 
     names: Sequence[str]
     mean: Array
@@ -48,7 +48,7 @@ class Intervals(NamedTuple):
 
 
 def _bars(axes: Any, x: Array, all_of: Intervals, width: float) -> None:
-    """Every interval as one broken line, which is far quicker to draw than one for each."""
+    """Draw all intervals as one broken line, which is far quicker than one line for each."""
     ends = np.column_stack([all_of.lower, all_of.upper, np.full(len(x), np.nan)]).ravel()
     many = len(x) > 1000
     axes.plot(np.repeat(x, 3), ends, color=SKY, lw=width, solid_capstyle="butt", rasterized=many)
@@ -74,7 +74,7 @@ def against_map(all_of: Intervals, within: Any = None) -> Any:
 
 
 def coefficients(all_of: Intervals, xlabel: str, interval: str) -> Figure:
-    """A labelled row for each coefficient; beyond thirty, for the largest, under a view of all."""
+    """Draw a labelled row for each coefficient or an overview and the largest if there are many."""
     p = len(all_of.names)
     crowded = p > MOST_ROWS
     shown = all_of.take(np.argsort(-np.abs(all_of.mean))[:20]) if crowded else all_of
@@ -100,7 +100,7 @@ def coefficients(all_of: Intervals, xlabel: str, interval: str) -> Figure:
 
 
 def map_vs_posterior(all_of: Intervals, draws: Array, sds: Array, interval: str) -> Figure:
-    """A panel for each coefficient; beyond twelve, for the most telling, under a view of all."""
+    """Draw a panel for each coefficient, or an overview and the clearest if there are many."""
     assert all_of.mode is not None
     p, which = len(all_of.names), np.arange(len(all_of.names))
     if crowded := p > _MOST_PANELS:
@@ -134,7 +134,7 @@ def map_vs_posterior(all_of: Intervals, draws: Array, sds: Array, interval: str)
 
 
 def _density(values: Array, low: float, high: float) -> tuple[Array, Array]:
-    """A kernel density estimate on a grid, with Silverman's bandwidth."""
+    """Return a kernel density estimate on a grid, with Silverman's bandwidth."""
     pad = 0.05 * (high - low) or 1e-3 * abs(low) or 1.0
     heights, edges = np.histogram((values - low + pad) / (high - low + 2 * pad), 160, (0, 1))
     quartiles = np.subtract(*np.quantile(values, [0.75, 0.25])) / 1.34
@@ -165,15 +165,15 @@ def line_fit(
     bands: Array,
     labels: tuple[str, str, str],
 ) -> Figure:
-    """`bands` has the columns of a prediction table, at the points of `grid`."""
+    """Plot y against one predictor. `bands` has the columns of a prediction table at `grid`."""
     figure = blank(3.8)
     axes = tidy(figure.subplots(), *labels[:2])
     if np.isfinite(bands[:, 5]).all():
         axes.fill_between(
-            grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"new row, {labels[2]}"
+            grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"{labels[2]} prediction"
         )
     axes.fill_between(
-        grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"line, {labels[2]}"
+        grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"{labels[2]} credible"
     )
     axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
@@ -195,9 +195,9 @@ def residuals(
     fitted: Array,
     standardised: Array,
     expected: Array,
-    labels: tuple[str, str] = ("residual / noise scale", "quantile of the noise law"),
+    labels: tuple[str, str] = ("residual / noise scale", "theoretical quantile"),
 ) -> Figure:
-    """`expected` holds the noise law's quantiles for the sorted residuals."""
+    """Plot the residuals. `expected` holds the noise's quantiles for the sorted residuals."""
     figure = blank(2.9)
     left, right = figure.subplots(1, 2, sharey=True)
     tidy(left, "fitted value", labels[0]).axhline(0, color=GREY, lw=0.8)
@@ -228,25 +228,14 @@ def path(
     order = np.argsort(penalties)
     penalties, coef = penalties[order], coef[order]
     figure = blank(3.4 if held_out is None else 5.2)
-    panels = figure.subplots(
-        1 + (held_out is not None),
-        1,
-        sharex=True,
-        squeeze=False,
-        height_ratios=[2, 1][: 1 + (held_out is not None)],
-    )[:, 0]
+    heights = [2] if held_out is None else [2, 1]
+    panels = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     axes = tidy(panels[0], ylabel="MAP, per sd of the column")
     named = np.argsort(-np.abs(coef).mean(axis=0))[:10]
     marker = "o" if len(penalties) == 1 else ""
     if len(names) > len(named):
-        axes.plot(
-            penalties,
-            np.delete(coef, named, axis=1),
-            color="#BBBBBB",
-            lw=0.6,
-            marker=marker,
-            rasterized=True,
-        )
+        others = np.delete(coef, named, axis=1)
+        axes.plot(penalties, others, color="#BBBBBB", lw=0.6, marker=marker, rasterized=True)
     colours = [BLUE, VERMILION, GREEN, ORANGE, PURPLE]
     lines = [
         axes.plot(
@@ -261,15 +250,12 @@ def path(
     )
     if held_out is not None:
         error, spread = (part[order] for part in held_out)
-        tidy(panels[1], ylabel="held-out error ± s.e.").plot(
-            penalties, error, color=BLUE, marker=marker
-        )
-        panels[1].fill_between(
-            penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0
-        )
+        lower = tidy(panels[1], ylabel="held-out error ± s.e.")
+        lower.plot(penalties, error, color=BLUE, marker=marker)
+        lower.fill_between(penalties, error - spread, error + spread, color=SKY, alpha=0.5, lw=0)
         for axes in panels:
             axes.axvline(penalties[error.argmin()], color=rcParams["text.color"], ls=":", lw=1)
     panels[-1].set(
-        xscale="log", xlabel="penalty λ" + " (dotted: least error)" * (held_out is not None)
+        xscale="log", xlabel="penalty λ" + " (dotted: smallest error)" * (held_out is not None)
     )
     return figure

@@ -12,7 +12,7 @@ from .figures import Intervals
 def forest_plot(
     reported: Intervals, share: Array, shrunken: Intervals | None, totals: Intervals, xlabel: str
 ) -> Figure:
-    """`totals` holds the pooled effect, and then any new study's."""
+    """Draw the plot. `totals` holds the pooled effect, and then that of any new study."""
     rows = np.arange(len(reported.names))
     below = len(rows) + 0.4 + np.arange(len(totals.names))
     figure, ink = blank(1.3 + min(0.3 * (below[-1] + 1), 9.6)), rcParams["text.color"]

@@ -14,7 +14,7 @@ from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
 from .._core.refusals import check_mode
 from .._data.rows import Rows, sample_positions
-from .._display.wording import event, line_name
+from .._display.wording import event, link_name
 from .._util.errors import InputError, tail_probabilities
 from . import discrete, figures
 from .canvas import plain
@@ -27,12 +27,14 @@ _MOST_POINTS = 3000
 
 
 def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Intervals:
-    """The report brings the marginals that it has, and a browser draws its text."""
+    """Return the intervals. The report passes its own marginals, and a browser draws its text."""
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
-    found = reported or summary.marginals(fit.draws["coef"], prob)
+    summarised = reported or summary.marginals(fit.draws["coef"], prob)
     names = [plain(name, most, bool(reported)) for name in fit.problem.names]
-    return Intervals(names, found.mean, found.lower, found.upper, fit.mode and fit.mode.coef)
+    return Intervals(
+        names, summarised.mean, summarised.lower, summarised.upper, fit.mode and fit.mode.coef
+    )
 
 
 def _sds(fit: Fit) -> np.ndarray:
@@ -46,7 +48,7 @@ def coefficients(
     all_of = all_of.times(_sds(fit)) if standardized else all_of
     if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
         return figures.in_order(all_of, "change per sd")
-    response = plain(line_name(fit.problem), 18, bool(reported))
+    response = plain(link_name(fit.problem), 18, bool(reported))
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
     return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
 
@@ -111,9 +113,7 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)
     ranks = np.unique(np.r_[0 : min(n, 50), max(n - 50, 0) : n, sample_positions(n, _MOST_POINTS)])
-    expected = fit.problem.noise.standard_quantile(
-        (ranks + 0.5) / n, fit.at_medians.joint.hyperparameters
-    )
+    expected = fit.problem.noise.standard_quantile((ranks + 0.5) / n, fit.medians)
     return figures.residuals(fitted[order[ranks]], standardised[order[ranks]], expected)
 
 
@@ -123,7 +123,7 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     few, random = fit.predictor.thinned(40), np.random.default_rng(0)
     simulated = replicated(fit.problem, few, which, random).T
     rows = design.marginal().take(which)
-    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     draw = discrete.frequencies if fit.problem.family else figures.predictive
     return draw(
         fit.problem.likelihood.completed(eta, values, rows),
@@ -140,7 +140,7 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
         panels[str(effect)] = Intervals(names, *ends, None)  # type: ignore[call-arg]
     titles = [plain(effect, 24, browser) for effect in panels]
     grouping = plain(str(table.index.name), 28, browser)
-    response = plain(line_name(fit.problem), 24, browser)
+    response = plain(link_name(fit.problem), 24, browser)
     xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
     return caterpillars(list(panels.values()), titles, grouping, xlabel)
 
@@ -173,10 +173,10 @@ def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
     reported = Intervals(names, studies.y, studies.y - reach, studies.y + reach, None)
 
     def intervals(names: list[str], draws: np.ndarray) -> Intervals:
-        found = summary.marginals(draws, prob)
-        return Intervals(names, found.mean, found.lower, found.upper, None)
+        summarised = summary.marginals(draws, prob)
+        return Intervals(names, summarised.mean, summarised.lower, summarised.upper, None)
 
-    totals = {"pooled" + ", at average columns" * bool(problem.names): pooled.pooled}
+    totals = {"pooled" + ", at average moderators" * bool(problem.names): pooled.pooled}
     totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}
     xlabel = f"{plain(problem.schema.response, 28, browser)}, with {100 * prob:g}% intervals"
     xlabel += f"\n(the {len(names)} most precise of {len(labels):,})" * (len(names) < len(labels))

@@ -15,7 +15,10 @@ MOST_SHOWN = 40
 def by_size(
     names: Sequence[str], panels: dict[str, tuple[Array, Array]], suggested: int | None
 ) -> Figure:
-    """A row for each size. A panel holds differences from the full model, and their errors."""
+    """Draw a row for each size.
+
+    Each panel holds differences from the full model, and their errors.
+    """
     figure, rows = blank(1.3 + 0.2 * len(names)), np.arange(len(names))
     both = figure.subplots(1, len(panels), sharey=True)
     for axes, (title, (difference, error)) in zip(both, panels.items(), strict=True):

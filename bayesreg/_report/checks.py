@@ -24,7 +24,7 @@ _NO_ROWS = (
 )
 
 
-def prior_sensitivity(fit: Fit, found: Marginals) -> list[Block]:
+def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
     if not fit.problem.names:
         return []
     if not len(fit.problem.columns.shrunk):
@@ -33,31 +33,18 @@ def prior_sensitivity(fit: Fit, found: Marginals) -> list[Block]:
         means, method = sensitivity(fit)
     except InputError as error:
         return [str(error)]
-    names, mean, sd = fit.problem.names, found.mean, np.maximum(found.sd, 1e-300)
+    names, mean, sd = fit.problem.names, summary.mean, np.maximum(summary.sd, 1e-300)
     shift = np.maximum(np.abs(means["half"] - mean), np.abs(means["double"] - mean)) / sd
     shown = np.argsort(-shift)[:_MOST_ROWS] if len(names) > 13 else range(len(names))
     columns = {"half": means.pop("half"), "as fitted": mean} | means
     rows = [
-        [
-            names[j],
-            *(supported(column[j], sd[j] / 30) for column in columns.values()),
-            f"{shift[j]:.1f}",
-        ]
+        [names[j], *(supported(c[j], sd[j] / 30) for c in columns.values()), f"{shift[j]:.1f}"]
         for j in shown
     ]
-    worst = (
-        f"The largest shift is {shift.max():.1f} posterior sds, for {names[int(shift.argmax())]}."
-    )
-    return [
-        method,
-        Alert(f"The prior matters here. {worst}") if shift.max() > 1 else worst,
-        Table(
-            ["", *columns, "shift in sds"],
-            rows,
-            first(len(names), len(rows), "largest shifts") + "Posterior means.",
-            shown=10,
-        ),
-    ]
+    worst = f"The largest shift is {shift.max():.1f} posterior sds, for {names[shift.argmax()]}."
+    note = first(len(names), len(rows), "largest shifts") + "These are posterior means."
+    table = Table(["", *columns, "shift in sds"], rows, note, shown=10)
+    return [method, Alert(f"The prior matters here. {worst}") if shift.max() > 1 else worst, table]
 
 
 def model_adequacy(
@@ -68,10 +55,8 @@ def model_adequacy(
         blocks.append(fit.diagnostics._lines()[1])
     if fit.problem.rows is None:
         return [*blocks, _NO_ROWS]
-    held, section = (
-        reliable(validation),
-        discrete_response if fit.problem.family else continuous_response,
-    )
+    held = reliable(validation)
+    section = discrete_response if fit.problem.family else continuous_response
     blocks += section.figures(fit, findings, held, prob)
     if validation is None:
         return [*blocks, "There are too few rows or draws to leave any row out."]
@@ -90,16 +75,15 @@ def model_adequacy(
 
 
 def precision(fit: Fit, held: HeldOut | None, prob: float) -> str:
-    """How far off a prediction may be, for the first screen."""
+    """Say how far off a prediction may be, for the first screen."""
     if fit.diagnostics._texts(Severity.SAMPLING):
         return "That is not known until the sampler converges."
     if fit.problem.rows is None and not fit.problem.family:
         return continuous_response.precision_without_rows(fit, prob)
     if held is None:
         return "That is not known: check the fit on rows that it has not seen."
-    return (discrete_response if fit.problem.family else continuous_response).precision(
-        fit, held, prob
-    )
+    section = discrete_response if fit.problem.family else continuous_response
+    return section.precision(fit, held, prob)
 
 
 def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
@@ -126,23 +110,17 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
     )
     blocks: list[Block] = [Table([*head, "influence"], rows, note)]
     if fit.problem.likelihood.robust:
-        noise, values = fit.problem.noise, fit.at_medians.joint.hyperparameters
+        noise, values = fit.problem.noise, fit.medians
         weight = noise.weight(residual, values) / noise.weight(np.zeros(1), values)
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(
             f"Student-t noise discounted {len(discounted):,} row(s) to under a fifth of the weight "
-            "of a row on the line."
+            "of a row with no residual."
         )
         if len(discounted):
             rows = [[*cells(i), f"{weight[i]:.2g}"] for i in discounted[:100]]
-            blocks.append(
-                Table(
-                    [*head, "weight"],
-                    rows,
-                    first(len(discounted), len(rows), "most discounted rows"),
-                    shown=10,
-                )
-            )
+            note = first(len(discounted), len(rows), "most discounted rows")
+            blocks.append(Table([*head, "weight"], rows, note, shown=10))
     return blocks
 
 
@@ -153,7 +131,7 @@ def convergence(fit: Fit) -> list[Block]:
         "Draws": f"{settings.chains} chains of {settings.draws:,}"
         + f", after {fit.run.warmup:,} of warm-up" * bool(fit.run.warmup),
         "Largest R̂": f"{supported(diagnostics.max_r_hat, 0.001)} (should be at most {MAX_R_HAT})",
-        "Least bulk ESS": f"{supported(diagnostics.min_ess, 1)} (should be at least {MIN_ESS})",
+        "Smallest bulk ESS": f"{supported(diagnostics.min_ess, 1)} (should be at least {MIN_ESS})",
     }
     if "diverging" in fit.run.statistics:
         facts["Divergences"] = f"{diagnostics.divergences:,} (should be 0)"

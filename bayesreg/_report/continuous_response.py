@@ -20,7 +20,7 @@ from .units import Units, rough, slope_of
 def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float) -> list[Block]:
     blocks: list[Block] = []
     if not findings and case_count(fit.problem.training) >= FEWEST_CASES:
-        blocks.append("The residuals show no changing spread, heavy tails or curvature.")
+        blocks.append("The residuals show no heteroscedasticity, heavy tails or curvature.")
     if unseen := unseen_residuals(fit, held):
         blocks.append(
             "The fit follows its own rows closely, so these checks use each row's prediction from "
@@ -28,17 +28,10 @@ def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float
         )
     if fit.problem.names:
         blocks.append(picture(lambda: plots.fit(fit, prob, True, unseen), "The data and the fit."))
-    return [
-        *blocks,
-        picture(
-            lambda: plots.residuals(fit, unseen),
-            "Residuals should form a level band (left) and follow the line (right).",
-        ),
-        picture(
-            lambda: plots.predictive(fit, browser=True),
-            "Predictive check: the data should look like data simulated from the fit.",
-        ),
-    ]
+    caption = "Residuals should form a level band (left) and follow the line (right)."
+    blocks.append(picture(lambda: plots.residuals(fit, unseen), caption))
+    caption = "Predictive check: the data should look like data simulated from the fit."
+    return [*blocks, picture(lambda: plots.predictive(fit, browser=True), caption)]
 
 
 def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
@@ -51,9 +44,7 @@ def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
 def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     units = Units.of(fit)
     counts, rows = held.scores.counts, fit.problem.training.marginal()
-    scale = fit.problem.likelihood.scale(
-        fit.at_medians.joint.hyperparameters, rows.take(held.positions)
-    )
+    scale = fit.problem.likelihood.scale(fit.medians, rows.take(held.positions))
     scale = scale * np.ones(len(counts))
     errors, count = np.abs(held.scores.residual) / scale, counts.sum()
     if count * (1 - prob) >= 5:
@@ -124,13 +115,13 @@ def precision_without_rows(fit: Fit, prob: float) -> str:
     if not problem.likelihood.compresses or problem.schema.noise_arguments:
         return "That depends on the new case's own noise: see predict()."
     statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]
-    eta = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
+    deviations = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
     noise = np.mean(problem.likelihood.sigma(values) ** 2)
-    unsure = (noise + np.sum(eta**2) / len(few)) / statistics.count
+    unsure = (noise + np.sum(deviations**2) / len(few)) / statistics.count
     if unsure > 0.2 * noise:  # the mean leverage
         return (
-            "That is not known: the fit leans on each of its rows, and does not include them. "
-            "Check it on rows that it has not seen."
+            "That is not known: the fit depends heavily on each of its rows, and does not include "
+            "them. Check it on rows that it has not seen."
         )
     reach = problem.noise.standard_quantile(np.array(tail_probabilities(prob)[1]), values)
     sentence = _expect(Units.of(fit), float(reach * np.sqrt(noise + unsure)), "one new case", prob)

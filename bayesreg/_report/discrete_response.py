@@ -1,4 +1,4 @@
-"""What the report says of how well a fit predicts a yes/no response or a count."""
+"""What the report says of how well a fit predicts a binary response or a count."""
 
 import numpy as np
 
@@ -37,17 +37,18 @@ def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     return [
         f"Given one case with {event(fit.problem)} and one without, the fit gives the first the "
         f"higher probability {forecasts.auc:.0%} of the time. A guess would do so half the time.",
-        f"Of the cases that it thought likeliest, at {high[0]}, {_happened(bins.observed[-1])} had "
-        f"it; of the least likely, at {low[0]}, {_happened(bins.observed[0])} did.",
+        f"For the cases with the highest predictions, the predicted rate was {high[0]} and the "
+        f"observed rate {_happened(bins.observed[-1])}. For those with the lowest, the rates were "
+        f"{low[0]} and {_happened(bins.observed[0])}.",
     ]
 
 
 def _happened(share: float) -> str:
-    return "none" if share == 0 else "all" if share == 1 else percentage(share)
+    return f"{share:.0%}" if share in (0, 1) else percentage(share)
 
 
 def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
-    """With a bias alone, leaving a row out moves its prediction away from it, and nothing else."""
+    """Return whether ranking means anything. It does not for a model with only an intercept."""
     return bool((fit.problem.names or fit.problem.groups) and np.isfinite(forecasts.auc))
 
 
@@ -95,7 +96,7 @@ def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
         return {}
     plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
     return {
-        "Area under the ROC curve": f"{forecasts.auc:.3f}",
+        "Area under the ROC curve (AUC)": f"{forecasts.auc:.3f}",
         "Brier score": f"{rough(forecasts.brier(forecasts.predicted))}, against {rough(plain)} "
         "for one common probability",
     }

@@ -71,33 +71,31 @@ def write(
         steps: dict[str, Callable[[], list[Block]]] = {
             "Predictions": lambda: predictions,
             "The studies": lambda: studies.section(fit, prob) if pooled else [],
-            "The groups": lambda: groups.section(fit, prob),
-            "The smallest model": lambda: selection.selection(search),
+            "Random effects": lambda: groups.section(fit, prob),
+            "Variable selection": lambda: selection.selection(search),
             "Inclusion probabilities": lambda: selection.probabilities(fit),
             "What matters most": lambda: terms.by_importance(
                 fit, importance(fit, prob), collinear_sets, prob
             ),
-            "Columns that move together": lambda: terms.moving_together(fit, collinear_sets, prob),
+            "Correlated predictors": lambda: terms.moving_together(fit, collinear_sets, prob),
             "Model and data": lambda: methods.model_and_data(fit),
             "Missing values": lambda: methods.imputation(fit),
             "Model adequacy": lambda: checks.model_adequacy(by_case, findings, validation, prob),
             "Influential rows": lambda: checks.influential_rows(by_case, validation),
-            "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, found),
+            "Sensitivity to the prior": lambda: checks.prior_sensitivity(fit, summary),
             "Sampler convergence": lambda: checks.convergence(fit),
-            "Coefficients": lambda: sections.coefficients(fit, found, order, prob),
+            "Coefficients": lambda: sections.coefficients(fit, summary, order, prob),
             "Correlated coefficients": lambda: terms.correlated(fit, collinear_sets, order),
-            "MAP against posterior": lambda: sections.map_against_posterior(fit, found, prob),
+            "MAP against posterior": lambda: sections.map_against_posterior(fit, summary, prob),
             "Reproducing this fit": lambda: methods.reproduction(fit, command),
             "Methods": lambda: [methods.paragraph(fit, prob, reliable(validation))],
         }
         validation = validate(by_case)
         findings = adequacy.findings(by_case, held := reliable(validation))
         bar.advance()
-        found = marginals(fit.draws["coef"], prob)
-        collinear_sets, order = (
-            collinearity.collinear_sets(fit, found, prob),
-            sections.column_order(fit, found),
-        )
+        summary = marginals(fit.draws["coef"], prob)
+        collinear_sets = collinearity.collinear_sets(fit, summary, prob)
+        order = sections.column_order(fit, summary)
         bar.advance()
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
@@ -147,7 +145,7 @@ def _overview(
     on = f" on {counted(len(problem.names), 'feature')}" * bool(problem.names)
     subtitle = (
         f"{methods.model_name(fit)} of {problem.schema.response}{on}, from "
-        f"{counted(problem.data._rows, 'row')}. {methods.gaps(fit)}"
+        f"{counted(problem.data._rows, 'row')}. {methods.imputation_note(fit)}"
     )
     if problem.treatment:
         title = f"The effect of {problem.treatment.name} on"

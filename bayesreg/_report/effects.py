@@ -1,4 +1,4 @@
-"""The largest effects, in the reader's units and in sentences for one who is no statistician."""
+"""The largest effects, in the reader's units and in sentences for a non-statistician."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -30,12 +30,12 @@ class _Headline(NamedTuple):
 
 
 def handful(fit: Fit) -> float:
-    """Fewer rows than this carry no headline."""
+    """Return the number of rows below which an effect gets no headline."""
     return float(np.clip(fit.problem.statistics.count // 20, 5, 20))
 
 
 def levels_of(fit: Fit, term: TermColumns) -> Levels | None:
-    """If the term is one factor."""
+    """Return the levels of a term that is a single factor, and otherwise None."""
     if len(term.factors) > 1 or not term.has_cells or len(term.factors[0].parts) < 2:
         return None
     names, draws = term.factors[0].parts, fit.predictor.values["coef"][:, term.columns]
@@ -49,7 +49,7 @@ def levels_of(fit: Fit, term: TermColumns) -> Levels | None:
 def largest_effects(
     fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = (), most: int = 5
 ) -> list[Effect]:
-    """A sentence for each important term or pattern, and then any remarks."""
+    """Return a sentence for each important term or pattern, and then any remarks."""
     problem, units = fit.problem, Units.of(fit)
     mean, sds = fit.predictor.values["coef"].mean(axis=0), importance.column_sds(fit)
     elsewhere = {int(j) for collinear in collinear_sets for j in collinear.columns}
@@ -61,7 +61,7 @@ def largest_effects(
             sizes.append((float(np.linalg.norm(part)), group))
     many = len(sizes) + len(elsewhere) > _CANDIDATES
     sizes = sorted(sizes, key=lambda pair: -pair[0])[:_CANDIDATES]
-    found = [(size, _inputs(group), _headline(fit, group, size, prob)) for size, group in sizes]
+    headlines = [(size, _inputs(group), _headline(fit, group, size, prob)) for size, group in sizes]
     for collinear in collinear_sets:
         for pattern in collinear.patterns:
             size, name = pattern.draws.mean(), pattern_name(fit, collinear, pattern)
@@ -70,26 +70,28 @@ def largest_effects(
                 subject = f"Having {name} goes with"
             effect = units.difference(subject, units.change(pattern.draws), prob)
             solid = not rests_on_few(fit, collinear.columns, pattern.weights)
-            found.append((size, name, _Headline(size * solid, effect, collinear)))
-    found.sort(key=lambda entry: -entry[2].size)
+            headlines.append((size, name, _Headline(size * solid, effect, collinear)))
+    headlines.sort(key=lambda entry: -entry[2].size)
     # Among many terms, the largest of the uncertain ones is mostly noise.
-    found = [entry for entry in found if entry[2].effect.clear or not many]
-    shown = [headline for _, _, headline in found[:most] if headline.size]
+    headlines = [entry for entry in headlines if entry[2].effect.clear or not many]
+    shown = [headline for _, _, headline in headlines[:most] if headline.size]
     least = shown[-1].size if len(shown) == most else 0.0
-    notes = [] if found or not many else ["No single column has a clear effect of its own."]
+    notes = [] if headlines or not many else ["No single column has a clear effect of its own."]
     for collinear in collinear_sets:
         if any(headline.collinear is collinear for headline in shown):
             notes.append(
                 f"{collinear_name(fit, collinear)} move together: the data cannot separate their "
                 "effects."
             )
-    if left := [name for size, name, _ in found[len(shown) :] if size > least][:8]:
-        notes.append(f"Left out, as resting on a handful of rows: {'; '.join(left)}.")
+    if left := [name for size, name, _ in headlines[len(shown) :] if size > least][:8]:
+        notes.append(
+            f"These are left out because they depend on a handful of rows: {'; '.join(left)}."
+        )
     return [headline.effect for headline in shown] + [Effect(" ".join(notes))] * bool(notes)
 
 
 def overall(fit: Fit, prob: float) -> Effect:
-    """Of a model with a bias alone."""
+    """Describe the overall level, for a model with only an intercept."""
     units, intercept = Units.of(fit), fit.draws["intercept"]
     if fit.problem.schema.has_offset:
         return units.difference("Beyond its offset, a case has", units.change(intercept), prob)
@@ -157,8 +159,9 @@ def _pair(name: str, one: str, other: str, counts: Array) -> str:
 def one_column(
     fit: Fit, term: TermColumns
 ) -> tuple[str, float, float | None, tuple[float, float] | None]:
-    """A round change in it, in words and as a number; and the rarer count and both values if it has
-    two.
+    """Choose a round change in a column, and return it in words and as a number.
+
+    If the column has only two values, the rarer one's count and both values are returned too.
     """
     j, factor = term.columns[0], term.factors[0]
     name, sd = fit.problem.names[j], importance.column_sds(fit)[j]
@@ -187,7 +190,7 @@ def one_column(
 
 
 def _two_values(fit: Fit, j: int) -> tuple[Array, Array] | None:
-    """The greater and the lesser, with their counts."""
+    """Return the larger and the smaller value of a two-valued column, with their counts."""
     rows, statistics = fit.problem.rows, fit.problem.statistics
     if rows is not None:
         values, at = np.unique(rows.X[:, j], return_inverse=True)
@@ -219,7 +222,7 @@ def together(fit: Fit, group: list[TermColumns], prob: float) -> Effect:
 
 
 def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
-    """Whether a handful of rows, and a small share of all, hold the variance of X·coef."""
+    """Return whether a handful of rows, and a small share of all, hold the variance of X·coef."""
     rows, count = fit.problem.rows, fit.problem.statistics.count
     if rows is None:
         return False
@@ -233,7 +236,7 @@ def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:
 
 
 def pattern_name(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
-    """By the change in each of a few columns, or by those of many that it moves most."""
+    """Name a pattern by the change in each of a few columns, or by those that it moves most."""
     if len(collinear.columns) <= _FEW_COLUMNS:
         steps = pattern.loadings * importance.column_sds(fit)[collinear.columns]
         kept = np.abs(pattern.loadings) > 0.01 * np.abs(pattern.loadings).max()
@@ -255,7 +258,7 @@ def collinear_name(fit: Fit, collinear: CollinearSet) -> str:
 
 
 def _column_names(fit: Fit, columns: Array, strength: Array) -> str:
-    """As ranges, where they lie in a few runs of neighbours; or else by the strongest."""
+    """Name columns as ranges if they lie in a few runs, and otherwise by the strongest."""
     names, runs = fit.problem.names, np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
     if len(columns) <= _FEW_COLUMNS:
         return joined([names[j] for j in columns])

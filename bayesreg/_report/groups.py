@@ -1,11 +1,11 @@
-"""What the report says of group terms."""
+"""What the report says of random effects."""
 
 import numpy as np
 from scipy.special import ndtri
 
 from .._analysis.fit import Fit
 from .._analysis.summaries.group_effects import group_effects, variances
-from .._display.wording import line_name
+from .._display.wording import link_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
 from .page import Alert, Block, Effect, Table, first, picture, supported
@@ -15,7 +15,7 @@ _FEW_LEVELS, _EXTREMES = 5, 50
 
 
 def _shares(fit: Fit) -> np.ndarray:
-    """A row of draws for each grouping, and last for the noise; in per cent."""
+    """Return draws of the percentage of variance for each grouping, and last for the noise."""
     grouped, noise = variances(fit)
     shares = 100 * np.array(grouped) / (np.sum(grouped, axis=0) + noise)
     return np.vstack([shares, 100 - shares.sum(axis=0)])
@@ -23,7 +23,7 @@ def _shares(fit: Fit) -> np.ndarray:
 
 def headlines(fit: Fit, prob: float) -> list[Effect]:
     of = "that the columns leave unexplained" if fit.problem.names else f"of {Units.of(fit).name}"
-    of += f", on the scale of the {line_name(fit.problem)}" * bool(fit.problem.family)
+    of += f", on the scale of the {link_name(fit.problem)}" * bool(fit.problem.family)
     return [
         estimate(
             f"Of the variance {of}, the {counted(grouping.size, 'level')} of {grouping.name} "
@@ -38,7 +38,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
 
 
 def new_group(fit: Fit, prob: float) -> str:
-    """To follow a sentence on the error within groups that the fit has seen."""
+    """Return the sentence on new groups that follows one on the error within known groups."""
     grouped, noise = variances(fit)
     names = " and ".join(grouping.name for grouping in fit.problem.schema.groups)
     reach = ndtri(tail_probabilities(prob)[1]) * np.sqrt(np.mean(np.sum(grouped, axis=0) + noise))
@@ -60,16 +60,17 @@ def section(fit: Fit, prob: float) -> list[Block]:
         for source, variance, share in zip(sources, [*grouped, noise], _shares(fit), strict=True)
     ]
     note = (
-        f"Medians, with {100 * prob:g}% intervals. The shares are of the variance about the common "
-        "line. Where slopes vary, sd and share are averages over the rows."
+        f"Medians, with {100 * prob:g}% intervals. The shares are of the variance that the fixed "
+        "effects leave. Where slopes vary, sd and share are averages over the rows."
     )
     blocks: list[Block] = [Table(["source", "levels", "rows in each", "sd", "share"], rows, note)]
     for grouping, term in zip(groupings, fit.problem.groups.terms, strict=True):
         if grouping.size < _FEW_LEVELS and set(term.sds) & set(fit.learned):
             blocks.append(
                 Alert(
-                    f"{grouping.name} has only {grouping.size} levels, so its sd owes much to its "
-                    "prior. Give group_scale what is known of it, or fit it as a plain factor."
+                    f"{grouping.name} has only {grouping.size} levels, so its sd depends heavily "
+                    "on its prior. Put what is known of it into group_scale, or fit it as a plain "
+                    "factor."
                 )
             )
         blocks += _levels(fit, grouping.name, prob)
@@ -88,7 +89,7 @@ def _levels(fit: Fit, name: str, prob: float) -> list[Block]:
         for level, effect, count, mean, sd, lower, upper, _ in shown.itertuples()
     ]
     note = first(len(table), len(rows), "clearest effects") or "The clearest come first."
-    caption = f"How far each {name} lies from the common line. Small groups are drawn towards it."
+    caption = f"How far each {name} lies from the overall fit. Small groups are shrunk towards it."
     return [
         picture(lambda: plots.groups(fit, name, prob, browser=True), caption),
         Table([name, "effect", "rows", "mean", "lower", "upper"], rows, note, shown=5),

@@ -24,22 +24,17 @@ def model_and_data(fit: Fit) -> list[Block]:
     problem, schema, data = fit.problem, fit.problem.schema, fit.problem.data
     facts = {"Formula": schema.formula} if schema.formula else {}
     facts["Columns"] = listed(schema.features.inputs, 40) or "none"
-    facts["Rows used"] = (
-        f"{data._rows:,}"
-        + f", standing for N = {problem.statistics.count:,.10g}"
-        * ("counts" in schema.row_arguments)
-    )
+    facts["Rows used"] = f"{data._rows:,}"
+    if "counts" in schema.row_arguments:
+        facts["Rows used"] += f", standing for N = {problem.statistics.count:,.10g}"
     dropped = f"{data._dropped:,} for missing values" if data._dropped else ""
     if dropped and problem.rows is not None:
-        dropped += (
-            f" ({problem.rows.dropped.name or 'row'}s {listed(problem.rows.dropped.tolist(), 20)})"
-        )
+        labels = problem.rows.dropped
+        dropped += f" ({labels.name or 'row'}s {listed(labels.tolist(), 20)})"
     unweighted = f"{data._unweighted:,} for a weight or count of zero" if data._unweighted else ""
     facts["Rows dropped"] = "; ".join(filter(None, [dropped, unweighted])) or "none"
-    facts["Weights"] = (
-        _arguments(fit, "row_sigma", "weights", "counts", "row_cov")
-        or "none: all rows count equally"
-    )
+    weights = _arguments(fit, "row_sigma", "weights", "counts", "row_cov")
+    facts["Weights"] = weights or "none: all rows count equally"
     for name in ("offset", *problem.likelihood.columns):
         if name in schema.row_arguments:
             facts[name.title()] = _arguments(fit, name)
@@ -55,9 +50,9 @@ def model_and_data(fit: Fit) -> list[Block]:
     return [Facts(dict(fit.priors)), Facts(facts)]
 
 
-def gaps(fit: Fit) -> str:
+def imputation_note(fit: Fit) -> str:
     imputed = fit.problem.schema.imputed
-    return f"Gaps in {counted(len(imputed), 'column')} were filled in." if imputed else ""
+    return f"Missing values in {counted(len(imputed), 'column')} were imputed." if imputed else ""
 
 
 def imputation(fit: Fit) -> list[Block]:
@@ -69,17 +64,18 @@ def imputation(fit: Fit) -> list[Block]:
             f"{lacking / count:.1%}",
             f"the level {value}" if isinstance(value, str) else f"the median, {number(value)}",
         ]
-        for column, value, lacking, _ in sorted(imputed, key=lambda fill: -fill.gaps)[:200]
+        for column, value, lacking, _ in sorted(imputed, key=lambda fill: -fill.missing)[:200]
     ]
     text = (
-        "A gap in a factor became a level of its own. A gap in a number became the column's "
-        "median, and a further column marks those rows. New rows are filled in the same way. This "
-        "suits prediction while gaps arise as they did here. But the intervals treat the filled "
-        "values as known, and effects can be biased: most where the gaps depend on the unseen "
-        "values, or lie in a column that goes with the one of interest."
+        "A missing value in a factor became a level of its own. A missing number became the "
+        "column's median, and an indicator column marks those rows. New rows are imputed in the "
+        "same way. This suits prediction as long as values go missing as they did here. But the "
+        "intervals treat the imputed values as known, and effects can be biased, especially if "
+        "being missing depends on the unseen value, or if the column is correlated with the one of "
+        "interest."
     )
     return (
-        [text, Table(["column", "gaps", "of rows", "filled with"], rows, shown=5)] if rows else []
+        [text, Table(["column", "missing", "of rows", "imputed as"], rows, shown=5)] if rows else []
     )
 
 
@@ -137,15 +133,12 @@ def paragraph(fit: Fit, prob: float, held: HeldOut | None) -> str:
     problem, diagnostics, settings = fit.problem, fit.diagnostics, fit.settings
     priors = dict(fit.priors)
     data, features = problem.data, len(problem.names)
+    weights = _arguments(fit, *problem.schema.row_arguments)
     sentences = [
         f"We fitted a {model_name(fit)} of {problem.schema.response} on {features:,} predictor"
         f"{'s' * (features != 1)} to {data._rows:,} observations"
         + f", after excluding {data._dropped:,} with missing values" * bool(data._dropped)
-        + (
-            f", using {weights}."
-            if (weights := _arguments(fit, *problem.schema.row_arguments))
-            else "."
-        ),
+        + (f", using {weights}." if weights else "."),
         f"The likelihood was {priors.pop('likelihood')}.",
         "The intercept had a flat prior."
         if priors.pop("intercept", None)
@@ -153,7 +146,7 @@ def paragraph(fit: Fit, prob: float, held: HeldOut | None) -> str:
         f"The prior on the coefficients was {priors.pop('coef')}.",
     ]
     if effects := [f"({site}) was {priors.pop(site)}" for site in problem.groups.sites]:
-        sentences.append(f"Of the group effects, {'; '.join(effects)}.")
+        sentences.append(f"Of the random effects, {'; '.join(effects)}.")
     if priors:
         stated = (
             f"{name} {text}" if name not in fit.learned else f"{name} ~ {text}"

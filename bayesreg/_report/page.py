@@ -89,7 +89,7 @@ def first(count: int, shown: int, what: str) -> str:
 
 
 def supported(value: float, error: float) -> str:
-    """`value` down to the first decimal place whose unit is no smaller than `error`."""
+    """Round `value` to the first decimal place whose unit is no smaller than `error`."""
     if not math.isfinite(value):
         return "–" if math.isnan(value) else "∞"
     if not error > 0:
@@ -104,7 +104,7 @@ def supported(value: float, error: float) -> str:
 
 
 def picture(draw: Callable[[], Any], caption: str) -> Picture:
-    """As SVG whose text stays text, so that the reader's browser supplies any character.
+    """Render a figure as SVG whose text stays text, so that the browser supplies any character.
 
     The page is white, so the figure is drawn in Matplotlib's default style and not the user's.
     """

@@ -32,35 +32,38 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
             "both tables, and fit with its name as offset."
         )
     data, total = first_rows(new_data, 200)
-    given: dict[str, Any] = {
-        name: None for name, column in ROW_COLUMNS.items() if column.for_new_rows
-    }
+    keywords: dict[str, Any] = {name: None for name, c in ROW_COLUMNS.items() if c.for_new_rows}
     for name, column in fit.problem.schema.row_arguments.items():
-        if name in given and has_names(data) and column in data:
-            given[name] = column
+        if name in keywords and has_names(data) and column in data:
+            keywords[name] = column
     units, unseen = Units.of(fit), ""
     plain = bool(units.transform.is_identity or fit.problem.family)
-    options: dict[str, Any] = given | {"scale": "fitted" if plain else "original", "moments": False}
+    options: dict[str, Any] = keywords | {
+        "scale": "fitted" if plain else "original",
+        "moments": False,
+    }
     try:
         table = prediction.predict(fit, data, prob, **options)
     except InputError:  # any cause but an unseen level is raised again
         table = prediction.predict(fit, data, prob, new_levels="prior", **options)
         unseen = (
             "Some rows have a level that the fit has not seen. It is taken to be like the other "
-            "levels, which widens those rows' intervals. Check that it is no misspelling."
+            "levels, which widens those rows' intervals. Check that it is not a misspelling."
         )
     rows = []
     for label, row in table.iterrows():
-        centre, eta, one = row["mean" if plain else "median"], _ends(row, ""), _ends(row, "obs_")
+        centre = row["mean" if plain else "median"]
+        average = _ends(row, "")
+        one = _ends(row, "obs_")
         error = min(centre - row["lower"], row["upper"] - centre) / 100
-        rows.append([label, supported(centre, error), eta, one])
+        rows.append([label, supported(centre, error), average, one])
     note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." * (not plain)
     such = f"{'average' if plain else 'median'} of such cases"
     predicted = units.centre if fit.problem.family else f"predicted {units.name}"
     head = [table.index.name or "row", predicted, such, "one such case"]
-    if fit.problem.family and fit.problem.family.bounded and not given["trials"]:
+    if fit.problem.family and fit.problem.family.bounded and not keywords["trials"]:
         head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
         note = note.replace("Both are", "These are")
     alerts = filter(None, [unseen, *new_groups(fit.problem.schema, data)])
@@ -76,14 +79,14 @@ def _ends(row: pd.Series, prefix: str) -> str:
     return " to ".join(supported(end, error if np.isfinite(error) else 0) for end in ends)
 
 
-def column_order(fit: Fit, found: Marginals) -> list[int]:
-    """The largest effects first, and last the levels that have only a handful of rows."""
+def column_order(fit: Fit, summary: Marginals) -> list[int]:
+    """Order the columns by effect, largest first, and put the rarest levels last."""
     few = _counts(fit) < effects.handful(fit)
-    return np.lexsort([-np.abs(found.mean) * importance.column_sds(fit), few]).tolist()
+    return np.lexsort([-np.abs(summary.mean) * importance.column_sds(fit), few]).tolist()
 
 
 def _counts(fit: Fit) -> np.ndarray:
-    """The rows of each level; NaN for any other column."""
+    """Return the number of rows of each level, and NaN for any other column."""
     counts, totals = np.full(len(fit.problem.names), np.nan), importance.column_totals(fit)
     for term in importance.terms(fit.problem.schema.features):
         if term.has_cells:
@@ -91,7 +94,7 @@ def _counts(fit: Fit) -> np.ndarray:
     return counts
 
 
-def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> list[Block]:
+def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) -> list[Block]:
     names, counts = fit.problem.names, _counts(fit)
     many = len(names) > _FEW
     at = np.array(order[:_MOST_COEFFICIENTS] if many else sorted(order), dtype=int)
@@ -113,7 +116,7 @@ def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> l
         )
     note = "The 15 largest come first, other than levels with a handful of rows. " * many
     note += first(len(names), len(at), "largest coefficients") + (
-        f"In units of {wording.line_name(fit.problem)} for each unit of a column, with "
+        f"In units of {wording.link_name(fit.problem)} for each unit of a column, with "
         f"equal-tailed {100 * prob:g}% intervals. Each row is rounded to the digits that its Monte "
         "Carlo error supports."
     )
@@ -126,23 +129,23 @@ def coefficients(fit: Fit, found: Marginals, order: list[int], prob: float) -> l
         caption = (
             "Each coefficient times the sd of its column, so that their sizes can be compared."
         )
-        blocks.insert(0, picture(lambda: plots.coefficients(fit, prob, True, found), caption))
+        blocks.insert(0, picture(lambda: plots.coefficients(fit, prob, True, summary), caption))
     return blocks
 
 
-def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block]:
+def map_against_posterior(fit: Fit, summary: Marginals, prob: float) -> list[Block]:
     mode, names = fit.mode, fit.problem.names
     if mode is None or not names:
         return [fit.problem.prior.no_mode or ""] if names else []
     penalty, family = fit.at_medians.penalty, fit.problem.family
-    gap = (mode.coef - found.mean) / np.where(found.sd > 0, found.sd, np.inf)
+    gap = (mode.coef - summary.mean) / np.where(summary.sd > 0, summary.sd, np.inf)
     at = np.argsort(-np.abs(gap))[:_MOST_ROWS] if len(names) > 13 else np.arange(len(names))
     errors = standard_error(fit.draws["coef"][..., at])
     rows = [
         [
             names[j],
             supported(mode.coef[j], error) if mode.coef[j] else "0",
-            supported(found.mean[j], error),
+            supported(summary.mean[j], error),
             supported(gap[j], 0.1),
             *(number(weight, 3) for weight in penalty.weights[:, j]),
         ]
@@ -151,22 +154,16 @@ def map_against_posterior(fit: Fit, found: Marginals, prob: float) -> list[Block
     note = (
         first(len(names), len(rows), "widest gaps")
         + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
-        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each prior of its own"
+        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each custom prior"
         * bool(len(fit.problem.columns.custom))
         + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
     )
+    notes = wording.map_notes(fit.at_medians, mode.coef, fit.learned)
+    caption = "Each coefficient's posterior beside its MAP."
     blocks: list[Block] = [
-        " ".join(
-            [
-                "The MAP is the single most probable set of coefficients.",
-                *wording.map_notes(fit.at_medians, mode.coef, fit.learned),
-            ]
-        ),
-        picture(
-            lambda: plots.map_vs_posterior(fit, prob, found),
-            "Each coefficient's posterior beside its MAP.",
-        ),
+        " ".join(["The MAP is the single most probable set of coefficients.", *notes]),
+        picture(lambda: plots.map_vs_posterior(fit, prob, summary), caption),
         Table(["", "MAP", "mean", "gap in sds", *penalty.symbols], rows, note, shown=10),
     ]
     try:

@@ -22,24 +22,25 @@ def first_screen(fit: Fit, search: SelectionResult | None) -> list[Block]:
         if len(shaky := chosen["term"][chosen["frequency"] <= 0.5]):
             text = "Their order is less sure: on other rows something else often came before"
             sentences.append(Effect(f"{text} {joined(shaky.tolist())}."))
-    caveat = "A term that is left out may still have an effect, which the others can stand in for."
+    caveat = (
+        "A term that is left out may still have an effect, which the other terms can make up for "
+        "in predictions."
+    )
     return [Sentences(sentences), caveat] if sentences else []
 
 
 def _probable(fit: Fit) -> list[Effect]:
     problem, coef = fit.problem, fit.draws["coef"]
-    share, names = (
-        inclusion.included(problem, coef).mean(axis=(0, 1)),
-        inclusion.term_names(problem),
-    )
+    share = inclusion.included(problem, coef).mean(axis=(0, 1))
+    names = inclusion.term_names(problem)
     rivals = list(inclusion.rivals(problem, coef))
     shared = {name for members, _ in rivals for name in members}
     sentences = []
     for low, high, words in ((0.95, 1.01, "Almost surely"), (0.75, 0.95, "Probably")):
-        found = [names[t] for t in np.argsort(-share, kind="stable") if low <= share[t] < high]
-        if found := [name for name in found if name not in shared]:
-            after = f"(probability {low:.0%} or more{' each' * (len(found) > 1)})."
-            sentences.append(Effect(f"{words} not zero:", joined(found, 12), after))
+        probable = [names[t] for t in np.argsort(-share, kind="stable") if low <= share[t] < high]
+        if probable := [name for name in probable if name not in shared]:
+            after = f"(probability {low:.0%} or more{' each' * (len(probable) > 1)})."
+            sentences.append(Effect(f"{words} not zero:", joined(probable, 12), after))
     for members, chance in rivals[:5]:
         after = f"matters (probability {probability(chance)}). They move together, so the data"
         sentences.append(
@@ -48,7 +49,7 @@ def _probable(fit: Fit) -> list[Effect]:
     if len(share) >= 5 and share.min() > 0.3:
         text = "No term can be ruled out: the data do not tell a few large effects from many small."
         sentences.append(Effect(text))
-    return sentences or [Effect("No term, or set of like terms, clearly matters.")]
+    return sentences or [Effect("No term, or set of correlated terms, clearly matters.")]
 
 
 def probabilities(fit: Fit) -> list[Block]:

@@ -12,25 +12,25 @@ from .units import Units, alike, cell, centre_and_ends, estimate, rough
 
 
 def headlines(fit: Fit, prob: float) -> list[Effect]:
-    units, found, problem = _units(fit), meta.pool(fit), fit.problem
-    where = ", at their average columns," * bool(problem.names)
+    units, pool, problem = _units(fit), meta.pool(fit), fit.problem
+    where = ", at their average moderators," * bool(problem.names)
     where += " and leaving aside the offset," * problem.schema.has_offset
     before = f"Pooled over {problem.statistics.count:,.10g} studies{where} {units.name} is"
     before = before if where else before.replace("studies", "studies,", 1)
-    pooled = estimate(before, units.level(found.pooled), prob, mean=units.transform.is_identity)
+    pooled = estimate(before, units.level(pool.pooled), prob, mean=units.transform.is_identity)
     if not meta.has_scatter(fit):
         return [pooled, Effect(_common_effect(fit))]
-    _, lower, upper = alike(*centre_and_ends(units.level(found.new_study), prob))
+    _, lower, upper = alike(*centre_and_ends(units.level(pool.new_study), prob))
     kind = "a scale" if problem.likelihood.robust else "an sd"
-    left = " beyond what the columns explain," * bool(problem.names)
+    left = " beyond what the moderators explain," * bool(problem.names)
     differ = f"The true {problem.schema.response} differs between studies{left} with {kind} τ of"
     share = "The share of a typical study's variance that this makes up, I², is"
     return [
         pooled,
-        estimate(differ, found.tau, prob),
-        *[estimate(share, 100 * found.i_squared, prob, "%")] * int(np.isfinite(found.i_squared[0])),
+        estimate(differ, pool.tau, prob),
+        *[estimate(share, 100 * pool.i_squared, prob, "%")] * int(np.isfinite(pool.i_squared[0])),
         Effect(
-            f"In a new study{' with those columns' * bool(problem.names)}, expect the true "
+            f"In a new study{' with those moderators' * bool(problem.names)}, expect the true "
             f"{units.name} to be",
             f"from {lower} to {upper}",
             f"({100 * prob:g}% interval).",
@@ -39,7 +39,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
 
 
 def _units(fit: Fit) -> Units:
-    """Without its offset, the line is no value of the response that could be undone."""
+    """Return the units. With an offset, the pooled effect cannot be back-transformed."""
     units = Units.of(fit)
     fitted = Transform(fit.problem.schema.response)
     return replace(units, transform=fitted) if fit.problem.schema.has_offset else units
@@ -55,23 +55,23 @@ def _common_effect(fit: Fit) -> str:
 
 
 def printed(fit: Fit, prob: float) -> list[str]:
-    """For the printed result."""
-    return [" ".join(filter(None, eta[:3])) for eta in headlines(fit, prob)]
+    """Return the headlines as plain sentences, for the printed result."""
+    return [" ".join(filter(None, effect[:3])) for effect in headlines(fit, prob)]
 
 
 def section(fit: Fit, prob: float) -> list[Block]:
     from .._plots import plots
 
-    found, labels = meta.studies(fit), fit.problem.training.labels
+    studies, labels = meta.studies(fit), fit.problem.training.labels
     rows = [
         [
             labels[at],
-            supported(found.y[k], found.sigma[k] / 100),
-            rough(found.sigma[k], 2),
-            f"{found.share[k]:.1%}",
-            cell(found.shrunken[:, k], prob, mean=True),
+            supported(studies.y[k], studies.sigma[k] / 100),
+            rough(studies.sigma[k], 2),
+            f"{studies.share[k]:.1%}",
+            cell(studies.shrunken[:, k], prob, mean=True),
         ]
-        for k, at in enumerate(found.positions)
+        for k, at in enumerate(studies.positions)
     ]
     note = (
         f"The {len(rows)} most precise of {len(labels):,} studies. "
@@ -94,12 +94,12 @@ def _other_priors(fit: Fit, prob: float) -> list[Block]:
     others = meta.other_priors(fit)
     if not others:
         return []
-    found, rows, widths = meta.pool(fit), [], []
-    for name, at in ({"as fitted": np.arange(len(found.tau))} | others).items():
+    pool, rows, widths = meta.pool(fit), [], []
+    for name, at in ({"as fitted": np.arange(len(pool.tau))} | others).items():
         if at is None:
             rows.append([name, "–", "–", "–"])
             continue
-        pooled, tau, new = found.pooled[at], found.tau[at], found.new_study[at]
+        pooled, tau, new = pool.pooled[at], pool.tau[at], pool.new_study[at]
         ends = alike(*centre_and_ends(new, prob))[1:]
         rows.append([name, cell(pooled, prob, mean=True), cell(tau, prob), " to ".join(ends)])
         widths.append(np.ptp(centre_and_ends(pooled, prob)[1:]))
@@ -110,7 +110,7 @@ def _other_priors(fit: Fit, prob: float) -> list[Block]:
         )
     site = fit.problem.noise.scatter_site
     blocks: list[Block] = [
-        f"With few studies, τ owes something to its prior, which was {fit.priors[site]}.",
+        f"With few studies, τ depends on its prior, which was {fit.priors[site]}.",
         Table(["prior on τ", "pooled", "τ", "a new study"], rows, note),
     ]
     if (ratio := max(widths) / min(widths)) > 1.25:

@@ -1,4 +1,4 @@
-"""The report's sections on what matters: terms, their levels, and columns that move together."""
+"""The report's sections on what matters: terms, their levels, and correlated predictors."""
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,14 @@ _MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
 def by_importance(
     fit: Fit, ranked: pd.DataFrame, collinear_sets: list[CollinearSet], prob: float
 ) -> list[Block]:
-    """`ranked` is the table of `importance`. A bundle is one row, in place of its columns."""
+    """Tabulate the importance of each term, with one row for each set of collinear columns."""
     units, coef = Units.of(fit), fit.predictor.values["coef"]
     terms = {term.label: term for term in importance.terms(fit.problem.schema.features)}
-    bundled = {int(j) for collinear in collinear_sets for j in collinear.columns}
+    collinear_columns = {int(j) for collinear in collinear_sets for j in collinear.columns}
     entries = [
         (label, count, mean, lower, upper)
         for label, mean, _, lower, upper, count in ranked.itertuples()
-        if terms[label].columns[0] not in bundled
+        if terms[label].columns[0] not in collinear_columns
     ]
     for collinear in collinear_sets:
         held = collinear.columns
@@ -102,9 +102,9 @@ def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -
 
 
 def correlated(fit: Fit, collinear_sets: list[CollinearSet], order: list[int]) -> list[Block]:
-    """Pairs among the first columns in `order`, other than those of one term or of a bundle."""
-    bundled = {int(j) for collinear in collinear_sets for j in collinear.columns}
-    at = sorted([j for j in order if j not in bundled][:_MOST_PAIRED])
+    """List correlated pairs of coefficients, other than those of one term or one collinear set."""
+    collinear_columns = {int(j) for collinear in collinear_sets for j in collinear.columns}
+    at = sorted([j for j in order if j not in collinear_columns][:_MOST_PAIRED])
     if len(at) < 2:
         return []
     names, draws = fit.problem.names, fit.predictor.values["coef"][:, at]
@@ -113,9 +113,11 @@ def correlated(fit: Fit, collinear_sets: list[CollinearSet], order: list[int]) -
     term = np.unique([fit.problem.schema.features.term_of[j] for j in at], return_inverse=True)[1]
     correlation = np.triu(centred.T @ centred, 1) * (term[:, None] != term)
     one, other = np.nonzero(np.abs(correlation) > 0.7)
-    among = f" among the {len(at):,} most important" * (len(at) + len(bundled) < len(names))
+    among = f" among the {len(at):,} most important" * (
+        len(at) + len(collinear_columns) < len(names)
+    )
     if not len(one):
-        which = "other " * bool(bundled)
+        which = "other " * bool(collinear_columns)
         return [f"No two {which}terms have coefficients{among} that correlate beyond ±0.7."]
     strongest = np.argsort(-np.abs(correlation[one, other]))[:10]
     rows = [

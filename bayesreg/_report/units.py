@@ -29,16 +29,8 @@ class Units:
             return RatioUnits.of(fit)
         transform = transform_of(problem.schema) or fitted
         if problem.rows is not None:
-            return cls(
-                transform,
-                float(
-                    np.median(
-                        problem.rows.y[
-                            problem.rows.sample_of_cases(max(len(problem.rows.y), 100_000))
-                        ]
-                    )
-                ),
-            )
+            cases = problem.rows.sample_of_cases(max(len(problem.rows.y), 100_000))
+            return cls(transform, float(np.median(problem.rows.y[cases])))
         if problem.schema.has_offset:  # only y less the offset is known
             return cls(transform if transform.log_base else fitted, np.nan)
         return cls(transform, problem.statistics.mean[-1])
@@ -49,17 +41,17 @@ class Units:
 
     @property
     def centre(self) -> str:
-        """What `level` gives."""
+        """The name of the quantity that `level` gives."""
         return f"{'average' if self.transform.is_identity else 'typical'} {self.name}"
 
     @property
     def suffix(self) -> str:
-        """Of a change."""
+        """The unit that follows a change."""
         return "%" if self.transform.log_base else ""
 
     @property
     def note(self) -> str:
-        """What a change is measured from, where that matters."""
+        """A sentence on what a change is measured from, if that matters."""
         if np.isnan(self.typical) or slope_of(self.transform):
             return ""
         typical = float(self.level(self.typical))
@@ -71,7 +63,7 @@ class Units:
         return self.transform.inverse(np.asarray(fitted))
 
     def change(self, fitted: Array | float) -> Array:
-        """A difference on the fitted scale."""
+        """Convert a difference on the fitted scale to the reader's units."""
         if base := self.transform.log_base:
             return 100 * np.expm1(np.minimum(np.log(base) * fitted, 500))
         if slope := slope_of(self.transform):
@@ -79,11 +71,11 @@ class Units:
         return self.level(self.typical + fitted) - self.level(self.typical)
 
     def size(self, fitted: Array | float) -> Array:
-        """A spread on the fitted scale."""
+        """Convert a spread on the fitted scale to the reader's units."""
         return np.abs(self.change(fitted if self.transform.increasing else -fitted))
 
     def within(self, width: float) -> str:
-        """± this on the fitted scale."""
+        """Write ± this width on the fitted scale in the reader's units."""
         below, above = np.sort(self.change(np.array([-width, width])))
         down, up = (rough(abs(value), 2) + self.suffix for value in (below, above))
         return f"±{up}" if down == up else f"−{down}/+{up}"
@@ -101,11 +93,11 @@ class Units:
         step: float,
         prob: float,
     ) -> str:
-        """A sentence on the mean response at two values of a term, or before and after a step."""
+        """Describe the mean response at two values of a term, or before and after a step."""
         return ""
 
     def difference(self, subject: str, change: Array, prob: float) -> Effect:
-        """`subject` goes with these draws of a change, which are in the reader's units."""
+        """Say that `subject` goes with these draws of a change, which are in the reader's units."""
         sign = -1.0 if (np.median(change) or np.mean(change)) < 0 else 1.0
         direction, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
         numbers = centre_and_ends(sign * change, prob, mean=self.transform.is_identity)
@@ -128,7 +120,7 @@ class Units:
 
 @dataclass(frozen=True)
 class RatioUnits(Units):
-    """A link makes every effect a ratio: of odds, or of rates."""
+    """The units under a link function, which makes every effect a ratio of odds or of rates."""
 
     family: Family
     event: str
@@ -198,19 +190,19 @@ def _ratio(family: Family) -> str:
 
 
 def _ratios_alike(ratios: Array) -> list[str]:
-    """Each to the digits that the interval supports, which differ between 0.02 and 20."""
+    """Round each ratio to the digits that the interval supports at its size."""
     if ratios[2] < 4 * ratios[1]:
         return alike(*ratios)
     return [rough(ratio, 2) for ratio in ratios]
 
 
 def probability(value: float) -> str:
-    """To the digits that some thousands of draws support."""
+    """Write a probability to the digits that some thousands of draws support."""
     return "> 0.99" if value > 0.99 else "< 0.01" if value < 0.01 else f"{value:.2f}"
 
 
 def percentage(probability: float) -> str:
-    """Two digits of it, or of its distance from certainty."""
+    """Write a percentage with two digits of it, or of its distance from 100%."""
     nearest = 100 * min(probability, 1 - probability)
     if nearest < 0.001:
         return "under 0.001%" if probability < 0.5 else "over 99.999%"
@@ -218,21 +210,28 @@ def percentage(probability: float) -> str:
 
 
 def slope_of(transform: Transform) -> float | None:
-    """dy/dz, if the transform only shifts and scales."""
+    """Return dy/dz if the transform only shifts and scales, and otherwise None."""
     if any(step.growth != 1 for step in transform.steps):
         return None
     return float(np.diff(transform.inverse(np.array([0.0, 1e6])))[0] / 1e6)
 
 
 def centre_and_ends(draws: Array, prob: float, mean: bool = False) -> tuple[float, float, float]:
-    """The centre is the median unless the mean is asked for: a ratio has no mean."""
+    """Return the centre and the limits.
+
+    The centre is the median by default, as a ratio has no mean.
+    """
     with np.errstate(invalid="ignore", over="ignore"):
-        found = marginals(np.reshape(draws, (-1, 1)), prob)
-    return (found.mean if mean else found.median).item(), found.lower.item(), found.upper.item()
+        summary = marginals(np.reshape(draws, (-1, 1)), prob)
+    return (
+        (summary.mean if mean else summary.median).item(),
+        summary.lower.item(),
+        summary.upper.item(),
+    )
 
 
 def alike(centre: float, lower: float, upper: float) -> list[str]:
-    """To the digits that the interval supports. A manager needs no more."""
+    """Round an estimate and its limits to the digits that the interval supports."""
     error = min(abs(upper - centre), abs(centre - lower)) / 60
     return [
         supported(value, error if np.isfinite(error) else 0) for value in (centre, lower, upper)
@@ -249,7 +248,7 @@ def estimate(
 
 
 def cell(draws: Array, prob: float, suffix: str = "", mean: bool = False) -> str:
-    """For a table."""
+    """Write an estimate with its interval for a table."""
     centre, lower, upper = (text + suffix for text in alike(*centre_and_ends(draws, prob, mean)))
     if not np.ptp(draws):
         return rough(float(draws.flat[0])) + suffix

@@ -1,7 +1,6 @@
-"""What a posterior and its projection onto fewer terms can both do."""
+"""The methods that a posterior shares with its projection onto fewer terms."""
 
 import os
-from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,46 +10,63 @@ from .._analysis import arviz
 from .._analysis.fit import Fit
 from .._analysis.predict import contrasts, prediction
 from .._analysis.summaries import group_effects, summary
-from .._display.display import Display
+from .._display.display import Displayed
 from .._util.types import Array
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class DrawsResult(ABC):
+class DrawsResult(Displayed):
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
 
     @property
     def names(self) -> list[str]:
+        """The names of the features, in the order of `coef`."""
         return self._fit.problem.names
 
     @property
     def coef(self) -> Array:
-        """The posterior mean of θ, of shape (p,)."""
+        """The posterior mean of the coefficients θ, as an array of shape (p,)."""
         return self._fit.draws["coef"].mean(axis=(0, 1))
 
     @property
     def intercept(self) -> float:
-        """The posterior mean of the bias; 0 for a model without one."""
+        """The posterior mean of the intercept, or 0 for a model without one."""
         return float(np.mean(self._fit.draws.get("intercept", 0.0)))
 
     @property
     def draws(self) -> "xr.Dataset":
-        """`intercept`, `coef` (chain, draw, feature), learned hyperparameters and group effects."""
+        """The draws of every parameter, as an xarray Dataset by chain and draw."""
         return arviz.sample_groups(self._fit)["posterior"]
 
     def summary(self, prob: float = 0.95, standardized: bool = False) -> pd.DataFrame:
-        """One row for each parameter, with an equal-tailed interval of probability `prob`.
+        """Summarise the posterior of each parameter.
 
-        `standardized=True` gives each coefficient per sd of its column, and the intercept at the
-        columns' means. Both stay in the units of y.
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+            standardized: Whether to give each coefficient per sd of its column, and the intercept
+                at the columns' means. Both stay in the units of y.
+
+        Returns:
+            A data frame with a row for each parameter, and the columns `mean`, `sd`, `lower`,
+            `upper`, `map`, `prob_positive`, `mcse`, `ess` and `r_hat`. The spike and slab adds
+            `inclusion`.
         """
         return summary.summarize(self._fit, prob, standardized)
 
     def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
-        """How far each level lies from the common line: a row for each level and `effect`."""
+        """Summarise the random effects, which are each level's departures from the common fit.
+
+        Args:
+            grouping: The name of the grouping factor, which is needed only if there are several.
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A data frame indexed by level, with the columns `effect`, `count`, `mean`, `sd`,
+            `lower`, `upper` and `map`.
+        """
         return group_effects.group_effects(self._fit, grouping, prob)
 
     def predict(
@@ -66,18 +82,29 @@ class DrawsResult(ABC):
         scale: str = "fitted",
         new_levels: str = "raise",
     ) -> pd.DataFrame:
-        """The line at new rows (`mean, sd, lower, upper`), and a new observation there (`obs_…`).
+        """Predict the mean response at new rows, and a new observation there.
 
-        After a fit with `row_sigma` or `weights`, `obs_…` is NaN unless the new rows get theirs.
-        With scatter, `row_sigma=0` gives the true effect of a new study.
+        Args:
+            X: The new rows, in the same form as the training rows.
+            prob: The probability of the credible and prediction intervals.
+            row_sigma: The new rows' known noise sds, as an array or a column's name. With scatter,
+                0 gives the true effect of a new study.
+            weights: The new rows' relative precisions.
+            missing: "raise" for an error, "drop" for NaN in incomplete rows, or "impute".
+            offset: The new rows' offset. By default it is read from the column that the fit used.
+            trials: The number of trials of each new binomial observation.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
+                to draw its effect from its prior. A new level of a random effect is always drawn.
 
-        For a yes/no response or a count, the line is a probability or an expected count, and
-        `scale="link"` gives b + x·θ. The `obs_…` of a binomial fit are successes among `trials`.
-
-        `scale="original"` undoes a transform of the response. `median`, `sd`, `lower` and `upper`
-        are then the line undone, and `mean` is the expected y, or NaN if there is none.
-        `new_levels="prior"` draws the effect of an unseen level from its prior. A new level of a
-        group term needs no such option: its effects are drawn from the population of groups.
+        Returns:
+            A data frame with the labels of `X`. The columns `mean`, `sd`, `lower` and `upper`
+            describe the mean response, which under a family is a probability or an expected count.
+            `obs_sd`, `obs_lower` and `obs_upper` describe a new observation. They are NaN if the
+            fit had `row_sigma`, `weights` or `trials` and the new rows lack theirs. With
+            `scale="original"`, `median`, `sd`, `lower` and `upper` describe the median of y, and
+            `mean` is its expected value.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         options["trials"] = trials
@@ -97,7 +124,27 @@ class DrawsResult(ABC):
         scale: str = "fitted",
         new_levels: str = "raise",
     ) -> "xr.DataArray":
-        """Draws (chain, draw, row) of the line, or of a new observation."""
+        """Draw the mean response at new rows, or a new observation there.
+
+        Args:
+            X: The new rows, in the same form as the training rows.
+            observation: Whether to add the noise, which gives the posterior predictive
+                distribution.
+            row_sigma: The new rows' known noise sds, as an array or a column's name. With scatter,
+                0 gives the true effect of a new study.
+            weights: The new rows' relative precisions.
+            missing: "raise" for an error, "drop" for NaN in incomplete rows, or "impute".
+            seed: The seed of the noise.
+            offset: The new rows' offset. By default it is read from the column that the fit used.
+            trials: The number of trials of each new binomial observation.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
+                to draw its effect from its prior. A new level of a random effect is always drawn.
+
+        Returns:
+            An xarray DataArray with the dimensions chain, draw and row.
+        """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         options["trials"] = trials
         return prediction.predict_draws(
@@ -114,21 +161,32 @@ class DrawsResult(ABC):
         new_levels: str = "raise",
         weights: Any = None,
     ) -> pd.DataFrame:
-        """The line averaged over `rows_a` less that over `rows_b`, as one row of a summary."""
+        """Estimate the average prediction for one set of rows, minus that for another.
+
+        Args:
+            rows_a: The first rows, such as the whole table with everyone treated.
+            rows_b: The rows to subtract, such as the same table with nobody treated.
+            prob: The probability of the equal-tailed credible intervals.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
+                to draw its effect from its prior. A new level of a random effect is always drawn.
+            weights: The weight of each row in its average, as a column's name, an array, or a pair
+                of those for the two sets. By default the rows count equally.
+
+        Returns:
+            A data frame with one row, and the columns of `summary`.
+        """
         options = {"new_levels": new_levels, "weights": weights}
         return contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
-        """Write one netCDF file for `bayesreg.load`. LOO and residuals need `rows=True`."""
+        """Write the fit to one netCDF file, which `bayesreg.load` opens.
+
+        Args:
+            path: The file to write.
+            rows: Whether to store the training rows too, which LOO, residuals and refits need.
+        """
         from .._storage import container
 
         container.save(self._fit, path, rows)
-
-    @abstractmethod
-    def _display(self) -> Display: ...
-
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()

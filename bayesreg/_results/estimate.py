@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.checks.misfit import binary_response
-from .._analysis.predict.transform import of_line
+from .._analysis.predict.transform import of_linear_predictor
 from .._analysis.summaries import group_effects
 from .._core.problem import Problem
 from .._data.new_rows import read_new_rows
 from .._display import wording
-from .._display.display import Display
+from .._display.display import Display, Displayed
 from .._engine.mode.check import Check, check
 from .._engine.mode.quadratic import Mode
 from .._engine.mode.solve import find_mode
@@ -22,14 +22,19 @@ from .copied import copied
 
 @copied("coef")
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate:
-    """The mode of (b, θ) given the hyperparameters, of which learned ones are at their medians."""
+class Estimate(Displayed):
+    """The MAP estimate: the mode of (b, θ), with learned hyperparameters at their medians.
+
+    Attributes:
+        coef: The coefficients θ, as an array of shape (p,).
+        intercept: The intercept b, or 0 for a model without one.
+    """
 
     coef: Array
     intercept: float
     _problem: Problem  # with every hyperparameter fixed
     _learned: tuple[str, ...] = ()  # the hyperparameters that were learned, then held
-    _effects: Values = field(default_factory=dict)  # of the groups
+    _effects: Values = field(default_factory=dict)  # the mode of the random effects
 
     @classmethod
     def _of(cls, problem: Problem) -> Self:
@@ -38,13 +43,14 @@ class Estimate:
 
     @property
     def names(self) -> list[str]:
+        """The names of the features, in the order of `coef`."""
         return self._problem.names
 
     @property
     def penalty(self) -> Array:
-        """λ_j in the user's units, so that `penalty=estimate.penalty` gives this estimate again.
+        """Each feature's λ in the user's units, so `penalty=estimate.penalty` gives this estimate.
 
-        A penalty with several weights has a row for each.
+        The elastic net has one row for λ₁ and one for λ₂.
         """
         weights = self._problem.penalty.weights
         return weights[0] if len(weights) == 1 else weights
@@ -52,29 +58,47 @@ class Estimate:
     def predict(
         self, X: Any, *, offset: Any = None, missing: str = "raise", scale: str = "fitted"
     ) -> Array:
-        """b + x·θ, plus the effects of any groups that the fit has seen, for each new row.
+        """Predict the mean response at new rows, with the effects of any groups that were fitted.
 
-        A family turns that into a probability or an expected count, unless `scale="link"`. It is
-        NaN in incomplete rows under `missing="drop"`.
+        Args:
+            X: The new rows, in the same form as the training rows.
+            offset: The new rows' offset. By default it is read from the column that the fit used.
+            missing: "raise" for an error, "drop" for NaN in incomplete rows, or "impute".
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+
+        Returns:
+            An array with a value for each row. Under a family it is a probability or an expected
+            count.
         """
-        transform = of_line(self._problem, scale)
+        transform = of_linear_predictor(self._problem, scale)
         labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
-        eta, coef = np.full(len(labels), np.nan), self.coef
+        eta, coef, groups = np.full(len(labels), np.nan), self.coef, self._problem.groups
         for positions, rows in blocks:
             eta[positions] = self.intercept + rows.X @ coef + rows.offset
             if rows.level is not None:
-                eta[positions] += self._problem.groups.contribution(
-                    self._effects, rows.level, rows.varying
-                )
+                eta[positions] += groups.contribution(self._effects, rows.level, rows.varying)
         return transform.inverse(eta)
 
     def group_effects(self, grouping: str | None = None) -> pd.DataFrame:
-        """Each level's `effect`, its `count` of rows and its `map`, which is Henderson's BLUP."""
+        """Tabulate the mode of the random effects, which is Henderson's BLUP.
+
+        Args:
+            grouping: The name of the grouping factor, which is needed only if there are several.
+
+        Returns:
+            A data frame indexed by level, with the columns `effect`, `count` and `map`.
+        """
         k = group_effects.position(self._problem, grouping)
         return group_effects.by_level(self._problem, k, {"map": self._effects})
 
     def check(self) -> Check:
-        """Compare with the closed form, and with the peak of the plain NumPyro model's density."""
+        """Compare the estimate with its closed form and with the NumPyro model's own mode.
+
+        Returns:
+            A record with `ok`, the two distances `closed_form` and `density`, and their
+            `tolerance`.
+        """
         return check(self._problem, Mode(self.intercept, self.coef, effects=self._effects))
 
     def _display(self) -> Display:
@@ -87,15 +111,5 @@ class Estimate:
             table = pd.concat([first, table])
         notes = [*wording.map_notes(problem, self.coef, self._learned)]
         notes += [finding.text for finding in [binary_response(problem)] if finding]
-        return Display(
-            f"MAP estimate of {self._problem.choices.call}",
-            wording.data_lines(self._problem),
-            table,
-            notes,
-        )
-
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()
+        title = f"MAP estimate of {problem.choices.call}"
+        return Display(title, wording.data_lines(problem), table, notes)

@@ -12,7 +12,7 @@ from .._core.cells import divided
 from .._core.findings import warn_of
 from .._core.problem import Problem
 from .._display import wording
-from .._display.display import Display
+from .._display.display import Display, Displayed
 from .._engine.mode.path import Errors, along, cross_validated, still_falling
 from .._util.errors import InputError, warn
 from .._util.progress import Progress
@@ -26,8 +26,14 @@ if TYPE_CHECKING:
 
 @copied("penalties", "coef", "intercept")
 @dataclass(frozen=True, eq=False, repr=False)
-class Path:
-    """Row i of `coef` and entry i of `intercept` are the MAP at `penalties[i]`."""
+class Path(Displayed):
+    """The regularisation path, which is the MAP at each of a grid of penalties.
+
+    Attributes:
+        penalties: The grid of penalties λ.
+        coef: The coefficients, with a row for each penalty.
+        intercept: The intercept at each penalty.
+    """
 
     penalties: Array
     coef: Array
@@ -38,13 +44,15 @@ class Path:
 
     @property
     def names(self) -> list[str]:
+        """The names of the features, in the order of the columns of `coef`."""
         return self._problem.names
 
     @property
     def cv_error(self) -> Array:
-        """The weighted mean squared error: exact leave-one-out for ridge, 10-fold for the lasso.
+        """The cross-validated error at each penalty.
 
-        For a yes/no response or a count it is the mean deviance, over 10 folds. A fold holds out
+        It is the weighted mean squared error, by exact leave-one-out for ridge and otherwise by 10
+        folds. Under a family or censoring it is the mean deviance over 10 folds. A fold holds out
         cases: some of a row's `counts`, and in a table of cells some of its trials or exposure.
         """
         return self._cross_validated()[0].copy()
@@ -56,13 +64,17 @@ class Path:
 
     @cached_property
     def best(self) -> Estimate:
-        """The MAP at the penalty of least `cv_error`."""
+        """The `Estimate` at the penalty with the smallest `cv_error`."""
         if doubt := self._unfinished():
             warn(doubt)
         return Estimate._of(self._problem.rescaled(self.penalties[self.cv_error.argmin()]))
 
     def plot(self) -> "Figure":
-        """The 500 largest coefficients, per sd of their columns, and the cross-validated error."""
+        """Plot the largest standardised coefficients and the cross-validated error.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import figures
 
         sds = self._problem.statistics.spread(self._problem.joint.intercept)[:-1]
@@ -98,24 +110,15 @@ class Path:
         if self._held_out is not None:
             best = int(self.cv_error.argmin())
             table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
-            notes.append(f"The least cross-validated error is at {self.penalties[best]:.4g}.")
+            notes.append(f"The smallest cross-validated error is at {self.penalties[best]:.4g}.")
             notes += filter(None, [self._unfinished()])
         if (model := self._problem.likelihood).needs_newton:
-            held = {
-                n: v
-                for n, v in model.hyperparameters.items()
-                if not self._problem.displays[n].hidden
-            }
+            displays = self._problem.displays
+            held = {n: v for n, v in model.hyperparameters.items() if not displays[n].hidden}
             notes.append("The error is the mean deviance.")
             notes += [f"The {name} is held at {value:.3g}." for name, value in held.items()]
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
         return Display(title, wording.data_lines(self._problem), table.iloc[sorted(shown)], notes)
-
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()
 
 
 def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
@@ -123,8 +126,8 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         raise InputError("No column is penalised, so there is no path. Use map().")
     if len(problem.columns.custom) and problem.choices.plug_in_sigma:
         raise InputError(
-            "How hard `priors` pull depends on σ, which a path does not learn. Give sigma as a "
-            "number, or row_sigma."
+            "The strength of custom priors depends on σ, which a path does not learn. Give sigma "
+            "as a number, or row_sigma."
         )
     grid = None
     if penalties is not None:

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 
 
 class Posterior(DrawsResult):
-    """The result of `fit`: draws from the posterior, beside the MAP of the same model."""
+    """The result of `fit`: draws from the posterior, together with the MAP of the same model."""
 
     @property
     def map_estimate(self) -> Estimate | None:
-        """The MAP of the same model; None for the horseshoe and the spike and slab."""
+        """The MAP of the same model, or None for the horseshoe and the spike and slab."""
         fit = self._fit
         mode = fit.mode
         return mode and Estimate(
@@ -39,35 +39,58 @@ class Posterior(DrawsResult):
 
     @property
     def model(self) -> Any:
-        """The model that was fitted, with its hyperpriors, to fit to other rows."""
+        """The model that was fitted, with its hyperpriors, which can be fitted to other rows."""
         return self._fit.problem.refittable
 
     @property
     def priors(self) -> dict[str, str]:
-        """The likelihood and every prior, with the numbers that were used."""
+        """A dict that states the likelihood and every prior, with the numbers that were used."""
         return Statements(self._fit.priors)
 
     @property
     def diagnostics(self) -> Diagnostics:
+        """The convergence diagnostics, with `ok` and a list of any `problems`."""
         return self._fit.diagnostics
 
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
-        """The MAP beside the posterior; `gap_in_sd` is (MAP − mean)/sd."""
+        """Compare the MAP of each coefficient with its posterior.
+
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A data frame with the columns `map`, `mean`, `median`, `lower`, `upper`, `map_is_zero`
+            and `gap_in_sd`, which is (MAP − mean)/sd.
+        """
         return summary.compare_map(self._fit, prob)
 
     def importance(self, prob: float = 0.95) -> pd.DataFrame:
-        """One row for each term, largest first: the sd over the rows of its part of the line.
+        """Rank the terms by the sd, over the rows, of their part of the linear predictor.
 
-        A factor or a spline is one row. An interaction counts for what it adds to its parts.
+        A factor or a spline is one term. An interaction counts for what it adds to its main
+        effects.
+
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A data frame indexed by term, largest first, with the columns `mean`, `sd`, `lower`,
+            `upper` and the term's number of `columns`.
         """
         return importance.importance(self._fit, prob)
 
     def derive(
         self, function: Callable[[Mapping[str, float]], Any], prob: float = 0.95
     ) -> pd.DataFrame:
-        """A summary of any function of the parameters, which it reads by their labels in `summary`.
+        """Summarise the posterior of any function of the parameters.
 
-        It is called on each draw, and returns a number or a dict of them.
+        Args:
+            function: A function that reads one draw by the labels of `summary`, and returns a
+                number or a dict of numbers. An example is `lambda p: p["a"] / p["b"]`.
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A data frame with the columns of `summary`, and the `median`.
         """
         return derived.derive(self._fit, function, prob)
 
@@ -82,82 +105,172 @@ class Posterior(DrawsResult):
         weights: Any = None,
         offset: Any = None,
     ) -> pd.DataFrame:
-        """The value of `column` that gave each new reading y: `median`, `lower` and `upper`.
+        """Infer the value of a predictor that gave each new reading, as in a calibration curve.
 
-        `at` holds the other columns. For the mean of m readings, give `weights=m`.
+        Args:
+            y: One reading of the response, or a vector of them.
+            prob: The probability of the intervals.
+            column: The predictor to infer, which is needed only if several are numeric.
+            at: The values of the other predictors, as a dict or a table.
+            row_sigma: The known noise sd of each reading.
+            weights: The relative precision of each reading, which is m for a mean of m readings.
+            offset: The offset of each reading.
+
+        Returns:
+            A data frame with the columns `reading`, `median`, `lower` and `upper`.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset}
         return inverse_prediction.inverse_predict(self._fit, y, column, at, prob, **options)
 
     def cross_validate(self, folds: Any = 10, groups: Any = None, seed: int = 0) -> CrossValidation:
-        """Refit without each fold, and score the predictions of its rows.
+        """Refit the model without each fold, and score its predictions of that fold.
 
-        `folds` is a number or a scikit-learn splitter. Rows with the same `groups` stay together.
+        Args:
+            folds: A number of folds, a scikit-learn splitter, or (train, test) pairs of positions.
+            groups: A value for each row, or a column of the model. Rows with one value stay
+                together.
+            seed: The seed that deals the rows into folds.
+
+        Returns:
+            A result with `rmse`, `elpd`, `elpd_se`, `coverage` and the held-out `predictions`.
         """
         return CrossValidation(self._fit, folds, groups, seed)
 
     def select(self, max_size: int | None = None, folds: Any = 10, seed: int = 0) -> Selection:
-        """Find the fewest terms that predict as well as all, by projection and forward search.
+        """Select variables: find the fewest terms that predict as well as all of them.
 
-        The fit and the search are repeated without each fold. `max_size` is by default 30.
+        It uses projection and a forward search, and repeats the fit and the search in each fold.
+
+        Args:
+            max_size: The largest number of terms to try. The default is 30, or half the rows.
+            folds: A number of folds, a scikit-learn splitter, or (train, test) pairs of positions.
+            seed: The seed that deals the rows into folds.
+
+        Returns:
+            A selection, with `order`, `table`, `suggested_size`, `plot` and `project`.
         """
         return Selection(select.select(self._fit, max_size, folds, seed))
 
     def top_models(self, count: int = 10) -> pd.DataFrame:
-        """Under `SpikeSlab`: the likeliest sets of `terms`, with their `probability`."""
+        """List the most probable sets of terms, after a fit of `SpikeSlab`.
+
+        Args:
+            count: The number of sets to list.
+
+        Returns:
+            A data frame with the columns `terms`, `size`, `probability` and `mcse`.
+        """
         return inclusion.top_models(self._fit.problem, self._fit.draws["coef"], count)
 
     def loo(self) -> Any:
-        """ArviZ's result for PSIS leave-one-out. With `counts`, one copy of a row is left out."""
+        """Estimate the leave-one-out predictive density by Pareto-smoothed importance sampling.
+
+        With `counts`, one copy of a row is left out at a time.
+
+        Returns:
+            The same kind of object as `arviz.loo` returns, with pointwise values.
+        """
         return loo.loo(self._fit)
 
     def to_arviz(
         self, log_likelihood: bool = False, predictive: bool = False, prior: bool = False
     ) -> Any:
-        """An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
+        """Convert the fit for use with ArviZ.
 
-        `prior` adds draws from the prior and the log prior, of all parameters that are not flat.
+        Args:
+            log_likelihood: Whether to add each row's log likelihood.
+            predictive: Whether to add posterior predictive draws for the training rows.
+            prior: Whether to add prior draws and the log prior, for the parameters that are not
+                flat.
+
+        Returns:
+            An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
         """
         return arviz.to_arviz(self._fit, log_likelihood, predictive, prior)
 
     def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
-        """Each coefficient's interval and MAP, by default per sd of its column."""
+        """Plot each coefficient's credible interval and its MAP.
+
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+            standardized: Whether to show each coefficient per sd of its column.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.coefficients(self._fit, prob, standardized)
 
     def plot_map_vs_posterior(self, prob: float = 0.95) -> "Figure":
-        """Each coefficient's marginal posterior, with its MAP, mean and interval."""
+        """Plot each coefficient's marginal posterior, with its MAP, mean and credible interval.
+
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.map_vs_posterior(self._fit, prob)
 
     def plot_group_effects(self, grouping: str | None = None, prob: float = 0.95) -> "Figure":
-        """Each level's effects with their intervals, in order of the first."""
+        """Plot each level's random effects with their credible intervals (a caterpillar plot).
+
+        Args:
+            grouping: The name of the grouping factor, which is needed only if there are several.
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.groups(self._fit, grouping, prob)
 
     def plot_fit(self, prob: float = 0.95) -> "Figure":
-        """The data with the fitted line, or against the fitted values where p > 1."""
+        """Plot the data with the fitted curve, or against the fitted values for several predictors.
+
+        Args:
+            prob: The probability of the credible and prediction bands.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.fit(self._fit, prob)
 
     def plot_residuals(self) -> "Figure":
-        """Standardised residuals against the fitted values and the noise law's quantiles."""
+        """Plot the standardised residuals against the fitted values, and as a Q–Q plot.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.residuals(self._fit)
 
     def plot_predictive(self) -> "Figure":
-        """The distribution of y beside that of data sets simulated from the posterior."""
+        """Plot a posterior predictive check: the distribution of y beside simulated data sets.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.predictive(self._fit)
 
     def plot_forest(self, prob: float = 0.95) -> "Figure":
-        """After a fit with `row_sigma`: each study, shrunken and not, and the pooled effect."""
+        """Draw the forest plot of a meta-analysis, after a fit with `row_sigma`.
+
+        Args:
+            prob: The probability of the equal-tailed credible intervals.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.forest(self._fit, prob)
@@ -174,11 +287,18 @@ class Posterior(DrawsResult):
         selection: Selection | None = None,
         meta_analysis: bool | None = None,
     ) -> None:
-        """Write one self-contained HTML file: a summary for a manager, then all a referee needs.
+        """Write one self-contained HTML file, with a plain summary followed by the details.
 
-        `contrasts` maps a description to `(rows_a, rows_b)`; `new_data` is a table to predict for;
-        `derived` maps a description to a function of the parameters, as for `derive`; and
-        `selection` is from `select`.
+        Args:
+            path: The file to write.
+            title: The report's title. By default it names the response.
+            prob: The probability of the equal-tailed credible intervals.
+            contrasts: A dict from a description to a pair `(rows_a, rows_b)`, as for `contrast`.
+            new_data: A table of rows to predict.
+            derived: A dict from a description to a function of the parameters, as for `derive`.
+            selection: The result of this posterior's `select`.
+            meta_analysis: Whether to present the rows as the studies of a meta-analysis. By default
+                that is done for a fit with `row_sigma` and no predictors.
         """
         from .._report import document
 
@@ -193,7 +313,10 @@ class Posterior(DrawsResult):
         fit = self._fit
         chains, draws, _ = fit.draws["coef"].shape
         table = self.summary(prob).drop(columns=["mcse"] if fit.mode else ["mcse", "map"])
-        notes = [f"{chains} × {draws:,} draws; lower and upper bound a {100 * prob:g}% interval."]
+        notes = [
+            f"{chains} × {draws:,} draws. lower and upper are the ends of a {100 * prob:g}% "
+            "credible interval."
+        ]
         if fit.problem.choices.plug_in_sigma:
             notes.append(f"σ is {fit.priors[fit.problem.likelihood.sigma_site]}.")
         if fit.mode:
@@ -208,11 +331,17 @@ class Posterior(DrawsResult):
 
 
 def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:
-    """Rank fits to the same rows by LOO, or by refitting where that is unreliable; best first.
+    """Rank fits to the same rows by leave-one-out, or by refitting where that is unreliable.
 
-    `elpd_diff` is each fit's elpd less the best one's, so never positive, under any ArviZ.
+    Args:
+        posteriors: A dict from names to the results of `fit`.
+
+    Returns:
+        A data frame with the best fit first, and the columns `rank`, `elpd`, `se`, `p_loo`,
+        `elpd_diff`, `diff_se`, `unreliable_rows` and `method`. `elpd_diff` is each fit's elpd minus
+        the best one's, so it is never positive.
     """
-    given = posteriors.values() if isinstance(posteriors, Mapping) else ()
-    if not given or not all(isinstance(posterior, Posterior) for posterior in given):
+    fits = posteriors.values() if isinstance(posteriors, Mapping) else ()
+    if not fits or not all(isinstance(posterior, Posterior) for posterior in fits):
         raise InputError("compare takes a dict from names to the results of fit().")
     return comparison.compare({name: posterior._fit for name, posterior in posteriors.items()})

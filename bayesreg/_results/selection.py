@@ -1,4 +1,4 @@
-"""The result of `select`, and the small models that it gives."""
+"""The result of variable selection, and the submodels that it gives."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ import pandas as pd
 from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
 from .._display import wording
-from .._display.display import Display
+from .._display.display import Display, Displayed
 from .._util.errors import InputError, check_count
 from .drawn import DrawsResult
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Selection:
+class Selection(Displayed):
     """Terms in the order of a forward search, with how well each size predicts unseen rows."""
 
     def __init__(self, search: SelectionResult) -> None:
@@ -23,24 +23,31 @@ class Selection:
 
     @property
     def order(self) -> list[str]:
-        """Without the terms that always stay in."""
+        """The terms in the order in which they were added, without those that always stay in."""
         return self._search.table["term"].tolist()[1:]
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each size. Differences are from the full model.
+        """A data frame with a row for each size, whose differences are from the full model.
 
-        `frequency` is the share of folds whose own search had chosen that term by then.
+        `frequency` is the share of folds whose own search had chosen that term by that size.
         """
         return self._search.table.copy()
 
     @property
     def suggested_size(self) -> int | None:
-        """The least whose elpd is within a standard error, or 4, of the full model's; if any is."""
+        """The smallest size within a standard error, or 4, of the full model's elpd, or None."""
         return self._search.suggested_size
 
     def project(self, size: int | None = None) -> "Projection":
-        """The model with the first `size` terms; by default the suggested number."""
+        """Project the posterior onto the first terms of the search.
+
+        Args:
+            size: The number of terms. The default is `suggested_size`.
+
+        Returns:
+            A projection, which has a posterior's `summary`, `predict`, `contrast` and `save`.
+        """
         search, size = self._search, self.suggested_size if size is None else size
         if size is None or check_count("size", size, 0) > len(search.order):
             raise InputError(
@@ -50,7 +57,11 @@ class Selection:
         return Projection(submodel(search.fit, search.candidates.columns(search.order[:size])))
 
     def plot(self) -> "Figure":
-        """The held-out elpd and error at each size, against the full model's."""
+        """Plot the held-out elpd and error at each size, relative to the full model's.
+
+        Returns:
+            A Matplotlib figure.
+        """
         from .._plots import plots
 
         return plots.selection(self._search)
@@ -65,15 +76,9 @@ class Selection:
             [*wording.SELECTION_NOTES, *search.fit.diagnostics.problems],
         )
 
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()
-
 
 class Projection(DrawsResult):
-    """Each draw of a fit, moved to the nearest that uses only some terms.
+    """A posterior projected onto some of its terms.
 
     It reads only their columns, and keeps the full model's uncertainty. Its coefficients also carry
     the effects of the terms that were left out.
@@ -81,7 +86,7 @@ class Projection(DrawsResult):
 
     def _display(self) -> Display:
         fit = self._fit
-        notes = ["These coefficients also stand in for the terms that were left out."]
+        notes = ["These coefficients also carry the effects of the terms that were left out."]
         return Display(
             f"Projection of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),

@@ -9,19 +9,19 @@ from .._analysis.fit import Fit
 from .._analysis.validation import refits
 from .._analysis.validation.held_out import never_held_out
 from .._data.folds import Subset
-from .._display.display import Display
+from .._display.display import Display, Displayed
 from .._util.errors import warn
 
 
-class CrossValidation:
+class CrossValidation(Displayed):
     """How well refits predict the rows that they did not see, on the scale that was fitted.
 
     Attributes:
         rmse: The root mean squared error of the predicted means.
         elpd, elpd_se: The sum of the log predictive densities, and its standard error.
-        coverage: The share of rows within their 95% interval.
-        predictions: `observed`, the columns of `predict`, `elpd` and `fold`, by the rows' labels.
-            With `counts`, a row is there for each fold that holds out some `count` of its copies.
+        coverage: The share of rows within their 95% prediction interval.
+        predictions: A data frame of `observed`, the columns of `predict`, `elpd` and `fold`. With
+            `counts`, a row appears for each fold that holds out some `count` of its copies.
     """
 
     def __init__(self, fit: Fit, folds: Any, groups: Any, seed: int) -> None:
@@ -39,13 +39,8 @@ class CrossValidation:
             elpd = (np.bincount(place, weights * elpd) / copies)[place]
         self.elpd = float(weights @ elpd)
         self.elpd_se = float(np.sqrt(weights @ (elpd - self.elpd / weights.sum()) ** 2))
-        hidden = [
-            "pit",
-            "completed",
-            "residual",
-            "rough",
-            *["count"] * ("counts" not in rows.schema.row_arguments),
-        ]
+        hidden = ["pit", "completed", "residual", "rough"]
+        hidden += ["count"] * ("counts" not in rows.schema.row_arguments)
         self.predictions = table.drop(columns=hidden).set_axis(rows.labels[table.index])
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [
@@ -58,11 +53,5 @@ class CrossValidation:
 
     def _display(self) -> Display:
         scores = {name: getattr(self, name) for name in ("rmse", "elpd", "elpd_se", "coverage")}
-        below = ["coverage is the share of rows within their 95% interval."]
+        below = ["coverage is the share of rows within their 95% prediction interval."]
         return Display(self._title, self._lines, pd.DataFrame(scores, ["held out"]), below)
-
-    def __repr__(self) -> str:
-        return self._display().text()
-
-    def _repr_html_(self) -> str:
-        return self._display().html()

@@ -70,17 +70,17 @@ def load(path: str | os.PathLike[str], parts: format3.Parts) -> Fit:
             "or wait until that program ends."
         ) from None
     except Exception as error:  # whatever HDF5, JSON or a missing entry raises
-        # The system's errors have a number. EINVAL comes of reading at a damaged address.
+        # The system's errors have a number. EINVAL comes from reading at a damaged address.
         if isinstance(error, OSError) and error.errno and error.errno != errno.EINVAL:
             raise InputError(f"Cannot read {path}: {os.strerror(error.errno)}.") from None
         raise InputError(
-            f"{path} is not a whole fit saved by bayesreg: it is truncated, damaged or of another "
-            f"kind ({type(error).__name__}: {error}). Copy or save it again."
+            f"{path} is not a complete fit saved by bayesreg. It is truncated, damaged or of "
+            f"another kind ({type(error).__name__}: {error}). Copy or save it again."
         ) from None
 
 
 def _arrays(groups: Any) -> dict[str, Values]:
-    """Of the groups that are ours: ArviZ may have added others."""
+    """Return the arrays of this package's groups. ArviZ may have added others."""
     return {
         name: {key: variable.values for key, variable in groups[name].data_vars.items()}
         for name in ("posterior", "sample_stats", "bayesreg", "bayesreg_rows")

@@ -1,6 +1,7 @@
-"""Format 1, as the header and arrays of format 2.
+"""The migration from format 1 to format 2.
 
-It holds each learned hyperparameter's median in place of its prior, and its model only as text.
+Format 1 holds each learned hyperparameter's median in place of its prior, and its model only as
+text.
 """
 
 import numpy as np
@@ -18,14 +19,14 @@ _OF_THE_PRIOR = ("prior_scale", "local_scale", "slab_scale")
 
 
 def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
-    choices, found, arrays = old["choices"], old["diagnostics"], groups["bayesreg"]
+    choices, diagnostics, arrays = old["choices"], old["diagnostics"], groups["bayesreg"]
     medians = {
         n: {"array": v} if isinstance(v, list) else v for n, v in old["hyperparameters"].items()
     }
-    given = {name: [median, median] for name, median in medians.items()}
+    priors = {name: [median, median] for name, median in medians.items()}
     if old["prior"] == "Horseshoe":
         half_cauchy = {"call": "half-t", "with": {"df": 1, "scale": choices["default_scale"]}}
-        given["prior_scale"][0] = half_cauchy
+        priors["prior_scale"][0] = half_cauchy
     first = [n for n in ("intercept", "coef", "sigma", "prior_scale") if n in groups["posterior"]]
     header = {
         "schema": schemas.from_format1(old["schema"]),
@@ -38,18 +39,19 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
         "prior": {
             "name": _PRIORS[old["prior"]],
             "in_sigmas": old["scale_by_sigma"],
-            "given": {name: pair for name, pair in given.items() if name in _OF_THE_PRIOR},
+            "given": {name: pair for name, pair in priors.items() if name in _OF_THE_PRIOR},
         },
         "likelihood": {
             "name": {"Normal": "normal", "Student": "student"}[old["law"]],
-            "given": {name: pair for name, pair in given.items() if name not in _OF_THE_PRIOR},
+            "given": {name: pair for name, pair in priors.items() if name not in _OF_THE_PRIOR},
         },
         "choices": choices | {"by_term": False},
         "run": old["run"]
         | {"exact": old["exact"], "order": first + sorted(groups["posterior"].keys() - first)},
         "map_intercept": old["map"] and old["map"][0],
         "statements": old["priors"],
-        "diagnostics": found | {"sampling": found["_sampling"], "misfit": found["_misfit"]},
+        "diagnostics": diagnostics
+        | {"sampling": diagnostics["_sampling"], "misfit": diagnostics["_misfit"]},
         "labels": old.get("labels"),
     } | {key: old[key] for key in ("intercept", "settings", "versions", "data_hash")}
     shrunk, none = np.flatnonzero(arrays["penalized"]), np.empty(0)

@@ -13,14 +13,9 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
     if isinstance(model, dict):
         noise = "student" if old["likelihood"]["name"] == "student" else "normal"
         model = model | {"noise_name": noise, "defaults": 1}
-    header = old | {
-        "model": model,
-        "run": run
-        | {"has_statistics": not run["exact"], "exact": run["route"].startswith("exact")},
-        "diagnostics": diagnostics | {"findings": findings},
-    }
+    run = run | {"has_statistics": not run["exact"], "exact": run["route"].startswith("exact")}
+    header = old | {"model": model, "run": run, "diagnostics": diagnostics | {"findings": findings}}
     if rows := groups.get("bayesreg_rows"):
-        groups = groups | {
-            "bayesreg_rows": rows | {"Z": rows["Z"] - groups["bayesreg"]["noise_centre"]}
-        }
+        centred = rows["Z"] - groups["bayesreg"]["noise_centre"]
+        groups = groups | {"bayesreg_rows": rows | {"Z": centred}}
     return header, groups

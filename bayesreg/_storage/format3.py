@@ -41,18 +41,16 @@ class Parts(NamedTuple):
 
 
 def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
-    """The header, and the groups of arrays apart from the draws."""
+    """Return the header, and the groups of arrays apart from the draws."""
     problem, run, diagnostics, settings = fit.problem, fit.run, fit.diagnostics, fit.settings
-    data, choices, statistics, columns = (
-        problem.data,
-        problem.choices,
-        problem.statistics,
-        problem.columns,
-    )
+    data = problem.data
+    choices = problem.choices
+    statistics = problem.statistics
+    columns = problem.columns
 
-    def given(values: Values) -> Header:
-        """Each prior beside its median, which stands in if the prior cannot be rebuilt."""
-        held = fit.at_medians.joint.hyperparameters
+    def priors(values: Values) -> Header:
+        """Record each prior with its median, which is used if the prior cannot be rebuilt."""
+        held = fit.medians
         return {name: [recorded(value), recorded(held[name])] for name, value in values.items()}
 
     header = {
@@ -62,14 +60,14 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
         "prior": {
             "name": problem.prior.name,
             "in_sigmas": problem.prior.in_sigmas,
-            "given": given(problem.prior.hyperparameters),
+            "given": priors(problem.prior.hyperparameters),
         },
         "likelihood": {
             "name": problem.likelihood.name,
-            "given": given(problem.likelihood.hyperparameters),
+            "given": priors(problem.likelihood.hyperparameters),
         },
         "intercept": problem.joint.intercept,
-        "group_scales": given(problem.groups.hyperparameters),
+        "group_scales": priors(problem.groups.hyperparameters),
         "choices": {
             "call": choices.call,
             "standardized": choices.standardized,
@@ -150,7 +148,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
 
 
 def _written_model(model: Any) -> Any:
-    """By the keywords that users give, which are a promise already. A sentence stays a sentence."""
+    """Record a model by its public keywords, or else the reason that it is unknown."""
     if isinstance(model, UnknownModel):
         return model.reason
     options = {name: recorded(value) for name, value in model._chosen().items() if name != "noise"}
@@ -163,7 +161,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
     with tracing():
         problem = _problem(header, groups, parts)
     arrays, run = groups["bayesreg"], header["run"]
-    found, settings = header["diagnostics"], header["settings"]
+    diagnostics, settings = header["diagnostics"], header["settings"]
     draws, effects = (
         {name: groups["posterior"][variable_name(name)] for name in names}
         for names in (run["order"], problem.groups.sites)
@@ -190,15 +188,15 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         mode=mode,
         priors=header["statements"],
         diagnostics=Diagnostics(
-            divergences=found["divergences"],
-            min_ess=found["min_ess"],
-            max_r_hat=found["max_r_hat"],
-            route=found["route"],
-            chi_square=found["chi_square"] and tuple(found["chi_square"]),
+            divergences=diagnostics["divergences"],
+            min_ess=diagnostics["min_ess"],
+            max_r_hat=diagnostics["max_r_hat"],
+            route=diagnostics["route"],
+            chi_square=diagnostics["chi_square"] and tuple(diagnostics["chi_square"]),
             _findings=tuple(
-                Finding(code, cause, remedy) for code, cause, remedy in found["findings"]
+                Finding(code, cause, remedy) for code, cause, remedy in diagnostics["findings"]
             ),
-            inclusion_mcse=found.get("inclusion_mcse"),
+            inclusion_mcse=diagnostics.get("inclusion_mcse"),
         ),
         settings=Settings(
             settings["draws"], settings["chains"], settings["warmup"], settings["seed"]
@@ -258,10 +256,10 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
     )
     prior, likelihood = header["prior"], header["likelihood"]
     joint = JointModel.of(
-        parts.model(prior["name"])._kind()(_given(prior["given"]), columns, prior["in_sigmas"]),
-        parts.observation[likelihood["name"]](_given(likelihood["given"])),
+        parts.model(prior["name"])._kind()(_priors(prior["given"]), columns, prior["in_sigmas"]),
+        parts.observation[likelihood["name"]](_priors(likelihood["given"])),
         header["intercept"],
-        random_effects.RandomEffects.of(schema.groups, _given(header.get("group_scales", {}))),
+        random_effects.RandomEffects.of(schema.groups, _priors(header.get("group_scales", {}))),
     )
     made = Choices(
         call=choices["call"],
@@ -277,14 +275,14 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
     return Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
 
 
-def _given(record: Header) -> Values:
-    given = {}
+def _priors(record: Header) -> Values:
+    priors = {}
     for name, (prior, median) in record.items():
         try:
-            given[name] = rebuilt(prior)
+            priors[name] = rebuilt(prior)
         except (LookupError, TypeError):
-            given[name] = rebuilt(median)
-    return given
+            priors[name] = rebuilt(median)
+    return priors
 
 
 def _model(record: Any, parts: Parts) -> Any:

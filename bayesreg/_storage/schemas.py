@@ -20,7 +20,7 @@ _FORMAT1_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e-\d+)?")  # as it na
 
 
 def written(schema: Schema) -> Record:
-    """In format 2."""
+    """Return the record of a schema, as formats 2 and 3 store it."""
     check_storable(schema.factors)
     return {
         "features": _written_encoding(schema.features),
@@ -39,7 +39,7 @@ def written(schema: Schema) -> Record:
 
 
 def read(record: Record) -> Schema:
-    """From format 2. Nothing is evaluated."""
+    """Rebuild a schema from its record, without evaluating anything."""
     schema = Schema(
         features=_read_encoding(record["features"]),
         noise=_read_encoding(record["noise"]),
@@ -59,7 +59,7 @@ def read(record: Record) -> Schema:
 
 
 def from_format1(record: Record) -> Record:
-    """A format-1 schema as format 2 holds it."""
+    """Convert a format-1 schema to the record of format 2."""
 
     def encoding(old: Record) -> Record:
         return old | {"terms": [list(map(_format1_factor, term)) for term in old["terms"]]}
@@ -69,7 +69,7 @@ def from_format1(record: Record) -> Record:
 
 
 def _format1_factor(old: Record) -> Record:
-    """Its expression keeps the arithmetic that it was fitted with."""
+    """Convert a factor, whose expression keeps the arithmetic that it was fitted with."""
     numbers = all(map(_FORMAT1_NUMBER.fullmatch, old["parts"]))
     return old | {
         "state": _format1_state(old["name"], old["state"]) if old["computed"] else "{}",
@@ -157,7 +157,7 @@ def _written_factor(factor: Factor) -> Record:
         "by_value": factor.by_value,
         "sums_to_one": factor.sums_to_one,
         "format1": factor.format1,
-        "fills": [[fill.column, fill.value, fill.gaps, fill.twin] for fill in factor.fills],
+        "fills": [[fill.column, fill.value, fill.missing, fill.twin] for fill in factor.fills],
         "indicator": factor.indicator,
         "completed": factor.completed,
     }
@@ -175,8 +175,8 @@ def _read_factor(record: Record) -> Factor:
         sums_to_one=record["sums_to_one"],
         format1=record["format1"],
         fills=tuple(
-            Fill(column=column, value=value, gaps=gaps, twin=twin)
-            for column, value, gaps, twin in record.get("fills", ())
+            Fill(column=column, value=value, missing=missing, twin=twin)
+            for column, value, missing, twin in record.get("fills", ())
         ),
         indicator=record.get("indicator", False),
         completed=record.get("completed", False),

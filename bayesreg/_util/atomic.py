@@ -1,4 +1,4 @@
-"""Write a file so that it is either whole or as it was."""
+"""Atomic writing, which leaves a file either complete or unchanged."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from .errors import InputError
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A scratch file beside `path`, which takes its place if the block ends without an error."""
+    """Yield a temporary file that replaces `path` if the block ends without an error."""
     target = Path(os.path.realpath(Path(path).expanduser()))
     check_writable(target)
     scratch = target.with_name(f".{uuid.uuid4().hex}.part")

@@ -10,7 +10,7 @@ _SPELLED = {
 
 
 def encodable(text: str) -> str:
-    """With each character that stdout's encoding lacks spelled out, or else given by its code."""
+    """Spell out, or escape, each character that the encoding of stdout lacks."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     if codecs.lookup(encoding).name != "utf-8":
         text = "".join(c if c.encode(encoding, "ignore") else _SPELLED.get(c, c) for c in text)

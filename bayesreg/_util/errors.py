@@ -45,19 +45,19 @@ def warn(message: str, category: type[Warning] = ModelWarning) -> None:
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:
-    """`'a', 'b', 'c' and 5 more`."""
+    """Write a list for a message, such as `'a', 'b', 'c' and 5 more`."""
     items = [str(item) if isinstance(item, str) else item for item in items]
     shown = ", ".join(map(repr, items[:most]))
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def unknown_name(what: str, name: object, valid: Iterable[str]) -> InputError:
-    """The error for a name that is not among the valid ones, with the nearest of them."""
+    """Return the error for a name that is not valid, which suggests the nearest valid one."""
     valid = list(valid)
     folded = {candidate.casefold(): candidate for candidate in valid}
     near = difflib.get_close_matches(str(name).casefold(), folded, n=1)
     hint = f" Did you mean {folded[near[0]]!r}?" if near else ""
-    return InputError(f"There is no {what} {name!r}.{hint} There are: {listed(valid, 20)}.")
+    return InputError(f"There is no {what} {name!r}.{hint} The choices are {listed(valid, 20)}.")
 
 
 def check_count(name: str, value: Any, least: int) -> int:
@@ -72,7 +72,7 @@ def check_choice(name: str, value: Any, *choices: object) -> None:
 
 
 def tail_probabilities(prob: Any) -> tuple[float, float]:
-    """The two quantile levels of an equal-tailed interval."""
+    """Return the two quantile levels of an equal-tailed interval."""
     if not isinstance(prob, float | int) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
     return (1 - prob) / 2, (1 + prob) / 2

@@ -1,4 +1,4 @@
-"""A bar on stderr, for calls that turn out to be long."""
+"""A progress bar on stderr, for calls that turn out to be long."""
 
 import io
 import sys
@@ -9,7 +9,7 @@ _PATIENCE = 1.5  # seconds before "auto" shows a bar
 
 
 def _is_watched() -> bool:
-    """A terminal is; so is the stream that a notebook or an IDE puts in place of a file."""
+    """Return whether stderr is a terminal, or the stream of a notebook or an IDE."""
     stream = sys.stderr
     plain = isinstance(stream, io.TextIOWrapper | io.StringIO)
     return stream is not None and (not plain or stream.isatty())
@@ -26,7 +26,7 @@ class Progress:
         self.extend(steps)
 
     def extend(self, steps: int) -> None:
-        """Announce more steps."""
+        """Add steps to the total."""
         if self._bar is not None:
             self._bar.total += steps
         elif self._shown and steps:

@@ -1,8 +1,8 @@
-"""Who gets the cores: this package's own threads, with BLAS held to one thread meanwhile.
+"""Sharing the cores: BLAS is held to one thread while this package's threads run.
 
-Chains and blocks of rows run side by side. BLAS threads under them would only spin against each
-other, and would make the last bits of a result depend on the machine's core count. Only a
-factorisation that takes seconds is worth that.
+Chains and blocks of rows run in parallel. BLAS threads under them would compete with each other,
+and would make the last bits of a result depend on the number of cores. Only a factorisation that
+takes seconds gets the BLAS threads back.
 """
 
 import os
@@ -90,8 +90,11 @@ def _restore() -> None:
 
 @contextmanager
 def _then_released() -> Iterator[None]:
-    """Once a thread has set OpenBLAS's limit, threadpoolctl ignores all others until that thread
-    leaves a `with` block of its own. The last user need not be the first, so leave one at once."""
+    """Enter and leave an empty threadpoolctl block after changing a limit.
+
+    Once a thread has set OpenBLAS's limit, threadpoolctl ignores other threads until that thread
+    leaves such a block. The thread that restores the limit may not be the one that set it.
+    """
     yield
     with _no_libraries().limit():
         pass
@@ -107,12 +110,12 @@ def ignoring(category: type[Warning], message: str) -> Iterator[None]:
     with _lock:
         warnings.filterwarnings("ignore", f"{message}(?#{threading.get_ident()})", category)
         filters: Any = warnings.filters
-        own = filters[0]
+        added = filters[0]
     try:
         yield
     finally:
         with _lock, suppress(ValueError):
-            filters.remove(own)
+            filters.remove(added)
 
 
 def parallel_map(
@@ -122,9 +125,9 @@ def parallel_map(
     stop: threading.Event | None = None,
     progress: Progress | None = None,
 ) -> list[Result]:
-    """`map` on at most `most` threads, with a step of `progress` for each item.
+    """Apply a function to each item on at most `most` threads, and count each item in `progress`.
 
-    An error or Ctrl-C cancels what has not yet started, and sets `stop` for what is running.
+    An error or Ctrl-C cancels the items that have not started, and sets `stop` for the rest.
     """
     workers = min(cores(), len(items), most)
     bar = progress or Progress("", shown=False)
@@ -148,6 +151,6 @@ def parallel_map(
 
 
 def slices(n: int, size: int) -> list[slice]:
-    """Consecutive blocks of at most `size` that cover range(n)."""
+    """Return consecutive slices of at most `size` that cover range(n)."""
     size = max(size, 1)
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]

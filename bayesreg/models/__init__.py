@@ -1,4 +1,4 @@
-"""The models, one to a file: its NumPyro function, its class, and its prior as the engine sees it.
+"""The models, one to a file, each with its NumPyro function, its class and its `Prior`.
 
 This file is their catalogue. It imports none of them, so that `bayesreg --help` need not wait.
 """
@@ -14,19 +14,20 @@ CATALOGUE = {
     "horseshoe": "Horseshoe",
     "spike-slab": "SpikeSlab",
 }
-"""By the name that the command and saved fits use, which is also that of the file."""
+"""Each model's class, by the name that the command and saved fits use, which also names its file.
+"""
 
 FLAGS = {
-    "penalty": ("L", "fix λ; by default the prior's scale is learned"),
+    "penalty": ("L", "fix the penalty λ; by default the prior's scale is learned"),
     "prior_scale": ("S", "fix the prior's scale s"),
     "l1_ratio": ("A", "the elastic net's mix, from 0 (ridge) to 1 (lasso); by default 0.5"),
     "l1_penalty": ("L", "fix the elastic net's λ₁"),
-    "l2_penalty": ("L", "and its λ₂"),
+    "l2_penalty": ("L", "fix the elastic net's λ₂"),
     "expected_nonzero": (
         "K",
         "how many terms the horseshoe or the spike and slab expects to matter",
     ),
-    "group_scale": ("S", "fix the sd of every group term; by default each is learned"),
+    "group_scale": ("S", "fix the sd of every random effect; by default each is learned"),
 }
 """The numeric options that the command offers, for those models that have them."""
 

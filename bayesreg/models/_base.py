@@ -1,4 +1,4 @@
-"""What every model can do. A model is an immutable set of options and holds no data."""
+"""The methods of every model. A model is an immutable set of options and holds no data."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -47,19 +47,9 @@ from .noise import Noise, NormalNoise
 
 
 class Model(Options, ABC):
-    """y_i = b + x_i·θ + ε_i, with ε_i ~ Normal(0, σ²/ω_i) and a flat prior on the bias b.
+    """The regression y_i = b + x_i·θ + ε_i, with ε_i ~ Normal(0, σ²/ω_i) and a flat prior on b.
 
-    Every method takes its data as `(X, y)`, as `(formula, table)` or as one `Compressed`, and:
-
-        row_sigma: Known standard deviations σ_i, so ω_i = 1/σ_i² and σ = 1.
-        weights: Relative precisions ω_i. Zero drops a row.
-        counts: How many times each row was seen.
-        offset: A known part of each row's mean.
-        trials: For a binomial response, of how many trials y counts the successes.
-        row_cov: The known covariance of the rows' errors, as a dense or a SciPy sparse matrix.
-        missing: "raise"; "drop" to leave out incomplete rows; or "impute" to fill in predictors.
-
-    The first five are arrays or the names of columns. A formula may have group terms, (1 + x | g).
+    The intercept b is also called the bias. A subclass supplies the prior on θ.
     """
 
     family: str = "gaussian"
@@ -95,10 +85,13 @@ class Model(Options, ABC):
 
     @abstractmethod
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
-        """`strengths` are those of `_shrinkage`, as numbers or with one for each shrunk column."""
+        """Build the prior.
+
+        `strengths` are those of `_shrinkage`, as numbers or one for each column.
+        """
 
     def _with_revision(self, revision: int) -> Self:
-        """The same model under the default priors with which a saved fit was made."""
+        """Return the same model under the default priors with which a saved fit was made."""
         if revision not in REVISIONS:
             raise ValueError(f"its default priors are of the unknown revision {revision!r}")
         model = copy(self)
@@ -106,7 +99,7 @@ class Model(Options, ABC):
         return model
 
     def _at_unit_penalty(self, default_grid: bool) -> Self:
-        """The model whose penalty a path multiplies."""
+        """Return the model whose penalty a path multiplies."""
         return self
 
     def fit(
@@ -128,10 +121,33 @@ class Model(Options, ABC):
         seed: int = 0,
         progress: bool | str = "auto",
     ) -> Posterior:
-        """The posterior, as `chains` × `draws` draws by NUTS.
+        """Draw from the posterior by NUTS, and find the MAP of the same model.
 
-        With `warmup=None`, a run of 2,000 draws or more that mixes badly is extended or restarted;
-        `diagnostics.route` then says so. `progress="auto"` shows a bar on stderr after 1.5 s.
+        Args:
+            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
+                `Compressed`.
+            y: The response or its column's name, or the table if `X` is a formula.
+            row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
+                the names of columns.
+            weights: Each row's relative precision ω_i, so that its variance is σ²/ω_i.
+            counts: How many times each row was observed (frequency weights).
+            offset: A known part of the linear predictor, with a coefficient of 1.
+            trials: For a binomial response, the number of trials in which y counts successes.
+            censored: −1 where the true value is at or below y, 1 where it is at or above y, and 0
+                where y is exact.
+            row_cov: The known covariance matrix of the errors, dense or sparse.
+            missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
+                predictors.
+            draws: The number of draws to keep from each chain.
+            chains: The number of chains.
+            warmup: The number of warm-up iterations of each chain. With None, a run of 2,000 draws
+                or more that mixes badly is extended or restarted, and `diagnostics.route` says so.
+            seed: The seed of the random numbers.
+            progress: Whether to show a progress bar. "auto" shows one on a terminal after 1.5
+                seconds.
+
+        Returns:
+            A `Posterior`.
         """
         check_choice("progress", progress, "auto", True, False)
         settings = Settings(
@@ -160,9 +176,30 @@ class Model(Options, ABC):
         missing: str = "raise",
         seed: int = 0,
     ) -> Estimate:
-        """The mode of (b, θ) given the hyperparameters.
+        """Find the MAP estimate, which is the mode of (b, θ) given the hyperparameters.
 
-        It samples only if something learned affects the mode, and then equals `fit().map_estimate`.
+        It samples only if a learned hyperparameter affects the mode, and then it equals
+        `fit().map_estimate`.
+
+        Args:
+            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
+                `Compressed`.
+            y: The response or its column's name, or the table if `X` is a formula.
+            row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
+                the names of columns.
+            weights: Each row's relative precision ω_i, so that its variance is σ²/ω_i.
+            counts: How many times each row was observed (frequency weights).
+            offset: A known part of the linear predictor, with a coefficient of 1.
+            trials: For a binomial response, the number of trials in which y counts successes.
+            censored: −1 where the true value is at or below y, 1 where it is at or above y, and 0
+                where y is exact.
+            row_cov: The known covariance matrix of the errors, dense or sparse.
+            missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
+                predictors.
+            seed: The seed of the sampler, if one is needed.
+
+        Returns:
+            An `Estimate`.
         """
         refusals.check_mode(self._kind())
         settings = Settings(seed=check_count("seed", seed, 0))
@@ -191,10 +228,31 @@ class Model(Options, ABC):
         penalties: Sequence[float] | None = None,
         seed: int = 0,
     ) -> Path:
-        """The MAP and its cross-validated error over `penalties`, by default a grid of 100.
+        """Compute the regularisation path: the MAP and its cross-validated error at each penalty.
 
-        `standardize="auto"` standardises only under the default prior and grid. A penalty for each
-        feature is kept as a set of multipliers. `seed` deals the lasso's rows into folds.
+        `standardize="auto"` standardises only under the default prior and grid. If the model has a
+        penalty for each feature, those become multipliers of the grid.
+
+        Args:
+            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
+                `Compressed`.
+            y: The response or its column's name, or the table if `X` is a formula.
+            row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
+                the names of columns.
+            weights: Each row's relative precision ω_i, so that its variance is σ²/ω_i.
+            counts: How many times each row was observed (frequency weights).
+            offset: A known part of the linear predictor, with a coefficient of 1.
+            trials: For a binomial response, the number of trials in which y counts successes.
+            censored: −1 where the true value is at or below y, 1 where it is at or above y, and 0
+                where y is exact.
+            row_cov: This is always refused, since the cross-validation needs independent rows.
+            missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
+                predictors.
+            penalties: The penalties λ to try. The default is a grid of 100.
+            seed: The seed that deals the rows into folds.
+
+        Returns:
+            A `Path`.
         """
         refusals.check_mode(self._kind())
         model = self._at_unit_penalty(penalties is None)
@@ -203,8 +261,9 @@ class Model(Options, ABC):
             problem = model._problem(X, y, missing, **rows)
             if problem.groups or row_cov is not None:
                 raise InputError(
-                    "A path's cross-validation takes independent rows, so no group terms or "
-                    "row_cov. Fit a few penalties, and compare() or cross_validate() those."
+                    "A path's cross-validation needs independent rows, so it cannot have random "
+                    "effects or row_cov. Fit a few penalties, and compare() or cross_validate() "
+                    "those."
                 )
             learns_noise = problem.joint.learned or problem.choices.plug_in_sigma
             if problem.likelihood.needs_newton and learns_noise:  # A deviance needs fixed noise.
@@ -215,7 +274,7 @@ class Model(Options, ABC):
             return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
 
     def _on_path(self, problem: Problem) -> Problem:
-        """For a model whose unit penalty depends on the data."""
+        """Adjust the problem of a path, for a model whose unit penalty depends on the data."""
         return problem
 
     def numpyro_model(
@@ -232,22 +291,43 @@ class Model(Options, ABC):
         censored: Any = None,
         missing: str = "raise",
     ) -> tuple[Callable[..., None], dict[str, Any]]:
-        """`(function, kwargs)`: the plain model in the user's units, for NumPyro's own tools.
+        """Return the plain NumPyro model in the user's units, for use with NumPyro's own tools.
 
-        Its sites are `intercept`, `coef`, `y` and the learned hyperparameters. Pass `y=None`, and
-        perhaps a new `X`, to predict. With a treatment, `coef` is computed from two more sites.
-        A grouping g adds the standard normals `z g`, from which `1 | g` and `x | g` are computed.
+        Its sites are `intercept`, `coef`, `y` and the learned hyperparameters. With a treatment,
+        `coef` is computed from two more sites. A grouping g adds the standard normals `z g`, from
+        which `1 | g` and `x | g` are computed.
+
+        Args:
+            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
+                `Compressed`.
+            y: The response or its column's name, or the table if `X` is a formula.
+            row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
+                the names of columns.
+            weights: Each row's relative precision ω_i, so that its variance is σ²/ω_i.
+            counts: How many times each row was observed (frequency weights).
+            offset: A known part of the linear predictor, with a coefficient of 1.
+            trials: For a binomial response, the number of trials in which y counts successes.
+            censored: −1 where the true value is at or below y, 1 where it is at or above y, and 0
+                where y is exact.
+            row_cov: The known covariance matrix of the errors, dense or sparse.
+            missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
+                predictors.
+
+        Returns:
+            A pair `(function, kwargs)`. To predict, call the function with `y=None` and a new `X`.
         """
         if not jax.config.read("jax_enable_x64"):
-            warn("JAX is in float32, too coarse for many regressions. Call numpyro.enable_x64().")
+            warn(
+                "JAX is in float32, which is too imprecise for many regressions. Call "
+                "numpyro.enable_x64()."
+            )
         problem = with_plug_in_sigma(self._problem(X, y, missing, **row_arguments(locals())))
         refusals.check_learnable(problem.adjusted(rows=False))
         rows = problem.rows or problem.equivalent(0.0)
         function = problem.joint.function
         function = problem.treatment.around(function) if problem.treatment else function
-        return function, function_arguments(rows) | {
-            "X": np.asarray(rows.X)
-        } | problem.joint.arguments()
+        data = function_arguments(rows) | {"X": np.asarray(rows.X)}
+        return function, data | problem.joint.arguments()
 
     def _problem(
         self,
@@ -272,16 +352,16 @@ class Model(Options, ABC):
         data, design = settle_bases(self, data, design)
         flat = np.zeros(len(data._schema.features.names), bool)
         problem = self._resolved(data, design and design.detached(), flat)
-        refusals.check_draws(draws, problem.groups.count, "group effects")
+        refusals.check_draws(draws, problem.groups.count, "random effects")
         return problem
 
     @staticmethod
     def _unshrunk(columns: Columns) -> Prior:
-        """For a projection, whose coefficients have no prior of their own."""
+        """Return the flat prior of a projection, whose coefficients have no prior of their own."""
         return model_class("least-squares")._kind()({}, columns)
 
     def _problem_on(self, rows: Design) -> Problem:
-        """For some of a fit's rows: every default, and a treatment's model, is learned again."""
+        """Return the problem for some of a fit's rows, with every default learned again."""
         data, flat = with_reference_levels(Compressed._of(rows))
         return self._resolved(data, rows, flat, quiet=True)
 

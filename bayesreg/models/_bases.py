@@ -26,7 +26,7 @@ from ._treatment import unpenalized_terms
 def settle_bases(
     model: Any, data: Compressed, rows: Design | None
 ) -> tuple[Compressed, Design | None]:
-    """The data without the added columns that this model does not use."""
+    """Return the data without the added columns that this model does not use."""
     whole = data._schema.features
     if not whole.added:
         return data, rows
@@ -51,16 +51,16 @@ def _completed_terms(model: Any, whole: Encoding, intercept: bool) -> set[str]:
         return labels
     # A given penalty or scale is for R's columns, unless it has values for the added ones.
     none, covered = 0.0 if shrinkage.textbook else np.inf, set[str]()
-    for option, given in shrinkage.strengths.items():
-        if isinstance(given, dict):
-            covered.update(whole.term_of[j] for j in whole.added if whole.names[j] in given)
-        elif isinstance(given, tuple):
-            covered.update(_covered_by(option, given, whole, labels, none, intercept))
+    for option, strength in shrinkage.strengths.items():
+        if isinstance(strength, dict):
+            covered.update(whole.term_of[j] for j in whole.added if whole.names[j] in strength)
+        elif isinstance(strength, tuple):
+            covered.update(_covered_by(option, strength, whole, labels, none, intercept))
     return labels & covered
 
 
 def _may_complete(term: Term, whole: Encoding, intercept: bool) -> bool:
-    """Whether the added columns change the prior alone, and not the curves that can be fitted."""
+    """Test if the added columns change only the prior and not the curves that can be fitted."""
     bases = [factor for factor in term if factor.completed]
     terms = [set(other) for other in whole.terms] + [set()] * intercept
     margins = (
@@ -76,7 +76,10 @@ def _may_complete(term: Term, whole: Encoding, intercept: bool) -> bool:
 
 
 def _terms_named(name: str, whole: Encoding) -> Iterator[str]:
-    """The term of a name in `priors`, which may be a contrast. `resolve` refuses a wrong name."""
+    """Yield the term of a name in `priors`, which may be a contrast.
+
+    `resolve` refuses a wrong name.
+    """
     for spelling in dict.fromkeys([name, name.replace("[T.", "[")]):
         with suppress(InputError):
             yield whole.term_of[whole.find(spelling)[0]]
@@ -84,18 +87,18 @@ def _terms_named(name: str, whole: Encoding) -> Iterator[str]:
 
 def _covered_by(
     option: str,
-    given: tuple[float, ...],
+    strength: tuple[float, ...],
     whole: Encoding,
     labels: set[str],
     none: float,
     intercept: bool,
 ) -> set[str]:
-    """The terms whose added columns a sequence counts, as a result's own `penalty` does."""
+    """Return the terms whose added columns a sequence includes, as a result's `penalty` does."""
 
     def read(features: Encoding) -> tuple[int, set[str]]:
-        """How well it fits (not at all, by splitting a term, or well), and the penalised terms."""
+        """Score the fit (0 none, 1 with a split term, 2 good), and name the penalised terms."""
         try:
-            flat: Array = per_feature(option, given, features, none, intercept) == none
+            flat: Array = per_feature(option, strength, features, none, intercept) == none
         except InputError:
             return 0, set()
         term_of = np.array(features.term_of)
@@ -106,7 +109,7 @@ def _covered_by(
     fit_with, penalized = read(whole.completed_in(labels))
     if fit_with == fit_without == 2 and labels & penalized:
         raise InputError(
-            f"The {len(given)} values of {option} could count either the first column of each "
+            f"The {len(strength)} values of {option} could count either the first column of each "
             "spline or the first level of each unpenalised factor. Give a dict by column or term, "
             "such as dict(zip(estimate.names, estimate.penalty))."
         )

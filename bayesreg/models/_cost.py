@@ -1,4 +1,4 @@
-"""Say at the start that a fit will take minutes, and what would be quicker."""
+"""A warning at the start of a fit that will take minutes, which says what would be quicker."""
 
 from .._core.hyperparameters import is_learned
 from .._core.prior import NonSmoothPrior
@@ -22,7 +22,7 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
         for option, saved in (
             ("Ridge", prior),
             ("fewer rows or columns" if problem.family else "plain NormalNoise()", noise),
-            ("fewer group terms", groups),
+            ("fewer random effects", groups),
         )
         if saved > total / 4
     ]
@@ -37,26 +37,26 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
 
 
 def _of_groups(problem: Problem) -> float:
-    """Every step factorises a matrix for the smaller groupings, and may visit every level."""
+    """Estimate the seconds that random effects add. Every step factorises a matrix for them."""
     if not (problem.groups and problem.joint.learned):
         return 0.0
     levels = problem.by_level
     width = levels.crossed + min(len(problem.names), 48) + 2
-    own = problem.groups.count - levels.crossed
+    effects = problem.groups.count - levels.crossed
     # Levels of one size are taken together, unless weights or slopes set them apart.
     alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
-    own = min(own, 30 * width) if alike and problem.likelihood.compresses else own
-    return 3e-6 * width**2 * (own + 3 * width) + 1e-4 * width * own
+    effects = min(effects, 30 * width) if alike and problem.likelihood.compresses else effects
+    return 3e-6 * width**2 * (effects + 3 * width) + 1e-4 * width * effects
 
 
 def _seconds(problem: Problem) -> tuple[float, float, float]:
-    """What the prior and the noise each add to a default run on one core, and what any fit takes.
+    """Estimate the seconds that the prior and the noise add on one core, and that any fit takes.
 
     The constants are measured, and good to a factor of about three.
     """
     rank, shrunk = problem.reduced.X.shape
     prior = noise = 0.0
-    if any(is_learned(given) and given.shape() for given in problem.prior.hyperparameters.values()):
+    if any(is_learned(value) and value.shape() for value in problem.prior.hyperparameters.values()):
         prior = 6e-6 * rank**2 * shrunk  # a scale for each coefficient
     elif isinstance(problem.prior, NonSmoothPrior):
         prior = 1.5e-4 * rank * shrunk

@@ -17,4 +17,6 @@ REVISIONS = {
     # are fewer non-zero counts than unpenalised parameters.
     2: Defaults(noise_floor=True, dispersion=dist.Weibull(4.0, 0.5, validate_args=False)),
 }
-"""By their numbers in saved fits. To change a default, add a revision."""
+"""The revisions of the defaults, by their numbers in saved fits. To change a default, add a
+revision.
+"""

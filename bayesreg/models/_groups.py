@@ -1,4 +1,4 @@
-"""Group terms and `group_scale` → the priors of their sds and correlations."""
+"""The priors of the sds and correlations of the random effects, from the option `group_scale`."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,17 +16,17 @@ from .._util.errors import InputError, listed, unknown_name, warn
 from ._options import checked_hyperparameter, is_number
 
 
-def group_scale(given: Any) -> Any:
-    """The option, as the model keeps it."""
-    if not isinstance(given, Mapping):
-        return _sd("group_scale", given)
-    if not all(isinstance(name, str) for name in given):
+def group_scale(option: Any) -> Any:
+    """Check the option, and return it in the form that the model keeps."""
+    if not isinstance(option, Mapping):
+        return _sd("group_scale", option)
+    if not all(isinstance(name, str) for name in option):
         raise InputError(
-            f"The keys of group_scale must be names such as 'x | g', not {listed(given)}."
+            f"The keys of group_scale must be names such as 'x | g', not {listed(option)}."
         )
     kept = {
         str(name): (_correlations if _parsed(name)[0] else _sd)(f"group_scale[{name!r}]", value)
-        for name, value in given.items()
+        for name, value in option.items()
     }
     return kept or None
 
@@ -46,7 +46,7 @@ def _correlations(name: str, value: Any) -> tuple[float, ...]:
 
 
 def _parsed(key: str) -> tuple[bool, str | None, str]:
-    """Whether it names correlations, the effect if it names one, and the grouping."""
+    """Return whether a key names correlations, the effect if it names one, and the grouping."""
     key = key.strip()
     key = key[1:-1].strip() if key.startswith("(") and key.endswith(")") else key
     word, _, rest = key.partition(" ")
@@ -59,21 +59,21 @@ def _bare(effect: str) -> str:
     return effect.replace(" ", "").replace("`", "")
 
 
-def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) -> RandomEffects:
-    """`vague` gives the default prior of an sd, from the spread of the column that it varies."""
-    if given is not None and not schema.groups:
+def resolve_groups(option: Any, schema: Schema, vague: Callable[[float], Any]) -> RandomEffects:
+    """Build the random effects. `vague` gives an sd's default prior from its column's spread."""
+    if option is not None and not schema.groups:
         raise InputError(
-            "group_scale is for group terms, and there are none. Add one to the formula, as in "
+            "group_scale is for random effects, and there are none. Add one to the formula, as in "
             "'y ~ x + (1 | g)'."
         )
     terms, priors = RandomEffects.of(schema.groups, {}).terms, {}
     for term, grouping in zip(terms, schema.groups, strict=True):
         for site, spread in zip(term.sds, _spreads(grouping), strict=True):
-            default = given is None or isinstance(given, dict)
-            priors[site] = vague(spread) if default else given
+            default = option is None or isinstance(option, dict)
+            priors[site] = vague(spread) if default else option
         priors |= {site: Correlations(len(among)) for site, among in term.correlations.items()}
     named: dict[str, str] = {}
-    for key, value in given.items() if isinstance(given, dict) else ():
+    for key, value in option.items() if isinstance(option, dict) else ():
         site = _site(key, terms, schema.groups, list(priors))
         if named.setdefault(site, key) != key:
             raise InputError(f"group_scale has both {named[site]!r} and {key!r}. Keep one.")
@@ -84,7 +84,7 @@ def resolve_groups(given: Any, schema: Schema, vague: Callable[[float], Any]) ->
 
 
 def _spreads(grouping: Grouping) -> list[float]:
-    """The sd of each varying column; or its root mean square, where no intercept varies."""
+    """Return the sd of each varying column, or its root mean square if no intercept varies."""
     moments = np.array(grouping.moments)
     squares = np.diag(moments).copy()
     variances = squares.copy()
@@ -96,7 +96,8 @@ def _spreads(grouping: Grouping) -> list[float]:
         if variance <= 1e-13 * square:
             raise InputError(
                 f"{effect!r} is constant, or nearly so beside its size, so its slope by "
-                f"{grouping.name!r} cannot be learned. Take it out of the group term, or centre it."
+                f"{grouping.name!r} cannot be learned. Take it out of the random-effect term, or "
+                "centre it."
             )
     return np.sqrt(variances).tolist()
 
@@ -110,15 +111,15 @@ def _site(
             continue
         effects = list(map(_bare, term.effects))
         if correlations:
-            options = {
-                site: [
-                    effects[among[0]],
-                    *[",".join(effects[i] for i in among)] * (len(among) == 2),
-                ]
-                for site, among in term.correlations.items()
-            }
+            options = {}
+            for site, among in term.correlations.items():
+                names = [effects[i] for i in among]
+                options[site] = [names[0], ",".join(names)] if len(names) == 2 else names[:1]
         else:
-            options = {site: [own] for site, own in zip(term.sds, effects, strict=True)}
+            options = {
+                site: [name_of_effect]
+                for site, name_of_effect in zip(term.sds, effects, strict=True)
+            }
         for site, spellings in options.items():
             if (effect or INTERCEPT) in spellings or (effect is None and len(options) == 1):
                 return site
@@ -137,11 +138,11 @@ def _checked(key: str, entries: Any, size: int) -> Any:
 
 
 def check_groups(problem: Problem, quiet: bool) -> None:
-    """Refuse scales that the rows cannot tell, and warn of those that they hardly can."""
-    levels, given = problem.by_level, problem.joint.hyperparameters
+    """Refuse sds that the rows cannot identify and warn of those that they identify only weakly."""
+    levels, hyperparameters = problem.by_level, problem.joint.hyperparameters
     levels.check_size()
     for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=True):
-        learned = [site for site in term.sds if is_learned(given[site])]
+        learned = [site for site in term.sds if is_learned(hyperparameters[site])]
         if grouping.size == 1:
             raise InputError(
                 f"The grouping {term.name!r} has only one level, {grouping.levels[0]!r}, so "
@@ -165,21 +166,21 @@ def _check_single_rows(
         return
     finding = f"Each of the {grouping.size:,} levels of {term.name!r} has one row"
     if likelihood.scatter_site in learned:
-        raise InputError(f"{finding}, so its sd cannot be told from scatter. Drop either.")
+        raise InputError(f"{finding}, so its sd cannot be distinguished from scatter. Remove one.")
     if likelihood.sigma_site not in learned:
         return
     weights = problem.training.weights
     ratio = 1.0 if weights is None else weights.max() / weights.min()
     if ratio < 1 + 1e-9:
         raise InputError(
-            f"{finding}, so its sd cannot be told from σ. Drop the term, or give sigma or "
+            f"{finding}, so its sd cannot be distinguished from σ. Drop the term, or give sigma or "
             "row_sigma. If the rows are averages of unequal numbers of cases, give those numbers "
             "as weights."
         )
     if ratio < 2 and not quiet:
         warn(
-            f"{finding}, and the weights are nearly equal, so its sd can hardly be told from σ: "
-            "each owes much to its prior. Drop the term, or give sigma."
+            f"{finding}, and the weights are nearly equal, so its sd can hardly be distinguished "
+            "from σ, and each depends heavily on its prior. Drop the term, or give sigma."
         )
 
 
@@ -191,18 +192,19 @@ def _warn_of_origin(term: RandomEffectTerm, grouping: Grouping) -> None:
         if far >= 10:
             warn(
                 f"{effect!r} lies {far:.3g} sds from zero, and the intercepts of {term.name!r} are "
-                "the groups' levels at zero, where their prior may be far too narrow. Centre it, "
-                f"as in (1 + center({effect}) | {term.name})."
+                "the groups' means at zero, where their prior may be far too narrow. Centre it, as "
+                f"in (1 + center({effect}) | {term.name})."
             )
 
 
 def _warn_of_flat_twin(problem: Problem, term: RandomEffectTerm, grouping: Grouping) -> None:
     features, inputs = problem.schema.features, set(term_inputs([grouping.by]))
     flat = {features.term_of[j] for j in problem.reduced.flat}
-    for own in features.terms:
-        factors = all(factor.categorical for factor in own) and term_label(own) in flat
-        if factors and set(term_inputs([own])) == inputs and INTERCEPT in term.effects:
+    for fixed in features.terms:
+        factors = all(factor.categorical for factor in fixed) and term_label(fixed) in flat
+        if factors and set(term_inputs([fixed])) == inputs and INTERCEPT in term.effects:
             warn(
-                f"{term_label(own)!r} is also an unpenalised factor, which leaves "
-                f"(1 | {term.name}) nothing to explain: its sd is only its prior. Drop either."
+                f"{term_label(fixed)!r} is also an unpenalised factor, which leaves "
+                f"(1 | {term.name}) nothing to explain, so its sd only reflects its prior. Remove "
+                "one of them."
             )

@@ -11,9 +11,13 @@ from .noise import NOISES
 
 
 def load(path: str | os.PathLike[str]) -> Posterior:
-    """Open a fit written by `save`, as a `Posterior` or as the projection that it was.
+    """Open a fit that `save` wrote. Nothing in the file is run as code.
 
-    Nothing in the file is run as code.
+    Args:
+        path: The file to read.
+
+    Returns:
+        A `Posterior`, or a projection if that is what was saved.
     """
     from .._storage import container, format3
 

@@ -22,7 +22,7 @@ class Options:
         dataclasses.dataclass(frozen=True, kw_only=kw_only, eq=False, repr=False)(cls)
 
     def _chosen(self) -> dict[str, Any]:
-        """The options that are not at their defaults."""
+        """Return the options that are not at their defaults."""
         values = ((field, getattr(self, field.name)) for field in dataclasses.fields(self))  # type: ignore[arg-type]
         return {field.name: value for field, value in values if value != field.default}
 
@@ -37,7 +37,7 @@ class Options:
         return hash(repr(self))
 
     def _set(self, name: str, value: Any) -> None:
-        """For `__post_init__`, which swaps the caller's mutable values for its own."""
+        """Set a field from `__post_init__`, which copies the caller's mutable values."""
         object.__setattr__(self, name, value)
 
 
@@ -47,26 +47,30 @@ def _text(value: Any) -> str:
     return describe(value, None) if is_learned(value) else repr(value)
 
 
-def names(option: str, given: Any) -> tuple[str | int, ...]:
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def names(option: str, argument: Any) -> tuple[str | int, ...]:
+    items = (
+        list(argument)
+        if isinstance(argument, Iterable) and not isinstance(argument, str)
+        else [argument]
+    )
     if any(isinstance(i, bool) or not isinstance(i, str | numbers.Integral) for i in items):
-        raise InputError(f"{option} must list columns by name or position, not {given!r}.")
+        raise InputError(f"{option} must list columns by name or position, not {argument!r}.")
     return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
 
 
-def one_name(option: str, given: Any) -> str | int | None:
-    if given is None:
+def one_name(option: str, argument: Any) -> str | int | None:
+    if argument is None:
         return None
-    if isinstance(given, bool) or not isinstance(given, str | numbers.Integral):
+    if isinstance(argument, bool) or not isinstance(argument, str | numbers.Integral):
         raise InputError(
-            f"{option} must be one column's name or position, not {given!r}. Its values belong in "
-            "the data, beside the other columns."
+            f"{option} must be one column's name or position, not {argument!r}. Its values belong "
+            "in the data, beside the other columns."
         )
-    return names(option, given)[0]
+    return names(option, argument)[0]
 
 
 def checked_hyperparameter(name: str, value: Any, *words: str) -> Any:
-    """None, one of `words`, a positive float or a positive distribution."""
+    """Accept None, one of `words`, a positive number or a distribution on positive numbers."""
     if value is None or (isinstance(value, str) and value in words):
         return value
     if is_learned(value):
@@ -87,8 +91,8 @@ def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def per_feature(name: str, given: Any, flat: float) -> Any:
-    """One hyperparameter, or numbers by position or by name. The value `flat` means unpenalised."""
+def per_feature(name: str, argument: Any, flat: float) -> Any:
+    """Accept one hyperparameter, or numbers by position or name. `flat` means unpenalised."""
 
     def number(value: Any) -> float:
         if is_number(value) and (value == flat or 1e-150 <= float(value) <= 1e150):
@@ -97,25 +101,25 @@ def per_feature(name: str, given: Any, flat: float) -> Any:
             f"{name} must be positive numbers ({flat:g} for unpenalised), not {value!r}."
         )
 
-    if isinstance(given, Mapping) or (
-        hasattr(given, "iloc") and given.index.inferred_type == "string"
-    ):
-        return dict(zip(names(name, given.keys()), map(number, dict(given).values()), strict=True))
-    given = given.tolist() if hasattr(given, "tolist") else given
-    if isinstance(given, list | tuple):
-        return tuple(number(value) for value in given)
-    return checked_hyperparameter(name, given) if flat or given is None else number(given)
-
-
-def custom_priors(given: Any) -> dict[str, dist.Normal] | None:
-    example = "such as {'x': dist.Normal(2, 0.1)}"
-    if given is not None and not (
-        isinstance(given, Mapping) and all(isinstance(name, str) for name in given)
-    ):
-        raise InputError(
-            f"priors must be a dict by a column's or term's name, {example}, not {given!r}."
+    labelled = hasattr(argument, "iloc") and argument.index.inferred_type == "string"
+    if labelled or isinstance(argument, Mapping):
+        return dict(
+            zip(names(name, argument.keys()), map(number, dict(argument).values()), strict=True)
         )
-    for name, prior in (given or {}).items():
+    argument = argument.tolist() if hasattr(argument, "tolist") else argument
+    if isinstance(argument, list | tuple):
+        return tuple(number(value) for value in argument)
+    return checked_hyperparameter(name, argument) if flat or argument is None else number(argument)
+
+
+def custom_priors(argument: Any) -> dict[str, dist.Normal] | None:
+    example = "such as {'x': dist.Normal(2, 0.1)}"
+    by_name = isinstance(argument, Mapping) and all(isinstance(name, str) for name in argument)
+    if argument is not None and not by_name:
+        raise InputError(
+            f"priors must be a dict by a column's or term's name, {example}, not {argument!r}."
+        )
+    for name, prior in (argument or {}).items():
         if type(prior) is not dist.Normal or len(prior.batch_shape) > 1:
             raise InputError(
                 f"The prior for {name!r} must be a NumPyro Normal, {example}, not "
@@ -127,4 +131,4 @@ def custom_priors(given: Any) -> dict[str, dist.Normal] | None:
                 f"The prior for {name!r} needs a finite mean and a positive sd, not "
                 f"{describe(prior)}. To fix a coefficient, put its column into offset()."
             )
-    return {str(name): prior for name, prior in given.items()} if given else None
+    return {str(name): prior for name, prior in argument.items()} if argument else None

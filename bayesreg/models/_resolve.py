@@ -1,4 +1,4 @@
-"""Options + data → `Problem`. Defaults and units are settled here, once."""
+"""Building a `Problem` from a model's options and its data. Defaults and units are settled here."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ class Sizes(NamedTuple):
     terms: int  # the same, counting as one those that are standardised together
     term_of: Sequence[str]  # for each column
     # If columns separate the outcomes, the likelihood never falls as their scale grows. With a flat
-    # bias it even rises, so that a heavy-tailed prior would leave the posterior improper.
+    # intercept it even rises, so that a heavy-tailed prior would leave the posterior improper.
     separable: bool
 
     def vague(self, df: int, scale: float) -> dist.Distribution:
@@ -58,7 +58,7 @@ class Sizes(NamedTuple):
 def resolve(
     model: Any, data: Compressed, rows: Design | None, unpenalized: Array, quiet: bool = False
 ) -> Problem:
-    """`unpenalized` marks columns that are flat whatever the model says."""
+    """Build the problem. `unpenalized` marks columns that are flat whatever the model says."""
     model.noise._check(model.sigma, data._schema, rows)
     shrinkage, intercept = model._shrinkage(), model.intercept and data._schema.intercept
     flat, strengths = _flat_columns(shrinkage, data._schema.features, intercept)
@@ -69,9 +69,9 @@ def resolve(
     data, rows = _select(data, rows, features, kept)
     statistics, schema = data._statistics, data._schema
 
-    own_mean, own_sd = _custom_priors(model.priors or {}, features)
-    own = ~np.isnan(own_sd)
-    flat, shrunk = flat[kept] & ~own, ~flat[kept] & ~own
+    custom_mean, custom_sd = _custom_priors(model.priors or {}, features)
+    custom = ~np.isnan(custom_sd)
+    flat, shrunk = flat[kept] & ~custom, ~flat[kept] & ~custom
     refusals.check_flat_columns(statistics, features.names, flat, intercept, empty)
     for option, values in strengths.items():
         if np.ndim(values):
@@ -80,10 +80,8 @@ def resolve(
                 raise InputError(f"{option} has no value for {_listed(features, lacking)}.")
 
     spread = statistics.spread(intercept)[:-1]
-    automatic, one_scale = (
-        shrinkage.standardize == "auto",
-        not any(map(np.ndim, strengths.values())),
-    )
+    automatic = shrinkage.standardize == "auto"
+    one_scale = not any(map(np.ndim, strengths.values()))
     standardized = not strengths if automatic else bool(shrinkage.standardize)
     varying = shrunk & (spread > 0)
     if not quiet:
@@ -92,14 +90,8 @@ def resolve(
         _warn_of_mixed_units(next(iter(strengths)), features.names, spread, varying)
     size = _term_spread(features, spread, shrunk) if automatic and standardized else spread
     unit = 1 / np.where((size > 0) & standardized, size, 1.0)
-    columns = Columns(
-        np.flatnonzero(shrunk),
-        unit[shrunk],
-        np.flatnonzero(own),
-        own_mean[own],
-        own_sd[own],
-        len(own),
-    )
+    normals = np.flatnonzero(custom), custom_mean[custom], custom_sd[custom]
+    columns = Columns(np.flatnonzero(shrunk), unit[shrunk], *normals, len(custom))
 
     unshrunk = shrinkage.unpenalized is None
     response = resolve_response(model, data, rows, intercept, shrinkage.textbook, unshrunk)
@@ -112,14 +104,10 @@ def resolve(
         isinstance(response.likelihood, Family),
     )
     chosen = model if shrunk.any() else model_class("least-squares")()
-    joint = JointModel.of(
-        chosen._prior(columns, strengths, sizes),
-        response.likelihood,
-        intercept,
-        resolve_groups(
-            model.group_scale, schema, lambda x: sizes.vague(3, response.row_spread / x)
-        ),
-    )
+    prior = chosen._prior(columns, strengths, sizes)
+    spread_of_rows = response.row_spread
+    groups = resolve_groups(model.group_scale, schema, lambda x: sizes.vague(3, spread_of_rows / x))
+    joint = JointModel.of(prior, response.likelihood, intercept, groups)
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     rows = replace(rows, Z=rows.Z - centre) if rows and len(centre) else rows
     by_term = bool(np.any(size != spread))
@@ -133,8 +121,10 @@ def resolve(
 
 
 def with_reference_levels(data: Compressed) -> tuple[Compressed, Array]:
-    """Data that `resolve` has seen, with zeros for the columns that it dropped, so that names and
-    positions mean what they did. Also the columns of those terms, which were flat."""
+    """Restore as zeros the columns that `resolve` dropped, and mark the flat terms that lost them.
+
+    Names and positions then mean what they did in the first fit.
+    """
     features = data._schema.features
     if features.kept is None:
         return data, np.zeros(len(features.names), dtype=bool)
@@ -149,32 +139,34 @@ def with_reference_levels(data: Compressed) -> tuple[Compressed, Array]:
 def _flat_columns(
     shrinkage: Shrinkage, features: Encoding, intercept: bool
 ) -> tuple[Array, Values]:
-    """Which columns are flat, and the strengths with any tuple or dict as one for each column."""
+    """Return which columns are flat and the strengths with any tuple or dict expanded by column."""
     flat = np.full(len(features.names), shrinkage.unpenalized is None)
     for name in shrinkage.unpenalized or ():
         flat[features.find(name)] = True
     none = 0.0 if shrinkage.textbook else np.inf  # the strength that means no shrinkage
     strengths = {
-        option: per_feature(option, given, features, none, intercept)
-        if isinstance(given, tuple | dict)
-        else given
-        for option, given in shrinkage.strengths.items()
+        option: per_feature(option, strength, features, none, intercept)
+        if isinstance(strength, tuple | dict)
+        else strength
+        for option, strength in shrinkage.strengths.items()
     }
     if strengths:
         flat |= reduce(and_, (values == none for values in strengths.values()))
     return flat, strengths
 
 
-def per_feature(option: str, given: Any, features: Encoding, none: float, intercept: bool) -> Array:
-    """From a mapping of columns and terms, or a sequence. NaN where there is no value."""
+def per_feature(
+    option: str, strength: Any, features: Encoding, none: float, intercept: bool
+) -> Array:
+    """Expand a dict by column or term, or a sequence, to one value for each column or NaN."""
     names = features.names
     values = np.full(len(names), np.nan)
-    if isinstance(given, dict):
-        for name, value in given.items():
+    if isinstance(strength, dict):
+        for name, value in strength.items():
             values[features.find(name)] = value
         return values
-    if len(given) == len(names):
-        return np.array(given, dtype=float)
+    if len(strength) == len(names):
+        return np.array(strength, dtype=float)
     # A result's own values lack the reference levels of its flat terms. Put those back.
     term_of, at = np.array(features.term_of), 0
     flat: list[int] = []
@@ -183,14 +175,14 @@ def per_feature(option: str, given: Any, features: Encoding, none: float, interc
         width = len(columns)
         if width > 1:
             width = features.without_redundant(flat + columns, intercept).term_of.count(term)
-        if given[at : at + width] == (none,) * width:
+        if strength[at : at + width] == (none,) * width:
             values[columns], flat, at = none, flat + columns, at + width
-        elif (at := at + len(columns)) <= len(given):
-            values[columns] = given[at - len(columns) : at]
-    if at != len(given):
+        elif (at := at + len(columns)) <= len(strength):
+            values[columns] = strength[at - len(columns) : at]
+    if at != len(strength):
         raise InputError(
-            f"{option} has {len(given)} values for {len(names)} features ({listed(names)}). Give "
-            "one number, one for each feature, or a dict by column or term."
+            f"{option} has {len(strength)} values for {len(names)} features ({listed(names)}). "
+            "Give one number, one for each feature, or a dict by column or term."
         )
     return values
 
@@ -203,26 +195,27 @@ def _empty_cells(data: Compressed, among: Array) -> list[str]:
 
 
 def _custom_priors(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
-    """The mean and sd for each column, or NaN."""
+    """Return the prior mean and sd of each column, which are NaN if it has no custom prior."""
     mean, sd = np.full((2, len(features.names)), np.nan)
-    found = {}
+    by_columns = {}
     for name, prior in priors.items():
         if name.strip("()").lower() == "intercept" and name not in features.term_of:
             raise InputError(
-                "The bias is always flat. To give it a prior, pass intercept=False, and name a "
-                "column of ones in priors."
+                "The intercept is always flat. To give it a prior, pass intercept=False, and name "
+                "a column of ones in priors."
             )
         columns = features.find(name)
-        if tuple(columns) in found:
+        if tuple(columns) in by_columns:
             raise InputError(f"priors names {name!r} twice, in two spellings. Keep one.")
         if prior.batch_shape not in ((), (len(columns),)):
             raise InputError(
                 f"The prior for {name!r} has {prior.batch_shape[0]} entries for "
                 f"{listed(features.names[j] for j in columns)}. Give one, or one for each."
             )
-        found[tuple(columns)] = prior
-    for which in sorted(found, key=len, reverse=True):  # a column's own prior overrides its term's
-        mean[list(which)], sd[list(which)] = found[which].loc, found[which].scale
+        by_columns[tuple(columns)] = prior
+    # A column's prior overrides its term's.
+    for which in sorted(by_columns, key=len, reverse=True):
+        mean[list(which)], sd[list(which)] = by_columns[which].loc, by_columns[which].scale
     return mean, sd
 
 
@@ -240,7 +233,7 @@ def _select(
 
 
 def _term_spread(features: Encoding, spread: Array, among: Array) -> Array:
-    """One sd for all columns of a term with a factor: the root of the sum of their variances.
+    """Give all columns of a term with a factor one sd, the root of the sum of their variances.
 
     With an sd each, a rare level would have a far wider prior than a common one.
     """
@@ -274,6 +267,6 @@ def _warn_of_mixed_units(option: str, names: tuple[str, ...], spread: Array, amo
         warn(
             f"One {option} applies to columns whose sds run from {spread[low]:.3g} "
             f"({names[low]!r}) to {spread[high]:.3g} ({names[high]!r}), so it shrinks some far "
-            "more than others. Pass standardize=True to treat them alike, or standardize=False if "
-            "this is meant."
+            "more than others. Pass standardize=True to treat them equally, or standardize=False "
+            "if this is intended."
         )

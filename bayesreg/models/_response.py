@@ -27,19 +27,19 @@ IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
 
 _ADDITIVE = NormalErrors, StudentErrors, CensoredErrors
 OBSERVATION_MODELS: dict[str, Any] = {kind.name: kind for kind in _ADDITIVE} | FAMILIES
-"""By their names in saved fits."""
+"""The observation models, by their names in saved fits."""
 
 _WITH_TRIALS = re.compile(
     r"\s*((cbind|c|p|prop|proportion)\s*\(|[^~]*\|\s*trials\s*\(|([\w.]+|`[^`]*`)\s*\+\s*([^\W\d][\w.]*|`[^`]*`)\s*~)"
 )
 
 LINK_SPREAD = 2.5
-"""In place of sd(y): a change of this size multiplies the odds, or a rate, by 12."""
+"""This replaces sd(y) under a link. A change of this size multiplies the odds, or a rate, by 12."""
 
 
 class Response(NamedTuple):
     likelihood: ObservationModel
-    spread: float  # of y, on the scale of the line
+    spread: float  # of y, on the scale of η
     sigma: float  # its value if fixed; or else its size if nothing explains y
     weight: float  # Σk_i·ω_i
     row_spread: float  # the size of a variation between rows or groups, on the same scale
@@ -48,12 +48,12 @@ class Response(NamedTuple):
 
 def check_options(model: Any) -> None:
     check_choice("family", model.family, "gaussian", *FAMILIES)
-    for option, given in [
+    for option, present in [
         ("sigma", model.sigma is not None),
         ("noise", model.noise != NormalNoise()),
         ("scale_by_sigma", getattr(model, "scale_by_sigma", False)),
     ]:
-        if given and model.family in FAMILIES:
+        if present and model.family in FAMILIES:
             raise _no_noise(option, model.family, "Leave it out.")
     if model.dispersion is not None and model.family != NegativeBinomial.name:
         hint = " For the sd of the noise, give sigma." * (model.family not in FAMILIES)
@@ -84,22 +84,18 @@ def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
         )
     for name in ("row_sigma", "weights", "row_cov") if family else ():
         if name in arguments:
-            size = (
-                "trials for a row's size"
-                if kind.columns
-                else "the log of an exposure as the offset"
-            )
+            size = "trials for a row's size" if kind.columns else "the log exposure as the offset"
             raise _no_noise(name, model.family, f"Use counts for repeated rows, and {size}.")
 
 
 def observation_model(base: Any, arguments: Collection[str]) -> Any:
-    """`base`, or the variant of it that reads the row columns among these arguments."""
+    """Return `base`, or the variant of it that reads the row columns among these arguments."""
     columns = [name for name in arguments if name in ROW_COLUMNS and ROW_COLUMNS[name].needs]
     for kind in (base, *OBSERVATION_MODELS.values()):
         if issubclass(kind, base) and set(columns) <= set(kind.columns):
             return kind
     name = next(name for name in columns[::-1] if name not in base.columns)
-    raise InputError(f"{name} is for {ROW_COLUMNS[name].needs}, which this model is not.")
+    raise InputError(f"{name} is for {ROW_COLUMNS[name].needs}, which this model does not have.")
 
 
 def _no_noise(option: str, family: str, remedy: str) -> InputError:
@@ -112,7 +108,7 @@ def _no_noise(option: str, family: str, remedy: str) -> InputError:
 def resolve_response(
     model: Any, data: Compressed, rows: Design | None, intercept: bool, textbook: bool, flat: bool
 ) -> Response:
-    """`textbook` says that the model has a penalty, and `flat` that it has no prior."""
+    """Build the likelihood. `textbook` says that the model has a penalty, and `flat` no prior."""
     defaults = REVISIONS[model._revision]
     if kind := FAMILIES.get(model.family):
         assert rows is not None
@@ -142,9 +138,9 @@ def resolve_response(
 
 
 def _relative_sds(data: Compressed, rows: Design | None) -> Array:
-    """The noise sd, in units of σ, of a row of average precision and of the median row.
+    """Return the noise sd, in units of σ, of a row of average precision and of the median row.
 
-    A `Compressed` knows only the first, so the priors of coefficients use no other.
+    A `Compressed` knows only the first, so the priors of coefficients use only that.
     """
     statistics = data._statistics
     if rows is None or rows.weights is None:
@@ -162,7 +158,7 @@ def _counted(family: Family, rows: Design) -> Response:
     elif not rows.columns and (wrong := (y != 0) & (y != 1)).any():
         raise InputError(
             f"{name} is {y[wrong][0]:g} in {row_name(rows.labels, int(wrong.argmax()))}, and a "
-            "yes/no response is 0 or 1, truth values or two labels. For numbers of successes give "
+            "binary response is 0 or 1, truth values or two labels. For numbers of successes give "
             f"trials. For other codes, name the event, as in 'I(y == {y.max():g}) ~ …'."
         )
     elif rows.columns:
@@ -170,7 +166,7 @@ def _counted(family: Family, rows: Design) -> Response:
             raise InputError(
                 f"{name} has two labels, so each row is one trial. Use counts instead."
             )
-        hint = "Give the number of successes, and not their share."
+        hint = "Give the number of successes, and not their proportion."
         check_whole(y, rows.labels, f"The number of successes {name}", hint)
         if (wrong := y > m).any():
             at = int(wrong.argmax())

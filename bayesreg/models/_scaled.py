@@ -22,20 +22,17 @@ from ._resolve import Shrinkage, Sizes
 
 
 class ScaleFamily(Prior):
-    """θ_j = s · unit_j · t_j, for a standard law of t."""
+    """A prior with θ_j = s · unit_j · t_j, for a standard distribution of t."""
 
     scale_site, options = "prior_scale", ("prior_scale",)
     penalty_kind: ClassVar[type[Penalty]]
 
     @abstractmethod
     def matching(self, sigma: float, *weights: Numeric) -> Values:
-        """The values of `given` under which the penalty has these weights."""
+        """Return the hyperparameters under which the penalty has these weights."""
 
     def arguments(self) -> Values:
-        return self.hyperparameters | {
-            "columns": self.columns,
-            "scale_by_sigma": Switch(self.in_sigmas),
-        }
+        return super().arguments() | {"scale_by_sigma": Switch(self.in_sigmas)}
 
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
         scale = rough.scale / rough.sigma if self.in_sigmas else rough.scale
@@ -44,16 +41,16 @@ class ScaleFamily(Prior):
     def with_penalty(self, penalty: Penalty, sigma: float) -> Self:
         return self.condition(self.matching(sigma, *penalty.weights))
 
-    def condition(self, given: Values) -> Self:
-        """A scale for each column goes into its unit, so that s stays one number."""
-        if not np.ndim(scale := given["prior_scale"]):
-            return replace(self, hyperparameters=self.hyperparameters | given)
+    def condition(self, values: Values) -> Self:
+        """Fix these hyperparameters.
+
+        A scale for each column goes into its unit, so s stays one number.
+        """
+        if not np.ndim(scale := values["prior_scale"]):
+            return replace(self, hyperparameters=self.hyperparameters | values)
         columns = replace(self.columns, unit=self.columns.unit * scale)
-        return replace(
-            self,
-            hyperparameters=self.hyperparameters | given | {"prior_scale": 1.0},
-            columns=columns,
-        )
+        updated = self.hyperparameters | values | {"prior_scale": 1.0}
+        return replace(self, hyperparameters=updated, columns=columns)
 
 
 class Shrinking(Model):
@@ -64,17 +61,15 @@ class Shrinking(Model):
         super().__post_init__()
         self._set("unpenalized", names("unpenalized", self.unpenalized))
         check_choice("standardize", self.standardize, "auto", True, False)
-        self._set(
-            "standardize",
-            self.standardize if self.standardize == "auto" else bool(self.standardize),
-        )
+        if self.standardize != "auto":
+            self._set("standardize", bool(self.standardize))
 
     def _shrinkage(self) -> Shrinkage:
         return Shrinkage({}, self.unpenalized, self.standardize)
 
 
 class Sparse(Shrinking):
-    """It starts from a guess at how many coefficients matter."""
+    """A model that starts from a guess at how many coefficients matter."""
 
     expected_nonzero: float | None = None
 
@@ -99,7 +94,7 @@ class Sparse(Shrinking):
 
 
 class Scaled(Shrinking):
-    """Its strength is `prior_scale`, or else the weights of its penalty, which a subclass adds."""
+    """A model whose strength is `prior_scale`, or else the penalties that a subclass adds."""
 
     prior_scale: Any = None
     scale_by_sigma: bool = False
@@ -124,16 +119,16 @@ class Scaled(Shrinking):
             if clash and self._penalties():
                 raise InputError(
                     f"{next(iter(self._penalties()))} is the textbook model, with plain Gaussian "
-                    f"noise and both σ and s fixed. It cannot go with {reason}. Use prior_scale "
-                    "alone instead."
+                    f"noise and both σ and s fixed. It cannot be combined with {reason}. Use "
+                    "prior_scale alone instead."
                 )
 
     def _penalties(self) -> Values:
-        given = {name: getattr(self, name) for name in self._kind().penalty_kind.names}
-        return {name: value for name, value in given.items() if value is not None}
+        penalties = {name: getattr(self, name) for name in self._kind().penalty_kind.names}
+        return {name: value for name, value in penalties.items() if value is not None}
 
     def _constants(self) -> Values:
-        """What else the function takes, besides s."""
+        """Return the function's other fixed arguments, besides s."""
         return {}
 
     def _shrinkage(self) -> Shrinkage:
@@ -154,7 +149,7 @@ class Scaled(Shrinking):
     def _at_unit_penalty(self, default_grid: bool) -> Self:
         if not self.noise._plain or isinstance(self.prior_scale, tuple | dict):
             raise InputError(
-                "A path takes plain Gaussian noise, and per-feature values as penalty."
+                "A path needs plain Gaussian noise. Give any per-feature values as penalty."
             )
         default = default_grid and self.standardize == "auto" and not self._shrinkage().strengths
         return replace(
@@ -168,7 +163,7 @@ class Scaled(Shrinking):
 
     @abstractmethod
     def _unit_penalty(self) -> Values:
-        """The options of the penalty whose multiples make a path."""
+        """Return the options that give the penalty whose multiples make a path."""
 
 
 class Penalized(Scaled):

@@ -1,4 +1,4 @@
-"""`treatment`: find the columns that read it, and fit its own model to the others."""
+"""The option `treatment`: finding the columns that read it, and regressing it on the others."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,7 +29,7 @@ _MOST_COLUMNS = 50  # each takes a fit of its own
 def resolve_with_treatment(
     model: Any, data: Compressed, rows: Design | None, flat: Array, quiet: bool
 ) -> Problem:
-    """`flat` marks columns that are unpenalised whatever the model says."""
+    """Build the problem. `flat` marks columns that are unpenalised whatever the model says."""
     features = data._schema.features
     name, inputs = _named(model.treatment, features)
     terms, margins = _reading(inputs, features), unpenalized_terms(model.treatment, features)
@@ -50,7 +50,7 @@ def resolve_with_treatment(
 
 
 def unpenalized_terms(treatment: str | int, features: Encoding) -> list[Term]:
-    """The terms that read the treatment, and their margins.
+    """Return the terms that read the treatment, and their margins.
 
     A penalised x beside a flat t:x would leave x's slope to the levels of t.
     """
@@ -62,11 +62,14 @@ def _reading(inputs: set[str], features: Encoding) -> list[Term]:
     return [term for term in features._spelled_out() if inputs <= set(term_inputs([term]))]
 
 
-def _named(given: str | int, features: Encoding) -> tuple[str, set[str]]:
-    """Its name, and the table's columns that make it up. A level stands for its whole factor."""
-    if given in features.inputs:
-        return str(given), {str(given)}
-    label = features.term_of[features.find(given)[0]]
+def _named(treatment: str | int, features: Encoding) -> tuple[str, set[str]]:
+    """Return the treatment's name and its columns in the table.
+
+    A level stands for its whole factor.
+    """
+    if treatment in features.inputs:
+        return str(treatment), {str(treatment)}
+    label = features.term_of[features.find(treatment)[0]]
     return label, set(term_inputs(t for t in features._spelled_out() if term_label(t) == label))
 
 
@@ -80,10 +83,10 @@ def _check(
 ) -> None:
     features = data._schema.features
     columns = _among(features, terms)
-    if gaps := sum(fill.gaps for fill in data._schema.imputed if fill.column in inputs):
+    if missing := sum(fill.missing for fill in data._schema.imputed if fill.column in inputs):
         raise InputError(
-            f"The treatment {name!r} is missing in {gaps:,} row(s), and an imputed treatment has "
-            "no effect to measure. Remove those rows; the other columns may still be imputed."
+            f"The treatment {name!r} is missing in {missing:,} row(s), and an imputed treatment "
+            "has no effect to measure. Remove those rows; the other columns may still be imputed."
         )
     if columns.sum() > _MOST_COLUMNS:
         raise InputError(
@@ -98,14 +101,14 @@ def _check(
     if not intercept and any(len(term) == 1 and term[0].categorical for term in terms):
         raise InputError(
             f"The treatment {name!r} is a factor, whose effects are differences from its first "
-            "level. That level needs the intercept: keep it."
+            "level. That level needs the intercept, so keep it in the model."
         )
 
 
 def _directions(
     name: str, data: Compressed, problem: Problem, terms: list[Term], columns: Array
 ) -> Array:
-    """The shrunk columns' part in each fitted value, of those that add to the flat columns.
+    """Return the shrunk columns' part of each fitted value that adds to the flat columns.
 
     Reference levels are fitted too, so that it does not matter which they are. The levels of a
     factor add up to one, and least squares makes their separate fits agree with that.
@@ -125,8 +128,8 @@ def _directions(
     fits = np.zeros((len(positions), len(shrunk)))
     with Progress("The treatment's model", len(positions)) as bar:
         for k in np.flatnonzero(sizes):
-            own = _own_problem(data, problem, terms, positions[k])
-            coef = dict(zip(own.names, _fitted(own, name), strict=True))
+            regression = _treatment_problem(data, problem, terms, positions[k])
+            coef = dict(zip(regression.names, _fitted(regression, name), strict=True))
             fits[k] = np.array([coef[names[j]] for j in shrunk]) / sizes[k]
             bar.advance()
     loadings *= np.outer(1 / np.where(sizes > 0, sizes, np.inf), sizes[: len(columns)])
@@ -139,7 +142,7 @@ def _directions(
 def _with_dropped(
     data: Compressed, problem: Problem, dropped: Array, constants: Array, weights: Array
 ) -> Compressed:
-    """A fold of a fit arrives with zeros for its reference levels. Those columns are rebuilt."""
+    """Rebuild the columns of reference levels, which are zeros in the data of a fold."""
     whole, kept, rows = data._statistics, problem.statistics, problem.rows
     if rows is None or whole.spread(False)[dropped].any():
         return data
@@ -162,8 +165,10 @@ def _with_dropped(
     return replace(data, _statistics=statistics)
 
 
-def _own_problem(data: Compressed, problem: Problem, terms: list[Term], column: int) -> Problem:
-    """A column of the treatment on all other terms, with the rows' weights and Gaussian noise.
+def _treatment_problem(
+    data: Compressed, problem: Problem, terms: list[Term], column: int
+) -> Problem:
+    """Regress one column of the treatment on all other terms, with the rows' weights.
 
     It is the default ridge under every model. A learned Laplace prior overfits a treatment that has
     a few strong causes among many columns, and the effect is then biased the other way.
@@ -184,21 +189,23 @@ def _own_problem(data: Compressed, problem: Problem, terms: list[Term], column: 
     )
 
 
-def _fitted(own: Problem, name: str) -> Array:
-    """The posterior mean at the most probable σ and s."""
+def _fitted(regression: Problem, name: str) -> Array:
+    """Return the posterior mean at the most probable σ and s."""
     try:
-        check_learnable(own)
+        check_learnable(regression)
     except NoNoiseError:
         raise InputError(
-            f"The other columns fix the treatment {name!r} exactly, so its effect cannot be told "
-            "from theirs. Leave out those that repeat it, such as a factor within whose levels it "
-            "never varies."
+            f"The other columns determine the treatment {name!r} exactly, so its effect cannot be "
+            "separated from theirs. Leave out those that repeat it, such as a factor within whose "
+            "levels it never varies."
         ) from None
-    return initial_fits(own, structure_of(own.joint), own.joint.fixed, None)[0].coef
+    return initial_fits(regression, structure_of(regression.joint), regression.joint.fixed, None)[
+        0
+    ].coef
 
 
 def _absorb_all(problem: Problem, directions: Array) -> bool:
-    """Whether the fitted values span the shrunk columns, which is to leave those unpenalised."""
+    """Return whether the fitted values span the shrunk columns, which leaves those unpenalised."""
     if not directions.size:
         return False
     reduced = problem.reduced

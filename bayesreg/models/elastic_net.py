@@ -40,24 +40,42 @@ def elastic_net(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with p(θ_j) ∝ exp(−α|θ_j|/s − (1 − α)θ_j²/2s²), p(b) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = hyperparameter("prior_scale", prior_scale)  # likewise
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
+    s = hyperparameter("prior_scale", prior_scale)  # So is s.
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(LaplaceNormal(l1_ratio, l2_ratio, s * columns.unit)))
-    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
-    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
+    b = sample("intercept", FLAT) if intercept else 0.0  # The intercept is never penalised.
+    mean = b + X @ coef + groups.effects(**rows)  # Random effects, if any, are added.
+    likelihood.observe(mean, noise, y, **rows)  # A σ_i for each row weights the rows.
 
 
 class ElasticNet(Scaled):
-    """p(θ_j) ∝ exp(−α|θ_j|/s − (1 − α)θ_j²/2s²): `Lasso` at α = 1, and `Ridge` at α = 0.
+    """The elastic net, with p(θ_j) ∝ exp(−α|θ_j|/s − (1 − α)θ_j²/2s²).
 
     The MAP minimises Σ ω_i r_i² + λ₁‖θ‖₁ + λ₂‖θ‖₂², with λ₁ = 2ασ²/s and λ₂ = (1 − α)σ²/s².
 
     Args:
-        l1_ratio: α.
-        l1_penalty, l2_penalty: λ₁ and λ₂ together, in place of α and s, as `penalty` is for
-            `Ridge`. The other arguments are those of `Ridge`.
+        l1_ratio: The mix α, from 0 for ridge to 1 for the lasso.
+        prior_scale: The prior scale s, as a number, one for each feature, or a NumPyro
+            distribution. The default is HalfCauchy(sd(y)/√p) on standardised columns.
+        l1_penalty: The penalty λ₁. With `l2_penalty` it replaces α and s, and fixes σ too.
+        l2_penalty: The penalty λ₂. Either penalty may be one number, or one for each feature.
+        scale_by_sigma: Whether s is measured in units of σ.
+        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is a half-t₃ prior with the scale of y.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+            NumPyro distribution. By default √α has an exponential prior with mean 2.
+        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        unpenalized: The columns or terms that get a flat prior, as the intercept does.
+        priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        treatment: The column under study. It is unpenalised, and adjusted so that shrinking the
+            other columns does not bias its effect.
+        group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
+            of those by term. By default each has a half-t₃ prior with the scale of y.
+        intercept: Whether there is an intercept b, which always has a flat prior.
+        standardize: Whether the prior applies to columns of unit sd. "auto" means yes under the
+            default prior, and no when a scale or a penalty is given.
     """
 
     l1_ratio: float = 0.5
@@ -84,7 +102,7 @@ class ElasticNet(Scaled):
         return {"l1_ratio": self.l1_ratio, "l2_ratio": 1 - self.l1_ratio}
 
     def _unit_penalty(self) -> Values:
-        """A path runs over λ₁, or over λ₂ if there is no other, and keeps their ratio."""
+        """A path runs over λ₁, or over λ₂ if λ₁ is zero, and keeps their ratio."""
         l1, l2 = self.l1_penalty, self.l2_penalty
         if l1 is None:
             l1, l2 = 2 * self.l1_ratio, 1 - self.l1_ratio
@@ -93,7 +111,10 @@ class ElasticNet(Scaled):
         return {"l1_ratio": 0.5, "l1_penalty": l1, "l2_penalty": l2}
 
     def _on_path(self, problem: Problem) -> Problem:
-        """α alone gives the ratio that it has at s = sd(y), which is free of units and glmnet's."""
+        """Given α alone, use the ratio that it has at s = sd(y).
+
+        That is free of units, as in glmnet.
+        """
         if self._penalties() or not (self.l1_ratio and len(problem.columns.shrunk)):
             return problem
         sigma, scale = problem.joint.scales(problem.joint.hyperparameters)
@@ -105,7 +126,10 @@ class ElasticNet(Scaled):
 
 
 class ElasticPrior(ScaleFamily, NonSmoothPrior):
-    """1 − α is kept beside α, since a small λ₂ would be lost in the subtraction."""
+    """The elastic net's prior.
+
+    It stores 1 − α too, since a small λ₂ would be lost in a subtraction.
+    """
 
     name = "elastic-net"
     regression = "elastic-net"
@@ -134,7 +158,7 @@ class ElasticPrior(ScaleFamily, NonSmoothPrior):
 
 
 class LaplaceNormal(Distribution):
-    """p(x) ∝ exp(−l1·|t| − l2·t²/2), where t = x/scale."""
+    """The distribution with p(x) ∝ exp(−l1·|t| − l2·t²/2), where t = x/scale."""
 
     support = constraints.real
     pytree_data_fields = ("l1", "l2", "scale")
@@ -144,7 +168,7 @@ class LaplaceNormal(Distribution):
         super().__init__(np.broadcast_shapes(*map(np.shape, (l1, l2, scale))), validate_args=False)
 
     def _beyond(self, t: Numeric) -> Numeric:
-        """The mass above t ≥ 0, over the density at t."""
+        """Return the mass above t ≥ 0, divided by the density at t."""
         root = jnp.sqrt(2 * jnp.maximum(self.l2, 1e-30))
         return np.sqrt(np.pi) / root * _erfcx((self.l1 + self.l2 * t) / root)
 
@@ -153,7 +177,10 @@ class LaplaceNormal(Distribution):
         return -self.l1 * jnp.abs(t) - self.l2 * t**2 / 2 - jnp.log(self.scale * total)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
-        """−log P(|T| > t) has an exponential law, and is convex: Newton's method inverts it."""
+        """Invert −log P(|T| > t) by Newton's method.
+
+        It is convex, and exponentially distributed.
+        """
         signed = jax.random.laplace(key, sample_shape + self.batch_shape)
         goal = jnp.abs(signed)
         t = 2 * goal / (self.l1 + jnp.sqrt(self.l1**2 + 2 * self.l2 * goal))
@@ -166,7 +193,7 @@ class LaplaceNormal(Distribution):
 
 
 def _erfcx(x: Numeric) -> Numeric:
-    """exp(x²)·erfc(x), by Laplace's continued fraction for large x. JAX's own is zero near 26.6."""
+    """Return exp(x²)·erfc(x), by a continued fraction for large x. JAX's is zero near 26.6."""
     near, far = jnp.minimum(x, 8.0), jnp.maximum(x, 8.0)
     fraction = far
     for k in range(12, 0, -1):

@@ -40,27 +40,40 @@ def horseshoe(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, ((σ·τ·λ_j)⁻² + c⁻²)⁻¹) and p(b) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    tau = hyperparameter("prior_scale", prior_scale)  # half-Cauchy and small: it shrinks them all
-    lam = hyperparameter("local_scale", local_scale)  # HalfCauchy(1) for each: it lets a few escape
-    c = hyperparameter("slab_scale", slab_scale)  # those that escape meet a Student-t with 4 df
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
+    tau = hyperparameter("prior_scale", prior_scale)  # The global scale shrinks them all.
+    lam = hyperparameter("local_scale", local_scale)  # A local scale lets a few escape.
+    c = hyperparameter("slab_scale", slab_scale)  # The slab limits those that escape.
     free = noise["sigma"] * tau * lam
     sd = free * (1 + (free / c) ** 2) ** -0.5
     coef = sample("coef", columns.prior(Normal(0.0, sd * columns.unit)))
-    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
+    b = sample("intercept", FLAT) if intercept else 0.0  # The intercept is never penalised.
+    mean = b + X @ coef + groups.effects(**rows)  # Random effects, if any, are added.
     likelihood.observe(mean, noise, y, **rows)
 
 
 class Horseshoe(Sparse):
-    """The regularised horseshoe: most coefficients near zero, and a few hardly shrunk at all.
+    """The regularised horseshoe, which shrinks most coefficients hard and a few hardly at all.
 
     It has no MAP.
 
     Args:
-        expected_nonzero: A guess at how many coefficients matter. By default half, up to 10.
-        family, sigma, dispersion, noise, unpenalized, priors, group_scale, intercept, standardize:
-            As for `Ridge`.
+        expected_nonzero: A guess at how many coefficients matter. The default is half, up to 10.
+        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is a half-t₃ prior with the scale of y.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+            NumPyro distribution. By default √α has an exponential prior with mean 2.
+        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        unpenalized: The columns or terms that get a flat prior, as the intercept does.
+        priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        treatment: The column under study. It is unpenalised, and adjusted so that shrinking the
+            other columns does not bias its effect.
+        group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
+            of those by term. By default each has a half-t₃ prior with the scale of y.
+        intercept: Whether there is an intercept b, which always has a flat prior.
+        standardize: Whether the prior applies to columns of unit sd. "auto" means yes under the
+            default prior, and no when a scale or a penalty is given.
     """
 
     _most_columns: ClassVar = 2_000
@@ -81,7 +94,7 @@ class Horseshoe(Sparse):
 
 
 def slab_prior(size: float) -> TransformedDistribution:
-    """c² ~ InverseGamma(2, 2·size²), so that Normal(0, c²) is a t₄ of scale `size`."""
+    """Return the prior c² ~ InverseGamma(2, 2·size²), so Normal(0, c²) is a t₄ of scale `size`."""
     return TransformedDistribution(
         Gamma(2.0, 2 * size**2, validate_args=False), PowerTransform(-0.5)
     )
@@ -98,11 +111,8 @@ class HorseshoePrior(Prior):
     def function(self) -> Callable[..., None]:
         return horseshoe
 
-    def arguments(self) -> Values:
-        return self.hyperparameters | {"columns": self.columns}
-
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
-        """Each coefficient starts with about the scale that the rough fit gave it."""
+        """Start each coefficient with about the scale that the rough fit gave it."""
         sizes = np.abs(rough.coef / self.columns.unit) + 1e-3 * rough.scale
         slab = self.hyperparameters["slab_scale"]
         return {

@@ -31,19 +31,42 @@ def lasso(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Laplace(0, s) and p(b) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = hyperparameter("prior_scale", prior_scale)  # likewise
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
+    s = hyperparameter("prior_scale", prior_scale)  # So is s.
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Laplace(0.0, s * columns.unit)))
-    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
-    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
+    b = sample("intercept", FLAT) if intercept else 0.0  # The intercept is never penalised.
+    mean = b + X @ coef + groups.effects(**rows)  # Random effects, if any, are added.
+    likelihood.observe(mean, noise, y, **rows)  # A σ_i for each row weights the rows.
 
 
 class Lasso(Penalized):
-    """θ_j ~ Laplace(0, s). The MAP minimises Σ ω_i r_i² + λ‖θ‖₁, with λ = 2σ²/s.
+    """The lasso, with θ_j ~ Laplace(0, s).
 
-    The MAP has exact zeros; the posterior has none. The arguments are those of `Ridge`.
+    The MAP minimises Σ ω_i r_i² + λ‖θ‖₁, with λ = 2σ²/s. It has exact zeros, and the posterior
+    draws have none.
+
+    Args:
+        prior_scale: The prior scale s, as a number, one for each feature, or a NumPyro
+            distribution. The default is HalfCauchy(sd(y)/√p) on standardised columns.
+        penalty: The penalty λ in place of s, as a number or one for each feature. σ is then fixed
+            too, at `sigma` or else at its estimate from the MAP's residuals.
+        scale_by_sigma: Whether s is measured in units of σ.
+        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is a half-t₃ prior with the scale of y.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+            NumPyro distribution. By default √α has an exponential prior with mean 2.
+        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        unpenalized: The columns or terms that get a flat prior, as the intercept does.
+        priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        treatment: The column under study. It is unpenalised, and adjusted so that shrinking the
+            other columns does not bias its effect.
+        group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
+            of those by term. By default each has a half-t₃ prior with the scale of y.
+        intercept: Whether there is an intercept b, which always has a flat prior.
+        standardize: Whether the prior applies to columns of unit sd. "auto" means yes under the
+            default prior, and no when a scale or a penalty is given.
     """
 
     @staticmethod
@@ -73,7 +96,7 @@ class LaplacePrior(ScaleFamily, NonSmoothPrior):
 
 
 def tilted_laplace(rate: Numeric, precision: Array, shift: Array) -> tuple[Array, Array, Array]:
-    """E t, Var t and E rate·|t|, under exp(−rate·|t| + shift·t − precision·t²/2)."""
+    """Return E t, Var t and E rate·|t| under exp(−rate·|t| + shift·t − precision·t²/2)."""
     # On either side of zero, √precision·|t| + cut is a standard normal truncated at `cut`.
     root = np.sqrt(precision)
     cut = np.stack([rate - shift, rate + shift]) / root
@@ -88,7 +111,7 @@ def tilted_laplace(rate: Numeric, precision: Array, shift: Array) -> tuple[Array
 
 
 def smoothed_laplace(rate: Numeric, t: Numeric, strength: Numeric) -> tuple[Numeric, Numeric]:
-    """g(t) and log g′(t), where g′(t) = 1 − a·(1 − |t|/h)₊² and a = rate·strength."""
+    """Return g(t) and log g′(t), where g′(t) = 1 − a·(1 − |t|/h)₊² and a = rate·strength."""
     # With this h, log g′ has a kink at zero that cancels the one in −rate·|g|. Every crossing of
     # a kink costs NUTS an error of first order in its step size.
     depth = rate * strength

@@ -31,26 +31,31 @@ def least_squares(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with p(b, θ) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
     coef = sample("coef", columns.prior(FLAT))
     b = sample("intercept", FLAT) if intercept else 0.0
-    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
-    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
+    mean = b + X @ coef + groups.effects(**rows)  # Random effects, if any, are added.
+    likelihood.observe(mean, noise, y, **rows)  # A σ_i for each row weights the rows.
 
 
 class LeastSquares(Model):
-    """A flat prior on every coefficient. The MAP minimises Σ ω_i r_i².
+    """Unpenalised regression, with a flat prior on every coefficient.
 
-    Under plain Gaussian noise σ has Jeffreys' prior, which gives the classical t intervals.
+    The MAP minimises Σ ω_i r_i². Under plain Gaussian noise the credible intervals are the
+    classical t intervals.
 
     Args:
-        family, dispersion: As for `Ridge`.
-        sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for the default.
-        noise: `NormalNoise(...)` or `StudentNoise(...)`.
-        priors: Columns or terms that get a `Normal` of their own, in the data's units.
-        treatment: The column under study, with which the report leads.
-        group_scale: As for `Ridge`.
-        intercept: Whether there is a bias b.
+        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is Jeffreys' prior for plain Gaussian noise, and otherwise a half-t₃.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+            NumPyro distribution. By default √α has an exponential prior with mean 2.
+        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        treatment: The column under study, with whose effect the report begins.
+        group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
+            of those by term. By default each has a half-t₃ prior with the scale of y.
+        intercept: Whether there is an intercept b, which always has a flat prior.
     """
 
     @staticmethod
@@ -73,9 +78,6 @@ class FlatPrior(Prior):
     def function(self) -> Callable[..., None]:
         return least_squares
 
-    def arguments(self) -> Values:
-        return {"columns": self.columns}
-
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
         return {}
 
@@ -85,7 +87,10 @@ class FlatPrior(Prior):
 
 @cache
 def _is_flat(function: Callable[..., None]) -> bool:
-    """Flat columns are integrated out before the function runs, so it is asked first."""
+    """Return whether the function's prior is flat.
+
+    Flat columns are integrated out before it runs.
+    """
     none = np.empty(0, dtype=int)
     prior = FlatPrior({}, Columns(np.arange(1), np.ones(1), none, none, none, 1))
     with tracing():

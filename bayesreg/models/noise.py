@@ -1,4 +1,4 @@
-"""The noise: how far from the line a row may fall, and with what distribution."""
+"""The options that describe the noise: its distribution, and how its sd varies between rows."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -29,9 +29,8 @@ class Noise(Options):
     def __post_init__(self) -> None:
         if not isinstance(self.scatter, bool):
             none = is_number(self.scatter) and self.scatter == 0
-            self._set(
-                "scatter", not none and (checked_hyperparameter("scatter", self.scatter) or False)
-            )
+            scatter = None if none else checked_hyperparameter("scatter", self.scatter)
+            self._set("scatter", scatter or False)
         if self.terms is not None and not isinstance(self.terms, str):
             self._set("terms", names("terms", self.terms) or None)
         if self.scatter is not False and self.terms is not None:
@@ -57,7 +56,7 @@ class Noise(Options):
         if self.scatter is not False and not known:
             raise InputError(
                 "scatter adds τ² to known variances, so it needs row_sigma or row_cov: without "
-                "those, τ cannot be told from σ."
+                "those, τ cannot be distinguished from σ."
             )
         if self.terms is not None and known:
             raise InputError(
@@ -77,43 +76,46 @@ class Noise(Options):
             )
         if self._kind.robust or self.terms is not None:
             raise InputError(
-                f"row_cov is the covariance of Gaussian errors, so it cannot go with {self!r}. Use "
-                "NormalNoise, with or without scatter."
+                "row_cov is the covariance of Gaussian errors, so it cannot be combined with "
+                f"{self!r}. Use NormalNoise, with or without scatter."
             )
 
     def _hyperparameters(self, sigma: Any, rows: Design | None, y_spread: float) -> Values:
-        given = {"sigma": sigma} | self._shape()
+        values = {"sigma": sigma} | self._shape()
         if self.scatter is not False:
-            given["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
+            values["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
         if rows is not None and self.terms is not None:
             # One sd of a term multiplies the noise by e at one prior sd.
-            given["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows), validate_args=False)
-        return given
+            values["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows), validate_args=False)
+        return values
 
     def _shape(self) -> Values:
-        """The hyperparameters of the standard law."""
+        """Return the hyperparameters of the standard distribution."""
         return {}
 
 
 class NormalNoise(Noise):
-    """ε_i ~ Normal(0, σ²/ω_i), the default.
+    """Gaussian errors, ε_i ~ Normal(0, σ²/ω_i), which are the default.
 
     Args:
-        scatter: With `row_sigma` or `row_cov`, τ² is added to each row's variance. True learns τ; a
-            number fixes it; a distribution is its prior.
-        terms: A formula (`"~ x + g"`) or a list of columns z: learn log σ_i = log σ + z_i·γ.
+        scatter: Whether to add a variance τ² to each row's known variance from `row_sigma` or
+            `row_cov`. True learns τ, a number fixes it, and a distribution is its prior.
+        terms: The predictors z of a heteroscedastic noise, log σ_i = log σ + z_i·γ, as a formula
+            such as "~ x + g" or a list of columns.
     """
 
     _kind = NormalErrors
 
 
 class StudentNoise(Noise, kw_only=False):
-    """ε_i ~ StudentT(ν, 0, σ/√ω_i), which discounts outliers.
+    """Student-t errors, ε_i ~ StudentT(ν, 0, σ/√ω_i), for regression that is robust to outliers.
 
     Args:
-        nu: The degrees of freedom ν: a number, its prior, or None for ν − 2 ~ Gamma(2, 0.1).
-        scatter: As for `NormalNoise`, on the Student-t's scale.
-        terms: As for `NormalNoise`.
+        nu: The degrees of freedom ν, as a number or a prior. The default is ν − 2 ~ Gamma(2, 0.1).
+        scatter: Whether to add a variance τ² to each row's known variance from `row_sigma` or
+            `row_cov`. True learns τ, a number fixes it, and a distribution is its prior.
+        terms: The predictors z of a heteroscedastic noise, log σ_i = log σ + z_i·γ, as a formula
+            such as "~ x + g" or a list of columns.
     """
 
     nu: Any = None
@@ -132,15 +134,15 @@ NOISES = {noise._kind.name: noise for noise in (NormalNoise, StudentNoise)}
 
 
 def _spreads(rows: Design) -> Any:
-    """The sd of each noise term."""
+    """Return the sd of each noise term."""
     terms = np.array(rows.schema.noise.names)
     if not len(terms):
         raise InputError("The noise terms have no column that varies. Name one, or drop terms.")
     extent = np.ptp(rows.Z, axis=0)
     if (wrong := (extent < 1e-50) | (extent > 1e50)).any():
         raise InputError(
-            f"The noise term {listed(terms[wrong])} is constant, so it is σ again, or is too large "
-            "or small to use. Remove or rescale it."
+            f"The noise term {listed(terms[wrong])} is constant, which only repeats σ, or it is "
+            "too large or too small to use. Remove or rescale it."
         )
     centred = rows.Z - np.average(rows.Z, axis=0, weights=rows.counts)
     return np.sqrt(np.average(centred**2, axis=0, weights=rows.counts))

@@ -27,39 +27,41 @@ def ridge(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) and p(b) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = hyperparameter("prior_scale", prior_scale)  # likewise
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
+    s = hyperparameter("prior_scale", prior_scale)  # So is s.
     s = s * noise["sigma"] if scale_by_sigma else s
     coef = sample("coef", columns.prior(Normal(0.0, s * columns.unit)))
-    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    mean = b + X @ coef + groups.effects(**rows)  # those of any (1 + x | g)
-    likelihood.observe(mean, noise, y, **rows)  # a σ_i for each row weights the rows
+    b = sample("intercept", FLAT) if intercept else 0.0  # The intercept is never penalised.
+    mean = b + X @ coef + groups.effects(**rows)  # Random effects, if any, are added.
+    likelihood.observe(mean, noise, y, **rows)  # A σ_i for each row weights the rows.
 
 
 class Ridge(Penalized):
-    """θ_j ~ Normal(0, s²). The MAP minimises Σ ω_i r_i² + λ‖θ‖₂², with λ = σ²/s².
+    """Ridge regression, with θ_j ~ Normal(0, s²).
+
+    The MAP minimises Σ ω_i r_i² + λ‖θ‖₂², with λ = σ²/s².
 
     Args:
-        prior_scale: s as a number, one for each feature, a NumPyro distribution, or None for
-            HalfCauchy(sd(y)/√p) on standardised columns.
-        penalty: λ in place of s, as a number or one for each feature. σ is then fixed too: at
-            `sigma`, or else at its estimate from the MAP's residuals.
-        scale_by_sigma: Measure s in units of σ.
-        family: "gaussian"; "binomial" for yes/no; or "poisson" or "negative_binomial" for counts.
-        sigma: σ as a number, a NumPyro distribution, "jeffreys", "flat", or None for a half-t₃
-            with the scale of y.
-        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number, a
-            NumPyro distribution, or None for an exponential prior of mean 2 on √α.
-        noise: `NormalNoise(...)` or `StudentNoise(...)`.
-        unpenalized: Columns or terms that get the bias's flat prior.
-        priors: Columns or terms that get a `Normal` of their own, in the data's units.
-        treatment: The column under study. It is unpenalised, and adjusted for its own fit to the
-            other columns, so that shrinking those does not bias its effect.
-        group_scale: The sds of the formula's group terms: a number, a NumPyro distribution, or a
-            dict of those by term. By default each has a half-t₃ with the scale of y.
-        intercept: Whether there is a bias b.
-        standardize: Whether the prior applies to columns of unit sd. "auto" says yes under the
-            default prior, and no when `prior_scale` or `penalty` is given.
+        prior_scale: The prior scale s, as a number, one for each feature, or a NumPyro
+            distribution. The default is HalfCauchy(sd(y)/√p) on standardised columns.
+        penalty: The penalty λ in place of s, as a number or one for each feature. σ is then fixed
+            too, at `sigma` or else at its estimate from the MAP's residuals.
+        scale_by_sigma: Whether s is measured in units of σ.
+        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is a half-t₃ prior with the scale of y.
+        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+            NumPyro distribution. By default √α has an exponential prior with mean 2.
+        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        unpenalized: The columns or terms that get a flat prior, as the intercept does.
+        priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        treatment: The column under study. It is unpenalised, and adjusted so that shrinking the
+            other columns does not bias its effect.
+        group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
+            of those by term. By default each has a half-t₃ prior with the scale of y.
+        intercept: Whether there is an intercept b, which always has a flat prior.
+        standardize: Whether the prior applies to columns of unit sd. "auto" means yes under the
+            default prior, and no when a scale or a penalty is given.
     """
 
     @staticmethod

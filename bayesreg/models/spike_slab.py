@@ -37,27 +37,33 @@ def spike_slab(
     **rows: Numeric,
 ) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) or else 0, and p(b) ∝ 1."""
-    noise = likelihood.parameters()  # σ: a number, or a draw from its prior
-    s = hyperparameter("prior_scale", prior_scale)  # likewise
-    pi = hyperparameter("share", share)  # of the terms that are not zero
+    noise = likelihood.parameters()  # σ is a number, or is drawn from its prior.
+    s = hyperparameter("prior_scale", prior_scale)  # So is s.
+    pi = hyperparameter("share", share)  # the probability that a term is not zero
     with plate("term", columns.terms):
         included = sample("included", Bernoulli(pi))
     slab = sample("slab", columns.prior(Normal(0.0, s * columns.unit)))
     coef = deterministic("coef", slab * columns.kept(included))
-    b = sample("intercept", FLAT) if intercept else 0.0  # never penalised
-    likelihood.observe(b + X @ coef, noise, y, **rows)  # a σ_i for each row weights the rows
+    b = sample("intercept", FLAT) if intercept else 0.0  # The intercept is never penalised.
+    likelihood.observe(b + X @ coef, noise, y, **rows)  # A σ_i for each row weights the rows.
 
 
 class SpikeSlab(Sparse):
-    """Each term is exactly zero, or has Normal(0, s²) coefficients. The share of each is learned.
+    """The spike and slab, in which each term is exactly zero or has Normal(0, s²) coefficients.
 
-    It has no MAP. It takes plain Gaussian noise, with any kind of weight.
+    The share of nonzero terms is learned. It has no MAP, and needs plain Gaussian noise.
 
     Args:
-        expected_nonzero: A guess at how many terms matter, p₀. By default half, up to 10.
-        prior_scale: s as a number, a NumPyro distribution, or None for a log-normal about
-            sd(y)/√p₀ on standardised columns.
-        sigma, unpenalized, intercept, standardize: As for `Ridge`.
+        expected_nonzero: A guess p₀ at how many terms matter. The default is half, up to 10.
+        prior_scale: The slab's sd s, as a number or a NumPyro distribution. The default is
+            log-normal about sd(y)/√p₀, on standardised columns.
+        sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
+            default is a half-t₃ prior with the scale of y.
+        unpenalized: The columns or terms that get a flat prior, as the intercept does.
+        intercept: Whether there is an intercept b, which always has a flat prior.
+        standardize: Whether the prior applies to columns of unit sd. "auto" means yes under the
+            default prior, and no when a scale or a penalty is given.
+        family, dispersion, noise, priors, treatment, group_scale: Only their defaults are allowed.
     """
 
     prior_scale: Any = None
@@ -115,8 +121,8 @@ class SpikeSlab(Sparse):
 
 def _cannot_take(option: str) -> InputError:
     return InputError(
-        f"SpikeSlab takes plain Gaussian noise and independent priors, so not {option}. Fit "
-        "Horseshoe with that, and ask its select() which terms matter."
+        f"SpikeSlab needs plain Gaussian noise and independent priors, so it cannot take {option}. "
+        "Fit Horseshoe instead, and use its select() to see which terms matter."
     )
 
 
@@ -131,14 +137,11 @@ class SpikeSlabPrior(Prior, SelectionPrior):
     def function(self) -> Callable[..., None]:
         return spike_slab
 
-    def arguments(self) -> Values:
-        return self.hyperparameters | {"columns": self.columns}
-
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
         return {"prior_scale": Start(rough.scale)}
 
     def widened(self, draws: Values, factor: float) -> Array | None:
         prior, scale = self.hyperparameters["prior_scale"], draws["prior_scale"]
-        if not isinstance(prior, LogNormal):  # another's weights may be wild
+        if not isinstance(prior, LogNormal):  # Another prior's weights may be unstable.
             return None
         return np.exp(log_prior(prior, scale / factor) - log_prior(prior, scale))

@@ -24,7 +24,7 @@ from .residuals import Residuals, residuals_of, unseen_residuals
 FEWEST_CASES = 20
 
 
-class Evidence(NamedTuple):
+class CheckInputs(NamedTuple):
     """What the checks may read."""
 
     fit: Fit
@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
 
 
 def findings(fit: Fit, held: HeldOut | None = None) -> list[Finding]:
-    """The findings on the model that were made when it was fitted, and those of `CHECKS`."""
+    """Return the findings that were made when the model was fitted, and those of `CHECKS`."""
     known = [f for f in fit.diagnostics._findings if f.severity is not Severity.SAMPLING]
     if (rows := fit.problem.rows) is None or case_count(rows) < FEWEST_CASES:
         return known
@@ -42,13 +42,13 @@ def findings(fit: Fit, held: HeldOut | None = None) -> list[Finding]:
     if residuals.standardised.std() <= 1e-9:
         return known
     sizes = max(len(rows.y), 100_000), min(10_000, 2 * 10**7 // (len(fit.problem.names) + 1))
-    evidence = Evidence(fit, held, *(residuals.of_cases(rows, most) for most in sizes))
-    return known + [finding for check in CHECKS if (finding := check(evidence))]
+    inputs = CheckInputs(fit, held, *(residuals.of_cases(rows, most) for most in sizes))
+    return known + [finding for check in CHECKS if (finding := check(inputs))]
 
 
-def heteroscedasticity(evidence: Evidence) -> Finding | None:
-    """The rank correlation of the residuals' sizes with each column and with the fitted value."""
-    problem, (which, fitted, residual) = evidence.fit.problem, evidence.some
+def heteroscedasticity(inputs: CheckInputs) -> Finding | None:
+    """Test the rank correlation of the absolute residuals with each column and the fitted value."""
+    problem, (which, fitted, residual) = inputs.fit.problem, inputs.some
     if problem.family:
         return None
     columns, size = np.vstack([np.asarray(problem.training.X[which]).T, fitted]), np.abs(residual)
@@ -75,14 +75,15 @@ def heteroscedasticity(evidence: Evidence) -> Finding | None:
     remedy = problem.prior.extending(f"Model this with {options}.")
     return Finding(
         "heteroscedasticity",
-        f"The residuals are {noisy / max(quiet, 1e-300):.2g} times as wide at one end of {along} "
-        "as at the other, so the intervals are too narrow there and too wide elsewhere.",
+        f"The noise is heteroscedastic: the residuals are {noisy / max(quiet, 1e-300):.2g} times "
+        f"as wide at one end of {along} as at the other, so the intervals are too narrow there and "
+        "too wide elsewhere.",
         "Check the variances in row_cov." if problem.training.row_cov else remedy,
     )
 
 
-def heavy_tails(evidence: Evidence) -> Finding | None:
-    problem, scores = evidence.fit.problem, _standard_scores(evidence.every.standardised)
+def heavy_tails(inputs: CheckInputs) -> Finding | None:
+    problem, scores = inputs.fit.problem, _standard_scores(inputs.every.standardised)
     if problem.family or problem.likelihood.robust:
         return None
     n, kurtosis, largest = len(scores), np.mean(scores**4) - 3, np.abs(scores).max()
@@ -99,72 +100,68 @@ def heavy_tails(evidence: Evidence) -> Finding | None:
     return Finding(
         "heavy tails",
         "The residuals have heavier tails than a normal distribution (excess kurtosis "
-        f"{kurtosis:.1f}; the largest is {largest:.1f} sds out), so a few rows may steer the fit.",
+        f"{kurtosis:.1f}; the largest is {largest:.1f} sds from zero), so a few outliers may "
+        "dominate the fit.",
         remedy,
     )
 
 
-def curvature(evidence: Evidence) -> Finding | None:
-    """Score tests for the square of each column's rank, and for that of an additive fit."""
-    problem, (which, fitted, residual) = evidence.fit.problem, evidence.some
+def curvature(inputs: CheckInputs) -> Finding | None:
+    """Apply score tests for the square of each column's rank, and for that of the fitted value."""
+    problem, (which, fitted, residual) = inputs.fit.problem, inputs.some
     rows, family = problem.training.marginal().take(which), problem.family
     eta = family.link(inside(family, fitted / rows.trials)) if family else fitted
-    weight = np.sqrt(
-        problem.likelihood.information(eta, evidence.fit.at_medians.joint.hyperparameters, rows)
-    )
+    weight = np.sqrt(problem.likelihood.information(eta, inputs.fit.medians, rows))
 
     def score(x: Array) -> float:
-        """In standard errors; zero if the curve would have an sd below 0.18 of the noise."""
+        """Return the z score, or zero if the curve's sd would be below 0.18 of the noise."""
         if len(np.unique(x)) < 5:
             return 0.0
-        line = np.vander(x, 2) * weight[:, None]
-        bend = x**2 * weight
-        bend -= line @ np.linalg.lstsq(line, bend)[0]
-        total, variance = abs(bend @ residual), bend @ bend * np.mean(residual**2)
+        linear = np.vander(x, 2) * weight[:, None]
+        square = x**2 * weight
+        square -= linear @ np.linalg.lstsq(linear, square)[0]
+        total, variance = abs(square @ residual), square @ square * np.mean(residual**2)
         large = total > 0.18 * np.sqrt(variance * (weight @ weight))
-        return large * total / np.sqrt(max(variance, np.sum((bend * residual) ** 2)))
+        return large * total / np.sqrt(max(variance, np.sum((square * residual) ** 2)))
 
     varies = np.ptp(fitted) > 1e-9 * np.abs(fitted).max()
     overall = score(_standard_scores(fitted)) if varies and not family else 0.0
     scores = np.array([score(_ranks(column)) for column in np.asarray(rows.X).T])
     if scores.max(initial=0) > max(-special.ndtri(0.001 / max(len(scores), 1)), 0.8 * overall):
-        cause = f"The residuals bend along {problem.names[scores.argmax()]!r}."
-        return Finding(
-            "curvature",
-            cause,
-            "Give that variable a spline, such as bs(x, df=4), or a more flexible one.",
-        )
+        cause = f"The residuals show curvature in {problem.names[scores.argmax()]!r}."
+        remedy = "Give that variable a spline, such as bs(x, df=4), or raise the df of its spline."
+        return Finding("curvature", cause, remedy)
     if overall > 3:
         remedy = "Transform the response, or add splines such as bs(x, df=4) or interactions."
-        return Finding("curvature", "The residuals bend against the fitted values.", remedy)
+        return Finding("curvature", "The residuals show curvature in the fitted values.", remedy)
     return None
 
 
-def coverage(evidence: Evidence) -> Finding | None:
-    if (held := evidence.held) is None or evidence.fit.problem.family:
+def coverage(inputs: CheckInputs) -> Finding | None:
+    if (held := inputs.held) is None or inputs.fit.problem.family:
         return None
     covered, n = held.coverage(0.95), round(min(held.scores.counts.sum(), 1e9))
     if covered >= 0.9 or special.bdtr(round(covered * n), n, 0.95) > 0.005:
         return None
     return Finding(
         "coverage",
-        f"The 95% intervals cover only {covered:.0%} of left-out rows ({held.method}).",
+        f"The 95% prediction intervals cover only {covered:.0%} of left-out rows ({held.method}).",
         "Learn any scale that you fixed, or try another prior on the coefficients.",
     )
 
 
-def miscalibration(evidence: Evidence) -> Finding | None:
-    """It needs held-out rows, since on its own rows any fit that shrinks looks too timid."""
-    fit, family = evidence.fit, evidence.fit.problem.family
-    if not (family and evidence.held) or fit.diagnostics._texts(Severity.MISFIT):
+def miscalibration(inputs: CheckInputs) -> Finding | None:
+    """Compare held-out predictions with outcomes. In sample, any shrunk fit looks too cautious."""
+    fit, family = inputs.fit, inputs.fit.problem.family
+    if not (family and inputs.held) or fit.diagnostics._texts(Severity.MISFIT):
         return None
-    bins = Forecasts.of(fit, evidence.held).bins()
-    gaps = bins.observed - bins.predicted
-    # The added term keeps a bin that expects next to no event from deciding the test.
-    scores = gaps / np.hypot(bins.error, 0.5 / bins.size)
+    bins = Forecasts.of(fit, inputs.held).bins()
+    errors = bins.observed - bins.predicted
+    # The added term keeps a bin that expects almost no events from deciding the test.
+    scores = errors / np.hypot(bins.error, 0.5 / bins.size)
     room = np.minimum(bins.predicted, 1 - bins.predicted) if family.bounded else bins.predicted
     worst = int(np.abs(scores).argmax())
-    if special.chdtrc(len(scores), scores @ scores) >= 0.002 or abs(gaps / room)[worst] <= 0.15:
+    if special.chdtrc(len(scores), scores @ scores) >= 0.002 or abs(errors / room)[worst] <= 0.15:
         return None
     return Finding(
         "calibration",
@@ -174,8 +171,8 @@ def miscalibration(evidence: Evidence) -> Finding | None:
     )
 
 
-def excess_zeros(evidence: Evidence) -> Finding | None:
-    fit = evidence.fit
+def excess_zeros(inputs: CheckInputs) -> Finding | None:
+    fit = inputs.fit
     if not dispersion.is_testable(fit.problem) or fit.diagnostics._texts(Severity.MISFIT):
         return None
     zeros = dispersion.zeros(fit.problem, fit.run)
@@ -184,8 +181,8 @@ def excess_zeros(evidence: Evidence) -> Finding | None:
     return Finding(
         "zeros",
         f"{zeros.observed:.0%} of the rows are zero, where the fit expects {zeros.expected:.0%}.",
-        "Fit whether a row is above zero, as in 'I(y > 0) ~ …' with family='binomial', apart from "
-        "how far above it is.",
+        "Use a hurdle model: fit 'I(y > 0) ~ …' with family='binomial', and then the positive "
+        "counts separately.",
     )
 
 
@@ -193,7 +190,7 @@ CHECKS = [heteroscedasticity, heavy_tails, miscalibration, excess_zeros, curvatu
 
 
 def _ranks(values: Array) -> Array:
-    """Centred ranks of unit length. Ties share their mean, and a constant gives zeros."""
+    """Return centred ranks of unit length. Ties share their mean, and a constant gives zeros."""
     _, at, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(counts) - (counts + len(values)) / 2)[at]
     return ranks / (np.linalg.norm(ranks) or 1.0)
@@ -204,6 +201,6 @@ def _standard_scores(values: Array) -> Array:
 
 
 def _written(encoding: Encoding) -> dict[str, str]:
-    """Each term as a formula spells it, by its label."""
+    """Return each term as a formula spells it, by its label."""
     spelled = {term_label(term): term_text(term) for term in encoding.terms}
     return spelled or {name: term_text((Factor(name),)) for name in encoding.names}

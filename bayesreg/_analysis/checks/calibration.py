@@ -1,4 +1,4 @@
-"""How well a fit predicts a yes/no response or a count: its calibration and discrimination."""
+"""How well a fit predicts a binary response or a count: its calibration and discrimination."""
 
 from typing import NamedTuple, Self
 
@@ -10,24 +10,24 @@ from ..._util.types import Array
 from ..fit import Fit
 from ..validation.held_out import HeldOut
 
-_PARTS = 20  # into which each row is split
+_FEWEST_PARTS, _ALL_PARTS = 20, 20_000  # Rows are split into fractions: so many each, or in all.
 _MOST_BLUR = 0.2  # on the scale of the link
 
 
 class Bins(NamedTuple):
-    """Of rows with like predictions. Each mean is for one trial."""
+    """Groups of rows with similar predictions. Each mean is for one trial."""
 
     size: Array
     predicted: Array
     observed: Array
-    error: Array  # of `observed`, if the predictions are right
+    error: Array  # the standard error of `observed`, if the predictions are right
 
 
 class Forecasts(NamedTuple):
-    """Parts of rows, with what was predicted. `y` and `variance` are for all trials and copies.
+    """Fractions of rows, with their predictions. `y` and `variance` are for all trials and copies.
 
-    Leaving a row out moves its prediction a little away from its outcome, so predictions would
-    sort like rows by their outcomes. `rank` blurs them by just enough to hide that.
+    Leaving a row out moves its prediction slightly away from its outcome, so the predictions would
+    sort similar rows by their outcomes. `rank` adds just enough noise to hide that.
     """
 
     size: Array  # trials times copies
@@ -38,7 +38,7 @@ class Forecasts(NamedTuple):
 
     @classmethod
     def of(cls, fit: Fit, held: HeldOut | None) -> Self:
-        """The forecasts for the `held` rows, or else for some of the fit's own."""
+        """Return the forecasts for the `held` rows, or else for a sample of the training rows."""
         family, every = fit.problem.family, fit.problem.training
         assert family
         rows = every.take(held.positions if held else sample_positions(len(every.y), 10_000))
@@ -47,16 +47,17 @@ class Forecasts(NamedTuple):
             held.scores.predicted / rows.trials if held else family.inverse_link(draws).mean(axis=1)
         )
         predicted = inside(family, predicted)
-        eta, share = family.link(predicted), rows.counts / _PARTS
-        variance = family.variance(eta, fit.at_medians.joint.hyperparameters, rows)
+        parts = max(_FEWEST_PARTS, _ALL_PARTS // len(predicted))
+        eta, share = family.link(predicted), rows.counts / parts
+        variance = family.variance(eta, fit.medians, rows)
         blur = np.minimum(draws.std(axis=1), _MOST_BLUR)
-        rank = np.random.default_rng(0).normal(eta, blur, (_PARTS, len(eta))).ravel()
+        rank = np.random.default_rng(0).normal(eta, blur, (parts, len(eta))).ravel()
         whole = rows.trials * share, predicted, rows.y * share, variance * share
-        size, predicted, y, variance = (np.tile(part, _PARTS) for part in whole)
+        size, predicted, y, variance = (np.tile(part, parts) for part in whole)
         return cls(size, predicted, y, variance, rank)
 
     def bins(self, most: int = 10) -> Bins:
-        """Half the edges share out the rows, and half the expected events, which may be rare."""
+        """Bin the forecasts so that both rows and expected events are spread over the bins."""
         order, count = np.argsort(self.rank), np.clip(round(self.size.sum()) // 25, 2, most)
         mass = self.size / self.size.sum() + self.expected / self.expected.sum()
         middle = np.cumsum(mass[order]) - mass[order] / 2
@@ -72,7 +73,7 @@ class Forecasts(NamedTuple):
         return self.size * self.predicted
 
     def roc(self) -> tuple[Array, Array]:
-        """The shares of failures and of successes that rank above each threshold."""
+        """Return the shares of failures and of successes that rank above each threshold."""
         at = np.unique(-self.rank, return_inverse=True)[1]
         totals = (np.append(0, np.cumsum(np.bincount(at, v))) for v in (self.size - self.y, self.y))
         failures, successes = (total / (total[-1] or np.nan) for total in totals)
@@ -89,5 +90,5 @@ class Forecasts(NamedTuple):
 
 
 def inside(family: Family, mean: Array) -> Array:
-    """Kept where the link is finite."""
+    """Clip a mean to the range in which the link is finite."""
     return np.clip(mean, 1e-12, 1 - 1e-12 if family.bounded else np.inf)

@@ -18,25 +18,28 @@ from .misfit import binary_response, chi_square, excess_scatter
 
 @dataclass(frozen=True, repr=False)
 class Diagnostics:
+    """The sampler's convergence diagnostics, and any reasons not to trust the fit."""
+
     divergences: int
     min_ess: float
-    """The least bulk effective sample size over all parameters."""
+    """The smallest bulk effective sample size over all parameters."""
     max_r_hat: float
     route: str
     """How the draws were made, with any restart or longer run."""
     chi_square: tuple[float, float] | None
-    """Where the noise is known: χ² of the least-squares fit, and its degrees of freedom."""
+    """The χ² of the least-squares fit and its degrees of freedom, if the noise is known."""
     _findings: tuple[Finding, ...]
     inclusion_mcse: float | None = None
-    """For the spike and slab: the largest Monte Carlo error of an inclusion probability."""
+    """The largest Monte Carlo error of an inclusion probability, for the spike and slab."""
 
     @property
     def problems(self) -> list[str]:
-        """A sentence for each reason not to trust the fit, with its remedy."""
+        """A list of sentences, each with a reason not to trust the fit and its remedy."""
         return self._texts(Severity.SAMPLING) + self._texts(Severity.MISFIT)
 
     @property
     def ok(self) -> bool:
+        """Whether the fit has no `problems`."""
         return not self.problems
 
     def _texts(self, severity: Severity) -> list[str]:
@@ -46,7 +49,7 @@ class Diagnostics:
         verdict = "Diagnostics are fine" if self.ok else "DO NOT TRUST THIS FIT YET"
         verdict = "The sampler converged" if self.ok and self._findings else verdict
         lines = [
-            f"{verdict}: largest R̂ {self.max_r_hat:.3f}, least ESS {self.min_ess:,.0f}, "
+            f"{verdict}: largest R̂ {self.max_r_hat:.3f}, smallest ESS {self.min_ess:,.0f}, "
             f"{self.divergences:,} divergences."
         ]
         if self.chi_square:
@@ -54,7 +57,8 @@ class Diagnostics:
             lines.append(f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}).")
         if self.inclusion_mcse is not None:
             lines.append(
-                f"The Monte Carlo error of inclusion is at most {self.inclusion_mcse:.3f}."
+                "The inclusion probabilities have a Monte Carlo error of at most "
+                f"{self.inclusion_mcse:.3f}."
             )
         return (
             lines + self.problems + [f"CAUTION: {text}" for text in self._texts(Severity.CAUTION)]
@@ -65,7 +69,7 @@ class Diagnostics:
 
 
 def diagnose(problem: Problem, run: Run, labels: list[str]) -> Diagnostics:
-    """`labels` name the parameters of `run.mixing`."""
+    """Collect the diagnostics of a run. `labels` name the parameters of `run.mixing`."""
     (ess, r_hat), statistic = run.mixing, chi_square(problem)
     known = ~np.isnan(ess)
     misfits = [
@@ -95,7 +99,9 @@ def _convergence(problem: Problem, run: Run, labels: list[str]) -> Iterator[Find
             f"{f'narrow the prior on {options}' if options else 'use Ridge'}.",
         )
     if draws < 4:
-        yield finding("There are too few draws to judge.", "Use the default draws=1000.")
+        yield finding(
+            "There are too few draws to judge convergence.", "Use the default draws=1000."
+        )
     elif run.statistics and np.isnan(ess).any():
         yield finding(
             f"The draws of {labels[int(np.isnan(ess).argmax())]} never move.",
@@ -105,13 +111,13 @@ def _convergence(problem: Problem, run: Run, labels: list[str]) -> Iterator[Find
         worst = int(np.nanargmax(r_hat))
         yield finding(
             f"The chains disagree on {labels[worst]} (R̂ {r_hat[worst]:.3f}, above {MAX_R_HAT}).",
-            "Raise draws; if it stays high the posterior has several modes, so "
+            "Raise draws. If R̂ stays high, the posterior has several modes, so "
             f"{f'fix {options}' if options else 'use Ridge'}.",
         )
     if (ess < MIN_ESS).any():
         worst = int(np.nanargmin(ess))
         yield finding(
             f"{labels[worst]} has an effective sample size of {ess[worst]:.0f}, below {MIN_ESS}, "
-            "so its interval is rough.",
+            "so its credible interval is imprecise.",
             f"Use draws={int(np.ceil(1.5 * draws * MIN_ESS / ess[worst] / 100) * 100)} or more.",
         )

@@ -1,4 +1,4 @@
-"""Do counts vary as much as their family says? They are held against rows drawn from the fit."""
+"""A posterior predictive check of overdispersion and underdispersion in counts."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _DRAWS, _ROWS = 100, 5000
 
 
 class Excess(NamedTuple):
-    """Of a sum over the rows, beside the same for simulated rows."""
+    """A mean over the observed rows, the same for simulated rows, and their difference in sds."""
 
     observed: float
     expected: float
@@ -29,7 +29,10 @@ class Excess(NamedTuple):
 
 
 def is_testable(problem: Problem) -> bool:
-    """A yes/no response has the variance that its mean gives it, whatever else is true."""
+    """Return whether dispersion can be tested.
+
+    A binary response's variance is fixed by its mean.
+    """
     family, rows = problem.family, problem.rows
     if family is None or rows is None:
         return False
@@ -37,7 +40,10 @@ def is_testable(problem: Problem) -> bool:
 
 
 def spread(problem: Problem, run: Run) -> Excess:
-    """Pearson's χ². A little is added to each variance, lest one rare event decide it."""
+    """Compare Pearson's χ².
+
+    A little is added to each variance, so that no rare event decides it.
+    """
 
     def squares(few: Predictor, rows: Rows, y: Array) -> Array:
         eta, columns = few.linear_predictor(rows), rows.against_draws()
@@ -48,7 +54,7 @@ def spread(problem: Problem, run: Run) -> Excess:
 
 
 def zeros(problem: Problem, run: Run) -> Excess:
-    """The share of rows that are zero."""
+    """Compare the share of rows that are zero."""
     return _excess(problem, run, lambda few, rows, y: 1.0 * (y == 0))
 
 
@@ -65,7 +71,7 @@ def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], A
 
 
 def misdispersion(problem: Problem, run: Run) -> Finding | None:
-    """The dispersion must be both beyond chance and large."""
+    """Report a dispersion that is both statistically clear and large."""
     family = problem.family
     if not (family and is_testable(problem)) or run.draws["coef"].shape[1] < 20:
         return None
@@ -75,7 +81,7 @@ def misdispersion(problem: Problem, run: Run) -> Finding | None:
         return Finding("misfit", f"{cause}, so the intervals are too narrow.", family.remedy)
     if excess.ratio < 0.4 and excess.sds < -CLEAR:
         cause = f"The counts are underdispersed: they vary {excess.ratio:.2g} {allowed}"
-        ceiling = ", or 'binomial' with trials if they have a ceiling" * (not family.bounded)
+        ceiling = ", or 'binomial' with trials if they have a maximum" * (not family.bounded)
         return Finding(
             "misfit", f"{cause}, so the intervals are too wide.", f"Use family='gaussian'{ceiling}."
         )

@@ -25,9 +25,8 @@ def binary_response(problem: Problem) -> Finding | None:
         return None
     return Finding(
         "misfit",
-        f"{problem.schema.response!r} has only two values, as a binary response does. A straight "
-        "line can give it probabilities below 0 or above 1, and the intervals are not to be "
-        "believed.",
+        f"{problem.schema.response!r} has only two values, as a binary response does. A linear "
+        "model can give it probabilities below 0 or above 1, and its intervals are unreliable.",
         problem.prior.extending(
             "Use logistic regression: family='binomial', or --family binomial on the command line."
         ),
@@ -35,16 +34,13 @@ def binary_response(problem: Problem) -> Finding | None:
 
 
 def chi_square(problem: Problem) -> tuple[float, float] | None:
-    """χ² of the unpenalised fit, which has that distribution under any prior; and its df."""
-    if (
-        not (problem.likelihood.gaussian and problem.likelihood.known)
-        or problem.choices.plug_in_sigma
-    ):
+    """Return the χ² of the unpenalised fit, which is valid under any prior, and its df."""
+    known = problem.likelihood.known and not problem.choices.plug_in_sigma
+    if not (known and problem.likelihood.gaussian):
         return None
     if not (noise := problem.noise).compresses:
-        problem = problem.reweighted(
-            noise.working_weights(noise.hyperparameters, problem.training, None)
-        )
+        weights = noise.working_weights(noise.hyperparameters, problem.training, None)
+        problem = problem.reweighted(weights)
     if problem.groups:
         rank, residual, _ = within_groups(problem)
         dof = problem.statistics.count - rank
@@ -55,7 +51,10 @@ def chi_square(problem: Problem) -> tuple[float, float] | None:
 
 
 def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None:
-    """χ² must be both beyond chance and large: on many rows, any rounded σ is beyond chance."""
+    """Report a χ² that is both significant and large.
+
+    On many rows, any rounded σ is significant.
+    """
     chance = chdtrc(dof, value)
     if value > 1.5 * dof and chance < 0.01:
         direction, effect = "more", "narrow"

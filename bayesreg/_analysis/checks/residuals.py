@@ -30,18 +30,16 @@ class Residuals(NamedTuple):
     standardised: Array
 
     def of_cases(self, rows: Design, most: int) -> "Residuals":
-        """With each row repeated by its count; a fixed random sample if that passes `most`."""
+        """Repeat each row by its count, and keep a fixed random sample of at most `most`."""
         cases = Rows(self.positions, counts=rows.counts[self.positions]).sample_of_cases(most)
         return Residuals(*(part[cases] for part in self))
 
 
 def residuals_of(fit: Fit) -> Residuals:
-    """The training rows' residuals, at the posterior mean of η and the median noise."""
-    design, model, values = (
-        fit.problem.training,
-        fit.problem.likelihood,
-        fit.at_medians.joint.hyperparameters,
-    )
+    """Return the training rows' residuals, at the posterior mean of η and the median noise."""
+    design = fit.problem.training
+    model = fit.problem.likelihood
+    values = fit.medians
     eta = fit.predictor.mean_linear_predictor(design)
     standardised = (
         whitened(fit.at_medians, design.y - eta)
@@ -52,15 +50,13 @@ def residuals_of(fit: Fit) -> Residuals:
 
 
 def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
-    """The held-out residuals, under a family or where the fit follows its own rows closely."""
+    """Return the held-out residuals under a family, or if the fit follows its own rows closely."""
     if held is None:
         return None
-    rows, scores, model = (
-        fit.problem.training.marginal().take(held.positions),
-        held.scores,
-        fit.problem.likelihood,
-    )
-    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
+    rows = fit.problem.training.marginal().take(held.positions)
+    scores = held.scores
+    model = fit.problem.likelihood
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     if family := fit.problem.family:
         eta = family.link(inside(family, scores.predicted / rows.trials))
         return Residuals(held.positions, scores.predicted, model.residuals(eta, values, rows))
@@ -74,14 +70,14 @@ def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
 
 
 def quantile_residuals(fit: Fit, which: Array) -> Array:
-    """Dunn and Smyth's (1996) residuals, which are standard normal if the model is right."""
+    """Return Dunn and Smyth's (1996) residuals, which are standard normal if the model is right."""
     rows = fit.problem.training.take(which)
-    eta, values = fit.predictor.mean_linear_predictor(rows), fit.at_medians.joint.hyperparameters
+    eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     return special.ndtri(np.clip(fit.problem.likelihood.pit(eta, values, rows), 1e-12, 1 - 1e-12))
 
 
 def validate(fit: Fit) -> Validation | None:
-    """None without the rows, or with too few rows or draws."""
+    """Score the fit on held-out rows. Return None without rows, or with too few rows or draws."""
     if fit.problem.rows is None or len(fit.problem.rows.y) < 2 or fit.predictor.count < 100:
         return None
     n = len(fit.problem.rows.y)
@@ -98,5 +94,5 @@ def validate(fit: Fit) -> Validation | None:
 
 
 def reliable(validation: Validation | None) -> HeldOut | None:
-    """The held-out scores, if there are any and they can be trusted."""
+    """Return the held-out scores, if there are any and they can be trusted."""
     return validation.held if validation and validation.held.reliable else None

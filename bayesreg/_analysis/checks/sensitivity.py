@@ -1,4 +1,4 @@
-"""How much the coefficients owe to the prior."""
+"""A prior sensitivity analysis of the coefficients."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ _MOST_UNPENALISED = 1000  # columns
 
 
 def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
-    """Posterior means under other priors, by their names, and a sentence on the method."""
+    """Return the posterior means under other priors, by name, and a sentence on the method."""
     prior, values, gaussian = fit.problem.prior, fit.predictor.values, _with_gaussian_noise(fit)
     factors = {"half": 0.5, "double": 2.0}
     weights = [prior.widened(values, factor) for factor in factors.values()]
@@ -41,9 +41,8 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         site = prior.scale_site
         scale = gaussian.joint.hyperparameters[site]
         if isinstance(prior, SelectionPrior):  # its share is integrated out, and stays so
-            gaussian = gaussian.condition(
-                {prior.share_site: prior.hyperparameters[prior.share_site]}
-            )
+            share = prior.share_site
+            gaussian = gaussian.condition({share: prior.hyperparameters[share]})
         others = [gaussian.condition({site: factor * scale}) for factor in factors.values()]
         means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
         method = "The model is refitted with the prior scale held at half and at twice its value"
@@ -52,7 +51,9 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
             method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.compresses:
             method += " The noise is held as fitted, in the form of a weight for each row."
-        method += " The groups' scales are held at their medians." * bool(fit.problem.groups)
+        method += " The sds of the random effects are held at their medians." * bool(
+            fit.problem.groups
+        )
     if gaussian is None or len(gaussian.names) > _MOST_UNPENALISED:
         return means, method
     unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
@@ -62,7 +63,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
 
 
 def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
-    """The error of an approximate mean is much the same at each scale, and so cancels."""
+    """Shift the posterior means by differences of approximate means, whose errors nearly cancel."""
     problem, site = fit.at_medians.adjusted(), fit.problem.prior.scale_site
     structure, mean = structure_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
 
@@ -80,7 +81,10 @@ def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str
 
 
 def _least_squares(problem: Problem, near: Array) -> Array | None:
-    """The unpenalised fit, if any. What a factor's levels share is not in it, and stays `near`."""
+    """Return the unpenalised fit, if there is one.
+
+    Directions that it cannot identify stay `near`.
+    """
     intercept = problem.joint.intercept
     needed = len(problem.schema.features.without_redundant(range(MAX_COLUMNS), intercept).names)
     matrix = problem.statistics.matrix(intercept)
@@ -101,23 +105,21 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
     if not likelihood.compresses:
         rows = problem.training
         residual = rows.y - fit.predictor.mean_linear_predictor(rows)
-        problem = problem.reweighted(
-            likelihood.working_weights(likelihood.hyperparameters, rows, residual)
-        )
+        weights = likelihood.working_weights(likelihood.hyperparameters, rows, residual)
+        problem = problem.reweighted(weights)
         plain = likelihood.plain(likelihood.hyperparameters)
         problem = replace(problem, joint=replace(problem.joint, likelihood=plain))
     return Marginal(problem, problem.joint.hyperparameters).ungrouped if problem.groups else problem
 
 
 def _refitted(problem: Problem) -> Array:
-    """The posterior mean where every hyperparameter is fixed."""
+    """Return the posterior mean of a problem whose hyperparameters are all fixed."""
     solved = problem.adjusted(rows=False)
     structure = None if selects(solved) else structure_of(solved.joint)
     if structure and structure.gaussian:
         coef = find_mode(solved).coef
-    elif structure and isinstance(
-        solved.prior, NonSmoothPrior
-    ):  # as near as a thousand draws, and far quicker
+    elif structure and isinstance(solved.prior, NonSmoothPrior):
+        # Expectation propagation is as accurate as a thousand draws, and far quicker.
         coef = initial_fits(solved, structure, solved.joint.fixed, None)[0].coef
     else:
         settings = Settings(draws=500, chains=2, warmup=100, progress=False)

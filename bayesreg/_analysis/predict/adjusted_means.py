@@ -13,7 +13,7 @@ from ..summaries.importance import TermColumns
 
 
 def case_counts(problem: Problem) -> Array:
-    """How many cases each row stands for: its copies, times its trials or its exposure."""
+    """Return how many cases each row stands for: its copies, times its trials or its exposure."""
     rows = problem.training
     if problem.family and not problem.family.bounded:
         return rows.observations * np.exp(rows.offset - rows.offset.max())
@@ -23,10 +23,10 @@ def case_counts(problem: Problem) -> Array:
 def adjusted_mean(
     fit: Fit, term: TermColumns, value: float | None = None, shift: float = 0.0
 ) -> Array | None:
-    """Draws of the average mean with `term` at `value`, or at its own values plus `shift`.
+    """Return draws of the average mean with `term` at `value`, or at its own values plus `shift`.
 
     For a factor, `value` is a level's position. The term's interactions follow it. The result is
-    None where the fit lacks its rows, or where its columns do not tell what those become.
+    None if the fit lacks its rows, or if the interactions cannot be recomputed from its columns.
     """
     problem = fit.problem
     if problem.rows is None or problem.family is None:

@@ -18,9 +18,10 @@ def summarize_undone(
     observation: bool,
     transform: Transform,
 ) -> Array:
-    """The columns of `Predictor.summarize`, with the median second.
+    """Return the columns of `Predictor.summarize` on the original scale, with the median second.
 
-    The line undone is the median of y. Its mean takes in the noise, so that is an observation's.
+    The back-transformed linear predictor is the median of y. The mean of y depends on the noise
+    too, so it is that of a new observation.
     """
     result = np.full((len(rows.X), 8), np.nan)
     noise = predictor.even_noise
@@ -46,7 +47,10 @@ def summarize_undone(
 
 
 def _has_moment(predictor: Predictor, order: float) -> bool:
-    """Of the noise. An infinite order stands for an exponential moment, and NaN for a pole."""
+    """Return whether the noise has this moment.
+
+    Infinity means an exponential one, and NaN a pole.
+    """
     if not predictor.noise.robust:
         return not np.isnan(order)
     # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
@@ -57,25 +61,25 @@ def _has_moment(predictor: Predictor, order: float) -> bool:
 def _lognormal_moments(
     median: Array, scale: Array, rate: float, limit: float
 ) -> tuple[Array, Array]:
-    """The mean and sd of y, with Gaussian noise integrated out in closed form.
+    """Return the mean and sd of y, with Gaussian noise integrated out in closed form.
 
-    Draws of the noise would give them only roughly, since a log-normal's moments rest on its tail.
-    Whether σ is too uncertain for them depends on the noise alone, and not on a row's luck.
+    Draws of the noise would give them only roughly, since a log-normal's moments depend on its
+    tail. Whether σ is too uncertain for them is decided from the noise alone, and so alike for each
+    row.
     """
     with np.errstate(invalid="ignore", over="ignore"):
         factor = np.exp((rate * scale) ** 2 / 2) * np.ones(median.shape[1])
-        given = (median - limit) * factor
-        variance = np.mean(given**2 * (factor**2 - 1), axis=1) + given.var(axis=1)
+        means = (median - limit) * factor
+        variance = np.mean(means**2 * (factor**2 - 1), axis=1) + means.var(axis=1)
         no_mean, no_sd = lacking_moments(median, np.median(median, axis=1))
         no_mean |= lacking_moments(factor, np.median(factor, axis=1))[0]
         no_sd |= no_mean | lacking_moments(factor**4, np.median(factor**4, axis=1))[0]
-        return np.where(no_mean, np.nan, limit + given.mean(axis=1)), np.where(
-            no_sd, np.nan, np.sqrt(variance)
-        )
+        mean, sd = limit + means.mean(axis=1), np.sqrt(variance)
+        return np.where(no_mean, np.nan, mean), np.where(no_sd, np.nan, sd)
 
 
 def _describe(draws: Array, tails: tuple[float, float]) -> list[Array]:
-    """mean, median, sd, lower and upper. A moment is NaN where a few draws would decide it."""
+    """Return the mean, median, sd and limits. A moment is NaN if a few draws would decide it."""
     median, lower, upper = quantiles(draws, (0.5, *tails)).T
     with np.errstate(invalid="ignore", over="ignore"):
         no_mean, no_sd = lacking_moments(draws, median)

@@ -16,7 +16,7 @@ from ..fit import Fit
 from ..summaries.derived import describe_with_median
 from ..summaries.summary import describe_draws
 from .prediction import with_unseen_draws
-from .transform import Transform, of_line
+from .transform import Transform, of_linear_predictor
 
 
 def contrast(
@@ -30,8 +30,8 @@ def contrast(
 def contrast_draws(
     fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", weights: Any = None, **options: Any
 ) -> tuple[Array, float]:
-    """The contrast's draws by chain, and its value at the MAP."""
-    schema, transform = fit.problem.schema, of_line(fit.problem, scale)
+    """Return the contrast's draws by chain, and its value at the MAP."""
+    schema, transform = fit.problem.schema, of_linear_predictor(fit.problem, scale)
     if schema.unnamed_offset:  # It is taken to be the same in both sets, and so to cancel.
         if not transform.is_identity:
             raise InputError(
@@ -41,28 +41,19 @@ def contrast_draws(
         options["offset"] = 0.0
     if weights is None:
         _warn_of_unequal_rows(schema, rows_a, rows_b)
-    is_pair = isinstance(weights, tuple) and len(weights) == 2
-    (row_a, a), (row_b, b) = (
-        _average(
-            fit,
-            name,
-            *read_new_rows(schema, data, any_group=True, weights=shares, **options),
-            transform,
-        )
-        for name, data, shares in zip(
-            ("rows_a", "rows_b"),
-            (rows_a, rows_b),
-            weights if is_pair else [weights] * 2,
-            strict=True,
-        )
-    )
+    pair = weights if isinstance(weights, tuple) and len(weights) == 2 else (weights, weights)
+    options["any_group"] = True
+    first = read_new_rows(schema, rows_a, weights=pair[0], **options)
+    second = read_new_rows(schema, rows_b, weights=pair[1], **options)
+    row_a, a = _average(fit, "rows_a", *first, transform)
+    row_b, b = _average(fit, "rows_b", *second, transform)
     row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
     draws = coef @ row[:-1] + row[-1] + rest[:-1].reshape(coef.shape[:2])
     return draws, fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
 
 
 def case_weights(schema: Schema, tables: tuple[Any, Any]) -> tuple[Array, ...] | None:
-    """Each row's number of cases in both tables, if they have the fit's counts and trials."""
+    """Get each row's number of cases in both tables, if they have the fit's counts and trials."""
     columns = list(_size_arguments(schema).values())
     if not (columns and all(map(has_names, tables))):
         return None
@@ -84,15 +75,8 @@ def _warn_of_unequal_rows(schema: Schema, *tables: Any) -> None:
     sizes = case_weights(schema, tables)
     if sizes and not any(len(np.unique(size)) > 1 for size in sizes):
         return
-    if all(
-        len(
-            read_new_rows(schema, t, any_group=True, offset=0.0 if schema.unnamed_offset else None)[
-                0
-            ]
-        )
-        < 2
-        for t in tables
-    ):
+    offset = 0.0 if schema.unnamed_offset else None
+    if all(len(read_new_rows(schema, t, any_group=True, offset=offset)[0]) < 2 for t in tables):
         return
     name, column = next(iter(arguments.items()))
     warn(
@@ -111,7 +95,11 @@ def _average(
     blocks: Iterator[tuple[Array, Rows]],
     transform: Transform,
 ) -> tuple[Array, Array]:
-    """The part linear in θ, as a row with its offset last; the rest by draw, then at the MAP."""
+    """Average the predictions for some rows, and return them in two parts.
+
+    The part that is linear in θ is a row of X with its offset last. The rest has an entry for each
+    draw, and a last one for the MAP.
+    """
     predictor, mode, total = fit.predictor, fit.mode, 0.0
     row, rest = np.zeros(len(fit.problem.names) + 1), np.zeros(predictor.count + 1)
     for _, new in blocks:
@@ -124,22 +112,16 @@ def _average(
         if transform.is_identity:
             rest[-1] += shares @ at_mode
             for block in predictor.blocks(len(new.X)) if new.level is not None else ():
-                rest[:-1] += np.sum(
-                    shares[block, None] * predictor.of_groups(rows.take(block)), axis=0
-                )
-            row += np.append(
-                new.X.sum(axis=0) if new.weights is None else shares @ new.X,
-                np.sum(shares * offset),
-            )
+                rest[:-1] += shares[block] @ predictor.of_groups(rows.take(block))
+            row += np.append(shares @ new.X, shares @ offset)
             rest[:-1] += shares @ rows.unseen.X @ rows.unseen.draws if rows.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):
             means = transform.inverse(predictor.linear_predictor(rows.take(block)))
             rest[:-1] += np.sum(shares[block, None] * means, axis=0)
         if mode:
-            rest[-1] += shares @ transform.inverse(
-                mode.intercept + new.X @ mode.coef + offset + at_mode
-            )
+            eta = mode.intercept + new.X @ mode.coef + offset + at_mode
+            rest[-1] += shares @ transform.inverse(eta)
     if not total:
         raise InputError(f"{name} has no rows{' with a weight above zero' * bool(len(labels))}.")
     return row / total, rest / total

@@ -1,4 +1,4 @@
-"""From a new reading of y back to the x that gave it."""
+"""Inverse prediction (calibration), from a new reading of y back to the x that gave it."""
 
 from typing import Any
 
@@ -19,14 +19,15 @@ from .transform import Transform, on_scale, read_transform
 def inverse_predict(
     fit: Fit, y: Any, column: str | None, at: Any, prob: float, **options: Any
 ) -> pd.DataFrame:
-    """The x at which the interval of a new observation holds the reading.
+    """Find the x at which the prediction interval contains the reading.
 
-    Under a flat prior that is Fieller's interval. The line is straight in u, the factor that reads
-    x, so each draw of a new observation meets the reading at one u.
+    Under a flat prior that is Fieller's interval. The mean is linear in u, the factor that reads x,
+    so each draw of a new observation equals the reading at one u.
     """
     if fit.problem.family:
         raise InputError(
-            "inverse_predict is for a continuous response. For the x at which the line has some "
+            "inverse_predict is for a continuous response. For the x at which the linear predictor "
+            "has some "
             'value, use derive, as in lambda p: -p["(intercept)"] / p["x"] for even odds.'
         )
     schema, predictor, tails = fit.problem.schema, fit.predictor, tail_probabilities(prob)
@@ -37,25 +38,25 @@ def inverse_predict(
     target = _as_fitted(schema, readings)
     others = _others(at, readings, [name for name in schema.inputs if name != column])
     options = {
-        name: given
-        if given is None or isinstance(given, str)
-        else paired(given, name, y, readings.index)
-        for name, given in options.items()
+        name: option
+        if option is None or isinstance(option, str)
+        else paired(option, name, y, readings.index)
+        for name, option in options.items()
     }
     result = np.empty((len(readings), 3))
     for i in range(len(readings)):
-        own = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
+        of_reading = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
         two = others.iloc[[i, i]].assign(**{column: to_x.inverse(np.array([0.5, 1.0]))})
-        rows, u = observed_cases(fit, two, **own), factor.numbers(two)[:, 0]
+        rows, u = observed_cases(fit, two, **of_reading), factor.numbers(two)[:, 0]
         slope = predictor.values["coef"] @ (rows.X[1] - rows.X[0]) / (u[1] - u[0])
         if schema.groups:
             slope += np.diff(predictor.of_groups(rows), axis=0)[0] / (u[1] - u[0])
         slope += np.diff(rows.offset) / (u[1] - u[0])
         gap = target[i] - predictor.linear_predictor(rows)[0]
-        if column in of_noise:  # the noise is taken where the reading most likely lies
+        if column in of_noise:  # The noise is evaluated at the most likely x.
             likely = to_x.inverse(u[0] + np.median(gap / slope))
             try:
-                rows = observed_cases(fit, two.assign(**{column: likely}), **own)
+                rows = observed_cases(fit, two.assign(**{column: likely}), **of_reading)
             except InputError:
                 raise InputError(
                     f"The reading {readings.iloc[i]:g} points to {column} = {likely:.3g}, where "
@@ -66,9 +67,9 @@ def inverse_predict(
     unbounded = np.isinf(result[:, 1])
     if unbounded.any():
         warn(
-            f"The slope in {column!r} is too uncertain to read it from y: its {100 * prob:g}% "
-            f"interval holds zero, so that of {column!r} has no ends. Add standards over a wider "
-            "range."
+            f"The slope in {column!r} is too uncertain to infer that variable from y. Its "
+            f"{100 * prob:g}% interval contains zero, so the interval for {column!r} is unbounded. "
+            "Add standards over a wider range."
         )
     median, *limits = to_x.inverse(result).T
     lower, upper = limits if to_x.increasing else limits[::-1]
@@ -77,7 +78,7 @@ def inverse_predict(
 
 
 def _crossings(gap: Array, slope: Array, tails: tuple[float, float]) -> Array:
-    """Where half the lines slope·u pass above their gap; and the range with a share in `tails`."""
+    """Return the u at which half the lines slope·u exceed their gap, and the limits for `tails`."""
     rising = (slope > 0) == (np.median(slope) > 0)
     if np.mean(~rising) >= tails[0] or not slope.all():
         return np.array([np.nan, -np.inf, np.inf])
@@ -90,7 +91,7 @@ def _crossings(gap: Array, slope: Array, tails: tuple[float, float]) -> Array:
 def _unknown(
     schema: Schema, column: str | None, offset: str | None
 ) -> tuple[str, Factor, Transform]:
-    """The column to find, the one factor that reads it, and the way from that back to it."""
+    """Return the column to find, the one factor that reads it, and that factor's inverse."""
     features = schema.features
     factors = features.factors or [Factor(name) for name in features.names]
     factors = [f for f in factors if not (f.categorical or f.indicator)]
@@ -114,7 +115,7 @@ def _unknown(
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
     if more or factor.parts or to_x is None:
         raise InputError(
-            f"inverse_predict needs a line that is straight in {column!r}, or in one transform of "
+            f"inverse_predict needs a mean that is linear in {column!r}, or in one transform of "
             f"it such as its log, and this fit has {listed(f.name for f in readers)}. Use predict "
             "on a grid, and see where obs_lower and obs_upper cross the reading."
         )
@@ -140,12 +141,12 @@ def _as_fitted(schema: Schema, readings: pd.Series) -> Array:
 
 
 def _others(at: Any, readings: pd.Series, needed: list[str]) -> pd.DataFrame:
-    """The other columns, with a row for each reading."""
+    """Return the other columns, with a row for each reading."""
     if isinstance(at, pd.Series) or (isinstance(at, dict) and not any(map(np.ndim, at.values()))):
         at = {name: [value] for name, value in at.items()} or None
     frame = pd.DataFrame(index=[0]) if at is None else as_frame(at)
     if lacking := [name for name in needed if name not in frame]:
-        raise InputError(f"The line also depends on {listed(lacking)}: give that in at=.")
+        raise InputError(f"The mean also depends on {listed(lacking)}. Give those values in at=.")
     if len(frame) not in (1, len(readings)):
         raise InputError(f"at has {len(frame):,} rows. Give one, or one for each reading.")
     return frame.iloc[np.arange(len(readings)) % len(frame)]

@@ -1,4 +1,4 @@
-"""The coefficient of a level that the fit has not seen: a draw from its prior, for each draw."""
+"""The coefficient of a level that the fit has not seen, which is drawn from its prior."""
 
 import zlib
 from collections.abc import Sequence
@@ -18,24 +18,24 @@ from ..summaries.prior_draws import draw_sites, unknown_prior
 
 
 def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
-    """A row of draws for each name. A name gets the same ones in every call."""
+    """Return a row of draws for each name. A name gets the same draws in every call."""
     problem, count = fit.problem, fit.predictor.count
     units = {term: _unit(fit, term, name) for name, term in zip(names, terms, strict=True)}
     if selects(problem):
         return np.array([_of_slab(fit, n, t, units[t]) for n, t in zip(names, terms, strict=True)])
-    own = [name for name in problem.prior.hyperparameters if problem.displays[name].dimension]
-    if not all(is_learned(problem.prior.hyperparameters[name]) for name in own):
+    vectors = [name for name in problem.prior.hyperparameters if problem.displays[name].dimension]
+    if not all(is_learned(problem.prior.hyperparameters[name]) for name in vectors):
         raise unknown_prior(problem)
-    shared = {name: fit.predictor.values[name] for name in fit.learned if name not in own}
+    shared = {name: fit.predictor.values[name] for name in fit.learned if name not in vectors}
     result, none = np.empty((len(names), count)), np.empty(0)
     with compiling():
         for row, name, term in zip(result, names, terms, strict=True):
             columns = Columns(np.zeros(1, int), units[term], none.astype(int), none, none, 1)
             joint = replace(problem.joint, prior=replace(problem.prior, columns=columns))
             key = jax.random.fold_in(jax.random.key(fit.settings.seed), zlib.crc32(name.encode()))
-            keys = jax.random.split(key, count + len(own))
+            keys = jax.random.split(key, count + len(vectors))
             local: Values = {}
-            for site, key in zip(own, keys[count:], strict=True):  # their entries are alike
+            for site, key in zip(vectors, keys[count:], strict=True):  # their entries are alike
                 prior = problem.prior.hyperparameters[site]
                 enough = prior.sample(key, (count // prior.shape()[0] + 1,))
                 local[site] = enough.reshape(-1, 1)[:count]
@@ -45,7 +45,7 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
 
 
 def _of_slab(fit: Fit, name: str, term: str, unit: Array) -> Array:
-    """Zero in the draws where its whole term is."""
+    """Draw from the slab, but return zero in the draws that exclude the whole term."""
     problem, values = fit.problem, fit.predictor.values
     kept = values["coef"][:, problem.schema.features.term_of.index(term)] != 0
     random = np.random.default_rng([fit.settings.seed, zlib.crc32(name.encode())])
@@ -53,7 +53,7 @@ def _of_slab(fit: Fit, name: str, term: str, unit: Array) -> Array:
 
 
 def _unit(fit: Fit, term: str, name: str) -> Array:
-    """Where the levels' priors differ, a new level is taken to be as rare as the rarest."""
+    """Return the unit of a new level's prior. If the levels' units differ, it takes the largest."""
     columns, term_of = fit.problem.columns, np.array(fit.problem.schema.features.term_of)
     shrunk = term_of[columns.shrunk] == term
     if not 0 < shrunk.sum() == np.sum(term_of == term):

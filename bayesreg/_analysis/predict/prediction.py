@@ -18,7 +18,7 @@ from ..._util.types import Array
 from ..fit import Fit
 from .back_transform import summarize_undone
 from .new_levels import unseen_draws
-from .transform import Transform, of_line
+from .transform import Transform, of_linear_predictor
 
 COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
@@ -26,9 +26,9 @@ COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 def predict(
     fit: Fit, X: Any, prob: float, scale: Any = "fitted", moments: bool = True, **options: Any
 ) -> pd.DataFrame:
-    """The table of `Posterior.predict`. With `moments`, it warns of any that it withholds."""
+    """Return the table of `Posterior.predict`. With `moments`, warn of any that are withheld."""
     tails, predictor = tail_probabilities(prob), fit.predictor
-    transform, family = of_line(fit.problem, scale), fit.problem.family
+    transform, family = of_linear_predictor(fit.problem, scale), fit.problem.family
     undone, bare = scale == "original" and not family, scale == "link" and bool(family)
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
@@ -48,7 +48,7 @@ def predict(
         warn(
             f"For {withheld:,} of {len(labels):,} rows, the mean or an sd of {transform.name!r} is "
             "NaN: on its original scale the tails are so heavy that the moment is infinite, or "
-            "rests on a few draws. Report the median and the intervals, which hold."
+            "depends on a few draws. Report the median and the intervals, which remain valid."
         )
     return pd.DataFrame(table, index=labels, columns=columns, copy=False)
 
@@ -59,10 +59,10 @@ def predict_draws(
     import xarray as xr
 
     predictor, random = fit.predictor, np.random.default_rng(check_count("seed", seed, 0))
-    transform = of_line(fit.problem, scale)
+    transform = of_linear_predictor(fit.problem, scale)
     if observation and fit.problem.family:
         if scale == "link":
-            raise InputError("An observation has no value on the link's scale. Leave out scale.")
+            raise InputError("An observation has no value on the link scale. Leave out scale.")
         transform = Transform(transform.name)
     labels, blocks = _read(fit, X, noise=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
@@ -83,7 +83,7 @@ def predict_draws(
 
 
 def observed_cases(fit: Fit, X: Any, **options: Any) -> Rows:
-    """A few rows, with their noise."""
+    """Read a few rows, with everything that their noise depends on."""
     ((_, rows),) = _read(fit, X, **options)[1]
     return _with_noise(fit, rows)
 
@@ -91,7 +91,7 @@ def observed_cases(fit: Fit, X: Any, **options: Any) -> Rows:
 def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
     if draws * rows > MAX_VALUES:
         raise InputError(
-            f"{draws:,} draws for {rows:,} rows pass the limit of {MAX_VALUES:,} values. {remedy}"
+            f"{draws:,} draws for {rows:,} rows exceed the limit of {MAX_VALUES:,} values. {remedy}"
         )
 
 
@@ -121,7 +121,7 @@ def _read(
 
 
 def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:
-    """The rows, with draws of the coefficient of any level that the fit has not seen."""
+    """Add to the rows the draws of the coefficient of any level that the fit has not seen."""
     if (unseen := rows.unseen) is None:
         return rows
     check_matrix_size(fit.predictor.count, len(unseen.names), "Take fewer new levels at a time.")
@@ -131,7 +131,7 @@ def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:
 
 
 def _lacking(fit: Fit, rows: Rows) -> Collection[str]:
-    """The columns or arguments that these rows would need for their noise to be known."""
+    """Return the columns or arguments that these rows would need for their noise to be known."""
     schema = fit.problem.schema
     if rows.absolute or rows.columns:
         return ()
@@ -142,5 +142,5 @@ def _lacking(fit: Fit, rows: Rows) -> Collection[str]:
 
 def _with_noise(fit: Fit, rows: Rows) -> Rows:
     if lacking := _lacking(fit, rows):
-        raise InputError(f"A new observation needs its {listed(lacking)}: pass that too.")
+        raise InputError(f"A new observation needs its {listed(lacking)}. Pass that too.")
     return rows

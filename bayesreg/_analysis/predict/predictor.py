@@ -1,4 +1,4 @@
-"""What the draws say about rows: the line, a new observation, and an observed one's density."""
+"""What the draws say about rows: the linear predictor, a new observation, and the likelihood."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,10 +20,13 @@ from .quantiles import quantiles, tail_quantiles, tails_of_sum
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Results have one row for each row of data and one column for each draw."""
+    """Posterior draws applied to rows.
+
+    Results have a row for each row and a column for each draw.
+    """
 
     joint: JointModel
-    draws: Values  # with any groups' effects
+    draws: Values  # These include any random effects.
 
     @property
     def model(self) -> ObservationModel:
@@ -36,7 +39,7 @@ class Predictor:
 
     @cached_property
     def values(self) -> Values:
-        """Every parameter, fixed or drawn, with the chains laid end to end."""
+        """Every parameter, fixed or drawn, with the chains concatenated."""
         drawn = {name: d.reshape(self.count, *d.shape[2:]) for name, d in self.draws.items()}
         return {"intercept": 0.0} | self.joint.fixed | drawn
 
@@ -46,14 +49,14 @@ class Predictor:
         return chains * draws
 
     def thinned(self, count: int) -> Self:
-        """With at most `count` evenly spaced draws."""
+        """Return a predictor with at most `count` evenly spaced draws."""
         if count >= self.count:
             return self
         kept = np.linspace(0, self.count - 1, count).astype(int)
         return replace(self, draws={name: self.values[name][None, kept] for name in self.draws})
 
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:
-        """Blocks of rows with about so many draws in all."""
+        """Return slices of n rows that each take about `values` numbers for all draws."""
         # Once it has freed this, glibc reuses the blocks' memory and stops faulting it in afresh.
         np.empty(31 * 2**17)
         return slices(n, values // self.count)
@@ -68,21 +71,21 @@ class Predictor:
 
     @cached_property
     def roots(self) -> list[Array]:
-        """Λ for each grouping, with a last axis for the draws."""
+        """The factor Λ of each grouping, with a last axis for the draws."""
         roots = map(np.atleast_3d, self.joint.groups.roots(self.values))
         return [np.broadcast_to(root, (*root.shape[:2], self.count)) for root in roots]
 
     @cached_property
     def _by_column(self) -> Array:
-        """A sparse product would make this copy at every call."""
+        """The coefficients in the layout that a sparse product needs, to save copying them."""
         return np.ascontiguousarray(self.values["coef"].T)
 
     def mean_linear_predictor(self, rows: Rows) -> Array:
-        """The posterior mean of η. The prior of an unseen level is centred at zero."""
+        """Return the posterior mean of η. The prior of an unseen level is centred at zero."""
         eta = np.mean(self.values["intercept"]) + rows.X @ self._mean_coef + rows.offset
         if rows.level is not None:
             eta += self.joint.groups.contribution(self.mean_effects, rows.level, rows.varying)
-        return eta + rows.given[0].mean(axis=1) if rows.given else eta
+        return eta + rows.conditional[0].mean(axis=1) if rows.conditional else eta
 
     def linear_predictor(self, rows: Rows) -> Array:
         eta = rows.X @ (self._by_column if is_sparse(rows.X) else self.values["coef"].T)
@@ -91,12 +94,12 @@ class Predictor:
             eta += rows.unseen.X @ rows.unseen.draws
         if rows.level is not None:
             eta += self.of_groups(rows)
-        if rows.given:
-            eta += rows.given[0]
+        if rows.conditional:
+            eta += rows.conditional[0]
         return eta + rows.offset[:, None] if rows.offset.any() else eta
 
     def of_groups(self, rows: Rows) -> Array:
-        """What the groups add to the line."""
+        """Return what the random effects add to the linear predictor."""
         total, columns = np.zeros((len(rows.level), self.count)), iter(rows.varying.T)
         for k, level in enumerate(rows.level.T):
             present, at = np.unique(level, return_inverse=True)
@@ -105,7 +108,10 @@ class Predictor:
         return total
 
     def effects_of(self, k: int, levels: Array) -> Array:
-        """(effect, level, draw) in the k-th grouping. A new level gets the same in every call."""
+        """Return the k-th grouping's effects by (effect, level, draw).
+
+        New levels are reproducible.
+        """
         sites, known = self.joint.groups.terms[k].sites, np.maximum(levels, 0)
         effects = np.array([self.values[site].take(known, axis=1).T for site in sites])
         if len(new := np.flatnonzero(levels < 0)):
@@ -116,33 +122,30 @@ class Predictor:
         return effects
 
     def scale(self, rows: Rows) -> Array:
-        """The noise's scale, in a shape that broadcasts against η."""
+        """Return the noise scale, in a shape that broadcasts against η."""
         return np.atleast_2d(self.model.scale(self.values, rows.against_draws()))
 
     def observations(self, rows: Rows, random: np.random.Generator) -> Array:
-        return self.model.sample(
-            random, self.linear_predictor(rows), self.values, rows.against_draws()
-        )
+        eta = self.linear_predictor(rows)
+        return self.model.sample(random, eta, self.values, rows.against_draws())
 
     def log_likelihood(self, rows: Rows, eta: Array | None = None) -> Array:
-        """The log likelihood of one copy of each row."""
+        """Return the log likelihood of one copy of each row."""
         eta = self.linear_predictor(rows) if eta is None else eta
         return self.model.log_density(eta, self.values, rows.against_draws())
 
     def comparison(self, rows: Rows, eta: Array) -> tuple[Array, Array, Array]:
-        """The randomised PIT of each row, its expected response, and its completed response."""
+        """Return each row's randomised PIT, its expected response, and its completed response."""
         model, arguments = self.model, (eta, self.values, rows.against_draws())
         return model.pit(*arguments), model.mean(eta, arguments[2]), model.completed(*arguments)
 
     def noise_variance(self, rows: Rows) -> Array:
-        """Draws of the noise's variance on the scale of η, averaged over these rows."""
-        variance = self.model.latent_variance(
-            self.linear_predictor(rows), self.values, rows.against_draws()
-        )
-        return variance * np.ones(self.count)
+        """Return draws of the noise's variance on the scale of η, averaged over these rows."""
+        eta, columns = self.linear_predictor(rows), rows.against_draws()
+        return self.model.latent_variance(eta, self.values, columns) * np.ones(self.count)
 
     def held_out_scores(self, rows: Rows) -> tuple[Array, Array, Array]:
-        """For rows that the fit has not seen: the log density by draw, the prediction, and y."""
+        """Return the log density by draw, the prediction and the response of held-out rows."""
         model, eta, columns = self.model, self.linear_predictor(rows), rows.against_draws()
         density = self.log_likelihood(rows, eta)
         observed = model.completed(eta, self.values, columns).mean(axis=1)
@@ -152,15 +155,15 @@ class Predictor:
             scale, sd = self.scale(rows), eta.std(axis=1, ddof=int(self.count > 1), keepdims=True)
             if (few := sd[:, 0] > 0.3 * scale.mean(axis=1)).any():
                 few &= np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
-                wider = replace(columns, given=(0 * sd, np.hypot(scale, sd)))
+                wider = replace(columns, conditional=(0 * sd, np.hypot(scale, sd)))
                 density[few] = model.log_density(eta.mean(axis=1, keepdims=True), {}, wider)[few]
         return density, model.mean(eta, columns).mean(axis=1), observed
 
     @cached_property
     def even_noise(self) -> Array:
-        """The noise law's evenly spaced quantiles, dealt to the draws in a fixed random order.
+        """Evenly spaced quantiles of the noise, assigned to the draws in a fixed random order.
 
-        Every row gets the same ones, so its interval does not depend on the rows beside it.
+        Every row gets the same ones, so its interval does not depend on the other rows.
         """
         ranks = np.random.default_rng(0).permutation(self.count)
         return self.noise.standard_quantile((ranks + 0.5) / self.count, self.values)
@@ -173,10 +176,10 @@ class Predictor:
         many: bool = False,
         link: bool = False,
     ) -> Array:
-        """The mean's posterior mean, sd and limits; then the sd and limits of a new observation.
+        """Return the mean's posterior mean, sd and limits, and a new observation's sd and limits.
 
-        With `link`, η takes the mean's place. For `many` rows the limits are found in float32, to
-        about a millionth of an sd.
+        With `link`, η replaces the mean. For `many` rows the limits are found in float32, to about
+        a millionth of an sd.
         """
         result = np.full((len(rows.X), 7), np.nan)
         linear = link or isinstance(self.model, AdditiveNoise)
@@ -189,10 +192,8 @@ class Predictor:
                 deviations, out[:, 1] = self._deviations(part, eta := out[:, :1], many)
             else:
                 means = self.model.inverse_link(eta := self.linear_predictor(part))
-                out[:, 0], out[:, 1] = (
-                    means.mean(axis=1),
-                    means.std(axis=1, ddof=int(self.count > 1)),
-                )
+                out[:, 0] = means.mean(axis=1)
+                out[:, 1] = means.std(axis=1, ddof=int(self.count > 1))
             if observation:
                 noise = np.atleast_2d(self.model.variance(eta, self.values, part.against_draws()))
                 out[:, 4] = np.sqrt((part.trials * out[:, 1]) ** 2 + noise.mean(axis=1))
@@ -202,11 +203,10 @@ class Predictor:
                 out[:, 5:] = out[:, :1] + tails_of_sum(deviations, errors, tails)
             elif observation:
                 out[:, 5:] = self._discrete_limits(part, eta, out[:, :1], tails)
-            out[:, 2:4] = (
-                out[:, :1] + tail_quantiles(deviations, tails)
-                if linear
-                else quantiles(means, tails)
-            )
+            if linear:
+                out[:, 2:4] = out[:, :1] + tail_quantiles(deviations, tails)
+            else:
+                out[:, 2:4] = quantiles(means, tails)
 
         parallel_map(fill, self.blocks(len(rows.X), 2**20 if linear else 2**17), most=8)
         return result
@@ -214,7 +214,10 @@ class Predictor:
     def _discrete_limits(
         self, rows: Rows, eta: Array, mean: Array, tails: tuple[float, float]
     ) -> Array:
-        """Whole numbers. Every row has the same seed, so that the rows beside it do not matter."""
+        """Return whole-number limits.
+
+        Every row uses the same seed, so other rows do not affect it.
+        """
         if "trials" in self.model.columns and np.all(rows.trials == 1):
             return 1.0 * (1 - mean < tails)
         drawn = [
@@ -226,7 +229,7 @@ class Predictor:
         return np.sort(drawn, axis=1)[:, np.ceil(np.array(tails) * self.count).astype(int) - 1]
 
     def _deviations(self, rows: Rows, mean: Array, many: bool) -> tuple[Array, Array]:
-        """The line's draws less their mean, and their sd."""
+        """Return the draws of the linear predictor less their mean, and their sd."""
         dof = max(self.count - 1, 1)
         narrow = isinstance(rows.X, np.ndarray) and 4 * rows.X.shape[1] < self.count
         if many and narrow and not rows.unseen and rows.level is None:
@@ -241,8 +244,11 @@ class Predictor:
 
     @cached_property
     def _whitened(self) -> tuple[Array, Array]:
-        """The centred draws of (b, θ) as root·basis. An orthonormal basis is safe in float32,
-        since the terms of a product with it cannot cancel, however collinear the columns."""
+        """The centred draws of (b, θ), factorised as root·basis.
+
+        An orthonormal basis is safe in float32, since the terms of a product with it cannot cancel,
+        however collinear the columns are.
+        """
         intercept = np.broadcast_to(self.values["intercept"], self.count)
         draws = np.column_stack([intercept, self.values["coef"]])
         basis, root = np.linalg.qr(draws - draws.mean(axis=0))

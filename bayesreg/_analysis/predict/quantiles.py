@@ -1,6 +1,6 @@
 """Quantiles along the rows of a matrix of draws, as `np.quantile` gives them but far faster.
 
-They reorder each row in place, unless they say otherwise.
+These functions reorder each row in place, unless they say otherwise.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,10 @@ def quantiles(draws: Array, levels: Sequence[float]) -> Array:
 
 
 def tail_quantiles(draws: Array, tails: tuple[float, float]) -> Array:
-    """For rows that are centred near zero, by selection in place of a sort.
+    """Return two tail quantiles of rows that are centred near zero, by selection and not a sort.
 
-    NumPy selects among integers three times as fast as among floats. Read as unsigned integers,
-    the most negative floats are the largest; read as signed ones, the most positive are.
+    NumPy selects among integers three times as fast as among floats. Read as unsigned integers, the
+    most negative floats are the largest. Read as signed ones, the most positive are.
     """
     result = np.empty((len(draws), 2))
     for side, (kind, level) in enumerate([("u", 1 - tails[0]), ("i", tails[1])]):
@@ -33,10 +33,10 @@ def tail_quantiles(draws: Array, tails: tuple[float, float]) -> Array:
 
 
 def tails_of_sum(draws: Array, errors: Array, tails: tuple[float, float]) -> Array:
-    """Of `draws + errors`, where `errors` may be a single row. This leaves both as they are.
+    """Return the tail quantiles of `draws + errors`, and leave both unchanged.
 
-    The quantile of the sums lies within the draws' range of that of the errors. If that range is
-    narrow, as after a fit to many rows, all but a few sums are known to fall on one side of it.
+    `errors` may be a single row. The quantile of the sums lies within the draws' range of that of
+    the errors. If that range is narrow, as after a fit to many rows, only a few sums need sorting.
     """
     if len(errors) == 1:
         ranked, reach = np.sort(errors[0]), np.ptp(draws)

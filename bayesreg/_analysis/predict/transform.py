@@ -19,7 +19,10 @@ from ..._util.types import Array
 
 
 class Step(NamedTuple):
-    """One function, undone. A value that it never takes goes to the nearest end of its domain."""
+    """The inverse of one function.
+
+    A value outside its range goes to the nearest end of its domain.
+    """
 
     inverse: Callable[[Array], Array]
     log_stretch: Callable[[Array], Any]  # log |d inverse / dz|
@@ -64,9 +67,8 @@ class Transform(NamedTuple):
             base = steps[1] / steps[0]
             if not np.isclose(steps[2], base * steps[1], 1e-9, 0):
                 return None
-            return float(np.log(base)), 0.0 if self.log_base else float(
-                y[0] - steps[0] / (base - 1)
-            )
+            limit = 0.0 if self.log_base else float(y[0] - steps[0] / (base - 1))
+            return float(np.log(base)), limit
 
     def inverse(self, z: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -75,7 +77,7 @@ class Transform(NamedTuple):
         return z
 
     def log_slope(self, z: Array) -> Array:
-        """log |dz/dy|, which turns a log density of z into one of y."""
+        """Return log |dz/dy|, which turns a log density of z into one of y."""
         total = np.zeros(np.shape(z))
         with np.errstate(all="ignore"):
             for step in self.steps:
@@ -84,40 +86,42 @@ class Transform(NamedTuple):
 
 
 def transform_of(schema: Schema, positive: bool = False) -> Transform | None:
-    """None if it cannot be undone. An even power can be only if y is known to be `positive`."""
+    """Return the response's transform, or None if it has no inverse.
+
+    An even power has one only if y is known to be `positive`.
+    """
     name, formula = schema.response, schema.formula
-    if (
-        not formula
-        or re.fullmatch(f"{expressions.LETTER}+", name)
-        or expressions.quoted(name) in formula
-    ):
+    is_word = re.fullmatch(f"{expressions.LETTER}+", name)
+    if not formula or is_word or expressions.quoted(name) in formula:
         return Transform(name)  # a column's name, whatever it looks like
     return read_transform(name, schema.response_state, positive)
 
 
 def on_scale(schema: Schema, scale: str) -> Transform:
-    """What must be undone for results on this scale."""
+    """Return the transform whose inverse gives results on this scale."""
     check_choice("scale", scale, "fitted", "original")
     transform = transform_of(schema) if scale == "original" else Transform(schema.response)
     if transform is None:
         raise InputError(
-            f"The response {schema.response} cannot be undone: that takes a one-to-one function of "
-            "one column, such as log(y + 1), sqrt(y) or log(y / (1 - y)). Leave out scale, and "
-            "transform the results of predict_draws yourself."
+            f"The response {schema.response} cannot be back-transformed. That needs a one-to-one "
+            "function of one column, such as log(y + 1), sqrt(y) or log(y / (1 - y)). Leave out "
+            "scale, and transform the results of predict_draws yourself."
         )
     return transform
 
 
-def of_line(problem: Problem, scale: str) -> Transform:
-    """`on_scale` for the line. A family's mean is on both the fitted and the original scale."""
+def of_linear_predictor(problem: Problem, scale: str) -> Transform:
+    """Return the transform whose inverse takes the linear predictor to this scale.
+
+    Under a family, both the fitted and the original scale are that of the mean.
+    """
     check_choice("scale", scale, "fitted", "original", "link")
     if scale == "link":
         return Transform(problem.schema.response)
     if problem.family is None:
         return on_scale(problem.schema, scale)
-    undone = Step(
-        problem.family.inverse_link, lambda z: np.nan, 0.0 if problem.family.bounded else np.inf
-    )
+    growth = 0.0 if problem.family.bounded else np.inf
+    undone = Step(problem.family.inverse_link, lambda z: np.nan, growth)
     return Transform(problem.schema.response, (undone,))
 
 
@@ -137,19 +141,15 @@ def read_transform(expression: str, state: str = "{}", positive: bool = False) -
 def _peeled(
     node: ast.expr, learned: dict[ast.Call, Any], positive: bool
 ) -> tuple[ast.expr, list[Step]] | None:
-    """The argument of the outermost function, and that function."""
+    """Return the argument of the outermost function, and that function's steps."""
     match node:
         case ast.Call(args=[inner, *_]) if isinstance(state := learned.get(node), dict):
             if state.keys() == {"center", "scale"}:
-                return inner, [
-                    _affine(1 / (state["scale"] or 1)),
-                    _affine(1, -(state["center"] or 0)),
-                ]
+                scale, centre = state["scale"] or 1, state["center"] or 0
+                return inner, [_affine(1 / scale), _affine(1, -centre)]
         case ast.Call(func=function, args=[inner], keywords=[]):
-            if (
-                steps := _FUNCTIONS.get(expressions.text(function).removeprefix("np."))
-            ) is not None:
-                return inner, steps
+            if (name := expressions.text(function).removeprefix("np.")) in _FUNCTIONS:
+                return inner, _FUNCTIONS[name]
         case ast.UnaryOp(op=ast.USub(), operand=inner):
             return inner, [_affine(-1)]
         case ast.BinOp(inner, ast.Div(), ast.BinOp(whole, ast.Sub(), again)) if (

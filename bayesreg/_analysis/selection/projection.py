@@ -1,8 +1,8 @@
-"""The draws of a fit, moved to the nearest that use only some of its columns.
+"""Projection of a fit's draws onto a subset of its columns.
 
 Under additive noise that is weighted least squares on each draw's fitted values, and the noise
-takes up what is left (Piironen, Paasiniemi & Vehtari 2020). Group effects stay, and move under
-their own prior.
+absorbs what is left (Piironen, Paasiniemi & Vehtari 2020). Random effects stay in the model, and
+adjust under their own prior.
 """
 
 from dataclasses import replace
@@ -19,14 +19,14 @@ from ..._util.threads import slices
 from ..._util.types import Array, Values
 from ..predict.predictor import Predictor
 
-NEGLIGIBLE = 1e-7  # of a column's norm: less than this is in the span of others
+NEGLIGIBLE = 1e-7  # A column with less than this share of its norm to itself is dependent.
 
 
 class ProjectionMetric:
-    """The distance between two lines, from weighted rows with the bias and any groups absorbed."""
+    """The distance between two linear predictors, net of the intercept and random effects."""
 
     def __init__(self, weighted: Problem, working: bool = False) -> None:
-        """If `working`, its response is to be fitted too; otherwise that counts as zero."""
+        """With `working`, the problem's response is fitted too. Otherwise it counts as zero."""
         self._marginal = (
             Marginal(weighted, weighted.joint.hyperparameters) if weighted.groups else None
         )
@@ -40,7 +40,7 @@ class ProjectionMetric:
         self.norms = np.where(norms > 0, norms, 1.0)
 
     def basis(self, kept: Array) -> tuple[Array, Array]:
-        """An orthonormal one of these columns, and the coefficients that give it."""
+        """Return an orthonormal basis of these columns, and the coefficients that give it."""
         if not len(kept):
             return self.X[:, :0], np.empty((0, 0))
         left, singular, right = linalg.svd(self.X[:, kept] / self.norms[kept], False)
@@ -48,9 +48,9 @@ class ProjectionMetric:
         return left[:, real], (right[real] / self.norms[kept]).T / singular[real]
 
     def change(self, coef: Array, kept: Array, affine: bool) -> tuple[Array, Array, Values]:
-        """In the bias, θ and the effects, that makes up best for dropping the other columns.
+        """Return the changes in b, θ and the effects that best replace the dropped columns.
 
-        `coef` has a row for each draw. The working response counts only if `affine`.
+        `coef` has a row for each draw. The working response counts only if `affine` is set.
         """
         change, (basis, inverse) = -coef, self.basis(kept)
         change[:, kept] = 0.0
@@ -65,25 +65,26 @@ class ProjectionMetric:
 
     @cached_property
     def _effects(self) -> dict[str, tuple[Array, Array]]:
-        """Henderson's solution is linear in the line."""
+        """Henderson's solution for each effect, as an affine function of the intercept and θ."""
         if self._marginal is None:
             return {}
         steps = np.append(1.0, np.sqrt(self.statistics.total_weight) / self.norms)
         steps *= np.linalg.norm(self.statistics.factor[:, -1]) / self.statistics.factor[0, 0] or 1.0
-        lines = np.vstack([0 * steps, np.diag(steps)])
-        found = [self._marginal.effects(eta[0], eta[1:]) for eta in lines]
-        stacked = {site: np.array([own[site] for own in found]) for site in found[0]}
+        points = np.vstack([0 * steps, np.diag(steps)])
+        solutions = [self._marginal.effects(point[0], point[1:]) for point in points]
+        stacked = {
+            site: np.array([solution[site] for solution in solutions]) for site in solutions[0]
+        }
         return {site: (v[0], (v[1:] - v[0]) / steps[:, None]) for site, v in stacked.items()}
 
 
 class Projector:
-    """For additive noise, where one metric serves every set of columns."""
+    """The projection under additive noise, where one metric serves every set of columns."""
 
     def __init__(self, problem: Problem, predictor: Predictor) -> None:
         self.predictor, values = predictor, predictor.values
-        self.problem = problem.condition(
-            {n: np.median(values[n], 0) for n in problem.joint.learned}
-        )
+        medians = {name: np.median(values[name], 0) for name in problem.joint.learned}
+        self.problem = problem.condition(medians)
         self.mean = values["coef"].mean(axis=0)
         self.kept = np.empty(0, int)
 
@@ -95,20 +96,20 @@ class Projector:
         problem = self.problem
         if problem.likelihood.compresses:
             return ProjectionMetric(problem)
-        weights = problem.noise.working_weights(
-            problem.joint.hyperparameters, problem.training, None
+        values, rows = problem.joint.hyperparameters, problem.training
+        return ProjectionMetric(
+            problem.reweighted(problem.noise.working_weights(values, rows, None))
         )
-        return ProjectionMetric(problem.reweighted(weights))
 
     def projected(self, few: Predictor, exact: bool = False) -> Predictor:
-        """Some or all of the draws. Their `coef` has the kept columns only."""
+        """Project some or all of the draws. The result's `coef` has only the kept columns."""
         values, metric, kept = few.values, self.metric, self.kept
         intercept, change, effects = metric.change(values["coef"] - self.mean, kept, False)
         centre = metric.change(self.mean[None], kept, True)
         change += centre[1]
-        effects = {site: own + centre[2][site] for site, own in effects.items()}
+        effects = {site: shift + centre[2][site] for site, shift in effects.items()}
         moved = {name: values[name] for name in few.draws}
-        moved |= {site: values[site] + own for site, own in effects.items()}
+        moved |= {site: values[site] + shift for site, shift in effects.items()}
         moved["coef"] = values["coef"][:, kept] + change[:, kept]
         if few.joint.intercept:
             moved["intercept"] = values["intercept"] + intercept + centre[0]
@@ -122,21 +123,23 @@ class Projector:
         self, few: Predictor, moved: Values, change: Array, exact: bool
     ) -> tuple[JointModel, Values]:
         noise, values, metric = self.problem.noise, few.values, self.metric
-        squares = np.sum((change @ metric.X.T) ** 2, axis=1) / np.minimum(
-            noise.standard_variance(values), 3
-        )
+        squares = np.sum((change @ metric.X.T) ** 2, axis=1)
+        squares /= np.minimum(noise.standard_variance(values), 3)
         if self.problem.schema.known_noise:  # there is no σ, so the rows gain a scatter
             site, misfit = noise.scatter_site, squares / metric.statistics.total_weight
         else:
             site, misfit = noise.sigma_site, squares / metric.statistics.count
         moved[site] = np.sqrt(values.get(site, 0.0) ** 2 + misfit)
-        given = {site: 0.0} | few.joint.likelihood.hyperparameters
-        return replace(few.joint, likelihood=type(noise)(given)), moved
+        noise_values = {site: 0.0} | few.joint.likelihood.hyperparameters
+        return replace(few.joint, likelihood=type(noise)(noise_values)), moved
 
 
 class LinkProjector(Projector):
-    """For a family. The mean line is projected by Newton's method, and the draws about it to first
-    order; or, if `exact`, each by Newton's method too."""
+    """The projection under a link function.
+
+    The posterior mean is projected by Newton's method, and the draws about it to first order. With
+    `exact`, each draw is projected by Newton's method too.
+    """
 
     metric: ProjectionMetric
 
@@ -145,7 +148,7 @@ class LinkProjector(Projector):
         assert self.problem.family
         self._family, self._cases = self.problem.family, problem.training.marginal()
         self._eta = predictor.mean_linear_predictor(self._cases)
-        self._gap = np.zeros(len(self._eta))  # from that line to the small model's
+        self._gap = np.zeros(len(self._eta))  # from that η to the submodel's
 
     def move_to(self, kept: Array) -> None:
         family, rows, values = self._family, self._cases, self.problem.joint.hyperparameters
@@ -157,8 +160,8 @@ class LinkProjector(Projector):
             intercept, change, effects = self.metric.change(self.mean[None], kept, True)
             step = intercept + rows.X @ change[0] - self._gap
             if effects:
-                own = {site: part[0] for site, part in effects.items()}
-                step += self.problem.groups.contribution(own, rows.level, rows.varying)
+                first = {site: part[0] for site, part in effects.items()}
+                step += self.problem.groups.contribution(first, rows.level, rows.varying)
             self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
             information = rows.counts * slopes[1] + 1e-300
             if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
@@ -175,21 +178,24 @@ class LinkProjector(Projector):
         moved = {name: np.array(part) for name, part in moved.items()}
         for at in slices(few.count, 2**21 // (len(which) * (len(self.kept) + 1))):
             full = Predictor(few.joint, {n: few.values[n][None, at] for n in few.draws})
-            own = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
-            eta, line = full.linear_predictor(rows), own.linear_predictor(small)
+            reduced = Predictor(few.joint, {name: part[None, at] for name, part in moved.items()})
+            eta, projected = full.linear_predictor(rows), reduced.linear_predictor(small)
             if exact:
-                change, line = self._settled(eta, line, small.against_draws(), full.values)
+                change, projected = self._settled(
+                    eta, projected, small.against_draws(), full.values
+                )
                 moved["coef"][at] += change[:, 1:]
                 if few.joint.intercept:
                     moved["intercept"][at] += change[:, 0]
-            for name, value in self._family.widened(
-                full.values, eta, line, rows.against_draws()
-            ).items():
+            widened = self._family.widened(full.values, eta, projected, rows.against_draws())
+            for name, value in widened.items():
                 moved.setdefault(name, np.empty(few.count))[at] = value
         return few.joint, moved
 
-    def _settled(self, eta: Array, line: Array, rows: Rows, values: Values) -> tuple[Array, Array]:
-        """The change in the bias and θ, by draw, that brings `line` nearest to η; and that line."""
+    def _settled(
+        self, eta: Array, projected: Array, rows: Rows, values: Values
+    ) -> tuple[Array, Array]:
+        """Return the change in b and θ that brings `projected` nearest to η, and the result."""
         family = self._family
         intercept, inverse = self.problem.joint.intercept, self.metric.basis(self.kept)[1]
         centre = self.metric.statistics.centre(intercept)[self.kept]
@@ -197,21 +203,19 @@ class LinkProjector(Projector):
             [[np.ones((1, 1)), -centre[None] @ inverse], [0 * centre[:, None], inverse]]
         )
         axes = axes[:, int(not intercept) :]
-        A, goal = (
-            np.c_[np.ones(len(line)), rows.X] @ axes,
-            replace(rows, y=family.mean(eta, rows)),
-        )
-        total = np.zeros((line.shape[1], A.shape[1]))
+        A = np.c_[np.ones(len(projected)), rows.X] @ axes
+        goal = replace(rows, y=family.mean(eta, rows))
+        total = np.zeros((projected.shape[1], A.shape[1]))
         for _ in range(50 if A.size else 0):
-            slope, curvature = ((p * rows.counts).T for p in family.slopes(line, values, goal))
+            slope, curvature = ((p * rows.counts).T for p in family.slopes(projected, values, goal))
             hessian = (A.T * (curvature[:, None] + 1e-14)) @ A
             step = np.linalg.solve(hessian, (slope @ A)[..., None])[..., 0]
             size = np.abs(shift := A @ step.T).max(axis=0)
             pace = 1 / np.maximum(size / 2, 1)
-            total, line = total + pace[:, None] * step, line + pace * shift
+            total, projected = total + pace[:, None] * step, projected + pace * shift
             if size.max() < 1e-4:
                 break
-        return total @ axes.T, line
+        return total @ axes.T, projected
 
 
 def projector_of(problem: Problem, predictor: Predictor) -> Projector:

@@ -1,7 +1,7 @@
-"""Forward search: which term, added next, brings the projection nearest to the full fit?
+"""Forward search, which adds the term that brings the projection nearest to the full fit.
 
-An interaction enters after its parts, which may do nothing alone. So it competes together with
-those that it still needs, by their gain for each term, and if they win the best part enters first.
+An interaction enters after its main effects, which may do nothing alone. So it competes together
+with those that it still needs, by their gain for each term. If they win, the best of them enters.
 """
 
 from collections import defaultdict
@@ -28,9 +28,9 @@ class Candidates:
             stays[problem.treatment.columns] = True
         factors = [set(term.factors) for term in terms]
         parts = {
-            k: [j for j, other in enumerate(factors) if other < own]
-            for k, own in enumerate(factors)
-            if len(own) > 1
+            k: [j for j, other in enumerate(factors) if other < whole_term]
+            for k, whole_term in enumerate(factors)
+            if len(whole_term) > 1
         }
         forced = {k for k, term in enumerate(terms) if stays[term.columns].any()}
         forced.update(j for k in list(forced) for j in parts.get(k, ()))
@@ -53,7 +53,7 @@ class Candidates:
         return np.array(sorted(j for term in terms for j in term.columns), dtype=int)
 
     def forward(self, projector: Projector, size: int) -> Iterator[list[int]]:
-        """The chosen terms at each size from 0, with the projector moved to them."""
+        """Yield the chosen terms at each size from 0, with the projector moved to them."""
         chosen: list[int] = []
         while True:
             projector.move_to(self.columns(chosen))
@@ -72,7 +72,10 @@ class Candidates:
         return best
 
     def _gains(self, projector: Projector) -> Array:
-        """What each term, with its parts, explains of the rest; under a family, the score test."""
+        """Return what each term, with its parts, explains of the rest.
+
+        Under a family it is a score test.
+        """
         metric, gains = projector.metric, np.empty(len(self.free))
         basis, X = metric.basis(projector.kept)[0], metric.X.T / metric.norms[:, None]
         X -= X @ basis @ basis.T
@@ -82,8 +85,8 @@ class Candidates:
         for at, columns in self._alike:
             width = columns.shape[1]
             for block in slices(len(at), 2**22 // (width * max(X.shape[1], width))):
-                own, slope = X[columns[block]], pull[columns[block]]
-                gram = own @ own.swapaxes(1, 2) + 100 * NEGLIGIBLE**2 * np.eye(width)
+                part, slope = X[columns[block]], pull[columns[block]]
+                gram = part @ part.swapaxes(1, 2) + 100 * NEGLIGIBLE**2 * np.eye(width)
                 step = np.linalg.solve(gram, slope[..., None])[..., 0]
                 gains[at[block]] = np.sum(slope * step, axis=1)
         return gains

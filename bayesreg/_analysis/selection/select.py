@@ -1,4 +1,4 @@
-"""The smallest model that predicts as well, with the fit and the search repeated in each fold."""
+"""Projection predictive variable selection, with the fit and the search repeated in each fold."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,9 +20,9 @@ from .projection import projector_of
 from .search import Candidates
 
 _DEFAULT_SIZE = 30
-_MOST_SCORES = 10**5  # that are kept apart for the copies of rows
+_MOST_SCORES = 10**5  # Up to this many scores are kept separately for the copies of rows.
 NO_MATTER = 4.0
-"""A smaller difference in elpd is none that matters (Sivula et al. 2025)."""
+"""A smaller difference in elpd is negligible (Sivula et al. 2025)."""
 
 
 class SelectionResult(NamedTuple):
@@ -79,7 +79,7 @@ def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionRe
 
 
 def _places(folds: list[Fold], rows: int) -> tuple[list[Array], int]:
-    """Where each fold's scores are added up, and the number of those places.
+    """Return where each fold's scores are added up, and the number of those places.
 
     Copies of a row score differently in different folds, which adds to the standard errors. Among
     very many rows that is negligible, so they share a place there.
@@ -92,7 +92,7 @@ def _places(folds: list[Fold], rows: int) -> tuple[list[Array], int]:
 
 
 def _scores(predictor: Predictor, rows: Rows) -> Array:
-    """Each row's log density and squared error."""
+    """Return each row's log density and squared error."""
     scores = np.empty((2, len(rows.y)))
     for at in predictor.blocks(len(rows.y)):
         density, predicted, observed = predictor.held_out_scores(rows.take(at))
@@ -101,10 +101,10 @@ def _scores(predictor: Predictor, rows: Rows) -> Array:
 
 
 def _table(elpd: Array, squares: Array, copies: Array) -> pd.DataFrame:
-    """Both have a row for each size, and last the full model's."""
+    """Tabulate the scores, which have a row for each size and a last row for the full model."""
 
     def error(values: Array) -> Array:
-        """Of a sum over all copies."""
+        """Return the standard error of a sum over all copies."""
         return np.sqrt((values - (values @ copies)[:, None] / copies.sum()) ** 2 @ copies)
 
     rmse = np.sqrt(squares @ copies / copies.sum())

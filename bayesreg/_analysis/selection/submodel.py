@@ -47,7 +47,7 @@ def submodel(fit: Fit, kept: Array) -> Fit:
 
 
 def _with_columns(features: Encoding, kept: Array) -> Encoding:
-    """`kept` holds whole terms."""
+    """Return the encoding of the `kept` columns, which must be whole terms."""
     names, labels = tuple(features.names[j] for j in kept), {features.term_of[j] for j in kept}
     terms = tuple(term for term in features.terms if term_label(term) in labels)
     if features.kept is None:

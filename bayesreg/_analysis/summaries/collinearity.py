@@ -1,6 +1,6 @@
-"""What the data determine among columns that move together, such as a spectrum's channels.
+"""What the data determine among correlated predictors, such as the channels of a spectrum.
 
-No single coefficient is known there, but the effects of the columns' principal components are.
+No single coefficient is known there, but the effects of their principal components are.
 """
 
 from typing import NamedTuple
@@ -16,11 +16,11 @@ _CLOSE, _MOST_PATTERNS = 0.7, 5
 
 
 class Component(NamedTuple):
-    """A principal component of a bundle's standardised columns, signed so that its effect is up."""
+    """A principal component of standardised columns, signed so that its effect is positive."""
 
     loadings: Array  # each column's correlation with it
     weights: Array  # it is X·weights, of sd 1
-    draws: Array  # (chain, draw): the change in the line for one sd of it
+    draws: Array  # (chain, draw): the change in η for one sd of it
 
 
 class CollinearSet(NamedTuple):
@@ -28,17 +28,18 @@ class CollinearSet(NamedTuple):
     patterns: list[Component]  # those that carry the effect, largest first
 
 
-def collinear_sets(fit: Fit, found: Marginals, prob: float) -> list[CollinearSet]:
-    """Sets of tied columns, and of correlated ones whose clear coefficients tell too little."""
+def collinear_sets(fit: Fit, summary: Marginals, prob: float) -> list[CollinearSet]:
+    """Find sets of dependent columns, and of correlated ones whose joint effect is hidden."""
     problem, sds = fit.problem, column_sds(fit)
     plain = [g[0] for g in groups(problem.schema.features) if len(g) == len(g[0].columns) == 1]
     columns = np.array([term.columns[0] for term in plain if _is_number(term)], dtype=int)
     columns = np.setdiff1d(columns[sds[columns] > 0], getattr(problem.treatment, "columns", []))
     if len(columns) < 2 or problem.statistics.count < 5:
         return []
-    effect, clear = (found.mean * sds)[columns], ((found.lower > 0) | (found.upper < 0))[columns]
+    effect = (summary.mean * sds)[columns]
+    clear = ((summary.lower > 0) | (summary.upper < 0))[columns]
     Z = centred(fit, columns) / sds[columns]
-    # Beyond the largest correlation that chance gives among so many pairs.
+    # This exceeds the largest correlation that chance gives among so many pairs.
     chance = np.tanh((2 * np.log(len(columns)) ** 0.5 + 1) / (problem.statistics.count - 3) ** 0.5)
     ties, result = _ties(Z, problem.statistics.count), []
     free = ~np.isin(np.arange(len(columns)), list(ties))
@@ -62,7 +63,7 @@ def _is_number(term: TermColumns) -> bool:
 
 
 def _ties(Z: Array, count: float) -> dict[int, Array]:
-    """For each column that others fix exactly, as parts do their total: that whole set.
+    """Return the set of each column that others determine exactly, as parts do their total.
 
     However clear their coefficients look, it is the prior that divides the effect among them.
     """
@@ -75,7 +76,7 @@ def _ties(Z: Array, count: float) -> dict[int, Array]:
 
 
 def _linked(Z: Array, seed: int, free: Array, close: float) -> Array:
-    """The free columns that close correlations chain to `seed`. They cease to be free."""
+    """Get the free columns that a chain of high correlations links to `seed` and mark them used."""
     members = newest = np.array([seed])
     for _ in range(20):
         free[newest] = False
@@ -89,7 +90,7 @@ def _linked(Z: Array, seed: int, free: Array, close: float) -> Array:
 
 
 def _told(Z: Array, effect: Array, clear: Array) -> bool:
-    """Whether the clear coefficients alone give most of what the columns do together."""
+    """Return whether the clear coefficients alone give most of the columns' joint effect."""
     return bool(np.linalg.norm(Z @ (effect * ~clear)) < 0.5 * np.linalg.norm(Z @ effect))
 
 
@@ -100,9 +101,9 @@ def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> li
     steps = np.zeros((len(kept), len(fit.problem.names)))
     steps[:, columns] = loadings * sds
     draws = fit.draws["coef"] @ steps.T
-    found = marginals(draws, prob)
-    size, sign = np.abs(found.mean), np.where(found.mean < 0, -1.0, 1.0)
-    telling = (found.lower * found.upper > 0) & (size > 0.15 * np.linalg.norm(size))
+    summary = marginals(draws, prob)
+    size, sign = np.abs(summary.mean), np.where(summary.mean < 0, -1.0, 1.0)
+    telling = (summary.lower * summary.upper > 0) & (size > 0.15 * np.linalg.norm(size))
     order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
     return [
         Component(

@@ -39,7 +39,7 @@ class _Draw(Mapping[str, float]):
 
 
 def derived_draws(fit: Fit, function: Function) -> tuple[list[str], Array]:
-    """The quantities' labels, and their draws by chain, draw and quantity."""
+    """Return the quantities' labels, and their draws by chain, draw and quantity."""
     if not callable(function):
         raise InputError(f'Give a function, such as lambda p: p["a"] / p["b"], not {function!r}.')
     values = {n: v for n, v in fit.predictor.values.items() if n not in fit.run.effects}
@@ -57,22 +57,19 @@ def derive(fit: Fit, function: Function, prob: float) -> pd.DataFrame:
     labels, draws = derived_draws(fit, function)
     table = describe_with_median(draws, labels, prob)
     if fit.mode:
-        mode = {
-            "intercept": fit.mode.intercept,
-            "coef": fit.mode.coef,
-        } | fit.at_medians.joint.hyperparameters
+        mode = {"intercept": fit.mode.intercept, "coef": fit.mode.coef} | fit.medians
         with suppress(ArithmeticError, ValueError):  # math.log of a lasso's exact zero
             table["map"] = _evaluate(fit, function, mode, 1)[1][0]
     if (wild := table["mean"].isna()).any():
         warn(
             f"{wild.idxmax()!r} has such heavy tails that it has no mean, as when a denominator "
-            "may be zero. Its median and interval hold, but the tails reach far beyond them."
+            "may be zero. Its median and interval are valid, but the tails reach far beyond them."
         )
     return table
 
 
 def describe_with_median(draws: Array, labels: list[str], prob: float) -> pd.DataFrame:
-    """`describe_draws`, without the moments that the tails do not allow."""
+    """Return `describe_draws` with the median, and without moments that the tails do not allow."""
     table = describe_draws(draws, labels, prob)
     flat = draws.reshape(-1, len(labels)).T
     table.insert(1, "median", np.median(flat, axis=1))
@@ -83,9 +80,9 @@ def describe_with_median(draws: Array, labels: list[str], prob: float) -> pd.Dat
 
 
 def lacking_moments(draws: Array, median: Array) -> tuple[Array, Array]:
-    """Which rows have tails too heavy for the draws to give a mean, and which an sd.
+    """Return which rows have tails too heavy for the draws to give a mean, and which an sd.
 
-    The fitted index is rough, so a single draw must also hold a good share of the variance.
+    The fitted tail index is imprecise, so a single draw must also hold much of the variance.
     """
     sizes = np.abs(draws - median[:, None])
     with np.errstate(all="ignore"):
@@ -97,7 +94,7 @@ def lacking_moments(draws: Array, median: Array) -> tuple[Array, Array]:
 
 
 def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> tuple[list[str], Array]:
-    """One draw at a time, so that `max`, `if` and `np.mean` act on parameters and not on draws."""
+    """Call the function on each draw in turn, so that `max` and `if` act on parameters."""
     places: dict[str, tuple[Array, int]] = {}
     for name, value in values.items():
         labels = parameter_labels(fit.problem, {name: value})

@@ -1,4 +1,4 @@
-"""What a fit says of its groups: each level's effects, and each grouping's variance."""
+"""Summaries of the random effects: each level's effects, and each grouping's variance."""
 
 from contextlib import suppress
 
@@ -15,11 +15,11 @@ from .summary import marginals
 
 
 def position(problem: Problem, name: str | None) -> int:
-    """Of the grouping with this name, or of the only one."""
+    """Return the position of the grouping with this name, or of the only one."""
     groupings = problem.schema.groups
     names = [grouping.name for grouping in groupings]
     if not groupings:
-        raise InputError("The model has no group terms. Add one to its formula, as in (1 | g).")
+        raise InputError("The model has no random effects. Add one to its formula, as in (1 | g).")
     if name is None and len(groupings) > 1:
         raise InputError(f"Say which grouping: {listed(names)}.")
     for k, grouping in enumerate(groupings):
@@ -33,7 +33,7 @@ def effect_label(effect: str) -> str:
 
 
 def by_level(problem: Problem, k: int, columns: dict[str, Values]) -> pd.DataFrame:
-    """A row for each level of the first effect, then of the next. `columns` are by site."""
+    """Tabulate `columns`, which are keyed by site, with a row for each level of each effect."""
     grouping, sites = problem.schema.groups[k], problem.groups.terms[k].sites
     index, counts = _index(grouping), np.array(grouping.counts)
     counts = counts if np.any(counts % 1) else counts.astype(int)
@@ -48,7 +48,7 @@ def by_level(problem: Problem, k: int, columns: dict[str, Values]) -> pd.DataFra
 
 
 def _index(grouping: Grouping) -> pd.Index:
-    """Levels that were numbers are numbers again, so that the table joins with the user's."""
+    """Index the levels, as numbers if they were numbers, so that the table can be joined."""
     index = pd.Index(grouping.levels, name=grouping.name)
     if len(grouping.by) == 1 and grouping.by[0].by_value:
         with suppress(ValueError):
@@ -58,9 +58,9 @@ def _index(grouping: Grouping) -> pd.Index:
 
 def group_effects(fit: Fit, name: str | None, prob: float) -> pd.DataFrame:
     sites = fit.problem.groups.terms[k := position(fit.problem, name)].sites
-    found = {site: marginals(fit.run.effects[site], prob) for site in sites}
+    summaries = {site: marginals(fit.run.effects[site], prob) for site in sites}
     columns = {
-        column: {site: getattr(found[site], column) for site in sites}
+        column: {site: getattr(summaries[site], column) for site in sites}
         for column in ("mean", "sd", "lower", "upper")
     }
     columns["map"] = fit.mode.effects if fit.mode else dict.fromkeys(sites, np.nan)
@@ -68,7 +68,7 @@ def group_effects(fit: Fit, name: str | None, prob: float) -> pd.DataFrame:
 
 
 def variances(fit: Fit) -> tuple[list[Array], Array]:
-    """Draws of what each grouping, and the noise, add to the variance of an average row."""
+    """Return draws of what each grouping, and the noise, add to the variance of an average row."""
     problem, predictor = fit.problem, fit.predictor
     grouped = [
         np.einsum("efs,eg,gfs->s", root, np.array(grouping.moments), root)
@@ -79,11 +79,6 @@ def variances(fit: Fit) -> tuple[list[Array], Array]:
     else:  # The average row stands for them. Its offset, and so a count's variance, is not known.
         weight = np.array([problem.statistics.total_weight / problem.statistics.count])
         offset = np.nan if problem.schema.has_offset else 0.0
-        rows = Rows(
-            problem.statistics.mean[None, :-1],
-            offset=offset,
-            weights=weight,
-            Z=0 * problem.noise_centre[None],
-        )
-    noise = predictor.noise_variance(rows)
-    return grouped, noise
+        X, Z = problem.statistics.mean[None, :-1], 0 * problem.noise_centre[None]
+        rows = Rows(X, offset=offset, weights=weight, Z=Z)
+    return grouped, predictor.noise_variance(rows)

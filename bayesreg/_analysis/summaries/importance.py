@@ -1,4 +1,4 @@
-"""How much each term moves the line: the sd, over the rows, of its part of the fitted values."""
+"""The importance of each term: the sd, over the rows, of its part of the linear predictor."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ class TermColumns(NamedTuple):
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        """The table's columns that it reads. That a value is missing counts as one of its own."""
+        """The table's columns that it reads.
+
+        A missingness indicator counts as a column of its own.
+        """
         read = ((f.name,) if f.indicator else f.inputs for f in self.factors)
         return tuple(dict.fromkeys(name for names in read for name in names))
 
@@ -44,18 +47,18 @@ def terms(features: Encoding) -> list[TermColumns]:
 
 
 def groups(features: Encoding) -> list[list[TermColumns]]:
-    """Terms that read the same columns of the table, so that none can change alone."""
-    found: dict[int, list[TermColumns]] = {}
+    """Group the terms that read the same columns of the table, so that none can change alone."""
+    grouped: dict[int, list[TermColumns]] = {}
     home: dict[str, int] = {}
     for k, term in enumerate(terms(features)):
         linked = sorted({home[name] for name in term.inputs if name in home})
-        found[k] = [*(other for at in linked for other in found.pop(at)), term]
-        home |= {name: k for other in found[k] for name in other.inputs}
-    return list(found.values())
+        grouped[k] = [*(other for at in linked for other in grouped.pop(at)), term]
+        home |= {name: k for other in grouped[k] for name in other.inputs}
+    return list(grouped.values())
 
 
 def centred(fit: Fit, columns: list[int] | Array) -> Array:
-    """A short stand-in for these columns of X, whose cross-products are their covariances."""
+    """Return a short matrix whose cross-products are the covariances of these columns of X."""
     statistics = fit.problem.statistics
     return statistics.matrix(True)[:, columns] / np.sqrt(statistics.total_weight)
 
@@ -66,13 +69,13 @@ def column_sds(fit: Fit) -> Array:
 
 
 def column_totals(fit: Fit) -> Array:
-    """For the column of a level, its number of rows."""
+    """Return the sum of each column, which for a level is its number of rows."""
     statistics = fit.problem.statistics
     return np.round((statistics.origin + statistics.plain_mean)[:-1] * statistics.count, 6) + 0.0
 
 
 def spread(X: Array, coef: Array, columns: list[int] | Array) -> Array:
-    """‖X·θ‖ for each draw of θ, which is these columns of `coef`."""
+    """Return ‖X·θ‖ for each draw of θ, which is these columns of `coef`."""
     root = triangle(np.array(X, order="F")) if len(X) > X.shape[1] else X
     blocks = slices(len(coef), 2**22 // X.shape[1])
     return np.concatenate([np.linalg.norm(coef[b][:, columns] @ root.T, axis=1) for b in blocks])
@@ -98,7 +101,7 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
 
 
 def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array]]:
-    """Each term counts for what it adds to the simpler ones in it, and they get the rest.
+    """Credit each term with what it adds to the simpler terms in it, and credit them with the rest.
 
     Otherwise the sizes of x, z and x:z would depend on where x and z have their zero.
     """
@@ -109,11 +112,11 @@ def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array]
     norms = np.maximum(np.linalg.norm(X, axis=0), 1e-300)
     for k, term in reversed(list(enumerate(group))):
         within = [i for i in range(k) if set(group[i].inputs) <= set(term.inputs)]
-        own, simpler = owner == k, np.isin(owner, within)
-        added = X[:, own]
+        columns_of_term, simpler = owner == k, np.isin(owner, within)
+        added = X[:, columns_of_term]
         if within:
             basis = X[:, simpler] / norms[simpler]
             shared = np.linalg.lstsq(basis, added, rcond=1e-10)[0]
             added = added - basis @ shared
-            coef[:, simpler] += coef[:, own] @ shared.T / norms[simpler]
-        yield term.label, spread(added, coef, own)
+            coef[:, simpler] += coef[:, columns_of_term] @ shared.T / norms[simpler]
+        yield term.label, spread(added, coef, columns_of_term)

@@ -1,4 +1,4 @@
-"""Under a prior that selects terms: how probable each is, and each set of them."""
+"""Inclusion probabilities of terms and of sets of terms, under a prior that selects them."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def selects(problem: Problem) -> bool:
 
 
 def _firsts(problem: Problem) -> Array:
-    """A column of each term that may be left out."""
+    """Return one column of each term that may be left out."""
     columns = problem.columns
     return columns.shrunk[np.unique(columns.term, return_index=True)[1]]
 
@@ -28,18 +28,18 @@ def term_names(problem: Problem) -> list[str]:
 
 
 def included(problem: Problem, coef: Array) -> Array:
-    """(chain, draw, term)."""
+    """Return the inclusion indicators, as an array of shape (chain, draw, term)."""
     return (coef != 0)[..., _firsts(problem)]
 
 
 def largest_error(problem: Problem, coef: Array) -> float | None:
-    """The Monte Carlo standard error of the least precise inclusion probability."""
+    """Return the Monte Carlo standard error of the least precise inclusion probability."""
     if not selects(problem):
         return None
-    found = included(problem, coef)
-    share = found.mean(axis=(0, 1))
+    indicators = included(problem, coef)
+    share = indicators.mean(axis=(0, 1))
     doubtful = np.argsort(np.abs(share - 0.5))[:200]  # the others' errors are far smaller
-    return float(standard_error(1.0 * found[..., doubtful]).max())
+    return float(standard_error(1.0 * indicators[..., doubtful]).max())
 
 
 def top_models(problem: Problem, coef: Array, count: int) -> pd.DataFrame:
@@ -48,8 +48,8 @@ def top_models(problem: Problem, coef: Array, count: int) -> pd.DataFrame:
             "top_models() is for a fit of SpikeSlab that may leave terms out. For any other, use "
             "select()."
         )
-    found, names = included(problem, coef), term_names(problem)
-    sets = [tuple(np.flatnonzero(draw).tolist()) for draw in found.reshape(-1, len(names))]
+    indicators, names = included(problem, coef), term_names(problem)
+    sets = [tuple(np.flatnonzero(draw).tolist()) for draw in indicators.reshape(-1, len(names))]
     best = Counter(sets).most_common(check_count("count", count, 1))
     number = {terms: k for k, (terms, _) in enumerate(best)}
     visits = np.array([number.get(terms, -1) for terms in sets])[:, None] == np.arange(len(best))
@@ -58,16 +58,16 @@ def top_models(problem: Problem, coef: Array, count: int) -> pd.DataFrame:
             "terms": [tuple(names[t] for t in terms) for terms, _ in best],
             "size": [len(terms) for terms, _ in best],
             "probability": visits.mean(axis=0),
-            "mcse": standard_error(1.0 * visits.reshape(*found.shape[:2], -1)),
+            "mcse": standard_error(1.0 * visits.reshape(*indicators.shape[:2], -1)),
         }
     )
 
 
 def rivals(problem: Problem, coef: Array) -> Iterator[tuple[list[str], float]]:
-    """Sets of correlated terms that share a probability; and the probability of at least one."""
+    """Yield sets of terms that replace each other, with the probability of at least one."""
     names, columns = term_names(problem), problem.columns
-    found = included(problem, coef).reshape(-1, len(names))
-    share, mean = found.mean(axis=0), coef.mean(axis=(0, 1))
+    indicators = included(problem, coef).reshape(-1, len(names))
+    share, mean = indicators.mean(axis=0), coef.mean(axis=(0, 1))
     terms = np.argsort(-share, kind="stable")[:500]
     terms = terms[(share[terms] > 0.002) & (share[terms] < 0.95)]
     X = problem.statistics.matrix(problem.joint.intercept)
@@ -79,13 +79,13 @@ def rivals(problem: Problem, coef: Array) -> Iterator[tuple[list[str], float]]:
             continue
         near = np.flatnonzero(free & (np.abs(np.array(parts) @ part) > 0.7))
         # Only those that add to the probability, and so stand in for the others, belong.
-        members, covered = [seed], found[:, terms[seed]].copy()
+        members, covered = [seed], indicators[:, terms[seed]].copy()
         while covered.mean() < 0.97 and len(near):
-            added = found[~covered][:, terms[near]].sum(axis=0) / len(found)
+            added = indicators[~covered][:, terms[near]].sum(axis=0) / len(indicators)
             if added.max() < 0.01:
                 break
             members.append(near[added.argmax()])
-            covered |= found[:, terms[members[-1]]]
+            covered |= indicators[:, terms[members[-1]]]
         by_chance = 1 - np.prod(1 - share[terms[members]])
         if len(members) > 1 and covered.mean() >= max(0.8, by_chance + 0.02):
             free[members] = False

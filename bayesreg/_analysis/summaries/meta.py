@@ -1,6 +1,7 @@
 """Rows with known σ_i, read as the studies of a meta-analysis.
 
-Study i has a true effect of its line plus Normal(0, τ²), and reports that with the error σ_i.
+Study i has a true effect of its linear predictor plus Normal(0, τ²), and reports that effect with
+the standard error σ_i.
 """
 
 from typing import NamedTuple
@@ -20,7 +21,7 @@ MOST_STUDIES = 60
 
 
 class Meta(NamedTuple):
-    """Each is a vector of draws, at the studies' average columns and without any offset."""
+    """Vectors of draws, at the studies' average moderators and without any offset."""
 
     pooled: Array
     tau: Array
@@ -37,7 +38,10 @@ class Studies(NamedTuple):
 
 
 def is_meta(fit: Fit, requested: bool | None = None) -> bool:
-    """Whether to present the fit as a meta-analysis. By default, only one without predictors is."""
+    """Return whether to present a meta-analysis.
+
+    By default, only a fit without predictors is one.
+    """
     problem = fit.problem
     check_choice("meta_analysis", requested, None, True, False)
     needs = {
@@ -83,7 +87,7 @@ def pool(fit: Fit) -> Meta:
 
 
 def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:
-    """Higgins and Thompson's (2002): the residual df over Σω_i(1 − leverage_i)."""
+    """Return the typical within-study variance of Higgins and Thompson (2002)."""
     precision, statistics = rows.weights, fit.problem.statistics
     A = np.column_stack([np.ones(len(X)), np.asarray(X) - statistics.mean[:-1]])
     A *= np.sqrt(rows.counts * precision)[:, None]
@@ -94,24 +98,24 @@ def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:
 
 
 def studies(fit: Fit) -> Studies:
-    """All, or the most precise of many."""
+    """Return all the studies, or the most precise of many."""
     rows, predictor, tau = _training(fit), fit.predictor, _tau(fit)
     at = np.sort(np.argsort(-rows.weights, kind="stable")[:MOST_STUDIES])
     weight = rows.counts / (1 / rows.weights + np.median(tau) ** 2)
     eta, sigma = predictor.linear_predictor(rows.take(at)).T, rows.weights[at] ** -0.5
     total = sigma**2 + tau[:, None] ** 2
-    own, residual = tau[:, None] ** 2 / total, rows.y[at] - eta
+    reliability, residual = tau[:, None] ** 2 / total, rows.y[at] - eta
     # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
     inflation = 1 / predictor.noise.weight((residual / np.sqrt(total)).T, predictor.values).T
     noise = predictor.noise.standard_sample(
         np.random.default_rng(0), eta.T.shape, predictor.values
     ).T
-    shrunken = eta + own * residual + np.sqrt(own * inflation) * sigma * noise
+    shrunken = eta + reliability * residual + np.sqrt(reliability * inflation) * sigma * noise
     return Studies(at, rows.y[at], sigma, weight[at] / weight.sum(), shrunken)
 
 
 def other_priors(fit: Fit) -> dict[str, Array | None]:
-    """Which draws stand for the posterior under other priors on τ; None where too few can."""
+    """Resample the draws for other priors on τ, or give None where too few draws have weight."""
     likelihood, tau = fit.problem.noise, _tau(fit)
     prior = likelihood.hyperparameters.get(likelihood.scatter_site)
     if prior is None or not is_learned(prior):

@@ -20,7 +20,7 @@ from .inclusion import selects
 
 
 def prior_groups(fit: Fit) -> dict[str, Values]:
-    """`prior` and `log_prior`, with `coef` for the columns that are not flat, in their order."""
+    """Return ArviZ's `prior` and `log_prior`, with `coef` for the columns that are not flat."""
     problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
     if problem.joint.learned.keys() != set(fit.learned):
         raise unknown_prior(problem)
@@ -38,7 +38,9 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "custom")}
     prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
     joint = replace(problem.joint, prior=prior, intercept=False)
-    flat = {name for name, given in joint.learned.items() if isinstance(given, Improper)}
+    flat = {
+        name for name, distribution in joint.learned.items() if isinstance(distribution, Improper)
+    }
     names = [name for name in fit.learned if name not in flat] + ["coef"] * bool(len(proper))
     if not names:
         raise InputError("Every parameter of this model has a flat prior, which has no draws.")
@@ -54,15 +56,15 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
         }
     shape = fit.draws["coef"].shape[:2]
     return {
-        group: {n: np.asarray(found[n]).reshape(*shape, *found[n].shape[1:]) for n in kept}
-        for group, (found, kept) in groups.items()
+        group: {n: np.asarray(arrays[n]).reshape(*shape, *arrays[n].shape[1:]) for n in kept}
+        for group, (arrays, kept) in groups.items()
         if kept
     }
 
 
 @jax.jit
 def draw_sites(joint: JointModel, held: Values, keys: Numeric) -> Values:
-    """For each key and row of `held`, the other sites."""
+    """Draw the sites that are not `held`, once for each key and row of `held`."""
     to_draw = {"coef": None} if joint.prior.columns.count else {}
 
     def one(held: Values, key: Numeric) -> Values:
@@ -83,6 +85,6 @@ def _densities(joint: JointModel, drawn: Values) -> Values:
 
 
 def unknown_prior(problem: Problem) -> InputError:
-    """The error for a loaded fit whose file holds a median in place of some prior."""
+    """Return the error for a loaded fit whose file holds a median in place of some prior."""
     assert isinstance(problem.model, UnknownModel)
     return InputError(problem.model.reason)

@@ -9,12 +9,10 @@ from ..._util.errors import listed
 
 
 def state_priors(problem: Problem) -> dict[str, str]:
-    joint, schema, choices, columns = (
-        problem.joint,
-        problem.schema,
-        problem.choices,
-        problem.columns,
-    )
+    joint = problem.joint
+    schema = problem.schema
+    choices = problem.choices
+    columns = problem.columns
     prior, likelihood, names = joint.prior, joint.likelihood, problem.names
     mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * problem.schema.has_offset
     for term in problem.groups.terms:
@@ -25,17 +23,16 @@ def state_priors(problem: Problem) -> dict[str, str]:
     if joint.intercept:
         stated["intercept"] = "flat"
 
-    scale = prior.scale_site + f" · {likelihood.sigma_site}" * (
-        prior.in_sigmas and not problem.family
-    )
+    in_sigmas = prior.in_sigmas and not problem.family
+    scale = prior.scale_site + f" · {likelihood.sigma_site}" * in_sigmas
     parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
     parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
     if len(columns.shrunk) and len(problem.reduced.flat):
         parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
-    own = list(zip(columns.custom, columns.custom_mean, columns.custom_sd, strict=True))
-    parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in own[:50]]
-    parts += [f"Normals of their own for {len(own) - 50:,} more"] * (len(own) > 50)
-    stated["coef"] = "; ".join(parts[bool(own) and len(own) == len(names) :])
+    custom = list(zip(columns.custom, columns.custom_mean, columns.custom_sd, strict=True))
+    parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in custom[:50]]
+    parts += [f"custom Normal priors for {len(custom) - 50:,} more"] * (len(custom) > 50)
+    stated["coef"] = "; ".join(parts[bool(custom) and len(custom) == len(names) :])
     if (treatment := problem.treatment) and treatment.adjusted:
         stated["coef"] += (
             f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "
@@ -44,7 +41,9 @@ def state_priors(problem: Problem) -> dict[str, str]:
 
     for term in problem.groups.terms:
         for k, (site, sd) in enumerate(zip(term.sites, term.sds, strict=True)):
-            tied = [f", tied by {name}" for name, among in term.correlations.items() if k in among]
+            tied = [
+                f", correlated by {name}" for name, among in term.correlations.items() if k in among
+            ]
             stated[site] = f"Normal(0, {sd}) for each of {term.levels:,} levels{''.join(tied)}"
     for name, hyper in problem.displays.items():
         value = joint.hyperparameters[name]
@@ -64,9 +63,9 @@ def treatment_lines(problem: Problem) -> list[str]:
         return []
     lines = [f"The treatment is {treatment.name!r}."]
     if treatment.adjusted:
-        lines[0] += " It is adjusted for its own fit to the other columns."
+        lines[0] += " Its effect is adjusted for its own regression on the other predictors."
         if not problem.prior.no_mode and problem.prior.penalty(1.0, 1.0).sparse:
-            lines[0] += " That fit is part of their coefficients, so the MAP has no zeros."
+            lines[0] += " That adjustment is part of their coefficients, so the MAP has no zeros."
     if treatment.modifiers:
         lines.append(
             f"Its effect changes with {listed(treatment.modifiers)}, and its own coefficient is "

@@ -23,7 +23,7 @@ class Marginals(NamedTuple):
 
 
 def marginals(draws: Array, prob: float, absolute: bool = False) -> Marginals:
-    """Of each parameter along the last axis, or of its size. The draws are never copied whole."""
+    """Summarise each parameter on the last axis, or its absolute value, block by block."""
     low, high = tail_probabilities(prob)
     count, result = int(np.prod(draws.shape[:-1])), np.empty((5, draws.shape[-1]))
     at = np.array([low, 0.5, high]) * (count - 1)
@@ -40,13 +40,13 @@ def marginals(draws: Array, prob: float, absolute: bool = False) -> Marginals:
 def describe_draws(
     draws: Array, labels: list[str], prob: float, known: Mixing | None = None
 ) -> pd.DataFrame:
-    """One row for each parameter of draws shaped (chain, draw, parameter)."""
-    found, (ess, r_hat) = marginals(draws, prob), known or mixing(draws)
+    """Return a table with a row for each parameter of draws shaped (chain, draw, parameter)."""
+    summary, (ess, r_hat) = marginals(draws, prob), known or mixing(draws)
     columns = {
-        "mean": found.mean,
-        "sd": found.sd,
-        "lower": found.lower,
-        "upper": found.upper,
+        "mean": summary.mean,
+        "sd": summary.sd,
+        "lower": summary.lower,
+        "upper": summary.upper,
         "map": np.nan,
         "prob_positive": np.mean(draws > 0, axis=(0, 1)),
         "mcse": standard_error(draws),
@@ -59,7 +59,7 @@ def describe_draws(
 def summarize(
     fit: Fit, prob: float, standardized: bool = False, columns: Array | None = None
 ) -> pd.DataFrame:
-    """With the coefficients at the positions `columns`, or all."""
+    """Return the summary table, with the coefficients at the positions `columns`, or with all."""
     problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
     long = {
         name for name, hyper in problem.displays.items() if hyper.dimension and not hyper.prefix

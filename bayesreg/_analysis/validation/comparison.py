@@ -15,15 +15,15 @@ from ..predict.transform import Transform, read_transform, transform_of
 from .held_out import LOO, HeldOut, needs_folds, repaired
 from .loo import leave_out, unreliable
 
-# For a response that was transformed before the fit, which therefore does not know of it.
+# These are tried for a response that the user transformed outside the formula.
 _USUAL = ("y", "log(y)", "log10(y)", "log2(y)", "np.log1p(y)", "sqrt(y)", "1 / y")
+_COLUMNS = ["rank", "elpd", "se", "p_loo", "elpd_diff", "diff_se", "unreliable_rows", "method"]
 
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     designs = {name: fit.problem.training for name, fit in fits.items()}
-    jacobians = _jacobians(
-        designs, transformed=not any(fit.problem.family for fit in fits.values())
-    )
+    transformed = not any(fit.problem.family for fit in fits.values())
+    jacobians = _jacobians(designs, transformed)
     dense = {name: fit.problem.likelihood.has_density(designs[name]) for name, fit in fits.items()}
     if odd := [name for name in fits if not np.array_equal(dense[name], dense[next(iter(fits))])]:
         raise InputError(
@@ -33,16 +33,16 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
         )
     left = {name: leave_out(fit) for name, fit in fits.items()}
     bad = {name: unreliable(fits[name], scores) for name, scores in left.items()}
-    found = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
+    held = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
     # Folds train on fewer rows, so if one fit needs them, all take the same ones.
     by_folds = any(map(needs_folds, bad.values()))
-    found |= {n: repaired(fits[n], found[n], by_folds) for n in fits if by_folds or bad[n].any()}
-    for name, result in found.items():
+    held |= {n: repaired(fits[n], held[n], by_folds) for n in fits if by_folds or bad[n].any()}
+    for name, result in held.items():
         if bad[name].any() or not result.reliable:
             warn(f"For {name!r}, {result.note}{' Nothing is ranked.' * (not result.reliable)}")
 
-    shared = reduce(np.intersect1d, (result.positions for result in found.values()))
-    scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in found.items()}
+    shared = reduce(np.intersect1d, (result.positions for result in held.values()))
+    scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in held.items()}
     elpd = {name: scores[name].elpd + (jacobians[name] * dense[name])[shared] for name in fits}
     ranked = sorted(fits, key=lambda name: -scores[name].total(elpd[name])[0])
     table = pd.DataFrame(
@@ -53,40 +53,29 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
                 scores[name].total(left[name].in_sample[shared] - scores[name].elpd)[0],
                 *scores[name].total(elpd[name] - elpd[ranked[0]]),
                 int(bad[name].sum()),
-                found[name].method,
+                held[name].method,
             )
             for rank, name in enumerate(ranked)
         ],
         index=ranked,
-        columns=[
-            "rank",
-            "elpd",
-            "se",
-            "p_loo",
-            "elpd_diff",
-            "diff_se",
-            "unreliable_rows",
-            "method",
-        ],
+        columns=_COLUMNS,
     )
-    if all(result.reliable for result in found.values()):
+    if all(result.reliable for result in held.values()):
         return table
-    return table.assign(rank=np.nan, se=np.nan, diff_se=np.nan).iloc[
-        [ranked.index(n) for n in fits]
-    ]
+    unranked = table.iloc[[ranked.index(name) for name in fits]]
+    return unranked.assign(rank=np.nan, se=np.nan, diff_se=np.nan)
 
 
 def _jacobians(designs: dict[Any, Design], transformed: bool) -> dict[Any, Array]:
-    """What to add to each fit's log densities to make them densities of one and the same y."""
+    """Return what to add to each fit's log densities to make them densities of the same y."""
     first = next(iter(designs.values()))
     counts = [r.counts for r in designs.values()]
     same_rows = all(np.array_equal(counts[0], other) for other in counts)
     if same_rows and all(np.array_equal(first.y, rows.y) for rows in designs.values()):
         return {name: np.zeros(len(first.y)) for name in designs}
     # Each fit's own column may be the y of which all the responses are transforms.
-    for y in (
-        _undone(rows).inverse(rows.y) for rows in designs.values() if same_rows and transformed
-    ):
+    for source in designs.values() if same_rows and transformed else ():
+        y = _undone(source).inverse(source.y)
         transforms = {name: _leading_to(rows, y) for name, rows in designs.items()}
         if all(transforms.values()):
             return {n: _log_slopes(n, designs[n], t) for n, t in transforms.items() if t}
@@ -103,10 +92,10 @@ def _undone(rows: Design) -> Transform:
 
 
 def _leading_to(rows: Design, y: Array) -> Transform | None:
-    """The transform of y that this response is."""
-    own = _undone(rows)
+    """Return the transform of y that gives this response, if there is one."""
+    undone = _undone(rows)
     for before in filter(None, map(read_transform, _USUAL)):
-        whole = Transform(own.name, own.steps + before.steps)
+        whole = Transform(undone.name, undone.steps + before.steps)
         with np.errstate(invalid="ignore"):
             if np.all(np.abs(whole.inverse(rows.y) - y) <= 1e-9 * np.ptp(y) + 1e-12 * np.abs(y)):
                 return whole

@@ -16,7 +16,7 @@ from ..._util.types import Array
 
 
 def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
-    """From a number of folds, a scikit-learn splitter, or its pairs of positions."""
+    """Make the folds from a number, a scikit-learn splitter, or pairs of positions."""
     rows, seed = problem.training, check_count("seed", seed, 0)
     n, codes = len(rows.y), None if groups is None else _group_codes(rows, groups)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
@@ -25,20 +25,22 @@ def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]
         raise InputError("Folds that are given as positions take no groups. Leave groups out.")
     try:
         pairs = folds.split(np.zeros((n, 1)), rows.y, codes) if hasattr(folds, "split") else folds
-        found = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
+        splits = [(np.asarray(train), np.asarray(test)) for train, test in pairs]
     except (TypeError, ValueError) as error:
         raise InputError(
             f"folds must be a number, a scikit-learn splitter that can split the fit's {n:,} rows, "
             f"or pairs (train, test) of positions: {error}"
         ) from None
-    if not found or not all(_is_split(*fold, n) for fold in found):
+    if not splits or not all(_is_split(*fold, n) for fold in splits):
         raise InputError(
             "Each fold needs some rows to fit and some others to hold out, as positions among the "
             f"{n:,} rows that the fit used, which leave out any that it dropped."
         )
-    if codes is not None and any(np.isin(codes[test], codes[train]).any() for train, test in found):
+    if codes is not None and any(
+        np.isin(codes[test], codes[train]).any() for train, test in splits
+    ):
         raise InputError("That splitter does not keep groups whole. Use GroupKFold, or a number.")
-    return [Fold(Subset(train), Subset(test)) for train, test in found]
+    return [Fold(Subset(train), Subset(test)) for train, test in splits]
 
 
 def _is_split(train: Array, test: Array, n: int) -> bool:
@@ -71,13 +73,13 @@ def _group_codes(rows: Design, groups: Any) -> Array:
 
 
 def _has_labels(rows: Design) -> bool:
-    """The rows of an array have none: those that the fit gave them are only positions."""
+    """Return whether the rows have real labels. Those of an array are only positions."""
     positions = np.arange(len(rows.y)) if rows.kept is None else np.flatnonzero(rows.kept)
     return rows.schema.named or not rows.labels.equals(pd.Index(positions))
 
 
 def _shares_labels(rows: Design, index: pd.Index, total: int) -> bool:
-    """Whether the fit's rows are to be looked up in `index`, and not paired by position."""
+    """Return whether the fit's rows are to be looked up in `index`, and not paired by position."""
     labels = rows.labels
     if not (index.is_unique and labels.is_unique and labels.isin(index).all()):
         return False
@@ -89,7 +91,7 @@ def _shares_labels(rows: Design, index: pd.Index, total: int) -> bool:
 
 
 def _kept(rows: Design, total: int) -> Array:
-    """Which rows of the table the fit used."""
+    """Return which rows of the table the fit used."""
     if rows.kept is not None:
         return rows.kept
     # Formats 1 and 2 do not record that, but a default index shows it.

@@ -33,48 +33,46 @@ class HeldOut(NamedTuple):
 
 
 def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
-    """LOO of the rows at `which`, or of all; with refits if its doubtful rows could matter."""
+    """Score the rows at `which`, or all, by LOO. Refit if the unreliable rows could matter."""
     left = leave_out(fit, which, pit=True, draws=[300])
     bad = unreliable(fit, left)
-    found = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
+    held = HeldOut(LOO, np.arange(len(bad)) if which is None else which, left)
     if not bad.any():
-        return found
+        return held
     squares = left.residual**2
     leeway = left.counts[bad] @ (left.worst**2 - squares)[bad]
     if np.average(bad, weights=left.counts) <= 0.01 and leeway <= left.total(squares)[1]:
-        note = (
-            f"{_doubt(bad)}, which at their worst move the error by less than its own uncertainty."
-        )
-        return found._replace(note=note)
+        note = f"{_doubt(bad)}, but those can change the error by less than its standard error."
+        return held._replace(note=note)
     # A mean and an interval need fewer draws than a density does.
     short = replace(
         fit.settings, chains=min(fit.settings.chains, 2), draws=min(fit.settings.draws, 500)
     )
-    return repaired(replace(fit, settings=short), found, needs_folds(bad))
+    return repaired(replace(fit, settings=short), held, needs_folds(bad))
 
 
 def needs_folds(unreliable_rows: Array) -> bool:
-    """Whether folds take fewer refits than leaving out each of these rows would."""
+    """Return whether folds take fewer refits than leaving out each of these rows would."""
     return bool(unreliable_rows.sum() > FOLDS)
 
 
-def repaired(fit: Fit, found: HeldOut, by_folds: bool) -> HeldOut:
-    """From LOO, by folds or by a refit for each doubtful row. Unreliable if that fails."""
-    bad = unreliable(fit, found.scores)
+def repaired(fit: Fit, held: HeldOut, by_folds: bool) -> HeldOut:
+    """Replace unreliable LOO scores by folds or by refits or mark them unreliable if that fails."""
+    bad = unreliable(fit, held.scores)
     try:
-        found = _by_folds(fit) if by_folds else _by_rows(fit, found, bad)
+        held = _by_folds(fit) if by_folds else _by_rows(fit, held, bad)
     except InputError as error:
         if not bad.any():
-            return found
+            return held
         note = f"{_doubt(bad)}, and refitting is not possible. {error}"
-        return found._replace(method=f"unreliable {LOO}", note=note, reliable=False)
+        return held._replace(method=f"unreliable {LOO}", note=note, reliable=False)
     by_rows = {LOO: "", REFITS: ", so each of those was left out of a refit"}
-    how = by_rows.get(found.method, f", so the error comes from {found.method}")
-    return found._replace(note=f"{_doubt(bad)}{how}. {found.note}".strip())
+    how = by_rows.get(held.method, f", so the error comes from {held.method}")
+    return held._replace(note=f"{_doubt(bad)}{how}. {held.note}".strip())
 
 
 def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
-    """Each row's scores are averaged over the folds that held out any of its copies."""
+    """Average each row's scores over the folds that held out any of its copies."""
     at, place = np.unique(table.index.to_numpy(), return_inverse=True)
     counts = Subset(at).counts_in(fit.problem.training)
     shares = table["count"].to_numpy() / np.bincount(place, table["count"])[place]
@@ -83,16 +81,8 @@ def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
         for name in ("elpd", "pit", "completed", "residual")
     )
     unknown = np.full(len(at), np.nan)
-    scores = LeftOut(
-        elpd,
-        unknown,
-        np.zeros(len(at)),
-        pit,
-        observed - residual,
-        residual,
-        counts,
-        np.abs(residual),
-    )
+    pareto_k, predicted = np.zeros(len(at)), observed - residual
+    scores = LeftOut(elpd, unknown, pareto_k, pit, predicted, residual, counts, np.abs(residual))
     return HeldOut(method, at, scores)
 
 
@@ -107,32 +97,32 @@ def _by_folds(fit: Fit) -> HeldOut:
     rows = fit.problem.training
     folds = min(FOLDS, max(case_count(rows), 2))
     table = cross_validate(fit, folds, None, 0)
-    found = from_refits(fit, table, f"{folds}-fold cross-validation")
+    held = from_refits(fit, table, f"{folds}-fold cross-validation")
     rough = table.index[table["rough"]].nunique()
-    return _with_caveats(found, len(rows.y) - len(found.positions), rough)
+    return _with_caveats(held, len(rows.y) - len(held.positions), rough)
 
 
-def _by_rows(fit: Fit, found: HeldOut, bad: Array) -> HeldOut:
-    lost, scores = bad.copy(), LeftOut(*map(np.array, found.scores))
-    lost[bad] = [indispensable(fit.problem, Subset(at[None]))[0] for at in found.positions[bad]]
+def _by_rows(fit: Fit, held: HeldOut, bad: Array) -> HeldOut:
+    lost, scores = bad.copy(), LeftOut(*map(np.array, held.scores))
+    lost[bad] = [indispensable(fit.problem, Subset(at[None]))[0] for at in held.positions[bad]]
     lost &= scores.counts <= 1
     rough = 0
     if (again := bad & ~lost).any():
-        table = left_out_in_turn(fit, found.positions[again]).loc[found.positions[again]]
+        table = left_out_in_turn(fit, held.positions[again]).loc[held.positions[again]]
         exact, rough = from_refits(fit, table, LOO).scores, table["rough"].sum()
         for name in ("elpd", "pareto_k", "pit", "predicted", "residual"):
             getattr(scores, name)[again] = getattr(exact, name)
     if lost.all():
         raise InputError("No row can be predicted from the others.")
-    found = HeldOut(REFITS if again.any() else LOO, found.positions[~lost], scores.take(~lost))
-    return _with_caveats(found, lost.sum(), rough)
+    held = HeldOut(REFITS if again.any() else LOO, held.positions[~lost], scores.take(~lost))
+    return _with_caveats(held, lost.sum(), rough)
 
 
-def _with_caveats(found: HeldOut, unscored: int, rough: int) -> HeldOut:
-    """`rough` rows were scored by refits that sampled badly. Most must not have been."""
-    doubt = f"The refits for {rough:,} row(s) diverged or disagreed, so their errors are rough."
+def _with_caveats(held: HeldOut, unscored: int, rough: int) -> HeldOut:
+    """Note the unscored rows, and the `rough` ones, whose refits did not converge."""
+    doubt = f"The refits for {rough:,} row(s) did not converge, so their errors are imprecise."
     note = f"{never_held_out(unscored)} {doubt if rough else ''}".strip()
-    return found._replace(note=note, reliable=bool(2 * rough <= len(found.positions)))
+    return held._replace(note=note, reliable=bool(2 * rough <= len(held.positions)))
 
 
 def _doubt(bad: Array) -> str:

@@ -1,7 +1,7 @@
-"""The line at a training row given the hyperparameters alone, with b and θ integrated out.
+"""The linear predictor at a training row given the hyperparameters, with b and θ integrated out.
 
-Under Gaussian noise it is Gaussian wherever the prior is, or is a mixture of Gaussians whose
-variances can be drawn. Leaving a row out is then exact, however much the fit leans on it.
+Under Gaussian noise it is Gaussian if the prior is, or if the prior is a mixture of Gaussians whose
+variances can be drawn. Leaving a row out is then exact, however influential the row is.
 """
 
 from collections.abc import Callable
@@ -24,19 +24,19 @@ from ..predict.predictor import Predictor
 from ..summaries.inclusion import selects
 from . import integrated_effect
 
-# Floating-point operations: what counts as cheap, and what would take longer than refitting.
-_CHEAP, _TOO_DEAR = 5e9, 2e12
+# These numbers of floating-point operations are cheap, and slower than refitting.
+_CHEAP, _TOO_SLOW = 5e9, 2e12
 _GROUPED_VALUES = 10**7
 
 
 class Conditional(NamedTuple):
     predictor: Predictor  # with the draws that are used
-    # From rows' positions: y less the line's mean, and the line's variance, by row and draw
+    # Given the positions of rows, this returns y − E η and Var η by row and draw.
     moments: Callable[[Array], Array]
 
 
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
-    """For so many rows, with `least` draws or more. None if θ cannot be integrated out."""
+    """Prepare for these rows and at least `least` draws, if θ can be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
     if not problem.likelihood.gaussian or selects(problem):
         return None
@@ -62,7 +62,7 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     m, p = problem.reduced.X.shape
     cost = m * m * (rows + (m / 3 if m == p else p)) + 1e5
     cost += 0 if compresses else 10 * (m + 1) * len(system.y) * p + 1e7
-    if cost * least > _TOO_DEAR:
+    if cost * least > _TOO_SLOW:
         return None
     predictor = predictor.thinned(max(least, int(_CHEAP / cost)))
     sds = _prior_sds(fit, problem, predictor)
@@ -74,11 +74,11 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
 
         def of(draw: int) -> Array:
             if compresses:
-                return system.given(shared, sds[draw] / sigma[draw]) * [[1], [sigma[draw] ** 2]]
+                return system.at_sds(shared, sds[draw] / sigma[draw]) * [[1], [sigma[draw] ** 2]]
             values = _hypers(fit, predictor, draw) | problem.joint.fixed
             noise = problem.likelihood.scale(values, cases)
-            own = _System(problem.reweighted(noise**-2.0))
-            return own.given(own.project(which), sds[draw])
+            weighted = _System(problem.reweighted(noise**-2.0))
+            return weighted.at_sds(weighted.project(which), sds[draw])
 
         parts = parallel_map(
             lambda b: [of(s) for s in range(b.start, b.stop)], slices(len(sds), 50), most=8
@@ -89,16 +89,16 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
 
 
 class _Projected(NamedTuple):
-    """Rows less what the bias and the flat columns make of them."""
+    """Rows with the intercept and the flat columns partialled out."""
 
     X: Array
     y: Array
-    variance: Array  # that those add to the line, over σ²
+    variance: Array  # what those parameters add to the variance of η, over σ²
     within: Array | None  # on wide data, X as a combination of the reduced rows
 
 
 class _System:
-    """The reduced regression, with θ measured from its prior mean. Variances are over σ²."""
+    """The reduced regression, with θ measured from its prior mean. Variances are in units of σ²."""
 
     def __init__(self, problem: Problem) -> None:
         self.reduced, columns = problem.reduced, problem.columns
@@ -120,7 +120,7 @@ class _System:
         return _Projected(X, y, reduced.intercept_sd**2 + np.sum(flat**2, axis=1), within)
 
     def along(self, unit: Array, ratio: Array, sigma: Array) -> Callable[[Array], Array]:
-        """For prior sds of ratio·σ·unit, with one SVD for all the draws."""
+        """Return the moments for prior sds of ratio·σ·unit, with one SVD for all the draws."""
         left, singular, basis = np.linalg.svd(self.reduced.X * unit, full_matrices=False)
         variance = 1 / (ratio**-2.0 + singular[:, None] ** 2)
         mean = variance * (singular * (self.target @ left))[:, None]
@@ -133,8 +133,8 @@ class _System:
 
         return moments
 
-    def given(self, rows: _Projected, sd: Array) -> Array:
-        """For prior sds of σ·sd, by one factorisation of the smaller side."""
+    def at_sds(self, rows: _Projected, sd: Array) -> Array:
+        """Return the moments for prior sds of σ·sd, from one factorisation of the smaller side."""
         if rows.within is None:
             gram, pull = self._normal_equations
             solved = _whitened(gram.copy(), np.vstack([rows.X, pull]), sd**-2.0)
@@ -149,7 +149,7 @@ class _System:
 
 
 def _whitened(gram: Array, rows: Array, diagonal: Array | float = 1.0) -> Array:
-    """rows·L⁻ᵀ, for LLᵀ = gram + diagonal; NaN where rounding has lost the diagonal."""
+    """Return rows·L⁻ᵀ for LLᵀ = gram + diagonal, or NaN if rounding has lost the diagonal."""
     if not len(gram):
         return rows
     gram[np.diag_indices(len(gram))] += diagonal
@@ -158,7 +158,7 @@ def _whitened(gram: Array, rows: Array, diagonal: Array | float = 1.0) -> Array:
 
 
 def _products(rows: Array) -> Array:
-    """Of each row but the last: less its product with the last, and its product with itself."""
+    """Return minus each row's product with the last row, and its product with itself."""
     return np.array([-rows[:-1] @ rows[-1], np.einsum("ij,ij->i", rows[:-1], rows[:-1])])
 
 
@@ -167,15 +167,15 @@ def _hypers(fit: Fit, predictor: Predictor, draws: int | slice) -> Values:
 
 
 def _scales(joint: JointModel, hypers: Values) -> Values:
-    """Of the shrunk coefficients, under the name of their law; empty if it is neither of these."""
+    """Return the shrunk coefficients' prior scales under "normal" or "laplace", if either fits."""
     sites, shape = joint.condition(hypers).prior_sites({}), joint.prior.columns.unit.shape
-    noise = shrinkage_of(sites["coef"]["fn"])
+    distribution = shrinkage_of(sites["coef"]["fn"])
     if not sites.keys() <= {"coef", "intercept"} or sites["coef"]["scale"] is not None:
         return {}
     if not shape[0]:
         return {"normal": np.empty(0)}
-    name = {dist.Normal: "normal", dist.Laplace: "laplace"}.get(type(noise))
-    return {name: noise.scale * np.ones(shape)} if name else {}
+    name = {dist.Normal: "normal", dist.Laplace: "laplace"}.get(type(distribution))
+    return {name: distribution.scale * np.ones(shape)} if name else {}
 
 
 @jax.jit
@@ -184,12 +184,13 @@ def _all_scales(joint: JointModel, hypers: Values, draws: Array) -> Values:
 
 
 def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
-    """Of the `proper` columns, for each draw."""
+    """Return the prior sds of the `proper` columns for each draw."""
     columns, count = problem.columns, predictor.count
     with compiling():
-        found = _all_scales(problem.joint, _hypers(fit, predictor, slice(None)), np.arange(count))
-        ((noise, sds),) = ((name, np.asarray(scales)) for name, scales in found.items())
-    if noise == "laplace":  # given θ, the precision is inverse Gaussian (Park & Casella 2008)
+        by_name = _all_scales(problem.joint, _hypers(fit, predictor, slice(None)), np.arange(count))
+        ((distribution, sds),) = ((name, np.asarray(scales)) for name, scales in by_name.items())
+    # Given θ, the precision is inverse Gaussian (Park & Casella 2008).
+    if distribution == "laplace":
         size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
         sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
     return np.hstack([np.broadcast_to(columns.custom_sd, (count, len(columns.custom))), sds])

@@ -1,6 +1,7 @@
-"""The line at a training row with its group's effect integrated out, and all else as drawn.
+"""The linear predictor at a training row with its group's effect integrated out.
 
-A small group's effect leans on each of its rows, too heavily for its draws to be reweighted.
+The effect of a small group depends too strongly on each of its rows for its draws to be reweighted.
+All other parameters stay as they were drawn.
 """
 
 import numpy as np
@@ -12,11 +13,14 @@ from ..._linalg import batched
 from ..._util.types import Array
 from ..predict.predictor import Predictor
 
-_LARGE = 1000  # rows, of a group that leans on none
+_LARGE = 1000  # In a group with more rows than this, no single row is influential.
 
 
 def possible(problem: Problem) -> bool:
-    """Under `row_cov`, the largest grouping must hold its blocks whole, and have small groups."""
+    """Return whether this works.
+
+    With `row_cov`, the groups must be small and contain whole blocks.
+    """
     levels = problem.by_level
     if levels.rows.row_cov is None:
         return True
@@ -24,7 +28,7 @@ def possible(problem: Problem) -> bool:
 
 
 def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
-    """As for a `Conditional`. Of a row's groups, it is the smallest whose effect goes."""
+    """Return the moments of a `Conditional`, with each row's smallest group integrated out."""
     design, rows = problem.training, problem.training.marginal()
     levels, result = rows.level, np.zeros((2, len(which), predictor.count))
     result[0] = design.y[which, None] - predictor.linear_predictor(rows.take(which))
@@ -36,25 +40,25 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
         chosen = np.flatnonzero((smallest == k) & (sizes[k] <= _LARGE))
         for j in np.unique(levels[which[chosen], k]):
             members = order[ends[j] : ends[j + 1]]
-            own = rows.take(members)
-            Z, noise = own.varying[:, span], predictor.scale(own) ** 2
-            rest = design.y[members, None] - predictor.linear_predictor(own)
+            group = rows.take(members)
+            Z, noise = group.varying[:, span], predictor.scale(group) ** 2
+            rest = design.y[members, None] - predictor.linear_predictor(group)
             rest += Z @ predictor.effects_of(k, j[None])[:, 0]
             Z = np.einsum("ie,efs->fis", Z, predictor.roots[k])  # the columns of z
             if covariance := design.row_cov:
                 along = Rows(members, weights=1 / covariance.variances[members])
                 axes = covariance.axes[members][:, members].toarray()
-                found = _correlated(Z, rest, noise, axes, predictor.scale(along) ** -2)
+                of_group = _correlated(Z, rest, noise, axes, predictor.scale(along) ** -2)
             else:
                 copies = design.counts[members, None]
-                found = _independent(Z, rest, copies / noise)
+                of_group = _independent(Z, rest, copies / noise)
             at = chosen[levels[which[chosen], k] == j]
-            result[:, at] = found[:, np.searchsorted(members, which[at])]
+            result[:, at] = of_group[:, np.searchsorted(members, which[at])]
     return result
 
 
 def _root(Z: Array, weighted: Array) -> Array:
-    """Of the precision of z. Both are (effect, row, draw)."""
+    """Return the Cholesky factor of the precision of z. Both arguments are (effect, row, draw)."""
     return batched.cholesky(np.eye(len(Z))[..., None] + np.einsum("eis,fis->efs", Z, weighted), np)
 
 
@@ -65,7 +69,7 @@ def _independent(Z: Array, rest: Array, precision: Array) -> Array:
 
 
 def _correlated(Z: Array, rest: Array, noise: Array, axes: Array, precision: Array) -> Array:
-    """The moments that would give independent rows with this `noise` the same left-out law."""
+    """Get moments that give independent rows with this `noise` the same left-out distribution."""
     weighted = axes.T @ (precision * (axes @ Z))
     weighted = batched.forward(_root(Z, weighted), weighted, np)
     pull = axes.T @ (precision * (axes @ rest))

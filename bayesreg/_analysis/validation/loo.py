@@ -24,7 +24,7 @@ _MOST_COPIES = 10**7
 
 
 class LeftOut(NamedTuple):
-    """For one copy of each row, as predicted from all the other rows and copies."""
+    """The scores of one copy of each row, as predicted from all the other rows and copies."""
 
     elpd: Array
     in_sample: Array  # the same log density without leaving the row out
@@ -39,13 +39,13 @@ class LeftOut(NamedTuple):
         return LeftOut(*(part[which] for part in self))
 
     def total(self, values: Array) -> tuple[float, float]:
-        """The sum over all copies, and its standard error."""
+        """Return the sum over all copies, and its standard error."""
         total = self.counts @ values
         return float(total), float(np.sqrt(self.counts @ (values - total / self.counts.sum()) ** 2))
 
 
 def reliable_k(draws: int) -> float:
-    """The Pareto k up to which this many draws give a usable estimate (Vehtari et al. 2024)."""
+    """Return the largest Pareto k at which this many draws are reliable (Vehtari et al. 2024)."""
     return min(1 - 1 / np.log10(draws), 0.7)
 
 
@@ -56,17 +56,18 @@ def unreliable(fit: Fit, left: LeftOut) -> Array:
 def leave_out(
     fit: Fit, which: Array | None = None, pit: bool = False, draws: Sequence[int] = (500, 2200)
 ) -> LeftOut:
-    """For the training rows at the positions `which`, or for all.
+    """Score the training rows at the positions `which`, or all of them, by PSIS-LOO.
 
-    If the draws of θ cannot be reweighted for some row, θ is integrated out for all that matter.
-    Each draw may then cost a factorisation, so it takes more `draws` only for rows that need them.
+    If the draws of θ cannot be reweighted for some row, θ is integrated out for the influential
+    rows. Each draw may then cost a factorisation, so more `draws` are used only for rows that need
+    them.
     """
     design = fit.problem.training
     if fit.predictor.count < 100:
         raise InputError(f"LOO needs at least 100 draws, and this fit has {fit.predictor.count}.")
     which = np.arange(len(design.y)) if which is None else which
     with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
-        # The cdf is dear, and for a row that the fit hardly leans on, fewer draws do as well.
+        # The cdf is slow, and fewer draws are enough for a row with little influence.
         few = fit.predictor.thinned(1000) if pit and len(which) > 500 else fit.predictor
         left = _reweighted(fit.problem, few, which, pit, bar)
         if few.count < fit.predictor.count and (again := ~(left.pareto_k <= 0.4)).any():
@@ -77,12 +78,12 @@ def leave_out(
         if again.any():
             again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
         for least in draws:
-            if not again.any() or not (given := conditional(fit, int(again.sum()), least)):
+            if not again.any() or not (integrated := conditional(fit, int(again.sum()), least)):
                 break
-            _integrate(fit, given, which, left, np.flatnonzero(again), bar)
-            if given.predictor.count >= min(fit.predictor.count, draws[-1]):
+            _integrate(fit, integrated, which, left, np.flatnonzero(again), bar)
+            if integrated.predictor.count >= min(fit.predictor.count, draws[-1]):
                 break
-            again &= (left.pareto_k > reliable_k(given.predictor.count)) & (left.pareto_k < 1)
+            again &= (left.pareto_k > reliable_k(integrated.predictor.count)) & (left.pareto_k < 1)
     return left
 
 
@@ -104,9 +105,7 @@ def _reweighted(
         result[0, at] = log_mean(density, weights)
         if pit:
             below, mean, observed = predictor.comparison(part, eta)
-            result[3:, at] = [
-                _average(values, weights) for values in (below, mean, observed - mean)
-            ]
+            result[3:, at] = [_average(v, weights) for v in (below, mean, observed - mean)]
 
     for places, rows in given_the_rest(problem, predictor, which):
         blocks = predictor.blocks(len(places))
@@ -115,16 +114,16 @@ def _reweighted(
 
 
 def _integrate(
-    fit: Fit, given: Conditional, which: Array, left: LeftOut, among: Array, bar: Progress
+    fit: Fit, integrated: Conditional, which: Array, left: LeftOut, among: Array, bar: Progress
 ) -> None:
     """Redo these entries of `left`, with importance weights on the hyperparameters alone."""
-    rows, predictor = fit.problem.training.marginal(), given.predictor
+    rows, predictor = fit.problem.training.marginal(), integrated.predictor
     bar.extend(len(among))
     for at in (among[block] for block in predictor.blocks(len(among), 2**20)):
         share = np.minimum(left.counts[at, None], 1)
         noise = predictor.scale(rows.take(which[at])) ** 2
-        error, variance = given.moments(which[at])
-        others = 1 - share * variance / noise  # the other rows' share of the line's precision
+        error, variance = integrated.moments(which[at])
+        others = 1 - share * variance / noise  # the other rows' share of the precision of η
         known = np.all(others > 1e-11, axis=1)
         others[~known], error[~known], variance[~known] = 1.0, 0.0, 0.0
         ratios = share * (np.log(noise) + error**2 / (others * noise)) - np.log(others)
@@ -145,12 +144,12 @@ def _average(values: Array, weights: Array) -> Array:
 
 
 def log_mean(log_values: Array, weights: Array | None = None) -> Array:
-    """Along each row."""
+    """Return the log of the mean of exp(`log_values`) along each row."""
     top = log_values.max(axis=1)
     relative = np.exp(log_values - top[:, None])
     if weights is None:
         return top + np.log(relative.mean(axis=1))
-    # Where one draw has nearly all the weight and next to no density, the sum underflows.
+    # Where one draw has nearly all the weight and almost no density, the sum underflows.
     mean = _average(relative, weights)
     result = top + np.log(np.maximum(mean, 1e-300))
     if (lost := mean < 1e-200).any():
@@ -159,13 +158,16 @@ def log_mean(log_values: Array, weights: Array | None = None) -> Array:
 
 
 def loo(fit: Fit) -> Any:
-    """ArviZ sums the pointwise values, so each copy of a row gets one, as in `to_arviz`."""
+    """Return ArviZ's LOO result.
+
+    ArviZ sums pointwise values, so each copy of a row gets its own.
+    """
     left, labels = leave_out(fit), fit.problem.training.labels
     if (high := unreliable(fit, left)).any():
         warn(
             f"LOO is unreliable for {high.sum():,} of {len(high):,} rows (Pareto k above "
-            f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. The fit "
-            f"leans heavily on them. Check them, or use cross_validate()."
+            f"{reliable_k(fit.predictor.count):.2g}): {listed(labels[high].tolist(), 5)}. Those "
+            "rows are highly influential. Check them, or use cross_validate()."
         )
     elpd, error = left.total(left.elpd)
     at, pointwise = np.arange(len(labels)), left.elpd * left.counts

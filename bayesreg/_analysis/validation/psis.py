@@ -9,7 +9,7 @@ from ..._util.types import Array
 
 
 def smoothed(log_ratios: Array) -> tuple[Array, Array]:
-    """Weights that sum to one along each row, and each row's Pareto k: inf where the fit fails."""
+    """Return weights that sum to one along each row, and each row's Pareto k (inf on failure)."""
     weights = log_ratios - log_ratios.max(axis=1, keepdims=True)
     np.exp(weights, out=weights)
     cut = -_tail_length(weights) - 1
@@ -22,10 +22,10 @@ def smoothed(log_ratios: Array) -> tuple[Array, Array]:
 
 
 def smoothed_means(log_density: Array) -> tuple[Array, Array, Array]:
-    """The log mean density under `smoothed(-log_density)`, the same without weights, and k.
+    """Return the log mean density under `smoothed(-log_density)`, the same unweighted, and k.
 
-    A raw weight times its density is constant, so nothing need remember which draw it was. The
-    result is not finite where the densities span more than a float can hold.
+    A raw weight times its density is constant, so the order of the draws need not be kept. The
+    result is not finite if the densities span more than a float can hold.
     """
     least = log_density.min(axis=1)
     weights = least[:, None] - log_density
@@ -42,7 +42,10 @@ def smoothed_means(log_density: Array) -> tuple[Array, Array, Array]:
 
 
 def tail_index(sizes: Array) -> Array:
-    """Pareto k of each row of positive draws. Their moments of order 1/k and more are infinite."""
+    """Return the Pareto k of each row of positive draws.
+
+    Moments of order 1/k and up are infinite.
+    """
     tail = np.sort(sizes, axis=1)[:, -_tail_length(sizes) - 1 :]
     with np.errstate(all="ignore"):
         return _pareto_fit(tail[:, 1:] - tail[:, :1])[0]
@@ -53,7 +56,7 @@ def _tail_length(draws: Array) -> int:
 
 
 def _smoothed_tail(tail: Array) -> tuple[Array, Array]:
-    """From each row's largest weights in order, up to 1, of which the first is the threshold."""
+    """Smooth each row's largest weights, which run in order from the threshold up to 1."""
     count = tail.shape[1] - 1
     with np.errstate(all="ignore"):
         k, scale = _pareto_fit(tail[:, 1:] - tail[:, :1])
@@ -66,7 +69,7 @@ def _smoothed_tail(tail: Array) -> tuple[Array, Array]:
 
 
 def _pareto_fit(excess: Array) -> tuple[Array, Array]:
-    """Zhang and Stephens' (2009) shape and scale, from sorted rows; the shape is pulled to ½."""
+    """Estimate the Pareto shape and scale of sorted rows, after Zhang and Stephens (2009)."""
     n = excess.shape[1]
     points = 30 + int(n**0.5)
     steps = 1 - np.sqrt(points / (np.arange(points) + 0.5))
@@ -80,7 +83,7 @@ def _pareto_fit(excess: Array) -> tuple[Array, Array]:
 
 
 def _sum_log1p(slopes: Array, x: Array) -> Array:
-    """Σ_j log(1 + b·x_j) for each slope b of each row, with one logarithm for eight terms."""
+    """Get Σ_j log(1 + b·x_j) for each slope b of each row, with one logarithm for eight terms."""
     rows, n = x.shape
     left = np.zeros((rows, n + -n % 8, 2))
     left[..., 0], left[:, :n, 1] = 1.0, x

@@ -41,29 +41,30 @@ class Refit(NamedTuple):
     rough: bool  # whether it sampled badly
 
     def cases(self, rows: Design) -> Design:
-        """Its held-out rows, from among all the `rows`."""
+        """Return its held-out rows, from among all the `rows`."""
         held = self.fold.test.of(rows).marginal()
         return replace(held, Z=held.Z - self.problem.noise_centre)
 
 
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
-    """A row for each fold that holds out a row, indexed by its position.
+    """Return a table with an entry for each row and each fold that holds it out.
 
-    `count` is the number of its copies that the fold holds out.
+    The index is the row's position, and `count` is the number of its copies that the fold holds
+    out.
     """
     return _scored(fit, splits_of(fit.problem, folds, groups, seed))
 
 
 def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
-    """The folds to refit. Random folds hold out no row that the others cannot predict."""
-    found = folds_of(problem, folds, groups, seed)
+    """Return the folds to refit. Random folds hold out no row that the others cannot predict."""
+    splits = folds_of(problem, folds, groups, seed)
     if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
-        found = [_estimable(problem, fold) for fold in found]
-    return [fold for fold in found if len(fold.test.positions)]
+        splits = [_estimable(problem, fold) for fold in splits]
+    return [fold for fold in splits if len(fold.test.positions)]
 
 
 def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
-    """The table of `cross_validate`, with a refit for one copy of each of these rows."""
+    """Return the table of `cross_validate`, with a refit for one copy of each of these rows."""
     rows = fit.problem.training
     one_copy = np.minimum(Subset(which).counts_in(rows), 1)
     pairs = zip(which[:, None], one_copy[:, None], strict=True)
@@ -71,7 +72,7 @@ def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
 
 
 def indispensable(problem: Problem, held: Subset) -> Array:
-    """Which of these rows no others can predict: they alone determine an unpenalised parameter."""
+    """Get which of these rows alone determine an unpenalised parameter and cannot be predicted."""
     rows, reduced, test = problem.training, problem.reduced, held.positions
     if not len(reduced.flat):
         return np.zeros(len(test), bool)
@@ -81,7 +82,7 @@ def indispensable(problem: Problem, held: Subset) -> Array:
     weights = held.counts_in(rows) * (rows.precisions * rows.trials)[test]
 
     def whitened(block: slice) -> Array:
-        """Over all the cases, these columns are orthonormal."""
+        """Return these rows of the flat columns, made orthonormal over all the cases."""
         X = np.asarray(rows.X[test[block]][:, reduced.flat]) - reduced.centre[reduced.flat]
         X = solve_triangular(reduced.flat_R, X.T, trans="T").T
         X = np.column_stack([X, np.full(len(X), reduced.intercept_sd)])
@@ -107,7 +108,7 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
     rows, model = fit.problem.training, fit.problem.refittable
     if not (count := len(folds)):
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
-    # Predictions bear mixing too slow for a coefficient's interval, so no refit is run again.
+    # Predictions tolerate slower mixing than a coefficient's interval, so no refit is extended.
     warmup = fit.run.warmup or fit.settings.warmup
     settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
     # A sampler is compiled for each number of rows, which dealing copies would leave to chance.
@@ -124,19 +125,16 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
                     f"the model cannot be fitted. {error} Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
-            rough = bool(
-                any(f.severity is Severity.SAMPLING for f in run.findings)
-                or diverged
-                or np.any(run.mixing.r_hat > ROUGH_R_HAT)
-            )
+            unmixed = any(finding.severity is Severity.SAMPLING for finding in run.findings)
+            rough = bool(unmixed or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
             doubtful += rough
             predictor = Predictor(problem.joint, run.draws | run.effects)
             yield Refit(problem, predictor, fold, rough)
             bar.advance()
     if doubtful:
         warn(
-            f"In {doubtful} of {count} refits the chains diverged or disagreed, so the held-out "
-            "error is rough. Fit with more draws, and see the fit's own diagnostics.",
+            f"In {doubtful} of {count} refits the chains did not converge, so the held-out error "
+            "is imprecise. Fit with more draws, and see the fit's own diagnostics.",
             ConvergenceWarning,
         )
 

@@ -14,7 +14,7 @@ from .source import Chunk, Source, joined
 
 
 def read(source: Source, bar: Progress) -> Iterator[Chunk]:
-    """At least one chunk, and none without rows."""
+    """Yield the file's chunks. There is at least one, and none of them is empty."""
     reader = parquet if source.is_parquet else text
     held: list[Chunk] = []
     with _reading(source):
@@ -29,19 +29,19 @@ def read(source: Source, bar: Progress) -> Iterator[Chunk]:
 
 
 def spelled_as_wanted(source: Source, chunk: Chunk) -> list[str]:
-    """The names of a chunk's columns, in the letter case that the command looks for."""
+    """Return the names of a chunk's columns, in the letter case that the command looks for."""
     return respelled(chunk.cells.column_names, source.wanted(chunk.names))
 
 
 def output_separator(source: Source) -> str:
-    """For a table that is written beside the file's own cells."""
+    """Return the separator for a table that repeats the file's own cells."""
     if not source.is_text:
         return ";" if source.decimal == "," else ","
     return Dialect(text.separator(source)).delimiter
 
 
 def is_large(source: Source) -> bool:
-    """Whether it has more than about ten million cells."""
+    """Return whether the file has more than about ten million cells."""
     with _reading(source):
         if source.is_parquet:
             return parquet.cell_count(source) > 10**7

@@ -1,4 +1,4 @@
-"""From a chunk's cells to a frame: which of them are missing, and what the others hold."""
+"""Converting a chunk's cells to a frame: which are missing, and what type the others have."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -32,16 +32,16 @@ class Reading:
     labels: Collection[str] = ()  # those that make factors, so that 3.1 is not 3.10
     words: Collection[str] = ()  # those known to hold text, whatever one chunk of them looks like
     numbers: Collection[str] = ()  # those that should hold numbers
-    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # of a fit
+    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # the levels of a saved fit
     quiet: bool = False  # whether to pass over spreadsheet errors without a warning
     weights: Collection[str] = ()  # a row in which one of these is 0 may lack anything
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
-        columns, gaps = {}, {}
+        columns, missing_rows = {}, {}
         for name in self.columns:
             cells = self._column(chunk, name)
             if (missing := self._missing(name, cells)).any():
-                gaps[name] = missing
+                missing_rows[name] = missing
                 cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
             columns[name] = self._typed(name, cells)
         frame = pd.DataFrame(columns, index=chunk.lines, copy=False)
@@ -51,7 +51,7 @@ class Reading:
         for name in self.weights:
             if is_numeric(frame[name]):
                 counted &= floats(frame[name]) != 0
-        for name, missing in gaps.items() if not self.source.is_parquet else ():
+        for name, missing in missing_rows.items() if not self.source.is_parquet else ():
             rows = missing & counted
             self._explain(frame[name], chunk.cells[name].filter(rows), chunk.lines[rows])
         return frame
@@ -77,7 +77,7 @@ class Reading:
             )
 
     def _column(self, chunk: Chunk, name: str) -> Any:
-        """The cells of a column that is used, which must be the only one of its name."""
+        """Return the cells of a column that is used, which must be the only one of its name."""
         path = self.source.path
         if len(chunk.cells.schema.get_all_field_indices(name)) > 1:
             raise InputError(f"More than one column of {path} is named {name!r}. Rename one.")
@@ -124,7 +124,7 @@ class Reading:
                     * (self.missing == "impute")
                 )
             if cell in _ERRORS - self.source.markers and not self.quiet:
-                warn(f"Passing over the rows with the spreadsheet error {cell} in {column.name!r}.")
+                warn(f"Dropping the rows with the spreadsheet error {cell} in {column.name!r}.")
             elif cell and self.missing == "raise" and not (self.source.na or is_numeric(column)):
                 raise InputError(
                     f"Column {column.name!r} has a missing value in {where}, written {cell!r}. If "
@@ -138,7 +138,7 @@ def is_text(held: Any) -> bool:
 
 
 def _check_stray_words(column: pd.Series) -> None:
-    """An expression would fail on them without giving a line, or would join them as text."""
+    """Refuse words among numbers, which an expression would fail on or would join as text."""
     if not is_numeric(column):
         head = column.dropna().iloc[:SAMPLE_ROWS].astype(str)
         if 2 * sum(map(is_number, head)) > len(head):
@@ -162,7 +162,7 @@ def _from_parquet(name: str, cells: Any) -> Any:
 
 
 def _numbers(cells: Any, decimal: str) -> Any:
-    """Null where a cell is not a number."""
+    """Return the cells as numbers, with null where a cell is not one."""
     if decimal != ".":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), decimal, ".")
     with suppress(pa.ArrowInvalid):
@@ -171,7 +171,7 @@ def _numbers(cells: Any, decimal: str) -> Any:
 
 
 def _equals(cells: Any, codes: Any, decimal: str) -> Array:
-    """Which cells have the value of a code, however they spell it."""
+    """Return which cells have the numeric value of a code, however they spell it."""
     held = cells.type
     if is_text(held):
         cells = _numbers(cells, decimal)

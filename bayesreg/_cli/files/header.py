@@ -22,10 +22,10 @@ class Header(NamedTuple):
     line: int
     below: int  # the line of the first row
     names: dict[int, str]  # by position; columns without a name are not part of the table
-    width: int  # of the rows below it
+    width: int  # the number of cells in the rows below it
 
     def apply(self, columns: list[Any], lines: Array) -> Iterator[Chunk]:
-        """The named columns, trimmed and without empty rows, unless no row is left."""
+        """Yield the named columns, trimmed and without empty rows, if any row is left."""
         columns = [pc.utf8_trim_whitespace(column) for column in columns]
         filled = np.array([pc.binary_length(column).to_numpy() > 0 for column in columns])
         for j in sorted(set(range(1, len(columns))) - self.names.keys()):
@@ -39,17 +39,15 @@ class Header(NamedTuple):
                     + (labels if short else "")
                 )
         names = {0: ""} | self.names
-        cells, keep = (
-            pa.table([columns[j] for j in names], list(names.values())),
-            filled.any(axis=0),
-        )
+        cells = pa.table([columns[j] for j in names], list(names.values()))
+        keep = filled.any(axis=0)
         if keep.any():
             cells = cells if keep.all() else cells.filter(keep)
             yield Chunk(cells, pd.Index(lines[keep], name="line"), () if names[0] else ("",))
 
 
 def find_header(sample: Sample, source: Source) -> Header:
-    """The first line that is not empty, once it is clear that it names the columns below it."""
+    """Take the first nonempty line as the header, unless it looks like a title or a row of data."""
     path = source.path
     rows = [(line, [cell.strip() for cell in cells]) for line, cells in sample]
     rows = [(line, cells) for line, cells in rows if any(cells)]
@@ -65,13 +63,13 @@ def find_header(sample: Sample, source: Source) -> Header:
     unnamed = used - names.keys() - ({0} if not first[0] else set())
     numeric = used - {j for _, row in lower for j, c in enumerate(row) if c and not is_number(c)}
     wanted = _folded(source.wanted(list(names.values())))
-    found = wanted & _folded(first)
+    present = wanted & _folded(first)
     for later, cells in rows[1 : min(len(rows) - 1, 30)]:
         complete = all(j < len(cells) and cells[j] for j in used - {0} or used)
         words = not any(is_number(cells[j]) for j in numeric if j < len(cells))
         named = wanted & _folded(cells)  # a factor's level may spell one name, but hardly all
-        if (unnamed and complete and words and (named or not found)) or (
-            named > found and (named == wanted or not found) and (words or len(named) > 1)
+        if (unnamed and complete and words and (named or not present)) or (
+            named > present and (named == wanted or not present) and (words or len(named) > 1)
         ):
             raise InputError(
                 f"Line {line} of {path} ({listed(names.values(), 2)}) looks like a title, and line "
@@ -80,7 +78,7 @@ def find_header(sample: Sample, source: Source) -> Header:
     like_a_row = all(map(is_number, names.values())) or (
         numeric and all(is_number(names.get(j, "")) for j in numeric)
     )
-    if like_a_row and not found:
+    if like_a_row and not present:
         raise InputError(
             f"Line {line} of {path} holds numbers, not the names of columns. Add a header."
         )
@@ -95,7 +93,7 @@ def find_header(sample: Sample, source: Source) -> Header:
 
 
 def respelled(names: Sequence[str], wanted: Collection[str]) -> list[str]:
-    """The header, with a wanted name in place of one that differs only in case or Unicode form."""
+    """Replace each name that differs from a wanted one only in letter case or Unicode form."""
     lacking = {_fold(name): name for name in set(wanted).difference(names)}
     spellings = Counter(map(_fold, {*names, *wanted}))
     changes = {

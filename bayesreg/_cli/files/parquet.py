@@ -52,7 +52,7 @@ def cell_count(source: Source) -> int:
 
 
 def _parts(path: Path) -> tuple[list[_Part], list[Any]]:
-    """The files of a table, and the fields that the names of their folders hold."""
+    """Return the files of a table, and the fields that the names of their folders hold."""
     if not path.is_dir():
         return [_part(path, {})], []
     from pyarrow import dataset
@@ -75,7 +75,7 @@ def _part(path: Path, keys: dict[str, Any]) -> _Part:
 
 
 def _common_schema(parts: list[_Part]) -> Any:
-    """The types that hold every part, such as floats where only some parts have integers."""
+    """Return types that hold every part, such as floats if only some parts have integers."""
     first = parts[0]
     if all(part.schema == first.schema for part in parts):
         return first.schema
@@ -97,20 +97,20 @@ def _opened(path: Path) -> Any:
 
 
 def _without_views(column: Any) -> Any:
-    """Few of Arrow's functions take a view."""
+    """Convert view types, which few of Arrow's functions accept."""
     if pa.types.is_string_view(column.type):
         return column.cast(pa.large_string())
     return column.cast(pa.large_binary()) if pa.types.is_binary_view(column.type) else column
 
 
 def _index_columns(schema: Any) -> tuple[str, ...]:
-    """The columns in which pandas has stored a frame's index."""
+    """Return the columns in which pandas has stored a frame's index."""
     stored = _pandas_metadata(schema, "index_columns")
     return tuple(n.strip() for n in schema.names if n in stored or n.startswith(UNNAMED_INDEX))
 
 
 def _categorical_columns(schema: Any) -> list[str]:
-    """Parquet stores a Categorical of numbers as plain numbers, so only pandas' metadata tells."""
+    """Get the Categorical columns from pandas' metadata, since Parquet may store plain numbers."""
     return [
         str(column.get("field_name")).strip()
         for column in _pandas_metadata(schema, "columns")

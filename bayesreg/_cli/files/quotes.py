@@ -24,7 +24,7 @@ _WITHIN = r'[^"]*+(?:""[^"]*+)*+'
 
 class TextBlock(NamedTuple):
     text: str  # whole rows, with the dialect's `delimiter` between their cells
-    lines: Array  # on which each begins
+    lines: Array  # the line on which each row begins
 
 
 class Dialect:
@@ -42,7 +42,7 @@ class Dialect:
         self._ordinary = re.compile(rf'[^"]*+(?:(?<![^{ends}\n])(?:"[^"\n]*+")++[^"]*+)*+')
 
     def split(self, row: str) -> list[str]:
-        """The cells of a row. A quote that is not closed counts as any other character."""
+        """Return the cells of a row. A quote that is not closed counts as an ordinary character."""
         return [quoted.replace('""', '"') + rest for quoted, rest in self._parts(row)]
 
     def rows(self, block: TextBlock) -> Iterator[tuple[int, list[str]]]:
@@ -51,7 +51,7 @@ class Dialect:
             yield line, plain.split(row[0][:-1])
 
     def blocks(self, stream: TextIO, line: int, size: int) -> Iterator[TextBlock]:
-        """What is left of a stream that stands at the start of `line`."""
+        """Yield the rest of a stream that is positioned at the start of `line`."""
         rest = ""
         while more := stream.read(max(size, len(rest))) + stream.readline():
             text = rest + more + "\n" * (not more.endswith("\n"))
@@ -64,7 +64,7 @@ class Dialect:
             raise stray_quote(line, "is not closed")
 
     def _block(self, text: str, first: int) -> tuple[TextBlock, str, int]:
-        """The whole rows of a text; and a last row with an open quote, and the line of that."""
+        """Return the whole rows of a text, any last row with an open quote, and that row's line."""
         pieces: list[str] = []
         continued: list[int] = []
         at, line = 0, first
@@ -97,18 +97,21 @@ class Dialect:
         return max(at, text.rfind("\n", at, match.end() if match else at) + 1)
 
     def _parts(self, row: str) -> list[tuple[str, str]]:
-        """Of each cell, what is within its quotes and what follows them."""
+        """Return, for each cell, what is within its quotes and what follows them."""
         return self._cells.findall(self.delimiter + (row.rstrip(" \t") if self.aligned else row))
 
     def _check_breaks(self, lines: list[str], parts: list[tuple[str, str]], line: int) -> None:
-        """A cell may hold several lines of text, but not several of the table's rows."""
+        """Refuse a quoted cell that swallows several rows of the table.
+
+        Lines of text are allowed.
+        """
         closed_midway = any(rest.strip() for quoted, rest in parts if "\n" in quoted)
         if closed_midway or self._are_rows(lines, [quoted or rest for quoted, rest in parts]):
             last = line + len(lines) - 1
             raise stray_quote(line, f"runs on to line {last}, over what look like rows")
 
     def _are_rows(self, lines: list[str], cells: list[str]) -> bool:
-        """Whether two lines are each as wide as the row, and have numbers where it has."""
+        """Return whether two lines are each as wide as the row, and have numbers where it has."""
         lines = [line for line in lines if line.strip()]
         least = 0 if self.aligned else len(cells) - 1
         wide = [line for line in lines if line.count(self.delimiter) >= least]
@@ -125,8 +128,8 @@ class Dialect:
             return alike > max(1, len(lines) / 2)
 
         def numbers(row: list[str]) -> int:
-            found = (row[j].strip() for j in numeric)
-            return sum(not cell or cell in MISSING or is_number(cell) for cell in found)
+            values = (row[j].strip() for j in numeric)
+            return sum(not cell or cell in MISSING or is_number(cell) for cell in values)
 
         return sum(2 * numbers(row) > len(numeric) for row in rows) > 1
 

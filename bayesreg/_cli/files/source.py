@@ -1,4 +1,4 @@
-"""A file with the flags that say how to read it, and the chunks that come of it."""
+"""A file with the flags that say how to read it, and the chunks that it is read into."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Source:
 
     @property
     def markers(self) -> set[str]:
-        """What stands for a missing value. Parquet has nulls, and so no need of default markers."""
+        """The markers of a missing value. Parquet has nulls, so it has no default markers."""
         default = () if self.is_parquet else MISSING
         return {marker.strip() for marker in (default if self.na is None else self.na)}
 

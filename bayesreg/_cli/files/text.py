@@ -1,4 +1,4 @@
-"""Delimited text."""
+"""Reading delimited text, such as CSV."""
 
 import codecs
 import io
@@ -40,7 +40,7 @@ def chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
 
 
 def separator(source: Source) -> str:
-    """The given one, or else the one that splits the most lines."""
+    """Return the user's separator, or else the one that splits the most lines."""
     with _opened(source, source.skip) as stream:
         head = "".join(itertools.islice(filter(str.strip, stream), SAMPLE_ROWS))
     if "\0" in head:
@@ -63,7 +63,7 @@ def separator(source: Source) -> str:
 
 
 def _is_aligned(lines: list[str], sep: str, source: Source) -> bool:
-    """Whether the first line is one cell, unless it is split at spaces as those below it are."""
+    """Return whether the header and the rows below it only make sense when split at spaces."""
     first, *rows = (line.split() for line in lines)
     name = lines[0].strip()
     if sep in name or len(first) < 2:
@@ -93,7 +93,7 @@ def _from_first_filled(rows: Iterator[tuple[int, list[str]]]) -> Sample:
 
 
 def _check_thousands(header: Header, sample: Sample) -> None:
-    """Beside semicolons, 1.234 is as likely to mean a thousand and more as one and a bit."""
+    """Refuse a cell such as 1.234 in a file with semicolons, where the point may mark thousands."""
     for j, name in header.names.items():
         cells = [row[j].strip() for line, row in sample if line > header.line and j < len(row)]
         dotted = [cell for cell in cells if "." in cell]
@@ -107,7 +107,7 @@ def _check_thousands(header: Header, sample: Sample) -> None:
 def _parsed(
     block: TextBlock, dialect: Dialect, width: int, source: Source
 ) -> tuple[list[Any], Any]:
-    """The columns of a block, and the lines of their rows."""
+    """Return the columns of a block, and the lines of their rows."""
     from pyarrow import csv
 
     odd: list[Any] = []

@@ -1,4 +1,4 @@
-"""Notice rows of totals or averages, by their labels and by their arithmetic."""
+"""Detecting rows of totals or averages, by their labels and by their arithmetic."""
 
 import re
 from collections import Counter
@@ -25,7 +25,10 @@ _FOOT = 3  # the last rows, where a table has its summaries
 
 
 class TotalsWatch:
-    """`Total` is also a company and `Average` a rating, so a label seldom decides alone."""
+    """A search of each chunk for totals.
+
+    A label seldom decides alone: `Total` is also a company.
+    """
 
     def __init__(self) -> None:
         self._counts: Counter[tuple[str, str]] = Counter()  # of each column and telling label
@@ -37,7 +40,7 @@ class TotalsWatch:
         self._last = pd.DataFrame()
 
     def see(self, chunk: Chunk, frame: pd.DataFrame) -> None:
-        """`frame` has the columns that are fitted, and `chunk` all that there are."""
+        """Take in a chunk. `frame` has the columns that are fitted, and `chunk` has them all."""
         numeric = _numeric(frame)
         totals = np.zeros(len(frame), dtype=bool)
         for name, cells in zip(chunk.cells.column_names, chunk.cells.columns, strict=True):
@@ -74,10 +77,10 @@ class TotalsWatch:
             last = row_name(self._last.index, len(self._last) - 1)
             raise _refusal(f"{last} is the sum of the rows above it")
         for said in doubts[:1]:
-            warn(f"The fit takes in a row that may be a summary: {said}. Remove it if it is one.")
+            warn(f"The fit includes a row that may be a summary: {said}. Remove it if it is one.")
 
     def _totals_add_up(self) -> bool:
-        """Totals, wherever they stand, have the sum of the other rows; with subtotals, twice it."""
+        """Test whether the totals equal the sum of the other rows, or a multiple with subtotals."""
         (sums, counts), (others, of_others) = self._totals, self._all - self._totals
         with np.errstate(all="ignore"):
             ratio, mean = sums / others, others / of_others
@@ -88,7 +91,7 @@ class TotalsWatch:
         return bool(2 * np.sum(gap < 1e-3) > len(gap) or exact.any())
 
     def _row(self, from_end: int) -> tuple[Array, Array, Array]:
-        """The numbers in one of the last rows, and the sums and counts of those above it."""
+        """Return the numbers in one of the last rows, and the sums and counts of those above it."""
         numeric = _numeric(last := self._last.iloc[-from_end:])
         values, present = _tally(numeric, last, slice(1))
         sums, counts = self._all - _tally(numeric, last)
@@ -108,13 +111,13 @@ class TotalsWatch:
 
 
 def _telling(cells: Any) -> dict[str, Array]:
-    """The labels that may mark a summary, each with its rows."""
+    """Return the labels that may mark a summary, each with its rows."""
     if cells is not None and pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     if cells is None or not is_text(cells.type):
         return {}
-    found = pc.match_substring_regex(cells, f"^({_TOTAL}|{_AVERAGE})$", ignore_case=True)
-    rows = np.flatnonzero(found.fill_null(False).to_numpy())
+    matches = pc.match_substring_regex(cells, f"^({_TOTAL}|{_AVERAGE})$", ignore_case=True)
+    rows = np.flatnonzero(matches.fill_null(False).to_numpy())
     labels = pd.Series(cells.take(rows).to_numpy(), dtype=object)
     return {label: rows[at] for label, at in labels.groupby(labels).indices.items()}
 
@@ -130,7 +133,7 @@ def _numeric(frame: pd.DataFrame) -> dict[Hashable, Array]:
 def _tally(
     numeric: dict[Hashable, Array], frame: pd.DataFrame, rows: Array | slice = slice(None)
 ) -> Array:
-    """Shape (2, columns): the sum of each column's finite numbers, and how many they are."""
+    """Return the sum of each column's finite numbers and their count, as two rows."""
     tally = np.zeros((2, frame.shape[1]))
     for j, name in enumerate(frame.columns.tolist()):
         if name in numeric:

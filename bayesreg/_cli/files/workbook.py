@@ -42,7 +42,7 @@ def chunks(source: Source) -> Iterator[Chunk]:
 
 
 def _rows(sheet: Any, source: Source) -> tuple[SheetRows, list[Cell]]:
-    """The rows below the skipped lines, and their uncalculated formulas, which are left empty."""
+    """Return the rows below the skipped lines, and the cells with uncalculated formulas."""
 
     def text(cell: Any) -> str:
         if isinstance(cell, float):
@@ -89,7 +89,7 @@ def _first_in_each_column(cells: list[Cell], header: Header) -> dict[str, str]:
 
 
 def _sheet(source: Source) -> Any:
-    """The sheet that was named, or else the only one with cells; hidden sheets come last."""
+    """Return the sheet that was named, or else the only one with cells. Hidden sheets come last."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     book = CalamineWorkbook.from_path(source.path)

@@ -1,4 +1,4 @@
-"""What calamine does not tell about a sheet of an xlsx file."""
+"""What calamine does not report about a sheet of an xlsx file."""
 
 import io
 import re
@@ -20,7 +20,7 @@ class Unread(NamedTuple):
 
 
 def check_extent(path: Path, sheet: str) -> None:
-    """calamine fills the rectangle around all cells, and ends the process if that is too large."""
+    """Refuse a huge and nearly empty sheet, whose whole rectangle calamine would try to fill."""
     xml, _ = _xml(path, sheet)
     very_far = re.search(rb'r="(?:[A-Za-z]{3,}\d|[A-Za-z]*\d{6})', xml)
     wide_and_long = re.search(rb'r="[A-Za-z]{2}\d', xml) and re.search(rb'r="[A-Za-z]*\d{5}', xml)
@@ -77,7 +77,7 @@ def uncalculated_formula(path: Path, cell: str) -> InputError:
 
 
 def cell_name(row: int, column: int) -> str:
-    """A cell as a spreadsheet names it: row 1 and column 27, counted from 0, are AB2."""
+    """Name a cell as a spreadsheet does. Row 1 and column 27, counted from 0, are AB2."""
     letters = ""
     while column >= 0:
         letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
@@ -85,13 +85,16 @@ def cell_name(row: int, column: int) -> str:
 
 
 def _filled_by(formula: ElementTree.Element, column: int) -> range:
-    """The columns that a formula fills. Only the first cell of an array holds its formula."""
+    """Return the columns that a formula fills.
+
+    Only the first cell of an array holds its formula.
+    """
     corners = re.findall("[A-Z]+", formula.get("ref", "")) if formula.get("t") == "array" else []
     return range(column, (_column(corners[-1]) if corners else column) + 1)
 
 
 def _xml(path: Path, sheet: str) -> tuple[bytes, bool]:
-    """A sheet's XML (empty unless the file is xlsx), and whether it is calculated on opening."""
+    """Return an xlsx sheet's XML, or nothing, and whether it is calculated on opening."""
     if not zipfile.is_zipfile(path):
         return b"", False
     with zipfile.ZipFile(path) as archive:

@@ -1,4 +1,4 @@
-"""The matrix of some terms on a table: dense, unless it is large and mostly zeros."""
+"""Assembling the design matrix, which is dense unless it is large and mostly zeros."""
 
 import itertools
 import math
@@ -23,7 +23,7 @@ def width(term: Term) -> int:
 
 
 def stored(terms: Sequence[Term]) -> int:
-    """How many numbers a row of a large matrix takes."""
+    """Return how many numbers one row of a large matrix takes to store."""
     full = sum(map(width, terms))
     filled = sum(width(tuple(f for f in term if not f.categorical)) for term in terms)
     return filled if filled <= FILLED * full else full
@@ -39,7 +39,7 @@ def assembled(terms: Sequence[Term], frame: pd.DataFrame) -> Any:
 
 
 def _numbers(terms: Sequence[Term], frame: pd.DataFrame) -> dict[Factor, Array]:
-    """Columns that stand as they are get converted together: pandas is slow one at a time."""
+    """Evaluate the factors. Plain columns are converted together, since pandas is slow on each."""
     factors, numeric = dict.fromkeys(itertools.chain(*terms)), number_columns(frame)
     plain = [factor for factor in factors if factor.plain and factor.name in numeric]
     block = floats(frame[[factor.name for factor in plain]])
@@ -48,14 +48,14 @@ def _numbers(terms: Sequence[Term], frame: pd.DataFrame) -> dict[Factor, Array]:
 
 
 def _sparse(terms: Sequence[Term], numbers: dict[Factor, Array], n: int) -> SparseMatrix:
-    """Each row has the same number of entries: one for a factor, and all of a basis."""
+    """Build a CSR matrix whose rows have one entry for a factor, and all entries of a basis."""
     columns, values, start = [], [], 0
     for term in terms:
         at, value = np.zeros((n, 1), dtype=np.int32), np.ones((n, 1))
         for factor in term:
             size = len(factor.parts) or 1
-            own = numbers[factor] if factor.categorical else np.arange(size)[None, :]
-            at = (size * at[:, :, None] + own[:, None, :]).astype(np.int32).reshape(n, -1)
+            positions = numbers[factor] if factor.categorical else np.arange(size)[None, :]
+            at = (size * at[:, :, None] + positions[:, None, :]).astype(np.int32).reshape(n, -1)
             value = value if factor.categorical else _row_products(value, numbers[factor])
         columns.append(start + at)
         values.append(value)

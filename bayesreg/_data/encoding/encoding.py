@@ -43,7 +43,10 @@ class Encoding:
         check: Callable[[int], None] = lambda columns: None,
         counts: Counts = None,
     ) -> Self:
-        """`check` may refuse the number of columns, before a basis or a matrix is built."""
+        """Learn the terms' levels and transforms.
+
+        `check` may first refuse the number of columns.
+        """
         terms = list(terms)
         check_width(len(terms), len(frame))
         factors = dict.fromkeys(itertools.chain(*terms))
@@ -103,14 +106,14 @@ class Encoding:
         return tuple(j for j, at in enumerate(self.kept or range(len(first))) if first[at])
 
     def completed(self) -> Self:
-        """With the first column of every basis that lacks it."""
+        """Return the encoding with the first column restored to every basis that lacks it."""
         wider = {factor: factor.with_first_column() for factor in self.factors}
         if not any(factor.completed for factor in wider.values()):
             return self
         return self._of(tuple(tuple(wider[factor] for factor in term) for term in self.terms))
 
     def completed_in(self, labels: Collection[str]) -> Self:
-        """With the `added` columns of these terms only."""
+        """Return the encoding that has the `added` columns of these terms only."""
         return self._of(
             tuple(
                 term if term_label(term) in labels else tuple(map(Factor.as_written, term))
@@ -132,7 +135,7 @@ class Encoding:
         return matrix if self.kept is None else matrix[:, list(self.kept)]
 
     def find(self, name: str | int) -> list[int]:
-        """The columns that a column's name, a term or a position stands for.
+        """Return the columns that a column's name, a term or a position stands for.
 
         A position does not count the `added` columns, so it means the same under every prior.
         """
@@ -161,10 +164,11 @@ class Encoding:
     def without_redundant(self, flat: Collection[int], intercept: bool) -> Self:
         """Drop the reference levels of the terms whose columns are all in `flat`.
 
-        A cell of a term adds one pure interaction: that of its factors off their reference
-        levels, times its numbers. It is redundant if the bias or an earlier flat term has that.
-        A basis that sums to one gives up its first column in the same way, and columns with the
-        same gaps share one indicator.
+        Each column of a term contributes one pure interaction: the product of its numeric variables
+        and of those factors that are not at their reference level. The column is redundant if the
+        intercept or an earlier flat term already has that product. A basis that sums to one loses
+        its first column in the same way, and variables that are missing in the same rows share one
+        indicator.
         """
         if not any(factor.has_constant or factor.indicator for factor in self.factors):
             return self
@@ -173,20 +177,22 @@ class Encoding:
         spanned: set[frozenset[Factor | str]] = {frozenset()} if intercept else set()
         names: dict[int, str] = {}
         for start, term in sorted(zip(starts, self.terms, strict=False), key=lambda s: len(s[1])):
-            own = dict(enumerate(cells(term), start))
-            if flat.issuperset(own):
-                own = {j: cell for j, cell in own.items() if _adds(term, cell) not in spanned}
-                spanned.update(_adds(term, cell) for cell in own.values())
+            retained = dict(enumerate(cells(term), start))
+            if flat.issuperset(retained):
+                retained = {
+                    j: cell for j, cell in retained.items() if _adds(term, cell) not in spanned
+                }
+                spanned.update(_adds(term, cell) for cell in retained.values())
             contrasted = [
-                factor.categorical and all(cell[i] for cell in own.values())
+                factor.categorical and all(cell[i] for cell in retained.values())
                 for i, factor in enumerate(term)
             ]
-            names |= {j: cell_name(term, cell, contrasted) for j, cell in own.items()}
+            names |= {j: cell_name(term, cell, contrasted) for j, cell in retained.items()}
         kept = tuple(sorted(names))
         return replace(self, names=tuple(names[j] for j in kept), kept=kept)
 
     def merged(self, other: Self) -> Self:
-        """The encoding of both tables together: each factor gets the levels of either."""
+        """Get the encoding of both tables together, in which a factor has the levels of either."""
         if self == other:
             return self
         mine, theirs = self._spelled_out(), other._spelled_out()
@@ -211,7 +217,7 @@ def term_label(term: Term) -> str:
 
 
 def term_text(term: Term) -> str:
-    """The term as a formula spells it."""
+    """Return the term as a formula spells it."""
 
     def spelled(factor: Factor) -> str:
         if not factor.computed:
@@ -227,7 +233,7 @@ def _declares(factor: Factor) -> str | None:
 
 
 def _key(label: str) -> list[str]:
-    """The same for a term's label whatever its spaces, quotes and order."""
+    """Normalise a term's label, so that its spaces, quotes and order do not matter."""
     return sorted(re.sub(r"[`{}\s]", "", label).replace('"', "'").replace("^", "**").split(":"))
 
 
@@ -237,11 +243,11 @@ def cells(term: Term) -> Iterable[tuple[int, ...]]:
 
 def _adds(term: Term, cell: tuple[int, ...]) -> frozenset[Factor | str]:
     pure = [(f, at) for f, at in zip(term, cell, strict=True) if at or not f.has_constant]
-    return frozenset(f.fills[0].twin if f.marks_gaps(at) else f.as_written() for f, at in pure)
+    return frozenset(f.fills[0].twin if f.marks_missing(at) else f.as_written() for f, at in pure)
 
 
 def cell_name(term: Term, cell: tuple[int, ...], contrasted: Iterable[bool] = ()) -> str:
-    """`g[b]` is level b's own effect; `g[T.b]` is its difference from the reference level."""
+    """Name a column. `g[b]` is level b's effect, and `g[T.b]` its difference from the reference."""
     return ":".join(
         f"{factor.name}[{'T.' if contrast else ''}{factor.parts[at]}]"
         if factor.parts

@@ -12,7 +12,7 @@ from ..formula import expressions
 from ..formula.evaluation import evaluate
 from ..formula.functions import Counts, Declared, can_be_completed
 from ..formula.grammar import outside_grammar
-from ..tables.column_types import floats, gaps_in, has_numerals, has_values, is_numeric, label
+from ..tables.column_types import floats, has_numerals, has_values, is_numeric, label, missing_in
 from ..tables.frames import numeric_column, row_name
 from .levels import (
     check_digits,
@@ -27,35 +27,59 @@ from .levels import (
 
 
 class Fill(NamedTuple):
-    """What stands in for the missing values of a column."""
+    """The value that is imputed for the missing values of a column.
+
+    Attributes:
+        column: The name of the column.
+        value: Its median, or a level. That is the commonest level if none was missing in training.
+        missing: The number of missing values in the training rows.
+        twin: The first column that was missing in exactly the same rows.
+    """
 
     column: str
-    value: float | str  # its median; or a level, which is the commonest if there were no gaps
-    gaps: int  # in training
-    twin: str  # the first column whose gaps were in the same rows
+    value: float | str
+    missing: int
+    twin: str
 
 
 @dataclass(frozen=True)
 class Factor:
+    """One variable of a term, numeric or categorical. Saved fits store these fields by name.
+
+    Attributes:
+        name: The name of a column, or the text of an expression.
+        computed: Whether it is an expression.
+        categorical: Whether it has levels.
+        parts: Its levels, or the columns of a basis. It is empty for a single number.
+        order: The levels in their declared order, if that is not their sorted order.
+        state: The centres, scales and knots that it learned, as JSON.
+        by_value: Whether the levels were numbers, so that a new cell 0.50 is the level 0.5.
+        sums_to_one: Whether it is a basis that spans the constant, as a factor's levels do.
+        format1: Whether it was saved in format 1, where exp10(x) was x¹⁰ and True + True was True.
+        fills: The imputed value of each column that it reads.
+        indicator: Whether it is 1 exactly where the column of its one fill is missing.
+        completed: Whether it is a basis with the column 0, which R leaves out.
+    """
+
     name: str
-    computed: bool = False  # an expression, as opposed to a column's name
+    computed: bool = False
     categorical: bool = False
-    parts: tuple[str, ...] = ()  # its levels, or the columns of a basis; empty for one number
-    order: tuple[str, ...] = ()  # the levels as declared, where that is not their sorted order
-    state: str = "{}"  # centres, scales and knots, as JSON
-    by_value: bool = False  # the levels were numbers, so a new cell 0.50 is the level 0.5
-    sums_to_one: bool = False  # a basis that holds the constant, as a factor's levels do
-    format1: bool = False  # saved when exp10(x) was x¹⁰ and True + True was True
+    parts: tuple[str, ...] = ()
+    order: tuple[str, ...] = ()
+    state: str = "{}"
+    by_value: bool = False
+    sums_to_one: bool = False
+    format1: bool = False
     fills: tuple[Fill, ...] = ()
-    indicator: bool = False  # it is 1 where the column of its one fill has a gap
-    completed: bool = False  # a basis with its column 0, which R leaves out; it holds the constant
+    indicator: bool = False
+    completed: bool = False
 
     def __hash__(self) -> int:
-        return hash(self.name)  # quick, whatever the number of levels
+        return hash(self.name)  # This is quick however many levels there are.
 
     @property
     def plain(self) -> bool:
-        """Whether it is a column of numbers as it stands."""
+        """Whether it is an untransformed column of numbers."""
         return not (self.computed or self.categorical or self.fills)
 
     @property
@@ -71,39 +95,39 @@ class Factor:
 
     @property
     def label_inputs(self) -> set[str]:
-        """The columns whose spelling matters to it."""
+        """The columns that it reads as labels, so that their spelling matters."""
         if not self.computed:
             return {self.name} if self.categorical else set()
         names = expressions.label_variables(expressions.parse(self.name))
         return {expressions.unquoted(name.id) for name in names}
 
     @property
-    def gap_level(self) -> str | None:
+    def missing_level(self) -> str | None:
         """The level that a missing value is read as, if it is imputed as one."""
         value = self.fills[0].value if self.fills else None
         return value if isinstance(value, str) else None
 
-    def marks_gaps(self, part: int) -> bool:
-        """Whether this column of it was 1 in just the rows that had a gap."""
-        if self.gap_level is None:
+    def marks_missing(self, part: int) -> bool:
+        """Return whether this column of it was 1 in exactly the rows that had a missing value."""
+        if self.missing_level is None:
             return self.indicator
-        return self.fills[0].gaps > 0 and self.parts[part] == self.gap_level
+        return self.fills[0].missing > 0 and self.parts[part] == self.missing_level
 
     def with_first_column(self) -> Self:
-        """A `bs` or `ns` basis with the column that R leaves out; any other factor as it is."""
+        """Add to a `bs` or `ns` basis the column that R leaves out. Other factors are unchanged."""
         lacking = self.computed and len(self.parts) > 1 and self.parts[0] == "1"
         if not (lacking and can_be_completed(expressions.parse(self.name))):
             return self
         return replace(self, parts=("0", *self.parts), completed=True)
 
     def as_written(self) -> Self:
-        """The reverse of `with_first_column`."""
+        """Undo `with_first_column`."""
         return replace(self, parts=self.parts[1:], completed=False) if self.completed else self
 
     def learn(self, frame: pd.DataFrame, counts: Counts = None) -> Self:
-        """This factor with its kind, levels and transforms taken from the training rows."""
-        if self.gap_level is not None:
-            return self._with_gap_level(frame, counts)
+        """Return this factor with its kind, levels and transforms taken from the training rows."""
+        if self.missing_level is not None:
+            return self._with_missing_level(frame, counts)
         value, state = self._evaluate(frame, counts)
         learned = replace(self, state=state)
         if isinstance(value, Declared):
@@ -121,7 +145,7 @@ class Factor:
         return learned
 
     def as_levels(self, frame: pd.DataFrame, counts: Counts = None) -> Self:
-        """`learn`, for the right side of a group term, where numbers and IDs are labels too."""
+        """Learn a grouping factor, in which numbers and IDs are labels too."""
         value, state = self._evaluate(frame, counts)
         declared = value.levels if isinstance(value, Declared) else None
         learned = replace(self, state=state)._with_levels(self._column(value, frame), declared)
@@ -133,22 +157,22 @@ class Factor:
         return learned
 
     def numbers(self, frame: pd.DataFrame) -> Array:
-        """Shape (rows, parts), or (rows, 1) with each row's position among the levels."""
-        if self.gap_level is None:
+        """Get an array of rows by parts or, for a categorical factor, a column of level codes."""
+        if self.missing_level is None:
             return self._numbers(self._evaluate(frame)[0], frame)
-        given, rest = self._given(frame)
-        codes = np.full((len(frame), 1), self.parts.index(self.gap_level))
-        if given.any():
-            codes[given] = self._numbers(self._evaluate(rest)[0], rest)
+        present, rest = self._present(frame)
+        codes = np.full((len(frame), 1), self.parts.index(self.missing_level))
+        if present.any():
+            codes[present] = self._numbers(self._evaluate(rest)[0], rest)
         return codes
 
     def values(self, frame: pd.DataFrame) -> pd.Series:
-        """As they stand, whether numbers or labels."""
+        """Return the values before encoding, whether they are numbers or labels."""
         return self._column(self._evaluate(frame)[0], frame)
 
     def extended(self, frame: pd.DataFrame) -> Self:
-        """With the table's other levels after its own; or itself, if there are none."""
-        frame = frame if self.gap_level is None else self._given(frame)[1]
+        """Get this factor with the table's unseen levels appended, or itself if there are none."""
+        frame = frame if self.missing_level is None else self._present(frame)[1]
         if not (self.categorical and len(frame)):
             return self
         column = self._labels(self._evaluate(frame)[0], frame)
@@ -156,7 +180,7 @@ class Factor:
         return replace(self, parts=self.parts + new) if new else self
 
     def merged(self, other: Self) -> Self:
-        """The factor that one pass over the rows of both would have learned."""
+        """Return the factor that one pass over the rows of both would have learned."""
         if self.categorical != other.categorical:
             raise InputError(f"{self.name!r} holds numbers in one chunk and text in another.")
         check_same_state(self.name, self.state, other.state)
@@ -170,8 +194,8 @@ class Factor:
 
     def _evaluate(self, frame: pd.DataFrame, counts: Counts = None) -> tuple[Any, str]:
         if self.indicator:
-            return gaps_in(frame[self.inputs[0]]), self.state
-        if self.fills and self.gap_level is None:
+            return missing_in(frame[self.inputs[0]]), self.state
+        if self.fills and self.missing_level is None:
             medians = {fill.column: _filled(frame[fill.column], fill) for fill in self.fills}
             frame = pd.DataFrame(
                 {n: medians.get(n, frame[n].array) for n in self.inputs}, frame.index
@@ -201,23 +225,23 @@ class Factor:
             return pd.Series(floats(column), frame.index)
         return column
 
-    def _given(self, frame: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
-        """Which rows have a value in its one column, and that column in those rows."""
+    def _present(self, frame: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
+        """Return which rows of its one column have a value, and that column in those rows."""
         column = frame[self.inputs[0]]
-        given = ~gaps_in(column)
-        return given, column[given].to_frame()
+        present = ~missing_in(column)
+        return present, column[present].to_frame()
 
-    def _with_gap_level(self, frame: pd.DataFrame, counts: Counts) -> Self:
-        (fill,), (present, given) = self.fills, self._given(frame)
+    def _with_missing_level(self, frame: pd.DataFrame, counts: Counts) -> Self:
+        (fill,), (present, observed) = self.fills, self._present(frame)
         counts = None if counts is None else counts[present]
-        learned = replace(self, fills=()).learn(given, counts)
+        learned = replace(self, fills=()).learn(observed, counts)
         parts, level = learned.parts, str(fill.value)
-        if fill.gaps:
+        if fill.missing:
             while level in parts:
                 level = f"({level})"
             parts += (level,)
         else:
-            level = parts[np.bincount(learned.numbers(given)[:, 0], counts).argmax()]
+            level = parts[np.bincount(learned.numbers(observed)[:, 0], counts).argmax()]
         return replace(learned, parts=parts, fills=(fill._replace(value=level),))
 
     def _matrix(self, value: Any, frame: pd.DataFrame) -> Array:
@@ -256,9 +280,9 @@ class Factor:
         return replace(self, categorical=True, parts=levels, order=order, by_value=by_value)
 
     def _check_row_by_row(self, whole: Array, frame: pd.DataFrame) -> None:
-        """`x - x.mean()` would be worked out afresh on new rows, and predict wrongly."""
+        """Refuse an expression such as `x - x.mean()`, which would change with the new rows."""
         rows, probes = {0, len(frame) // 2, len(frame) - 1}, [whole[:, 0]]
-        if outside_grammar(self.name):  # a method may touch only a few rows, as clipping does
+        if outside_grammar(self.name):  # A method such as clip may change only a few rows.
             rows.update(range(0, len(frame), len(frame) // 12 + 1))
             probes += [floats(frame[name]) for name in self.inputs if is_numeric(frame[name])]
             rows.update(int(j) for probe in probes for j in (probe.argmin(), probe.argmax()))
@@ -274,17 +298,17 @@ class Factor:
             ):
                 raise InputError(
                     f"The value of {self.name} in one row depends on the other rows, so new rows "
-                    "could not be encoded alike. Use center() or scale(), which remember the "
-                    "training rows, or add it to the table as a column."
+                    "could not be encoded in the same way. Use center() or scale(), which remember "
+                    "the training rows, or add it to the table as a column."
                 )
 
 
 def _filled(column: pd.Series, fill: Fill) -> Any:
-    if not (gaps := gaps_in(column)).any():
+    if not (missing := missing_in(column)).any():
         return column.array
     values = np.full(len(column), fill.value)
-    if not gaps.all():
-        values[~gaps] = numeric_column(column[~gaps], f"Column {fill.column!r}")
+    if not missing.all():
+        values[~missing] = numeric_column(column[~missing], f"Column {fill.column!r}")
     return values
 
 

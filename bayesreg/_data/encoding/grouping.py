@@ -1,4 +1,4 @@
-"""Group terms such as (1 + x | g): the levels of g, and the columns whose effects vary by level."""
+"""Random-effect terms such as (1 + x | g): the levels of g, and the columns that vary by level."""
 
 import itertools
 import zlib
@@ -18,11 +18,11 @@ from .encoding import Encoding, term_inputs
 from .factor import Factor
 
 INTERCEPT = "1"
-MOST_EFFECTS = 12  # for each level
+MOST_EFFECTS = 12  # The most effects that one level may have.
 
 
 class GroupTerm(NamedTuple):
-    """As it was written."""
+    """One random-effect term as it was written in the formula."""
 
     by: Term
     intercept: bool
@@ -31,7 +31,7 @@ class GroupTerm(NamedTuple):
 
 
 class Varying(NamedTuple):
-    """The left side of one group term."""
+    """The effects to the left of the bar in one random-effect term."""
 
     intercept: bool
     slopes: Encoding
@@ -44,12 +44,12 @@ class Varying(NamedTuple):
 
 @dataclass(frozen=True)
 class Grouping:
-    """All the group terms on one factor, or on one combination of factors."""
+    """All the random-effect terms on one grouping factor, or on one combination of factors."""
 
     by: Term
     cells: tuple[tuple[int, ...], ...]  # for each factor, each level's position among its parts
     parts: tuple[Varying, ...]
-    counts: tuple[float, ...] = ()  # of each level's training rows
+    counts: tuple[float, ...] = ()  # the number of training rows at each level
     moments: tuple[tuple[float, ...], ...] = ()  # the mean products of the varying columns
 
     @classmethod
@@ -60,7 +60,10 @@ class Grouping:
         counts: Array | None,
         filled: Callable[[Sequence[Term]], Sequence[Term]],
     ) -> tuple[Self, Array, Array]:
-        """With each row's level and varying columns. `filled` may impute the slopes' columns."""
+        """Return the grouping, each row's level and its varying columns.
+
+        `filled` imputes slopes.
+        """
         by = tuple(factor.as_levels(frame, counts) for factor in terms[0].by)
         level, cells = _distinct([factor.numbers(frame)[:, 0] for factor in by])
         parts = []
@@ -74,8 +77,8 @@ class Grouping:
         _check(len(bare.effects), by)
         if twice := {name for name in bare.effects if bare.effects.count(name) > 1}:
             raise InputError(
-                f"Two group terms let {listed(sorted(twice))} vary by {bare.name!r}. Each term has "
-                f"an intercept, 1, unless it is written as (0 + x | {bare.name})."
+                f"Two random-effect terms let {listed(sorted(twice))} vary by {bare.name!r}. Each "
+                f"term has an intercept, 1, unless it is written as (0 + x | {bare.name})."
             )
         varying, copies = bare.varying(frame), np.ones(len(frame)) if counts is None else counts
         moments = tuple(map(tuple, ((varying.T * copies) @ varying / copies.sum()).tolist()))
@@ -117,7 +120,7 @@ class Grouping:
         return term_inputs([self.by]) + tuple(n for part in self.parts for n in part.slopes.inputs)
 
     def is_called(self, name: str) -> bool:
-        """lme4 calls the inner level of a/b by the name b:a, so the order is free."""
+        """Test if this is its name in any order, since lme4 calls the inner level of a/b b:a."""
         return _key(name) == _key(self.name)
 
     def varying(self, frame: pd.DataFrame) -> Array:
@@ -128,7 +131,10 @@ class Grouping:
         return np.hstack(columns)
 
     def level(self, frame: pd.DataFrame) -> Array:
-        """Each row's position among the levels. A new level gets a negative number of its own."""
+        """Return each row's position among the levels.
+
+        Each new level gets its own negative code.
+        """
         codes, cells, labels = self._read(frame)
         pairs = zip(zip(*cells, strict=True), labels, strict=True)
         positions = [self._positions.get(cell, _new_code(label)) for cell, label in pairs]
@@ -150,28 +156,28 @@ class Grouping:
 
 
 def by_factor(terms: Iterable[GroupTerm]) -> list[list[GroupTerm]]:
-    found: dict[frozenset[str], list[GroupTerm]] = {}
+    grouped: dict[frozenset[str], list[GroupTerm]] = {}
     for term in terms:
-        found.setdefault(frozenset(_name((factor,)) for factor in term.by), []).append(term)
-    return list(found.values())
+        grouped.setdefault(frozenset(_name((factor,)) for factor in term.by), []).append(term)
+    return list(grouped.values())
 
 
 def spans(groupings: Iterable[Grouping]) -> list[slice]:
-    """Where each grouping's columns lie among the varying columns of all."""
+    """Return the slice of each grouping's columns among the varying columns of all."""
     ends = list(itertools.accumulate((len(g.effects) for g in groupings), initial=0))
     return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
 
 def _distinct(codes: list[Array]) -> tuple[Array, tuple[tuple[int, ...], ...]]:
-    """A number for each row's combination of codes, and those combinations, in order."""
+    """Return an index for each row's combination of codes, and those combinations in order."""
     combined = np.zeros(len(codes[0]), np.int64)
-    for own in codes:
-        _, first, combined = np.unique(combined * (own.max() + 1) + own, True, True)
-    return combined, tuple(tuple(own[first].tolist()) for own in codes)
+    for column in codes:
+        _, first, combined = np.unique(combined * (column.max() + 1) + column, True, True)
+    return combined, tuple(tuple(column[first].tolist()) for column in codes)
 
 
 def _labels(by: Term, cells: tuple[tuple[int, ...], ...]) -> tuple[str, ...]:
-    parts = ([factor.parts[j] for j in own] for factor, own in zip(by, cells, strict=True))
+    parts = ([factor.parts[j] for j in column] for factor, column in zip(by, cells, strict=True))
     return tuple(map(":".join, zip(*parts, strict=True)))
 
 

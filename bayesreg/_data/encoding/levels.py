@@ -25,7 +25,7 @@ _DATE = re.compile(
 
 
 def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
-    """Levels in the declared order, then numbers by size, then words by their code points."""
+    """Sort levels by the declared order, then numbers by size, and then words by code point."""
     rank = {level: position for position, level in enumerate(order)}
 
     def key(level: str) -> tuple[int, float, str]:
@@ -36,7 +36,7 @@ def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]
 
 
 def factorize(column: pd.Series | pd.Index) -> tuple[Array, tuple[str, ...]]:
-    """A code for each row, and the label of each code."""
+    """Return a code for each row, and the label of each code."""
     narrow = column.dtype.kind == "f"  # pandas would widen a float32, and 0.1 with it
     try:
         codes, values = pd.factorize(column.to_numpy() if narrow else column)
@@ -54,15 +54,16 @@ class UnseenLevelError(InputError):
 def level_codes(
     column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool = False
 ) -> Array:
-    """Each row's position among the levels seen in training."""
+    """Return each row's position among the levels that were seen in training."""
     codes, matches = _matches(column, name, levels, by_value)
-    for code, (level, found) in enumerate(matches):
-        if len(found) != 1:
+    for code, (level, candidates) in enumerate(matches):
+        if len(candidates) != 1:
             row = row_name(column.index, int(np.argmax(codes == code)))
-            if found:
+            if candidates:
                 raise InputError(
                     f"Column {name!r} has {level} in {row}, which could be any of the levels "
-                    f"{listed(levels[j] for j in found)}. Give it as text, spelled as one of them."
+                    f"{listed(levels[j] for j in candidates)}. Give it as text, spelled as one of "
+                    "them."
                 )
             alike = [seen for seen in levels if near_duplicates([seen, level])]
             hint = (
@@ -73,23 +74,23 @@ def level_codes(
                 f"Column {name!r} has the level {level!r} in {row}, which the fit has not seen. "
                 f"Its levels are {listed(levels)}.{hint if alike else ''}"
             )
-    return np.array([found[0] for _, found in matches], dtype=int)[codes]
+    return np.array([candidates[0] for _, candidates in matches], dtype=int)[codes]
 
 
 def unseen(
     column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool
 ) -> tuple[str, ...]:
-    """The column's labels that match none of the levels."""
+    """Return the column's labels that match none of the levels."""
     new = ordered(
-        level for level, found in _matches(column, name, levels, by_value)[1] if not found
+        level for level, candidates in _matches(column, name, levels, by_value)[1] if not candidates
     )
     if new and not near_duplicates(levels) and (doubt := near_duplicates(levels + new)):
-        warn(f"Counting those that the fit has not seen, column {name!r} {doubt}")
+        warn(f"With its new levels, column {name!r} {doubt}")
     return new
 
 
 def same_numbers(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
-    """The levels that spell the same number as one of these labels, as 012 does for 12."""
+    """Return the levels that spell the same number as one of these labels, as 012 does for 12."""
     values = set(map(_value, labels))
     return [level for level in levels if _value(level) in values]
 
@@ -97,9 +98,9 @@ def same_numbers(labels: Iterable[str], levels: Iterable[str]) -> list[str]:
 def _matches(
     column: pd.Series, name: str, levels: tuple[str, ...], by_value: bool
 ) -> tuple[Array, list[tuple[str, list[int]]]]:
-    """A code for each row; and for each code, its label and the levels that it could be.
+    """Return a code for each row, and for each code its label and the levels that it could be.
 
-    Text is matched by its spelling. Where either side had numbers, which have none, it is by value.
+    Text is matched by its spelling. If either side held numbers, they are matched by value.
     """
     codes, labels = factorize(column)
     if (codes < 0).any():
@@ -115,7 +116,7 @@ def _matches(
 
 
 def _spelling(level: str) -> str:
-    """The same for the ways in which programs write one truth value, number or day."""
+    """Normalise the ways in which programs write one truth value, number or date."""
     if level.lower() in ("true", "false"):
         return level.title()
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", level):
@@ -152,7 +153,7 @@ def check_merge(
 
 
 def check_digits(column: pd.Series, name: str) -> None:
-    """Whole numbers past a float's precision have been rounded together."""
+    """Warn if labels are floats so large that different ones may have been rounded together."""
     if column.dtype.kind == "f":
         values = column.to_numpy()
         if values.dtype.kind == "f" and np.abs(values).max() >= 2 / np.finfo(values.dtype).eps:
@@ -196,7 +197,7 @@ def near_duplicates(labels: Iterable[str]) -> str | None:
         if len(same) > 1:
             return (
                 "has levels that differ only in letter case, spaces, a final point or the encoding "
-                f"of a letter: {listed(same)}. Unify them."
+                f"of a letter: {listed(same)}. Spell them the same way."
             )
     return None
 
@@ -220,11 +221,13 @@ def _numbers(
             "file, remove any row of units below the header."
         )
     code = int(np.argmin(plain if numeric.all() else numeric))
-    found = f"{row_name(column.index, int(np.argmax(codes == code)))} has {labels[code]!r}"
+    example = f"{row_name(column.index, int(np.argmax(codes == code)))} has {labels[code]!r}"
     if not numeric[code]:
-        return f"is mostly numbers, but {found}. Correct that value, or leave it empty if missing."
+        return (
+            f"is mostly numbers, but {example}. Correct that value, or leave it empty if missing."
+        )
     return (
-        f"looks numeric, but {found}. For decimal commas read the file with decimal=',' "
+        f"looks numeric, but {example}. For decimal commas read the file with decimal=',' "
         "(--decimal , on the command line); remove units and thousands separators."
     )
 

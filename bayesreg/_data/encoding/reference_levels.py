@@ -1,4 +1,4 @@
-"""The columns that unpenalised terms give up, written as sums of the columns that remain."""
+"""The reference columns that unpenalised terms drop, written as sums of the remaining columns."""
 
 import itertools
 import math
@@ -16,10 +16,10 @@ Product = frozenset[tuple[str, int]]  # columns of factors, by the factor's name
 def dropped_columns(
     features: Encoding, terms: Sequence[Term], shrunk: Array, intercept: bool
 ) -> tuple[Array, Array, Array]:
-    """The dropped columns of `terms`: their positions among all cells, constants and weights.
+    """Return the positions, constants and weights of the columns that `terms` dropped.
 
-    Each equals its constant plus the kept columns times its row of weights. The `shrunk` columns
-    take no part, and a column that cannot be written so is left out.
+    Each dropped column equals its constant plus the kept columns times its row of weights. The
+    `shrunk` columns take no part, and a column that cannot be written in this way is left out.
     """
     if features.kept is None:
         return np.empty(0, int), np.empty(0), np.empty((0, len(features.names)))
@@ -47,7 +47,7 @@ def dropped_columns(
 
 
 def _expanded(term: Term, cell: tuple[int, ...]) -> dict[Product, float]:
-    """The cell multiplied out, with each reference level written as one minus the other levels."""
+    """Multiply a column out, with each reference level written as one minus the other levels."""
     choices = [
         [([(factor.name, at)], 1)]
         if at or not factor.has_constant

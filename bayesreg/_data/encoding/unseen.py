@@ -10,7 +10,7 @@ from .encoding import Encoding, cell_name, cells, term_label
 
 
 class Unseen(NamedTuple):
-    """The further columns that these levels would have had in the fit."""
+    """The extra columns that the unseen levels would have had in the fit."""
 
     names: tuple[str, ...]
     terms: tuple[str, ...]  # the term that each belongs to
@@ -19,7 +19,7 @@ class Unseen(NamedTuple):
 
 
 def encode_with_unseen(features: Encoding, frame: pd.DataFrame) -> tuple[Any, Unseen | None]:
-    """The fit's own columns, in which an unseen level has zeros, and the columns that it lacks."""
+    """Return the fit's columns, which are zero for an unseen level, and the extra columns."""
     wider = {factor: factor.extended(frame) for factor in features.factors}
     if all(new is old for old, new in wider.items()):
         return features.encode(frame), None
@@ -30,11 +30,11 @@ def encode_with_unseen(features: Encoding, frame: pd.DataFrame) -> tuple[Any, Un
         for old, new in zip(features.terms, terms, strict=True)
         for cell in cells(new)
     ]
-    own = np.flatnonzero([seen for _, _, seen in columns])
+    fitted = np.flatnonzero([seen for _, _, seen in columns])
     more = [j for j, (_, _, seen) in enumerate(columns) if not seen]
     unseen = Unseen(
         tuple(cell_name(*columns[j][:2]) for j in more),
         tuple(term_label(columns[j][0]) for j in more),
         matrix[:, more],
     )
-    return matrix[:, own if features.kept is None else own[list(features.kept)]], unseen
+    return matrix[:, fitted if features.kept is None else fitted[list(features.kept)]], unseen

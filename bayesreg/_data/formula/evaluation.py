@@ -1,4 +1,4 @@
-"""The value of an expression on a table, the same whatever the columns' dtypes."""
+"""Evaluating an expression on a table, with the same result whatever the columns' dtypes."""
 
 import ast
 import json
@@ -50,7 +50,7 @@ def evaluate(
     counts: Counts = None,
     completed: bool = False,
 ) -> tuple[Any, str]:
-    """The expression's value on a table, and what it has learned, as JSON.
+    """Return the expression's value on a table, and the state that it has learned, as JSON.
 
     Given that `state` again, it reuses its centres, scales, knots and orders of levels. While it
     learns them, a row stands for `counts` cases. A `completed` basis has its column 0 too.
@@ -64,13 +64,13 @@ def evaluate(
         return value, json.dumps(learned, default=_to_json, sort_keys=True)
     except RecursionError:
         raise too_long() from None
-    except Exception as error:  # the expression is the user's: any failure is bad input
+    except Exception as error:  # The expression is the user's, so any failure is bad input.
         reason = str(error).rstrip(".")
         raise InputError(f"Cannot evaluate {expression!r} in the formula: {reason}.") from None
 
 
 class _Program:
-    """The tree, with each column, function and operator replaced by one of ours."""
+    """An expression's syntax tree, in which columns, functions and operators are bound to ours."""
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class _Program:
         return self.aliases[name]
 
     def _column(self, name: str, as_label: bool = False) -> pd.Series:
-        """A copy, which keeps the user's table safe. Integers would overflow silently in x**5."""
+        """Return a copy of a column. Integers become floats, since x**5 would overflow silently."""
         column = self.frame[name]
         holds = kind(column)
         if name in self.orders:
@@ -175,7 +175,7 @@ class _Program:
         if sign is ast.Mod and not self.format1 and _is_inexact(values[0]):
             raise ValueError(_INEXACT)
         if sign is ast.Pow and all(isinstance(value, int) for value in values):
-            float(values[0]) ** values[1]  # overflows at once, where integers would take for ever
+            float(values[0]) ** values[1]  # A float overflows at once, but an integer never ends.
         return _ARITHMETIC[sign](*(values if self.format1 else map(_number, values)))
 
 
@@ -184,7 +184,7 @@ def _dtype_kind(value: Any) -> str:
 
 
 def _number(value: Any) -> Any:
-    """True + True is 2, and exp(True) has all its digits."""
+    """Convert truth values to floats, so that True + True is 2 and exp(True) has all its digits."""
     return value.astype(float) if hasattr(value, "astype") and _dtype_kind(value) == "b" else value
 
 
@@ -221,7 +221,7 @@ def _uncategorized(value: Any) -> Any:
 
 
 def _words(names: set[str], frame: pd.DataFrame) -> list[str]:
-    """Those that hold no numbers, on which + and > mean something else."""
+    """Return the columns that hold no numbers, on which + and > mean something else."""
     return sorted(n for n in names if not (is_numeric(frame[n]) or has_values(frame[n])))
 
 
@@ -229,11 +229,11 @@ def _check_words(words: list[str], in_fit: list[str], frame: pd.DataFrame) -> No
     for name in sorted(set(words) ^ set(in_fit)):
         if name in in_fit:
             raise ValueError(f"{name!r} holds numbers, but held none in the fit")
-        numeric_column(frame[name], f"Column {name!r}")  # which names the first other value
+        numeric_column(frame[name], f"Column {name!r}")  # This raises, and names the first value.
 
 
 def _orders(tree: ast.expr, frame: pd.DataFrame) -> dict[str, list[str]]:
-    """The order of levels that size > 'small' or size.cat.codes reads, which new rows may lack."""
+    """Get the orders of levels that size > 'small' or size.cat.codes needs, for use on new rows."""
     orders = {}
     for node in ast.walk(tree):
         match node:

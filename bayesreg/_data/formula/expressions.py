@@ -22,7 +22,7 @@ _PIECE = re.compile(
 
 
 def quoted(name: str) -> str:
-    """A column's name as an expression spells it."""
+    """Return a column's name as an expression spells it."""
     plain = name.isidentifier() and not keyword.iskeyword(name)
     return name if plain else f"`{name.replace('`', '``')}`"
 
@@ -32,7 +32,7 @@ def unquoted(spelling: str) -> str:
 
 
 def parse(expression: str) -> ast.expr:
-    """The syntax tree. The `id` of each name is its spelling, with any backticks."""
+    """Return the syntax tree, in which the `id` of each name is its spelling with any backticks."""
     spellings: dict[str, str] = {}
 
     def alias(spelling: str) -> str:
@@ -79,11 +79,11 @@ def too_long() -> InputError:
 
 
 def as_python(written: str, columns: Collection[str]) -> str:
-    """With backticks around columns like Lot.Area and yield, and ** for the ^ of a power."""
+    """Put backticks around columns such as Lot.Area and yield and write ** for the ^ of a power."""
 
     def respell(piece: re.Match[str]) -> str:
         word, after = piece[0], written[piece.end() : piece.end() + 40].lstrip()
-        if word == "^":  # between truth values it is Python's exclusive or
+        if word == "^":  # Between truth values, ^ is Python's exclusive or.
             base = re.search(r"(?<![\w.])[0-9.]+\s*$", written[: piece.start()][-40:])
             return "**" if base or re.match(r"[-+(\s]*[0-9.]", after) else word
         if not piece["word"] or word in ("True", "False", "None") or re.match("=(?!=)", after):
@@ -101,12 +101,12 @@ def as_python(written: str, columns: Collection[str]) -> str:
 
 
 def identity(expression: str) -> str:
-    """The same for log(x) and log(`x`)."""
+    """Remove needless backticks, so that log(x) and log(`x`) compare equal."""
     return _PIECE.sub(lambda p: quoted(unquoted(p[0])) if p["quoted"] else p[0], expression)
 
 
 def variables(tree: ast.AST) -> list[ast.Name]:
-    """The names that stand for columns: neither a function being called, nor the np of np.log."""
+    """Return the names that stand for columns, which excludes functions and the np of np.log."""
     others = set()
     for node in ast.walk(tree):
         match node:
@@ -116,7 +116,7 @@ def variables(tree: ast.AST) -> list[ast.Name]:
 
 
 def label_variables(tree: ast.AST) -> Iterator[ast.Name]:
-    """Those whose spelling matters: directly under C(), or compared with a string."""
+    """Yield the variables whose spelling matters: those under C(), or compared with a string."""
     for node in ast.walk(tree):
         match node:
             case (
@@ -129,13 +129,13 @@ def label_variables(tree: ast.AST) -> Iterator[ast.Name]:
 
 @lru_cache(maxsize=1024)
 def inputs(expression: str) -> tuple[str, ...]:
-    """The columns that an expression reads."""
+    """Return the columns that an expression reads."""
     return tuple(dict.fromkeys(unquoted(name.id) for name in variables(parse(expression))))
 
 
 @lru_cache(maxsize=1024)
 def declared_column(expression: str) -> str | None:
-    """The g of C(g) or C(g, levels=…)."""
+    """Return the g of C(g) or C(g, levels=…), and None for any other expression."""
     match parse(expression):
         case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name)]):
             return unquoted(name)

@@ -28,7 +28,7 @@ COMPLETED = "completed"
 
 
 def check_width(columns: int, rows: int = 1) -> None:
-    """A fit keeps min(rows, columns) × columns numbers."""
+    """Refuse a design that is too wide. A fit stores min(rows, columns) × columns numbers."""
     limit = min(max(MAX_TALL_COLUMNS**2 // max(rows, 1), MAX_TALL_COLUMNS), MAX_COLUMNS)
     if columns > limit:
         raise InputError(
@@ -45,7 +45,7 @@ def _check_basis(columns: int) -> None:
 
 @dataclass(frozen=True)
 class Declared:
-    """What `C(...)` returns: values that the user calls a factor, and their order if given."""
+    """The result of `C(...)`: values that are declared a factor, and any order of its levels."""
 
     values: Any
     levels: Any
@@ -60,7 +60,10 @@ def _declare(values: Any, *, levels: Any = None) -> Declared:
 def _scale(
     state: State, counts: Counts, /, x: Any, center: Any = True, scale: Any = True, ddof: float = 1
 ) -> Any:
-    """(x − center)/scale, where True stands for the mean and for the root mean square about it."""
+    """Return (x − center)/scale.
+
+    True stands for the mean, and for the root mean square about it.
+    """
     if isinstance(x, dict):
         return {j: _scale(state.setdefault(j, {}), counts, x[j], center, scale, ddof) for j in x}
     x = _numbers(x)
@@ -108,7 +111,7 @@ def _poly(state: State, counts: Counts, /, x: Any, degree: int = 1, raw: bool = 
 
 
 def _recurrence(x: Array, counts: Array, degree: int) -> State:
-    """The three-term recurrence of the polynomials that are orthogonal over the counted rows."""
+    """Return the three-term recurrence of the polynomials that are orthogonal over the cases."""
     alpha, norms = {}, {0: counts.sum()}
     previous, current = np.zeros(len(x)), np.ones(len(x))
     for k in range(degree):
@@ -271,7 +274,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def learning_calls(tree: ast.AST) -> list[ast.Call]:
-    """The calls that have a state, in the order in which their states are kept."""
+    """Return the calls that have a state, in the order in which their states are stored."""
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return [call for call in calls if getattr(call.func, "id", None) in LEARNING]
 
@@ -281,7 +284,7 @@ def can_be_completed(tree: ast.expr) -> bool:
 
 
 def stated_width(tree: ast.expr) -> int | None:
-    """The columns of a basis, where the call spells their number out."""
+    """Return the number of columns of a basis, if the call gives it as a literal."""
     match tree:
         case ast.Call(func=ast.Name(id="poly" | "bs" | "ns" | "cr" | "cs" | "cc" as name)):
             size = "degree" if name == "poly" else "df"

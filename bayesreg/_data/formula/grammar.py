@@ -31,11 +31,34 @@ _ELSEWHERE = {
     "pmin": "np.minimum",
     "Q": "the name in `backticks`",
     "offset": "offset(…) as a term of its own, right of the tilde",
+    "rcs": "ns(x, df=4)",
+    "interaction": "a:b",
+    **dict.fromkeys(["Surv", "cens"], "the response alone, and mark its rows with censored="),
+    "trials": "the successes as the response, and give trials=",
+    "se": "the response alone, and give its standard errors as row_sigma=",
+    "weights": "the response alone, and give weights=",
+    **dict.fromkeys(["Error", "cluster", "frailty", "gr"], "a random effect, such as (1 | g)"),
 }
+_NO_EQUIVALENT = {
+    "lags and differences": ("lag", "lead", "diff", "L", "d", "shift", "cumsum"),
+    "binning and ranks": ("cut", "ntile", "rank"),
+    "smooths of several variables": ("te", "ti", "t2", "gp"),
+    "smoothers other than splines": ("lo", "loess", "pspline"),
+    "measurement error in x": ("me",),
+    "multiple imputation": ("mi",),
+    "sign or monotonicity constraints": ("mo",),
+    "correlated errors in a formula": ("ar", "ma", "arma", "cosy", "unstr", "car", "sar", "fcor"),
+    "several responses at once": ("cbind", "mvbind"),
+    "truncation": ("trunc",),
+    "ordinal responses": ("thres",),
+    "the Cox model": ("strata", "tt"),
+    "multiple membership": ("mm",),
+}
+"""The functions of R, brms and mgcv that have no counterpart here, by what they are for."""
 
 
 def checked(written: str, columns: Collection[str]) -> ast.expr:
-    """The tree of what a user wrote, unless Python would read it otherwise than it was meant."""
+    """Parse what a user wrote and refuse it if Python would read it otherwise than it was meant."""
     tree = parse(as_python(written, columns))
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
@@ -49,6 +72,12 @@ def _check_call(call: ast.Call) -> None:
     name, keywords = text(call.func), {keyword.arg for keyword in call.keywords}
     if name in _ELSEWHERE:
         raise InputError(f"There is no formula function {name!r}. Write {_ELSEWHERE[name]}.")
+    for purpose in (purpose for purpose, names in _NO_EQUIVALENT.items() if name in names):
+        counted = " For successes and failures, give the successes and trials=." * (name == "cbind")
+        raise InputError(
+            f"There is no formula function {name!r}: bayesreg does not support {purpose}. "
+            f"See docs/unsupported.md for what to do instead.{counted}"
+        )
     if isinstance(call.func, ast.Name) and name not in FUNCTIONS:
         raise unknown_name("formula function", name, [*sorted(FUNCTIONS), "np.…"])
     if name == "C" and (len(call.args) > 1 or keywords - {"levels", "values"}):
@@ -74,7 +103,7 @@ def _check_comparison(comparison: ast.Compare) -> None:
 
 
 def outside_grammar(expression: str) -> str | None:
-    """The first part of an expression that a saved fit may not hold, or None."""
+    """Return the first part of an expression that a saved fit may not hold, or None."""
     for node in ast.walk(parse(expression)):
         if not _allowed(node):
             return text(node) or type(node).__name__
@@ -88,7 +117,7 @@ def _allowed(node: ast.AST) -> bool:
         case ast.Call(func=ast.Name(id=name)):
             return name in FUNCTIONS
         case ast.Call(func=function):
-            return isinstance(function, ast.Attribute)  # which is checked in its turn
+            return isinstance(function, ast.Attribute)  # The attribute is checked as its own node.
         case ast.BinOp(op=operator):
             # 9**9**9 and "a" * 10**12 would hang the reader without running any foreign code.
             sequence = any(

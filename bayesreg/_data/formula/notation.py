@@ -22,17 +22,18 @@ Product = tuple[int, ...]  # variables by their numbers; the empty product is th
 Terms = dict[frozenset[int], Product]  # in order of appearance, with a:b and b:a as one
 
 _INTERCEPT: Terms = {frozenset(): ()}
-# On the way, since some may yet be subtracted.
+# These limits apply during the expansion, and allow for terms that are subtracted later.
 _MOST_TERMS, _MOST_CROSSED = 2 * MAX_COLUMNS, 3 * MAX_TALL_COLUMNS
 _MOST_PAIRS = 2_000_000
 
 
 class Expansion:
-    """`variable` numbers a name or code, and `dot` gives the numbers that a dot stands for.
+    """A recursive-descent parser that expands the right side of a formula into its terms.
 
-    `group` numbers a group term: from the products left of its bar, one right of it, and whether
-    the bar is single. `alone` says whether a variable must be a term of its own, as those and
-    offsets must.
+    It works with variables by number. `variable` numbers a name or an expression, and `dot` gives
+    the numbers that a dot stands for. `group` numbers a random-effect term, from the products left
+    of its bar, one product right of it, and whether the bar is single. `alone` says whether a
+    variable must be a term of its own, as offsets and random effects must.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class Expansion:
         self.variable, self.dot, self.group, self.alone = variable, dot, group, alone
 
     def terms(self) -> list[Product]:
-        """The intercept if there is one, then the main effects, the pairs, and so on."""
+        """Return the intercept if there is one, then the main effects, the pairs, and so on."""
         try:
             terms = _INTERCEPT if self.next.kind == "end" else self._sum(outermost=True)
         except RecursionError:
@@ -133,7 +134,7 @@ class Expansion:
             power = "…" if exponent.kind == "sign" else self._since(self.at - 1)
             raise self._refusal(
                 start,
-                "is no power: outside I(), ** and ^ cross terms, as in (a + b)**2. Write "
+                "is not a power: outside I(), ** and ^ form interactions, as in (a + b)**2. Write "
                 f"I({written}**{power}).",
             )
         self._check_operand(start, base)
@@ -161,7 +162,7 @@ class Expansion:
         return _INTERCEPT
 
     def _opens_group(self) -> bool:
-        """Whether the parenthesis just taken has a bar in it, as (1 + x | g) has."""
+        """Return whether the parenthesis just read contains a bar, as (1 + x | g) does."""
         depth = 0
         for token in itertools.islice(self.tokens, self.at, None):
             sign = token.text if token.kind == "sign" else ""
@@ -176,7 +177,7 @@ class Expansion:
             raise self._unexpected()
         single, by = not self._take("|"), self._sum()
         if self._has_dot(start) or any(map(self.alone, itertools.chain(*varying, *by))):
-            raise self._refusal(start, "has a dot, an offset or another group term in it.")
+            raise self._refusal(start, "has a dot, an offset or another random effect in it.")
         if not varying or not by or frozenset() in by:
             raise self._refusal(start, "needs an effect and a factor, as in (1 | g).")
         effects = sorted(varying.values(), key=len)
@@ -201,7 +202,8 @@ class Expansion:
         if any(map(self.alone, itertools.chain(*terms))):
             raise self._refusal(
                 start,
-                "has an offset or a group term in an interaction. Write offset(x * z), or (x | g).",
+                "has an offset or a random effect in an interaction. Write offset(x * z), or (x | "
+                "g).",
             )
 
     def _refusal(self, start: int, reason: str) -> InputError:
@@ -212,7 +214,9 @@ class Expansion:
         if token.kind == "end":
             return unreadable(self.text, "it ends where a term or a ')' should follow.")
         if token.kind == "sign" and token.text == "|":
-            return unreadable(self.text, "a '|' is out of place. Write a group term as + (1 | g).")
+            return unreadable(
+                self.text, "a '|' is out of place. Write a random effect as + (1 | g)."
+            )
         return unreadable(
             self.text,
             f"{self.text[token.start : token.end]!r} at position {token.start + 1} is out of "
@@ -234,7 +238,10 @@ def _union(*sets: Terms) -> Terms:
 
 
 def _together(terms: Terms) -> Terms:
-    """One term with every variable of these. No terms, or an intercept, are left to be refused."""
+    """Return one term with every variable of these.
+
+    Invalid operands pass, and are refused later.
+    """
     product = tuple(dict.fromkeys(itertools.chain(*terms.values())))
     return {frozenset(product): product} if terms and frozenset() not in terms else terms
 

@@ -1,4 +1,4 @@
-"""A formula's text → its response, terms, offsets and group terms."""
+"""Parsing a formula into its response, terms, offsets and random effects."""
 
 import ast
 import re
@@ -33,9 +33,9 @@ class Formula(NamedTuple):
 def parse_formula(
     formula: str, available: Iterable[str], columns: Iterable[str] | None = None
 ) -> Formula:
-    """`y ~ a + b`; a dot stands for the `available` columns, but the response and groupings.
+    """Parse `y ~ a + b`. A dot means the `available` columns, except the response and groupings.
 
-    Given all the table's `columns`, a name that is not among them is refused.
+    If all the table's `columns` are given, a name that is not among them is refused.
     """
     reader = _Reader(formula, available, columns)
     with reader.advising():
@@ -55,28 +55,29 @@ def parse_formula(
 
 
 def parse_noise_terms(
-    given: NoiseTerms, available: Sequence[str], columns: Collection[str] | None = None
+    written: NoiseTerms, available: Sequence[str], columns: Collection[str] | None = None
 ) -> list[Term]:
-    """`~ a + b`, `a + b`, one column's name, or a list of names and positions."""
-    if not isinstance(given, str) or given in (available if columns is None else columns):
+    """Parse `~ a + b`, `a + b`, one column's name, or a list of names and positions."""
+    if not isinstance(written, str) or written in (available if columns is None else columns):
         at: dict[str | int, str] = dict(enumerate(available))
-        names = [given] if isinstance(given, str) else given or ()
+        names = [written] if isinstance(written, str) else written or ()
         return [(Factor(at.get(name, str(name))),) for name in names]
-    reader = _Reader(given, available, columns)
+    reader = _Reader(written, available, columns)
     with reader.advising():
-        left, right = _sides(given)
+        left, right = _sides(written)
         if left:
             raise InputError(
-                f"The noise terms {given!r} take no response: write them as '~ a + b'."
+                f"The noise terms {written!r} take no response: write them as '~ a + b'."
             )
         terms, _, offsets, groups = reader.terms(right)
     if groups:
         raise InputError(
-            f"The noise terms {given!r} take no group term. For a σ by level, write the factor."
+            f"The noise terms {written!r} cannot have a random effect. For a σ for each level, "
+            "write the factor alone."
         )
     if offsets:
         raise InputError(
-            f"The noise terms {given!r} take no offset. Give a known spread as weights."
+            f"The noise terms {written!r} take no offset. Give a known spread as weights."
         )
     return terms
 
@@ -84,14 +85,14 @@ def parse_noise_terms(
 def named_columns(
     formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
 ) -> list[str]:
-    """The columns that these texts spell out, even those that they only subtract."""
+    """Return the columns that these texts name, including those that they only subtract."""
     return [name for factor in _written(formula, noise_terms, columns) for name in factor.inputs]
 
 
 def label_columns(
     formula: str | None, noise_terms: NoiseTerms, columns: Collection[str]
 ) -> set[str]:
-    """The columns whose cells must keep their spelling, as `C(name)` and groupings need."""
+    """Return the columns whose cells must keep their spelling, as `C(name)` and groupings need."""
     factors = (f for group in group_terms(formula, columns) for f in group.by if not f.computed)
     declared = {name for f in _written(formula, noise_terms, columns) for name in f.label_inputs}
     return declared.union(factor.name for factor in factors)
@@ -104,7 +105,7 @@ def group_terms(formula: str | None, columns: Collection[str] = ()) -> list[Grou
 
 
 def has_dot(formula: str) -> bool:
-    """Whether a formula takes in columns that it does not name."""
+    """Return whether a formula includes columns that it does not name."""
     return any(map(is_dot, tokenize(formula)))
 
 
@@ -121,7 +122,7 @@ def _written(
             for token in right:
                 if token.kind in ("name", "code"):
                     reader.variable(token)
-        yield from (factor for factor, _ in reader.found)
+        yield from (factor for factor, _ in reader.factors)
 
 
 def _sides(formula: str) -> tuple[list[Token], list[Token]]:
@@ -131,7 +132,7 @@ def _sides(formula: str) -> tuple[list[Token], list[Token]]:
 
 
 class _Reader:
-    """Numbers the variables of one text, however often and however each is spelled."""
+    """A numbering of the variables in one formula, however often and however each is spelled."""
 
     def __init__(
         self, formula: str, available: Iterable[str], columns: Iterable[str] | None
@@ -140,14 +141,14 @@ class _Reader:
         self.columns = dict.fromkeys(self.available if columns is None else columns)
         self.strict = columns is not None
         self.numbers: dict[tuple[str, bool], int] = {}
-        self.found: list[tuple[Factor, bool]] = []  # with whether it is an offset
+        self.factors: list[tuple[Factor, bool]] = []  # with whether it is an offset
         self.groups: list[GroupTerm] = []  # these have the numbers −1, −2, …
 
     def response(self, tokens: list[Token]) -> Factor:
-        """Left of the tilde the operators are arithmetic, as in R."""
+        """Read the left side of the tilde, where the operators are arithmetic, as in R."""
         written = self.formula[: tokens[-1].end].strip()
         if len(tokens) == 1 and tokens[0].kind == "name":
-            return self.found[self._number(Factor(tokens[0].text))][0]
+            return self.factors[self._number(Factor(tokens[0].text))][0]
         code = (
             f"({t.text})" if t.kind == "code" else self.formula[t.start : t.end] for t in tokens
         )
@@ -160,7 +161,7 @@ class _Reader:
                 )
         if not variables(tree):
             raise InputError(f"The response {written!r} has no column in it.")
-        return self.found[self._number(_factor(tree))][0]
+        return self.factors[self._number(_factor(tree))][0]
 
     def terms(
         self, tokens: list[Token], without: Collection[str] = ()
@@ -169,7 +170,7 @@ class _Reader:
             return [self._number(Factor(name)) for name in self.available if name not in without]
 
         def alone(number: int) -> bool:
-            return number < 0 or self.found[number][1]
+            return number < 0 or self.factors[number][1]
 
         products = Expansion(self.formula, tokens, self.variable, dot, self._group, alone).terms()
         terms = [self._term(p) for p in products if p and not alone(p[0])]
@@ -178,13 +179,12 @@ class _Reader:
         return terms, () in products, offsets, [self.groups[~j] for j in others if j < 0]
 
     def _term(self, product: Product) -> Term:
-        return tuple(self.found[j][0] for j in product)
+        return tuple(self.factors[j][0] for j in product)
 
     def _group(self, effects: list[Product], by: Product, correlated: bool) -> int:
         slopes = tuple(self._term(product) for product in effects if product)
-        if (
-            term := GroupTerm(self._term(by), () in effects, slopes, correlated)
-        ) not in self.groups:
+        term = GroupTerm(self._term(by), () in effects, slopes, correlated)
+        if term not in self.groups:
             self.groups.append(term)
         return ~self.groups.index(term)
 
@@ -205,13 +205,13 @@ class _Reader:
                     raise InputError(f"There is no column {name!r}. Write {name.title()}.")
                 if name not in self.columns:
                     raise unknown_name("column", name, self.columns)
-            self.numbers[key] = len(self.found)
-            self.found.append((factor, offset))
+            self.numbers[key] = len(self.factors)
+            self.factors.append((factor, offset))
         return self.numbers[key]
 
     @contextmanager
     def advising(self) -> Iterator[None]:
-        """Add to a refusal the spelling of an awkward name that was written bare."""
+        """Add to an error the right spelling of a name that was written without backticks."""
         try:
             yield
         except InputError as error:

@@ -12,7 +12,7 @@ Bounds = tuple[float, float]
 def inner_knots(
     x: Array, counts: Array, number: int, bounds: Bounds, basis: Callable[[Array, Array], Array]
 ) -> Array:
-    """`number` knots at evenly spaced quantiles of the x that lie within the bounds.
+    """Place `number` knots at evenly spaced quantiles of the x that lie within the bounds.
 
     Tied values can put a knot on a bound, from where it is moved inside. If tied knots still leave
     `basis(values, knots)` with dependent columns, the quantiles of the distinct values are used.
@@ -34,12 +34,12 @@ def inner_knots(
 
 
 def one_case(counts: Array) -> float:
-    """The count of a single case. That is 1, unless fractional counts go lower."""
+    """Return the count of a single case, which is 1 unless fractional counts go lower."""
     return min(1.0, float(counts.min()))
 
 
 def _quantiles(x: Array, counts: Array, number: int) -> Array:
-    """The default quantiles of R and NumPy, as if each x were repeated by its count."""
+    """Return the default quantiles of R and NumPy, as if each x were repeated by its count."""
     values, position = np.unique(x, return_inverse=True)
     ends, case = np.cumsum(np.bincount(position, counts)), one_case(counts)
     # Lay the sorted cases end to end. A quantile is their mean over a window one case wide.
@@ -51,7 +51,7 @@ def _quantiles(x: Array, counts: Array, number: int) -> Array:
 
 
 def _moved_inside(knots: Array, bounds: Bounds) -> Array:
-    """A knot on a bound moves an eighth of the way to the nearest other knot."""
+    """Move a knot that lies on a bound an eighth of the way to the nearest other knot."""
     for bound in bounds:
         steps = knots[knots != bound] - bound
         knots = np.where(knots == bound, bound + steps[np.abs(steps).argmin()] / 8, knots)
@@ -59,10 +59,10 @@ def _moved_inside(knots: Array, bounds: Bounds) -> Array:
 
 
 def natural_basis(x: Array, knots: Array, bounds: Bounds) -> Array:
-    """Cubic splines that are linear beyond the bounds.
+    """Return the natural cubic spline basis, which is linear beyond the bounds.
 
-    All columns but the first are those of R's `ns`, which are zero at the lower bound. The first
-    is not, and together they span the constant.
+    All columns but the first are those of R's `ns`, which are zero at the lower bound. With the
+    first, they span the constant.
     """
     from scipy.interpolate import BSpline
 

@@ -42,7 +42,7 @@ def tokenize(formula: str) -> Iterator[Token]:
 
 
 def _end_of_call(formula: str, end: int) -> int:
-    """Past the arguments, subscripts and methods that follow a name."""
+    """Return the position after the arguments, subscripts and methods that follow a name."""
     while suffix := _SUFFIX.match(formula, end):
         end = suffix.end() if suffix[0].strip() else _closed(formula, suffix.end())
     return end

@@ -1,4 +1,4 @@
-"""The sufficient statistics of a regression with group terms.
+"""The sufficient statistics of a regression with random effects.
 
 The largest grouping is split off level by level, so time and memory are linear in its levels. The
 effects of any others are further columns. With A = √Ω·[those, 1, X − origin, y − origin] and Z_j
@@ -28,7 +28,7 @@ _MOST_VALUES = 50_000_000
 
 
 class LevelFactors(NamedTuple):
-    """The levels are along the last axis."""
+    """The factors of the sum of squares above, with the levels along the last axis."""
 
     R: Array  # (effect, effect, level)
     between: Array  # (column, effect, level)
@@ -45,7 +45,7 @@ class ByLevel:
         self.crossed = sum(self.sizes[k] for k in self.others)
 
     def _keeps_blocks_whole(self, k: int) -> bool:
-        """Whether no known covariance ties two of this grouping's levels together."""
+        """Return whether no known covariance links two of this grouping's levels."""
         if self.rows.row_cov is None:
             return True
         level, block = self._level(k), self.rows.row_cov.block
@@ -58,7 +58,7 @@ class ByLevel:
         return self.rows.varying[:, spans(self.groups)[k]]
 
     def columns(self, k: int) -> csr_array:
-        """The Z of one grouping: a column for each level of its first effect, then the second's."""
+        """Return the Z of one grouping, with a column for each level of each effect in turn."""
         return _spread(self._varying(k), self._level(k), self.groups[k].size)
 
     def check_size(self) -> None:
@@ -73,14 +73,16 @@ class ByLevel:
             )
         if columns > MOST_COLUMNS:
             raise InputError(
-                f"With group terms the limit is {MOST_COLUMNS:,} columns, and the design has "
-                f"{columns:,}. Select fewer; a factor with many levels may be a group term."
+                f"With random effects the limit is {MOST_COLUMNS:,} columns, and the design has "
+                f"{columns:,}. Select fewer; a factor with many levels can be a random effect "
+                "instead."
             )
-        own = 0 if self.first is None else self.sizes[self.first]
-        if own * (self.crossed + columns) > _MOST_VALUES:
+        largest = 0 if self.first is None else self.sizes[self.first]
+        if largest * (self.crossed + columns) > _MOST_VALUES:
             raise InputError(
-                f"The largest grouping's {own:,} effects, times {self.crossed + columns:,} columns "
-                f"and other effects, pass the limit of {_MOST_VALUES:,}. Fit fewer of either."
+                f"The largest grouping's {largest:,} effects, times {self.crossed + columns:,} "
+                f"columns and other effects, exceed the limit of {_MOST_VALUES:,}. Fit fewer of "
+                "either."
             )
 
     @cached_property
@@ -105,9 +107,9 @@ class ByLevel:
         return LevelFactors(R, between.T.reshape(-1, *R.shape[1:]), within)
 
     def least_squares(self, intercept: bool, exact: float) -> tuple[int, float, float]:
-        """With all effects unpenalised: the rank, the residual's norm, and the norm of y.
+        """Return the rank, the residual's norm and the norm of y, with no effect penalised.
 
-        Of a column or a residual, less than the share `exact` is rounding error.
+        A column or a residual that is smaller than the share `exact` counts as rounding error.
         """
         R, between, within = self.split
         rows = np.vstack([within, between.reshape(len(between), -1).T])
@@ -123,14 +125,14 @@ class ByLevel:
 
 
 def _spread(values: Array, level: Array, levels: int) -> csr_array:
-    """Each row's values in the columns of its level."""
+    """Return a sparse matrix that has each row's values in the columns of its level."""
     n, width = values.shape
     at = level[:, None] + levels * np.arange(width)
     return csr_array((values.ravel(), at.ravel(), width * np.arange(n + 1)), (n, width * levels))
 
 
 def _orthonormal(Z: Array, level: Array, levels: int) -> tuple[Array, Array]:
-    """Z = QR within each level, by Gram–Schmidt. A column that adds nothing there gets zeros."""
+    """Factorise Z = QR within each level by Gram–Schmidt. A dependent column gets zeros."""
     Q, R = np.array(Z, order="F"), np.zeros((Z.shape[1], Z.shape[1], levels))
     for k, column in enumerate(Q.T):
         whole = np.sqrt(np.bincount(level, column**2, levels))

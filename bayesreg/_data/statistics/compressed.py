@@ -22,7 +22,10 @@ from .weighted import weighted_blocks
 
 @dataclass(frozen=True, eq=False)
 class SufficientStatistics:
-    """Each vector and each row of `factor[:, 1:]` has one entry per column of X, then one for y."""
+    """A triangular factor of the weighted rows, and the unweighted moments of the columns.
+
+    Each vector, and each row of `factor[:, 1:]`, has an entry for each column of X and then for y.
+    """
 
     origin: Array  # a value from each column, so that a constant column is exactly zero below
     factor: Array  # FᵀF = AᵀΩA for A = [1, X − origin, y − origin], with F[1:, 0] = 0
@@ -32,18 +35,18 @@ class SufficientStatistics:
 
     @classmethod
     def of(cls, rows: Design, like: "SufficientStatistics | None" = None) -> Self:
-        """`like` are those of the same X under other weights, which spares a second pass."""
+        """Reduce the rows. Statistics `like` these, of the same X, save a second pass over it."""
         if "trials" in rows.columns:  # A row stands for its trials.
             rows = replace(rows, y=rows.y / rows.trials, counts=rows.observations, columns={})
         if rows.offset.any():
             rows = replace(rows, y=rows.net_response, offset=0.0)
-        if is_sparse(rows.X) and len(rows.y) < rows.X.shape[1] + 2:  # the factor is as large
+        if is_sparse(rows.X) and len(rows.y) < rows.X.shape[1] + 2:  # The factor would be as large.
             rows = replace(rows, X=np.asarray(rows.X))
         X, y, n = rows.X, rows.y, len(rows.y)
         picks = np.linspace(0, n - 1, min(n, 9)).astype(int)
         origin = np.sort(np.column_stack([X[picks], y[picks]]), axis=0)[len(picks) // 2]
         count = float(rows.counts.sum())
-        with np.errstate(over="ignore", invalid="ignore"):  # refused below, by name
+        with np.errstate(over="ignore", invalid="ignore"):  # An overflow is refused below, by name.
             route: Any = factorize_sparse if is_sparse(X) else factorize
             if rows.row_cov is None:
                 factor = route(X, y, rows.total_weights, origin)
@@ -76,7 +79,7 @@ class SufficientStatistics:
 
     @property
     def total_weight(self) -> float:
-        """Σk_i·ω_i."""
+        """The total weight Σk_i·ω_i."""
         return float(self.factor[0, 0] ** 2)
 
     @cached_property
@@ -85,21 +88,21 @@ class SufficientStatistics:
         return self.origin + self.factor[0, 1:] / self.factor[0, 0]
 
     def centre(self, intercept: bool) -> Array:
-        """The point that `matrix` and `spread` measure from: without a bias, nothing is centred."""
+        """Return the point that `matrix` and `spread` measure from: the mean, or else 0."""
         return self.mean if intercept else np.zeros_like(self.mean)
 
     def matrix(self, intercept: bool) -> Array:
-        """A stand-in for √Ω·([X, y] − centre), with the same cross-products."""
+        """Return a small matrix with the same cross-products as √Ω·([X, y] − centre)."""
         centred = self.factor[1:, 1:]
         return centred if intercept else np.vstack([self.factor[0, 0] * self.mean, centred])
 
     def spread(self, intercept: bool) -> Array:
-        """Standard deviations (divisor N, by the counts alone); root mean squares if uncentred."""
+        """Return the unweighted sds with divisor N, or root mean squares without an intercept."""
         variance = self.plain_squares / self.count
         return np.sqrt(variance if intercept else variance + (self.origin + self.plain_mean) ** 2)
 
     def equivalent_rows(self, origin: Numeric) -> tuple[Array, float, float]:
-        """Rows of [X, y] − origin, one ω and one count k that together have this likelihood.
+        """Return rows of [X, y] − origin, a weight ω and a count k that have the same likelihood.
 
         A pair of rows on either side of the mean stands for each row of the factor.
         """
@@ -109,7 +112,7 @@ class SufficientStatistics:
         return rows, self.total_weight / self.count, self.count / len(rows)
 
     def columns(self, source: Array) -> Self:
-        """The columns of X at the positions `source`, and y. Position −1 is a column of zeros."""
+        """Select the columns of X at the positions `source`, where −1 is a column of zeros."""
         source = np.append(source, len(self.origin) - 1).astype(int)
 
         def pick(values: Array) -> Array:
@@ -157,7 +160,7 @@ def _plain_moments(rows: Design, origin: Array, count: float) -> tuple[Array, Ar
 
 
 def _offsets(schema: Schema) -> list[str]:
-    """As the user would spell them."""
+    """Return the offsets as the user would spell them."""
     terms = sorted(f"offset({factor.name})" for factor in schema.offsets)
     if "offset" not in schema.row_arguments:
         return terms
@@ -191,7 +194,7 @@ class Compressed:
 
     @property
     def names(self) -> list[str]:
-        """The features, with one for each level of a factor."""
+        """The names of the features, with one for each level of a factor."""
         features = self._schema.features
         return list((features.completed_in(()) if features.added else features).names)
 
@@ -221,7 +224,7 @@ class Compressed:
         )
 
     def __radd__(self, other: Any) -> Self:
-        """So that the built-in `sum` works."""
+        """Allow the built-in `sum`, which starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def _aligned(self, names: tuple[str, ...]) -> SufficientStatistics:

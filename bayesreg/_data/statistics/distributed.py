@@ -1,4 +1,4 @@
-"""Compress a Dask collection: each partition where it lives, then merges in a tree."""
+"""Compressing a Dask collection: each partition where it lives, and then merges in a tree."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _BRANCHES = 4
 
 
 def compress_collection(X: Any, y: Any, options: dict[str, Any]) -> Compressed:
-    """Runs on whichever scheduler Dask is set to, such as the user's `distributed.Client`."""
+    """Compress on whichever scheduler Dask is set to, such as the user's `distributed.Client`."""
     arguments = {"X": X, "y": y, **options}
     split = _split(arguments, "y" if isinstance(X, str) else "X")
     parts = [
@@ -36,7 +36,7 @@ def _compress_partition(number: int, **arguments: Any) -> Partial:
 
 
 def _split(arguments: dict[str, Any], table_name: str) -> dict[str, list[Any]]:
-    """The part of each argument that goes with each partition of the table."""
+    """Return the part of each argument that goes with each partition of the table."""
     table = arguments[table_name]
     if not is_lazy(table):
         raise InputError("y is a Dask collection, so X must be one too.")
@@ -58,7 +58,7 @@ def _split(arguments: dict[str, Any], table_name: str) -> dict[str, list[Any]]:
 
 
 def _chunked_like(table: Any, name: str, value: Any) -> Any:
-    """`value` with the table's chunks of rows, if the table is an array of known length."""
+    """Give `value` the table's chunks of rows, if the table is an array of known length."""
     if not isinstance(table, da.Array) or np.isnan(table.shape[0]) or hasattr(value, "divisions"):
         return value
     value = da.asarray(value)

@@ -1,4 +1,4 @@
-"""A regression with the bias and the flat-prior columns projected out."""
+"""A regression with the intercept and the flat columns partialled out (Frisch–Waugh–Lovell)."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -29,8 +29,8 @@ class PartialledOut:
     flat_y: Array
     kept: Array  # the positions of θ among all columns
     flat: Array
-    centre: Array  # x̄ and ȳ, or zeros without a bias
-    intercept_sd: float  # 1/√Σω, or zero without a bias
+    centre: Array  # x̄ and ȳ, or zeros without an intercept
+    intercept_sd: float  # 1/√Σω, or zero without an intercept
     dof: float  # N less the number of flat-prior parameters
 
     @classmethod
@@ -41,7 +41,10 @@ class PartialledOut:
         intercept: bool,
         extra: Array | None = None,
     ) -> Self:
-        """`extra` holds further rows of [X, y], which have no bias."""
+        """Partial out all but the `kept` columns.
+
+        `extra` holds rows of [X, y] without an intercept.
+        """
         matrix = statistics.matrix(intercept)
         if extra is not None and len(extra):
             matrix = np.vstack([matrix, extra])
@@ -67,14 +70,14 @@ class PartialledOut:
         )
 
     def squares(self, coef: Array) -> float:
-        """Σω·r² for these kept coefficients, with the others at their best."""
+        """Get Σω·r² for these kept coefficients, with the others at their conditional optimum."""
         return float(np.sum((self.y - self.X @ coef) ** 2) + self.leftover)
 
     def complete(self, coef: Array, noise: Array | None = None) -> tuple[Numeric, Array]:
-        """The bias and all coefficients, given the kept ones along the last axis.
+        """Return the intercept and all coefficients, given the kept ones along the last axis.
 
         Without `noise` the others are at their conditional mode. With Normal(0, σ²) noise, for the
-        bias and then each flat column, they are an exact draw.
+        intercept and then each flat column, they are an exact draw.
         """
         full = coef
         if len(self.flat):
@@ -87,7 +90,7 @@ class PartialledOut:
         return (intercept if noise is None else intercept + self.intercept_sd * noise[..., 0]), full
 
     def residual(self, X: Array, target: Array, coef: Array) -> Array:
-        """Of rows, for all coefficients and the bias that goes with them; centred for precision."""
+        """Return the residuals of these rows, computed on centred data for precision."""
         if is_sparse(X):
             return target - self.centre[-1] - (X @ coef - self.centre[:-1] @ coef)
         return target - self.centre[-1] - (X - self.centre[:-1]) @ coef

@@ -13,12 +13,14 @@ from ..design import Design
 def weighted_blocks(
     rows: Design, origin: Array, before: Sequence[Any] = (), least: int = 1
 ) -> Iterator[tuple[slice, Array]]:
-    """Of √Ω·[before, 1, X − origin, y − offset − origin], where `before` are sparse matrices."""
+    """Yield blocks of √Ω·[before, 1, X − origin, y − offset − origin], for sparse `before`."""
     y, weights = rows.net_response, rows.total_weights
 
     def plain(at: Array | slice) -> Array:
-        own = np.column_stack([np.asarray(rows.X[at]), y[at]]) - origin
-        return np.column_stack([*(part[at].toarray() for part in before), np.ones(len(own)), own])
+        shifted = np.column_stack([np.asarray(rows.X[at]), y[at]]) - origin
+        return np.column_stack(
+            [*(part[at].toarray() for part in before), np.ones(len(shifted)), shifted]
+        )
 
     width = sum(part.shape[1] for part in before) + 1 + len(origin)
     for at in slices(len(y), max(2**21 // width, 4 * width, least)):

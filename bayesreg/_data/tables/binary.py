@@ -1,4 +1,4 @@
-"""A yes/no response that is written as two labels."""
+"""A binary response that is written as two labels."""
 
 from typing import Any
 
@@ -8,21 +8,21 @@ import pandas as pd
 from ..._util.errors import InputError, listed
 from ..._util.types import Array
 from ..encoding.levels import factorize, near_duplicates, ordered
-from .column_types import floats, gaps_in, is_numeric
+from .column_types import floats, is_numeric, missing_in
 from .frames import as_frame
 
 Outcomes = tuple[str, ...]  # the other label and then the event's; empty for numbers
 
 
 def coded(column: pd.Series, name: str, order: Outcomes | None = None) -> tuple[Array, Outcomes]:
-    """1 for the event, which is the later label: in a declared order, or else in the alphabet.
+    """Code the event as 1. It is the later label in a declared order, or else in the alphabet.
 
     Any `order`, even an empty one, says that numbers are labels too.
     """
     if is_numeric(column) and order is None:
         return floats(column), ()
-    given = ~gaps_in(column)
-    codes, labels = factorize(column[given])
+    observed = ~missing_in(column)
+    codes, labels = factorize(column[observed])
     present = set(np.array(labels, dtype=object)[np.unique(codes)])
     if isinstance(column.dtype, pd.CategoricalDtype):
         order = order or factorize(column.dtype.categories)[1]
@@ -32,32 +32,32 @@ def coded(column: pd.Series, name: str, order: Outcomes | None = None) -> tuple[
         raise InputError(f"The response {name!r} {doubt}")
     if len(outcomes) > 2:
         raise InputError(
-            f"A yes/no response has two labels, and {name!r} has {len(outcomes):,}: "
+            f"A binary response has two labels, but {name!r} has {len(outcomes):,}: "
             f"{listed(outcomes)}. Correct the others, or choose the event in a formula, as in "
             f'"I({name} == {outcomes[-1]!r}) ~ …".'
         )
     values = np.full(len(column), np.nan)
-    values[given] = np.isin(labels, outcomes[1:])[codes]
+    values[observed] = np.isin(labels, outcomes[1:])[codes]
     return values, outcomes if outcomes[1:] else ()
 
 
 def check_no_outcomes(y: Any, name: str) -> None:
-    """For a family that takes numbers, to which two labels would only be a stray word."""
+    """Refuse a response with two labels under Gaussian noise, and suggest the binomial family."""
     if isinstance(y, np.ndarray) and y.dtype.kind in "biuf":
         return
     column = as_frame(y).iloc[:, :1].squeeze(axis=1)
     if not isinstance(column, pd.Series) or is_numeric(column):
         return
-    labels = pd.Series(column[~gaps_in(column)].astype(str).unique())
+    labels = pd.Series(column[~missing_in(column)].astype(str).unique())
     if len(labels) == 2 and pd.to_numeric(labels, errors="coerce").isna().all():
         raise InputError(
             f"The response {name!r} must hold numbers, but has the two labels {listed(labels)}. "
-            "For yes/no use family='binomial', or --family binomial on the command line."
+            "For a binary response use family='binomial', or --family binomial on the command line."
         )
 
 
 def coded_vector(y: Any) -> tuple[Any, Outcomes]:
-    """The same for a y of its own, which keeps any row labels."""
+    """Apply `coded` to a y that was passed as a vector, and keep any row labels."""
     if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf" and y.ndim == 1):
         return y, ()
     if (frame := as_frame(y)).shape[1] != 1:

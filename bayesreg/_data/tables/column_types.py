@@ -22,7 +22,7 @@ class Numeral(str):
 
 
 def kind(column: pd.Series) -> Kind:
-    """Dates, lists and the like count as labels, which are checked before they make a factor."""
+    """Classify a column. Dates and lists count as labels, and are checked before they are used."""
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return "number" if has_numerals(column) else "label"
@@ -41,17 +41,17 @@ def has_numerals(column: pd.Series) -> bool:
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Whether a column holds real numbers or truth values."""
+    """Return whether a column holds real numbers or truth values."""
     return kind(column) != "label"
 
 
 def has_values(column: pd.Series) -> bool:
-    """Whether its labels would be made from numbers or truth values, which have no spelling."""
+    """Return whether its labels come from numbers or truth values, which have no spelling."""
     return is_numeric(pd.Series(getattr(column.dtype, "categories", column)))
 
 
 def is_text(value: Any) -> bool:
-    """Whether this is a string, or a column of them."""
+    """Return whether this is a string, or a column of strings."""
     if isinstance(value, pd.Series):
         value = getattr(value.dtype, "categories", value)
     if isinstance(value, pd.Series | pd.Index | np.ndarray):
@@ -60,7 +60,7 @@ def is_text(value: Any) -> bool:
 
 
 def label(value: Any) -> str:
-    """A level's name. 2007 and 2007.0 are one level: a missing value turns ints into floats."""
+    """Name a level. 2007 and 2007.0 are one level, since a missing value turns ints into floats."""
     if isinstance(value, float | np.floating | Decimal):
         if math.isfinite(value) and value == int(value):
             return str(int(value))
@@ -69,7 +69,7 @@ def label(value: Any) -> str:
 
 
 def floats(data: pd.DataFrame | pd.Series) -> Array:
-    """The values as float64, with NaN for every kind of missing value."""
+    """Return the values as float64, with NaN for every kind of missing value."""
     try:
         return data.to_numpy(dtype=float)
     except (TypeError, ValueError):  # pandas.NA has no float value
@@ -78,29 +78,29 @@ def floats(data: pd.DataFrame | pd.Series) -> Array:
         raise InputError("An integer is too large for a float. Change its units.") from None
 
 
-def gaps_in(column: pd.Series) -> Array:
-    """Which rows have no value, or only spaces."""
+def missing_in(column: pd.Series) -> Array:
+    """Return which rows have no value, or only spaces."""
     if is_numeric(column):
         return np.isnan(floats(column))
     try:
         blanks = [v for v in column.unique() if isinstance(v, str) and not v.strip()]
-    except (TypeError, ValueError):  # unhashable values, refused later by name
+    except (TypeError, ValueError):  # Unhashable values are refused later, by name.
         blanks = []
     lacking = column.isna()
     return (lacking | column.isin(blanks) if blanks else lacking).to_numpy()
 
 
 def from_text(cells: Any, *, decimal: str = ".", as_label: bool = False) -> Any:
-    """An Arrow column of a file's cells, with nulls for the missing, as a column of a frame.
+    """Convert an Arrow column of a file's cells, with nulls where missing, to a frame's column.
 
-    It holds numbers or truth values if every cell is one. `as_label` keeps the spelling of
-    numbers, for a column that makes a factor; they still serve as numbers elsewhere.
+    It holds numbers or truth values if every cell is one. `as_label` keeps the spelling of numbers
+    for use as a factor, and they still serve as numbers elsewhere.
     """
     import pyarrow as pa
     import pyarrow.compute as pc
 
     pointed = cells
-    if decimal != ".":  # a point is then not a decimal mark, and must not pass for one
+    if decimal != ".":  # A point must then not be read as a decimal mark.
         pointed = pc.replace_substring(pc.replace_substring(cells, ".", "?"), decimal, ".")
     with suppress(pa.ArrowInvalid):
         values = pc.cast(pointed, pa.float64())
@@ -114,7 +114,7 @@ def from_text(cells: Any, *, decimal: str = ".", as_label: bool = False) -> Any:
 def _numerals(cells: Any) -> pd.Categorical:
     import pyarrow.compute as pc
 
-    # 2007.0 is how a column of whole numbers with a gap in it is written.
+    # 2007.0 is how a column of whole numbers with a missing value is written.
     cells = pc.replace_substring_regex(cells, r"^(-?[0-9]+)\.0$", r"\1")
     cells = pc.replace_substring_regex(cells, "^-0$", "0")
     distinct = pc.unique(cells).drop_null()
@@ -125,7 +125,7 @@ def _numerals(cells: Any) -> pd.Categorical:
 
 
 def from_arrow(column: Any) -> Any:
-    """A typed Arrow column as a column of a frame, with every digit of its integers.
+    """Convert a typed Arrow column to a frame's column, and keep every digit of its integers.
 
     Dates, lists and the like stay in Arrow's memory, where they cannot fail to convert.
     """

@@ -1,4 +1,4 @@
-"""Whatever the user passes as a table, as a pandas frame of the columns that are needed."""
+"""Reading whatever the user passes as a table into a pandas frame of the needed columns."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -30,7 +30,7 @@ class Table(NamedTuple):
 
 
 def has_names(data: Any) -> bool:
-    """Whether `data` is a table with named columns, as opposed to an array."""
+    """Return whether `data` is a table with named columns, as opposed to an array."""
     if isinstance(data, pd.Series):
         return isinstance(data.name, str)
     records = isinstance(data, np.ndarray) and bool(data.dtype.names)
@@ -38,13 +38,13 @@ def has_names(data: Any) -> bool:
 
 
 def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas view of an array, a dict, or a pandas, Polars or Arrow table, with str names."""
+    """Return a pandas view, with string names, of an array, a dict or any supported table."""
     table = as_table(data)
     return table.read(tuple(table.names), slice(None))
 
 
 def as_table(data: Any) -> Table:
-    """The same, with no column converted until it is asked for."""
+    """Wrap the data as `as_frame` does, but convert no column until it is asked for."""
     if type(data).__module__.startswith("dask"):
         raise InputError("Pass a Dask collection to bayesreg.compress, and fit what that returns.")
     if is_sparse(data := from_scipy(data)):
@@ -69,7 +69,7 @@ def as_table(data: Any) -> Table:
 
 
 def first_rows(data: Any, count: int) -> tuple[Any, int]:
-    """The first `count` rows of a table or a matrix, and the number of rows that it has."""
+    """Return the first `count` rows of a table or a matrix, and its total number of rows."""
     if has_names(data):
         data = as_frame(data)
     elif is_scipy_sparse(data) and data.ndim == 2:
@@ -80,7 +80,7 @@ def first_rows(data: Any, count: int) -> tuple[Any, int]:
 
 
 def select(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
-    """The named columns, without a copy where they are all that there is."""
+    """Return the named columns, without a copy if they are the whole frame."""
     present = frame.columns.tolist()
     if present == list(names):
         return frame
@@ -94,7 +94,7 @@ def check_columns(names: Iterable[str], present: Collection[str]) -> None:
 
 
 def row_name(labels: pd.Index, position: int) -> str:
-    """`row 4`, `row 'Oslo'`, or `line 6` where the labels are a file's line numbers."""
+    """Name a row as `row 4` or `row 'Oslo'`, or as `line 6` if the labels are line numbers."""
     label = labels[position : position + 1].tolist()[0]
     return f"{'line' if labels.name == 'line' else 'row'} {label!r}"
 
@@ -104,18 +104,18 @@ def all_numeric(frame: pd.DataFrame) -> bool:
 
 
 def number_columns(frame: pd.DataFrame) -> set[str]:
-    """Those whose dtype says so, without a look at any value."""
+    """Return the columns that have a numeric dtype, without looking at any value."""
     dtypes = zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True)
     return {name for name, dtype in dtypes if getattr(dtype, "kind", "O") in "biuf"}
 
 
 def numeric_column(column: pd.Series, name: str) -> Array:
-    """A column that must hold numbers; the error names the first value that is not one."""
+    """Return a column as floats, or raise an error that names the first value that is no number."""
     if is_numeric(column):
         return floats(column)
-    given = column.notna().to_numpy()
-    wrong = given & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
-    at = int(np.argmax(wrong if wrong.any() else given))
+    present = column.notna().to_numpy()
+    wrong = present & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
+    at = int(np.argmax(wrong if wrong.any() else present))
     raise NotANumberError(
         f"{name} must hold numbers, but {row_name(column.index, at)} has the "
         f"{'value' if wrong.any() else 'text'} {column.iloc[at]!r}. Correct it, or convert the "
@@ -171,7 +171,7 @@ def _unnamed_index(names: list[str]) -> tuple[str, ...]:
 
 
 def _column(name: str, values: Any) -> Any:
-    """A column of a Polars, Arrow or pandas table, in a form that all of pandas works on."""
+    """Convert a column of a Polars, Arrow or pandas table to a form that pandas fully supports."""
     if in_pandas := isinstance(getattr(values, "dtype", None), pd.ArrowDtype):
         values = values.__arrow_array__()
     elif hasattr(values, "to_arrow"):
@@ -182,7 +182,8 @@ def _column(name: str, values: Any) -> Any:
         return _plain(values) if isinstance(values, np.ndarray) else values
     column = from_arrow(values)
     if isinstance(column, pd.Categorical) and not (column.ordered or in_pandas):
-        return column.reorder_categories(column.categories.sort_values())  # its order is by chance
+        # Its order was arbitrary.
+        return column.reorder_categories(column.categories.sort_values())
     if isinstance(column, pd.arrays.ArrowExtensionArray):
         with suppress(ValueError, NotImplementedError, OverflowError, LookupError):
             converted = values.to_pandas(date_as_object=in_pandas).array
@@ -197,7 +198,7 @@ def _is_arrow(values: Any) -> bool:
 
 
 def _plain(array: Array) -> Array:
-    """With NaN for what is masked, and in this machine's byte order, which FITS files lack."""
+    """Replace masked entries with NaN, and convert to native byte order, which FITS files lack."""
     if isinstance(array, np.ma.MaskedArray):
         array = np.ma.filled(array.astype(float if array.dtype.kind in "iuf" else object), np.nan)
     if array.dtype.kind == "V":
@@ -241,7 +242,7 @@ def _unnamed(width: int) -> pd.Index:
 
 
 def _from_mapping(data: Mapping[Any, Any]) -> pd.DataFrame:
-    """Series are aligned by their labels. A single value stands in every row, or makes one."""
+    """Build a frame from a dict. Series are aligned by their labels, and scalars are repeated."""
     columns = {name: _mapped_column(name, v) for name, v in computed_together(data).items()}
     vectors = {name: v for name, v in columns.items() if pd.api.types.is_list_like(v)}
     if labels_differ(vectors) and not all(isinstance(v, pd.Series) for v in vectors.values()):

@@ -18,12 +18,12 @@ _UNORDERED = ("zpartd-", "shuffle-transfer-", "hash-join-transfer-")
 
 
 def is_lazy(value: Any) -> bool:
-    """Whether `value` is a Dask array, data frame or series. This does not import Dask."""
+    """Return whether `value` is a Dask array, data frame or series, without importing Dask."""
     return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "npartitions")
 
 
 def partitions(collections: Mapping[Any, Any]) -> dict[Any, list[Any]]:
-    """The delayed blocks of rows of each collection. Compute them all in one call."""
+    """Return the delayed blocks of rows of each collection, which must be computed in one call."""
     _warn_of_separate_shuffles(collections)
     blocks = {}
     for name, value in collections.items():
@@ -35,7 +35,7 @@ def partitions(collections: Mapping[Any, Any]) -> dict[Any, list[Any]]:
 
 
 def computed_together(values: Mapping[Any, Any]) -> dict[Any, Any]:
-    """`values`, with each Dask collection among them brought into memory."""
+    """Return `values` with each Dask collection among them brought into memory."""
     lazy = {name: value for name, value in values.items() if is_lazy(value)}
     if not lazy:
         return dict(values)
@@ -54,10 +54,10 @@ def _joined(*blocks: Any) -> Any:
 
 
 def _warn_of_separate_shuffles(collections: Mapping[Any, Any]) -> None:
-    """An array is optimised when it is made from a data frame, and that cannot be undone."""
+    """Warn of arrays from separate shuffles, which were optimised when they were made."""
     if len(collections) < 2 or not any(hasattr(v, "numblocks") for v in collections.values()):
         return
-    shuffles = {name: found for name, v in collections.items() if (found := _shuffles(v))}
+    shuffles = {name: steps for name, v in collections.items() if (steps := _shuffles(v))}
     if len(set(shuffles.values())) > 1:
         warn(
             f"The rows of {listed(shuffles)} come from separate runs of a Dask join or shuffle, "

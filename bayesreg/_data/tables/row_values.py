@@ -1,4 +1,4 @@
-"""What is checked row by row: σ_i, weights, counts and offsets, and missing or infinite values."""
+"""The checks of each row: its σ_i, weight, count and offset, and missing or infinite values."""
 
 import numbers
 from collections.abc import Collection, Mapping
@@ -12,7 +12,7 @@ from ..._util.errors import InputError, NotANumberError, listed, warn
 from ..._util.threads import slices
 from ..._util.types import Array
 from ..row_columns import ROW_COLUMNS
-from .column_types import floats, gaps_in, is_numeric, kind
+from .column_types import floats, is_numeric, kind, missing_in
 from .frames import all_numeric, as_frame, labels_differ, number_columns, numeric_column, row_name
 
 LARGEST = 1e50
@@ -27,7 +27,7 @@ _NOT_IMPUTED = " The fit imputes its predictors, but never a group's label, an o
 
 
 def paired(values: Any, name: str, data: Any, labels: pd.Index) -> Array:
-    """One float for each of the data's rows, from a number or anything of shape (n,) or (n, 1)."""
+    """Get one float for each row of the data, from a number or anything of shape (n,) or (n, 1)."""
     if name in ROW_COLUMNS and ROW_COLUMNS[name].codes:
         _check_codes(name, as_frame([values] if np.ndim(values) == 0 else values).iloc[:, 0])
     if isinstance(values, numbers.Real):
@@ -56,12 +56,12 @@ def _has_labels(data: Any) -> bool:
 
 
 def check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
-    """Rows are paired by position. That is right for lagged rows, so other labels only warn."""
+    """Check the labels of rows that are paired by position. Lagged rows get only a warning."""
     mine, theirs = mine.to_flat_index(), theirs.to_flat_index()
     remedy = "Align it with .loc[table.index], or pass .to_numpy() to pair the rows by position."
     if theirs.isin(mine).all():
         raise InputError(f"{name} has the same row labels as the table, in another order. {remedy}")
-    # 0, 1, 2, … says nothing, unless the other side looks like those labels with rows left out.
+    # A default RangeIndex gives no warning, unless the other index looks like it with rows removed.
     for fresh, other in ((mine, theirs), (theirs, mine)):
         thinned = other.dtype.kind in "iu" and other.is_monotonic_increasing
         if fresh.equals(pd.RangeIndex(len(fresh))) and not (thinned and other[0] < len(other)):
@@ -76,19 +76,22 @@ def check_labels(mine: pd.Index, theirs: pd.Index, name: str) -> None:
 def row_values(
     arguments: dict[str, str | Array], frame: pd.DataFrame, *, zero_sigma: bool = False
 ) -> dict[str, Array]:
-    """The arguments that give each row a number, checked, from vectors or columns' names."""
+    """Read and check the arguments that give each row a number, from vectors or columns' names."""
     if "row_sigma" in arguments and "weights" in arguments:
         raise InputError(
             "Give row_sigma (known standard deviations) or weights (relative precisions), not both."
         )
     values = {}
-    for name, given in arguments.items():
-        called = f"{name} (column {given!r})" if isinstance(given, str) else name
-        values[name] = numeric_column(frame[given], called) if isinstance(given, str) else given
+    for name, argument in arguments.items():
+        called = f"{name} (column {argument!r})" if isinstance(argument, str) else name
+        values[name] = (
+            numeric_column(frame[argument], called) if isinstance(argument, str) else argument
+        )
         column, allowed = values[name], ROW_COLUMNS[name].values
         if allowed == "code":
             _check_codes(
-                name, frame[given] if isinstance(given, str) else pd.Series(column, frame.index)
+                name,
+                frame[argument] if isinstance(argument, str) else pd.Series(column, frame.index),
             )
         if allowed in ("real", "code"):
             continue
@@ -106,8 +109,14 @@ def row_values(
     return values
 
 
+def precisions(values: dict[str, Array]) -> Array | None:
+    """Return the weights ω_i, which are 1/σ_i² if the values include `row_sigma`."""
+    with np.errstate(divide="ignore"):
+        return values["row_sigma"] ** -2.0 if "row_sigma" in values else values.get("weights")
+
+
 def observation_columns(values: dict[str, Any]) -> dict[str, Array]:
-    """Those of the values that only some observation models read."""
+    """Return those of the values that only some observation models read."""
     return {
         name: values[name]
         for name, column in ROW_COLUMNS.items()
@@ -116,11 +125,13 @@ def observation_columns(values: dict[str, Any]) -> dict[str, Array]:
 
 
 def _check_codes(name: str, column: pd.Series) -> None:
-    """Truth values are refused, since they would silently stand for the codes 0 and 1."""
+    """Refuse unknown codes, and truth values, which would silently stand for the codes 0 and 1."""
     codes = ROW_COLUMNS[name].codes
     meanings = "; ".join(f"{code} where {meaning}" for code, meaning in codes.items())
     if kind(column) == "truth":
-        raise InputError(f"{name} holds truth values, which do not say enough. Give {meanings}.")
+        raise InputError(
+            f"{name} holds truth values, which do not give the side of the limit. Give {meanings}."
+        )
     values = numeric_column(column, name)
     if (wrong := ~(np.isin(values, list(codes)) | np.isnan(values))).any():
         row = row_name(column.index, int(wrong.argmax()))
@@ -128,7 +139,7 @@ def _check_codes(name: str, column: pd.Series) -> None:
 
 
 def check_whole(values: Array, labels: pd.Index, name: str, hint: str = "") -> None:
-    """Gaps pass."""
+    """Refuse values that are not whole numbers in range. Missing values are allowed."""
     if (wrong := (values < 0) | (values > np.floor(values)) | (values > MOST_COUNTED)).any():
         at = int(wrong.argmax())
         raise InputError(
@@ -138,11 +149,11 @@ def check_whole(values: Array, labels: pd.Index, name: str, hint: str = "") -> N
 
 
 def check_size(values: Any, labels: pd.Index, what: str = "A value") -> None:
-    """Of a vector or a matrix with one row for each label."""
+    """Refuse a vector or a matrix that has an enormous value, and name its row."""
     sizes = values.worst() if is_sparse(values) else np.abs(values)
     if (huge := sizes.reshape(len(labels), -1).max(axis=1, initial=0) > LARGEST).any():
         row = row_name(labels, int(huge.argmax()))
-        raise InputError(f"{what} in {row} is past the limit of {LARGEST:g}. Correct it.")
+        raise InputError(f"{what} in {row} exceeds the limit of {LARGEST:g}. Correct it.")
 
 
 def incomplete(
@@ -154,10 +165,10 @@ def incomplete(
     filled: Collection[str] = (),
     imputable: Collection[str] = (),
 ) -> tuple[Array, list[str]]:
-    """Which rows lack a value, and in which columns; an error if `missing="raise"`.
+    """Return which rows lack a value and in which columns, or raise if `missing="raise"`.
 
-    An infinite value is always an error: it is a fault in the data, not a gap. A frame known to be
-    `clean` is not searched, and gaps in the columns that will be `filled` do not count. The error
+    An infinite value is always an error, since it is a fault in the data. A frame that is known to
+    be `clean` is not searched, and the columns that will be `filled` do not count. The error
     suggests imputation only for the `imputable` columns.
     """
     suspects = [(name, column) for name, column in values.items() if not _finite(column)]
@@ -167,13 +178,13 @@ def incomplete(
     for name, column in suspects:
         called = f"Column {name!r}" if isinstance(column, pd.Series) else name
         if isinstance(column, pd.Series) and not is_numeric(column):
-            lacking = gaps_in(column) & among
+            lacking = missing_in(column) & among
         else:
-            given = floats(column) if isinstance(column, pd.Series) else column
-            if (infinite := np.isinf(given) & among).any():
+            numbers = floats(column) if isinstance(column, pd.Series) else column
+            if (infinite := np.isinf(numbers) & among).any():
                 row = row_name(frame.index, int(infinite.argmax()))
                 raise InputError(f"{called} is infinite in {row}. Correct or remove that row.")
-            lacking = np.isnan(given) & among
+            lacking = np.isnan(numbers) & among
         if lacking.any() and not (isinstance(column, pd.Series) and name in filled):
             if missing == "raise":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
@@ -194,12 +205,12 @@ def is_clean_matrix(data: Any) -> bool:
 
 
 def _finite(values: Array) -> bool:
-    with np.errstate(all="ignore"):  # a sum is finite only if every term is
+    with np.errstate(all="ignore"):  # A sum is finite only if every term is.
         return bool(np.isfinite((values @ np.ones(values.shape[-1])).sum()))
 
 
 def _plainly_finite(frame: pd.DataFrame) -> bool:
-    """One quick pass that spares clean numeric data the search by column."""
+    """Check in one quick pass that all is finite, which saves a search column by column."""
     if not all_numeric(frame):
         return False
     blocks = slices(len(frame), 2**22 // max(1, frame.shape[1]))
@@ -207,7 +218,7 @@ def _plainly_finite(frame: pd.DataFrame) -> bool:
 
 
 def _doubtful(frame: pd.DataFrame) -> list[str]:
-    """All columns but those of finite numbers. With many, a search of each would be slow."""
+    """Return the columns that are not plainly finite numbers, and so need a search."""
     names, numeric = frame.columns.tolist(), number_columns(frame)
     plain, finite = [name for name in names if name in numeric], set[str]()
     for part in slices(len(plain), 2**22 // max(1, len(frame))):

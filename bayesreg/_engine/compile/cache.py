@@ -30,16 +30,16 @@ from .provenance import fingerprint
 
 MOST_BYTES = 200_000_000
 _SUFFIX = ".sampler"
-_KNOWN = ("bayesreg", "numpyro", "jax", "numpy", "builtins")  # whose code the key covers
+_KNOWN = ("bayesreg", "numpyro", "jax", "numpy", "builtins")  # The key covers these packages.
 
 
 def cached(compile_: Callable[[], Any], device: Any, *key: Any) -> Any:
-    """A function that acts as the one that `compile_` returns.
+    """Return a function that acts as the one that `compile_` returns, from disk if it is there.
 
     `key` is all that the function depends on, apart from the code and the machine.
     """
     entry = None
-    with suppress(Exception):  # no home folder, a user's own class, patched code, …
+    with suppress(Exception):  # There may be no home folder, or the code may be a user's.
         if device.platform == "cpu" and (folder := _folder()):
             text = _spelled((fingerprint(), _machine(), *key))
             entry = folder / (hashlib.sha256(text.encode()).hexdigest() + _SUFFIX)
@@ -112,19 +112,18 @@ def _private(status: os.stat_result) -> bool:
 
 
 def _machine() -> list[Any]:
-    """The processor's instructions, and the versions and settings that shape compiled code."""
+    """Return the processor's features, and the versions and settings that affect compiled code."""
     processor = [platform.machine(), platform.node()]
     with suppress(OSError), open("/proc/cpuinfo") as lines:
-        processor = (
-            sorted({eta for eta in lines if eta.startswith(("flags", "Features"))}) or processor
-        )
+        features = {line for line in lines if line.startswith(("flags", "Features"))}
+        processor = sorted(features) or processor
     versions = [sys.version, jax.lib.__version__, *(m.__version__ for m in (jax, numpyro, np))]
     settings = repr(sorted(jax.config.values.items()))
     return [processor, versions, settings, os.environ.get("XLA_FLAGS"), jax.device_count("cpu")]
 
 
 def _spelled(thing: Any) -> str:
-    """Text that is the same in every process; or a LookupError, for code that is not covered."""
+    """Return text that is the same in every process, or raise a LookupError for foreign code."""
     match thing:
         case str() | bytes() | int() | float() | None | np.dtype():
             return repr(thing)

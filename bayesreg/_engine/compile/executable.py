@@ -37,7 +37,7 @@ def _compiled(code: Any, structure: Any, shapes: Any, size: int, device: Any, fu
 
 
 def _code(function: Any) -> tuple[Any, ...]:
-    """What a model's function does: a notebook may edit it, or rebind a name that it uses."""
+    """Identify what a model's function does, since a notebook may edit it or rebind its globals."""
     code = function.__code__
     return (
         code.co_code,
@@ -77,13 +77,13 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     except jax.errors.JaxRuntimeError:
         if not fuse:
             raise
-    return _compile(structure, shapes, size, device, False)  # an operation that cannot be fused
+    return _compile(structure, shapes, size, device, False)  # Some operation cannot be fused.
 
 
 def bind(
     target: Target, size: int
 ) -> Callable[[Chain, Array, float, int], tuple[Chain, Transitions]]:
-    """The compiled kernel for this target, whose blocks come back as NumPy arrays."""
+    """Return the compiled kernel for this target, which gives its transitions as NumPy arrays."""
     leaves, structure = stable_order.flatten(target)
     leaves = [np.asarray(leaf) for leaf in leaves]
     leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]

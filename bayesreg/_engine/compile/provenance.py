@@ -20,7 +20,7 @@ _LIBRARIES -= {"__main__", "test", "unittest"}
 
 
 def fingerprint() -> str:
-    """The package's version and a hash of its source.
+    """Return the package's version and a hash of its source.
 
     Raises:
         LookupError: The source does not describe the running code, because a file was edited after
@@ -34,7 +34,7 @@ def fingerprint() -> str:
 
 
 def _source_hash() -> str | None:
-    """A hash of every module, in a folder or a zip archive; None if there are none to read."""
+    """Hash every module in the package's folder or zip archive. Return None if none can be read."""
     try:
         modules = sorted(_modules(resources.files("bayesreg"), ""))
     except Exception:  # Each kind of importer has errors of its own.
@@ -54,7 +54,7 @@ _AT_IMPORT = _source_hash()
 
 
 def _patches() -> Iterator[str]:
-    """The names of the functions, classes and methods that were replaced at run time."""
+    """Yield the names of the functions, classes and methods that were replaced at run time."""
     for path, module in sys.modules.copy().items():
         if _package(path) not in _TRACED or path.startswith("numpyro.contrib") or module is None:
             continue
@@ -75,7 +75,7 @@ def _package(module: str | None) -> str:
 
 
 def _functions(value: Any, depth: int = 5) -> Iterator[types.FunctionType]:
-    """The Python functions that `value` is, or that it wraps as a decorator or a descriptor."""
+    """Yield the Python functions that `value` is, or that it wraps as a decorator or descriptor."""
     wrapped: list[Any] = []
     match value:
         case types.FunctionType():

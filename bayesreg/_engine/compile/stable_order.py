@@ -1,4 +1,4 @@
-"""A target's numbers in an order that is the same in every process.
+"""A pytree order for NumPyro's distributions that is the same in every process.
 
 NumPyro lists a distribution's fields from a set, so their order changes with Python's hash seed.
 Code compiled in one process would then take another's `low` for `high`.

@@ -1,7 +1,7 @@
-"""The Gaussian posterior that stands in for the real one, as a function of the scales.
+"""The Gaussian approximation to the posterior of the coefficients, as a function of the scales.
 
 It turns standard normal z into coefficients, θ = m + Az, where m and AAᵀ are its mean and
-covariance. Where the prior is itself Gaussian this is exact, and it also integrates θ out.
+covariance. If the prior is itself Gaussian this is exact, and θ can also be integrated out.
 """
 
 from abc import ABC, abstractmethod
@@ -20,17 +20,17 @@ class Transformed(NamedTuple):
 
 
 class GaussianApproximation(Pytree, ABC):
-    """`scale` multiplies the prior's sds: one number, or one for each if `by_column`."""
+    """In each method, `scale` multiplies the prior's sds. It is a vector if `by_column` is set."""
 
     by_column: ClassVar[bool] = False
 
     @property
     def factorises(self) -> bool:
-        """A matrix at every step, which is slow and cannot be fused."""
+        """Whether it factorises a matrix at every step, which is slow and which XLA cannot fuse."""
         return True
 
     def at(self, groups: RandomEffects, values: Values) -> Self:
-        """For these values of the groups' scales."""
+        """Return the approximation at these values of the random effects' scales."""
         return self
 
     @abstractmethod
@@ -38,16 +38,16 @@ class GaussianApproximation(Pytree, ABC):
 
     @abstractmethod
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        """log ∫ exp(−Σω·r²/2σ²)·p(θ) dθ."""
+        """Return log ∫ exp(−Σω·r²/2σ²)·p(θ) dθ."""
 
 
 def padded(array: Array, length: int, fill: float = 0.0) -> Array:
-    """Filled out along the first axis: compiled code is reused only for equal shapes."""
+    """Pad the first axis to `length`, since compiled code is reused only for equal shapes."""
     filler = np.full((length - len(array), *array.shape[1:]), fill, array.dtype)
     return np.concatenate([array, filler])
 
 
 def room(rank: int, width: int) -> int:
-    """The number of rows to pad to: all, unless the data is clearly wide."""
+    """Get the number of rows to pad to, which is the full width unless the data is clearly wide."""
     rounded = 8 * (rank // 8 + 1)
     return width if width <= 64 or 2 * rounded > width else rounded

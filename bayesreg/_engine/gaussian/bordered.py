@@ -1,4 +1,4 @@
-"""The stand-in for a prior with one scale, beside coefficients with Gaussians of their own."""
+"""The Gaussian approximation for a prior with one scale, alongside some custom priors."""
 
 from dataclasses import replace
 from typing import Self
@@ -16,10 +16,10 @@ from .spectral import SpectralApproximation
 
 
 class BorderedApproximation(GaussianApproximation):
-    """Those are φ = mean + sd·u, with u ~ Normal(0, I).
+    """The coefficients with custom priors are φ = mean + sd·u, with u ~ Normal(0, I).
 
-    Given u, the others have the posterior of `inner` for y − border·u. With them integrated out, u
-    solves a small ridge problem.
+    Given u, the shrunk coefficients have the posterior of `inner` for the response y − border·u.
+    With them integrated out, u solves a small ridge problem.
     """
 
     inner: SpectralApproximation
@@ -37,19 +37,19 @@ class BorderedApproximation(GaussianApproximation):
         offset: Array,
         norms: Array | None = None,
     ) -> Self:
-        """`norms` are those of the shrunk columns, as for `SpectralApproximation`."""
-        own, shrunk = np.split(reduced.X, [len(columns.custom)], axis=1)
-        rows = np.c_[shrunk, own * columns.custom_sd, reduced.y - own @ columns.custom_mean]
+        """Build it. `norms` are those of the shrunk columns, as for `SpectralApproximation`."""
+        custom, shrunk = np.split(reduced.X, [len(columns.custom)], axis=1)
+        rows = np.c_[shrunk, custom * columns.custom_sd, reduced.y - custom @ columns.custom_mean]
         k = len(profile)
         rows = triangle(np.asfortranarray(rows)) if len(rows) > k else rows
         both = SpectralApproximation.of(
             rows[:k, :k], rows[:k, k:], reduced.leftover, profile, offset, norms
         )
-        inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], own.shape[1])
+        inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], custom.shape[1])
         return cls(inner, both.y[:, :-1], outside, columns.custom_mean, columns.custom_sd)
 
     def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        """The triangle of u's ridge problem, with its response as the last column."""
+        """Get the triangular factor of u's ridge problem, with its response as the last column."""
         inner, count = self.inner, len(self.sd)
         gain = scale / sigma * inner.singular
         inside = jnp.c_[self.border, inner.y - sigma * gain * inner.pull]

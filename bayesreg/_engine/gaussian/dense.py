@@ -1,4 +1,4 @@
-"""The stand-in for a prior with a scale for each coefficient."""
+"""The Gaussian approximation for a prior with a separate scale for each coefficient."""
 
 from typing import Self
 
@@ -15,9 +15,9 @@ from .approximation import GaussianApproximation, Transformed, padded, room
 
 
 class DenseApproximation(GaussianApproximation):
-    """For θ = mean + unit·sd·w with w ~ Normal(0, I), where every sd_j may move.
+    """The prior is θ = mean + unit·sd·w with w ~ Normal(0, I), and every sd_j may change.
 
-    With A = X·diag(unit·sd)/σ it factorises I + AᵀA, or I + AAᵀ if that is smaller.
+    With A = X·diag(unit·sd)/σ, it factorises I + AᵀA, or I + AAᵀ if that is smaller.
     """
 
     X: Numeric
@@ -46,11 +46,14 @@ class DenseApproximation(GaussianApproximation):
         return self.X.shape[0] < self.X.shape[1]
 
     def sds(self, scale: Numeric) -> Numeric:
-        """Coefficients with a prior of their own come first, and have their sd as their unit."""
+        """Return every sd.
+
+        Coefficients with custom priors come first, and their sd is their unit.
+        """
         return jnp.concatenate([jnp.ones(len(self.unit) - len(scale)), scale])
 
     def _root(self, ratio: Numeric) -> Numeric:
-        """Lower triangular, with a positive diagonal."""
+        """Return the lower triangular factor, with a positive diagonal."""
         identity = jnp.eye(len(self.y))
         if self.gram is not None:
             return jax.lax.linalg.cholesky(
@@ -63,7 +66,7 @@ class DenseApproximation(GaussianApproximation):
         return R.T * jnp.sign(jnp.diag(R))
 
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        """The gradient is known in closed form, and is cheaper than autodiff's."""
+        """Return the value with a gradient in closed form, which is cheaper than autodiff."""
 
         def with_gradient(log_sd: Numeric, log_sigma: Numeric) -> tuple[Numeric, Numeric, Numeric]:
             ratio, sigma = jnp.exp(log_sd - log_sigma), jnp.exp(log_sigma)
@@ -85,9 +88,9 @@ class DenseApproximation(GaussianApproximation):
             value, by_sd, by_sigma = with_gradient(*at)
             return value, by_sd @ step[0] + by_sigma * step[1]
 
-        evidence: Numeric = jax.custom_jvp(lambda *at: with_gradient(*at)[0])
-        evidence.defjvp(jvp)
-        return evidence(jnp.log(self.sds(scale)), jnp.log(sigma))
+        marginal: Numeric = jax.custom_jvp(lambda *at: with_gradient(*at)[0])
+        marginal.defjvp(jvp)
+        return marginal(jnp.log(self.sds(scale)), jnp.log(sigma))
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         sd = self.sds(scale)

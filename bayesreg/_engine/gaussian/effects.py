@@ -1,7 +1,7 @@
-"""Gaussian group effects, integrated out or drawn in closed form, for NumPy or JAX as `xp`.
+"""Gaussian random effects, integrated out or drawn in closed form, in NumPy or JAX as `xp`.
 
-The largest grouping goes level by level (see `by_level`). Any others are the first columns of one
-small regression. Effects are written u = Λz, so nothing is singular where an sd is zero.
+The largest grouping is handled level by level (see `by_level`). Any others are the first columns of
+one small regression. Effects are written u = Λz, so nothing is singular where an sd is zero.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from ..._linalg import batched
 from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric
 
-_SPELLED_OUT = 12  # columns, up to which that is quicker than LAPACK
+_SPELLED_OUT = 12  # Up to this many columns, written-out algebra is quicker than LAPACK.
 _FUSED = 4096
 _NONE = np.empty(0)
 
@@ -28,23 +28,37 @@ Roots = Sequence[Numeric]  # Λ for each grouping
 
 
 class Effects(Pytree):
-    """The columns are the other groupings' effects, then `flats` with a flat prior, and y last."""
+    """The factors of `ByLevel`, with the operations that integrate the effects out or draw them.
 
-    R: Numeric  # (effect, effect, level)
-    between: Numeric  # (effect, column, level)
-    within: Numeric  # (column, row)
-    copies: Numeric  # how many levels each stands for in the determinant
+    The columns are the other groupings' effects, then `flats` columns with a flat prior, then any
+    shrunk columns, and y last.
+
+    Attributes:
+        R: The triangular factor of each level, indexed by (effect, effect, level).
+        between: The part of each column that the levels explain, by (effect, column, level).
+        within: The part of each column within the levels, indexed by (column, row).
+        copies: How many levels each one stands for in the determinant.
+        first: The position of the largest grouping.
+        others: The position of each other grouping, and its number of effects.
+        flats: The number of columns with a flat prior.
+        by_qr: Whether to use QR, which is slower than Cholesky but safe when σ is tiny.
+        touched: The few columns of other groupings that each level meets, if `between` holds only
+            those. Then only `condition`, `factor` and `of_first` work, and only in JAX.
+    """
+
+    R: Numeric
+    between: Numeric
+    within: Numeric
+    copies: Numeric
     first: int | None = static()
-    others: tuple[tuple[int, int], ...] = static()  # each one's position, and its number of effects
+    others: tuple[tuple[int, int], ...] = static()
     flats: int = static(default=0)
-    by_qr: bool = static(default=False)  # slower, but safe when σ is tiny
-    # (place, level): the few columns of other groupings that each level meets, if `between` has
-    # only those. Then only `given`, `factor` and `of_first` work, and in JAX.
+    by_qr: bool = static(default=False)
     touched: Numeric = None
 
     @classmethod
     def of(cls, levels: ByLevel) -> Self:
-        """With the columns of `by_level`."""
+        """Build it with the columns of `by_level`."""
         R, between, within = levels.split
         others = tuple((k, levels.sizes[k]) for k in levels.others)
         return cls(R, between.swapaxes(0, 1), within.T, np.ones(R.shape[-1]), levels.first, others)
@@ -62,13 +76,15 @@ class Effects(Pytree):
         return self.by_qr or self.width > _SPELLED_OUT
 
     def fusable_at(self, width: int) -> bool:
-        """With so many columns. XLA hands larger sums to a library too."""
+        """Return whether XLA can fuse the work for this many columns, without calling a library."""
         products = width**2 * (self.within.shape[1] + self.R.size // len(self.R))
         return not self.by_qr and width <= _SPELLED_OUT and products < _FUSED
 
     def reduced(self, reduced: PartialledOut, origin: Array, mean: Array) -> Self:
-        """With the columns of `reduced`: its `noise` for the flat ones, the kept ones, and y less
-        those at `mean`. They are nearly orthogonal, so that a Cholesky factor loses little."""
+        """Change to the columns of `reduced`: its flat ones, its kept ones, and y less `mean`.
+
+        These are nearly orthogonal, so a Cholesky factor loses little accuracy.
+        """
         count, intercept = self.crossed, int(reduced.intercept_sd > 0)
         inverse = np.linalg.inv(reduced.flat_R)
 
@@ -86,7 +102,7 @@ class Effects(Pytree):
         return replace(self, between=between, within=within, flats=intercept + len(reduced.flat))
 
     def pooled(self) -> Self:
-        """With the same evidence from fewer levels: those with one R need only their triangle."""
+        """Merge levels that have the same R, which leaves the marginal likelihood unchanged."""
         (size, width, levels), R = self.between.shape, self.R.reshape(-1, self.R.shape[-1])
         if levels <= size * width:
             return self
@@ -105,7 +121,7 @@ class Effects(Pytree):
         return replace(self, R=R, between=between, copies=copies)
 
     def padded(self) -> Self:
-        """With empty levels and rows, so that like data shares compiled code."""
+        """Add empty levels, so that data of a similar size shares compiled code."""
         more = -len(self.copies) % 2 ** max(len(self.copies).bit_length() - 3, 3)
         R, between, copies = (
             np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, more)])
@@ -114,7 +130,7 @@ class Effects(Pytree):
         return replace(self, R=R, between=between, copies=copies)
 
     def sparse(self) -> Self | None:
-        """The same with `touched`, if that is quicker. A nested level meets only its own parent."""
+        """Return the form with `touched` if it is quicker, as it is for nested groupings."""
         met = self.between[:, : self.crossed].any(axis=0)
         most = int(met.sum(axis=0).max())
         if self.by_qr or self.crossed < max(10 * most, 30):
@@ -124,15 +140,15 @@ class Effects(Pytree):
         between = np.concatenate([cells, self.between[:, self.crossed :]], 1)
         return replace(self, between=between, touched=touched)
 
-    def given(self, coef: Numeric) -> Self:
-        """With the columns between the flat ones and y held at these coefficients."""
+    def condition(self, coef: Numeric) -> Self:
+        """Hold the columns between the flat ones and y at these coefficients."""
         at, less = -len(coef) - 1, jnp.append(-coef, 1.0)
         between = [self.between[:, :at], (less @ self.between[:, at:])[:, None]]
         within = jnp.vstack([self.within[:at], less @ self.within[at:]])
         return replace(self, between=jnp.concatenate(between, 1), within=within)
 
     def gain(self, roots: Roots, sigma: Numeric, xp: Any) -> Numeric:
-        """RΛ/σ. The roots may have an axis of draws, and the levels then come after it."""
+        """Return RΛ/σ. If the roots have an axis of draws, the levels come after it."""
         root = xp.zeros((1, 1, *np.shape(sigma))) if self.first is None else roots[self.first]
         R = self.R if root.ndim == 2 else self.R[:, :, None]
         return batched.product(R, (root / sigma)[..., None])
@@ -140,21 +156,21 @@ class Effects(Pytree):
     def _scaled(
         self, columns: Numeric, roots: Roots, sigma: Numeric, sizes: Numeric, xp: Any
     ) -> Numeric:
-        """From columns for the effects to columns for z; and the rest times `sizes`."""
+        """Convert the columns of the effects to columns of z, and multiply the rest by `sizes`."""
         parts, start = [], 0
         for k, size in self.others:
-            own = columns[start : (start := start + size)].reshape(len(roots[k]), -1)
-            parts.append(batched.product(roots[k].T / sigma, own).reshape(size, -1))
+            part = columns[start : (start := start + size)].reshape(len(roots[k]), -1)
+            parts.append(batched.product(roots[k].T / sigma, part).reshape(size, -1))
         return xp.concatenate([*parts, columns[start:] * sizes[:, None]])
 
     def whitened(self, roots: Roots, sigma: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
-        """The columns with the largest grouping integrated out, and the log determinant of that."""
+        """Return the columns with the largest grouping integrated out, and the log determinant."""
         root = batched.root_of_one_plus(self.gain(roots, sigma, xp), xp)
         between = batched.forward(root, self.between, xp)
         return xp.concatenate([self.within, *between], 1), self.copies @ batched.log_det(root, xp)
 
     def _gram(self, roots: Roots, sigma: Numeric) -> tuple[Numeric, Numeric]:
-        """The products of the `whitened` columns, and its log determinant."""
+        """Return the cross-products of the `whitened` columns, and the log determinant."""
         if self.touched is None:
             columns, log_det = self.whitened(roots, sigma, jnp)
             # XLA hands a product of matrices to a library, and cannot then fuse the sampler's loop.
@@ -164,7 +180,7 @@ class Effects(Pytree):
         root = batched.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
         met, rest = jnp.split(batched.forward(root, self.between, jnp), [len(self.touched)], axis=1)
         count, at = self.crossed, self.touched
-        pairs: Numeric = sum(own[:, None] * own for own in met)
+        pairs: Numeric = sum(part[:, None] * part for part in met)
         corner = jax.ops.segment_sum(pairs.ravel(), (at[:, None] * count + at).ravel(), count**2)
         border: Numeric = sum(a[..., None] * b.T for a, b in zip(met, rest, strict=True))
         border = jax.ops.segment_sum(border.reshape(at.size, -1), at.ravel(), count)
@@ -175,7 +191,7 @@ class Effects(Pytree):
     def triangle(
         self, roots: Roots, sigma: float, sizes: Array, prior: Array
     ) -> tuple[Array, float]:
-        """`factor` in NumPy, as an upper triangle of any signs, and without the row for y."""
+        """Compute `factor` in NumPy, as an upper triangle without the unit row for y."""
         columns, log_det = self.whitened(roots, sigma, np)
         rows = self._scaled(columns, roots, sigma, sizes, np).T
         prior = np.pad(prior, [(0, 0), (self.crossed, 0)])
@@ -188,9 +204,11 @@ class Effects(Pytree):
         sds: Numeric = _NONE,
         offset: Numeric = _NONE,
     ) -> tuple[Numeric, Numeric]:
-        """L and the log evidence, where the last columns have coefficients sds·Normal(offset, I).
+        """Return a Cholesky factor L and the log marginal likelihood.
 
-        LLᵀ has the posterior's normal equations for z, the flat ones over σ, and those over `sds`.
+        The last columns have the coefficients sds·Normal(offset, I). LLᵀ holds the posterior's
+        normal equations for z, for the flat coefficients divided by σ, and for the rest divided by
+        `sds`.
         """
         sizes = jnp.concatenate([jnp.ones(self.flats), sds / sigma, jnp.ones(1) / sigma])
         # A unit row for the response too keeps the factor differentiable where the fit is exact.
@@ -218,44 +236,45 @@ class Effects(Pytree):
         return L, -log_det - jnp.log(diagonal[:-1]).sum() - (diagonal[-1] ** 2 - 1) / 2
 
     def solved(self, L: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
-        """The last len(z) unknowns of a `factor`, from standard normals; and the log Jacobian."""
+        """Map standard normals to the last len(z) unknowns of a `factor`, with the log Jacobian."""
         at = slice(self.width - 1 - len(z), -1)
         root, target = L[at, at], L[-1, at] + z
         if self.factorises:
-            return solve_triangular(root, target, lower=True, trans=1), -jnp.log(
-                jnp.diag(root)
-            ).sum()
+            log_det = jnp.log(jnp.diag(root)).sum()
+            return solve_triangular(root, target, lower=True, trans=1), -log_det
         return batched.backward(root, target, jnp), -batched.log_det(root, jnp)
 
     def of_others(self, values: Numeric, roots: Roots) -> dict[int, Numeric]:
-        """By the position of its grouping: (effect, level) from the first entries of a vector."""
-        found, start = {}, 0
+        """Split the start of a vector into an (effect, level) array for each smaller grouping."""
+        split, start = {}, 0
         for k, size in self.others:
-            found[k] = values[start : (start := start + size)].reshape(
-                len(roots[k]), -1, *values.shape[1:]
-            )
-        return found
+            part = values[start : (start := start + size)]
+            split[k] = part.reshape(len(roots[k]), -1, *values.shape[1:])
+        return split
 
     def from_standard(self, z: Numeric, roots: Roots, xp: Any) -> Numeric:
-        """The other groupings' effects, from their z at the start of a vector."""
+        """Return the smaller groupings' effects, from their z at the start of a vector."""
         parts = [
-            batched.product(roots[k], own).ravel() for k, own in self.of_others(z, roots).items()
+            batched.product(roots[k], part).ravel() for k, part in self.of_others(z, roots).items()
         ]
         return xp.concatenate([xp.zeros(0), *parts])
 
     def of_first(
         self, roots: Roots, sigma: Numeric, coef: Numeric, noise: Numeric, xp: Any
     ) -> tuple[Numeric, Numeric]:
-        """The largest grouping's z given the coefficients of all columns but y, from standard
-        normal `noise`; and for each level the log Jacobian. There may be an axis of draws."""
+        """Draw the largest grouping's z, given the coefficients of every column except y.
+
+        `noise` is standard normal, and may have an axis of draws. The log Jacobian of each level is
+        returned too.
+        """
         turned = batched.transposed(self.gain(roots, sigma, xp))
         residual = self.between[:, -1] if coef.ndim == 1 else self.between[:, -1:]
         if self.touched is None:
-            eta = coef @ self.between[:, :-1]
+            fitted = coef @ self.between[:, :-1]
         else:
             met, rest = jnp.split(self.between[:, :-1], [len(self.touched)], axis=1)
-            eta = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
-        residual = (residual - eta) / xp.asarray(sigma)[..., None]
+            fitted = jnp.sum(coef[self.touched] * met, axis=1) + coef[self.crossed :] @ rest
+        residual = (residual - fitted) / xp.asarray(sigma)[..., None]
         root = batched.root_of_one_plus(turned, xp)
         inner = batched.forward(root, batched.applied(turned, residual), xp) + noise
         return batched.backward(root, inner, xp), -batched.log_det(root, xp)

@@ -1,6 +1,6 @@
-"""At given sds and σ, groups only change the covariance of the rows.
+"""Random effects integrated out at fixed sds and σ, where they only change the rows' covariance.
 
-So they can be absorbed into the statistics, on which every solver then works as it stands.
+They can then be absorbed into the statistics, on which every solver works unchanged.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ from .effects import Effects
 
 
 class Marginal:
-    """`values` holds σ and the groups' scales. `problem` has the effects integrated out."""
+    """The `problem` with the effects integrated out, at the σ and the scales in `values`."""
 
     def __init__(self, problem: Problem, values: Values) -> None:
         self._effects = effects = Effects.of(problem.by_level)
@@ -30,32 +30,37 @@ class Marginal:
 
     @property
     def ungrouped(self) -> Problem:
-        """For solvers that need only the statistics."""
+        """The problem without its random effects, for solvers that read only the statistics."""
         return replace(self.problem, joint=replace(self.problem.joint, groups=NO_RANDOM_EFFECTS))
 
     def effects(self, intercept: float, coef: Array) -> Values:
-        """Their mode given the bias and the coefficients, which is Henderson's solution."""
+        """Return the effects' mode given the intercept and coefficients (Henderson's solution)."""
         origin, effects, roots = self.problem.statistics.origin, self._effects, self._roots
-        eta = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
-        z = solve_triangular(self._crossed, self._border @ np.append(-eta, 1.0)) / self._sigma
+        parameters = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
+        z = (
+            solve_triangular(self._crossed, self._border @ np.append(-parameters, 1.0))
+            / self._sigma
+        )
         others = effects.from_standard(z, roots, np)
-        found = effects.of_others(others, roots)
+        by_grouping = effects.of_others(others, roots)
         if effects.first is not None:
-            own, _ = effects.of_first(roots, self._sigma, np.append(others, eta), 0.0, np)
-            found[effects.first] = roots[effects.first] @ own
-        every = (effect for k in sorted(found) for effect in found[k])
+            standard, _ = effects.of_first(
+                roots, self._sigma, np.append(others, parameters), 0.0, np
+            )
+            by_grouping[effects.first] = roots[effects.first] @ standard
+        every = (effect for k in sorted(by_grouping) for effect in by_grouping[k])
         return dict(zip(self.problem.groups.sites, every, strict=True))
 
     @property
     def used(self) -> float:
-        """About the degrees of freedom that the effects take."""
+        """The approximate number of degrees of freedom that the effects take."""
         root = batched.root_of_one_plus(self._effects.gain(self._roots, self._sigma, np), np)
         diagonal = np.append(np.diagonal(root), np.diag(self._crossed))
         return float(np.sum(1 - diagonal**-2.0))
 
 
 def net_of(problem: Problem, residual: Array, effects: Values) -> Array:
-    """The training rows' residuals, less these effects."""
+    """Subtract these random effects from the residuals of the training rows."""
     if not effects:
         return residual
     rows = problem.training

@@ -1,4 +1,4 @@
-"""The stand-in for a regression with group terms."""
+"""The Gaussian approximation for a regression with random effects."""
 
 from dataclasses import replace
 from typing import Self
@@ -12,9 +12,10 @@ from .effects import Effects
 
 
 class MixedApproximation(GaussianApproximation):
-    """For θ = mean + sd·w with w ~ Normal(offset, I), and the effects and flat ones integrated out.
+    """The prior is θ = mean + sd·w with w ~ Normal(offset, I).
 
-    Coefficients with a prior of their own come first. The others have sd = scale·profile.
+    The random effects and flat parameters are integrated out. Coefficients with custom priors come
+    first, and the others have sd = scale·profile.
     """
 
     effects: Effects
@@ -43,9 +44,9 @@ class MixedApproximation(GaussianApproximation):
         )
 
     def drawn(self, scale: Numeric, sigma: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
-        """All the unknowns of `Effects.factor` before θ, and θ."""
-        found, _ = self.effects.solved(self._factor(scale, sigma)[0], z)
-        before, w = jnp.split(found, [len(z) - len(self.mean)])
+        """Draw the unknowns of `Effects.factor` that come before θ, and θ itself."""
+        unknowns, _ = self.effects.solved(self._factor(scale, sigma)[0], z)
+        before, w = jnp.split(unknowns, [len(z) - len(self.mean)])
         return before, self.mean + self._sds(scale) * w
 
     def _sds(self, scale: Numeric) -> Numeric:

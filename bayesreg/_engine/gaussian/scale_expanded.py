@@ -1,4 +1,4 @@
-"""The stand-in for a yes/no response whose outcomes the columns nearly separate."""
+"""The Gaussian approximation for a binary response that the predictors nearly separate."""
 
 from dataclasses import replace
 from typing import Self
@@ -11,14 +11,15 @@ from .approximation import GaussianApproximation, Transformed
 
 
 class ScaleExpanded(GaussianApproximation):
-    """Such rows tell only the sign of the line, so the whole posterior grows with the prior.
+    """An approximation that grows with the prior's scale, as the true posterior does.
 
-    Under fixed working weights it would not, and NUTS would meet a funnel.
+    Separated rows give only the sign of the linear predictor. An approximation with fixed working
+    weights would not grow, and NUTS would meet a funnel.
     """
 
     inner: GaussianApproximation
-    scale: Numeric  # at which `inner` was fitted
-    share: Numeric  # of the variance of a row's latent outcome that grows with the scale
+    scale: Numeric  # the prior's scale at which `inner` was fitted
+    share: Numeric  # the share of a row's latent variance that grows with the scale
 
     @property
     def factorises(self) -> bool:

@@ -1,4 +1,4 @@
-"""The stand-in for a prior with one scale."""
+"""The Gaussian approximation for a prior with one scale."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -14,10 +14,10 @@ from .approximation import GaussianApproximation, Transformed, padded, room
 
 
 class SpectralApproximation(GaussianApproximation):
-    """For θ = s·profile·w with w ~ Normal(offset, I): one SVD serves every s and σ.
+    """The prior is θ = s·profile·w with w ~ Normal(offset, I). One SVD serves every s and σ.
 
     With X·diag(profile) = U·diag(singular)·basis, the posterior of basis·w has independent
-    coordinates, and off that basis w keeps its prior.
+    coordinates. In the directions outside that basis, w keeps its prior.
     """
 
     singular: Numeric
@@ -43,7 +43,7 @@ class SpectralApproximation(GaussianApproximation):
         offset: Array,
         norms: Array | None = None,
     ) -> Self:
-        """`norms` are the columns' norms before anything was projected out of them."""
+        """Build it. `norms` are the columns' norms before anything was partialled out of them."""
         width = len(profile)
         rows = room(len(y), width)
         rotated, singular, basis = whitened.rotated_svd(padded(X * profile, rows), padded(y, rows))
@@ -61,9 +61,9 @@ class SpectralApproximation(GaussianApproximation):
         return self.basis.shape[0] == self.basis.shape[1]
 
     def draws(self, scale: Array, sigma: Array, z: Array) -> Array:
-        """`transport` for a batch in NumPy, after a rotation that undoes the choice of basis.
+        """Apply `transform` to a batch in NumPy, and overwrite z with the draws.
 
-        The draws overwrite z.
+        A rotation first undoes the arbitrary choice of basis.
         """
         scale, sigma = (np.broadcast_to(part, (len(z), 1)) for part in (scale, sigma))
 
@@ -76,19 +76,19 @@ class SpectralApproximation(GaussianApproximation):
         parallel_map(fill, slices(len(z), size), most=4)
         return z
 
-    def evidence_only(self) -> Self:
-        """What `log_evidence` reads, in a shape that the number of rows seldom changes."""
+    def marginal_only(self) -> Self:
+        """Keep only what the marginal likelihood needs, in a shape that seldom depends on n."""
         length = min(len(self.profile), 512 * (len(self.singular) // 512 + 1))
         singular, y = (padded(part, length) for part in (self.singular, self.y))
         unread = dict.fromkeys(["pull", "basis", "profile", "offset", "log_profile"])
         return replace(self, singular=singular, y=y, **unread)
 
     def total_squares(self, ratio: Numeric) -> Numeric:
-        """yᵀ(I + (s/σ)²·XXᵀ)⁻¹y, to which the best σ² at this ratio s/σ is proportional."""
+        """Return yᵀ(I + (s/σ)²·XXᵀ)⁻¹y, to which the best σ² at this ratio s/σ is proportional."""
         return (self.y**2 / (1 + (ratio * self.singular) ** 2)).sum(axis=-1) + self.leftover
 
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        """For an offset of zero."""
+        """Return the log marginal likelihood. Valid only when the offset is zero."""
         log_det = jnp.log1p((scale / sigma * self.singular) ** 2).sum()
         return -0.5 * (log_det + self.total_squares(scale / sigma) / sigma**2)
 

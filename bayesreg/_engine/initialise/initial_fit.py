@@ -1,7 +1,7 @@
 """Quick, rough fits in NumPy that tell the sampler where to start and how to scale its moves.
 
-There is one for each mode that a search finds. None can change the posterior within a mode: a poor
-pre-fit costs only time.
+There is one for each mode that a search finds. None can change the posterior within a mode, so a
+poor initial fit costs only time.
 """
 
 from typing import NamedTuple
@@ -27,15 +27,29 @@ from .variational_irls import VariationalIRLS
 
 
 class InitialFit(NamedTuple):
-    problem: Problem  # under the working weights, if there are any, and with groups absorbed
+    """A rough fit of one mode.
+
+    Attributes:
+        problem: The problem under any working weights, with the random effects absorbed.
+        shrunk_only: Its statistics, with all but the shrunk columns partialled out.
+        rough: The estimates of σ, the prior's scale and the shrunk coefficients.
+        spectral: The posterior under the Gaussian that approximates the prior.
+        smoothing: For a non-smooth prior, how strongly to smooth its kink.
+        noise: The initial values of the observation model's hyperparameters.
+        groups: The initial values of σ and of the random effects' scales.
+        marginal: The random effects integrated out at those values.
+        stretch: For a binary response, the `share` of a `ScaleExpanded`.
+    """
+
+    problem: Problem
     shrunk_only: PartialledOut
     rough: RoughEstimate
-    spectral: SpectralApproximation  # for the Gaussian that stands in for the prior
-    smoothing: Smoothing | None = None  # for a prior with a kink
+    spectral: SpectralApproximation
+    smoothing: Smoothing | None = None
     noise: dict[str, Start] | None = None
-    groups: dict[str, Start] | None = None  # their scales, and σ
+    groups: dict[str, Start] | None = None
     marginal: Marginal | None = None
-    stretch: float | None = None  # the `share` of a `ScaleExpanded`
+    stretch: float | None = None
 
     @property
     def coef(self) -> Array:
@@ -52,35 +66,35 @@ class InitialFit(NamedTuple):
 
     @property
     def used(self) -> float:
-        """The degrees of freedom that the shrunk coefficients and the groups take."""
+        """The degrees of freedom that the shrunk coefficients and the random effects take."""
         return self.rough.used + (self.marginal.used if self.marginal else 0.0)
 
     @property
     def values(self) -> Values:
-        """Of the noise's hyperparameters."""
+        """The values of the observation model's hyperparameters."""
         return {name: start.value for name, start in (self.noise or {}).items()}
 
 
 def initial_fits(
     problem: Problem, structure: PriorStructure, known: Values, near: InitialFit | None
 ) -> list[InitialFit]:
-    """`known` holds the hyperparameters that are not to be estimated."""
+    """Return a rough fit of each mode. `known` holds the hyperparameters that are not estimated."""
     if problem.likelihood.compresses:
-        found = _gaussian(problem, structure, known)
+        fits = _gaussian(problem, structure, known)
     elif problem.likelihood.needs_newton:
-        found = [_linearised(problem, structure, known)]
+        fits = [_linearised(problem, structure, known)]
     else:
         starts = [near] if near else _gaussian(problem, structure, _of_prior(problem, known))
-        found = [_alternate(problem, structure, known, fit, fit.residual) for fit in starts]
+        fits = [_alternate(problem, structure, known, fit, fit.residual) for fit in starts]
         if problem.likelihood.robust and not near:
-            others = other_residuals(problem, found[0].residual)
-            found += [_alternate(problem, structure, known, None, other) for other in others]
-            found = [_off_saddles(problem, structure, known, fit) for fit in found]
-    return [fit for i, fit in enumerate(found) if all(_apart(fit, other) for other in found[:i])]
+            others = other_residuals(problem, fits[0].residual)
+            fits += [_alternate(problem, structure, known, None, other) for other in others]
+            fits = [_off_saddles(problem, structure, known, fit) for fit in fits]
+    return [fit for i, fit in enumerate(fits) if all(_apart(fit, other) for other in fits[:i])]
 
 
 def rough_noise(problem: Problem) -> Values:
-    """About the most probable values of the likelihood's hyperparameters."""
+    """Return roughly the most probable values of the likelihood's hyperparameters."""
     problem = problem.adjusted()
     return initial_fits(problem, structure_of(problem.joint), problem.joint.fixed, None)[0].values
 
@@ -97,31 +111,27 @@ def _of_prior(problem: Problem, known: Values) -> Values:
 
 
 def _apart(one: InitialFit, other: InitialFit) -> bool:
-    """Whether two pre-fits are many posterior sds from each other."""
+    """Return whether two initial fits are many posterior sds from each other."""
     a, b = one.rough, other.rough
     matrix = one.problem.statistics.matrix(one.problem.joint.intercept)[:, :-1]
     centres = (fit.shrunk_only.centre for fit in (one, other))
-    shift = (
-        np.subtract(*centres) @ np.append(-one.coef, 1) * one.problem.statistics.total_weight**0.5
-    )
-    distance = (np.sum((matrix @ (one.coef - other.coef)) ** 2) + shift**2) / min(
-        a.sigma, b.sigma
-    ) ** 2
+    shift = np.subtract(*centres) @ np.append(-one.coef, 1)
+    squares = np.sum((matrix @ (one.coef - other.coef)) ** 2)
+    squares += shift**2 * one.problem.statistics.total_weight
+    distance = squares / min(a.sigma, b.sigma) ** 2
     return distance > 9 or abs(np.log(a.scale / b.scale)) > 1.5
 
 
 def _gaussian(
     problem: Problem, structure: PriorStructure, known: Values, near: float | None = None
 ) -> list[InitialFit]:
-    """Under plain Gaussian noise: one for each peak, or for that whose scale is most `near`."""
+    """Fit plain Gaussian noise at each peak or only at the one whose scale is closest to `near`."""
     columns = problem.statistics.factor[:, 1:-1]
     norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))[problem.columns.shrunk]
     if not problem.groups:
         return _ungrouped(problem, structure, known, near, norms)
-    starts, sigma_site = (
-        most_probable(problem, structure.unit, known),
-        problem.likelihood.sigma_site,
-    )
+    starts = most_probable(problem, structure.unit, known)
+    sigma_site = problem.likelihood.sigma_site
     values = {name: start.value for name, start in starts.items()}
     marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
     (fit,) = _ungrouped(marginal.problem, structure, known | {sigma_site: sigma}, scale, norms)
@@ -132,11 +142,9 @@ def _gaussian(
 def _ungrouped(
     problem: Problem, structure: PriorStructure, known: Values, near: float | None, norms: Array
 ) -> list[InitialFit]:
-    sigma_site, unit, own = (
-        problem.likelihood.sigma_site,
-        structure.unit,
-        len(problem.columns.custom),
-    )
+    sigma_site = problem.likelihood.sigma_site
+    unit = structure.unit
+    custom = len(problem.columns.custom)
 
     def anchored(sigma: float) -> tuple[PartialledOut, SpectralApproximation]:
         reduced = problem.shrunk_only(sigma)
@@ -144,7 +152,7 @@ def _ungrouped(
             reduced.X, reduced.y, reduced.leftover, unit, 0 * unit, norms
         )
 
-    same = None if own and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
+    same = None if custom and sigma_site not in known else anchored(known.get(sigma_site, 1.0))
     if same:
         tops = peaks(problem.joint, same[1], same[0].dof, known)
     else:
@@ -152,14 +160,14 @@ def _ungrouped(
         tops = peaks(problem.joint, bordered, problem.reduced.dof, known)
     if near is not None:
         tops = [min(tops, key=lambda top: abs(np.log(top.scale / near)))]
-    found = []
+    fits = []
     for top in tops:
         reduced, spectral = same or anchored(top.sigma)
         fit = InitialFit(problem, reduced, _rough(spectral, top), spectral)
         if isinstance(problem.prior, NonSmoothPrior) and not structure.gaussian:
             fit = _propagate(fit, known if same else known | {sigma_site: top.sigma})
-        found.append(fit)
-    return found
+        fits.append(fit)
+    return fits
 
 
 def _rough(spectral: SpectralApproximation, peak: Peak) -> RoughEstimate:
@@ -170,10 +178,11 @@ def _rough(spectral: SpectralApproximation, peak: Peak) -> RoughEstimate:
 
 
 def _propagate(start: InitialFit, known: Values) -> InitialFit:
-    """Expectation propagation: for each coefficient, the Gaussian that best replaces its prior.
+    """Find the Gaussian that best replaces each coefficient's prior, by expectation propagation.
 
-    One Gaussian of the prior's variance fails under a strong penalty. A coefficient held near zero
-    then feels the prior's kink, and a large one feels only its slope, with no curvature at all.
+    One Gaussian with the prior's variance fails under a strong penalty. A coefficient held near
+    zero then depends on the prior's kink, and a large one only on its slope, with no curvature at
+    all.
     """
     prior, reduced, (sigma, scale, *_) = start.problem.prior, start.shrunk_only, start.rough
     assert isinstance(prior, NonSmoothPrior)
@@ -190,13 +199,10 @@ def _propagate(start: InitialFit, known: Values) -> InitialFit:
         cavity = np.maximum(precision * (1 / left - 1), 1e-6)
         cavity_shift = mean * (cavity + precision) - shift
         target, variance, size = prior.tilted(cavity, cavity_shift)
-        # A family's likelihood may be a wall on one side. At a small s, a site that is all slope
-        # would push the coefficient far through it.
-        least = (
-            1 / np.maximum(2, np.abs(target))
-            if start.problem.likelihood.needs_newton
-            else 0.1 / (1 + target**2)
-        )
+        # A GLM's likelihood may fall steeply on one side. At a small s, a site with a slope and no
+        # curvature would push the coefficient far into that side.
+        steep = start.problem.likelihood.needs_newton
+        least = 1 / np.maximum(2, np.abs(target)) if steep else 0.1 / (1 + target**2)
         wanted = np.clip(1 / variance - cavity, least, 10.0)
         change = np.abs(wanted - precision) / (cavity + precision)
         change = max(change.max(), np.max(np.abs(target - mean) / np.sqrt(variance)) / 3)
@@ -231,7 +237,7 @@ def _alternate(
     fit: InitialFit | None,
     residual: Array,
 ) -> InitialFit:
-    """Between the noise of the residuals, and the coefficients under its working weights."""
+    """Estimate the noise from the residuals and the coefficients under its weights, in turn."""
     rows = problem.training
     likelihood, count = problem.noise, problem.statistics.count
     covariance = problem.training.row_cov
@@ -257,7 +263,7 @@ def _alternate(
 
 
 def _linearised(problem: Problem, structure: PriorStructure, known: Values) -> InitialFit:
-    """Alternate between Gaussian stand-ins for the rows, and the coefficients under those."""
+    """Approximate each row's likelihood by a Gaussian and refit the coefficients, in turn."""
     model, fit = problem.likelihood, None
     irls = VariationalIRLS(problem, model.condition(known))
     for _ in range(25):

@@ -1,7 +1,7 @@
-"""Other peaks of a coefficient that rests on a few rows, under noise that may discount any of them.
+"""Further modes of a coefficient that depends on a few rows, under noise that discounts outliers.
 
-A level seen in two rows that disagree can fit either, and take the other for an outlier. Least
-squares ends half-way between, and reweighting never leaves that saddle.
+A level seen in two rows that disagree can fit either one, and take the other for an outlier. Least
+squares ends half-way between them, and reweighting never leaves that saddle point.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _FAR = 3.0  # in units of the noise's scale
 
 
 class Shift(NamedTuple):
-    """Of one coefficient, with the bias following so that only a few rows notice."""
+    """A change in one coefficient and in the intercept, which affects only a few rows."""
 
     column: int
     step: float
@@ -27,18 +27,17 @@ class Shift(NamedTuple):
 
 
 def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Iterator[Shift]:
-    """For each such coefficient, the best far step up and the best far step down."""
-    known, law = problem.training, problem.noise
-    X, common = np.asarray(known.X), problem.statistics.origin[:-1] * problem.joint.intercept
-    scale = law.scale(noise, known) * np.ones(len(X))
-    counts = known.counts
+    """Yield, for each such coefficient, the best distant step up and the best distant step down."""
+    training, model = problem.training, problem.noise
+    X, common = np.asarray(training.X), problem.statistics.origin[:-1] * problem.joint.intercept
+    scale = model.scale(noise, training) * np.ones(len(X))
+    counts = training.counts
     for j in np.flatnonzero(np.sum(common != X, axis=0) <= min(_FEW_ROWS, len(X) // 4)):
         rows = np.flatnonzero(X[:, j] != common[j])
         slope, t = (X[rows, j] - common[j]) / scale[rows], residual[rows] / scale[rows]
         steps = np.append(t / slope, -coef[j])  # to fit one row, or to zero
-        gains = law.standard_log_density(
-            t - np.outer(steps, slope), noise
-        ) - law.standard_log_density(t, noise)
+        gains = model.standard_log_density(t - np.outer(steps, slope), noise)
+        gains -= model.standard_log_density(t, noise)
         for side in (1, -1):
             if (far := side * steps * np.abs(slope).max(initial=0) > _FAR).any():
                 gain, step = max(zip(gains[far] @ counts[rows], steps[far], strict=True))
@@ -46,7 +45,7 @@ def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Ite
 
 
 def uphill(problem: Problem, noise: Values, residual: Array, coef: Array) -> Array | None:
-    """The residuals after the shifts that raise the likelihood, if any do. No row moves twice."""
+    """Return the residuals after any shifts that raise the likelihood. No row is moved twice."""
     X, moved, shifted = problem.training.X, np.zeros(len(residual), bool), residual.copy()
     for shift in sorted(shifts(problem, noise, residual, coef), key=lambda shift: -shift.gain):
         if shift.gain > 0.5 and not moved[shift.rows].any():

@@ -1,8 +1,8 @@
-"""Where else a robust likelihood may have a mode.
+"""Robust starts, which find the other modes that a heavy-tailed likelihood may have.
 
-Least squares passes through a row of high leverage, and reweighting then never lets it go. So the
+Least squares passes through a row of high leverage, and reweighting then never discounts it. So the
 search starts from subsets of the rows that are likely to be clean, as high-breakdown estimators do
-(Rousseeuw & Van Driessen 2006), and keeps the climbs that end somewhere else.
+(Rousseeuw & Van Driessen 2006), and keeps the fits that end somewhere else.
 """
 
 import numpy as np
@@ -16,22 +16,20 @@ _MOST_ELEMENTAL = 20  # beyond this many columns, a random subset is seldom clea
 
 
 def other_residuals(problem: Problem, residual: Array) -> list[Array]:
-    """Of up to two fits that take other rows for outliers than the fit with this `residual`."""
-    X, known = problem.training.X, problem.training
-    likelihood, intercept, random = (
-        problem.noise,
-        problem.joint.intercept,
-        np.random.default_rng(0),
-    )
+    """Get the residuals of up to two fits that treat other rows as outliers than this one does."""
+    X, training = problem.training.X, problem.training
+    likelihood = problem.noise
+    intercept = problem.joint.intercept
+    random = np.random.default_rng(0)
     centre, spread = problem.statistics.centre(intercept), problem.statistics.spread(intercept)[:-1]
-    values, fixed = likelihood.heaviest(known)
-    root = np.ones(len(X)) / likelihood.scale(values, known)
+    values, fixed = likelihood.heaviest(training)
+    root = np.ones(len(X)) / likelihood.scale(values, training)
     A = np.c_[
         (X - centre[:-1]) / np.where(spread > 0, spread, 1.0), np.ones((len(X), int(intercept)))
     ]
     A *= root[:, None]
-    b = (known.net_response - centre[-1]) * root
-    counts = known.counts
+    b = (training.net_response - centre[-1]) * root
+    counts = training.counts
     if len(b) < 4 or not A.size or not b.any():
         return []
 
@@ -42,21 +40,23 @@ def other_residuals(problem: Problem, residual: Array) -> list[Array]:
         rows = np.union1d(random.choice(len(b), most, replace=False), far)
     search = _Search(problem, values, fixed, A[rows], b[rows], counts[rows])
     seen = [(residual * root)[rows]]
-    found: list[Array] = []
+    residuals: list[Array] = []
     for coef in sorted(map(search.climb, search.starts(random)), key=search.cost):
-        if len(found) < 2 and all(search.differ(search.residual(coef), other) for other in seen):
+        if len(residuals) < 2 and all(
+            search.differ(search.residual(coef), other) for other in seen
+        ):
             seen.append(search.residual(coef))
-            found.append((b - A @ coef) / root)
-    return found
+            residuals.append((b - A @ coef) / root)
+    return residuals
 
 
 class _Search:
-    """Rough robust fits of b on A, whose noise has a common scale: 1 if `fixed`."""
+    """Rough robust fits of b on A. Their noise has a common scale, which is 1 if `fixed`."""
 
     def __init__(
         self, problem: Problem, values: Values, fixed: bool, A: Array, b: Array, counts: Array
     ) -> None:
-        self.law, self.values, self.fixed = problem.noise, values, fixed
+        self.noise, self.values, self.fixed = problem.noise, values, fixed
         self.A, self.b, self.counts, (n, p) = A, b, counts, A.shape
         self.half = min((n + p + 1) // 2, int(0.9 * n))
         self.ridge = np.mean(A**2) * counts.mean() * (1e-12 if n > 2 * p else 0.1 * p)
@@ -75,7 +75,7 @@ class _Search:
         return linalg.cho_solve(factor, b) @ A if wide else linalg.cho_solve(factor, b @ A)
 
     def starts(self, random: np.random.Generator) -> list[Array]:
-        """Fits to the half of the rows nearest the middle, and to the best smallest subsets."""
+        """Return fits to the most central half of the rows, and to the best elemental subsets."""
         A, b, (n, p) = self.A, self.b, self.A.shape
         apart = np.abs(np.c_[A, b] - np.median(np.c_[A, b], axis=0))
         typical = np.median(apart, axis=0)
@@ -108,24 +108,23 @@ class _Search:
         residual = self.residual(coef)
         for _ in range(30):
             scale, previous = self._scale(residual), residual
-            coef = self.solve(self.law.weight(residual / scale, self.values))
+            coef = self.solve(self.noise.weight(residual / scale, self.values))
             residual = self.residual(coef)
             if np.abs(residual - previous).max() < 0.02 * scale:
                 break
         return coef
 
     def _cost(self, residual: Array, scale: Array) -> Array:
-        return (
-            np.log(scale) - self.law.standard_log_density(residual / scale, self.values)
-        ) @ self.counts
+        density = self.noise.standard_log_density(residual / scale, self.values)
+        return (np.log(scale) - density) @ self.counts
 
     def cost(self, coef: Array) -> float:
-        """Minus the log likelihood, at about the best scale for this fit."""
+        """Return minus the log likelihood, at roughly the best scale for this fit."""
         residual, factors = self.residual(coef), np.exp(np.linspace(-1, 1, 11) * (not self.fixed))
         return float(self._cost(residual, self._scale(residual) * factors[:, None]).min())
 
     def differ(self, one: Array, other: Array) -> bool:
-        """Whether some row is near one line and far from the other, or the scales differ."""
+        """Return whether some row is near one fit and far from the other, or the scales differ."""
         scales = self._scale(one), self._scale(other)
         ratio = (1 + (one / scales[0]) ** 2) / (1 + (other / scales[1]) ** 2)
         return bool(np.abs(np.log(ratio)).max() > np.log(10) or max(scales) > 1.5 * min(scales))

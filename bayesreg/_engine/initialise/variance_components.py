@@ -1,4 +1,4 @@
-"""The most probable scales of a regression with group terms, under a Gaussian prior on θ."""
+"""The most probable variance components of a mixed model, under a Gaussian prior on θ."""
 
 from typing import Any
 
@@ -14,33 +14,31 @@ from ..._util.types import Array, Values
 from ..gaussian.approximation import padded
 from ..gaussian.effects import Effects
 
-_REACH = 30.0  # of the search, in the log of a scale
+_REACH = 30.0  # The search stays within this distance in the log of a scale.
 
 
 def most_probable(problem: Problem, unit: Array, known: Values) -> dict[str, Start]:
-    """σ, the prior's common scale and the groups' scales. Those in `known` stay as they are."""
+    """Estimate σ, the prior's scale and the random effects' scales, unless they are `known`."""
     from scipy.optimize import minimize
 
     search = _Search(problem, unit, known)
     at = np.zeros(len(search.limits))
     if len(at):
         first, widths = search.cost(at), np.array(search.widths)
-        at = (
-            widths
-            * minimize(
-                lambda steps: search.cost(widths * steps) - first,
-                at,
-                method="L-BFGS-B",
-                bounds=search.limits / widths[:, None],
-                options={"eps": 1e-5, "gtol": 0.05, "maxiter": 200},
-            ).x
+        result = minimize(
+            lambda steps: search.cost(widths * steps) - first,
+            at,
+            method="L-BFGS-B",
+            bounds=search.limits / widths[:, None],
+            options={"eps": 1e-5, "gtol": 0.05, "maxiter": 200},
         )
+        at = widths * result.x
     least = search.cost(at)
-    bends = [
+    curvatures = [
         search.cost(at + step) + search.cost(at - step) - 2 * least
         for step in 0.05 * np.eye(len(at))
     ]
-    spread = np.clip(np.array(bends) / 0.05**2, 1.0, 2 * problem.statistics.count) ** -0.5
+    spread = np.clip(np.array(curvatures) / 0.05**2, 1.0, 2 * problem.statistics.count) ** -0.5
     return {
         name: Start(value, float(np.mean(spread[search.places[name]])))
         if name in search.places
@@ -52,11 +50,9 @@ def most_probable(problem: Problem, unit: Array, known: Values) -> dict[str, Sta
 class _Search:
     def __init__(self, problem: Problem, unit: Array, known: Values) -> None:
         self.problem, self.unit, columns, joint = problem, unit, problem.columns, problem.joint
-        reduced, self.sigma, self.scale = (
-            problem.reduced,
-            joint.likelihood.sigma_site,
-            joint.prior.scale_site,
-        )
+        reduced = problem.reduced
+        self.sigma = joint.likelihood.sigma_site
+        self.scale = joint.prior.scale_site
         mean = padded(columns.custom_mean, len(reduced.kept))
         effects = Effects.of(problem.by_level).pooled()
         self.effects = effects.reduced(reduced, problem.statistics.origin, mean)
@@ -90,26 +86,18 @@ class _Search:
                 )
                 self.limits += [tuple(np.clip(ends - np.log(self.typical[name]), -_REACH, _REACH))]
             self.places[name] = slice(start, len(self.limits))
-            width = (
-                max(reduced.dof, 1) ** -0.5
-                if name == self.sigma
-                else 0.6
-                if name == self.scale
-                else 0.25
-            )
+            width = {self.sigma: max(reduced.dof, 1) ** -0.5, self.scale: 0.6}.get(name, 0.25)
             self.widths += [width] * (len(self.limits) - start)
 
     def values(self, at: Array) -> tuple[Values, float]:
-        """And their log prior, in these coordinates."""
+        """Return the hyperparameters at these coordinates, and their log prior density there."""
         values, total = dict(self.known), 0.0
         for name, place in self.places.items():
             if name not in self.typical:
                 values[name], density = correlations.from_free(at[place], np)
             else:
-                prior, value = (
-                    self.problem.joint.hyperparameters[name],
-                    self.typical[name] * np.exp(at[place][0]),
-                )
+                prior = self.problem.joint.hyperparameters[name]
+                value = self.typical[name] * np.exp(at[place][0])
                 if not is_learned(prior) or (name == self.scale and is_vague(prior)):
                     prior = HalfStudentT(1, self.typical[name])
                 values[name], density = value, log_prior(prior, value) + at[place][0]
@@ -133,7 +121,7 @@ _log_prob = jax.jit(lambda prior, at: prior.log_prob(at))
 
 
 def log_prior(prior: Any, values: Array) -> Array:
-    """With steep walls in place of the ends of its support, so that a search finds the inside."""
+    """Return the log prior, with steep walls at the ends of its support to keep a search inside."""
     if isinstance(prior, Improper):
         return prior.power * np.log(values)
     if isinstance(prior, HalfStudentT):

@@ -1,4 +1,4 @@
-"""Variational IRLS: Gaussian stand-ins for the rows of a log-concave likelihood.
+"""Variational IRLS: Gaussian approximations to the rows of a log-concave likelihood.
 
 The curvature at the mode is a poor guide where the columns nearly separate the outcomes. So the
 slope and the curvature are averaged over a Gaussian about each row's η, by Gauss–Hermite
@@ -17,7 +17,7 @@ _SHARES = _SHARES / _SHARES.sum()
 
 
 def typical_sigma(problem: Problem) -> float:
-    """The σ of plain Gaussian noise if no column explains y."""
+    """Return the σ of plain Gaussian noise if no column explains y."""
     y = problem.statistics.matrix(problem.joint.intercept)[:, -1]
     return float(np.linalg.norm(y) / np.sqrt(problem.statistics.count)) or 1.0
 
@@ -59,7 +59,7 @@ class VariationalIRLS:
 
     @property
     def uncertain_share(self) -> float:
-        """For rows that tell only a sign, η's share in the variance of η and the noise."""
+        """The share of η in the latent variance, for rows that give only the sign of η."""
         unbounded = np.average(self._model.unbounded(self._rows) != 0, weights=self._rows.counts)
         noise = self._model.latent_variance(self._eta, self.values, self._rows)
         return float(unbounded * self._variance / (self._variance + noise))

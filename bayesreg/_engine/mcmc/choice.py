@@ -32,7 +32,7 @@ def choose_sampler(
     def warmed_up(
         plans: list[Plan], length: int, acceptance: float
     ) -> tuple[list[Plan], Chains | ModeJumping]:
-        """The plans of the modes that matter, and chains for them."""
+        """Return the plans of the modes that matter, and warmed-up chains for them."""
         bar.extend(settings.chains * (length + 1 + settings.draws))
         if len(plans := beyond_shifts(plans)) > 1:
             plans, pilots = modes_that_matter(plans, settings.chains, random, length, acceptance)

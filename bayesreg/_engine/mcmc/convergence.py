@@ -25,7 +25,7 @@ class Mixing(NamedTuple):
 
 
 def mixing(draws: Array) -> Mixing:
-    """For draws of shape (chain, draw, parameter). NaN for a parameter that does not vary."""
+    """Return the ESS and R̂ of draws of shape (chain, draw, parameter), or NaN for a constant."""
 
     def of(columns: slice) -> Array:
         halves = _split(draws[..., columns])
@@ -41,7 +41,7 @@ def mixing(draws: Array) -> Mixing:
 
 
 def standard_error(draws: Array) -> Array:
-    """The Monte Carlo standard error of each parameter's mean."""
+    """Return the Monte Carlo standard error of each parameter's mean."""
 
     def of(columns: slice) -> Array:
         halves = _split(draws[..., columns])
@@ -55,7 +55,7 @@ def standard_error(draws: Array) -> Array:
 
 
 def _split(draws: Array) -> Array:
-    """(parameter, half-chain, draw)."""
+    """Split each chain in two, and return an array of shape (parameter, half-chain, draw)."""
     half = draws.shape[1] // 2
     halves = np.concatenate([draws[:, :half], draws[:, -half:]])
     return np.ascontiguousarray(np.moveaxis(halves, -1, 0))
@@ -63,12 +63,12 @@ def _split(draws: Array) -> Array:
 
 @lru_cache(maxsize=4)
 def _scores(count: int) -> Array:
-    """The normal score of each rank 1, 1½, 2, …"""
+    """Return the normal score of each rank 1, 1½, 2, …"""
     return ndtri((np.arange(2 * count - 1) / 2 + 1 - 3 / 8) / (count + 1 / 4))
 
 
 def _normal_scores(halves: Array) -> Array:
-    """Tied draws, which a rejected proposal leaves, share their mean rank."""
+    """Rank-normalise the draws. Ties, which rejected proposals leave, share their mean rank."""
     flat = halves.reshape(len(halves), -1)
     scores, table = np.empty_like(flat), _scores(flat.shape[1])
     for row, out in zip(flat, scores, strict=True):
@@ -87,7 +87,7 @@ def _r_hat(halves: Array) -> Array:
 
 
 def _ess(halves: Array) -> Array:
-    """Geyer's initial monotone sequence estimator."""
+    """Estimate the effective sample size by Geyer's initial monotone sequence."""
     _, chains, n = halves.shape
     means = halves.mean(axis=2, keepdims=True)
     length = fft.next_fast_len(2 * n, real=True)

@@ -1,4 +1,4 @@
-"""The samplers that follow a `Plan`: Hamiltonian chains, or exact draws where nothing need move."""
+"""The samplers that follow a `Plan`: Hamiltonian chains, or exact draws if nothing is learned."""
 
 from collections.abc import Callable
 
@@ -36,7 +36,7 @@ class ExactSampler(Sampler):
 
 
 class HamiltonianSampler(Sampler):
-    """`warm_up` gives chains for the plans, from a length of warm-up and a target acceptance."""
+    """NUTS or HMC. `warm_up` makes chains from the plans, a length and a target acceptance."""
 
     def __init__(
         self,
@@ -47,22 +47,18 @@ class HamiltonianSampler(Sampler):
         warm_up: WarmUp,
         acceptance: float | None = None,
     ) -> None:
-        self._problem, self._settings, self._random, self._warm_up = (
-            problem,
-            settings,
-            random,
-            warm_up,
-        )
-        # It is local scales that make NUTS hard to tune, so it needs no care if Gibbs moves those.
+        self._problem = problem
+        self._settings = settings
+        self._random = random
+        self._warm_up = warm_up
+        # Local scales make NUTS hard to tune, so the defaults suffice if Gibbs steps move them.
         needs = problem.prior if plans[0].target.latent is None else Prior
         self._warmup = (
             needs.warmup * (2 if acceptance else 1) if settings.warmup is None else settings.warmup
         )
         note = f"After divergences, sampling began again with a target acceptance of {acceptance}."
-        self._acceptance, self._notes = (
-            acceptance or needs.acceptance,
-            (note,) if acceptance else (),
-        )
+        self._acceptance = acceptance or needs.acceptance
+        self._notes = (note,) if acceptance else ()
         self._plans, self._chains = warm_up(plans, self._warmup, self._acceptance)
         self._mode_ess = np.inf
 
@@ -94,18 +90,15 @@ class HamiltonianSampler(Sampler):
         return run._replace(notes=run.notes + self._notes)
 
     def thinned(self, records: Transitions, factor: int) -> Transitions:
-        """A kept draw is marked as divergent if any draw that it stands for was."""
+        """Thin the records, and mark a kept draw as divergent if any draw that it replaces was."""
         kept, column = super().thinned(records, factor), STATISTICS.index("diverging")
         diverging = records.statistics[..., column].reshape(len(records.statistics), -1, factor)
         kept.statistics[..., column] = diverging.max(axis=2)
         return kept
 
     def more_careful(self, run: Run) -> Sampler | None:
-        if (
-            not run.statistics["diverging"].any()
-            or self._acceptance >= 0.99
-            or not self.can_converge(1)
-        ):
+        diverged = run.statistics["diverging"].any()
+        if not diverged or self._acceptance >= 0.99 or not self.can_converge(1):
             return None
         acceptance = 0.95 if self._acceptance < 0.9 else 0.98 if self._acceptance < 0.98 else 0.995
         problem, plans = self._problem, self._plans
@@ -148,8 +141,8 @@ def _unmixed(effects: Values, rough: bool) -> tuple[Finding, ...]:
         ess, r_hat = mixing(draws)
         if (slow := (ess < least) | (r_hat > most)).any():
             cause = (
-                f"The effects ({site}) of {slow.sum():,} level(s) have not mixed (least ESS "
-                f"{np.nanmin(ess):.0f}, largest R̂ {np.nanmax(r_hat):.3f})."
+                f"The random effects ({site}) of {slow.sum():,} level(s) have not mixed (smallest "
+                f"ESS {np.nanmin(ess):.0f}, largest R̂ {np.nanmax(r_hat):.3f})."
             )
             remedy = "Raise draws, and look for small groups whose rows disagree."
             return (Finding("convergence", cause, remedy),)

@@ -14,7 +14,7 @@ from ..._util.types import Array, Numeric, Values
 from ..targets.densities import Target
 
 MAX_DEPTH = 10
-# Between Gibbs sweeps a trajectory has a fixed length (see `turns`), in 3 to 32 steps.
+# Between Gibbs sweeps a trajectory has a fixed length (see `local_scales.hmc`), in 3 to 32 steps.
 _HALF_TURN, LONGEST_STEP, _MOST_STEPS = 3.0, 1.0, 32
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "diverging", "step_size")
 
@@ -30,9 +30,10 @@ class Chain(NamedTuple):
 
     @classmethod
     def at(cls, position: Array, key: Array, latent: Array | None = None) -> "Chain":
-        """A chain whose first transition has length zero, and serves to evaluate the density.
+        """Start a chain whose first transition has length zero, and only evaluates the density.
 
-        That spares compiling the density a second time. No real energy is as high as this one.
+        That avoids compiling the density a second time. No real energy is as high as its initial
+        one.
         """
         gradient = np.zeros(len(position))
         return cls(key, position, np.float64(1e300), gradient, tuning(1.0), np.int64(0), latent)
@@ -44,12 +45,15 @@ def tuning(step_size: float) -> tuple[Any, ...]:
 
 
 def block_length(chain: Chain) -> int:
-    """The most transitions in one call."""
+    """Return the largest number of transitions in one call."""
     return 1000 if len(chain.position) <= 64 and chain.latent is None else 100
 
 
 class Transitions(NamedTuple):
-    """The first axis has `block_length` entries, filled only as far as was asked."""
+    """A record of transitions.
+
+    Its first axis has `block_length` entries, which may not all be used.
+    """
 
     position: Numeric
     gradient: Numeric
@@ -60,7 +64,7 @@ class Transitions(NamedTuple):
 def advance_chain(
     target: Target, chain: Chain, variance: Numeric, acceptance: Numeric, count: Numeric
 ) -> tuple[Chain, Transitions]:
-    """`count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
+    """Make `count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
 
     def potential(latent: Numeric) -> Callable[[Numeric], Numeric]:
         return lambda position: -target.at_latent(latent).log_density(position)

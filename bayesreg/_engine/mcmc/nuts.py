@@ -41,7 +41,7 @@ class Chains:
             )
             for _ in range(chains)
         ]
-        # Transitions per call: few enough that progress shows and Ctrl-C is heard.
+        # A call makes few enough transitions that progress shows and Ctrl-C works.
         self._most = block_length(self.chains[0])
         work = sum(np.size(leaf) for leaf in jax.tree.leaves(plan.target))
         work *= 1 if plan.target.fusable else 30
@@ -49,7 +49,7 @@ class Chains:
 
     def warm_up(self, length: int, acceptance: float) -> None:
         done = 0
-        # Where each stage ends. One or two coordinates need only one look at their spread.
+        # These shares end the stages. One or two coordinates need only one update of the metric.
         for share in (0.4, 1.0) if len(self.variance) <= 2 else (0.2, 0.7, 1.0):
             count = max(round(share * length) - done, 0) + (not self.chains[0].started)
             if not count:
@@ -61,11 +61,11 @@ class Chains:
                 self._update_metric(block, skip=count // 3 if first else 0)
 
     def draw(self, count: int) -> Transitions:
-        """Arrays of shape (chain, draw, …)."""
+        """Return the next transitions, as arrays of shape (chain, draw, …)."""
         return self._run(count, 0.0)
 
     def evaluate(self, position: Array, key: Array) -> tuple[Chain, Transitions]:
-        """A chain at this position, with its potential and its parameters."""
+        """Return a chain at this position, with its potential energy and its parameters."""
         chain, record = self.kernel(Chain.at(position, key), self.variance, 0.0, 1)
         return jax.tree.map(np.asarray, chain), record  # JAX's arrays would turn to float32.
 
@@ -115,6 +115,6 @@ def joined(blocks: list[Transitions], axis: int = 0) -> Transitions:
 
 
 def rounded(values: Array) -> Array:
-    """To six bits, so that rounding error in the data does not lead to other tuning."""
+    """Round to six bits, so that rounding error in the data does not change the tuning."""
     mantissa, exponent = np.frexp(values)
     return np.ldexp(np.round(mantissa * 64) / 64, exponent)

@@ -23,26 +23,38 @@ class Settings:
     warmup: int | None = None
     seed: int = 0
     progress: bool | str = "auto"
-    rough: bool = False  # only predictions will be read, which bear slower mixing
+    rough: bool = False  # Only predictions will be read, which tolerate slower mixing.
 
     @property
     def automatic(self) -> bool:
-        """Whoever sets the warm-up, or asks for a short run, gets exactly what they asked for."""
+        """Whether the run may be extended. A set warm-up or a short run is never changed."""
         return self.warmup is None and self.chains * self.draws >= 2000
 
 
 class Run(NamedTuple):
-    draws: Values  # each of shape (chain, draw, …): the bias, the coefficients, then the rest
-    statistics: Values  # the sampler's, by ArviZ's names; empty for exact draws
-    mixing: Mixing  # of the columns of `side_by_side(draws)`
+    """The result of sampling.
+
+    Attributes:
+        draws: Arrays of shape (chain, draw, …) for the intercept, the coefficients and the rest.
+        statistics: The sampler's statistics under ArviZ's names. Exact draws have none.
+        mixing: The ESS and R̂ of the columns of `side_by_side(draws)`.
+        route: A description of the sampler.
+        warmup: The number of warm-up iterations of each chain.
+        notes: Sentences on what was done beyond the first attempt.
+        findings: What the sampler knows to be wrong, which `mixing` may not show.
+        effects: The random effects, as arrays of shape (chain, draw, level).
+        exact: Whether the draws are independent, and come from a closed form.
+    """
+
+    draws: Values
+    statistics: Values
+    mixing: Mixing
     route: str
     warmup: int
-    notes: tuple[str, ...] = ()  # what was done beyond the first attempt
-    findings: tuple[
-        Finding, ...
-    ] = ()  # what the sampler knows to be amiss, and `mixing` may not show
-    effects: Values = {}  # noqa: RUF012  (of the groups: each of shape (chain, draw, level))
-    exact: bool = False  # whether the draws are independent, and come from a closed form
+    notes: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    effects: Values = {}  # noqa: RUF012
+    exact: bool = False
 
 
 class Sampler(ABC):
@@ -50,38 +62,38 @@ class Sampler(ABC):
 
     @abstractmethod
     def draw(self, count: int) -> Any:
-        """Records of the next `count` draws, as a pytree of arrays of shape (chain, draw, …)."""
+        """Return records of the next `count` draws, as a pytree of shape (chain, draw, …)."""
 
     @abstractmethod
     def collect(self, records: Any) -> Run:
-        """The model's draws and their diagnostics, from these records."""
+        """Return the model's draws and their diagnostics, from these records."""
 
     def thinned(self, records: Any, factor: int) -> Any:
         return jax.tree.map(lambda part: part[:, factor - 1 :: factor].copy(), records)
 
     def more_careful(self, run: Run) -> "Sampler | None":
-        """A new sampler that may avoid this run's divergences, if it had any."""
+        """Return a new sampler that may avoid this run's divergences, if it had any."""
         return None
 
     def can_converge(self, thinning: int) -> bool:
-        """Whether a longer run than the last, which had this thinning, could mix well enough."""
+        """Return whether a longer run than the last, which had this thinning, could converge."""
         return thinning < MOST_THINNING
 
 
 def side_by_side(draws: Values) -> Array:
-    """The draws as one array of shape (chain, draw, parameter)."""
+    """Return the draws as one array of shape (chain, draw, parameter)."""
     return np.concatenate([np.atleast_3d(part) for part in draws.values()], axis=2)
 
 
 def medians(problem: Problem, draws: Values) -> Values:
-    """The posterior median of each hyperparameter that was drawn."""
+    """Return the posterior median of each hyperparameter that was drawn."""
     return {
         n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.hyperparameters
     }
 
 
 def by_chain(draws: Values, names: Iterable[str], chains: int) -> Values:
-    """These draws, cut into chains. They are in C order, which decides the last bit of a mean."""
+    """Cut these draws into chains. They are in C order, which decides the last bit of a mean."""
     return {
         n: np.ascontiguousarray(draws[n]).reshape(
             chains, len(draws[n]) // chains, *draws[n].shape[1:]

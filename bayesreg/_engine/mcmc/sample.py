@@ -26,16 +26,10 @@ def sample(problem: Problem, settings: Settings) -> Run:
             elif _mixes_badly(run) and sampler.can_converge(thinning):
                 bar.extend(settings.chains * thinning * settings.draws)
                 # The new draws come in pieces, so that the unthinned run is never held.
-                sizes = [
-                    len(part)
-                    for part in np.array_split(range(settings.draws), thinning)
-                    if len(part)
-                ]
+                sizes = filter(None, map(len, np.array_split(range(settings.draws), thinning)))
                 more = [sampler.thinned(sampler.draw(size * thinning), thinning) for size in sizes]
-                records, thinning = (
-                    sampler.thinned(joined([records, *more], axis=1), 2),
-                    2 * thinning,
-                )
+                records = sampler.thinned(joined([records, *more], axis=1), 2)
+                thinning = 2 * thinning
             else:
                 break
             del run

@@ -1,4 +1,4 @@
-"""Hold an estimate against the textbook's closed form and against the NumPyro model's density."""
+"""Checking the MAP against the textbook's closed form and against the NumPyro model's density."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,20 +16,23 @@ from ..gaussian.marginal import net_of
 from .quadratic import Mode
 from .solve import unfolded_mode
 
-_MOST_VALUES = 10**7  # beyond this many, rows with the same likelihood stand in for the data
+_MOST_VALUES = 10**7  # Larger data is replaced by a few rows with the same likelihood.
 
 
 @dataclass(frozen=True)
 class Check:
-    """Differences are changes in the fit, as shares of the spread of y, and so have no units."""
+    """The result of `Estimate.check`.
+
+    Differences are changes in the fit, relative to the sd of y.
+    """
 
     ok: bool
     closed_form: float
-    """From the estimate to the closed form (for the lasso, the one on its active set)."""
+    """The distance to the closed form. For the lasso, that is the one on its active set."""
     density: float
-    """From the estimate to the density's peak: the largest Newton step along any one parameter."""
+    """The distance to the density's peak, as the largest Newton step along any one parameter."""
     tolerance: float
-    """1e-9, plus the rounding error of evaluating b + x·θ."""
+    """The largest distance that passes: 1e-9, plus the rounding error of evaluating b + x·θ."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -43,32 +46,34 @@ def check(problem: Problem, mode: Mode) -> Check:
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
     centre = np.append(centre[:-1], 0.0) if problem.family else centre  # y is not on its scale
-    bias = intercept - centre[-1] + centre[:-1] @ coef
-    data, weights, response = _centred_rows(problem, centre, bias, coef, mode.effects)
-    standard, own = problem.groups.standardised(mode.effects), problem.custom_prior_rows(sigma)
+    centred_intercept = intercept - centre[-1] + centre[:-1] @ coef
+    data, weights, response = _centred_rows(problem, centre, centred_intercept, coef, mode.effects)
+    standard, custom = problem.groups.standardised(mode.effects), problem.custom_prior_rows(sigma)
     A, Z = _weighted(problem, data | {"y": response}, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
     rows, shares = closed_form._absorbed(A, Z) if problem.groups else (A, np.empty((0, len(A.T))))
-    # The closed forms centre their rows, which the priors' rows must escape: centre beforehand.
+    # The rows of the custom priors must not be centred, so the others are centred here.
     mean = rows[:, 0] @ rows[:, 1:] / (rows[:, 0] @ rows[:, 0]) * joint.intercept
-    rows = np.vstack([rows[:, 1:] - np.outer(rows[:, 0], mean), own])
+    rows = np.vstack([rows[:, 1:] - np.outer(rows[:, 0], mean), custom])
     exact_coef = penalty.closed_form(rows[:, :-1], rows[:, -1], coef, np.ones(len(rows)))
     exact_intercept = mean[-1] - mean[:-1] @ exact_coef
-    # Half the objective's second derivative along the bias, each coefficient and each σ·z.
+    # Half the objective's second derivative along the intercept, each coefficient and each σ·z.
     squares = np.einsum("ij,ij->j", X, X)
-    stiffness = penalty.curvature + np.sum(own[:, :-1] ** 2, axis=0)
+    stiffness = penalty.curvature + np.sum(custom[:, :-1] ** 2, axis=0)
     curvature, gap = np.append(ones @ ones, squares + stiffness), exact_coef - coef
     z = np.concatenate([[], *map(np.ravel, standard.values())])
     z_gap = shares @ np.r_[-exact_intercept, -exact_coef, 1] - sigma * z
-    moved = (exact_intercept - bias) * ones + X @ gap + Z @ z_gap
+    moved = (exact_intercept - centred_intercept) * ones + X @ gap + Z @ z_gap
     apart = np.sqrt(moved @ moved + stiffness @ gap**2 + z_gap @ z_gap)
 
     # At a kink each side has its own slope, and the density must fall on both.
     kink = 1e-200 * (coef == 0)
     with compiling():
         (right, by_z), (left, _) = (
-            jax.tree.map(np.asarray, _slope(joint, data, np.append(bias, coef + side), standard))
+            jax.tree.map(
+                np.asarray, _slope(joint, data, np.append(centred_intercept, coef + side), standard)
+            )
             for side in (kink, -kink)
         )
     climb = np.maximum(np.maximum(right, -left), 0) * sigma**2
@@ -80,7 +85,7 @@ def check(problem: Problem, mode: Mode) -> Check:
 
     level = np.linalg.norm(ones) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
     size = np.linalg.norm(y) or level or 1.0
-    level += np.sqrt(squares) @ np.abs(coef) + np.abs(own[:, -1]).sum()
+    level += np.sqrt(squares) @ np.abs(coef) + np.abs(custom[:, -1]).sum()
     if problem.family:  # each row's slope is y less its mean, however small its weight
         level += statistics.count / np.linalg.norm(ones)
     tolerance = 1e-9 + 1e-14 * level / size
@@ -99,7 +104,7 @@ def _slope(
 
 
 def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, Any]:
-    """√Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
+    """Return √Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
     A = np.column_stack([np.ones(len(data["y"])), data["X"], data["y"]])
     root = np.sqrt(weights * A[:, 0])
     if "row_axes" not in data and not problem.groups:
@@ -120,9 +125,9 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
 def _centred_rows(
     problem: Problem, centre: Array, intercept: float, coef: Array, effects: Values
 ) -> tuple[Values, Array, Array]:
-    """The data of the model's function; and each row's weight and response in a closed form.
+    """Return the data of the model's function, and each row's working weight and response.
 
-    Where those depend on the estimate, it equals that closed form just when it is optimal.
+    If those depend on the estimate, it equals their closed form exactly when it is optimal.
     """
     likelihood = problem.likelihood
     unwieldy = problem.rows is None or problem.rows.X.size > _MOST_VALUES

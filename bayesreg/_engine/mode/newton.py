@@ -1,4 +1,4 @@
-"""The mode for a yes/no response or a count, by Newton's method.
+"""The mode of a log-concave likelihood, such as that of a GLM, by Newton's method (IRLS).
 
 Each step is the exact Gaussian MAP for a working response and weights, and so has exact zeros. The
 deviance is convex, so halving any step that does not lower it leads to the one minimum.
@@ -16,7 +16,7 @@ from ..._util.errors import ConvergenceWarning, warn
 from ..._util.types import Array, Numeric
 from .quadratic import Mode, least_squares, log_prior
 
-_MANY = 1000  # rows for each column, from which a tenth of them give a cheap start
+_MANY = 1000  # With this many rows for each column, a tenth of them give a cheap start.
 
 
 class Point(NamedTuple):
@@ -26,7 +26,10 @@ class Point(NamedTuple):
 
 
 class Newton:
-    """For a problem whose hyperparameters are fixed. Each call starts where the last one ended."""
+    """A solver for a problem with fixed hyperparameters.
+
+    Each call starts where the last one ended.
+    """
 
     def __init__(self, problem: Problem, shares: Array | float = 1.0) -> None:
         """`shares` multiplies each row's part in the likelihood."""
@@ -42,7 +45,7 @@ class Newton:
         self.start_from_some_rows(penalty)
         if not self.descend(penalty, 1e-6):
             warn(
-                "The search for the mode had not settled after 200 steps. If the columns separate "
+                "The search for the mode did not converge in 200 steps. If the columns separate "
                 "the outcomes, use a larger penalty.",
                 ConvergenceWarning,
             )
@@ -64,7 +67,10 @@ class Newton:
         self._move(penalty, _between(before, self.point.mode, 2.0), 1)
 
     def descend(self, penalty: Penalty, tolerance: float, most: int = 200) -> bool:
-        """Whether a step fell below `tolerance` in every row, which leaves about its square."""
+        """Iterate, and return whether a step fell below `tolerance`.
+
+        The error left is about its square.
+        """
         for _ in range(most):
             self._last = self.working()
             self._solution = least_squares(self._last, penalty, self._solution.coef)[0]
@@ -79,16 +85,15 @@ class Newton:
         return self._problem.reweighted(weights * self._shares, response)
 
     def _move(self, penalty: Penalty, goal: Mode, tries: int = 60) -> float:
-        """Towards `goal`, as far as the density rises. Returns the whole step's size."""
+        """Move towards `goal` by step halving, and return the size of the whole step."""
         now, new = self.point, self._at(goal)
         step = new.linear_predictor - now.linear_predictor
         size = float(np.abs(step / self._model.scale(self._values, self._rows)).max())
         height = now.fit + log_prior(self._problem, penalty, now.mode)
         for k in range(tries):
             new = self._at(_between(now.mode, goal, 0.5**k)) if k else new
-            if new.fit + log_prior(self._problem, penalty, new.mode) >= height - 1e-12 * abs(
-                height
-            ):
+            reached = new.fit + log_prior(self._problem, penalty, new.mode)
+            if reached >= height - 1e-12 * abs(height):
                 self.point = new
                 break
         return size
@@ -116,5 +121,5 @@ def _between(one: Mode, other: Mode, share: float) -> Mode:
     def mixed(a: Numeric, b: Numeric) -> Numeric:
         return a + share * (b - a)
 
-    effects = {site: mixed(own, other.effects[site]) for site, own in one.effects.items()}
+    effects = {site: mixed(effect, other.effects[site]) for site, effect in one.effects.items()}
     return Mode(mixed(one.intercept, other.intercept), mixed(one.coef, other.coef), effects=effects)

@@ -1,4 +1,4 @@
-"""A path for a yes/no response or a count, and the deviance of rows that it has not seen."""
+"""The regularisation path for a likelihood that needs Newton's method and its held-out deviance."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _TRACE = 1e-10
 
 
 def at_null(problem: Problem) -> Problem:
-    """The working problem where the penalty leaves nothing of the shrunk coefficients."""
+    """Return the working problem at a penalty that shrinks every penalised coefficient to zero."""
     solver = Newton(problem)
     solver.descend(problem.penalty * 1e100, 1e-6)
     return solver.working()
@@ -28,7 +28,7 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
 
 
 def held_out(problem: Problem, grid: Array, folds: list[Fold]) -> Iterator[tuple[Subset, Array]]:
-    """Each fold's held-out cases, with the deviance of one copy of each row at each penalty."""
+    """Yield each fold's held-out cases, with one copy's deviance by row and penalty."""
     rows, values = problem.training, problem.joint.hyperparameters
     for train, test in folds:
         at = test.positions

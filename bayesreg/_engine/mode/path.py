@@ -19,13 +19,11 @@ from ..._util.threads import slices
 from ..._util.types import Array
 from . import newton_path
 
-Errors = tuple[
-    Array, Array
-]  # the ω-weighted mean squared error or deviance, and its standard error
+Errors = tuple[Array, Array]  # the weighted mean squared error or deviance, and its standard error
 
 
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
-    """The bias and coefficients at each point of the grid."""
+    """Return the intercept and the coefficients at each point of the grid."""
     if problem.likelihood.needs_newton:
         return newton_path.along(problem, grid)
     reduced = problem.shrunk_only(problem.sigma)
@@ -37,7 +35,7 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
 def cross_validated(
     problem: Problem, grid: Array | None, seed: int, bar: Progress
 ) -> tuple[Array, Errors | None]:
-    """The grid and its errors. The default grid goes lower for as long as the error falls."""
+    """Return the grid and its errors. The default grid is extended while the error falls."""
     quadratic = newton_path.at_null(problem) if problem.likelihood.needs_newton else problem
     reduced, rows = quadratic.shrunk_only(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
@@ -62,13 +60,13 @@ def cross_validated(
     top, bottom = penalty.grid_ends(reduced.X, reduced.y, wide=reduced.dof <= len(reduced.kept))
     for lower in (1, 1e-3, 1e-6):
         tried = np.geomspace(top, bottom * lower, 100)
-        if (found := errors(tried)) is None or not still_falling(tried, found[0], np.argmin):
+        if (scores := errors(tried)) is None or not still_falling(tried, scores[0], np.argmin):
             break
-    return tried, found
+    return tried, scores
 
 
 def still_falling(grid: Array, error: Array, end: Callable[[Array], np.intp]) -> bool:
-    """Whether the least error is at this end, and clearly below that a factor of three inside."""
+    """Return whether the least error is at this end, and clearly below that a factor of 3 away."""
     at = end(grid)
     inside = np.abs(np.abs(np.log(grid / grid[at])) - np.log(3))
     inside[at] = np.inf
@@ -82,7 +80,7 @@ def _mean_loss(
     bar: Progress,
     size: float = 1.0,
 ) -> Errors | None:
-    """`losses` come in units of `size`, so that their squares fit a float."""
+    """Average the losses, which come in units of `size` so that their squares fit a float."""
     count, (first, second) = 0.0, np.zeros((2, width))
     bar.extend(len(rows.y))
     total, shown = rows.counts.sum(), 0
@@ -108,10 +106,12 @@ def _folds(
 ) -> Iterator[tuple[Subset, Array]]:
     folds, target = _dealt(rows, seed), rows.net_response
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
-    everything, own = np.arange(len(problem.names)), problem.custom_prior_rows(problem.sigma)
+    everything, custom = np.arange(len(problem.names)), problem.custom_prior_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):
         share = training.total_weight / problem.statistics.total_weight  # the same λ for each row
-        reduced = PartialledOut.of(training, everything, problem.joint.intercept, own * share**0.5)
+        reduced = PartialledOut.of(
+            training, everything, problem.joint.intercept, custom * share**0.5
+        )
         coef = np.zeros((len(grid), len(everything)))
         if reduced.X.size:
             coef = (problem.penalty * share).path(reduced.X, reduced.y, grid, share_ties=False)
@@ -122,7 +122,7 @@ def _folds(
 
 
 def _without_each(rows: Design, folds: list[Fold]) -> Iterator[SufficientStatistics]:
-    """Merging the other folds' statistics saves work only where those are smaller than the rows."""
+    """Yield each fold's training statistics, by merging the others' if that saves work."""
     n, p = rows.X.shape
     if n <= len(folds) * p:
         return (SufficientStatistics.of(fold.train.of(rows)) for fold in folds)

@@ -21,7 +21,7 @@ class Mode(NamedTuple):
 def least_squares(
     problem: Problem, penalty: Penalty, start: Array | None = None
 ) -> tuple[Mode, PartialledOut]:
-    """From the coefficients `start` it may be quicker, but does not look for ties."""
+    """Solve penalised least squares. A warm `start` may be quicker, but does not look for ties."""
     marginal = Marginal(problem, problem.joint.hyperparameters) if problem.groups else None
     reduced = (marginal.problem if marginal else problem).shrunk_only(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
@@ -35,7 +35,7 @@ def least_squares(
 
 
 def log_prior(problem: Problem, penalty: Penalty, mode: Mode) -> float:
-    """Up to a constant."""
-    own = problem.custom_prior_rows(1.0) @ np.append(mode.coef, -1)
+    """Return the log prior density at the mode, up to a constant."""
+    custom = problem.custom_prior_rows(1.0) @ np.append(mode.coef, -1)
     effects = sum(np.sum(z**2) for z in problem.groups.standardised(mode.effects).values())
-    return float(-(penalty.value(mode.coef) / problem.sigma**2 + own @ own + effects) / 2)
+    return float(-(penalty.value(mode.coef) / problem.sigma**2 + custom @ custom + effects) / 2)

@@ -1,4 +1,4 @@
-"""Flat parameters that fit some rows ever better, and no row worse, as they grow without end.
+"""Separation: flat parameters that fit some rows ever better, and none worse, as they grow.
 
 The posterior is then improper, and there is no mode (Albert & Anderson 1984).
 """
@@ -18,16 +18,17 @@ from .newton import Newton
 from .penalties.l2 import L2
 
 
-def check_overlap(given: Problem) -> None:
-    rows, response, family = given.training, given.schema.response, given.family
-    y, ends = rows.y, given.likelihood.unbounded(rows)
-    if given.joint.intercept and abs(ends.sum()) == len(y):
-        which = given.likelihood.unbounded_rows
+def check_overlap(original: Problem) -> None:
+    rows, response, family = original.training, original.schema.response, original.family
+    y, ends = rows.y, original.likelihood.unbounded(rows)
+    if original.joint.intercept and abs(ends.sum()) == len(y):
+        which = original.likelihood.unbounded_rows
         raise InputError(
-            f"The response {response!r} {which} in every row, so nothing bounds the bias, whose "
-            "prior is flat. Check that it is the right column, or add rows with other outcomes."
+            f"The response {response!r} {which} in every row, so nothing bounds the intercept, "
+            "whose prior is flat. Check that it is the right column, or add rows with other "
+            "outcomes."
         )
-    problem = given.adjusted()
+    problem = original.adjusted()
     flat = problem.reduced.flat
     if not (len(flat) and ends.any()):
         return
@@ -41,19 +42,21 @@ def check_overlap(given: Problem) -> None:
         return
     culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
     if family and family.bounded:
-        finding = f"separate the outcomes of {response!r}: they predict some rows without fail"
+        finding = (
+            f"separate the outcomes of {response!r}: they predict some rows perfectly (separation)"
+        )
     else:
-        finding = f"single out rows in which {response!r} {given.likelihood.unbounded_rows}"
-    names = [given.names[j] for j in culprits if j < len(given.names)]
+        finding = f"identify rows in which {response!r} {original.likelihood.unbounded_rows}"
+    names = [original.names[j] for j in culprits if j < len(original.names)]
     subject = f"The unpenalised column(s) {listed(names)}"
-    terms = [given.schema.features.term_of[j] for j in culprits if j < len(given.names)]
+    terms = [original.schema.features.term_of[j] for j in culprits if j < len(original.names)]
     examples = ", ".join(f"{term!r}: dist.Normal(0, 2.5)" for term in dict.fromkeys(terms))
     priors = f"priors such as {{{examples}}}"
     remedy = f"Penalise them with Ridge or Lasso, give them {priors}, or merge rare levels."
-    if given.treatment and len(names) < len(culprits):
-        subject = f"The treatment {given.treatment.name!r} and the columns that predict it"
+    if original.treatment and len(names) < len(culprits):
+        subject = f"The treatment {original.treatment.name!r} and the columns that predict it"
         remedy = "Leave out treatment, and fit Ridge or Lasso."
-    elif given.treatment:
+    elif original.treatment:
         remedy = f"A treatment and its interactions are never penalised, so give them {priors}."
     raise InputError(
         f"{subject} {finding}. Nothing then bounds their coefficients, so there is no posterior "
@@ -66,21 +69,16 @@ def _flat_part(problem: Problem) -> Problem:
     features = Encoding(tuple(problem.names[j] for j in flat))
     schema = replace(problem.schema, features=features, groups=())
     data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(flat))
-    rows = replace(
-        rows,
-        schema=schema,
-        X=rows.X[:, flat],
-        offset=0.0 if problem.family else rows.offset,
-        checksum=None,
-    )
+    offset = 0.0 if problem.family else rows.offset
+    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=offset, checksum=None)
     prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
     noise = problem.likelihood.guess(typical_sigma(problem), rows)
     joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(noise)
-    return Problem.of(data, rows, joint, problem.noise_centre, problem.choices, problem.model)
+    return problem.on(data, rows, joint)
 
 
 def _separating(X: Array, ends: Array) -> Array | None:
-    """The least β, in the sum of sizes, with ends·Xβ ≥ 0 and not all zero; Xβ = 0 elsewhere."""
+    """Find the β of least L1 norm with ends·Xβ ≥ 0 and not all zero, and Xβ = 0 in other rows."""
     from scipy.optimize import linprog
 
     distinct = np.unique(np.c_[X, ends], axis=0)
@@ -88,8 +86,8 @@ def _separating(X: Array, ends: Array) -> Array | None:
     towards, inner = X[ends != 0] * ends[ends != 0, None], X[ends == 0]
     bounds = np.append(np.zeros(len(towards)), -1.0)
     constraints = -np.vstack([towards, towards.sum(axis=0)]), bounds, inner, np.zeros(len(inner))
-    found = linprog(np.ones(X.shape[1]), *constraints)
-    if not found.success:
+    result = linprog(np.ones(X.shape[1]), *constraints)
+    if not result.success:
         return None
-    direction = np.subtract(*np.split(found.x, 2))
+    direction = np.subtract(*np.split(result.x, 2))
     return direction / np.abs(direction).max()

@@ -1,4 +1,4 @@
-"""The MAP: the mode of (b, θ) and any group effects, given the hyperparameters."""
+"""The MAP, which is the mode of (b, θ) and any random effects, given the hyperparameters."""
 
 from typing import Self
 
@@ -22,23 +22,22 @@ from .quadratic import least_squares, log_prior
 
 
 def without_sampling(problem: Problem) -> Problem | None:
-    """The problem with every hyperparameter fixed, if nothing learned affects its mode."""
+    """Return the problem with every hyperparameter fixed, if nothing learned affects its mode."""
     # Priors whose scales are in the units of y make the mode depend on σ.
-    joint, own = problem.joint, len(problem.columns.custom) or problem.groups
+    joint, absolute = problem.joint, len(problem.columns.custom) or problem.groups
     if not joint.learned:
-        return with_plug_in_sigma(problem) if own or not problem.likelihood.gaussian else problem
-    if (
-        own
-        or not problem.likelihood.gaussian
-        or list(joint.learned) != [joint.likelihood.sigma_site]
-    ):
+        return (
+            with_plug_in_sigma(problem) if absolute or not problem.likelihood.gaussian else problem
+        )
+    only_sigma = list(joint.learned) == [joint.likelihood.sigma_site]
+    if absolute or not problem.likelihood.gaussian or not only_sigma:
         return None
     one, two = (problem.condition(dict.fromkeys(joint.learned, sigma)) for sigma in (1.0, 2.0))
     return one if np.array_equal(one.penalty.weights, two.penalty.weights) else None
 
 
 def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
-    """The mode of a problem whose hyperparameters are all fixed.
+    """Find the mode of a problem whose hyperparameters are all fixed.
 
     Under robust noise there may be several. It is then the highest of those that reweighted least
     squares reaches from `near`, from the Gaussian-noise fit, and from high-breakdown fits.
@@ -49,11 +48,11 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
         names, terms = problem.names, [problem.schema.features.term_of[j] for j in mode.tied]
         warn(
             f"The lasso MAP is not unique: {listed(names[j] for j in mode.tied)} are linearly "
-            "dependent, and it shows the most even of their equally good splits. "
+            "dependent, and the estimate divides their effect as evenly as it can. "
             + (
                 "For a factor, read the differences between levels, which are unique."
                 if min(map(terms.count, terms)) > 1
-                else "Read them together, or remove one."
+                else "Interpret them together, or remove one."
             )
         )
     return mode
@@ -64,13 +63,13 @@ def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
         return least_squares(adjusted, adjusted.penalty)[0]
     if adjusted.likelihood.needs_newton:
         return Newton(adjusted).mode()
-    if near:  # only its line matters, so the fitted values need no share in it
+    if near:  # Only its linear predictor matters, so the treatment's columns can be zero.
         near = near._replace(coef=np.pad(near.coef, (0, len(adjusted.names) - len(near.coef))))
     return _highest(adjusted, near)
 
 
 def _highest(problem: Problem, near: Mode | None) -> Mode:
-    """Every climb goes far enough to tell its height, and only the highest goes on to the top."""
+    """Run every start far enough to compare their heights, and only the highest to convergence."""
     climbs = [_Climb(problem, None).until(0.05)]
     if problem.likelihood.robust:
         design = problem.training
@@ -88,7 +87,7 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
     best = max(rivals, key=lambda climb: climb.height).until(1e-11)
     if best.change > 1e-6:
         warn(
-            "The search for the mode under Student-t noise had not settled after 2,000 rounds. "
+            "The search for the mode under Student-t noise did not converge in 2,000 iterations. "
             "Report the posterior mean, or fix nu at a larger value.",
             ConvergenceWarning,
         )
@@ -96,7 +95,7 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
 
 
 class _Climb:
-    """Reweighted least squares. Near the top, Anderson's extrapolation saves most of its rounds."""
+    """Iteratively reweighted least squares, with Anderson acceleration near the mode."""
 
     mode: Mode
     residual: Array
@@ -129,7 +128,7 @@ class _Climb:
         return after[-1] - np.clip(shares @ np.diff(after, axis=0), -1, 1)
 
     def _round(self, log_weights: Array, plain: bool = False) -> bool:
-        """Whether it was taken. A `plain` one always climbs."""
+        """Try one iteration, and return whether it was taken. A `plain` one always is."""
         problem, rows, design = self._problem, self._rows, self._problem.training
         noise, values = problem.noise, problem.joint.hyperparameters
         mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
@@ -149,7 +148,7 @@ class _Climb:
 
 
 def with_plug_in_sigma(problem: Problem) -> Problem:
-    """For a penalty without `sigma`: hold σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
+    """For a penalty without `sigma`, fix σ at √(Σω·r²/(N − df)) of the MAP, and keep λ."""
     if not problem.choices.plug_in_sigma:
         return problem
     solved = problem.adjusted(rows=False)
@@ -162,16 +161,16 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
 
 
 def _plug_in_sigma(problem: Problem) -> float:
-    plain, own = problem.reduced, problem.columns.custom
+    plain, custom = problem.reduced, problem.columns.custom
     total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
     sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
-    for _ in range(500 if len(own) else 1):  # under priors of their own, the MAP depends on σ
+    for _ in range(500 if len(custom) else 1):  # under priors of their own, the MAP depends on σ
         mode, reduced = least_squares(problem.rescaled(sigma=sigma), problem.penalty)
         coef, squares = mode.coef[reduced.kept], plain.squares(mode.coef[plain.kept])
         used = problem.penalty[reduced.kept].degrees_of_freedom(reduced.X, coef)
         # Each such coefficient takes a degree of freedom, less the leverage of its prior's row.
         rows = problem.custom_prior_rows(sigma)[:, reduced.flat]
-        used += len(own) - np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
+        used += len(custom) - np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
         left = plain.dof - used
         if left < 1 - 1e-9 or squares <= 1e-26 * total:
             cause = f"{max(left, 0):.2g} degrees of freedom" if left < 1 - 1e-9 else "no residual"
@@ -185,13 +184,13 @@ def _plug_in_sigma(problem: Problem) -> float:
     if left < 30:
         warn(
             f"σ is estimated from only {left:.3g} degrees of freedom and then treated as known, so "
-            "the intervals may be too narrow. Give sigma, or drop penalty to learn both."
+            "the intervals may be too narrow. Give sigma, or leave out penalty to learn both."
         )
     return sigma
 
 
 def _plug_in_sigma_by_newton(problem: Problem) -> float:
-    """The maximum-likelihood σ at the MAP, times √(N/(N − df)). The MAP itself depends on σ."""
+    """Return the maximum-likelihood σ at the MAP times √(N/(N − df)), iterated to a fixed point."""
     rows, site, sigma = problem.training, problem.likelihood.sigma_site, typical_sigma(problem)
     model = problem.likelihood.condition({site: Improper(-1)})
     for _ in range(100):

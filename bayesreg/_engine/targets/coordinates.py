@@ -1,4 +1,4 @@
-"""Unconstrained coordinates for the learned hyperparameters, with zero at the pre-fit."""
+"""Unconstrained coordinates for the learned hyperparameters, with zero at the initial fit."""
 
 import math
 from typing import Any, Self
@@ -14,7 +14,7 @@ from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.spectral import SpectralApproximation
 
-_KNEE = 0.4  # in units of its prior's scale
+_KNEE = 0.4  # The softplus turns from log to linear at this share of the prior's scale.
 
 
 class Coordinates(Pytree):
@@ -23,7 +23,7 @@ class Coordinates(Pytree):
 
     @classmethod
     def of(cls, joint: JointModel, starts: dict[str, Start]) -> tuple[Self, Array]:
-        """And a guess at the posterior sd of each coordinate."""
+        """Return the coordinates, and a guess at the posterior sd of each."""
         centre, spread = {}, []
         for name, prior in joint.learned.items():
             start = starts[name]
@@ -51,7 +51,7 @@ class Coordinates(Pytree):
     def constrain(
         self, joint: JointModel, approximation: Any, position: Numeric
     ) -> tuple[Values, Numeric]:
-        """Every hyperparameter's value, and the log Jacobian."""
+        """Return every hyperparameter's value, and the log Jacobian."""
         free, values = self._free(joint, approximation, position), joint.fixed
         log_jacobian = sum(jnp.log(jnp.diag(root)).sum() for root in self.mixing.values())
         for name, prior in joint.learned.items():
@@ -69,8 +69,11 @@ class Coordinates(Pytree):
 
 
 class RatioCoordinates(Coordinates):
-    """On wide data σ and s trade off along a sharply bent ridge. Moving in the ratio s/σ, and in σ
-    relative to its best value at that ratio, straightens it. The Jacobian of that is 1."""
+    """The ratio parameterisation: s/σ, and σ relative to its best value at that ratio.
+
+    On wide data σ and s trade off along a sharply curved ridge, which this straightens. Its
+    Jacobian is 1.
+    """
 
     @classmethod
     def at(
@@ -89,7 +92,7 @@ class RatioCoordinates(Coordinates):
 
 
 class ProductCoordinates(Coordinates):
-    """For a common scale in units of σ. The data pin its product with σ, so that is what moves."""
+    """The product parameterisation, for a scale in units of σ. The data determine their product."""
 
     def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
         free, sigma = super()._free(joint, approximation, position), joint.likelihood.sigma_site
@@ -99,8 +102,10 @@ class ProductCoordinates(Coordinates):
 
 
 class SoftplusCoordinates(Coordinates):
-    """In its log, a half-normal scale meets a wall at which NUTS diverges. So only small values
-    are taken in logs, and large ones as they are."""
+    """The softplus parameterisation, which is logarithmic for small scales and linear for large.
+
+    On the log scale a half-normal prior has a steep wall, at which NUTS diverges.
+    """
 
     @staticmethod
     def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:
@@ -120,7 +125,7 @@ class SoftplusCoordinates(Coordinates):
 
 
 def _unconstrained(value: Array, lower: float, upper: float) -> Array:
-    """The inverse of NumPyro's `biject_to`, for a value moved inside the bounds if need be.
+    """Invert NumPyro's `biject_to`, after moving the value inside the bounds if need be.
 
     `biject_to(…).inv` would compile each of its operations, and slow a process's first fit.
     """

@@ -1,6 +1,6 @@
 """The densities that NUTS samples. Each is the model's own function after an exact change.
 
-A position is one flat vector: the learned hyperparameters, then any transported coefficients.
+A position is one flat vector: the learned hyperparameters, then any reparameterised coefficients.
 """
 
 from abc import ABC, abstractmethod
@@ -19,14 +19,16 @@ from ..gaussian.approximation import GaussianApproximation
 from ..gaussian.spectral import SpectralApproximation
 from .coordinates import Coordinates
 
-SCALE = "(scale)"  # among the draws of a collapsed target: what its stand-in is to be given
+SCALE = "(scale)"  # A collapsed target records the approximation's scale under this name.
 
 
 class Target(Pytree, ABC):
+    """A density on unconstrained coordinates, with the map from them to the model's parameters."""
+
     joint: JointModel
     coordinates: Coordinates
     approximation: GaussianApproximation
-    unit: Numeric  # of the shrunk coefficients' sds, if the function gives those; else None
+    unit: Numeric  # the unit of the shrunk coefficients' sds, or None if the prior is not Gaussian
 
     latent: Numeric = field(default=None, kw_only=True)  # what `sweep` alone moves
 
@@ -35,11 +37,11 @@ class Target(Pytree, ABC):
 
     @abstractmethod
     def parameters(self, position: Numeric, key: Any) -> Values:
-        """The draw to keep for this position."""
+        """Return the draw to keep for this position."""
 
     @property
     def fusable(self) -> bool:
-        """Whether XLA can emit it as one function: it neither factorises nor adds up by index."""
+        """Whether XLA can emit it as one function, which excludes factorisations and scatters."""
         return not self.approximation.factorises
 
     def at_latent(self, latent: Numeric) -> Self:
@@ -49,7 +51,7 @@ class Target(Pytree, ABC):
         raise NotImplementedError
 
     def scale(self, values: Values) -> Numeric:
-        """For the stand-in: from the function's own Gaussian prior, if it has one."""
+        """Return the approximation's scale, read from the function if its prior is Gaussian."""
         if self.unit is None:
             return self.joint.scales(values)[1]
         sds = shrinkage_of(self.joint.prior_sites(values)["coef"]["fn"]).scale / self.unit
@@ -63,7 +65,7 @@ class Target(Pytree, ABC):
 
 
 class Collapsed(Target):
-    """A Gaussian prior on compressed data: θ is integrated out, and only hyperparameters remain."""
+    """A Gaussian prior on compressed data. θ is integrated out, and only hyperparameters remain."""
 
     dof: Numeric
 
@@ -72,14 +74,13 @@ class Collapsed(Target):
         sites, sigma = self.joint.prior_sites(values), self.joint.likelihood.sigma(values)
         log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
         approximation = self.approximation.at(self.joint.groups, values)
-        log_evidence = approximation.log_marginal_likelihood(self.scale(values), sigma)
-        return log_prior + log_evidence - self.dof * jnp.log(sigma) + log_jacobian
+        log_marginal = approximation.log_marginal_likelihood(self.scale(values), sigma)
+        return log_prior + log_marginal - self.dof * jnp.log(sigma) + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
-        if isinstance(
-            self.approximation, SpectralApproximation
-        ):  # one product afterwards draws all coefficients
+        # One matrix product will draw all the coefficients afterwards.
+        if isinstance(self.approximation, SpectralApproximation):
             return self._learned(values) | {SCALE: jnp.asarray(self.scale(values))}
         z = jax.random.normal(key, (self.joint.prior.columns.count,))
         moved = self.approximation.transform(
@@ -103,18 +104,18 @@ class Smoothing(Pytree):
 
 
 class FlatApproximation(Pytree):
-    """The stand-in for the bias and the flat columns, where those cannot be integrated out."""
+    """The Gaussian approximation for the intercept and flat columns, if they must be sampled."""
 
-    reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the stand-in Gaussian noise
+    reference: Numeric  # Σ reference_i/scale_i² is 1/σ² for the approximating noise
     mean: Numeric
     slope: Numeric
     root: Numeric
     intercept_sd: Numeric
-    log_det: Numeric  # of `root` and `bias_sd`
+    log_det: Numeric  # the log determinant of `root` and `intercept_sd`
 
 
 class Reparameterised(Target):
-    """Any other model: the function's log joint at θ = m + Az, plus log|A|.
+    """The function's log joint density at θ = m + Az, plus log|A|. This serves any other model.
 
     The data is centred. It is either compressed, or else the rows with the flat columns first.
     """
@@ -140,10 +141,10 @@ class Reparameterised(Target):
         _, before, z = jnp.split(position, ends)
         coef, log_det = self.approximation.at(joint.groups, values).transform(scale, sigma, z)
         if self.smoothing is not None:
-            own, size = len(columns.custom), scale * columns.unit
+            custom, size = len(columns.custom), scale * columns.unit
             strength = self.smoothing.strength(scale / sigma)
-            t, log_slope = joint.prior.smooth(coef[own:] / size, strength)  # type: ignore[attr-defined]
-            coef, log_det = jnp.concatenate([coef[:own], size * t]), log_det + log_slope.sum()
+            t, log_slope = joint.prior.smooth(coef[custom:] / size, strength)  # type: ignore[attr-defined]
+            coef, log_det = jnp.concatenate([coef[:custom], size * t]), log_det + log_slope.sum()
         values["intercept"] = jnp.zeros(())
         if flats is not None:
             z_flat, more, log_slope = self._before(values, sigma, coef, before)
@@ -159,7 +160,7 @@ class Reparameterised(Target):
     def _before(
         self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric
     ) -> tuple[Numeric, Values, Numeric]:
-        """From the coordinates before θ's: those of `flats`, other sites, and the log Jacobian."""
+        """Map the first coordinates to those of `flats`, other sites, and the log Jacobian."""
         return z, {}, 0.0
 
     def log_density(self, position: Numeric) -> Numeric:

@@ -1,4 +1,4 @@
-"""The targets for a regression with group terms. Under Gaussian noise NUTS never sees an effect."""
+"""The targets for a mixed model. Under Gaussian noise, NUTS never has to move a random effect."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -17,7 +17,7 @@ from ..gaussian.mixed import MixedApproximation
 from ..initialise.initial_fit import InitialFit
 from .densities import Collapsed, Reparameterised, Target
 
-_BEFORE = "(before)"  # among the draws: the smaller groupings' effects, and the flat ones' noise
+_BEFORE = "(before)"  # This records the smaller groupings' effects and the flat parameters' noise.
 
 
 def prior_mean(problem: Problem) -> Array:
@@ -30,43 +30,43 @@ def effects_of(fit: InitialFit) -> Effects:
     effects = effects.reduced(problem.reduced, problem.statistics.origin, prior_mean(problem))
     # Cholesky loses the square of the signal-to-noise ratio.
     signal = np.linalg.norm(effects.within[-1]) + np.linalg.norm(effects.between[:, -1])
-    own = np.linalg.norm(
+    custom = np.linalg.norm(
         problem.reduced.X[:, : len(problem.columns.custom)] * problem.columns.custom_sd
     )
-    return replace(effects, by_qr=bool(signal + own > 1e5 * sigma))
+    return replace(effects, by_qr=bool(signal + custom > 1e5 * sigma))
 
 
 def mixed(fit: InitialFit, effects: Effects) -> MixedApproximation:
-    own_sd, spectral = fit.problem.columns.custom_sd, fit.spectral
-    offset = np.append(0 * own_sd, spectral.offset)
+    custom_sd, spectral = fit.problem.columns.custom_sd, fit.spectral
+    offset = np.append(0 * custom_sd, spectral.offset)
     return MixedApproximation(
         effects.padded().sparse() or effects.pooled().padded(),
         prior_mean(fit.problem),
-        own_sd,
+        custom_sd,
         spectral.profile,
         offset,
     )
 
 
 def _drawn(
-    target: Target, effects: Effects, values: Values, coef: Numeric, found: Numeric
+    target: Target, effects: Effects, values: Values, coef: Numeric, unknowns: Numeric
 ) -> Values:
     roots, sigma = target.joint.groups.roots(values, jnp), target.joint.likelihood.sigma(values)
-    before = jnp.append(effects.from_standard(found, roots, jnp), sigma * found[effects.crossed :])
+    before = jnp.append(
+        effects.from_standard(unknowns, roots, jnp), sigma * unknowns[effects.crossed :]
+    )
     return {name: values[name] for name in target.joint.learned} | {"coef": coef, _BEFORE: before}
 
 
 class CollapsedMixed(Collapsed):
-    """A Gaussian prior: θ and all effects are integrated out."""
+    """The target for a Gaussian prior, in which θ and all effects are integrated out."""
 
     approximation: MixedApproximation
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
-        approximation, sigma = (
-            self.approximation.at(self.joint.groups, values),
-            self.joint.likelihood.sigma(values),
-        )
+        approximation = self.approximation.at(self.joint.groups, values)
+        sigma = self.joint.likelihood.sigma(values)
         z = jax.random.normal(key, (approximation.effects.width - 1,))
         before, coef = approximation.drawn(self.scale(values), sigma, z)
         return _drawn(self, approximation.effects, values, coef, before)
@@ -84,20 +84,20 @@ class _WithEffects(Reparameterised):
     def _factor(
         self, values: Values, sigma: Numeric, coef: Numeric
     ) -> tuple[Effects, Numeric, Numeric]:
-        effects = self.effects.given(coef - self.mean)
+        effects = self.effects.condition(coef - self.mean)
         return effects, *effects.factor(self.joint.groups.roots(values, jnp), sigma)
 
 
 class EffectsMarginalised(_WithEffects):
-    """Any other prior: θ is transported, and given θ the effects are integrated out."""
+    """The target for any other prior. θ is reparameterised, and the effects are integrated out."""
 
     dof: Numeric
 
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._unpack(position)
         sigma = self.joint.likelihood.sigma(values)
-        log_evidence = self._factor(values, sigma, values["coef"])[2] - self.dof * jnp.log(sigma)
-        return self.joint.log_prior(values) + log_evidence + log_jacobian
+        log_marginal = self._factor(values, sigma, values["coef"])[2] - self.dof * jnp.log(sigma)
+        return self.joint.log_prior(values) + log_marginal + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
@@ -107,7 +107,7 @@ class EffectsMarginalised(_WithEffects):
 
 
 class NonCentred(_WithEffects):
-    """Noise that needs its rows: the effects are transported too, which leaves no funnel."""
+    """The target for a likelihood that needs its rows. The effects are reparameterised too."""
 
     @classmethod
     def of(cls, target: Reparameterised, effects: Effects, mean: Array) -> Self:
@@ -118,14 +118,14 @@ class NonCentred(_WithEffects):
     ) -> tuple[Numeric, Values, Numeric]:
         (effects, L, _), groups = self._factor(values, sigma, coef), self.joint.groups
         roots, (z, noise) = groups.roots(values, jnp), jnp.split(z, [effects.width - 1])
-        found, log_det = effects.solved(L, z)
-        standard, flat = effects.of_others(found, roots), found[effects.crossed :]
+        unknowns, log_det = effects.solved(L, z)
+        standard, flat = effects.of_others(unknowns, roots), unknowns[effects.crossed :]
         if effects.first is not None:
-            before = jnp.append(effects.from_standard(found, roots, jnp), sigma * flat)
+            before = jnp.append(effects.from_standard(unknowns, roots, jnp), sigma * flat)
             noise = noise.reshape(len(effects.R), -1)
             standard[effects.first], log_slopes = effects.of_first(roots, sigma, before, noise, jnp)
             log_det += log_slopes.sum()
-        return flat, {groups.terms[k].standard: own for k, own in standard.items()}, log_det
+        return flat, {groups.terms[k].standard: part for k, part in standard.items()}, log_det
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
@@ -136,9 +136,7 @@ class NonCentred(_WithEffects):
 def completed(
     problem: Problem, effects: Effects, draws: Values, random: np.random.Generator
 ) -> Values:
-    """The model's draws from those of `CollapsedMixed` or `EffectsMarginalised`, with the largest
-    grouping drawn.
-    """
+    """Draw the largest grouping's effects, which the target had integrated out."""
     draws, terms = dict(draws), problem.groups.terms
     before, coef = draws.pop(_BEFORE), draws["coef"]
     count, values = len(coef), problem.joint.fixed | draws
@@ -148,21 +146,21 @@ def completed(
         np.broadcast_to(np.atleast_3d(root), (*root.shape[:2], count))
         for root in problem.groups.roots(values)
     ]
-    for k, own in effects.of_others(before.T, roots).items():
-        draws |= zip(terms[k].sites, own.swapaxes(1, 2), strict=True)
+    for k, part in effects.of_others(before.T, roots).items():
+        draws |= zip(terms[k].sites, part.swapaxes(1, 2), strict=True)
     if (first := effects.first) is None:
         return draws
 
     sigma = np.broadcast_to(problem.likelihood.sigma(values), count)
-    eta = np.hstack([before, coef - prior_mean(problem)])
-    found = np.empty((len(effects.R), count, terms[first].levels))
+    parameters = np.hstack([before, coef - prior_mean(problem)])
+    largest = np.empty((len(effects.R), count, terms[first].levels))
 
     def fill(work: tuple[slice, np.random.Generator]) -> None:
-        at, own = work[0], [root[..., work[0]] for root in roots]
-        noise = work[1].standard_normal(found[:, at].shape)
-        z, _ = effects.of_first(own, sigma[at], eta[at], noise, np)
-        found[:, at] = batched.applied(own[first][..., None], z)
+        at, part = work[0], [root[..., work[0]] for root in roots]
+        noise = work[1].standard_normal(largest[:, at].shape)
+        z, _ = effects.of_first(part, sigma[at], parameters[at], noise, np)
+        largest[:, at] = batched.applied(part[first][..., None], z)
 
     blocks = slices(count, 2**17 // effects.R.size)
     parallel_map(fill, list(zip(blocks, random.spawn(len(blocks)), strict=True)), most=4)
-    return draws | dict(zip(terms[first].sites, found, strict=True))
+    return draws | dict(zip(terms[first].sites, largest, strict=True))

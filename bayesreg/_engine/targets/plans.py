@@ -18,7 +18,6 @@ from ..gaussian.approximation import GaussianApproximation, padded, room
 from ..gaussian.bordered import BorderedApproximation
 from ..gaussian.dense import DenseApproximation
 from ..gaussian.scale_expanded import ScaleExpanded
-from ..gaussian.spectral import SpectralApproximation
 from ..initialise.initial_fit import InitialFit, initial_fits
 from ..mcmc.local_scales.target import GibbsLocalScales
 from . import mixed_models
@@ -28,8 +27,8 @@ from .plain import Unchanged
 from .sparse_product import operator
 from .structure import PriorStructure, structure_of, unsupported
 
-_FOLLOWED = 48  # columns, up to which the stand-in for θ follows the groups' scales as they move
-_INTEGRATED = 150  # and up to which a factorisation at every step is quicker than moving θ
+_FOLLOWED = 48  # Up to this many columns, the approximation follows the random effects' scales.
+_INTEGRATED = 150  # Up to this many, a factorisation at every step is quicker than moving θ.
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
 
@@ -38,16 +37,16 @@ class Plan(NamedTuple):
     route: str
     target: Target
     spread: Array  # a guess at the posterior sd of each coordinate
-    finish: Finish  # from a number of the target's draws to the model's
+    finish: Finish  # converts the target's draws to the model's
     initial_fit: InitialFit
     findings: tuple[Finding, ...] = ()
 
 
 def make_plans(
-    problem: Problem, found: Values | None = None, near: InitialFit | None = None
+    problem: Problem, estimates: Values | None = None, near: InitialFit | None = None
 ) -> list[Plan]:
-    """One for each mode; or for that of a pre-fit whose run has `found` the hyperparameters."""
-    known, structure = (found or {}) | problem.joint.fixed, structure_of(problem.joint)
+    """Get a plan for each mode, or for the mode `near`, given the `estimates` of an earlier run."""
+    known, structure = (estimates or {}) | problem.joint.fixed, structure_of(problem.joint)
     fits = initial_fits(problem, structure, known, near)
     if not structure.linear:
         return [_plain(problem, fits[0], known)]
@@ -59,7 +58,10 @@ def make_plans(
 
 
 def _sweeps_well(problem: Problem, fit: InitialFit) -> bool:
-    """NUTS alone is quick on few columns. And a sweep loses digits as (signal/noise)²."""
+    """Return whether Gibbs sweeps help.
+
+    NUTS is quick on few columns, and precise data loses digits.
+    """
     precise = np.linalg.norm(fit.shrunk_only.y) < 2e3 * fit.rough.sigma
     return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
 
@@ -87,20 +89,19 @@ def _unit(structure: PriorStructure) -> Array | None:
 def _compressed(
     problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values
 ) -> Plan:
-    reduced, width, approximation = (
-        problem.reduced,
-        len(problem.reduced.kept),
-        _approximation(fit, structure),
-    )
+    reduced = problem.reduced
+    width = len(problem.reduced.kept)
+    approximation = _approximation(fit, structure)
     joint, starts = problem.joint.on_last_of(width), _starts(problem, fit, known)
     if structure.local:
         joint = joint.condition({structure.local: starts[structure.local].value})
     coordinates, spread = (ProductCoordinates if structure.local else Coordinates).of(joint, starts)
-    # Priors that fought the ridge along which σ and s trade off would bend it again.
+    # Informative priors would curve the ridge along which σ and s trade off again.
     vague = {name for name, prior in joint.learned.items() if is_vague(prior)}
     both = {joint.likelihood.sigma_site, joint.prior.scale_site}
-    if isinstance(approximation, SpectralApproximation) and vague == both == joint.learned.keys():
-        coordinates = RatioCoordinates.at(joint, approximation, *fit.rough[:2])
+    spectral = approximation is fit.spectral
+    if spectral and vague == both == joint.learned.keys():
+        coordinates = RatioCoordinates.at(joint, fit.spectral, *fit.rough[:2])
         spread[list(joint.learned).index(joint.likelihood.sigma_site)] = (2 * reduced.dof) ** -0.5
 
     target: Target
@@ -108,18 +109,14 @@ def _compressed(
         moved = "hyperparameters" if structure.one_scale else "scales"
         route = f"NUTS on the {moved}, with the coefficients integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
-        least = (
-            approximation.evidence_only()
-            if isinstance(approximation, SpectralApproximation)
-            else approximation
-        )
+        least = fit.spectral.marginal_only() if spectral else approximation
         target = Collapsed(joint, coordinates, least, _unit(structure), reduced.dof)
         if structure.local:
             route = "Gibbs sweeps and HMC on the scales, with the coefficients integrated out"
             prior = problem.joint.learned[structure.local]
             target = GibbsLocalScales.of(target, prior, structure.local, fit.rough)
     else:
-        route = "NUTS on transported coefficients, with the data compressed"
+        route = "NUTS on reparameterised coefficients, with the data compressed"
         joint = replace(joint, likelihood=problem.noise.compressed(reduced.leftover, reduced.dof))
         X, y = (padded(part, room(len(part), width)) for part in (reduced.X, reduced.y))
         target = Reparameterised(
@@ -130,9 +127,7 @@ def _compressed(
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         draws = dict(draws)
         sigma = np.reshape(joint.likelihood.sigma(joint.fixed | draws), (-1, 1))
-        if "coef" not in draws and not isinstance(
-            approximation, SpectralApproximation
-        ):  # nothing is learned
+        if "coef" not in draws and not spectral:  # Nothing is learned.
             keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
             with compiling():
                 draws["coef"] = np.asarray(_exact_draws(target, keys)["coef"])
@@ -156,30 +151,24 @@ def _exact_draws(target: Target, keys: Numeric) -> Values:
 
 
 def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values) -> Plan:
-    """Group terms under Gaussian noise."""
-    width, effects, dof = (
-        len(problem.reduced.kept),
-        mixed_models.effects_of(fit),
-        problem.reduced.dof,
-    )
+    """Plan a mixed model with Gaussian noise."""
+    width = len(problem.reduced.kept)
+    effects = mixed_models.effects_of(fit)
+    dof = problem.reduced.dof
     joint, approximation = problem.joint.on_last_of(width), mixed_models.mixed(fit, effects)
     coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
     target: Target
     if structure.gaussian and (width <= _INTEGRATED or not (structure.one_scale and joint.learned)):
-        route = "NUTS on the scales, with the coefficients and group effects integrated out"
+        route = "NUTS on the scales, with the coefficients and random effects integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
         target = mixed_models.CollapsedMixed(
             joint, coordinates, approximation, _unit(structure), dof
         )
     else:
-        route = "NUTS on transported coefficients, with the group effects integrated out"
-        moved = (
-            approximation
-            if width + effects.crossed <= _FOLLOWED
-            else _approximation(fit, structure),
-            _unit(structure),
-            fit.smoothing,
-        )
+        route = "NUTS on reparameterised coefficients, with the random effects integrated out"
+        followed = width + effects.crossed <= _FOLLOWED
+        of_coef = approximation if followed else _approximation(fit, structure)
+        moved = of_coef, _unit(structure), fit.smoothing
         absorbed = approximation.effects, approximation.mean, dof
         target = mixed_models.EffectsMarginalised(joint, coordinates, *moved, {}, None, *absorbed)
         spread = np.append(spread, np.ones(width))
@@ -204,7 +193,7 @@ def _row_by_row(
     n = len(rows.y)
     joint = replace(joint, likelihood=joint.likelihood.for_sampling())
     relative = joint.likelihood.scale(fit.values, rows) / fit.rough.sigma
-    # Rows seen zero times round n up, so that data of about the same length shares compiled code.
+    # Rows with a count of zero pad the data, so that similar lengths share compiled code.
     length = n if rows.row_cov else n + -n % 2 ** max(n.bit_length() - 4, 6)
 
     reference = rows.counts * relative**2 / rows.counts.sum()
@@ -221,15 +210,8 @@ def _row_by_row(
     for name in data.keys() - {"X", "row_axes"}:
         data[name] = padded(data[name], length, float(name == "row_scale"))
     data["X"] = operator((rows.X - centre[:-1])[:, order], length)
-    target = Reparameterised(
-        joint,
-        coordinates,
-        _approximation(fit, structure),
-        _unit(structure),
-        fit.smoothing,
-        data,
-        flats,
-    )
+    approximation, unit = _approximation(fit, structure), _unit(structure)
+    target = Reparameterised(joint, coordinates, approximation, unit, fit.smoothing, data, flats)
     if problem.groups:
         effects = mixed_models.effects_of(fit)
         target = mixed_models.NonCentred.of(target, effects, mixed_models.prior_mean(problem))
@@ -246,8 +228,8 @@ def _row_by_row(
         return draws | {"intercept": intercept, "coef": coef}
 
     spread = np.append(spread, np.ones(len(order) + joint.intercept + joint.groups.count))
-    moved = "coefficients" + " and group effects" * bool(problem.groups)
-    route = f"NUTS on transported {moved}, with the likelihood row by row"
+    moved = "coefficients" + " and random effects" * bool(problem.groups)
+    route = f"NUTS on reparameterised {moved}, with the likelihood row by row"
     return Plan(route, target, spread, finish, fit)
 
 
@@ -256,10 +238,8 @@ def _plain(problem: Problem, fit: InitialFit, known: Values) -> Plan:
     if problem.rows is None:
         raise unsupported(joint, "the linear model that compressed data and a treatment need")
     coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
-    centre, norms = (
-        statistics.centre(joint.intercept),
-        np.linalg.norm(statistics.matrix(joint.intercept), axis=0),
-    )
+    centre = statistics.centre(joint.intercept)
+    norms = np.linalg.norm(statistics.matrix(joint.intercept), axis=0)
     centres = {t.standard: np.zeros((len(t.effects), t.levels)) for t in joint.groups.terms}
     centres |= {"coef": fit.coef} | ({"intercept": centre[-1]} if joint.intercept else {})
     scales = dict.fromkeys(centres, 1.0) | {

@@ -1,4 +1,4 @@
-"""X for a likelihood that reads every row at every step, and so is as slow as X is large."""
+"""A sparse product X·θ, for a likelihood that reads every row at every step."""
 
 from typing import Any
 
@@ -10,11 +10,11 @@ from ..._util.types import Array, Numeric
 from ..gaussian.approximation import padded
 
 _SMALL = 2**18  # cells that fit in a processor's cache
-_RARE = 0.1  # a column with a smaller share of other values than its commonest is kept as a list
+_RARE = 0.1  # A column is sparse if fewer than this share of its values differ from the commonest.
 
 
 class SparseProduct(Pytree):
-    """A matrix that has only `@`. Its dense columns are a block, and the others a list of cells."""
+    """A matrix that supports only `@`. It has a dense block, and a list of the other entries."""
 
     block: Numeric
     dense: Numeric
@@ -30,14 +30,12 @@ class SparseProduct(Pytree):
 
 
 def operator(X: Array, length: int) -> Any:
-    """X padded to `length` rows, whose values are arbitrary; as a `SparseProduct` if that is
-    quicker.
-    """
+    """Pad X to `length` rows, and make it a `SparseProduct` if that is quicker."""
     if X.size > _SMALL:
         common = np.sort(X[:: len(X) // 100 + 1], axis=0)
         common = common[len(common) // 2]
         filled = np.mean(common != X, axis=0)
-        # Sizes are rounded up, so that like data shares compiled code.
+        # Sizes are rounded up, so that similar data shares compiled code.
         count = 16 * (np.sum(filled > _RARE) // 16 + 1)
         if count < X.shape[1] / 2:
             dense = np.sort(np.argsort(-filled)[:count])

@@ -93,14 +93,12 @@ def _random_values(joint: JointModel, random: np.random.Generator) -> Values:
 def _probe(
     joint: JointModel, values: Values, coef: Array, random: np.random.Generator
 ) -> tuple[dict[str, Any], bool]:
-    """The function's sites, and whether it observes the linear model with these coefficients."""
+    """Get the function's sites and whether it observes the linear model with these coefficients."""
     X = random.normal(size=(4, len(coef))) * np.array([[1e-3], [1], [1e2], [1e5]])
     y, effects = random.normal(size=(2, 4))
     names = "row_scale", "counts", "offset", *joint.likelihood.columns
-    rows, likelihood = (
-        {name: random.uniform(1, 2, 4) for name in names},
-        Unobserved(joint.likelihood),
-    )
+    rows = {name: random.uniform(1, 2, 4) for name in names}
+    likelihood = Unobserved(joint.likelihood)
 
     def of_groups(**arguments: Array) -> Array:
         return joint.groups.effects() + effects * _are_equal(arguments, rows)
@@ -121,9 +119,8 @@ def _probe(
     error = np.asarray(mean) - values.get("intercept", 0) - X @ coef - effects * bool(joint.groups)
     expected = {name: values.get(name, v) for name, v in joint.likelihood.hyperparameters.items()}
     exact = np.all(np.abs(error) <= 1e-12 * (np.abs(X) @ np.abs(coef) + 10))
-    return sites, bool(exact) and _are_equal(noise, expected) and _are_equal(
-        arguments | {"y": observed}, rows | {"y": y}
-    )
+    same_rows = _are_equal(arguments | {"y": observed}, rows | {"y": y})
+    return sites, bool(exact) and _are_equal(noise, expected) and same_rows
 
 
 def _are_equal(one: Values, other: Values) -> bool:
@@ -149,7 +146,7 @@ def _is_local(joint: JointModel, values: Values, name: str) -> bool:
 
 
 def _anything(site: dict[str, Any]) -> Array | None:
-    """For a parameter that the engine does not know, so that the run gets as far as refusing it."""
+    """Supply a value for an unknown parameter, so that the run ends and can then be refused."""
     return (
         np.ones(site["fn"].shape()) if site["type"] == "sample" and site["value"] is None else None
     )

@@ -57,7 +57,7 @@ class CensoredErrors(NormalErrors):
         return rows.columns.get("censored", 0.0)
 
     def _margin(self, eta: Numeric, values: Values, rows: Rows) -> tuple[Array, Array, Array]:
-        """Each row's side, its scale, and how many scales η lies beyond y on that side."""
+        """Return each row's side, its scale, and how many scales η lies beyond y on that side."""
         side, scale = self.unbounded(rows), self.scale(values, rows)
         return side, scale, side * (eta - rows.y) / scale
 
@@ -73,18 +73,17 @@ class CensoredErrors(NormalErrors):
         side, scale, margin = self._margin(eta, values, rows)
         ratio = _inverse_mills_ratio(margin)
         slope = np.where(side == 0, (rows.y - eta) / scale, side * ratio)
-        return slope / scale, np.where(
-            side == 0, 1.0, np.clip(ratio * (ratio + margin), 0, 1)
-        ) / scale**2
+        curvature = np.where(side == 0, 1.0, np.clip(ratio * (ratio + margin), 0, 1))
+        return slope / scale, curvature / scale**2
 
     def completed(self, eta: Numeric, values: Values, rows: Rows) -> Array:
-        """A censored value is drawn from the Normal, truncated to its side of y."""
+        """Draw each censored value from the Normal, truncated to its side of y."""
         side, scale, margin = self._margin(eta, values, rows)
         beyond = special.ndtri_exp(special.log_ndtr(margin) + np.log1p(-rows.uniforms))
         return np.where(side == 0, rows.y, eta - side * scale * beyond)
 
     def estimated(self, eta: Array, shares: Array, values: Values, rows: Rows) -> dict[str, Start]:
-        """By EM, in which a censored row has the root of its expected squared residual."""
+        """Estimate the noise by EM, in which a censored row has its expected squared residual."""
         for _ in range(30):
             side, scale, margin = self._margin(eta, values, rows)
             expected = scale**2 * (1 - margin * _inverse_mills_ratio(margin))
@@ -96,7 +95,7 @@ class CensoredErrors(NormalErrors):
         return starts
 
     def check(self, problem: Problem) -> None:
-        """σ must be learnable from the exact rows alone, since a limit is met by any large σ."""
+        """Require that the exact rows alone determine σ, since any large σ satisfies a limit."""
         rows, joint = problem.training, problem.joint
         if not is_vague(joint.hyperparameters["sigma"]):
             return
@@ -110,16 +109,7 @@ class CensoredErrors(NormalErrors):
             )
         rows, plain = rows.take(exact), replace(joint, likelihood=self.plain(joint.hyperparameters))
         try:
-            check_learnable(
-                Problem.of(
-                    Compressed._of(rows),
-                    rows,
-                    plain,
-                    problem.noise_centre,
-                    problem.choices,
-                    problem.model,
-                )
-            )
+            check_learnable(problem.on(Compressed._of(rows), rows, plain))
         except InputError as error:
             raise InputError(f"Among the rows that are not censored, {error}") from None
 
@@ -146,5 +136,5 @@ class CensoredErrors(NormalErrors):
 
 
 def _inverse_mills_ratio(x: Array) -> Array:
-    """φ(x)/Φ(x), which neither overflows nor cancels."""
+    """Return φ(x)/Φ(x), in a form that neither overflows nor cancels."""
     return np.sqrt(2 / np.pi) / special.erfcx(np.maximum(-x, -26) / np.sqrt(2))

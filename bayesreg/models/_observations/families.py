@@ -24,7 +24,7 @@ class StandardFamily(Family):
 
     @classmethod
     def of(cls, dispersion: Any) -> Self:
-        """The family with this value or prior for its dispersion, if it has one."""
+        """Return the family with this value or prior for its dispersion, if it has one."""
         return cls({"sigma": 1.0})
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
@@ -55,7 +55,7 @@ class Binomial(StandardFamily):
         return np.pi**2 / 3
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
-        """y·η − m·log(1 + exp(η)), in a form that keeps the digits of a near certainty."""
+        """Return y·η − m·log(1 + exp(η)), in a form that stays accurate for extreme η."""
         y, m = rows.y, rows.trials
         return xp.where(eta >= 0, y - m, y) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
 
@@ -94,7 +94,7 @@ class Poisson(StandardFamily):
         return self.inverse_link(eta)
 
     def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
-        """The log-normal approximation of Nakagawa, Johnson and Schielzeth (2017)."""
+        """Use the log-normal approximation of Nakagawa, Johnson and Schielzeth (2017)."""
         mean = np.average(self.inverse_link(eta), axis=0, weights=rows.counts.ravel())
         return np.log1p(1 / mean + values.get("dispersion", 0.0))
 
@@ -158,7 +158,7 @@ class NegativeBinomial(Poisson):
         return 1.0 * random.poisson(np.minimum(rate, _MOST_DRAWN))
 
     def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
-        """The dispersion that keeps a weighted mean square of y about the projected mean."""
+        """Return the dispersion that preserves y's weighted mean square about the projection."""
         mean, fitted = self.inverse_link(eta), self.inverse_link(projected)
         weights = rows.counts / (1 + values["dispersion"] * fitted) ** 2
         squares = self.variance(eta, values, rows) + (mean - fitted) ** 2 - fitted
@@ -187,7 +187,7 @@ class NegativeBinomial(Poisson):
 
 
 def _log_rising_factorial(y: Numeric, r: Numeric, xp: Any) -> Numeric:
-    """log Γ(y + r) − log Γ(r) − y·log r, by Stirling's series where those terms would cancel."""
+    """Return log Γ(y + r) − log Γ(r) − y·log r, by Stirling's series where those terms cancel."""
     gammaln = special.gammaln if xp is np else jax.scipy.special.gammaln
     series = (y + r - 0.5) * xp.log1p(y / r) - y - y / (12 * r * (y + r))
     return xp.where(r > 1e3, series, gammaln(y + r) - gammaln(r) - y * xp.log(r))

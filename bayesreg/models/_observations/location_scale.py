@@ -1,4 +1,4 @@
-"""The noise laws as the engine sees them."""
+"""The observation models for Gaussian and Student-t noise."""
 
 from typing import Any, ClassVar
 
@@ -34,17 +34,15 @@ class LocationScale(AdditiveNoise):
         numpyro.sample("y", CorrelatedNormal(mean + rows.offset, scale, row_axes), obs=y)
 
     def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
-        if rows.given:
-            return rows.given[1]
+        if rows.conditional:
+            return rows.conditional[1]
         scale = 1.0 if rows.absolute else values["sigma"]
         scale = scale if rows.weights is None else scale / xp.sqrt(rows.weights)
         if "noise_coef" in self.hyperparameters and not rows.absolute:
             scale = scale * xp.exp(rows.Z @ values["noise_coef"].T)
-        return (
-            xp.sqrt(scale**2 + values["scatter"] ** 2)
-            if "scatter" in self.hyperparameters
-            else scale
-        )
+        if "scatter" in self.hyperparameters:
+            scale = xp.sqrt(scale**2 + values["scatter"] ** 2)
+        return scale
 
     def compressed(self, leftover: float, dof: float) -> ObservationModel:
         return _Compressed(self.hyperparameters, leftover, dof)
@@ -67,7 +65,7 @@ class LocationScale(AdditiveNoise):
     def refined(
         self, values: Values, residual: Array, rows: Rows, held: Values
     ) -> dict[str, Start]:
-        """A few steps of Fisher scoring for the scales, each followed by the law's own shape."""
+        """Alternate Fisher scoring for the scales with updates of the shape, a few times."""
         values, roots = dict(values), {}
         counts = rows.counts
         for _ in range(4):
@@ -176,7 +174,10 @@ class _Compressed(NormalErrors):
 
 
 def above_two() -> dist.Distribution:
-    """The default prior on ν. Above 2 the variance is finite, and so is every predictive sd."""
+    """Return the default prior on ν.
+
+    Above 2 the variance is finite, and so is every predictive sd.
+    """
     shift = dist.transforms.AffineTransform(2.0, 1.0, domain=dist.constraints.positive)
     return dist.TransformedDistribution(dist.Gamma(2.0, 0.1), shift)
 
@@ -225,10 +226,7 @@ class StudentErrors(LocationScale):
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         nu = self.hyperparameters["nu"]
-        steps = [
-            (getattr(t, "loc", None), getattr(t, "scale", None))
-            for t in getattr(nu, "transforms", ())
-        ]
-        shifted = steps == [(2, 1)]
+        steps = getattr(nu, "transforms", ())
+        shifted = [(getattr(t, "loc", None), getattr(t, "scale", None)) for t in steps] == [(2, 1)]
         text = f"2 + {describe(nu.base_dist)}" if shifted else None
         return super().displays(schema) | {"nu": HyperparameterDisplay(text)}

@@ -14,7 +14,7 @@ from numpyro.distributions import Distribution
 
 from ...._util.types import Numeric
 
-_LARGEST = 8  # the scales that `swap` moves
+_LARGEST = 8  # `swap` moves this many of the largest scales.
 
 
 class MarginalData(NamedTuple):
@@ -28,20 +28,20 @@ def _cholesky(M: Numeric) -> Numeric:
 
 
 def choose(
-    data: MarginalData, variances: Numeric, log_weights: Numeric, own: Numeric, key: Any
+    data: MarginalData, variances: Numeric, log_weights: Numeric, present: Numeric, key: Any
 ) -> Numeric:
-    """For each column in turn, one of its candidate variances, of which it now has `own`.
+    """Choose a candidate variance for each column in turn. `present` indexes the current ones.
 
-    M is factorised once for each block of columns. To update its inverse would lose digits.
+    M is factorised once for each block of columns, since updating its inverse would lose digits.
     """
-    count = len(own)
+    count = len(present)
     blocks = -(-count // max(len(data.y) // 3, 16))
     size = -(-count // blocks)
 
     def column(G: Numeric, parts: tuple[Numeric, ...]) -> tuple[Numeric, tuple[Numeric, Numeric]]:
-        """G is [X, y]ᵀM⁻¹[X, y] for the block."""
-        j, variances, log_weights, own, uniform = parts
-        row, old = G[j], variances[own]
+        """Update one column. G is [X, y]ᵀM⁻¹[X, y] for the block."""
+        j, variances, log_weights, present, uniform = parts
+        row, old = G[j], variances[present]
         left = jnp.maximum(1 - old * row[j], 1e-14)
         s, q = row[j] / left, row[-1] / left
         gain = 1 + variances * s
@@ -49,7 +49,9 @@ def choose(
         weights = jnp.exp(log_weights - log_weights.max())
         # A turn about half-way round the circle of the weights seldom ends where it began.
         total = jnp.cumsum(weights)
-        place = (total[own] - uniform[0] * weights[own]) / total[-1] + 0.3 + 0.4 * uniform[1]
+        place = (
+            (total[present] - uniform[0] * weights[present]) / total[-1] + 0.3 + 0.4 * uniform[1]
+        )
         chosen = jnp.sum(total[:-1] < place % 1 * total[-1])
         change = variances[chosen] - old
         return G - change / (left * gain[chosen]) * jnp.outer(row, row), (chosen, change)
@@ -65,7 +67,7 @@ def choose(
         part = jnp.pad(part, [(0, blocks * size - count)] + [(0, 0)] * (part.ndim - 1))
         return part.reshape(blocks, size, *part.shape[1:])
 
-    parts = data.columns, variances, log_weights, own, jax.random.uniform(key, (count, 2))
+    parts = data.columns, variances, log_weights, present, jax.random.uniform(key, (count, 2))
     return jax.lax.scan(block, data.M, tuple(map(in_blocks, parts)))[1].ravel()[:count]
 
 
@@ -77,9 +79,9 @@ def swap(
     count: Numeric,
     key: Any,
 ) -> tuple[MarginalData, Numeric]:
-    """`count` Metropolis moves that trade a large scale for that of a column much like its own.
+    """Make `count` Metropolis moves that exchange the scales of two highly correlated columns.
 
-    One at a time, a scale could pass between two such columns only by way of both being large.
+    One at a time, a large scale could pass between such columns only by way of both being large.
     """
     unit = data.columns / (jnp.linalg.norm(data.columns, axis=1, keepdims=True) + 1e-50)
 
@@ -88,20 +90,20 @@ def swap(
         squares = jnp.sum(solve_triangular(root, data.y, lower=True) ** 2)
         return prior.log_prob(local).sum() - jnp.log(jnp.diag(root)).sum() - squares / 2
 
-    def likeness(j: Numeric) -> Numeric:
+    def similarity(j: Numeric) -> Numeric:
         return ((1.001 - (unit @ unit[j]) ** 2) ** -2).at[j].set(0.0)
 
     def step(i: Numeric, now: tuple[Numeric, ...]) -> tuple[Numeric, ...]:
         M, local, largest, height = now
         uniform, j = jax.random.uniform(jax.random.fold_in(key, i), (2,)), largest[i % _LARGEST]
-        total = jnp.cumsum(likeness(j))
+        total = jnp.cumsum(similarity(j))
         k = jnp.sum(total[:-1] < uniform[0] * total[-1])
         pair = jnp.array([j, k])
         traded = local.at[pair].set(local[pair[::-1]])
         columns, change = data.columns[pair], (variances(traded) - variances(local))[pair]
         M = M + (columns.T * change) @ columns
         new = M, traded, largest.at[i % _LARGEST].set(k), log_density(M, traded)
-        gain = new[-1] - height + jnp.log(total[-1] / likeness(k).sum())
+        gain = new[-1] - height + jnp.log(total[-1] / similarity(k).sum())
         accepted = (jnp.log(uniform[1]) < gain) & jnp.all(largest != k)
         return jax.tree.map(lambda new, old: jnp.where(accepted, new, old), new, now)
 

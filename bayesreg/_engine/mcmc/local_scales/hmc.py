@@ -1,8 +1,9 @@
-"""The tuning of Hamiltonian half-turns, which move the hyperparameters between Gibbs sweeps.
+"""Fixed-length HMC, which moves the hyperparameters between Gibbs sweeps.
 
-Given the local scales, σ and τ have only a share f of their variance, so even fresh draws of them
-would creep. A trajectory that goes half-way round its orbit lands on the far side of the
-conditional mean, which doubles their progress. NUTS would stop at a random point on the way.
+Given the local scales, σ and τ have only a small share of their variance, so even independent
+conditional draws would mix slowly. A trajectory that goes half-way round its orbit lands on the far
+side of the conditional mean, which doubles their progress (over-relaxation). NUTS would stop at a
+random point on the way.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from ..nuts import Chains, rounded
 
 
 class FixedLengthHMC(Chains):
-    """Its metric is a matrix, in which the conditional orbits take about 2π."""
+    """Chains with a dense metric, in which a conditional orbit takes a time of about 2π."""
 
     def __init__(
         self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]

@@ -1,7 +1,7 @@
 """The target for a Gaussian prior with a scale for each of many columns, such as the horseshoe.
 
 NUTS needs dozens of gradients to move all those local scales, and a Gibbs sweep costs about five.
-So sweeps move them, and Hamiltonian steps (see `turns`) move only the few other hyperparameters.
+So sweeps move them, and fixed-length HMC moves only the few other hyperparameters.
 """
 
 from dataclasses import replace
@@ -25,11 +25,11 @@ _MOST_SWAPS = 8
 
 
 class GibbsLocalScales(Collapsed):
-    """To `joint` the local scales λ are fixed, and their prior is here.
+    """A target whose `joint` treats the local scales λ as fixed, and which holds their prior.
 
-    What those steps hold still is not λ but u, where r·λ = softplus(u + log r), and r·λ is about a
-    column's signal over the noise. As the common scale moves, the small scales that the data cannot
-    see move with it, and the large ones stay. Holding all either way would pin it down.
+    The HMC steps condition on u and not on λ, where r·λ = softplus(u + log r), and r·λ is roughly a
+    column's signal-to-noise ratio. As the common scale moves, the small scales that the data cannot
+    detect move with it, and the large ones stay. Either pure parameterisation would pin it down.
     """
 
     approximation: DenseApproximation
@@ -42,12 +42,13 @@ class GibbsLocalScales(Collapsed):
     def of(cls, target: Collapsed, prior: Distribution, site: str, rough: RoughEstimate) -> Self:
         assert isinstance(target.approximation, DenseApproximation)
         columns = target.approximation.X[:, -len(target.unit) :]
-        # What the data know of each coefficient when the others are free, by the pre-fit.
+        # The initial fit says how well the data determine each coefficient when the others are
+        # free.
         _, left = whitened.moments(columns * rough.scale / rough.sigma, target.approximation.y)
         sensitivity = 3 * np.sqrt(np.maximum(1 / left - 1, 1e-12)) / rough.scale
         swaps = round(_MOST_SWAPS * _share_with_a_twin(columns))
-        own = {"local_prior": prior, "site": site, "sensitivity": sensitivity, "swaps": swaps}
-        return cls(**vars(target) | own).at_latent(np.zeros(len(left)))
+        fields = {"local_prior": prior, "site": site, "sensitivity": sensitivity, "swaps": swaps}
+        return cls(**vars(target) | fields).at_latent(np.zeros(len(left)))
 
     def at_latent(self, latent: Numeric) -> Self:
         return replace(self, latent=latent)
@@ -57,7 +58,7 @@ class GibbsLocalScales(Collapsed):
         return Collapsed.scale(held, values)
 
     def _hyperparameters(self, position: Numeric) -> tuple[Values, Numeric]:
-        """With the local scales, whose prior comes in with their Jacobian."""
+        """Get the hyperparameters with the local scales, whose prior is added to the Jacobian."""
         values, log_jacobian = super()._hyperparameters(position)
         reach = self.joint.scales(values)[1] * self.sensitivity
         signal = self.latent + jnp.log(reach)
@@ -84,13 +85,13 @@ class GibbsLocalScales(Collapsed):
         data, local = gibbs.swap(
             data, values[self.site], variances, self.local_prior, self.swaps, keys[0]
         )
-        offered, log_weights, own = candidates(local, self.local_prior, keys[1])
-        chosen = gibbs.choose(data, jax.vmap(variances)(offered).T, log_weights.T, own, keys[2])
+        offered, log_weights, present = candidates(local, self.local_prior, keys[1])
+        chosen = gibbs.choose(data, jax.vmap(variances)(offered).T, log_weights.T, present, keys[2])
         signal = scale * self.sensitivity * offered[chosen, jnp.arange(count)]
         return signal + jnp.log(-jnp.expm1(-signal) / (scale * self.sensitivity))
 
 
 def _share_with_a_twin(columns: Array) -> float:
     unit = columns / (np.linalg.norm(columns, axis=0) + 1e-50)
-    likeness = np.abs(unit[:, :: unit.shape[1] // 100 + 1].T @ unit)
-    return float(np.mean(np.sum(likeness > 0.9, axis=1) > 1))
+    correlation = np.abs(unit[:, :: unit.shape[1] // 100 + 1].T @ unit)
+    return float(np.mean(np.sum(correlation > 0.9, axis=1) > 1))

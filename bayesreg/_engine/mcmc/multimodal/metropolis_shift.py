@@ -1,7 +1,8 @@
-"""Leaps between the peaks of a coefficient that rests on a few rows (see `mode.rare`).
+"""Metropolis shifts between the modes of a coefficient that depends on a few rows.
 
-NUTS crosses between them a few times in a thousand draws, or never. The rest of the posterior
-hardly changes from one to the other, so a fixed step in the position leads there.
+`initialise.rare_columns` finds these modes. NUTS crosses between them a few times in a thousand
+draws, or never. The rest of the posterior hardly changes, so a fixed step leads from one to
+another.
 """
 
 from typing import Self
@@ -15,16 +16,16 @@ from ...targets.plans import Plan
 from ..kernel import Chain
 from ..nuts import Chains
 
-_LOWEST = -8.0  # the log density of a peak that matters, from that of the pre-fit
-_AT_ONCE = 4  # of more leaps than this, each transition tries a random few
+_LOWEST = -8.0  # A mode matters if its log density is within this of the initial fit's.
+_AT_ONCE = 4  # Each transition tries at most this many shifts.
 
 
 def beyond_shifts(plans: list[Plan]) -> list[Plan]:
-    """Without those that differ from the first only in rows where leaps lead."""
+    """Drop the plans that differ from the first only in ways that Metropolis shifts reach."""
     first = plans[0].initial_fit
-    if len(plans) == 1 or not (found := _shifts(first)):
+    if len(plans) == 1 or not (candidates := _shifts(first)):
         return plans
-    shifted = np.concatenate([shift.rows for shift in found])
+    shifted = np.concatenate([shift.rows for shift in candidates])
 
     def distance(fit: InitialFit) -> float:
         weights = first.problem.noise.working_weights(first.values, rows, first.residual)
@@ -38,8 +39,9 @@ def beyond_shifts(plans: list[Plan]) -> list[Plan]:
 def _shifts(fit: InitialFit) -> list[Shift]:
     if not fit.problem.likelihood.robust or fit.problem.groups:
         return []
-    found = shifts(fit.problem, fit.values, fit.residual, fit.coef)
-    return [shift for shift in found if shift.gain > 2 * _LOWEST]  # the prior may make up half
+    candidates = shifts(fit.problem, fit.values, fit.residual, fit.coef)
+    # The prior may make up half.
+    return [shift for shift in candidates if shift.gain > 2 * _LOWEST]
 
 
 class MetropolisShift:
@@ -62,7 +64,7 @@ class MetropolisShift:
 
     @classmethod
     def needed_by(cls, chains: Chains) -> list[Self]:
-        """This move if the posterior has other peaks that matter, and otherwise nothing."""
+        """Return a list that holds this move if the posterior has other modes that matter."""
         shifts = _shifts(chains.plan.initial_fit)
         return [move] if shifts and (move := cls(chains, shifts))._steps else []
 
@@ -79,7 +81,7 @@ class MetropolisShift:
         return chain
 
     def _probe(self, position: Array) -> tuple[float, Array]:
-        """The log density at a position, and its intercept and coefficients."""
+        """Return the log density at a position, and its intercept and coefficients."""
         chain, record = self._chains.evaluate(position, self._chains.chains[0].key)
         draw = self._chains.finish(record.parameters, 1, np.random.default_rng(0))
         return -chain.potential, np.append(draw["intercept"], draw["coef"])

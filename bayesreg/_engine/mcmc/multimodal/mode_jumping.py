@@ -1,7 +1,7 @@
-"""Sample a posterior with several modes, each in proportion to its mass.
+"""Mode jumping, which samples each mode of a posterior in proportion to its mass.
 
-NUTS cannot cross a deep valley, so each mode gets a plan and a cell of its own. A chain alternates
-NUTS within its cell with a Metropolis jump to the like point of another.
+NUTS cannot cross a deep valley, so each mode gets a plan and a Voronoi cell of its own. A chain
+alternates NUTS within its cell with a Metropolis jump to the matching point of another.
 """
 
 import threading
@@ -23,13 +23,13 @@ from .within_mode import Cells, Visit, WithinModeNUTS
 
 _BRIEF = 25  # transitions that warm up a first pilot
 _PILOT = 50  # transitions that measure a mode's centre, width and mass
-_LIGHT = 20  # with no more coordinates, a transition costs less than the call for it
+_LIGHT = 20  # Up to this many coordinates, a transition costs less than the call that makes it.
 
 Tick = Callable[[int], None]
 
 
 class _Pilot(NamedTuple):
-    """What a short run has found of one mode."""
+    """The centre, width and mass of one mode, as a short run estimates them."""
 
     sampler: WithinModeNUTS
     mean: Array
@@ -48,15 +48,15 @@ class _Pilot(NamedTuple):
 def modes_that_matter(
     plans: list[Plan], chains: int, random: np.random.Generator, length: int, acceptance: float
 ) -> tuple[list[Plan], list[_Pilot]]:
-    """The plans of the modes that may hold some of the mass, and their pilot runs if several do."""
+    """Return the plans of the modes that may hold some mass, and their pilot runs if several do."""
     size, cells, rough, pilots = len(plans[0].spread), Cells(plans[0]), {}, []
     for plan in plans:
-        confined = WithinModeNUTS(plan, chains, random, lambda count: None)
-        confined.cells = cells
-        centre = confined.at(np.zeros(size), confined.chains[0].key)
+        within = WithinModeNUTS(plan, chains, random, lambda count: None)
+        within.cells = cells
+        centre = within.at(np.zeros(size), within.chains[0].key)
         # The density at an initial fit times its width is a rough mass. A pilot gives a better one.
         mass = np.nan_to_num(np.log(plan.spread).sum() - centre.chain.potential, nan=-np.inf)
-        rough[confined] = cells.places(centre.block.parameters)[0], mass
+        rough[within] = cells.places(centre.block.parameters)[0], mass
     highest = max(mass for _, mass in rough.values())
     kept = [sampler for sampler in rough if rough[sampler][1] >= highest - 50 - 2 * size]
     cells.centres = {sampler: rough[sampler][0] for sampler in kept}
@@ -69,7 +69,7 @@ def modes_that_matter(
 
 
 def _rivals(modes: list[_Pilot]) -> list[_Pilot]:
-    """Those that, allowing for error, may have a thousandth of the mass. The heaviest is first."""
+    """Return the modes that may hold a thousandth of the mass, with the heaviest first."""
     modes = sorted(modes, key=lambda mode: -mode.log_mass)
     least = modes[0].log_mass - 6.5 - len(modes[0].mean) ** 0.5 / 2
     return [mode for mode in modes if not mode.log_mass < least]
@@ -89,10 +89,10 @@ class ModeJumping:
         # Where transitions are cheap, the calls between them cost more, so jumps are fewer.
         self._light = len(modes[0].mean) <= _LIGHT
         self._chains = []
-        for i, own in enumerate(random.spawn(chains)):
+        for i, stream in enumerate(random.spawn(chains)):
             sampler = modes[at := i % len(modes)].sampler
             self._chains.append(
-                (at, sampler.at(sampler.chains[i].position, sampler.chains[i].key), own)
+                (at, sampler.at(sampler.chains[i].position, sampler.chains[i].key), stream)
             )
         self._tick: Tick = lambda count: None
         self.draw(2 * _PILOT)
@@ -103,7 +103,7 @@ class ModeJumping:
         return draws
 
     def draw(self, count: int) -> Transitions:
-        """As `Chains.draw`, with the number of the mode as a last statistic."""
+        """Draw as `Chains.draw` does, with the index of the mode as a last statistic."""
         stop = threading.Event()
 
         def run(i: int) -> Transitions:
@@ -131,7 +131,7 @@ class ModeJumping:
         return (to, new) if new.inside and np.log(random.random()) < gain else (at, now)
 
     def shares(self, scales: list[str], mode: Array) -> ModeShares:
-        """A sentence on the modes that were drawn, or one on why their shares are not known."""
+        """Describe the modes that were drawn, or say why their shares are not known."""
         within = mode[..., None] == np.arange(len(self._modes))
         shares = within.mean(axis=(0, 1))
         if (large := np.maximum(shares, self._shares) >= 0.01).sum() < 2:
@@ -141,14 +141,14 @@ class ModeJumping:
             percentages = " and ".join(f"{share:.0%}" for share in sorted(shares[large])[::-1])
             note = (
                 f"The posterior has {large.sum()} modes, which hold {percentages} of the draws. "
-                "Means and intervals blend them, and the MAP shows only one."
+                "Means and intervals combine them, and the MAP shows only one."
             )
             return ModeShares((note,))
         finding = Finding(
             "convergence",
-            "The posterior has several modes, and the chains pass between them too seldom to weigh "
-            "them.",
-            "Each explains the data in another way: look for outliers, rare levels, and columns "
-            "that nearly repeat each other" + (f"; or fix {listed(scales)}." if scales else "."),
+            "The posterior has several modes, and the chains pass between them too seldom to "
+            "estimate their shares.",
+            "Each mode explains the data differently. Look for outliers, rare levels and highly "
+            "correlated predictors" + (f", or fix {listed(scales)}." if scales else "."),
         )
         return ModeShares((), (finding,), ess)

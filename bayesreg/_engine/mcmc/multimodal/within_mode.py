@@ -1,4 +1,4 @@
-"""The space of a posterior with several modes, divided into a cell around each."""
+"""NUTS within one mode, for a posterior whose space is divided into a cell around each mode."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from ..nuts import Chains, joined
 
 
 class Cells:
-    """A draw belongs to the nearest centre, in its line and in the logs of its scales."""
+    """A draw belongs to the nearest centre, in its linear predictor and the logs of its scales."""
 
     def __init__(self, plan: Plan) -> None:
         problem = plan.initial_fit.problem
@@ -27,7 +27,7 @@ class Cells:
         return np.column_stack([eta / self._sigma, *(np.log(draws[n]) for n in self._scales)])
 
     def hold(self, sampler: Chains, draws: Values) -> Array:
-        """Which of these draws are in this sampler's cell."""
+        """Return which of these draws are in this sampler's cell."""
         places = self.places(draws)
         distance = {s: np.sum((places - centre) ** 2, axis=1) for s, centre in self.centres.items()}
         inside = distance[sampler] <= np.min(list(distance.values()), axis=0) if distance else True
@@ -50,7 +50,7 @@ class WithinModeNUTS(Chains):
         return Visit(chain._replace(tuning=tuning(self.step_size)), block, bool(inside[0]))
 
     def walk(self, now: Visit, count: int, acceptance: float = 0.0) -> tuple[Visit, Transitions]:
-        """Steps are taken several at a time, and those after one that leaves are discarded."""
+        """Take several transitions at a time, and discard those after one that leaves the cell."""
         blocks = []
         while count:
             chain, block, inside = self._try(now.chain, acceptance, min(count, 10))
@@ -59,14 +59,12 @@ class WithinModeNUTS(Chains):
             taken = int(left[0]) if len(left) else len(inside)
             last = _part(block, taken - 1, taken) if taken else now.block
             blocks.append(_part(block, 0, taken))
-            if len(left):  # it stays where it was, with the statistics of the attempt
+            if len(left):  # The chain stays where it was, and records the attempt's statistics.
                 statistics = np.c_[last.statistics[:, :2], block.statistics[[taken], 2:]]
                 blocks.append(last._replace(statistics=statistics))
-                position, gradient, potential = (
-                    last.position[0],
-                    last.gradient[0],
-                    -statistics[0, 0],
-                )
+                position = last.position[0]
+                gradient = last.gradient[0]
+                potential = -statistics[0, 0]
                 chain = chain._replace(position=position, gradient=gradient, potential=potential)
             now, count = Visit(chain, last, bool(entered[taken])), count - taken - bool(len(left))
         return now, joined(blocks)

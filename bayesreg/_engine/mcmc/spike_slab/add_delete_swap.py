@@ -1,9 +1,9 @@
-"""One chain over sets of terms, with the coefficients and the share of terms integrated out.
+"""An add-delete-swap chain over sets of terms, with the coefficients integrated out.
 
-A move adds a term, drops one, or swaps one for another. A newcomer is chosen among all terms at
-once, by its evidence, so like columns change places in one step. The set keeps growing, or
-shrinking, until a move is rejected. That crosses the range of sizes far sooner than a random walk,
-and leaves the posterior as it is (Gagnon & Doucet 2021). The set has no greatest size.
+A new term is chosen among all terms at once, by its marginal likelihood, so correlated predictors
+change places in one step. The set keeps growing, or shrinking, until a move is rejected. This
+non-reversible chain crosses the range of sizes far sooner than a random walk, and has the same
+posterior (Gagnon & Doucet 2021). The size of the set has no limit.
 """
 
 import math
@@ -56,15 +56,15 @@ class AddDeleteSwap:
         guesses = sigma, sigma / np.sqrt(typical) / 2
         self._scales = np.array(
             [
-                np.clip(guess, ends[0] * 1.001, ends[1] / 1.001) if ends else given
-                for guess, given, ends in zip(guesses, self._priors, self._bounds, strict=True)
+                np.clip(guess, ends[0] * 1.001, ends[1] / 1.001) if ends else value
+                for guess, value, ends in zip(guesses, self._priors, self._bounds, strict=True)
             ]
         )
 
     def advance(self, pace: Pace, count: int, warming: bool = False) -> list[Draw]:
         draws = []
         for _ in range(count):
-            if self._terms:  # a swap that is open to all
+            if self._terms:  # Any term may take part in this swap.
                 del self._terms[self._random.integers(len(self._terms))]
                 self._add(self._weights([])[0])
             for _ in range(pace.moves):
@@ -81,7 +81,7 @@ class AddDeleteSwap:
         if not self._growing:
             terms.remove(loose.pop(random.integers(len(loose))))
         totals, log_total = self._weights(settled)
-        # The odds of one more term against none more, over the number of ways to drop it again.
+        # These are the odds of adding a term, divided by the number of ways to drop it again.
         log_odds = log_total + self._log_odds[len(terms)] - math.log(len(loose) + 1)
         accepted = (log_odds if self._growing else -log_odds) > -random.exponential()
         if accepted == self._growing:  # a term that may not be dropped may still be swapped
@@ -89,7 +89,7 @@ class AddDeleteSwap:
         self._growing = self._growing == accepted
 
     def _weights(self, barred: list[int]) -> tuple[Array, float]:
-        """The running sum of the outside terms' evidence, up to a factor; and its log total."""
+        """Return the cumulative Bayes factors of the excluded terms, and their log total."""
         sigma, scale = self._scales.tolist()
         gains = self._subsets.log_gains(self._terms, (scale / sigma) ** 2, sigma)
         gains[self._terms + barred] = -np.inf
@@ -116,7 +116,7 @@ class AddDeleteSwap:
         return Draw(tuple(self._terms), at, axes @ along, sigma, scale)
 
     def _move_scales(self, gains: Array, pull: Array, widths: Array) -> None:
-        """One of several candidates about a random centre, of which the present value is one."""
+        """Choose σ and s among the present value and candidates about a random centre."""
         steps = self._random.standard_normal((_CANDIDATES, 2))
         steps = (steps - steps[0]) * widths * [ends is not None for ends in self._bounds]
         tried = self._scales * np.exp(steps)

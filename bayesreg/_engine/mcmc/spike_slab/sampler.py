@@ -1,4 +1,4 @@
-"""The sampler for a prior that selects terms: run its chains, judge them, and run on if need be."""
+"""The sampler for a prior that selects terms, and its convergence diagnostics."""
 
 import itertools
 import threading
@@ -16,11 +16,13 @@ from .add_delete_swap import AddDeleteSwap, Draw, Pace
 from .subsets import Subsets
 
 RARE = 0.05
-"""A term that is in, or out, less often than this has too few spells for R̂ to mean anything."""
+"""A term that is included, or excluded, less often than this switches too seldom for R̂ to mean
+anything.
+"""
 
 _ROUTE = "moves that add, drop and swap terms, with the coefficients integrated out"
 _MOST_MOVES = 10  # for each draw
-_HEAVY = 5000  # columns, from which NumPy's loops are long enough for threads to help
+_HEAVY = 5000  # From this many columns, NumPy's loops are long enough for threads to help.
 
 
 class SpikeSlabSampler(Sampler):
@@ -62,7 +64,7 @@ class SpikeSlabSampler(Sampler):
 
 
 def _included(chains: Array, count: int) -> Array:
-    """(chain, draw, term)."""
+    """Return the inclusion indicators, as an array of shape (chain, draw, term)."""
     included = np.zeros((len(chains), len(chains[0]), count), bool)
     for c, chain in enumerate(chains):
         for d, draw in enumerate(chain):
@@ -93,15 +95,13 @@ def _collect(
         row[draw.columns] = draw.coef * columns.unit[draw.columns]
     noise = sigma[:, None] * random.standard_normal((len(flat), len(reduced.flat) + 1))
     intercept, coef = reduced.complete(coef, noise)
-    share, sizes = (
-        joint.hyperparameters[prior.share_site],
-        np.array([len(draw.terms) for draw in flat]),
-    )
+    share = joint.hyperparameters[prior.share_site]
+    sizes = np.array([len(draw.terms) for draw in flat])
     a, b = float(share.concentration1) + sizes, float(share.concentration0) + subsets.count - sizes
-    found = {"intercept": intercept, "coef": coef, joint.likelihood.sigma_site: sigma}
-    found |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}
+    values = {"intercept": intercept, "coef": coef, joint.likelihood.sigma_site: sigma}
+    values |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}
     wanted = {"coef", *["intercept"] * joint.intercept, *joint.learned}
-    draws = by_chain(found, [name for name in found if name in wanted], len(chains))
+    draws = by_chain(values, [name for name in values if name in wanted], len(chains))
     included = _included(chains, subsets.count)
     parts = [
         _of_coef(problem, part, included) if name == "coef" else mixing(part[..., None])
@@ -111,12 +111,12 @@ def _collect(
 
 
 def _of_coef(problem: Problem, coef: Array, included: Array) -> Mixing:
-    """The worse of each coefficient's and its term's; NaN for a term that is seldom in."""
+    """Get the worse diagnostics of each coefficient and its indicator, or NaN for a rare term."""
     columns, share = problem.columns, included.mean(axis=(0, 1))
     ess, r_hat = np.full((2, columns.count), np.nan)
     judged = np.r_[problem.reduced.flat, columns.shrunk[share[columns.term] >= RARE]]
     ess[judged], r_hat[judged] = mixing(coef[..., judged])
     unsure = np.abs(share - 0.5)[columns.term] <= 0.5 - RARE
-    at, own = columns.shrunk[unsure], mixing(1.0 * included[..., columns.term[unsure]])
-    ess[at], r_hat[at] = np.fmin(ess[at], own.ess), np.fmax(r_hat[at], own.r_hat)
+    at, indicators = columns.shrunk[unsure], mixing(1.0 * included[..., columns.term[unsure]])
+    ess[at], r_hat[at] = np.fmin(ess[at], indicators.ess), np.fmax(r_hat[at], indicators.r_hat)
     return Mixing(ess, r_hat)

@@ -1,8 +1,8 @@
-"""Ridge on a subset of the terms, and the evidence for each term that might join it.
+"""Ridge on a subset of the terms, and the Bayes factor of each term that might join it.
 
 With the subset's coefficients integrated out, y ~ Normal(0, σ²M). A term with the columns A and the
-prior variance r·σ² then multiplies the evidence by |I + rS|^−½·exp(r·qᵀ(I + rS)⁻¹q/2σ²), where
-S = AᵀM⁻¹A and q = AᵀM⁻¹y. One triangular solve gives those for all terms.
+prior variance r·σ² then multiplies the marginal likelihood by |I + rS|^−½·exp(r·qᵀ(I + rS)⁻¹q/2σ²),
+where S = AᵀM⁻¹A and q = AᵀM⁻¹y. One triangular solve gives those for all terms.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _CACHED_VALUES = 10**7
 
 
 class Subsets:
-    """X is in the prior's units, so that every coefficient has one variance."""
+    """The cross-products of X in the prior's units, in which every coefficient has one variance."""
 
     def __init__(self, reduced: PartialledOut, unit: Array, term: Array) -> None:
         self.count, p = int(term.max()) + 1, len(unit)
@@ -33,7 +33,7 @@ class Subsets:
         self._row = lru_cache(_CACHED_VALUES // p)(lambda j: rows @ rows[j])
 
         # Terms of about one width are factorised together, padded with copies of y that are masked.
-        widths = np.array([len(own) for own in self.columns])
+        widths = np.array([len(block) for block in self.columns])
         self._single = np.flatnonzero(widths == 1)
         self._first = np.array([self.columns[t][0] for t in self._single], dtype=int)
         self._blocks = []
@@ -43,8 +43,8 @@ class Subsets:
             for row, t in zip(at, members, strict=True):
                 row[: widths[t]] = self.columns[t]
             mask = (at < p) | (np.arange(at.shape[1]) == at.shape[1] - 1)
-            own = rows[at] * mask[..., None]
-            self._blocks.append((members, at, mask[..., None], own @ own.swapaxes(1, 2)))
+            block = rows[at] * mask[..., None]
+            self._blocks.append((members, at, mask[..., None], block @ block.swapaxes(1, 2)))
 
     def positions(self, terms: Sequence[int]) -> Array:
         if self._all_single or not terms:
@@ -52,13 +52,13 @@ class Subsets:
         return np.concatenate([self.columns[t] for t in terms])
 
     def _gram(self, at: Array) -> Array:
-        """These columns' products with all, and with y."""
+        """Return the products of these columns with all columns and with y."""
         if self._whole is not None:
             return self._whole[at]
         return np.array([self._row(j) for j in at.tolist()]).reshape(len(at), len(self._norms))
 
     def log_gains(self, terms: Sequence[int], ratio: float, sigma: float) -> Array:
-        """For each term that is not among `terms`. `ratio` is r."""
+        """Return the log Bayes factor of adding each term that is not in `terms`. `ratio` is r."""
         at = self.positions(terms)
         whitened = self._gram(at)
         if len(at):
@@ -79,8 +79,8 @@ class Subsets:
         gains = np.empty(self.count)
         gains[self._single] = single
         for members, columns, mask, gram in self._blocks:
-            own = whitened.T[columns] * mask
-            inner = ratio * (gram - own @ own.swapaxes(1, 2)) + np.eye(gram.shape[1])
+            block = whitened.T[columns] * mask
+            inner = ratio * (gram - block @ block.swapaxes(1, 2)) + np.eye(gram.shape[1])
             inner[:, -1, -1] += ratio * self.squares  # y's own entry need only keep it positive
             try:
                 root = np.linalg.cholesky(inner)
@@ -93,7 +93,7 @@ class Subsets:
         return gains
 
     def spectrum(self, at: Array) -> tuple[Array, Array, Array]:
-        """The eigenvalues and eigenvectors of these columns' products, and Xᵀy along those."""
+        """Return the eigenvalues and eigenvectors of these columns' products and Xᵀy along them."""
         gram = self._gram(at)[:, at] if self._whole is None else self._whole[at[:, None], at]
         gains, axes = np.linalg.eigh(gram)
         return np.maximum(gains, 0), axes, self._pull[at] @ axes

@@ -18,7 +18,7 @@ _TIED = 1e-9  # a column whose slope is this close to its penalty could be activ
 
 
 class _ActiveSet:
-    """The active columns, at unit norm and times their signs, as Q·R; and their sizes."""
+    """A QR factorisation of the active columns, at unit norm and times their signs."""
 
     def __init__(self, columns: Array, norms: Array) -> None:
         self.columns, self.norms = columns, norms  # a column of X in each row
@@ -33,7 +33,7 @@ class _ActiveSet:
         return self._Qt[: len(self.index)]
 
     def add(self, j: int, sign: float, size: float = 0.0) -> Array | None:
-        """Append column j; or, if it lies in the span of the others, return its coordinates."""
+        """Append column j. If it lies in the span of the others, return its coordinates instead."""
         Qt, k = self.Qt, len(self.index)
         rest = sign / self.norms[j] * self.columns[j]
         inside = Qt @ rest
@@ -73,7 +73,7 @@ class _ActiveSet:
         return step
 
     def settle(self, y: Array, threshold: Array) -> Array:
-        """Minimise over the active columns, keeping their signs. Returns the residual."""
+        """Minimise over the active columns, keeping their signs, and return the residual."""
         while self.index:
             Qt = self.Qt
             fit = Qt @ y - dtrsv(self.R, threshold.take(self.index), trans=1)
@@ -98,7 +98,7 @@ class Solver:
         self._rounding = 1e-15 * float(np.linalg.norm(y))
 
     def solve(self, penalty: Array, share_ties: bool = True) -> tuple[Array, Array]:
-        """The solution, and the columns among which it is not unique (usually none)."""
+        """Return the solution, and the columns among which it is not unique (usually none)."""
         active, threshold = self._active, penalty / (2 * self._norms)
         limit = threshold * (1 + 1e-13) + self._rounding
         count = 2 * len(self._y) + 100
@@ -120,7 +120,10 @@ class Solver:
         return coef / self._norms + 0.0, shared
 
     def _descend(self, threshold: Array, limit: Array, watched: Array | None = None) -> Array:
-        """Until no `watched` column, by default no column, would enter. Returns the residual."""
+        """Iterate until no `watched` column (by default, none at all) would enter.
+
+        Return the residual.
+        """
         active, at = self._active, slice(None) if watched is None else watched
         columns, norms, limit = active.columns[at], self._norms[at], limit[at]
         barred: list[int] = []  # columns whose violation proved to be rounding error
@@ -149,7 +152,7 @@ class Solver:
             size += active.advance(-np.where(np.abs(inside) > _DEPENDENT, inside, 0.0))
 
     def _share(self, coef: Array, waiting: Array) -> tuple[Array, Array]:
-        """Among equally good solutions, that of least norm: it favours no column for its place."""
+        """Choose the optimal solution of least norm, which does not depend on column order."""
         from scipy.optimize import nnls
 
         active = self._active

@@ -25,7 +25,7 @@ class Elastic(Penalty):
 
     @property
     def _pure(self) -> Penalty | None:
-        """The lasso's or ridge's penalty, where this is one of them."""
+        """The lasso's or ridge's penalty if this is one of them, and otherwise None."""
         l1, l2 = self.weights
         return L1(l1) if not l2.any() else L2(l2) if l2.all() and not l1.any() else None
 
@@ -52,7 +52,7 @@ class Elastic(Penalty):
         return self._solve(X, y, start, share_ties=False)[0]
 
     def _solve(self, X: Array, y: Array, start: Array, share_ties: bool) -> tuple[Array, Array]:
-        """On a working set, which grows until no other column would enter."""
+        """Solve on a working set of columns, which grows until no other column would enter."""
         (l1, l2), coef, working = self.weights, start.copy(), start != 0
         norms = np.linalg.norm(X, axis=0)
         norms[norms == 0] = 1.0
@@ -71,7 +71,7 @@ class Elastic(Penalty):
             if working.sum() > _MOST:
                 raise InputError(
                     f"The MAP keeps about {_MOST:,} columns or more, which is the limit where "
-                    "λ₂ is next to nothing. Raise l1_penalty or l2_penalty."
+                    "λ₂ is nearly zero. Raise l1_penalty or l2_penalty."
                 )
             tied = on_working(share=False)
             excess = (2 * np.abs((y - X @ coef) @ X) - l1 * (1 - 1e-9)) / norms
@@ -81,36 +81,36 @@ class Elastic(Penalty):
             working[waiting[np.argsort(-excess[waiting])[: max(10, working.sum())]]] = True
 
     def _is_crowded(self, rows: int, coef: Array) -> bool:
-        """Whether far more columns than rows are active, and λ₂ is large enough to divide by."""
+        """Test if far more columns than rows are active and λ₂ is large enough to divide by."""
         l1, l2 = self.weights
         if np.count_nonzero(coef) <= max(2 * rows, _MANY) or l1[l2 == 0].any():
             return False
         return bool(l1 @ np.abs(coef) < 1e5 * (l2 @ coef**2))
 
     def _solve_dual(self, X: Array, y: Array, start: Array) -> Array:
-        """Newton's method on the residual r, given which θ_j = soft(x_jᵀr, λ₁/2)/λ₂.
+        """Apply Newton's method to the residual r, given which θ_j = soft(x_jᵀr, λ₁/2)/λ₂.
 
-        Its objective is convex and quadratic while the signs hold, so the last step is exact.
+        Its objective is convex, and quadratic while the signs hold, so the last step is exact.
         """
         flat = self.weights[1] == 0
         (l1, l2), basis = self.weights[:, ~flat], _span(X[:, flat])
         A, b = (part - basis @ (basis.T @ part) for part in (X[:, ~flat], y))
 
-        def given(r: Array) -> tuple[float, Array]:
+        def dual(r: Array) -> tuple[float, Array]:
             slope = r @ A
             excess = np.maximum(np.abs(slope) - l1 / 2, 0)
             return r @ (r - 2 * b) + excess**2 @ (1 / l2), np.sign(slope) * (excess > 0)
 
         residual = b - A @ start[~flat]
         for _ in range(1000):
-            value, signs = given(residual)
+            value, signs = dual(residual)
             at, theta = signs != 0, np.zeros(len(l2))
             centre, root = -(l1 * signs / (2 * l2))[at], l2[at] ** -0.5
             theta[at] = centre + root * whitened.solve(A[:, at] * root, b - A[:, at] @ centre)
             step = b - A @ theta - residual
-            if np.array_equal(given(residual + step)[1], signs):
+            if np.array_equal(dual(residual + step)[1], signs):
                 break
-            shares = (s for s in 0.5 ** np.arange(50) if given(residual + s * step)[0] < value)
+            shares = (s for s in 0.5 ** np.arange(50) if dual(residual + s * step)[0] < value)
             if not (share := next(shares, 0)):  # only rounding error is left
                 break
             residual = residual + share * step
@@ -136,7 +136,7 @@ class Elastic(Penalty):
         return L1(self.weights[0][sparse]).grid_ends(X[:, sparse], y, wide)
 
     def degrees_of_freedom(self, X: Array, coef: Array) -> float:
-        """The trace of ridge's hat matrix on the active columns."""
+        """Return the trace of ridge's hat matrix on the active columns."""
         if pure := self._pure:
             return pure.degrees_of_freedom(X, coef)
         if self._is_crowded(len(X), coef):

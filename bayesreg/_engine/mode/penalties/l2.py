@@ -27,7 +27,7 @@ class L2(Penalty):
 
     @property
     def _root(self) -> Array:
-        """In units of this, every coefficient has the penalty θ²."""
+        """The unit in which every coefficient has the penalty θ²."""
         return self.weights[0] ** -0.5
 
     def value(self, coef: Array) -> float:
@@ -51,17 +51,16 @@ class L2(Penalty):
         return float(np.sum(1 - whitened.moments(X * self._root, np.zeros(len(X)))[1]))
 
     def closed_form(self, X: Array, y: Array, coef: Array, weights: Array) -> Array:
-        return closed_form.ridge(X, y, self.weights[0], weights=weights, intercept_penalty=np.inf)[
-            1
-        ]
+        penalty = self.weights[0]
+        return closed_form.ridge(X, y, penalty, weights=weights, intercept_penalty=np.inf).coef
 
     def left_out(
         self, reduced: PartialledOut, rows: Design, grid: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Leaving out one copy of row i divides its residual by 1 − leverage.
 
-        Under a weak penalty both can be far below rounding error of 1. So each is summed from its
-        value without a penalty, and from what the penalty gives back along each direction.
+        Under a weak penalty both can be smaller than the rounding error of 1. So each is computed
+        as its value without a penalty, plus what the penalty adds along each singular direction.
         """
         left, singular, basis, condition = self._spectrum(reduced.X)
         fit, returned = reduced.y @ left, grid / (singular[:, None] ** 2 + grid)
@@ -81,7 +80,7 @@ class L2(Penalty):
             yield block.start + np.flatnonzero(usable), residual[usable] / spare[usable]
 
     def _spectrum(self, X: Array) -> tuple[Array, Array, Array, float]:
-        """The SVD of the whitened columns without its null space, and the cancellation in it."""
+        """Return the SVD of the whitened columns without its null space, and its condition."""
         A = X * self._root
         left, singular, basis = whitened.svd(A)
         gross = np.abs(basis) @ np.linalg.norm(A, axis=0)
