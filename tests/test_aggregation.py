@@ -269,6 +269,12 @@ def test_a_path_finds_the_effects_in_a_small_table(name):
     assert np.all(np.abs(rate - AB.k / AB.n) < 2 * np.sqrt(AB.k) / AB.n)
 
 
+def test_a_large_offset_does_not_mislead_the_initial_fit():
+    posterior = TABLES["poisson"].call(br.Ridge(family="poisson").fit)
+    assert posterior.diagnostics.ok
+    assert "began again" not in posterior.diagnostics.route
+
+
 @slow
 @pytest.mark.parametrize("name", TABLES)
 def test_selection_finds_the_effects_in_a_small_table(name):

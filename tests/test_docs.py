@@ -3,10 +3,11 @@
 import re
 import shlex
 
+import arviz
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ERRORS, ROOT, reference
 
 from bayesreg._cli import main
 
@@ -29,9 +30,10 @@ def write_the_tables_of_the_jobs():
     x, z, noise = random.normal(size=(3, 60))
     y, area = x + z + noise, np.where(np.arange(60) % 9, x, np.nan)
     for name, columns in {
-        "sold": {"price": np.exp(y), "area": area, "street": list("abc") * 20},
+        "sold": {"price": np.exp(y / 4), "area": area, "street": list("abc") * 20},
         "for-sale": {"area": [1.0, None], "street": ["a", "d"]},
         "genes": {"response": y, "g1": x, "g2": z, "patient": np.arange(60) // 3},
+        "assays": {"lead": np.where(y < -1, "<-1", y.round(2).astype(str)), "depth": x},
         "cohort": {"outcome": y, "dose": x, "age": z},
         "loans": {"repaid": np.where(y > 0, "yes", "no"), "income": x},
         "exam": {"score": y, "intake": x, "school": np.arange(60) % 6},
@@ -60,3 +62,24 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+@pytest.mark.slow
+def test_the_measurement_error_example_gives_the_pearson_york_posterior():
+    table, expected = reference("xyerrors_pearson_york")
+    scope = {}
+    exec(blocks(ROOT / "docs/unsupported.md", "python")[0], scope)
+    draws = scope["fit_with_errors_in_x"](table.x, table.x_sd, table.y, table.y_sd, draws=4000)
+    exact = expected["values"]["flat_posterior"]
+    for name, values in {"slope": draws["coef"][:, 0], "intercept": draws["intercept"]}.items():
+        for statistic in ("mean", "sd"):
+            error = arviz.mcse(values[None], method=statistic)
+            value = values.mean() if statistic == "mean" else values.std()
+            assert abs(value - exact[f"{name}_{statistic}"]) < ERRORS * error
+
+
+def test_the_readme_shows_the_lasso_as_it_is():
+    source = (ROOT / "bayesreg/models/lasso.py").read_text("utf-8")
+    body = blocks(ROOT / "README.md", "py")[0].split(":\n", 1)[1]
+    assert body.count("\n") > 5
+    assert body in source

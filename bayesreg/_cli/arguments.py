@@ -71,7 +71,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         nargs="?",
         const=True,
         metavar="MAX",
-        help="variable selection: find the fewest terms, up to MAX (default: 30), that predict as well as all",
+        help="select the fewest variables, up to MAX (default: 30), that predict as well as all",
     )
     add("--report", type=Path, metavar="OUT.html", help="write an HTML report")
     add(
@@ -128,7 +128,7 @@ def _file_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="MARKER",
-        help="the markers of a missing value besides an empty cell, such as -200 (default: NA, NaN, null, …)",
+        help="the markers of missing values, such as -200 (default: NA, NaN, null, …)",
     )
 
 

@@ -271,7 +271,7 @@ def _linearised(problem: Problem, structure: PriorStructure, known: Values) -> I
         working = problem.reweighted(*irls.working())
         fit = _gaussian(working, structure, held, fit and fit.rough.scale)[0]
         used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
-        if irls.move(working.training.y - fit.residual, used) < 0.05:
+        if irls.move(problem.training.net_response - fit.residual, used) < 0.05:
             break
     assert fit is not None
     binary = problem.family and problem.family.bounded

@@ -1,6 +1,7 @@
 """Results in the user's terms: the original scale, derived quantities and calibration."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,8 @@ def test_the_original_scale_is_lognormal(table):
 )
 def test_no_moment_is_invented(table, response, noise, exists):
     posterior = br.LeastSquares(noise=noise).fit(f"{response} ~ z", table.assign(y=table.y + 20))
-    found = posterior.predict(table[:1], scale="original").iloc[0]
+    with nullcontext() if all(exists) else pytest.warns(br.ModelWarning, match="is NaN"):
+        found = posterior.predict(table[:1], scale="original").iloc[0]
     assert found[["mean", "obs_sd"]].notna().tolist() == exists
     assert found[["obs_lower", "lower", "median", "upper", "obs_upper"]].is_monotonic_increasing
 

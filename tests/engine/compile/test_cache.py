@@ -190,7 +190,7 @@ def test_a_warm_jax_cache_leaves_no_entry_that_cannot_run(folder, tmp_path):
 def test_an_upgraded_zip_archive_does_not_get_the_old_sampler(folder, tmp_path):
     script = """
 import jax, bayesreg
-from bayesreg._engine.posterior.cache import cached
+from bayesreg._engine.compile.cache import cached
 from bayesreg._util.types import ANSWER
 assert ".zip" in bayesreg.__file__
 compile_ = lambda: jax.jit(lambda x: x + ANSWER).lower(0).compile()
@@ -211,7 +211,7 @@ def test_an_entry_finds_lapack_when_the_default_backend_is_not_the_cpu(folder):
     """No accelerator is used: a lowering that names no platform is redirected to one."""
     script = """
 import sys, jax, numpy as np
-from bayesreg._engine.posterior.cache import cached
+from bayesreg._engine.compile.cache import cached
 compile_, four = None, np.float32([[4]])
 if sys.argv[1] == "fresh":
     compile_ = lambda: jax.jit(jax.lax.linalg.cholesky).lower(four).compile()

@@ -62,7 +62,7 @@ def test_density_equals_the_plain_models(route):
     if route == "by QR":
         table = table.drop_duplicates(["g", "h"])
     if "sparse" in route:
-        table = grouped_table(200).assign(school=np.arange(200) // 4, structure=np.arange(200) // 2)
+        table = grouped_table(200).assign(school=np.arange(200) // 4, form=np.arange(200) // 2)
     problem = model._problem(formula, table, **rows)
     plan = make_plans(problem)[0]
     target, reduced = plan.target, plan.initial_fit.problem.reduced
