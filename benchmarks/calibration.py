@@ -102,6 +102,8 @@ def replicate(route, seed):
     X = random.normal(size=(n, p)) + route.shared * random.normal(size=(n, 1)) + 1.0
     truth, options, rows, noise = {"intercept": 2.0}, {}, {}, {}
 
+    if route.noise == "censored":  # The limits break the symmetry that calibrates a flat intercept.
+        truth, options = {}, {"intercept": False}
     if linked := route.family != "gaussian":
         truth, options, X = {}, {"family": route.family, "intercept": False}, X / 2
 
@@ -198,7 +200,7 @@ def replicate(route, seed):
             truth["coef"][0] = random.normal(1.0, 0.5)
     y = line(truth) + scale * errors
     if route.noise == "censored":  # The limits are drawn without a look at y.
-        lower = random.normal(1, 2, n)
+        lower = random.normal(-1, 2, n)
         rows["censored"], y = 1 * (y > lower + 5) - (y < lower), np.clip(y, lower, lower + 5)
     if route.family == "binomial":
         rows["trials"] = random.integers(1, 9, n) if route.noise == "trials" else None

@@ -14,7 +14,7 @@ def _rate(model, data, seed):
 
 
 def main():
-    heading("Least bulk ESS per second", "data", "elastic net", "lasso", "ratio", "target")
+    heading("Smallest bulk ESS per second", "data", "elastic net", "lasso", "ratio", "target")
     for name, seeds in (("diabetes", 9), ("mid", 9), ("wide", 3)):
         data, models = workload(name), (br.ElasticNet(), br.Lasso())
         rates = [[_rate(model, data, seed) for model in models] for seed in range(seeds + 1)]

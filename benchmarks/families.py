@@ -67,7 +67,7 @@ def prepared(sampler, model, data):
 
 
 def wide():
-    heading("The logistic lasso on wide", "seed", "seconds", "least ESS", "R̂", "divergences", "")
+    heading("The logistic lasso on wide", "seed", "seconds", "smallest ESS", "R̂", "divergences", "")
     for seed in range(3):
         seconds, posterior = timed(MODEL.fit, *logistic("wide"), seed=seed, progress=False)
         found = posterior.diagnostics

@@ -120,7 +120,7 @@ def _large(levels):
 
 
 def main():
-    sampling.start_table("Group terms: least bulk ESS per second")
+    sampling.start_table("Mixed models: smallest bulk ESS per second")
     for name, case in CASES.items():
         model = "(1 + x \\| g)" if case.slope else "(1 \\| g)"
         sampling.compare(model, name, sampling.BOTH, case.target, prepared)

@@ -48,7 +48,7 @@ CASES = {
 
 
 def main():
-    columns = "least ESS", "largest R̂", "more effort", "target"
+    columns = "smallest ESS", "largest R̂", "more effort", "target"
     heading("Hard posteriors", "model; data", *columns)
     for name, case in CASES.items():
         model, X, y = case()

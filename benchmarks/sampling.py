@@ -131,6 +131,6 @@ def start_table(title):
 
 
 def main():
-    start_table("Least bulk ESS per second")
+    start_table("Smallest bulk ESS per second")
     for case in CASES:
         compare(*case)

@@ -34,7 +34,7 @@ class Study(NamedTuple):
 
 
 STUDIES = {
-    "yes/no; 40": Study(40, 40, yes_no=True),
+    "binary; 40": Study(40, 40, yes_no=True),
     "continuous; 40": Study(40, 40),
     "continuous; 40, twice as strong": Study(40, 40, strength=2.0),
     "continuous; 300": Study(300, 300),

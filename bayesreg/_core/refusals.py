@@ -213,7 +213,8 @@ def _repeats(problem: Problem) -> str | None:
     if same := next((group for group in seen.values() if group[1:]), None):
         return (
             f"The repeated rows {listed(rows.labels[same].tolist())} agree exactly, which says "
-            "that σ is zero. Keep only one of them, or give sigma as a number."
+            "that σ is zero. Keep only one of them, or give sigma as a number. With that, they may "
+            "stay, or become one row with counts."
         )
     if (rows.counts > 1).any():
         return (

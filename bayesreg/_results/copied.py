@@ -9,7 +9,9 @@ Kind = TypeVar("Kind", bound=type)
 def copied(*names: str) -> Callable[[Kind], Kind]:
     def field(name: str) -> property:
         return property(
-            lambda self: vars(self)[name].copy(), lambda self, v: vars(self).update({name: v})
+            lambda self: vars(self)[name].copy(),
+            lambda self, value: vars(self).update({name: value}),
+            doc=f"A copy of `{name}`, which the class's docstring describes.",
         )
 
     def decorate(kind: Kind) -> Kind:

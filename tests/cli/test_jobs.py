@@ -25,7 +25,7 @@ def test_gaps_and_new_levels_from_fit_to_prediction(run, clean):
     columns |= indicators(table.k.replace("1.0", "1").fillna("(missing)"), "C(k)")
     assert maps(printed) == ridge(columns, clean.y)
     assert json.loads(printed)["imputed"]["x"] == {"value": table.x.median(), "rows": 7}
-    assert "Passing over" not in run.warnings
+    assert "Dropping the rows" not in run.warnings
 
     table.loc[0, "g"] = "new"
     write(csv(table, na_rep="NA"))

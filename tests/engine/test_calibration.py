@@ -19,6 +19,7 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
         "elastic net, tall",
         pytest.param("horseshoe, tall", marks=pytest.mark.slow),
         "ridge, scatter",
+        pytest.param("lasso, censored", marks=pytest.mark.slow),
         pytest.param("ridge, slopes by group", marks=pytest.mark.slow),
         pytest.param("lasso, crossed groups", marks=pytest.mark.slow),
         pytest.param("ridge, row_cov, scatter, groups", marks=pytest.mark.slow),

@@ -205,7 +205,7 @@ def test_unequal_weights_separate_the_sd_of_single_rows_from_sigma():
     density += stats.t.logpdf(sd / y.std(), 3) + stats.t.logpdf(sigma / size, 3)
     assert_moments(posterior.draws["sd g"], *grid_moments(density, sd))
     assert_moments(posterior.draws["sigma"], *grid_moments(density, sigma))
-    with pytest.raises(br.InputError, match="cannot be told from σ"):
+    with pytest.raises(br.InputError, match="cannot be distinguished from σ"):
         br.LeastSquares().fit("y ~ 1 + (1 | g)", table, weights=2.0)
     with pytest.warns(br.ModelWarning, match="weights are nearly equal"):
         br.LeastSquares()._problem("y ~ 1 + (1 | g)", table, weights=w**0.01)

@@ -120,7 +120,10 @@ def test_through_the_whole_product(table, tmp_path):
         ({"l1_ratio": 1.5}, "l1_ratio must lie"),
         ({"l1_penalty": 1}, "together"),
         ({"l1_penalty": 1, "l2_penalty": 1, "l1_ratio": 0.2}, "Drop l1_ratio"),
-        ({"l1_penalty": 1, "l2_penalty": 1, "prior_scale": 1}, "cannot go with prior_scale"),
+        (
+            {"l1_penalty": 1, "l2_penalty": 1, "prior_scale": 1},
+            "cannot be combined with prior_scale",
+        ),
     ],
 )
 def test_options_that_clash(options, message):

@@ -209,17 +209,17 @@ EACH = TABLE.assign(row=range(60), same="a", one=1.0, mean=TABLE.groupby("g").y.
     ("model", "formula", "message"),
     [
         (br.Ridge(), "y ~ x + (1 | same)", "only one level, 'a'"),
-        (br.Ridge(), "y ~ x + (1 | row)", "one row, so its sd cannot be told from σ"),
+        (br.Ridge(), "y ~ x + (1 | row)", "one row, so its sd cannot be distinguished from σ"),
         (br.Ridge(), "mean ~ x + (1 | g)", "measured once for each group"),
         (br.Ridge(), "y ~ x + (one | g)", "'one' is constant"),
-        (br.Ridge(), "y ~ x + (x | g) + (1 | g)", "Two group terms let '1' vary"),
+        (br.Ridge(), "y ~ x + (x | g) + (1 | g)", "Two random-effect terms let '1' vary"),
         (br.Ridge(), "y ~ x + (1 | G)", "Did you mean 'g'"),
         (br.Ridge(group_scale=1.0), "y ~ x", "there are none"),
         (br.Ridge(group_scale={"z | g": 1.0}), "y ~ (x | g)", "There are: 'sd g', 'sd x | g'"),
         (br.Ridge(group_scale={"g": 1.0, "(sd g)": 2.0}), "y ~ (1 | g)", "Keep one"),
         (br.Ridge(group_scale={"corr g": 0.5}), "y ~ (x + z | g)", "needs 3 correlation"),
         (br.Ridge(group_scale={"corr g": [0.9, 0.9, -0.9]}), "y ~ (x + z | g)", "contradict"),
-        (br.Ridge(noise=br.NormalNoise(terms="(1 | g)")), "y ~ x", "take no group term"),
+        (br.Ridge(noise=br.NormalNoise(terms="(1 | g)")), "y ~ x", "cannot have a random effect"),
     ],
 )
 def test_refusals(model, formula, message):
@@ -234,9 +234,9 @@ def test_what_groups_cannot_go_with(learned):
             lambda: br.Ridge().fit("y ~ (1 | a) + (1 | b)", pairs),
             "1,001 effects, and the limit is 1,000",
         ),
-        (lambda: br.Ridge().fit("y ~ (1 | a)", pairs, draws=100_000), "2,002 group effects"),
-        (lambda: br.Ridge().path(FORMULA, TABLE), "takes independent rows"),
-        (lambda: br.compress(FORMULA, TABLE), "Group terms need each row's level"),
+        (lambda: br.Ridge().fit("y ~ (1 | a)", pairs, draws=100_000), "2,002 random effects"),
+        (lambda: br.Ridge().path(FORMULA, TABLE), "needs independent rows"),
+        (lambda: br.compress(FORMULA, TABLE), "Random effects need each row's level"),
         (lambda: br.Ridge(group_scale=dist.Normal()), "positive numbers"),
         (lambda: learned.predict(TABLE.drop(columns="g")), "For a new group, give any label"),
         (learned.group_effects, "Say which grouping"),
@@ -274,7 +274,7 @@ def test_what_row_cov_cannot_go_with():
     for model, rows, message in [
         (br.Ridge(sigma=1.0), {}, "sigma has no meaning"),
         (br.Ridge(noise=br.StudentNoise()), {}, "covariance of Gaussian errors"),
-        (br.Ridge(), {"weights": "w"}, "cannot go with weights"),
+        (br.Ridge(), {"weights": "w"}, "cannot be combined with weights"),
     ]:
         with pytest.raises(br.InputError, match=message):
             model.fit("y ~ x", TABLE, row_cov=np.eye(60), **rows)

@@ -112,11 +112,11 @@ def test_wide_data_from_a_compressed_under_bounded_priors():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: br.SpikeSlab(family="binomial"), "not family='binomial'"),
-        (lambda: br.SpikeSlab(noise=br.StudentNoise()), "not StudentNoise"),
-        (lambda: br.SpikeSlab(treatment="a"), "not a treatment"),
-        (lambda: br.SpikeSlab(priors={"a": dist.Normal()}), "not priors"),
-        (lambda: br.SpikeSlab().fit("y ~ a + (1 | f)", TABLE), "not random effects"),
+        (lambda: br.SpikeSlab(family="binomial"), "cannot take family='binomial'"),
+        (lambda: br.SpikeSlab(noise=br.StudentNoise()), "cannot take StudentNoise"),
+        (lambda: br.SpikeSlab(treatment="a"), "cannot take a treatment"),
+        (lambda: br.SpikeSlab(priors={"a": dist.Normal()}), "cannot take priors"),
+        (lambda: br.SpikeSlab().fit("y ~ a + (1 | f)", TABLE), "cannot take random effects"),
         (lambda: br.SpikeSlab().map("y ~ a", TABLE), "top_models"),
         (lambda: br.SpikeSlab(expected_nonzero=2).fit("y ~ a + f", TABLE), "penalised terms, 2"),
         (lambda: br.SpikeSlab().fit("I(a + 1e-9 * z) ~ b + I(a + 0)", TABLE, **SHORT), "too small"),

@@ -188,7 +188,7 @@ def test_it_is_saved(study, model, tmp_path):
         (["t", "arm"], "y ~ t + arm", "one column's name"),
         ("one", "y ~ one + x0", "same in every row"),
         ("arm", "y ~ 0 + arm + x0", "needs the intercept"),
-        ("high", "y ~ high + arm + x0", "fix the treatment 'high' exactly"),
+        ("high", "y ~ high + arm + x0", "determine the treatment 'high' exactly"),
         ("arm", f"y ~ arm * sex * ({OTHERS})", "limit is 50"),
     ],
 )

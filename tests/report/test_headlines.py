@@ -73,10 +73,10 @@ def test_a_log_response_is_told_in_per_cent_and_in_its_own_units(houses, priced,
 def test_no_headline_rests_on_a_handful_of_rows(priced, tmp_path):
     priced.save(tmp_path / "fit.nc")
     assert set(priced.importance().index[:4]) >= {"roof", "pool"}
-    headlines, left_out = said(priced).split("Left out")
+    headlines, left_out = said(priced).split("These are left out")
     assert not re.search("roof|pool", headlines)
     assert re.search("roof.*pool|pool.*roof", left_out)
-    assert "roof" not in said(br.load(tmp_path / "fit.nc")).split("Left out")[0]
+    assert "roof" not in said(br.load(tmp_path / "fit.nc")).split("These are left out")[0]
 
 
 def test_another_transform_is_told_from_a_typical_case(table):
@@ -176,10 +176,10 @@ def test_the_report_states_what_was_imputed(table, tmp_path):
     table.loc[:19, "y"] += 5
     posterior = br.LeastSquares().fit("y ~ z + g", table, missing="impute", offset="w")
     page = report(posterior, tmp_path)
-    assert "Gaps in 2 columns" in first_screen(page)
+    assert "Missing values in 2 columns" in first_screen(page)
     assert "z missing against known (20 and 70 rows)" in first_screen(page)
     assert numbers_after("z 20 22.2% the median,", text(page), 1) == pytest.approx(
         [table.z.median()], rel=1e-3
     )
-    for words in ("treat the filled values as known", "missing='impute'", "Weights none"):
+    for words in ("treat the imputed values as known", "missing='impute'", "Weights none"):
         assert words in text(page)

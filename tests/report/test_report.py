@@ -57,7 +57,7 @@ def test_misfit_names_the_option_that_models_it(noise, advice, tmp_path):
 
 def test_sensitivity_has_the_unpenalised_fit_beside_a_penalised_factor(table):
     posterior = br.Ridge().fit("y ~ x + g", table)
-    assert "Only their differences" in repr(posterior)
+    assert "Only the differences" in repr(posterior)
     means, _ = sensitivity(posterior._fit)
     x, a, b, c = means["unpenalised"]
     assert [x, b - a, c - a] == pytest.approx(br.LeastSquares().map("y ~ x + g", table).coef)

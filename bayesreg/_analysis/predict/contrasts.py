@@ -112,8 +112,10 @@ def _average(
         if transform.is_identity:
             rest[-1] += shares @ at_mode
             for block in predictor.blocks(len(new.X)) if new.level is not None else ():
-                rest[:-1] += shares[block] @ predictor.of_groups(rows.take(block))
-            row += np.append(shares @ new.X, shares @ offset)
+                effects = predictor.of_groups(rows.take(block))
+                rest[:-1] += np.sum(shares[block, None] * effects, axis=0)
+            total_X = new.X.sum(axis=0) if new.weights is None else shares @ new.X
+            row += np.append(total_X, np.sum(shares * offset))
             rest[:-1] += shares @ rows.unseen.X @ rows.unseen.draws if rows.unseen else 0
             continue
         for block in predictor.blocks(len(new.X)):

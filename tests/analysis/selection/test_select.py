@@ -181,7 +181,7 @@ def test_the_command(tmp_path, capsys):
     fit = ["fit", str(file), "--formula", ALL, "--model", "ridge", "--select"]
     assert main([*fit, "--report", str(page := tmp_path / "report.html")]) == 0
     assert "2 of the 4 terms predict about as well as all: 'b', 'd'" in capsys.readouterr().out
-    assert "The smallest model" in page.read_text("utf-8")
+    assert "Variable selection" in page.read_text("utf-8")
     assert main([*fit, "3", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)["selection"]
     assert (found["order"][:2], found["suggested_size"], len(found["table"])) == (["b", "d"], 2, 4)

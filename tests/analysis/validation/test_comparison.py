@@ -122,7 +122,7 @@ def test_the_default_grid_runs_from_nothing_to_least_squares(diabetes):
     assert not path.coef[0].any()
     assert path.coef[1].any()
     assert_allclose(path.coef[-1], br.LeastSquares().map(*diabetes).coef, rtol=0.1)
-    assert "least cross-validated error" in repr(path)
+    assert "smallest cross-validated error" in repr(path)
 
 
 @pytest.mark.parametrize("tails", [0.1, 1.0, 4.0])

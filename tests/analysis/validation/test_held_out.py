@@ -303,7 +303,7 @@ def test_refits_that_do_not_converge_are_not_trusted():
     hasty = replace(fit, settings=replace(fit.settings, draws=4))
     found = repaired(hasty, held_out(fit), by_folds=True)
     assert not found.reliable
-    assert "diverged or disagreed" in found.note
+    assert "did not converge" in found.note
 
 
 def test_compare_adds_the_jacobian(table):
@@ -333,7 +333,7 @@ def test_one_doubtful_row_in_many_is_not_refitted_if_it_cannot_move_the_error():
     found = held_out(br.LeastSquares().fit(X, y)._fit)
     peer = OLS(y, np.column_stack([np.ones(600), X])).fit().get_influence()
     assert (found.method, found.reliable) == ("leave-one-out", True)
-    assert "1 of 600 rows, which at their worst" in found.note
+    assert "1 of 600 rows, but those can change" in found.note
     error = ERRORS * np.sqrt(peer.scale * peer.hat_matrix_diag / 500)
     assert np.all(np.abs(found.scores.residual - peer.resid_press) < error)
     pit = stats.t.cdf(peer.resid_studentized_external, 595)

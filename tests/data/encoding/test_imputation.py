@@ -111,7 +111,7 @@ def test_what_cannot_be_imputed_is_refused(holed):
         (lambda: RIDGE.map(sparse.eye_array(60), holed.y, **impute), "sparse matrix"),
         (lambda: br.compress("y ~ x", holed, **impute), "medians of all rows"),
         (lambda: RIDGE.map(br.compress("y ~ x", complete), **impute), "medians of all rows"),
-        (lambda: RIDGE.map("y ~ x", complete).predict(holed, **impute), "nothing to impute"),
+        (lambda: RIDGE.map("y ~ x", complete).predict(holed, **impute), "did not learn values"),
     ]:
         with pytest.raises(br.InputError, match=message):
             call()

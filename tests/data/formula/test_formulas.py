@@ -111,7 +111,7 @@ def test_the_left_is_arithmetic(left, slope):
 
 def test_terms_that_read_the_response_get_a_warning(table):
     for formula in ("y ~ x + exp(y)", "y ~ x:y", "y - x ~ x + y", "y ~ x + offset(y / 2)"):
-        with pytest.warns(br.ModelWarning, match="explain the response"):
+        with pytest.warns(br.ModelWarning, match="from which the response"):
             RIDGE.map(formula, table)
     assert RIDGE.map("y - x ~ x", table).names == ["x"]  # a change, given its baseline
 
@@ -134,7 +134,7 @@ def test_terms_that_read_the_response_get_a_warning(table):
         ("y ~ x +", "it ends"),
         ("y ~ log(x", "never closed"),
         ("y + x ~ z", "I(y + x)"),
-        ("y ~ x * (1 | g)", "group term"),
+        ("y ~ x * (1 | g)", "random effect"),
         ("y ~ (1 | g | h)", "out of place"),
         ("y ~ C(g, Treatment('b'))", "levels=["),
         ("y ~ C(g, contr.treatment('b'))", "levels=["),

@@ -78,7 +78,7 @@ def test_the_dot_takes_in_an_offsets_column_as_in_r(table):
         ("y ~ offset(poly(x, 2))", {}, "one number for each row"),
         ("y ~ x", {"noise_terms": "z + offset(w)"}, "take no offset"),
         ("y ~ x", {"offset": np.inf}, "infinite"),
-        ("y ~ x", {"offset": -1e60}, "past the limit"),
+        ("y ~ x", {"offset": -1e60}, "exceeds the limit"),
         ("y ~ x", {"offset": [1, 2]}, "needs one value"),
     ],
 )

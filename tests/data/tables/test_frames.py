@@ -117,7 +117,7 @@ def test_integer_powers_do_not_overflow():
         ("x + z", "needs one response"),
         ("y + x ~ z", "needs one response"),
         ("y ~ (x", "Cannot read the formula"),
-        ("y ~ x | g", "Write a group term as"),
+        ("y ~ x | g", "Write a random effect as"),
         ("y ~ y + x", "also among"),
         ("g ~ x", "must hold numbers"),
         ("y ~ log(z)", "log\\(z\\) is not finite in row"),

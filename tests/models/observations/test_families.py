@@ -254,7 +254,7 @@ def test_a_formula_chooses_the_event_and_gaps_are_dropped():
         (BINOMIAL, np.array(["a", "b", "c"] * 40), {}, "has 3"),
         (BINOMIAL, np.array(["yes", "Yes"] * 60), {}, "letter case"),
         (BINOMIAL, np.c_[SUCCESSES, TRIALS], {}, "their sum as trials"),
-        (BINOMIAL, SUCCESSES / TRIALS, {"trials": TRIALS}, "not their share"),
+        (BINOMIAL, SUCCESSES / TRIALS, {"trials": TRIALS}, "not their proportion"),
         (BINOMIAL, SUCCESSES + 1, {"trials": TRIALS}, r"\d successes in \d trials"),
         (BINOMIAL, YES, {"trials": TRIALS + 0.5}, "whole number"),
         (BINOMIAL, np.where(YES, "y", "n"), {"trials": TRIALS}, "each row is one trial"),
@@ -276,7 +276,7 @@ def test_refusals_give_the_reason(options, y, rows, message):
 @pytest.mark.parametrize(("options", "y"), [(BINOMIAL, YES), (POISSON, COUNTS)])
 def test_a_level_without_events_is_named_and_each_remedy_works(options, y):
     table = TABLE.assign(y=y * (TABLE.g != 3))
-    with pytest.raises(br.InputError, match=r"column\(s\) 'C\(g\)\[T.3\]' s"):
+    with pytest.raises(br.InputError, match=r"column\(s\) 'C\(g\)\[T.3\]' (separate|identify)"):
         br.LeastSquares(**options).map("y ~ a + C(g)", table)
     given = br.LeastSquares(**options, priors={"C(g)[T.3]": dist.Normal(0, 2.5)})
     for model in (given, br.Ridge(**options, penalty=1.0, standardize=False)):
