@@ -89,7 +89,7 @@ REFUSED = [
     (lambda: br.Ridge().fit(WIDE, y_wide, counts=2), "fitted exactly.*pass the counts as weights"),
     (lambda: br.Ridge(sigma="jeffreys").fit(WIDE, y_wide), "fitted exactly"),
     (lambda: br.LeastSquares().fit([0, 1], [0, 1]), "0 degrees of freedom"),
-    (lambda: br.LeastSquares(sigma="flat").fit([0, 1, 2], [0, 1, 0]), "it takes 2"),
+    (lambda: br.LeastSquares(sigma="flat").fit([0, 1, 2], [0, 1, 0]), "it needs 2"),
     (lambda: br.Ridge().fit(x5, y5, counts=0.2), "pass them as weights"),
     (lambda: br.Lasso(penalty=1e-6).fit(WIDE, y_wide), "Give sigma"),
 ]

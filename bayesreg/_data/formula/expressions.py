@@ -54,6 +54,8 @@ def parse(expression: str) -> ast.expr:
         tree = ast.parse(_PIECE.sub(python, expression).strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
         hint = " For 'not', write ~." if re.search("!(?!=)", expression) else ""
+        if re.search(r"\bas\.\w+\(", expression):  # `as` is a keyword of Python.
+            hint = " For R's as.factor(g), write C(g). Convert to other types in the table."
         reason = getattr(error, "msg", error)
         raise InputError(f"Cannot read {expression!r} in the formula: {reason}.{hint}") from None
     except (RecursionError, MemoryError):

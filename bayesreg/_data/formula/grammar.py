@@ -22,7 +22,7 @@ _SYNTAX = (
 _LEVELS = "C(g, levels=['b', 'a', 'c']), with the reference level first"
 _ELSEWHERE = {
     **{name: f"np.{name}" for name in NUMPY_NAMES - FUNCTIONS.keys()},
-    **dict.fromkeys(["factor", "as.factor", "ordered"], "C(g)"),
+    **dict.fromkeys(["factor", "ordered"], "C(g)"),
     **dict.fromkeys(["relevel", "Treatment"], _LEVELS),
     "s": "cr(x, df=4, constraints='center')",
     "c": "a list, such as [1, 2]",

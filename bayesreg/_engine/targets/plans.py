@@ -250,8 +250,8 @@ def _plain(problem: Problem, fit: InitialFit, known: Values) -> Plan:
     target = Unchanged(joint, coordinates, fit.spectral, None, data, centres, scales, centre[:-1])
     finding = Finding(
         "function",
-        f"The function {name} does not observe y about b + X·θ with its own noise. The draws "
-        "follow it, but the MAP, the predictions and the checks still assume that model.",
+        f"The function {name} is not the standard linear model, because its mean or its noise was "
+        "edited. The draws follow it, but the MAP, the predictions and the checks do not.",
         "For those, use NumPyro's own tools on numpyro_model().",
     )
     spread = np.append(spread, np.ones(sum(map(np.size, centres.values()))))

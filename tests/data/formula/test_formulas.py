@@ -229,3 +229,25 @@ def test_what_a_reader_of_files_asks():
     assert label_columns(formula, "C(n)", columns) == {"a.b", "c", "n"}
     assert has_dot(formula)
     assert not has_dot("y ~ a.b + I(0.5 * `.`) + `.`")
+
+
+@pytest.mark.parametrize(
+    ("formula", "purpose"),
+    [
+        ("y ~ lag(x)", "lags"),
+        ("y ~ te(x, z)", "smooths of several variables"),
+        ("y ~ me(x, z)", "measurement error"),
+        ("y ~ mo(x)", "monotonicity"),
+        ("cbind(y, z) ~ x", "several responses"),
+    ],
+)
+def test_a_function_of_r_that_we_lack_points_to_the_page_on_what_is_unsupported(formula, purpose):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["x", "y", "z"])
+    with pytest.raises(br.InputError, match=f"{purpose}.*docs/unsupported.md") as caught:
+        br.LeastSquares().map(formula, table)
+    assert "Did you mean" not in str(caught.value)
+
+
+def test_as_factor_is_answered_with_its_counterpart():
+    with pytest.raises(br.InputError, match=r"write C\(g\)"):
+        br.LeastSquares().map("y ~ as.factor(g)", {"y": [1.0, 2, 4], "g": [1, 1, 2]})
