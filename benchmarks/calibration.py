@@ -51,6 +51,7 @@ ROUTES = {
     "ridge, known σ_i": Route("ridge", 12, 3, "row_sigma"),
     "lasso, tall": Route("lasso", 12, 3),
     "lasso, wide": Route("lasso", 8, 70),
+    "lasso, very wide": Route("lasso", 8, 1000, replications=300),
     "lasso, weighted": Route("lasso", 12, 3, "weights"),
     "elastic net, tall": Route("elastic net", 12, 3),
     "elastic net, wide": Route("elastic net", 8, 70),
@@ -80,6 +81,10 @@ ROUTES = {
     "logistic lasso, wide": Route("lasso", 15, 70, "none", 300, family="binomial"),
     "logistic lasso, trials, groups": Route(
         "lasso", 20, 2, "trials", 300, groups="(1 + x0 | g)", family="binomial"
+    ),
+    "logistic lasso, many rows": Route("lasso", 1000, 3, "none", 500, family="binomial"),
+    "Poisson ridge, many rows, groups": Route(
+        "ridge", 1000, 2, "none", 300, groups="(1 | g)", family="poisson"
     ),
     "logistic horseshoe": Route("horseshoe", 30, 5, "none", 300, family="binomial"),
     "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),

@@ -7,9 +7,11 @@ suite's thousand or so together have one of under 1% whenever the draws change.
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro import infer
 
 from bayesreg._engine.mcmc.convergence import standard_error
 
@@ -68,3 +70,13 @@ def reference(name):
         pytest.skip(f"the reference data {name} is not beside this checkout")
     table = pd.read_csv(folder / "data.csv", engine="pyarrow")  # which rounds correctly
     return table, json.loads((folder / "expected.json").read_text())
+
+
+def plain_nuts(model, *data, draws=2000, **rows):
+    """Draws by NumPyro's own MCMC on the model's function, of shape (chain, draw, …)."""
+    with jax.enable_x64(True):
+        function, kwargs = model.numpyro_model(*data, **rows)
+        kernel = infer.NUTS(function, target_accept_prob=0.95)
+        mcmc = infer.MCMC(kernel, num_warmup=500, num_samples=draws, progress_bar=False)
+        mcmc.run(jax.random.key(0), **kwargs)
+        return jax.tree.map(np.asarray, mcmc.get_samples(group_by_chain=True))

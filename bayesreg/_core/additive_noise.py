@@ -44,10 +44,6 @@ class AdditiveNoise(ObservationModel):
         """Get −(log p)′(t)/t, which is a row's weight in iteratively reweighted least squares."""
 
     @abstractmethod
-    def plain(self, values: Values) -> ObservationModel:
-        """Return the model of homoscedastic Gaussian noise that has the σ of `values`."""
-
-    @abstractmethod
     def compressed(self, leftover: float, dof: float) -> ObservationModel:
         """Return the model for the rows of a `PartialledOut`, which has no flat parameters left."""
 

@@ -55,6 +55,12 @@ class Columns(Pytree):
         """The positions of the columns that are not flat, in the order that the engine uses."""
         return np.concatenate([self.custom, self.shrunk])
 
+    def padded(self, count: int) -> Self:
+        """Return `count` columns, of which the new last ones are shrunk."""
+        new = np.arange(self.count, count)
+        shrunk, unit = np.append(self.shrunk, new), np.append(self.unit, np.ones(len(new)))
+        return replace(self, shrunk=shrunk, unit=unit, count=count)
+
     def last_of(self, count: int) -> Self:
         """Get the positions for an X of `count` columns whose last ones are the `proper` ones."""
         custom, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])

@@ -163,6 +163,10 @@ class ObservationModel(Pytree, ABC):
         return np.zeros(len(rows.y))
 
     @abstractmethod
+    def plain(self, values: Values) -> "ObservationModel":
+        """Return the model of homoscedastic Gaussian noise that has the σ of `values`."""
+
+    @abstractmethod
     def centred(self, rows: Design, origin: float) -> Design:
         """Return rows that have the same likelihood when η is measured from `origin`."""
 

@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Self
 
+from numpyro.distributions import Distribution
+
 from .._util.types import Array, Numeric, Values
 from .columns import Columns
 from .hyperparameters import HyperparameterDisplay, Start
@@ -25,6 +27,15 @@ class NonSmoothPrior(ABC):
 
     Its methods are in terms of t, a coefficient divided by its prior's scale.
     """
+
+    @property
+    @abstractmethod
+    def rates(self) -> tuple[Numeric, Numeric]:
+        """The numbers l1 and l2 for which p(t) ∝ exp(−l1·|t| − l2·t²/2)."""
+
+    @abstractmethod
+    def distribution(self, scale: Numeric) -> Distribution:
+        """Return the prior that these methods describe, to compare with the function's."""
 
     @abstractmethod
     def tilted(self, precision: Array, shift: Array) -> tuple[Array, Array, Array]:

@@ -116,19 +116,31 @@ class RandomEffects(Pytree):
         updated = {name: values.get(name, old) for name, old in self.hyperparameters.items()}
         return replace(self, hyperparameters=updated)
 
+    def anonymous(self) -> tuple[Self, dict[str, str]]:
+        """Return these effects without their names and numbers of levels, and each scale's name.
+
+        A density with the effects integrated out needs neither, and would be compiled for each.
+        """
+        terms = tuple(
+            RandomEffectTerm(str(k), 0, tuple(map(str, range(len(term.effects)))), term.linked)
+            for k, term in enumerate(self.terms)
+        )
+        names = dict(zip(self.scales, replace(self, terms=terms).scales, strict=True))
+        return type(self)({names[n]: v for n, v in self.hyperparameters.items()}, terms), names
+
     def roots(self, values: Values, xp: Any = np) -> list[Numeric]:
         return [term.root(values, xp) for term in self.terms]
 
     def contribution(self, effects: Values, level: Numeric, varying: Numeric) -> Array:
         """Return what these effects add to each row.
 
-        A new level has a negative code and adds zero.
+        A new level has a negative code and adds zero. The effects may have a last axis of draws.
         """
         total, columns = np.zeros(len(level)), iter(varying.T)
         for term, codes in zip(self.terms, level.T, strict=True):
             for site in term.sites:
-                total += next(columns) * (codes >= 0) * effects[site][np.maximum(codes, 0)]
-        return total
+                total = total + next(columns) * (codes >= 0) * effects[site][np.maximum(codes, 0)].T
+        return total.T
 
     def from_standard(self, values: Values) -> Values:
         """Return the effects Λz, computed in JAX from the standard normals z and the scales."""

@@ -160,6 +160,7 @@ def patterns(loadings: Array, ticks: Array, names: Sequence[str]) -> Figure:
 def line_fit(
     x: Array,
     y: Array,
+    side: Array,
     errors: Array | None,
     grid: Array,
     bands: Array,
@@ -178,16 +179,28 @@ def line_fit(
     axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
         axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
-    points(axes, x, y, color=rcParams["text.color"], zorder=3)
+    _responses(axes, x, y, side, color=rcParams["text.color"], zorder=3)
     legend(figure, axes)
     return figure
 
 
-def observed_against_fitted(fitted: Array, y: Array, response: str, kind: str = "fitted") -> Figure:
+def _responses(axes: Any, x: Array, y: Array, side: Array, **style: Any) -> None:
+    """Plot the responses. One that is only a limit points to the `side` of its true value."""
+    points(axes, x[side == 0], y[side == 0], **style)
+    for code, marker, label in ((-1, "v", "at or below"), (1, "^", "at or above")):
+        if (at := side == code).any():
+            axes.scatter(x[at], y[at], 16, GREY, marker, alpha=0.6, lw=0, label=label)
+
+
+def observed_against_fitted(
+    fitted: Array, y: Array, side: Array, response: str, kind: str = "fitted"
+) -> Figure:
     figure = blank(3.8)
     axes = tidy(figure.subplots(), f"{kind} {response}", f"observed {response}")
     axes.axline((fitted.mean(), fitted.mean()), slope=1, color=GREY, lw=0.8)
-    points(axes, fitted, y)
+    _responses(axes, fitted, y, side)
+    if side.any():
+        legend(figure, axes)
     return figure
 
 

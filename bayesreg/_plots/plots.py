@@ -79,13 +79,14 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
     design, schema = fit.problem.training, fit.problem.schema
     which = design.sample_of_cases(_MOST_POINTS)
     response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
+    which = unseen.positions if unseen else which
+    y, side = design.y[which], fit.problem.likelihood.unbounded(design)[which]
     if unseen:
-        y = design.y[unseen.positions]
-        return figures.observed_against_fitted(unseen.fitted, y, response, "held-out prediction of")
-    if len(fit.problem.names) != 1 or schema.has_offset or schema.groups:
         return figures.observed_against_fitted(
-            residuals_of(fit).fitted[which], design.y[which], response
+            unseen.fitted, y, side, response, "held-out prediction of"
         )
+    if len(fit.problem.names) != 1 or schema.has_offset or schema.groups:
+        return figures.observed_against_fitted(residuals_of(fit).fitted[which], y, side, response)
     x = design.X[:, 0]
     grid = np.linspace(x.min(), x.max(), 100)
     known = design.weights is None and schema.noise.names in ((), schema.features.names)
@@ -94,7 +95,7 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
     bands = fit.predictor.summarize(rows, tails, observation=known)
     errors = fit.problem.training.marginal().weights[which] ** -0.5 if schema.known_noise else None
     labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
-    return figures.line_fit(x[which], design.y[which], errors, grid, bands, labels)
+    return figures.line_fit(x[which], y, side, errors, grid, bands, labels)
 
 
 def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:

@@ -18,7 +18,7 @@ from .units import Units, rough, slope_of
 
 
 def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float) -> list[Block]:
-    blocks: list[Block] = []
+    blocks: list[Block] = [*fit.problem.likelihood.notes(fit.problem.rows)]
     if not findings and case_count(fit.problem.training) >= FEWEST_CASES:
         blocks.append("The residuals show no heteroscedasticity, heavy tails or curvature.")
     if unseen := unseen_residuals(fit, held):

@@ -26,10 +26,10 @@ class Progress:
         self.extend(steps)
 
     def extend(self, steps: int) -> None:
-        """Add steps to the total."""
-        if self._bar is not None:
-            self._bar.total += steps
-        elif self._shown and steps:
+        """Add steps to the total. A bar that would then run backwards becomes a plain counter."""
+        if self._bar is not None and self._bar.total is not None:
+            self._bar.total = None if self._bar.n else self._bar.total + steps
+        elif self._bar is None and self._shown and steps:
             from tqdm import tqdm
 
             delay = _PATIENCE if self._patient else 0

@@ -139,8 +139,15 @@ class ElasticPrior(ScaleFamily, NonSmoothPrior):
     def function(self) -> Callable[..., None]:
         return elastic_net
 
+    @property
+    def rates(self) -> tuple[Numeric, Numeric]:
+        return self.hyperparameters["l1_ratio"], self.hyperparameters["l2_ratio"]
+
+    def distribution(self, scale: Numeric) -> Distribution:
+        return LaplaceNormal(*self.rates, scale)
+
     def penalty(self, scale: Numeric, sigma: Numeric) -> Elastic:
-        l1, l2 = self.hyperparameters["l1_ratio"], self.hyperparameters["l2_ratio"]
+        l1, l2 = self.rates
         return Elastic(2 * l1 * sigma**2 / scale, l2 * (sigma / scale) ** 2)
 
     def matching(self, sigma: float, *weights: Numeric) -> Values:
@@ -149,7 +156,7 @@ class ElasticPrior(ScaleFamily, NonSmoothPrior):
         return {"prior_scale": s, "l1_ratio": linear * s, "l2_ratio": (root * s) ** 2}
 
     def tilted(self, precision: Array, shift: Array) -> tuple[Array, Array, Array]:
-        l1, l2 = self.hyperparameters["l1_ratio"], self.hyperparameters["l2_ratio"]
+        l1, l2 = self.rates
         mean, variance, size = tilted_laplace(l1, precision + l2, shift)
         return mean, variance, size + l2 * (mean**2 + variance)
 

@@ -78,9 +78,13 @@ class LaplacePrior(ScaleFamily, NonSmoothPrior):
     name = regression = "lasso"
     formula = "Laplace(0, {scale})"
     penalty_kind = L1
+    rates = 1.0, 0.0
 
     def function(self) -> Callable[..., None]:
         return lasso
+
+    def distribution(self, scale: Numeric) -> Laplace:
+        return Laplace(0.0, scale)
 
     def penalty(self, scale: Numeric, sigma: Numeric) -> L1:
         return L1(2 * sigma**2 / scale)

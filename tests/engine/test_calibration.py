@@ -24,6 +24,7 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
         pytest.param("lasso, crossed groups", marks=pytest.mark.slow),
         pytest.param("ridge, row_cov, scatter, groups", marks=pytest.mark.slow),
         pytest.param("logistic ridge, own prior", marks=pytest.mark.slow),
+        pytest.param("logistic lasso, many rows", marks=pytest.mark.slow),
         pytest.param("negative-binomial ridge", marks=pytest.mark.slow),
         pytest.param("spike and slab, wide", marks=pytest.mark.slow),
     ],

@@ -94,7 +94,7 @@ def heavy_tails(inputs: CheckInputs) -> Finding | None:
         options = f"random effects and row_sigma in place of row_cov, and {options}"
     remedy = problem.prior.extending(f"Check those rows, and model this with {options}.")
     if options is None:
-        remedy = "Check those rows, and try a transform of the response, such as its log."
+        remedy = "Check those rows, and try the response on another scale, such as a power of it."
     elif ties := excessive_ties(problem):
         remedy = f"{ties} {TIES_REMEDY}"
     return Finding(

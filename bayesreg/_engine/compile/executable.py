@@ -67,9 +67,9 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
 
     where = jax.device_put(0, device).sharding
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
-    latent = stable_order.unflatten(structure, leaves).latent
-    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), latent)
-    variance = chain.position if latent is None else np.eye(size)
+    target = stable_order.unflatten(structure, leaves)
+    chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), target.latent)
+    variance = np.eye(size) if target.sweeps else chain.position
     arguments = leaves, chain, variance, np.float64(0), np.int64(0)
     lowered = jax.jit(fused if fuse else advance).lower(*arguments)
     try:
@@ -86,7 +86,11 @@ def bind(
     """Return the compiled kernel for this target, which gives its transitions as NumPy arrays."""
     leaves, structure = stable_order.flatten(target)
     leaves = [np.asarray(leaf) for leaf in leaves]
-    leaves = [leaf.astype(float, copy=False) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
+    # A user's prior may hold single numbers or vectors in float32. A matrix is so only on purpose.
+    leaves = [
+        leaf.astype(float, copy=False) if leaf.dtype.kind == "f" and leaf.ndim < 2 else leaf
+        for leaf in leaves
+    ]
     largest = max(leaf.size for leaf in leaves)
     by_row = isinstance(target, Reparameterised) and target.flats is not None
     with compiling():

@@ -129,6 +129,13 @@ class Effects(Pytree):
         )
         return replace(self, R=R, between=between, copies=copies)
 
+    def widened(self, more: int) -> Self:
+        """Add columns of zeros before y, and rows of zeros that make `within` square."""
+        between = np.insert(self.between, [-1] * more, 0.0, axis=1)
+        within = np.insert(self.within, [-1] * more, 0.0, axis=0)
+        rows = max(len(within) - within.shape[1], 0)
+        return replace(self, between=between, within=np.pad(within, [(0, 0), (0, rows)]))
+
     def sparse(self) -> Self | None:
         """Return the form with `touched` if it is quicker, as it is for nested groupings."""
         met = self.between[:, : self.crossed].any(axis=0)

@@ -33,19 +33,20 @@ class Marginal:
         """The problem without its random effects, for solvers that read only the statistics."""
         return replace(self.problem, joint=replace(self.problem.joint, groups=NO_RANDOM_EFFECTS))
 
-    def effects(self, intercept: float, coef: Array) -> Values:
-        """Return the effects' mode given the intercept and coefficients (Henderson's solution)."""
+    def effects(
+        self, intercept: float, coef: Array, random: np.random.Generator | None = None
+    ) -> Values:
+        """Return the effects' mode given b and θ (Henderson's solution), or a `random` draw."""
+        noise = random.standard_normal if random else np.zeros
         origin, effects, roots = self.problem.statistics.origin, self._effects, self._roots
         parameters = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
-        z = (
-            solve_triangular(self._crossed, self._border @ np.append(-parameters, 1.0))
-            / self._sigma
-        )
+        pull = self._border @ np.append(-parameters, 1.0) / self._sigma
+        z = solve_triangular(self._crossed, pull + noise(len(pull)))
         others = effects.from_standard(z, roots, np)
         by_grouping = effects.of_others(others, roots)
         if effects.first is not None:
             standard, _ = effects.of_first(
-                roots, self._sigma, np.append(others, parameters), 0.0, np
+                roots, self._sigma, np.append(others, parameters), noise(effects.R.shape[1:]), np
             )
             by_grouping[effects.first] = roots[effects.first] @ standard
         every = (effect for k in sorted(by_grouping) for effect in by_grouping[k])

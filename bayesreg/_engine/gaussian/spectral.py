@@ -77,8 +77,9 @@ class SpectralApproximation(GaussianApproximation):
         return z
 
     def marginal_only(self) -> Self:
-        """Keep only what the marginal likelihood needs, in a shape that seldom depends on n."""
-        length = min(len(self.profile), 512 * (len(self.singular) // 512 + 1))
+        """Keep only what the marginal likelihood needs, in a shape that seldom changes."""
+        doubled = 2 ** max(len(self.profile) - 1, 15).bit_length()
+        length = min(doubled, 512 * (len(self.singular) // 512 + 1))
         singular, y = (padded(part, length) for part in (self.singular, self.y))
         unread = dict.fromkeys(["pull", "basis", "profile", "offset", "log_profile"])
         return replace(self, singular=singular, y=y, **unread)

@@ -39,6 +39,7 @@ class InitialFit(NamedTuple):
         groups: The initial values of σ and of the random effects' scales.
         marginal: The random effects integrated out at those values.
         stretch: For a binary response, the `share` of a `ScaleExpanded`.
+        working: The working weights and response, if the likelihood has nothing to learn.
     """
 
     problem: Problem
@@ -50,6 +51,7 @@ class InitialFit(NamedTuple):
     groups: dict[str, Start] | None = None
     marginal: Marginal | None = None
     stretch: float | None = None
+    working: tuple[Array, Array] | None = None
 
     @property
     def coef(self) -> Array:
@@ -63,6 +65,21 @@ class InitialFit(NamedTuple):
         return net_of(
             self.problem, self.shrunk_only.residual(design.X, design.net_response, coef), effects
         )
+
+    def draws(self, count: int, random: np.random.Generator) -> Values:
+        """Draw from the Gaussian approximation, with every hyperparameter at its estimate."""
+        (sigma, scale, *_), reduced = self.rough, self.shrunk_only
+        z = random.standard_normal((count, len(reduced.kept)))
+        noise = sigma * random.standard_normal((count, len(reduced.flat) + 1))
+        shrunk = self.spectral.draws(np.array(scale), np.array(sigma), z)
+        intercept, coef = reduced.complete(shrunk, noise)
+        draws = {"intercept": intercept, "coef": coef}
+        if self.marginal:
+            each = [
+                self.marginal.effects(*pair, random) for pair in zip(intercept, coef, strict=True)
+            ]
+            draws |= {site: np.array([effects[site] for effects in each]) for site in each[0]}
+        return draws
 
     @property
     def used(self) -> float:
@@ -276,4 +293,5 @@ def _linearised(problem: Problem, structure: PriorStructure, known: Values) -> I
     assert fit is not None
     binary = problem.family and problem.family.bounded
     stretch = irls.uncertain_share * fit.rough.used / max(used, 1) if binary else None
-    return fit._replace(noise=irls.noise, stretch=stretch)
+    last = irls.working() if model.known else None
+    return fit._replace(noise=irls.noise, stretch=stretch, working=last)

@@ -4,7 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpyro.distributions import LogNormal, Weibull
+from numpyro.distributions import HalfNormal, LogNormal, Weibull
 
 from ..._core import correlations
 from ..._core.hyperparameters import HalfStudentT, Improper, Start, bounds, is_learned, is_vague
@@ -126,6 +126,8 @@ def log_prior(prior: Any, values: Array) -> Array:
         return prior.power * np.log(values)
     if isinstance(prior, HalfStudentT):
         return -(prior.df + 1) / 2 * np.log1p((values / prior.scale) ** 2 / prior.df)
+    if type(prior) is HalfNormal:
+        return -((values / float(prior.scale)) ** 2) / 2
     if type(prior) is LogNormal:
         logs = np.log(values)
         return -logs - ((logs - float(prior.loc)) / float(prior.scale)) ** 2 / 2

@@ -8,15 +8,25 @@ import numpy as np
 from ..._core.prior import SelectionPrior
 from ..._core.problem import Problem
 from ..._util.progress import Progress
+from ..targets.densities import ScaleMixture
 from ..targets.plans import Plan, make_plans
 from ..targets.structure import verify_selection_prior
-from .hamiltonian import ExactSampler, HamiltonianSampler
+from ..targets.surrogate import Surrogate
+from .hamiltonian import ExactSampler, HamiltonianSampler, PlanSampler
 from .local_scales.hmc import FixedLengthHMC
+from .local_scales.target import GibbsLocalScales
 from .multimodal.metropolis_shift import MetropolisShift, beyond_shifts
 from .multimodal.mode_jumping import ModeJumping, modes_that_matter
 from .nuts import Chains
+from .resampling import ResampledSampler
 from .run import Sampler, Settings
+from .scale_mixture import ScaleMixtureChains
 from .spike_slab.sampler import SpikeSlabSampler
+
+_CHAINS: dict[type, type[Chains]] = {
+    GibbsLocalScales: FixedLengthHMC,
+    ScaleMixture: ScaleMixtureChains,
+}
 
 
 def choose_sampler(
@@ -26,6 +36,23 @@ def choose_sampler(
         verify_selection_prior(problem.joint)
         return SpikeSlabSampler(problem, settings, random, bar)
     plans = make_plans(problem)
+    if surrogate := Surrogate.of(problem, plans, random):
+        ResampledSampler.reserve(bar, settings.chains, settings.draws)
+        # The weights cost far more than the transitions, so these may as well take small steps.
+        inner = _following(surrogate.plans, surrogate.problem, settings, random, bar, 0.95)
+        if (resampled := ResampledSampler(inner, surrogate, plans[0], random)).is_reliable:
+            return resampled
+    return _following(plans, problem, settings, random, bar)
+
+
+def _following(
+    plans: list[Plan],
+    problem: Problem,
+    settings: Settings,
+    random: np.random.Generator,
+    bar: Progress,
+    least_acceptance: float = 0.0,
+) -> PlanSampler:
     if not len(plans[0].spread):
         return ExactSampler(plans[0], settings, random)
 
@@ -38,10 +65,10 @@ def choose_sampler(
             plans, pilots = modes_that_matter(plans, settings.chains, random, length, acceptance)
             if len(plans) > 1:
                 return plans, ModeJumping(pilots, random, bar.advance)
-        kind = Chains if plans[0].target.latent is None else FixedLengthHMC
+        kind = _CHAINS.get(type(plans[0].target), Chains)
         chains = kind(plans[0], settings.chains, random, bar.advance)
         chains.moves += MetropolisShift.needed_by(chains)
-        chains.warm_up(length, acceptance)
+        chains.warm_up(length, max(acceptance, least_acceptance))
         return plans, chains
 
     return HamiltonianSampler(problem, plans, settings, random, warmed_up)

@@ -1,6 +1,8 @@
 """The samplers that follow a `Plan`: Hamiltonian chains, or exact draws if nothing is learned."""
 
+from abc import abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -22,20 +24,35 @@ from .run import Settings as Settings
 WarmUp = Callable[[list[Plan], int, float], tuple[list[Plan], Chains | ModeJumping]]
 
 
-class ExactSampler(Sampler):
+class PlanSampler(Sampler):
+    """A sampler that follows a `Plan`."""
+
+    settings: Settings
+    warmup = 0
+    notes: tuple[str, ...] = ()
+
+    @abstractmethod
+    def finished(self, records: Any) -> tuple[Values, Values]:
+        """Return the model's draws with the chains concatenated, and the sampler's statistics."""
+
+
+class ExactSampler(PlanSampler):
     """Independent draws from a Gaussian posterior."""
 
     def __init__(self, plan: Plan, settings: Settings, random: np.random.Generator) -> None:
-        self._plan, self._settings, self._random = plan, settings, random
+        self._plan, self.settings, self._random = plan, settings, random
 
     def draw(self, count: int) -> Values:
-        return self._plan.finish({}, self._settings.chains * count, self._random)
+        return self._plan.finish({}, self.settings.chains * count, self._random)
+
+    def finished(self, records: Values) -> tuple[Values, Values]:
+        return records, {}
 
     def collect(self, records: Values) -> Run:
-        return _collect(self._plan, records, {}, 0, self._settings)._replace(exact=True)
+        return collected(self._plan, records, {}, 0, self.settings)._replace(exact=True)
 
 
-class HamiltonianSampler(Sampler):
+class HamiltonianSampler(PlanSampler):
     """NUTS or HMC. `warm_up` makes chains from the plans, a length and a target acceptance."""
 
     def __init__(
@@ -48,25 +65,25 @@ class HamiltonianSampler(Sampler):
         acceptance: float | None = None,
     ) -> None:
         self._problem = problem
-        self._settings = settings
+        self.settings = settings
         self._random = random
         self._warm_up = warm_up
         # Local scales make NUTS hard to tune, so the defaults suffice if Gibbs steps move them.
-        needs = problem.prior if plans[0].target.latent is None else Prior
-        self._warmup = (
+        needs = Prior if plans[0].target.sweeps else problem.prior
+        self.warmup = (
             needs.warmup * (2 if acceptance else 1) if settings.warmup is None else settings.warmup
         )
         note = f"After divergences, sampling began again with a target acceptance of {acceptance}."
         self._acceptance = acceptance or needs.acceptance
-        self._notes = (note,) if acceptance else ()
-        self._plans, self._chains = warm_up(plans, self._warmup, self._acceptance)
+        self.notes = (note,) if acceptance else ()
+        self._plans, self._chains = warm_up(plans, self.warmup, self._acceptance)
         self._mode_ess = np.inf
 
     def draw(self, count: int) -> Transitions:
         return self._chains.draw(count)
 
-    def collect(self, records: Transitions) -> Run:
-        count = self._settings.chains * self._settings.draws
+    def finished(self, records: Transitions) -> tuple[Values, Values]:
+        count = records.statistics[..., 0].size
         raw = {
             name: part.reshape(count, *part.shape[2:]) for name, part in records.parameters.items()
         }
@@ -80,14 +97,17 @@ class HamiltonianSampler(Sampler):
             "tree_depth": np.log2(steps).astype(int) + 1,
             "reached_max_treedepth": steps >= 2**MAX_DEPTH - 1,
         }
-        draws = self._chains.finish(raw, count, self._random)
-        run = _collect(self._plans[0], draws, statistics, self._warmup, self._settings)
+        return self._chains.finish(raw, count, self._random), statistics
+
+    def collect(self, records: Transitions) -> Run:
+        draws, statistics = self.finished(records)
+        run = collected(self._plans[0], draws, statistics, self.warmup, self.settings)
         if isinstance(self._chains, ModeJumping):
             notes, findings, self._mode_ess = self._chains.shares(
                 self._problem.joint.fixable, statistics["mode"]
             )
             run = run._replace(notes=notes, findings=run.findings + findings)
-        return run._replace(notes=run.notes + self._notes)
+        return run._replace(notes=run.notes + self.notes)
 
     def thinned(self, records: Transitions, factor: int) -> Transitions:
         """Thin the records, and mark a kept draw as divergent if any draw that it replaces was."""
@@ -105,7 +125,7 @@ class HamiltonianSampler(Sampler):
         if len(plans) == 1:
             plans = make_plans(problem, medians(problem, run.draws), plans[0].initial_fit)
         return HamiltonianSampler(
-            problem, plans, self._settings, self._random, self._warm_up, acceptance
+            problem, plans, self.settings, self._random, self._warm_up, acceptance
         )
 
     def can_converge(self, thinning: int) -> bool:
@@ -113,7 +133,8 @@ class HamiltonianSampler(Sampler):
         return super().can_converge(thinning) and not hopeless
 
 
-def _collect(plan: Plan, flat: Values, statistics: Values, warmup: int, settings: Settings) -> Run:
+def collected(plan: Plan, flat: Values, statistics: Values, warmup: int, settings: Settings) -> Run:
+    """Cut the `flat` draws into chains, and diagnose them."""
     problem = plan.initial_fit.problem
     joint, sigma_site = problem.joint, problem.likelihood.sigma_site
     first = ["intercept"] * joint.intercept + ["coef"]

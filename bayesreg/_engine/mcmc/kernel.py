@@ -1,6 +1,7 @@
 """A block of transitions of one chain, by NumPyro's NUTS, as a function that JAX can compile."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,7 @@ class Chain(NamedTuple):
     tuning: Any  # the state of dual averaging: (log step, its average, …)
     started: Numeric
     latent: Numeric
+    rounding: Numeric = np.float64(0)  # the exact log density here, less the rounded one
 
     @classmethod
     def at(cls, position: Array, key: Array, latent: Array | None = None) -> "Chain":
@@ -66,15 +68,24 @@ def advance_chain(
 ) -> tuple[Chain, Transitions]:
     """Make `count` transitions. The step size adapts towards `acceptance`, unless that is zero."""
 
+    rounded = target.rounded()
+
     def potential(latent: Numeric) -> Callable[[Numeric], Numeric]:
-        return lambda position: -target.at_latent(latent).log_density(position)
+        return lambda position: -rounded.at_latent(latent).log_density(position)
+
+    def corrected(old: Chain, new: Chain, key: Any) -> Chain:
+        """Accept a transition under the rounded density by a Metropolis step with the exact one."""
+        new = new._replace(rounding=target.log_density(new.position) + new.potential)
+        gain = jnp.where(old.started, new.rounding - old.rounding, 0.0)
+        old = old._replace(key=new.key, tuning=new.tuning)
+        return jax.tree.map(partial(jnp.where, -jax.random.exponential(key) <= gain), new, old)
 
     def swept(chain: Chain, key: Any) -> Chain:
         latent = target.at_latent(chain.latent).sweep(chain.position, key)
         energy, gradient = jax.value_and_grad(potential(latent))(chain.position)
         return chain._replace(latent=latent, potential=energy, gradient=gradient)
 
-    sweeps = chain.latent is not None
+    sweeps = target.sweeps
     start, transition = hmc(potential_fn_gen=potential, algo="HMC" if sweeps else "NUTS")
     key = jax.random.wrap_key_data(chain.key, impl="threefry2x32")
     template = start(
@@ -89,6 +100,9 @@ def advance_chain(
         model_args=(chain.latent,),
         rng_key=key,
     )
+    # A coordinate of zero variance is padding. It gets no momentum, and so never moves.
+    root = template.adapt_state.mass_matrix_sqrt
+    metric = template.adapt_state._replace(mass_matrix_sqrt=jnp.where(jnp.isinf(root), 0.0, root))
     _, tune = dual_averaging(gamma=0.1)
 
     def step(chain: Chain) -> tuple[Chain, Transitions]:
@@ -108,7 +122,7 @@ def advance_chain(
                 z_grad=chain.gradient,
                 rng_key=key,
                 trajectory_length=length,
-                adapt_state=template.adapt_state._replace(
+                adapt_state=metric._replace(
                     step_size=step_size if sweeps else chain.started * step_size
                 ),
             ),
@@ -117,23 +131,20 @@ def advance_chain(
         tuned = tune(acceptance - state.accept_prob, chain.tuning)
         adapting = (acceptance > 0) & (chain.started > 0)
         tuned = jax.tree.map(lambda new, old: jnp.where(adapting, new, old), tuned, chain.tuning)
-        energies = -state.potential_energy, state.energy
-        trajectory = state.accept_prob, state.num_steps, state.diverging, step_size
-        statistics = jnp.array([*energies, *trajectory])
-        key = jax.random.key_data(state.rng_key)
-        parameters = target.at_latent(chain.latent).parameters(state.z, for_coefficients)
-        return (
-            Chain(
-                key,
-                state.z,
-                state.potential_energy,
-                state.z_grad,
-                tuned,
-                jnp.ones_like(chain.started),
-                chain.latent,
-            ),
-            Transitions(state.z, state.z_grad, statistics, parameters),
+        new = chain._replace(
+            key=jax.random.key_data(state.rng_key),
+            position=state.z,
+            potential=state.potential_energy,
+            gradient=state.z_grad,
+            tuning=tuned,
+            started=jnp.ones_like(chain.started),
         )
+        if rounded is not target:
+            new = corrected(chain, new, jax.random.fold_in(for_coefficients, 1))
+        trajectory = state.accept_prob, state.num_steps, state.diverging, step_size
+        statistics = jnp.array([new.rounding - new.potential, state.energy, *trajectory])
+        parameters = target.at_latent(chain.latent).parameters(new.position, for_coefficients)
+        return new, Transitions(new.position, new.gradient, statistics, parameters)
 
     def body(i: Numeric, carry: tuple[Chain, Transitions]) -> tuple[Chain, Transitions]:
         chain, record = step(carry[0])

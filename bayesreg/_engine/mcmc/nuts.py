@@ -32,7 +32,7 @@ class Chains:
         self.finish: Finish = plan.finish
         self._tick, self.moves = tick, list[Move]()
         self.variance = rounded(plan.spread**2)
-        self.step_size = size**-0.25
+        self.step_size = int(np.count_nonzero(plan.spread)) ** -0.25
         self.chains = [
             Chain.at(
                 np.sqrt(self.variance) * random.uniform(-1.5, 1.5, size),

@@ -91,7 +91,7 @@ def _highest(problem: Problem, near: Mode | None) -> Mode:
             "Report the posterior mean, or fix nu at a larger value.",
             ConvergenceWarning,
         )
-    return best.mode
+    return best.last_mode()
 
 
 class _Climb:
@@ -127,11 +127,17 @@ class _Climb:
         shares = np.linalg.lstsq(np.diff(gaps, axis=0).T, gaps[-1], rcond=1e-10)[0]
         return after[-1] - np.clip(shares @ np.diff(after, axis=0), -1, 1)
 
-    def _round(self, log_weights: Array, plain: bool = False) -> bool:
+    def last_mode(self) -> Mode:
+        """Return the mode after one more iteration, whose cold start also finds any ties."""
+        self._round(self._history[-1][1], plain=True, warm=False)
+        return self.mode
+
+    def _round(self, log_weights: Array, plain: bool = False, warm: bool = True) -> bool:
         """Try one iteration, and return whether it was taken. A `plain` one always is."""
         problem, rows, design = self._problem, self._rows, self._problem.training
         noise, values = problem.noise, problem.joint.hyperparameters
-        mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty)
+        start = self.mode.coef if self._history and warm else None
+        mode, reduced = least_squares(problem.reweighted(np.exp(log_weights)), self._penalty, start)
         residual = reduced.residual(design.X, design.net_response, mode.coef)
         residual = net_of(problem, residual, mode.effects)
         along = design.row_cov.axes @ residual if design.row_cov else residual

@@ -4,8 +4,8 @@ A position is one flat vector: the learned hyperparameters, then any reparameter
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import field
-from typing import Any, Self
+from dataclasses import field, replace
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,9 @@ class Target(Pytree, ABC):
     approximation: GaussianApproximation
     unit: Numeric  # the unit of the shrunk coefficients' sds, or None if the prior is not Gaussian
 
-    latent: Numeric = field(default=None, kw_only=True)  # what `sweep` alone moves
+    latent: Numeric = field(default=None, kw_only=True)  # Gibbs steps move this, and NUTS does not.
+
+    sweeps: ClassVar[bool] = False  # Those steps are made by `sweep`, inside the compiled kernel.
 
     @abstractmethod
     def log_density(self, position: Numeric) -> Numeric: ...
@@ -44,8 +46,12 @@ class Target(Pytree, ABC):
         """Whether XLA can emit it as one function, which excludes factorisations and scatters."""
         return not self.approximation.factorises
 
-    def at_latent(self, latent: Numeric) -> Self:
+    def rounded(self) -> "Target":
+        """Return the density that leapfrog steps follow, which may be a quicker, rounded one."""
         return self
+
+    def at_latent(self, latent: Numeric) -> Self:
+        return replace(self, latent=latent)
 
     def sweep(self, position: Numeric, key: Any) -> Numeric:
         raise NotImplementedError
@@ -73,9 +79,11 @@ class Collapsed(Target):
         values, log_jacobian = self._hyperparameters(position)
         sites, sigma = self.joint.prior_sites(values), self.joint.likelihood.sigma(values)
         log_prior = sum(sites[n]["fn"].log_prob(values[n]).sum() for n in self.joint.learned)
-        approximation = self.approximation.at(self.joint.groups, values)
-        log_marginal = approximation.log_marginal_likelihood(self.scale(values), sigma)
+        log_marginal = self._gaussian(values).log_marginal_likelihood(self.scale(values), sigma)
         return log_prior + log_marginal - self.dof * jnp.log(sigma) + log_jacobian
+
+    def _gaussian(self, values: Values) -> GaussianApproximation:
+        return self.approximation.at(self.joint.groups, values)
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
@@ -87,6 +95,18 @@ class Collapsed(Target):
             self.scale(values), self.joint.likelihood.sigma(values), z
         )
         return self._learned(values) | {"coef": moved.coef}
+
+
+class ScaleMixture(Collapsed):
+    """A scale mixture of Gaussians, given its variances. See `mcmc.scale_mixture`.
+
+    `latent` holds the singular values and the rotated response under those variances.
+    """
+
+    approximation: SpectralApproximation
+
+    def _gaussian(self, values: Values) -> GaussianApproximation:
+        return replace(self.approximation, singular=self.latent[0], y=self.latent[1])
 
 
 class Smoothing(Pytree):

@@ -11,6 +11,7 @@ from scipy.linalg import solve_triangular
 from ..._core.findings import Finding
 from ..._core.hyperparameters import Start, is_vague
 from ..._core.observation import function_arguments
+from ..._core.prior import NonSmoothPrior
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
 from ..._util.types import Array, Numeric, Values
@@ -20,15 +21,18 @@ from ..gaussian.dense import DenseApproximation
 from ..gaussian.scale_expanded import ScaleExpanded
 from ..initialise.initial_fit import InitialFit, initial_fits
 from ..mcmc.local_scales.target import GibbsLocalScales
-from . import mixed_models
+from . import mixed_models, padding
 from .coordinates import Coordinates, ProductCoordinates, RatioCoordinates, SoftplusCoordinates
-from .densities import SCALE, Collapsed, FlatApproximation, Reparameterised, Target
+from .densities import SCALE, Collapsed, FlatApproximation, Reparameterised, ScaleMixture, Target
 from .plain import Unchanged
+from .single_precision import SinglePrecision
 from .sparse_product import operator
 from .structure import PriorStructure, structure_of, unsupported
 
 _FOLLOWED = 48  # Up to this many columns, the approximation follows the random effects' scales.
 _INTEGRATED = 150  # Up to this many, a factorisation at every step is quicker than moving θ.
+
+_VERY_WIDE = 1000  # From this many columns, Gibbs steps are quicker than NUTS on θ.
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
 
@@ -50,7 +54,9 @@ def make_plans(
     fits = initial_fits(problem, structure, known, near)
     if not structure.linear:
         return [_plain(problem, fits[0], known)]
-    if len(fits) > 1 or not _sweeps_well(problem, fits[0]):
+    if len(fits) > 1:  # Jumps between modes need every coordinate, and no other moves.
+        structure = structure._replace(local=None, as_declared=False)
+    if not _sweeps_well(problem, fits[0]):
         structure = structure._replace(local=None)
     plan = _compressed if not problem.groups else _absorbed
     plan = plan if problem.likelihood.compresses else _row_by_row
@@ -64,6 +70,21 @@ def _sweeps_well(problem: Problem, fit: InitialFit) -> bool:
     """
     precise = np.linalg.norm(fit.shrunk_only.y) < 2e3 * fit.rough.sigma
     return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
+
+
+def _mixes_well(problem: Problem, structure: PriorStructure, fit: InitialFit) -> bool:
+    """Return whether to sample a prior with a kink as a scale mixture of Gaussians.
+
+    That is quicker on very wide data. It squares the singular values, so these must not be so
+    unequal that the smallest are lost while they still matter.
+    """
+    prior, (rank, width) = problem.prior, problem.reduced.X.shape
+    if not (isinstance(prior, NonSmoothPrior) and structure.as_declared and prior.rates[0]):
+        return False
+    if width < max(_VERY_WIDE, 4 * rank) or not (rank and problem.joint.learned):
+        return False
+    singular = fit.spectral.singular[:rank]
+    return bool(singular.max() < 1e4 * max(singular.min(), fit.rough.sigma / fit.rough.scale))
 
 
 def _approximation(fit: InitialFit, structure: PriorStructure) -> GaussianApproximation:
@@ -95,7 +116,8 @@ def _compressed(
     joint, starts = problem.joint.on_last_of(width), _starts(problem, fit, known)
     if structure.local:
         joint = joint.condition({structure.local: starts[structure.local].value})
-    coordinates, spread = (ProductCoordinates if structure.local else Coordinates).of(joint, starts)
+    kind: type[Coordinates] = ProductCoordinates if structure.local else SoftplusCoordinates
+    coordinates, spread = kind.of(joint, starts)
     # Informative priors would curve the ridge along which σ and s trade off again.
     vague = {name for name, prior in joint.learned.items() if is_vague(prior)}
     both = {joint.likelihood.sigma_site, joint.prior.scale_site}
@@ -105,12 +127,17 @@ def _compressed(
         spread[list(joint.learned).index(joint.likelihood.sigma_site)] = (2 * reduced.dof) ** -0.5
 
     target: Target
-    if structure.gaussian:
+    if spectral and _mixes_well(problem, structure, fit):
+        route = "NUTS on the hyperparameters, with Gibbs steps for the coefficients"
+        least = fit.spectral.marginal_only()
+        latent = np.stack([least.singular, least.y])
+        target = ScaleMixture(joint, coordinates, least, None, reduced.dof, latent=latent)
+    elif structure.gaussian:
         moved = "hyperparameters" if structure.one_scale else "scales"
         route = f"NUTS on the {moved}, with the coefficients integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
-        least = fit.spectral.marginal_only() if spectral else approximation
-        target = Collapsed(joint, coordinates, least, _unit(structure), reduced.dof)
+        marginal = fit.spectral.marginal_only() if spectral else approximation
+        target = Collapsed(joint, coordinates, marginal, _unit(structure), reduced.dof)
         if structure.local:
             route = "Gibbs sweeps and HMC on the scales, with the coefficients integrated out"
             prior = problem.joint.learned[structure.local]
@@ -123,6 +150,9 @@ def _compressed(
             joint, coordinates, approximation, None, fit.smoothing, {"X": X, "y": y}, None
         )
         spread = np.append(spread, np.ones(width))
+    if spectral and structure.as_declared:
+        target, spread = padding.of_spectral(target, spread)
+        target = SinglePrecision.if_quicker(target, fit.rough.sigma)
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         draws = dict(draws)
@@ -138,7 +168,11 @@ def _compressed(
             draws["coef"] = fit.spectral.draws(np.asarray(scale).reshape(-1, 1), sigma, z)
         noise = sigma * random.standard_normal((count, len(reduced.flat) + 1))
         return draws | dict(
-            zip(("intercept", "coef"), reduced.complete(draws["coef"], noise), strict=True)
+            zip(
+                ("intercept", "coef"),
+                reduced.complete(draws["coef"][:, :width], noise),
+                strict=True,
+            )
         )
 
     return Plan(route, target, spread, finish, fit)
@@ -156,7 +190,10 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
     effects = mixed_models.effects_of(fit)
     dof = problem.reduced.dof
     joint, approximation = problem.joint.on_last_of(width), mixed_models.mixed(fit, effects)
-    coordinates, spread = Coordinates.of(joint, _starts(problem, fit, known))
+    groups, renamed = joint.groups.anonymous()
+    joint, original = replace(joint, groups=groups), {new: old for old, new in renamed.items()}
+    starts = {renamed.get(n, n): start for n, start in _starts(problem, fit, known).items()}
+    coordinates, spread = SoftplusCoordinates.of(joint, starts)
     target: Target
     if structure.gaussian and (width <= _INTEGRATED or not (structure.one_scale and joint.learned)):
         route = "NUTS on the scales, with the coefficients and random effects integrated out"
@@ -164,6 +201,7 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
         target = mixed_models.CollapsedMixed(
             joint, coordinates, approximation, _unit(structure), dof
         )
+        target = padding.of_mixed(target) if structure.as_declared else target
     else:
         route = "NUTS on reparameterised coefficients, with the random effects integrated out"
         followed = width + effects.crossed <= _FOLLOWED
@@ -178,6 +216,8 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
             keys = random.integers(2**32, size=(count, 2), dtype=np.uint32)
             with compiling():
                 draws = jax.tree.map(np.asarray, _exact_draws(target, keys))
+        draws = {original.get(name, name): part for name, part in draws.items()}
+        draws["coef"] = draws["coef"][:, :width]
         return mixed_models.completed(fit.problem, effects, draws, random)
 
     return Plan(route, target, spread, finish, fit)

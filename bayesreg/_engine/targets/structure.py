@@ -7,6 +7,7 @@ consulted, so editing the function changes the posterior on every route.
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 from numpyro import handlers
@@ -14,7 +15,7 @@ from numpyro import handlers
 from ..._core.columns import shrinkage_of
 from ..._core.hyperparameters import FLAT, bounds
 from ..._core.joint import JointModel, Unobserved
-from ..._core.prior import SelectionPrior
+from ..._core.prior import NonSmoothPrior, SelectionPrior
 from ..._core.serialisation import describe
 from ..._core.tracing import tracing
 from ..._util.types import Array, Numeric, Values
@@ -26,6 +27,7 @@ class PriorStructure(NamedTuple):
     unit: Array
     local: str | None = None  # a positive hyperparameter whose j-th entry moves only the j-th sd
     linear: bool = True  # It observes y about b + X·θ, with the noise and the rows unchanged.
+    as_declared: bool = False  # Its priors are those that its `Prior` describes, with one scale.
 
 
 def structure_of(joint: JointModel) -> PriorStructure:
@@ -39,12 +41,14 @@ def structure_of(joint: JointModel) -> PriorStructure:
         unmodified = sites.keys() == values.keys() and all(
             s["scale"] is None for s in sites.values()
         )
-        if not (_is_centred_normal(prior) and len(columns.shrunk) and unmodified):
-            return PriorStructure(unmodified and not len(columns.shrunk), True, columns.unit)
         common = joint.scales(joint.fixed | values)[1]
+        declared = unmodified and _is_as_declared(joint, sites, common * columns.unit)
+        if not (_is_centred_normal(prior) and len(columns.shrunk) and unmodified):
+            gaussian = unmodified and not len(columns.shrunk)
+            return PriorStructure(gaussian, True, columns.unit, as_declared=declared)
         units.append(np.broadcast_to(np.asarray(prior.scale), columns.unit.shape) / common)
     if np.allclose(units[0], units[1], rtol=1e-12, atol=0):
-        return PriorStructure(True, True, units[0])
+        return PriorStructure(True, True, units[0], as_declared=declared)
     local = (name for name in joint.learned if _is_local(joint, values, name))
     return PriorStructure(True, False, columns.unit, next(local, None))
 
@@ -125,6 +129,22 @@ def _probe(
 
 def _are_equal(one: Values, other: Values) -> bool:
     return one.keys() == other.keys() and all(np.array_equal(one[n], other[n]) for n in one)
+
+
+def _is_as_declared(joint: JointModel, sites: dict[str, Any], scale: Array) -> bool:
+    prior, learned = joint.prior, joint.learned
+    if not len(scale) or any(np.ndim(value) for value in joint.prior.hyperparameters.values()):
+        return False
+    with tracing():
+        kinked = isinstance(prior, NonSmoothPrior)
+        expected = prior.distribution(scale) if kinked else dist.Normal(0.0, scale)  # type: ignore[attr-defined]
+    found = shrinkage_of(sites["coef"]["fn"])
+    pairs = zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=False)
+    return (
+        type(found) is type(expected)
+        and all(np.allclose(one, other, 1e-12, 0) for one, other in pairs)
+        and all(shrinkage_of(sites[n]["fn"]) is shrinkage_of(learned[n]) for n in learned)
+    )
 
 
 def _is_centred_normal(prior: Any) -> bool:

@@ -129,10 +129,12 @@ class CensoredErrors(NormalErrors):
         if rows is None:
             return ["Predictions are of the uncensored value."]
         below, above = (rows.counts @ (self.unbounded(rows) == side) for side in (-1, 1))
-        return [
-            f"The true value is at or below y in {below:,.10g} rows, and at or above y in "
-            f"{above:,.10g}. Predictions are of the uncensored value."
+        sides = {"below": below, "above": above}
+        counted = [
+            f"at or {side} y in {count:,.10g} rows" for side, count in sides.items() if count
         ]
+        limits = f"The true value is {', and '.join(counted)}. " if counted else ""
+        return [f"{limits}Predictions are of the uncensored value."]
 
 
 def _inverse_mills_ratio(x: Array) -> Array:

@@ -9,10 +9,12 @@ from scipy import special
 
 from ..._core.family import Family
 from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds
+from ..._core.observation import ObservationModel
 from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._engine.initialise.variance_components import log_prior
 from ..._util.types import Array, Numeric, Values
+from .location_scale import NormalErrors
 
 _MOST_ETA = 300.0  # keeps the square of a mean finite, far out in a line search
 _MOST_DRAWN = 1e18  # the greatest mean from which NumPy draws a count
@@ -26,6 +28,9 @@ class StandardFamily(Family):
     def of(cls, dispersion: Any) -> Self:
         """Return the family with this value or prior for its dispersion, if it has one."""
         return cls({"sigma": 1.0})
+
+    def plain(self, values: Values) -> ObservationModel:
+        return NormalErrors({"sigma": 1.0})
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         return {"sigma": HyperparameterDisplay(hidden=True)}
@@ -57,7 +62,7 @@ class Binomial(StandardFamily):
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         """Return y·η − m·log(1 + exp(η)), in a form that stays accurate for extreme η."""
         y, m = rows.y, rows.trials
-        return xp.where(eta >= 0, y - m, y) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
+        return (y - m * (eta >= 0)) * eta - m * xp.log1p(xp.exp(-xp.abs(eta)))
 
     def constant(self, rows: Rows) -> Numeric:
         return -np.log1p(rows.trials) - special.betaln(rows.y + 1, rows.trials - rows.y + 1)

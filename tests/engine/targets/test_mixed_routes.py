@@ -71,13 +71,18 @@ def test_density_equals_the_plain_models(route):
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}
 
+    names = dict(zip(target.joint.groups.scales, problem.groups.scales, strict=True))
+
+    def learned(values):
+        return {names.get(name, name): part for name, part in target._learned(values).items()}
+
     def moved(position):
         """What NUTS moves, in the user's terms; and zeros for what is integrated out."""
         if isinstance(target, CollapsedMixed):
-            values = target._learned(target._hyperparameters(position)[0])
+            values = learned(target._hyperparameters(position)[0])
             return values, shapes | {"coef": np.zeros(len(problem.names))}
         values = target._unpack(position)[0]
-        drawn = target._learned(values)
+        drawn = learned(values)
         if isinstance(target, EffectsMarginalised):
             return drawn | {"kept": values["coef"]}, shapes | {"flat": np.zeros(len(reduced.flat))}
         coef = values["coef"][np.argsort(np.r_[reduced.flat, reduced.kept])]

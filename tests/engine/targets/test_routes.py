@@ -75,12 +75,14 @@ def test_density_equals_the_plain_models(route):
     others = np.arange(0) if collapsed else np.arange(p) if by_row else problem.reduced.kept
     free_bias = model.intercept and not by_row
 
-    spread = plan.spread if target.latent is None else np.r_[plan.spread, 1 + target.latent]
+    spread = plan.spread[plan.spread > 0]  # The rest is padding, which stays at zero.
+    moving, padding = len(spread), np.zeros(len(plan.spread) - len(spread))
+    spread = spread if target.latent is None else np.r_[spread, 1 + target.latent]
 
     def at(target, position):
         """What Gibbs sweeps move comes last."""
-        position, latent = jnp.split(position, [len(plan.spread)])
-        return target.at_latent(latent), position
+        position, latent = jnp.split(position, [moving])
+        return target.at_latent(latent), jnp.append(position, padding)
 
     with tracing():
         function, kwargs = model.numpyro_model(X, y, **options)
@@ -93,6 +95,8 @@ def test_density_equals_the_plain_models(route):
                 shift = values["coef"] @ (back["intercept"][:p] - back["intercept"][p])
                 values["intercept"] += back["intercept"][p] + shift
                 values["coef"] = values["coef"] @ back["coef"][:p]
+            elif not collapsed:
+                values["coef"] = values["coef"][: len(others)]
             drop = {"coef", SCALE} if collapsed else set() if model.intercept else {"intercept"}
             return {name: value for name, value in values.items() if name not in drop}
 
@@ -125,6 +129,9 @@ def test_density_equals_the_plain_models(route):
         assert np.ptp(expected) > 0.1
         gap = expected - [ours(position)[0] for position in positions]
         assert np.ptp(gap) < 1e-5
+        whole = jax.jit(jax.grad(type(target).log_density, argnums=1), **quick)
+        if len(padding):
+            assert not whole(target, np.append(positions[0], padding))[moving:].any()
         if by_row and not problem.family:  # jumps between modes need the constant too
             assert abs(gap[0]) < 1e-5
         x, step = positions[0], 1e-4 * positions[1]

@@ -95,6 +95,9 @@ def test_saving_and_the_report(posterior, tmp_path):
     assert verdict(page) == "good"
     assert "check() passed" in text(page)
     assert "codes for censoring" in text(page)
+    assert "The true value is at or below y in" in text(page)
+    figure = loaded.plot_fit()
+    assert "at or below" in [label.get_text() for label in figure.legends[0].get_texts()]
 
 
 @pytest.mark.slow

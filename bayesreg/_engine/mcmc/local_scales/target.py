@@ -38,6 +38,8 @@ class GibbsLocalScales(Collapsed):
     sensitivity: Numeric  # r over the common scale
     swaps: Numeric  # how many to try in each sweep
 
+    sweeps = True
+
     @classmethod
     def of(cls, target: Collapsed, prior: Distribution, site: str, rough: RoughEstimate) -> Self:
         assert isinstance(target.approximation, DenseApproximation)
@@ -49,9 +51,6 @@ class GibbsLocalScales(Collapsed):
         swaps = round(_MOST_SWAPS * _share_with_a_twin(columns))
         fields = {"local_prior": prior, "site": site, "sensitivity": sensitivity, "swaps": swaps}
         return cls(**vars(target) | fields).at_latent(np.zeros(len(left)))
-
-    def at_latent(self, latent: Numeric) -> Self:
-        return replace(self, latent=latent)
 
     def scale(self, values: Values) -> Numeric:
         held = replace(self, joint=self.joint.condition({self.site: values[self.site]}))
