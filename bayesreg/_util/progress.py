@@ -37,6 +37,10 @@ class Progress:
                 desc=self._description, total=steps, delay=delay, leave=False, file=sys.stderr
             )
 
+    def describe(self, description: str) -> None:
+        if self._bar is not None:
+            self._bar.set_description_str(description, refresh=False)
+
     def advance(self, steps: int = 1) -> None:
         if self._bar is not None:
             with self._lock:

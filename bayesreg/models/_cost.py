@@ -4,6 +4,7 @@ from .._core.hyperparameters import is_learned
 from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
 from .._engine.mcmc.run import Settings
+from .._engine.targets.plans import is_very_wide
 from .._util.errors import warn
 from .._util.threads import cores
 
@@ -59,7 +60,11 @@ def _seconds(problem: Problem) -> tuple[float, float, float]:
     if any(is_learned(value) and value.shape() for value in problem.prior.hyperparameters.values()):
         prior = 6e-6 * rank**2 * shrunk  # a scale for each coefficient
     elif isinstance(problem.prior, NonSmoothPrior):
-        prior = 1.5e-4 * rank * shrunk
-    if not problem.likelihood.compresses:
-        noise = 6e-5 * problem.data._rows * len(problem.names)
+        by_gibbs = problem.likelihood.compresses and is_very_wide(problem)
+        prior = (2e-7 * (rank + 100) if by_gibbs else 1e-4) * rank * shrunk
+    rows, columns = problem.data._rows, len(problem.names)
+    if problem.family and problem.family.known and rows >= 200 * (columns + problem.groups.count):
+        noise = (1.5e-4 + 4e-7 * columns) * rows  # A surrogate needs one pass for each draw.
+    elif not problem.likelihood.compresses:
+        noise = 6e-5 * rows * columns
     return prior, noise, 3e-10 * rank**2 * shrunk

@@ -17,6 +17,7 @@ from ... import __version__
 _TRACED = ("bayesreg", "numpyro")
 _LIBRARIES = {*_TRACED, "jax", "jaxlib", "numpy", "scipy", *sys.stdlib_module_names}
 _LIBRARIES -= {"__main__", "test", "unittest"}
+_DATA = {str, int, float, bool, tuple, list, dict, type(None), types.ModuleType}
 
 
 def fingerprint() -> str:
@@ -58,16 +59,26 @@ def _patches() -> Iterator[str]:
     for path, module in sys.modules.copy().items():
         if _package(path) not in _TRACED or path.startswith("numpyro.contrib") or module is None:
             continue
-        for name, value in vars(module).copy().items():
+        for name, value in _not_plainly_ours(module):
             if not isinstance(value, type):
                 if _is_foreign(value) and not _is_imported(name, value):
                     yield f"{path}.{name}"
             elif _is_substitute(name, value):
                 yield f"{path}.{name}"
             elif value.__module__ == path:
-                for attribute, member in vars(value).copy().items():
+                for attribute, member in _not_plainly_ours(value):
                     if _is_foreign(member, value) or _is_borrowed(value, member):
                         yield f"{path}.{name}.{attribute}"
+
+
+def _not_plainly_ours(owner: Any) -> Iterator[tuple[str, Any]]:
+    """Yield a module's or class's members, except data and functions that were defined there."""
+    home = vars(sys.modules[owner.__module__] if isinstance(owner, type) else owner)
+    prefix = f"{owner.__qualname__}." if isinstance(owner, type) else ""
+    for name, value in vars(owner).copy().items():
+        local = type(value) is types.FunctionType and value.__globals__ is home
+        if not (type(value) in _DATA or (local and value.__code__.co_qualname == prefix + name)):
+            yield name, value
 
 
 def _package(module: str | None) -> str:

@@ -77,7 +77,7 @@ class Effects(Pytree):
 
     def fusable_at(self, width: int) -> bool:
         """Return whether XLA can fuse the work for this many columns, without calling a library."""
-        products = width**2 * (self.within.shape[1] + self.R.size // len(self.R))
+        products = width * (self.within.shape[1] + self.R.size // len(self.R))
         return not self.by_qr and width <= _SPELLED_OUT and products < _FUSED
 
     def reduced(self, reduced: PartialledOut, origin: Array, mean: Array) -> Self:
@@ -122,7 +122,7 @@ class Effects(Pytree):
 
     def padded(self) -> Self:
         """Add empty levels, so that data of a similar size shares compiled code."""
-        more = -len(self.copies) % 2 ** max(len(self.copies).bit_length() - 3, 3)
+        more = -len(self.copies) % 2 ** max(len(self.copies).bit_length() - 3, 7)
         R, between, copies = (
             np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, more)])
             for part in (self.R, self.between, self.copies)
@@ -182,7 +182,7 @@ class Effects(Pytree):
             columns, log_det = self.whitened(roots, sigma, jnp)
             # XLA hands a product of matrices to a library, and cannot then fuse the sampler's loop.
             if self.fusable_at(self.width):
-                return jnp.sum(columns[:, None] * columns, -1), log_det
+                return jax.lax.map(lambda column: columns @ column, columns), log_det
             return columns @ columns.T, log_det
         root = batched.root_of_one_plus(self.gain(roots, sigma, jnp), jnp)
         met, rest = jnp.split(batched.forward(root, self.between, jnp), [len(self.touched)], axis=1)
@@ -238,7 +238,7 @@ class Effects(Pytree):
             if self.factorises:
                 L = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
             else:
-                L = batched.cholesky(gram, jnp)
+                L = _looped_cholesky(gram)
         diagonal = jnp.sum(L * np.eye(self.width), 0)  # the gradient of `diag` cannot be fused
         return L, -log_det - jnp.log(diagonal[:-1]).sum() - (diagonal[-1] ** 2 - 1) / 2
 
@@ -285,3 +285,18 @@ class Effects(Pytree):
         root = batched.root_of_one_plus(turned, xp)
         inner = batched.forward(root, batched.applied(turned, residual), xp) + noise
         return batched.backward(root, inner, xp), -batched.log_det(root, xp)
+
+
+def _looped_cholesky(A: Numeric) -> Numeric:
+    """Return the lower Cholesky factor of a small matrix, by a loop that XLA can fuse.
+
+    If the steps were written out, XLA would repeat each one inside all those that follow it.
+    """
+    at = np.arange(len(A))
+
+    def step(rest: Numeric, j: Numeric) -> tuple[Numeric, Numeric]:
+        column = jnp.sum(rest * (at == j), 1)
+        column *= (at >= j) / jnp.sqrt(jnp.maximum(jnp.sum(column * (at == j)), 1e-30))
+        return rest - column[:, None] * column, column
+
+    return jax.lax.scan(step, A, at)[1].T

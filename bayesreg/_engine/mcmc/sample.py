@@ -1,5 +1,8 @@
 """From a `Problem` to its draws: choose a sampler, run it, and run on if it has not converged."""
 
+import math
+import time
+
 import numpy as np
 
 from ..._core.findings import Severity
@@ -9,7 +12,7 @@ from ..._util.progress import Progress
 from .choice import choose_sampler
 from .convergence import MAX_R_HAT, MIN_ESS
 from .nuts import joined
-from .run import Run, Settings
+from .run import MOST_THINNING, Run, Settings
 
 
 def sample(problem: Problem, settings: Settings) -> Run:
@@ -18,12 +21,16 @@ def sample(problem: Problem, settings: Settings) -> Run:
     random = np.random.default_rng([settings.seed, 1])
     with Progress("Sampling", shown=settings.progress) as bar:
         sampler = choose_sampler(problem, settings, random, bar)
+        began = time.perf_counter()
         records, thinning = sampler.draw(settings.draws), 1
-        run = sampler.collect(records)
+        seconds, run = time.perf_counter() - began, sampler.collect(records)
         while settings.automatic and not run.exact:
+            bar.describe("Sampling again with smaller steps")
             if careful := sampler.more_careful(run):
                 sampler, records, thinning = careful, careful.draw(settings.draws), 1
             elif _mixes_badly(run) and sampler.can_converge(thinning):
+                minutes = math.ceil((MOST_THINNING - thinning) * seconds / 60)
+                bar.describe(f"The chains mix slowly, so sampling on for up to {minutes} min")
                 bar.extend(settings.chains * thinning * settings.draws)
                 # The new draws come in pieces, so that the unthinned run is never held.
                 sizes = filter(None, map(len, np.array_split(range(settings.draws), thinning)))

@@ -64,8 +64,8 @@ def of_mixed(target: CollapsedMixed) -> CollapsedMixed:
 
 
 def _width(count: int) -> int:
-    """Round up to 16, to a multiple of 8, or by less than an eighth."""
-    return max(count + -count % 2 ** max(count.bit_length() - 4, 3), 16)
+    """Round up to 12, to a multiple of 8, or by less than an eighth."""
+    return 12 if count <= 12 else count + -count % 2 ** max(count.bit_length() - 4, 3)
 
 
 def _grown(matrix: Array, rows: int, columns: int) -> Array:

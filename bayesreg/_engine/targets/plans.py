@@ -72,18 +72,22 @@ def _sweeps_well(problem: Problem, fit: InitialFit) -> bool:
     return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
 
 
-def _mixes_well(problem: Problem, structure: PriorStructure, fit: InitialFit) -> bool:
+def is_very_wide(problem: Problem) -> bool:
+    rank, width = problem.reduced.X.shape
+    return bool(rank and width >= max(_VERY_WIDE, 4 * rank) and problem.joint.learned)
+
+
+def _suits_mixture(problem: Problem, structure: PriorStructure, fit: InitialFit) -> bool:
     """Return whether to sample a prior with a kink as a scale mixture of Gaussians.
 
     That is quicker on very wide data. It squares the singular values, so these must not be so
     unequal that the smallest are lost while they still matter.
     """
-    prior, (rank, width) = problem.prior, problem.reduced.X.shape
-    if not (isinstance(prior, NonSmoothPrior) and structure.as_declared and prior.rates[0]):
+    prior = problem.prior
+    kinked = isinstance(prior, NonSmoothPrior) and structure.as_declared and prior.rates[0]
+    if not (kinked and is_very_wide(problem)):
         return False
-    if width < max(_VERY_WIDE, 4 * rank) or not (rank and problem.joint.learned):
-        return False
-    singular = fit.spectral.singular[:rank]
+    singular = fit.spectral.singular[: len(problem.reduced.y)]
     return bool(singular.max() < 1e4 * max(singular.min(), fit.rough.sigma / fit.rough.scale))
 
 
@@ -127,7 +131,7 @@ def _compressed(
         spread[list(joint.learned).index(joint.likelihood.sigma_site)] = (2 * reduced.dof) ** -0.5
 
     target: Target
-    if spectral and _mixes_well(problem, structure, fit):
+    if spectral and _suits_mixture(problem, structure, fit):
         route = "NUTS on the hyperparameters, with Gibbs steps for the coefficients"
         least = fit.spectral.marginal_only()
         latent = np.stack([least.singular, least.y])
