@@ -122,7 +122,7 @@ class Effects(Pytree):
 
     def padded(self) -> Self:
         """Add empty levels, so that data of a similar size shares compiled code."""
-        more = -len(self.copies) % 2 ** max(len(self.copies).bit_length() - 3, 7)
+        more = -len(self.copies) % (3 * 2 ** max(len(self.copies).bit_length() - 5, 3))
         R, between, copies = (
             np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, more)])
             for part in (self.R, self.between, self.copies)

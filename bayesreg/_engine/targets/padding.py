@@ -49,7 +49,7 @@ def of_spectral(target: Target, spread: Array) -> tuple[Target, Array]:
 def of_mixed(target: CollapsedMixed) -> CollapsedMixed:
     """Pad the columns of a mixed model, unless that would stop XLA from fusing its loop."""
     mixed, columns = target.approximation, target.joint.prior.columns
-    count = columns.count + -columns.count % 4 if columns.count <= 16 else _width(columns.count)
+    count = next((size for size in (2, 4, 8) if size >= columns.count), _width(columns.count))
     effects, columns = mixed.effects.widened(count - columns.count), columns.padded(count)
     mixed = replace(
         mixed,
