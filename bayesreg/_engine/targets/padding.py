@@ -26,7 +26,11 @@ def of_spectral(target: Target, spread: Array) -> tuple[Target, Array]:
         unit = None if target.unit is None else first.unit
         return replace(target, joint=_with_columns(target.joint, first), unit=unit), spread
 
-    spectral, smoothing, width = target.approximation, target.smoothing, _width(columns.count)
+    spectral, smoothing, width = (
+        target.approximation,
+        target.smoothing,
+        _width(columns.count, 4, 12),
+    )
     assert isinstance(spectral, SpectralApproximation)
     assert smoothing is not None
     rank = width if len(spectral.basis) == columns.count else len(spectral.basis)
@@ -49,7 +53,7 @@ def of_spectral(target: Target, spread: Array) -> tuple[Target, Array]:
 def of_mixed(target: CollapsedMixed) -> CollapsedMixed:
     """Pad the columns of a mixed model, unless that would stop XLA from fusing its loop."""
     mixed, columns = target.approximation, target.joint.prior.columns
-    count = next((size for size in (2, 4, 8) if size >= columns.count), _width(columns.count))
+    count = _width(columns.count, 2, 4, 8, 12)
     effects, columns = mixed.effects.widened(count - columns.count), columns.padded(count)
     mixed = replace(
         mixed,
@@ -63,9 +67,10 @@ def of_mixed(target: CollapsedMixed) -> CollapsedMixed:
     return wider if wider.fusable == target.fusable else target
 
 
-def _width(count: int) -> int:
-    """Round up to 12, to a multiple of 8, or by less than an eighth."""
-    return 12 if count <= 12 else count + -count % 2 ** max(count.bit_length() - 4, 3)
+def _width(count: int, *small: int) -> int:
+    """Round up to one of the `small` sizes, or else to a multiple of 8 or by under an eighth."""
+    rounded = count + -count % 2 ** max(count.bit_length() - 4, 3)
+    return next((size for size in small if size >= count), rounded)
 
 
 def _grown(matrix: Array, rows: int, columns: int) -> Array:
