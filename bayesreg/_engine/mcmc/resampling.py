@@ -107,6 +107,5 @@ def _taken(records: Weighted, at: Array) -> Weighted:
     taken = jax.tree.map(lambda part: part[chains, at], records)
     if records.statistics:
         so_far = np.cumsum(records.statistics["diverging"], axis=1)
-        before = (so_far - records.statistics["diverging"])[chains, at[:, :1]]
-        taken.statistics["diverging"] = np.diff(so_far[chains, at], prepend=before) > 0
+        taken.statistics["diverging"] = np.diff(so_far[chains, at], prepend=0) > 0
     return taken
