@@ -189,7 +189,9 @@ def _responses(axes: Any, x: Array, y: Array, side: Array, **style: Any) -> None
     points(axes, x[side == 0], y[side == 0], **style)
     for code, marker, label in ((-1, "v", "at or below"), (1, "^", "at or above")):
         if (at := side == code).any():
-            axes.scatter(x[at], y[at], 16, GREY, marker, alpha=0.6, lw=0, label=label)
+            axes.scatter(
+                x[at], y[at], s=16, color=GREY, marker=marker, alpha=0.6, lw=0, label=label
+            )
 
 
 def observed_against_fitted(
