@@ -156,7 +156,7 @@ def _compressed(
         spread = np.append(spread, np.ones(width))
     if spectral and structure.as_declared:
         target, spread = padding.of_spectral(target, spread)
-        target = SinglePrecision.if_quicker(target, fit.rough.sigma)
+        target = SinglePrecision.if_quicker(target, fit)
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
         draws = dict(draws)

@@ -13,10 +13,12 @@ import numpy as np
 
 from ..._util.types import Numeric
 from ..gaussian.spectral import SpectralApproximation
+from ..initialise.initial_fit import InitialFit
 from .densities import Reparameterised, Target
 
 _LARGE = 2**15  # A matrix with fewer entries stays in a processor's cache.
-_PRECISE = 1e4  # Above this ratio of the signal to σ, rounding would get transitions rejected.
+_PRECISE = 1e4  # The rounding error in the log density is about 1e-7 times the signal over σ.
+_SPARE = 20  # With fewer residual degrees of freedom, a learned σ may come close to zero.
 
 
 class SinglePrecision(Reparameterised):
@@ -26,13 +28,21 @@ class SinglePrecision(Reparameterised):
     rounded_basis: Numeric
 
     @classmethod
-    def if_quicker(cls, target: Target, sigma: float) -> Target:
-        spectral = target.approximation
+    def if_quicker(cls, target: Target, fit: InitialFit) -> Target:
+        spectral, reduced, (sigma, scale, coef, _) = (
+            target.approximation,
+            fit.shrunk_only,
+            fit.rough,
+        )
         if not (
             isinstance(target, Reparameterised) and isinstance(spectral, SpectralApproximation)
         ):
             return target
-        if spectral.basis.size < _LARGE or np.linalg.norm(spectral.y) > _PRECISE * sigma:
+        learned = target.joint.likelihood.sigma_site in target.joint.learned
+        if spectral.basis.size < _LARGE or (learned and reduced.dof < len(coef) + _SPARE):
+            return target
+        size = np.linalg.norm(coef / fit.spectral.profile) + scale * len(coef) ** 0.5
+        if spectral.singular.max() * size > _PRECISE * sigma:
             return target
         return cls(**vars(target), rounded_basis=spectral.basis.astype(np.float32))
 

@@ -15,7 +15,7 @@ from bayesreg._engine.targets.single_precision import SinglePrecision
 @pytest.mark.parametrize(("shape", "unit"), [((400, 190), 1.0), ((70, 600), 1e40)])
 def test_the_rounded_density_is_close_to_the_exact_one_in_any_units(shape, unit):
     X, y = regression_data(*shape)
-    (plan,) = make_plans(br.Lasso()._problem(X / unit, y * unit))
+    (plan,) = make_plans(br.Lasso(sigma=unit)._problem(X / unit, y * unit))
     assert isinstance(plan.target, SinglePrecision)
     position = np.random.default_rng(0).normal(size=len(plan.spread)) * plan.spread
 
@@ -28,8 +28,14 @@ def test_the_rounded_density_is_close_to_the_exact_one_in_any_units(shape, unit)
     assert_allclose(rounded[1], exact[1], atol=1e-3)
 
 
+@pytest.mark.parametrize(("shape", "noise"), [((200, 400), 1.0), ((400, 190), 1e-5)])
+def test_double_precision_is_kept_where_sigma_may_be_tiny_beside_the_signal(shape, noise):
+    (plan,) = make_plans(br.Lasso()._problem(*regression_data(*shape, noise=noise)))
+    assert not isinstance(plan.target, SinglePrecision)
+
+
 def test_the_metropolis_step_corrects_even_a_gross_rounding_error(monkeypatch):
-    def planted(target, sigma):
+    def planted(target, fit):
         basis = (0.8 * target.approximation.basis).astype(np.float32)
         return SinglePrecision(**vars(target), rounded_basis=basis)
 
