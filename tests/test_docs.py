@@ -44,6 +44,7 @@ def write_the_tables_of_the_jobs():
 
 # Under a Laplace prior, the exponential of a new level's coefficient has no mean.
 @pytest.mark.filterwarnings("ignore:For 1 of 2 rows, the mean or an sd of 'price' is NaN")
+@pytest.mark.filterwarnings("ignore:Column 'lead' has 14 cells such as")
 @pytest.mark.slow
 def test_command_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
