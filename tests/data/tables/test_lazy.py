@@ -1,7 +1,5 @@
 """Dask collections whose rows must stay paired, against the same data in memory."""
 
-import itertools
-
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -23,13 +21,14 @@ def rows():
 
 def joined(rows):
     """A join whose rows come in another order each time that it runs, whatever the scheduler."""
-    seeds = itertools.count()
+    runs = []
     left = dd.from_pandas(rows[["id", "x", "w"]], 4)
     right = dd.from_pandas(rows[["id", "y", "o"]].sample(frac=1, random_state=0), 4, sort=False)
     table = left.merge(right, on="id", shuffle_method="disk", broadcast=False)
 
     def reordered(part):
-        return part.sample(frac=1, random_state=next(seeds)).reset_index(drop=True)
+        runs.append(len(runs))
+        return part.sample(frac=1, random_state=runs[-1]).reset_index(drop=True)
 
     return table.map_partitions(reordered, meta=table._meta)
 
