@@ -1,7 +1,8 @@
 """The record behind a `Posterior`, and the steps that make one."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib import metadata
 
@@ -10,6 +11,7 @@ import numpy as np
 from .. import __version__
 from .._core.findings import warn_of
 from .._core.problem import Problem
+from .._data.design import Design
 from .._engine.mcmc.convergence import Mixing, mixing
 from .._engine.mcmc.run import Run, Settings, medians
 from .._engine.mcmc.sample import sample
@@ -32,7 +34,10 @@ class Fit:
     settings: Settings
     versions: dict[str, str]
     stored_hash: str | None = None
-    projected: bool = False  # its draws are another fit's, projected onto fewer terms
+    projected: bool = False  # Its draws are another fit's, projected onto fewer terms.
+    projected_rows: Design | None = None  # the rows of that fit, for the averages of a projection
+    projected_error: tuple[float, float] | None = None  # the held-out rmse, and that of that fit
+    labels: Mapping[str, str] = field(default_factory=dict)  # a reader's names for the columns
 
     @property
     def draws(self) -> Values:
@@ -51,6 +56,11 @@ class Fit:
     def medians(self) -> Values:
         """Every hyperparameter, at its posterior median if it was learned."""
         return self.at_medians.joint.hyperparameters
+
+    @property
+    def averaged_rows(self) -> Design | None:
+        """The rows over which marginal means are averaged by default."""
+        return self.problem.training if self.problem.rows else self.projected_rows
 
     @cached_property
     def predictor(self) -> Predictor:

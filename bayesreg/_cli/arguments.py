@@ -64,6 +64,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="refit without each of K folds (default: 10), and give the held-out error",
     )
     add("--cv-groups", metavar="COL", help="keep rows with the same value of COL in one fold")
+    add(
+        "--effect",
+        metavar="COL",
+        help="also print the adjusted means and the effect of a predictor",
+    )
+    add("--by", metavar="COL", help="give --effect within each level of COL")
     add("--importance", action="store_true", help="also print the importance of each term")
     add(
         "--select",
@@ -101,6 +107,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
         default="fitted",
         help="'original' back-transforms a response such as log(price); 'link' gives "
         "the log odds or the log of the expected count",
+    )
+    add(
+        "--group-effects",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="add each group's random effects (default), or predict a typical group",
     )
     add("--output", type=Path, metavar="OUT.csv", help="the file to write (default: stdout)")
     return parser.parse_args(argv, argparse.Namespace(argv=argv))

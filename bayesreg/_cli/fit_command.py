@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from .._analysis.checks.clusters import cautioned
 from .._data.formula.parser import group_terms
 from .._data.row_columns import ROW_COLUMNS
@@ -17,17 +19,25 @@ from .._data.tables.row_values import LIMIT
 from .._display.display import Display
 from .._results.posterior import Posterior
 from .._results.selection import Selection
-from .._util.errors import InputError, NotANumberError, check_count, listed, tail_probabilities
+from .._util.errors import (
+    InputError,
+    NotANumberError,
+    check_count,
+    listed,
+    tail_probabilities,
+    warn,
+)
 from .._util.progress import Progress
 from ..models._response import check_response
 from . import files
-from .as_json import as_json, by_row, scores
+from .as_json import as_json, by_row, records, scores
 from .files.source import Source
 from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
+Tables = dict[str, pd.DataFrame]
 Selected = Callable[[], Selection | None]  # It needs refits, so it runs after the fit is shown.
 
 
@@ -43,8 +53,10 @@ def fit(arguments: Namespace) -> None:
         check_count("--select", int(arguments.select), 1)
     if arguments.cross_validate is not None:
         check_count("--cross-validate", arguments.cross_validate, 2)
-    elif arguments.cv_groups:
-        raise InputError("--cv-groups needs --cross-validate.")
+    elif arguments.cv_groups and not arguments.select:
+        raise InputError("--cv-groups needs --cross-validate or --select.")
+    if arguments.by and arguments.effect in (None, arguments.by):
+        raise InputError("--by needs --effect, with another column.")
     settings, groups = {"draws": arguments.draws, "seed": arguments.seed}, None
 
     def data(frame: object) -> tuple[object, object]:
@@ -53,7 +65,7 @@ def fit(arguments: Namespace) -> None:
     def options() -> dict[str, str]:
         return row_columns(arguments) | {"missing": arguments.missing}
 
-    total = None
+    total, effects = None, dict[str, pd.DataFrame]()
     if _streams(arguments, model, source):
         try:
             with Progress("Reading") as bar:
@@ -72,6 +84,9 @@ def fit(arguments: Namespace) -> None:
         table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
         posterior = Posterior(cautioned(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
+        if column := arguments.effect:
+            by = {arguments.by: table[arguments.by].array} if arguments.by else None
+            effects = _effects(posterior, column, by, arguments.prob)
 
     searched: list[Selection | None] = []
 
@@ -79,11 +94,13 @@ def fit(arguments: Namespace) -> None:
         if not searched:
             searched.append(None)  # a search that fails is not tried again for the report
             if most := arguments.select:
-                searched[0] = posterior.select(None if most is True else most, seed=arguments.seed)
+                searched[0] = posterior.select(
+                    None if most is True else most, seed=arguments.seed, groups=groups
+                )
         return searched[0]
 
     try:
-        (_show_json if arguments.json else _show)(posterior, arguments, groups, selection)
+        (_show_json if arguments.json else _show)(posterior, arguments, groups, selection, effects)
     except Exception:
         # A reader that stops early, as `head` does, must not cost the files. Ctrl-C is not an
         # Exception, so it stops the command with nothing written.
@@ -92,11 +109,21 @@ def fit(arguments: Namespace) -> None:
     _write_files(posterior, arguments, selection)
 
 
+def _effects(posterior: Posterior, column: str, by: Any, prob: float) -> Tables:
+    tables = {"means": posterior.marginal_means(column, by, prob=prob)}
+    try:
+        tables["effects"] = posterior.marginal_effects(column, by, prob=prob)
+    except InputError as error:  # A step has no slope, but its means are still worth showing.
+        warn(str(error))
+    return tables
+
+
 def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     whole_table = {
         "--missing impute": arguments.missing == "impute",
         "--cross-validate": arguments.cross_validate,
         "--select": arguments.select,
+        "--effect": arguments.effect,
         "--row-labels": arguments.row_labels,
         f"--family {model.family}": model.family != "gaussian",
         **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
@@ -111,11 +138,18 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     return arguments.stream
 
 
-def _show(posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected) -> None:
+def _show(
+    posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected, effects: Tables
+) -> None:
     shown = posterior._display(arguments.prob, arguments.meta_analysis)
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
     print(shown.text(most_rows=None), flush=True)
+    for name, table in effects.items():
+        title = f"Marginal {name} of {arguments.effect}" + f", by {arguments.by}" * bool(
+            arguments.by
+        )
+        print("", Display(title, [], table, []).text(None), sep="\n", flush=True)
     if arguments.importance:
         table = posterior.importance(arguments.prob)
         importance = Display("Importance of each term", [], table, [])
@@ -127,9 +161,10 @@ def _show(posterior: Posterior, arguments: Namespace, groups: Any, selection: Se
 
 
 def _show_json(
-    posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected
+    posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected, effects: Tables
 ) -> None:
     result = as_json(posterior, arguments.prob)
+    result |= {f"marginal_{name}": records(table) for name, table in effects.items()}
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
     if folds := arguments.cross_validate:

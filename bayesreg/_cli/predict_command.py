@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
@@ -29,11 +29,14 @@ def predict(arguments: Namespace) -> None:
     """Write the input's cells and the predictions, in the input's separator and decimal mark."""
     check_outputs([arguments.fit, arguments.file], [arguments.output])
     posterior = load(arguments.fit)
-    schema = posterior._fit.problem.schema
+    schema = posterior._fit.problem.schema.for_groups(arguments.group_effects)
     wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
     wanted.update(filter(None, schema.row_arguments.values()))
     source = source_of(arguments, lambda names: wanted)
-    options = {name: getattr(arguments, name) for name in ("missing", "new_levels", "scale")}
+    options: dict[str, Any] = {
+        name: getattr(arguments, name)
+        for name in ("missing", "new_levels", "scale", "group_effects")
+    }
     on_screen = arguments.output is None and sys.stdout.isatty()  # a bar would cut into the rows
     with _output(arguments.output) as out, Progress("Reading", 0, not on_screen and "auto") as bar:
         for number, chunk in enumerate(files.read(source, bar)):

@@ -16,29 +16,45 @@ class Severity(Enum):
 _KINDS = {
     "convergence": (Severity.SAMPLING, "the sampler did not converge"),
     "misfit": (Severity.MISFIT, "the model does not suit the data"),
-    "function": (Severity.MISFIT, "the model's function is not the standard linear model"),
-    "clustering": (Severity.CAUTION, "the rows are not independent"),
-    "heteroscedasticity": (Severity.CAUTION, "the spread of the residuals changes"),
-    "heavy tails": (Severity.CAUTION, "the residuals have heavy tails"),
-    "curvature": (Severity.CAUTION, "the relation is not a straight line"),
-    "coverage": (Severity.CAUTION, "its intervals are too narrow for new rows"),
-    "calibration": (Severity.CAUTION, "its predictions are miscalibrated"),
-    "zeros": (Severity.CAUTION, "there are too many zeros"),
+    "binary response": (Severity.MISFIT, "a yes-or-no outcome was fitted as if it were an amount"),
+    "stated noise": (Severity.MISFIT, "the scatter of the data does not match their stated errors"),
+    "overdispersion": (Severity.MISFIT, "the counts vary more than the model allows"),
+    "underdispersion": (Severity.MISFIT, "the counts vary less than the model expects"),
+    "function": (
+        Severity.MISFIT,
+        "the model was edited, and its predictions do not follow the edit",
+    ),
+    "clustering": (
+        Severity.CAUTION,
+        "cases with the same {} are alike, so the intervals may be too narrow",
+    ),
+    "heteroscedasticity": (Severity.CAUTION, "the spread of the errors changes with {}"),
+    "heavy tails": (
+        Severity.CAUTION,
+        "a few cases lie far from the rest, and may sway the results",
+    ),
+    "curvature": (Severity.CAUTION, "the relation with {} bends in a way that the model misses"),
+    "coverage": (Severity.CAUTION, "its intervals are too narrow for new cases"),
+    "calibration": (Severity.CAUTION, "its predictions are too high or too low for some cases"),
+    "zeros": (Severity.CAUTION, "there are more zeros than the model expects"),
 }
+"""Each kind's severity, and what a reader is told. Braces stand for the column concerned."""
 
 
 class Finding(NamedTuple):
     code: str  # This is a key of `_KINDS`, and saved fits store it.
     cause: str
     remedy: str
+    column: str = ""  # the column of the table that it concerns, if any
 
     @property
     def severity(self) -> Severity:
         return _KINDS[self.code][0]
 
-    @property
-    def headline(self) -> str:
-        return _KINDS[self.code][1]
+    def headline_for(self, column: str) -> str:
+        """Say what is wrong in plain words, given the reader's name for its column."""
+        unnamed = "group" if self.code == "clustering" else "the predictors"
+        return _KINDS[self.code][1].format(column or unnamed)
 
     @property
     def text(self) -> str:

@@ -1,12 +1,14 @@
 """A model together with its data, in which every default and unit has been settled."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding
+from .._data.ranges import Ranges, ranges_of
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.statistics.by_level import ByLevel
@@ -97,6 +99,11 @@ class Problem:
     @property
     def names(self) -> list[str]:
         return list(self.schema.features.names)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        """The range of each numeric predictor. The older saved formats lack them without rows."""
+        return self.data._ranges or (ranges_of(self.rows) if self.rows else {})
 
     @property
     def prior(self) -> Prior:

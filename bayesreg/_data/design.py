@@ -2,8 +2,8 @@
 
 import itertools
 import zlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -47,10 +47,28 @@ class Design(Rows):
     unweighted: int = 0  # the number of rows that were left out for a weight or count of zero
     kept: Array | None = None  # which of the table's rows these are, if not all
     checksum: int | None = None  # a checksum of X, if it is too large to copy
+    inputs: Mapping[str, Any] = field(default_factory=dict)  # the table's columns that X lacks
 
     def take(self, which: Array | slice) -> Self:
-        rows = replace(super().take(which), labels=self.labels[which], checksum=None, kept=None)
+        inputs = {name: column[which] for name, column in self.inputs.items()}
+        changes: Any = {
+            "labels": self.labels[which],
+            "inputs": inputs,
+            "checksum": None,
+            "kept": None,
+        }
+        rows = replace(super().take(which), **changes)
         return rows.correlated(self.row_cov and self.row_cov.take(which, rows.labels))
+
+    def table_column(self, name: str) -> Any:
+        """Return a column of the user's table as an array, or None if it was not kept."""
+        if name in self.inputs:
+            return self.inputs[name]
+        if (j := self.schema.features.plain_columns.get(name)) is not None:
+            return self.X[:, j]
+        sizes = {"counts": self.counts, "weights": self.weights, **self.columns}
+        arguments = self.schema.row_arguments
+        return next((sizes[n] for n in sizes if arguments.get(n) == name), None)
 
     def correlated(self, row_cov: Covariance | None) -> Self:
         return replace(self, row_cov=row_cov, weights=1 / row_cov.variances) if row_cov else self
@@ -215,10 +233,18 @@ def design(
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
         columns=observation_columns(values),
         kept=None if keep.all() else keep,
+        inputs={} if whole else _inputs(schema, frame),
     )
     if row_cov is None:
         return rows
     return rows.correlated(read_covariance(row_cov, table.labels, schema.named, keep))
+
+
+def _inputs(schema: Schema, frame: pd.DataFrame) -> dict[str, Any]:
+    """Copy the predictors that cannot be read back from X, which marginal effects need."""
+    plain, types = schema.features.plain_columns, zip(frame.columns, frame.dtypes, strict=True)
+    truths = {name for name, dtype in types if dtype.kind == "b"}
+    return {n: frame[n].array.copy() for n in schema.inputs if n not in plain or n in truths}
 
 
 class _Roles(NamedTuple):

@@ -61,13 +61,19 @@ def holding_out(rows: Design, positions: Array, counts: Array | None = None) -> 
 
 
 def deal(
-    rows: Design, folds: int, seed: int, groups: Array | None = None, in_blocks: bool = False
+    rows: Design,
+    folds: int,
+    seed: int,
+    groups: Array | None = None,
+    in_blocks: bool = False,
+    strata: Array | None = None,
 ) -> list[Fold]:
     """Deal random folds, which keep together the rows that have the same code in `groups`.
 
     Up to a million cases, they are the folds that the expanded rows would get from this seed.
     `in_blocks` cuts the shuffled cases into runs, and the default deals them in turn. Both are
     equally random, but the folds that a seed gives are part of each method's reproducible results.
+    Without `groups`, each value of `strata` is spread evenly over the folds.
     """
     random, copies = np.random.default_rng(seed), rows.whole_counts
     available = int(copies.sum() if groups is None else groups.max() + 1)
@@ -77,9 +83,9 @@ def deal(
     if groups is not None:
         fold_of = _balanced(np.bincount(groups, rows.counts), folds, random)[groups]
     elif copies.max() == 1:
-        fold_of = _shuffled(len(copies), folds, random, in_blocks)
+        fold_of = _shuffled(len(copies), folds, random, in_blocks, strata)
     else:
-        dealt = _held_copies(copies, folds, random, in_blocks)
+        dealt = _held_copies(copies, folds, random, in_blocks, strata)
         return [_holding_copies(rows, held, copies) for held in dealt if held.any()]
     return [holding_out(rows, np.flatnonzero(fold_of == k)) for k in range(folds)]
 
@@ -90,9 +96,13 @@ def _holding_copies(rows: Design, held: Array, copies: Array) -> Fold:
     return holding_out(rows, np.flatnonzero(held), counts[held > 0])
 
 
-def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bool) -> Array:
+def _shuffled(
+    cases: int, folds: int, random: np.random.Generator, in_blocks: bool, strata: Array | None
+) -> Array:
     """Return the fold of each case."""
     order = random.permutation(cases)
+    if strata is not None:
+        order = np.argsort(np.lexsort([order, strata]))
     if not in_blocks:
         return order % folds
     fold_of = np.empty(cases, int)
@@ -102,7 +112,7 @@ def _shuffled(cases: int, folds: int, random: np.random.Generator, in_blocks: bo
 
 
 def _held_copies(
-    copies: Array, folds: int, random: np.random.Generator, in_blocks: bool
+    copies: Array, folds: int, random: np.random.Generator, in_blocks: bool, strata: Array | None
 ) -> Iterator[Array]:
     """Yield, for each fold, how many copies of each row it holds out.
 
@@ -112,7 +122,8 @@ def _held_copies(
     left = copies.astype(np.int64)
     if copies.sum() <= _MOST_SHUFFLED:
         row_of = np.repeat(np.arange(len(left)), left)
-        fold_of = _shuffled(len(row_of), folds, random, in_blocks)
+        of_cases = None if strata is None else strata[row_of]
+        fold_of = _shuffled(len(row_of), folds, random, in_blocks, of_cases)
         for k in range(folds):
             yield np.bincount(row_of[fold_of == k], minlength=len(left))
     else:

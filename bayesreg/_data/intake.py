@@ -1,11 +1,13 @@
 """The single entry point for data: arrays, tables, formulas, Dask collections or a `Compressed`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from .._util.errors import InputError
 from .design import Design, design, no_rows
 from .formula.parser import group_terms
+from .ranges import ranges_of
 from .row_columns import row_arguments
 from .statistics.compressed import Compressed
 from .tables.lazy import is_lazy
@@ -55,7 +57,8 @@ def compress(
         from .statistics.distributed import compress_collection
 
         return compress_collection(X, y, options)
-    return read(X, y, lambda columns: None, **options)[0]
+    data, rows = read(X, y, lambda columns: None, **options)
+    return data if rows is None else replace(data, _ranges=ranges_of(rows))
 
 
 def check_not_imputing(missing: str) -> None:

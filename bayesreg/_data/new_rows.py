@@ -1,7 +1,7 @@
 """Rows to predict for, read exactly as the training rows were."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +38,7 @@ def read_new_rows(
     offset: Any = None,
     new_levels: str = "raise",
     any_group: bool = False,
+    in_blocks: bool = True,
     **arguments: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     """Return the input's row labels, and an iterator over its rows, encoded in blocks.
@@ -53,12 +54,8 @@ def read_new_rows(
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
     imputable = () if schema.imputes else schema.features.inputs
-    data, inputs = from_scipy(data, copy=False), schema.inputs
-    if isinstance(data, pd.Series) and inputs and set(inputs) <= set(data.index):
-        data = data.to_frame().T.infer_objects()  # one row of a table
-    elif not has_names(data) and len(inputs) > 1 and _is_one_row(data):
-        data = [list(data)]
-    table = _with_training_names(schema, as_table(data), has_names(data))
+    data = from_scipy(data, copy=False)
+    table = data if isinstance(data, Table) else table_of(schema, data)
     groups = _present(schema, table, any_group)
     inputs = replace(schema, groups=groups).inputs
     arguments["offset"] = _offset(schema, offset, table)
@@ -77,7 +74,7 @@ def read_new_rows(
 
     def encoded() -> Iterator[tuple[Array, Rows]]:
         n, new = len(table.labels), _NewGroups()
-        for rows in slices(n, max(2**21 // max(width, 32), 200)):
+        for rows in slices(n, max(2**21 // max(width, 32), 200) if in_blocks else n):
             positions = np.arange(*rows.indices(n))
             frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
             argument = named | {name: column[rows] for name, column in vectors.items()}
@@ -98,7 +95,7 @@ def read_new_rows(
                 )
                 check_size(X, frame.index)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
-                level, varying = _grouped(schema, groups, frame) if groups else (None, None)
+                level, varying = group_columns(schema, frame) if groups else (None, None)
                 new.note(schema, frame, level)
                 encoded_rows = Rows(
                     X,
@@ -116,6 +113,19 @@ def read_new_rows(
             warn(sentence)
 
     return table.labels, encoded()
+
+
+def table_of(schema: Schema, data: Any, filler: Mapping[str, Any] | None = None) -> Table:
+    """Return new rows under the fit's names. `filler` supplies any column that they lack."""
+    if isinstance(data, pd.Series) and schema.inputs and set(schema.inputs) <= set(data.index):
+        data = data.to_frame().T.infer_objects()  # one row of a table
+    elif not has_names(data) and len(schema.inputs) > 1 and _is_one_row(data):
+        data = [list(data)]
+    table = as_table(data)
+    if has_names(data) and schema.named and not set(filler or ()) <= set(table.names):
+        names = (name for name in table.names if name not in table.row_labels)
+        table = as_table(table.read(tuple(names), slice(None)).assign(**filler or {}))
+    return _with_training_names(schema, table, has_names(data))
 
 
 class _NewGroups:
@@ -147,7 +157,7 @@ def new_groups(schema: Schema, data: Any) -> list[str]:
     """Return the sentences with which a prediction for this table would report unseen groups."""
     if not schema.groups:
         return []
-    table, new = _with_training_names(schema, as_table(data), has_names(data)), _NewGroups()
+    table, new = table_of(schema, data), _NewGroups()
     frame = table.read(schema.inputs, slice(None))
     new.note(schema, frame, np.column_stack([grouping.level(frame) for grouping in schema.groups]))
     return list(new.sentences(len(frame)))
@@ -166,12 +176,11 @@ def _present(schema: Schema, table: Table, any_group: bool) -> tuple[Grouping, .
     return tuple(grouping for grouping in schema.groups if grouping not in lacking)
 
 
-def _grouped(
-    schema: Schema, present: tuple[Grouping, ...], frame: pd.DataFrame
-) -> tuple[Array, Array]:
+def group_columns(schema: Schema, frame: pd.DataFrame) -> tuple[Array, Array]:
+    """Return the levels and the varying columns. A grouping that the frame lacks has no effect."""
     levels, columns, n = [], [], len(frame)
     for grouping in schema.groups:
-        there = any(grouping is other for other in present)
+        there = set(grouping.inputs) <= set(frame.columns)
         levels.append(grouping.level(frame) if there else np.zeros(n, int))
         columns.append(grouping.varying(frame) if there else np.zeros((n, len(grouping.effects))))
     check_size(varying := np.hstack(columns), frame.index)

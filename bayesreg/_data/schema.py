@@ -1,10 +1,11 @@
 """What a fit remembers of its table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from .._util.errors import check_choice
 from .._util.types import Array
 from .encoding.encoding import Encoding, term_inputs
 from .encoding.factor import Factor, Fill
@@ -61,6 +62,11 @@ class Schema:
         fills = [(f, {fill.column for fill in f.fills}) for f in self.factors]
         needed = {name for f, filled in fills for name in f.inputs if name not in filled}
         return {name for _, filled in fills for name in filled} - needed
+
+    def for_groups(self, group_effects: bool) -> "Schema":
+        """Return this schema, or without `group_effects` one that reads no random effects."""
+        check_choice("group_effects", group_effects, True, False)
+        return self if group_effects else replace(self, groups=())
 
     def total_offset(self, frame: pd.DataFrame, argument: Array | None) -> Array | float:
         """Return the sum of the formula's offsets and the `offset` argument."""

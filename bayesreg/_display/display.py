@@ -71,7 +71,9 @@ class Display(NamedTuple):
             return _FORMATS[name].format(value) if name in _FORMATS else number(value)
 
         cells = {name: [text(name, v) for v in column] for name, column in self.table.items()}
-        return pd.DataFrame(cells, index=[printable(label) for label in self.table.index])
+        keys = (key if isinstance(key, tuple) else (key,) for key in self.table.index)
+        labels = ([number(v, 6) if isinstance(v, float) else printable(v) for v in k] for k in keys)
+        return pd.DataFrame(cells, index=[", ".join(parts) for parts in labels])
 
 
 class Displayed(ABC):

@@ -1,9 +1,12 @@
 """The sentences in which results state the model, the data and the choices that were made."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries.statements import treatment_lines
+from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
 from .._data.encoding.encoding import term_label
 from .._data.row_columns import describe_argument
@@ -48,11 +51,12 @@ def data_lines(problem: Problem) -> list[str]:
         lines.append("The prior applies to the columns in their own units (not standardised).")
     encoding = problem.schema.features
     of_factors = {term_label(t) for t in encoding.terms if len(t) == 1 and t[0].categorical}
+    of_factors -= {encoding.term_of[j] for j in LevelPairs.of(problem).first}
     if shrunk := of_factors.intersection(encoding.term_of[j] for j in problem.columns.shrunk):
         lines.append(
             f"Each level of {listed(sorted(shrunk))} has a coefficient. Only the differences "
-            "between levels are meaningful, and they are far more precise. Use contrast(), or "
-            "leave the factor unpenalized."
+            "between levels are meaningful, and they are far more precise. marginal_effects() "
+            "gives them."
         )
     return lines
 
@@ -63,18 +67,18 @@ SELECTION_NOTES = [
 ]
 
 
-def selection_lines(search: SelectionResult) -> list[str]:
+def selection_lines(search: SelectionResult, name: Callable[[str], str] = str) -> list[str]:
     size, free = search.suggested_size, len(search.candidates.free)
-    names = [search.candidates.free[k].label for k in search.order[:size]]
+    names = [name(search.candidates.free[k].label) for k in search.order[:size]]
     if size is None:
         lines = [f"No set of up to {len(names)} terms predicts as well as all {free:,}."]
-        lines += ["Raise max_size to search further."] * (len(names) < free)
+        lines += ["A longer search may find one."] * (len(names) < free)
     elif size:
         verb = "predicts" if size == 1 else "predict"
         lines = [f"{size} of the {free:,} terms {verb} about as well as all: {listed(names, 30)}."]
     else:
         lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
-    stay = [term.label for term in search.candidates.forced]
+    stay = [name(term.label) for term in search.candidates.forced]
     stay += [f"the random effects of {term.name}" for term in search.fit.problem.groups.terms]
     return lines + [f"These always stay in: {listed(stay)}."] * bool(stay)
 

@@ -14,8 +14,10 @@ from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
 from .._core.refusals import check_mode
 from .._data.rows import Rows, sample_positions
-from .._display.wording import event, link_name
+from .._display.labels import name_of, response_name, term_name
+from .._display.wording import link_name
 from .._util.errors import InputError, tail_probabilities
+from .._util.types import Array
 from . import discrete, figures
 from .canvas import plain
 from .caterpillar import MOST_NAMED, caterpillars
@@ -31,7 +33,7 @@ def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | N
     if not fit.problem.names:
         raise InputError("The model has no coefficients to plot.")
     summarised = reported or summary.marginals(fit.draws["coef"], prob)
-    names = [plain(name, most, bool(reported)) for name in fit.problem.names]
+    names = [plain(name_of(fit, name), most, bool(reported)) for name in fit.problem.names]
     return Intervals(
         names, summarised.mean, summarised.lower, summarised.upper, fit.mode and fit.mode.coef
     )
@@ -42,25 +44,36 @@ def _sds(fit: Fit) -> np.ndarray:
 
 
 def coefficients(
-    fit: Fit, prob: float, standardized: bool, reported: summary.Marginals | None = None
+    fit: Fit,
+    prob: float,
+    standardized: bool,
+    reported: summary.Marginals | None = None,
+    shown: Array | None = None,
 ) -> Figure:
     all_of = _marginals(fit, prob, 28, reported)
     all_of = all_of.times(_sds(fit)) if standardized else all_of
+    all_of = all_of if shown is None else all_of.take(shown)
     if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
         return figures.in_order(all_of, "change per sd")
-    response = plain(link_name(fit.problem), 18, bool(reported))
+    response = plain(name_of(fit, link_name(fit.problem)), 18, bool(reported))
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
     return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
 
 
-def map_vs_posterior(fit: Fit, prob: float, reported: summary.Marginals | None = None) -> Figure:
+def map_vs_posterior(
+    fit: Fit, prob: float, reported: summary.Marginals | None = None, shown: Array | None = None
+) -> Figure:
     check_mode(fit.problem.prior)
-    all_of = _marginals(fit, prob, 24, reported)
-    if reported and len(all_of.names) > figures.MOST_ROWS:
-        return figures.against_map(all_of.times(_sds(fit)))
-    return figures.map_vs_posterior(
-        all_of, fit.predictor.values["coef"], _sds(fit), f"{100 * prob:g}% interval"
+    all_of, draws, sds = (
+        _marginals(fit, prob, 24, reported),
+        fit.predictor.values["coef"],
+        _sds(fit),
     )
+    if shown is not None and len(shown) < len(sds):
+        all_of, draws, sds = all_of.take(shown), draws[:, shown], sds[shown]
+    if reported and len(all_of.names) > figures.MOST_ROWS:
+        return figures.against_map(all_of.times(sds))
+    return figures.map_vs_posterior(all_of, draws, sds, f"{100 * prob:g}% interval")
 
 
 def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = False) -> Figure:
@@ -68,7 +81,7 @@ def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = Fal
     assert family
     bins, z = forecasts.bins(), special.ndtri(tail_probabilities(prob)[1])
     ends = np.clip(bins.observed + np.outer([-z, z], bins.error), 0, 1 if family.bounded else None)
-    name = "probability" if family.bounded else plain(fit.problem.schema.response, 28, browser)
+    name = "probability" if family.bounded else plain(response_name(fit), 28, browser)
     roc = forecasts.roc() if family.bounded else None
     return discrete.calibration(bins.predicted, bins.observed, ends, name, roc)
 
@@ -78,7 +91,7 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
         return calibration(fit, prob, None)
     design, schema = fit.problem.training, fit.problem.schema
     which = design.sample_of_cases(_MOST_POINTS)
-    response, tails = plain(schema.response, 28, browser), tail_probabilities(prob)
+    response, tails = plain(response_name(fit), 28, browser), tail_probabilities(prob)
     which = unseen.positions if unseen else which
     y, side = design.y[which], fit.problem.likelihood.unbounded(design)[which]
     if unseen:
@@ -94,7 +107,7 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
     rows = Rows(grid[:, None], Z=Z)
     bands = fit.predictor.summarize(rows, tails, observation=known)
     errors = fit.problem.training.marginal().weights[which] ** -0.5 if schema.known_noise else None
-    labels = plain(fit.problem.names[0], 40, browser), response, f"{100 * prob:g}%"
+    labels = plain(name_of(fit, fit.problem.names[0]), 40, browser), response, f"{100 * prob:g}%"
     return figures.line_fit(x[which], y, side, errors, grid, bands, labels)
 
 
@@ -129,7 +142,7 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     return draw(
         fit.problem.likelihood.completed(eta, values, rows),
         simulated,
-        plain(event(fit.problem), 40, browser),
+        plain(response_name(fit), 40, browser),
     )
 
 
@@ -139,16 +152,22 @@ def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Fi
         names = [plain(str(level), 24, browser) for level in rows.index[: MOST_NAMED + 1]]
         ends = (rows[column].to_numpy() for column in ("mean", "lower", "upper"))
         panels[str(effect)] = Intervals(names, *ends, None)  # type: ignore[call-arg]
-    titles = [plain(effect, 24, browser) for effect in panels]
-    grouping = plain(str(table.index.name), 28, browser)
-    response = plain(link_name(fit.problem), 24, browser)
+    titles = [plain(name_of(fit, effect), 24, browser) for effect in panels]
+    grouping = plain(name_of(fit, str(table.index.name)), 28, browser)
+    response = plain(name_of(fit, link_name(fit.problem)), 24, browser)
     xlabel = f"effect on {response}, with {100 * prob:g}% intervals"
     return caterpillars(list(panels.values()), titles, grouping, xlabel)
 
 
 def selection(search: SelectionResult, browser: bool = False) -> Figure:
     table = search.table[: MOST_SHOWN + 1]
-    names = ["(none)", *(plain(term, 22, browser) for term in table["term"][1:])]
+    names = [
+        "(none)",
+        *(
+            plain(term_name(search.fit, term) if browser else term, 22, browser)
+            for term in table["term"][1:]
+        ),
+    ]
     panels = {
         title: (table[f"{name}_diff"].to_numpy(), table[f"{name}_diff_se"].to_numpy())
         for title, name in (("difference in elpd", "elpd"), ("difference in error", "rmse"))
@@ -162,7 +181,9 @@ def patterns(fit: Fit, collinear: CollinearSet) -> Figure:
     scattered = np.ptp(collinear.columns) >= 1.05 * len(collinear.columns)
     order = np.argsort(loadings[0]) if scattered else np.arange(len(collinear.columns))
     ticks = np.linspace(0, len(order) - 1, 5).astype(int)
-    names = [plain(fit.problem.names[j], 14, True) for j in collinear.columns[order[ticks]]]
+    names = [
+        plain(name_of(fit, fit.problem.names[j]), 14, True) for j in collinear.columns[order[ticks]]
+    ]
     return figures.patterns(loadings[:, order], ticks, names)
 
 
@@ -179,7 +200,7 @@ def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
 
     totals = {"pooled" + ", at average moderators" * bool(problem.names): pooled.pooled}
     totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}
-    xlabel = f"{plain(problem.schema.response, 28, browser)}, with {100 * prob:g}% intervals"
+    xlabel = f"{plain(response_name(fit), 28, browser)}, with {100 * prob:g}% intervals"
     xlabel += f"\n(the {len(names)} most precise of {len(labels):,})" * (len(names) < len(labels))
     return forest_plot(
         reported,

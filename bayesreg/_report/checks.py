@@ -11,7 +11,9 @@ from .._analysis.summaries.summary import Marginals
 from .._analysis.validation.held_out import HeldOut
 from .._analysis.validation.loo import unreliable
 from .._core.findings import Finding, Severity
+from .._core.level_pairs import LevelPairs
 from .._display.display import number
+from .._display.labels import name_of, response_name
 from .._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
 from .._util.errors import InputError
 from . import continuous_response, discrete_response
@@ -25,6 +27,7 @@ _NO_ROWS = (
 
 
 def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
+    """Tabulate the means under other priors. `summary` is that of the coefficients as shown."""
     if not fit.problem.names:
         return []
     if not len(fit.problem.columns.shrunk):
@@ -33,24 +36,33 @@ def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
         means, method = sensitivity(fit)
     except InputError as error:
         return [str(error)]
-    names, mean, sd = fit.problem.names, summary.mean, np.maximum(summary.sd, 1e-300)
+    pairs = LevelPairs.of(fit.problem)
+    means = {name: pairs.moved(0.0, coef)[1][pairs.shown] for name, coef in means.items()}
+    names = [name_of(fit, pairs.names[j]) for j in pairs.shown]
+    mean, sd = summary.mean[pairs.shown], np.maximum(summary.sd[pairs.shown], 1e-300)
     shift = np.maximum(np.abs(means["half"] - mean), np.abs(means["double"] - mean)) / sd
     shown = np.argsort(-shift)[:_MOST_ROWS] if len(names) > 13 else range(len(names))
-    columns = {"half": means.pop("half"), "as fitted": mean} | means
+    columns = {"half the scale": means.pop("half"), "as fitted": mean}
+    columns |= {"twice the scale": means.pop("double")} | means
     rows = [
         [names[j], *(supported(c[j], sd[j] / 30) for c in columns.values()), f"{shift[j]:.1f}"]
         for j in shown
     ]
     worst = f"The largest shift is {shift.max():.1f} posterior sds, for {names[shift.argmax()]}."
     note = first(len(names), len(rows), "largest shifts") + "These are posterior means."
-    table = Table(["", *columns, "shift in sds"], rows, note, shown=10)
+    table = Table(["coefficient", *columns, "shift in sds"], rows, note, shown=10)
     return [method, Alert(f"The prior matters here. {worst}") if shift.max() > 1 else worst, table]
+
+
+def remedies(fit: Fit, findings: list[Finding]) -> list[Block]:
+    texts = [*fit.diagnostics._texts(Severity.SAMPLING), *(finding.text for finding in findings)]
+    return list(map(Alert, texts))
 
 
 def model_adequacy(
     fit: Fit, findings: list[Finding], validation: Validation | None, prob: float
 ) -> list[Block]:
-    blocks: list[Block] = [Alert(finding.text) for finding in findings]
+    blocks: list[Block] = []
     if fit.diagnostics.chi_square:
         blocks.append(fit.diagnostics._lines()[1])
     if fit.problem.rows is None:
@@ -78,6 +90,12 @@ def precision(fit: Fit, held: HeldOut | None, prob: float) -> str:
     """Say how far off a prediction may be, for the first screen."""
     if fit.diagnostics._texts(Severity.SAMPLING):
         return "That is not known until the sampler converges."
+    if fit.projected_error:
+        short, full = (number(error, 3) for error in fit.projected_error)
+        return (
+            f"On cases left out of both the fit and the choice of terms, the typical error (root "
+            f"mean square) in {response_name(fit)} was {short}, against {full} for the full model."
+        )
     if fit.problem.rows is None and not fit.problem.family:
         return continuous_response.precision_without_rows(fit, prob)
     if held is None:
@@ -138,6 +156,5 @@ def convergence(fit: Fit) -> list[Block]:
     return [
         "These say whether the draws represent the posterior, not whether the model suits the "
         "data.",
-        *map(Alert, diagnostics._texts(Severity.SAMPLING)),
         Facts(facts),
     ]

@@ -111,9 +111,9 @@ def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
 def precision_without_rows(fit: Fit, prob: float) -> str:
     problem, values = fit.problem, fit.predictor.values
     if problem.groups:
-        return "That depends on whether the fit has seen the new case's group: see predict()."
+        return "That depends on whether the fit has seen the new case's group."
     if not problem.likelihood.compresses or problem.schema.noise_arguments:
-        return "That depends on the new case's own noise: see predict()."
+        return "That depends on the new case's own noise."
     statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]
     deviations = statistics.matrix(problem.joint.intercept)[:, :-1] @ (few - few.mean(axis=0)).T
     noise = np.mean(problem.likelihood.sigma(values) ** 2)

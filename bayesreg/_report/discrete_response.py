@@ -7,9 +7,10 @@ from .._analysis.checks.calibration import Forecasts
 from .._analysis.fit import Fit
 from .._analysis.validation.held_out import HeldOut
 from .._core.findings import Finding
-from .._display.wording import event
+from .._display.labels import response_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
+from .groups import grouping_names
 from .page import Block, picture
 from .units import percentage, rough
 
@@ -19,8 +20,9 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     sentences = (_ranking if _is_binary(fit) else _counts)(fit, held, prob)
     sentences.append(f"This was measured on rows left out of the fit ({held.method}).")
     if problem.groups:
-        names = " and ".join(grouping.name for grouping in problem.schema.groups)
-        sentences.append(f"It is for a known {names}: for a new one, see cross_validate(groups=…).")
+        sentences.append(
+            f"It is for a known {grouping_names(fit)}. A new one is harder to predict."
+        )
     return " ".join(sentences)
 
 
@@ -35,8 +37,9 @@ def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     bins = forecasts.bins()
     low, high = ([percentage(p[at]) for p in (bins.predicted, bins.observed)] for at in (0, -1))
     return [
-        f"Given one case with {event(fit.problem)} and one without, the fit gives the first the "
-        f"higher probability {forecasts.auc:.0%} of the time. A guess would do so half the time.",
+        f"Given one case with the outcome ({response_name(fit)}) and one without, the fit gives "
+        f"the first the higher probability {forecasts.auc:.0%} of the time. A guess would do so "
+        "half the time.",
         f"For the cases with the highest predictions, the predicted rate was {high[0]} and the "
         f"observed rate {_happened(bins.observed[-1])}. For those with the lowest, the rates were "
         f"{low[0]} and {_happened(bins.observed[0])}.",
@@ -65,7 +68,7 @@ def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
         f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"
     )
     return [
-        f"For a typical case the fit expects {event(fit.problem)} to be {rough(mean)}. A new count "
+        f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}. A new count "
         f"there lies from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time.",
         f"The typical error (root mean square) was {rough(held.rmse)}"
         f"{against * bool(fit.problem.names)}.",

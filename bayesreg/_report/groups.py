@@ -4,12 +4,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._analysis.fit import Fit
-from .._analysis.summaries.group_effects import group_effects, variances
+from .._analysis.summaries.group_effects import effect_label, group_effects, variances
+from .._data.encoding.encoding import term_inputs
+from .._data.encoding.grouping import INTERCEPT, Grouping
+from .._display.labels import mean_name, name_of
 from .._display.wording import link_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
 from .page import Alert, Block, Effect, Table, first, picture, supported
-from .units import Units, cell, counted, estimate
+from .units import Units, cell, counted, estimate, joined
 
 _FEW_LEVELS, _EXTREMES = 5, 50
 
@@ -21,13 +24,23 @@ def _shares(fit: Fit) -> np.ndarray:
     return np.vstack([shares, 100 - shares.sum(axis=0)])
 
 
+def _name(fit: Fit, grouping: Grouping) -> str:
+    return " and ".join(name_of(fit, column) for column in term_inputs([grouping.by]))
+
+
+def grouping_names(fit: Fit) -> str:
+    return joined([_name(fit, grouping) for grouping in fit.problem.schema.groups])
+
+
 def headlines(fit: Fit, prob: float) -> list[Effect]:
-    of = "that the columns leave unexplained" if fit.problem.names else f"of {Units.of(fit).name}"
+    of = (
+        "that the predictors leave unexplained" if fit.problem.names else f"of {Units.of(fit).name}"
+    )
     of += f", on the scale of the {link_name(fit.problem)}" * bool(fit.problem.family)
     return [
         estimate(
-            f"Of the variance {of}, the {counted(grouping.size, 'level')} of {grouping.name} "
-            "account for",
+            f"Of the variance {of}, the {counted(grouping.size, 'level')} of "
+            f"{_name(fit, grouping)} account for",
             share,
             prob,
             "%",
@@ -40,40 +53,49 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
 def new_group(fit: Fit, prob: float) -> str:
     """Return the sentence on new groups that follows one on the error within known groups."""
     grouped, noise = variances(fit)
-    names = " and ".join(grouping.name for grouping in fit.problem.schema.groups)
+    names = grouping_names(fit)
     reach = ndtri(tail_probabilities(prob)[1]) * np.sqrt(np.mean(np.sum(grouped, axis=0) + noise))
     if not np.isfinite(reach):
-        return f"That is for a known {names}. For a new one, see predict()."
+        return f"That is for a known {names}. A new one is harder to predict."
     return (
         f"That is for a known {names}. For a new one the model expects at least "
-        f"{Units.of(fit).within(reach)}, which cross_validate(groups=…) can test."
+        f"{Units.of(fit).within(reach)}."
     )
 
 
 def section(fit: Fit, prob: float) -> list[Block]:
     if not (groupings := fit.problem.schema.groups):
         return []
-    grouped, noise = variances(fit)
-    sources = [[g.name, f"{g.size:,}", _range(g.counts)] for g in groupings] + [["noise", "", ""]]
+    values, shares = fit.predictor.values, _shares(fit)
+    sources = [[_name(fit, g), f"{g.size:,}", _range(g.counts)] for g in groupings]
     rows = [
-        [*source, cell(np.sqrt(variance), prob), cell(share, prob, "%")]
-        for source, variance, share in zip(sources, [*grouped, noise], _shares(fit), strict=True)
+        [*source, cell(share, prob, "%")]
+        for source, share in zip([*sources, ["noise", "", ""]], shares, strict=True)
     ]
-    note = (
-        f"Medians, with {100 * prob:g}% intervals. The shares are of the variance that the fixed "
-        "effects leave. Where slopes vary, sd and share are averages over the rows."
-    )
-    blocks: list[Block] = [Table(["source", "levels", "rows in each", "sd", "share"], rows, note)]
+    note = "Where a slope varies, the share is an average over the cases."
+    head = ["source", "levels", "cases in each", "share of the unexplained variance"]
+    sds = [
+        [f"{_effect_name(fit, effect)}, between levels of {_name(fit, grouping)}", values[site]]
+        for grouping, term in zip(groupings, fit.problem.groups.terms, strict=True)
+        for effect, site in zip(term.effects, term.sds, strict=True)
+    ] + [["noise, between cases", np.sqrt(variances(fit)[1])]]
+    blocks: list[Block] = [
+        Table(head, rows, note * any(g.effects != (INTERCEPT,) for g in groupings)),
+        Table(
+            ["what varies", f"standard deviation, in {mean_name(fit, 'link')}"],
+            [[name, cell(np.asarray(draws), prob)] for name, draws in sds],
+            f"Both tables give medians, with {100 * prob:g}% intervals.",
+        ),
+    ]
     for grouping, term in zip(groupings, fit.problem.groups.terms, strict=True):
         if grouping.size < _FEW_LEVELS and set(term.sds) & set(fit.learned):
             blocks.append(
                 Alert(
-                    f"{grouping.name} has only {grouping.size} levels, so its sd depends heavily "
-                    "on its prior. Put what is known of it into group_scale, or fit it as a plain "
-                    "factor."
+                    f"{_name(fit, grouping)} has only {grouping.size} levels, so how much they "
+                    "differ is poorly known, and depends heavily on the prior."
                 )
             )
-        blocks += _levels(fit, grouping.name, prob)
+        blocks += _levels(fit, grouping, prob)
     return blocks
 
 
@@ -81,16 +103,26 @@ def _range(counts: tuple[float, ...]) -> str:
     return " to ".join(dict.fromkeys(f"{count:,.10g}" for count in (min(counts), max(counts))))
 
 
-def _levels(fit: Fit, name: str, prob: float) -> list[Block]:
-    table = group_effects(fit, name, prob)
+def _effect_name(fit: Fit, effect: str) -> str:
+    baseline = effect in (INTERCEPT, effect_label(INTERCEPT))
+    return "the baseline" if baseline else f"the effect of {name_of(fit, effect)}"
+
+
+def _levels(fit: Fit, grouping: Grouping, prob: float) -> list[Block]:
+    table, name = group_effects(fit, grouping.name, prob), _name(fit, grouping)
     shown = table.iloc[np.argsort(-(table["mean"] / table["sd"]).abs().to_numpy())[:_EXTREMES]]
     rows = [
-        [level, effect, f"{count:,.10g}", *(supported(v, sd / 30) for v in (mean, lower, upper))]
+        [
+            level,
+            _effect_name(fit, effect),
+            f"{count:,.10g}",
+            "{} ({} to {})".format(*(supported(v, sd / 30) for v in (mean, lower, upper))),
+        ]
         for level, effect, count, mean, sd, lower, upper, _ in shown.itertuples()
     ]
     note = first(len(table), len(rows), "clearest effects") or "The clearest come first."
     caption = f"How far each {name} lies from the overall fit. Small groups are shrunk towards it."
     return [
-        picture(lambda: plots.groups(fit, name, prob, browser=True), caption),
-        Table([name, "effect", "rows", "mean", "lower", "upper"], rows, note, shown=5),
+        picture(lambda: plots.groups(fit, grouping.name, prob, browser=True), caption),
+        Table([name, "in", "cases", f"departure ({100 * prob:g}% interval)"], rows, note, shown=5),
     ]

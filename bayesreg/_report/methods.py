@@ -23,6 +23,11 @@ def model_name(fit: Fit) -> str:
 def model_and_data(fit: Fit) -> list[Block]:
     problem, schema, data = fit.problem, fit.problem.schema, fit.problem.data
     facts = {"Formula": schema.formula} if schema.formula else {}
+    if fit.projected:
+        facts["Selection"] = (
+            f"This is a projection of {problem.choices.call} onto some of its terms (Piironen, "
+            "Paasiniemi and Vehtari, 2020). The formula and the priors are the full model's."
+        )
     facts["Columns"] = listed(schema.features.inputs, 40) or "none"
     facts["Rows used"] = f"{data._rows:,}"
     if "counts" in schema.row_arguments:
@@ -45,7 +50,7 @@ def model_and_data(fit: Fit) -> list[Block]:
         facts["Coding"] = (
             "A penalised factor has a column for each level, as in g[b], so only differences "
             "between levels have meaning. An unpenalised one is measured from its first level, as "
-            "in g[T.b]."
+            "in g[T.b], and so is any factor with two levels."
         )
     return [Facts(dict(fit.priors)), Facts(facts)]
 

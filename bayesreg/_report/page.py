@@ -21,10 +21,6 @@ class Effect(NamedTuple):
     before: str
     size: str = ""
     after: str = ""
-    clear: bool = True  # whether its direction is known
-
-    def followed_by(self, text: str) -> "Effect":
-        return self._replace(after=self.after + text)
 
 
 class Sentences(NamedTuple):
@@ -127,8 +123,10 @@ def picture(draw: Callable[[], Any], caption: str) -> Picture:
     )
 
 
-def render(overview: Overview, sections: dict[str, list[Block]]) -> str:
-    return str(_template().render(top=overview, sections=sections, generator=GENERATOR))
+def render(overview: Overview, sections: dict[str, list[Block]], for_reader: int) -> str:
+    """Write the page. The sections after the first `for_reader` are headed as the analyst's."""
+    parts = {"top": overview, "sections": sections, "for_reader": for_reader}
+    return str(_template().render(**parts, generator=GENERATOR))
 
 
 @cache

@@ -8,17 +8,19 @@ import pandas as pd
 from .._analysis.fit import Fit
 from .._analysis.predict import prediction
 from .._analysis.summaries import importance
-from .._analysis.summaries.summary import Marginals, summarize
+from .._analysis.summaries.summary import Marginals, as_differences, summarize
 from .._data.new_rows import new_groups
 from .._data.row_columns import ROW_COLUMNS
 from .._data.tables.frames import first_rows, has_names
 from .._display import wording
 from .._display.display import number
+from .._display.labels import name_of
 from .._engine.mcmc.convergence import standard_error
 from .._engine.mode.check import check as check_estimate
 from .._plots import plots
 from .._util.errors import InputError
-from . import effects
+from .._util.types import Array
+from .main_effect import handful
 from .page import Alert, Block, Table, first, picture, supported
 from .units import Units, probability
 
@@ -79,10 +81,11 @@ def _ends(row: pd.Series, prefix: str) -> str:
     return " to ".join(supported(end, error if np.isfinite(error) else 0) for end in ends)
 
 
-def column_order(fit: Fit, summary: Marginals) -> list[int]:
-    """Order the columns by effect, largest first, and put the rarest levels last."""
-    few = _counts(fit) < effects.handful(fit)
-    return np.lexsort([-np.abs(summary.mean) * importance.column_sds(fit), few]).tolist()
+def column_order(fit: Fit, summary: Marginals, shown: Array) -> list[int]:
+    """Order the `shown` columns by effect, largest first, and put the rarest levels last."""
+    few = _counts(fit) < handful(fit)
+    sizes = np.abs(summary.mean) * importance.column_sds(fit)
+    return shown[np.lexsort([-sizes[shown], few[shown]])].tolist()
 
 
 def _counts(fit: Fit) -> np.ndarray:
@@ -95,8 +98,7 @@ def _counts(fit: Fit) -> np.ndarray:
 
 
 def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) -> list[Block]:
-    names, counts = fit.problem.names, _counts(fit)
-    many = len(names) > _FEW
+    counts, many = _counts(fit), len(order) > _FEW
     at = np.array(order[:_MOST_COEFFICIENTS] if many else sorted(order), dtype=int)
     if many:  # the first few by size, and the rest where they can be looked up
         at[15:].sort()
@@ -108,14 +110,14 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
         count = counts[at[k]] if 0 <= k < len(at) else np.nan
         rows.append(
             [
-                row.Index,
+                name_of(fit, row.Index),
                 *(supported(value, row.mcse) for value in (row.mean, row.sd, row.lower, row.upper)),
                 probability(row.prob_positive) if signed else "",
                 *["" if np.isnan(count) else f"{count:,.10g}"] * counted,
             ]
         )
     note = "The 15 largest come first, other than levels with a handful of rows. " * many
-    note += first(len(names), len(at), "largest coefficients") + (
+    note += first(len(order), len(at), "largest coefficients") + (
         f"In units of {wording.link_name(fit.problem)} for each unit of a column, with "
         f"equal-tailed {100 * prob:g}% intervals. Each row is rounded to the digits that its Monte "
         "Carlo error supports."
@@ -123,27 +125,39 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
     shown = len(rows) - len(at) + 15 if many else len(rows)
     if many:
         rows = rows[:start] + rows[start + len(at) :] + rows[start : start + len(at)]
-    head = ["", "mean", "sd", "lower", "upper", "P(>\N{NO-BREAK SPACE}0)", *["rows"] * counted]
+    head = [
+        "parameter",
+        "posterior mean",
+        "posterior sd",
+        "lower limit",
+        "upper limit",
+        "P(>\N{NO-BREAK SPACE}0)",
+        *["rows"] * counted,
+    ]
     blocks: list[Block] = [Table(head, rows, note, shown)]
-    if names:
+    if order:
         caption = (
             "Each coefficient times the sd of its column, so that their sizes can be compared."
         )
-        blocks.insert(0, picture(lambda: plots.coefficients(fit, prob, True, summary), caption))
+        blocks.insert(
+            0,
+            picture(lambda: plots.coefficients(fit, prob, True, summary, np.sort(order)), caption),
+        )
     return blocks
 
 
-def map_against_posterior(fit: Fit, summary: Marginals, prob: float) -> list[Block]:
+def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> list[Block]:
+    fit, shown = as_differences(original)
     mode, names = fit.mode, fit.problem.names
     if mode is None or not names:
         return [fit.problem.prior.no_mode or ""] if names else []
     penalty, family = fit.at_medians.penalty, fit.problem.family
     gap = (mode.coef - summary.mean) / np.where(summary.sd > 0, summary.sd, np.inf)
-    at = np.argsort(-np.abs(gap))[:_MOST_ROWS] if len(names) > 13 else np.arange(len(names))
+    at = shown[np.argsort(-np.abs(gap[shown]))[:_MOST_ROWS]] if len(shown) > 13 else shown
     errors = standard_error(fit.draws["coef"][..., at])
     rows = [
         [
-            names[j],
+            name_of(fit, names[j]),
             supported(mode.coef[j], error) if mode.coef[j] else "0",
             supported(summary.mean[j], error),
             supported(gap[j], 0.1),
@@ -152,22 +166,28 @@ def map_against_posterior(fit: Fit, summary: Marginals, prob: float) -> list[Blo
         for j, error in zip(at, errors, strict=True)
     ]
     note = (
-        first(len(names), len(rows), "widest gaps")
+        first(len(shown), len(rows), "widest gaps")
         + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
         + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each custom prior"
         * bool(len(fit.problem.columns.custom))
         + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
     )
-    notes = wording.map_notes(fit.at_medians, mode.coef, fit.learned)
+    assert original.mode
+    notes = wording.map_notes(original.at_medians, original.mode.coef, fit.learned)
     caption = "Each coefficient's posterior beside its MAP."
     blocks: list[Block] = [
         " ".join(["The MAP is the single most probable set of coefficients.", *notes]),
-        picture(lambda: plots.map_vs_posterior(fit, prob, summary), caption),
-        Table(["", "MAP", "mean", "gap in sds", *penalty.symbols], rows, note, shown=10),
+        picture(lambda: plots.map_vs_posterior(fit, prob, summary, shown), caption),
+        Table(
+            ["coefficient", "MAP", "posterior mean", "gap in sds", *penalty.symbols],
+            rows,
+            note,
+            shown=10,
+        ),
     ]
     try:
-        check = check_estimate(fit.at_medians, mode)
+        check = check_estimate(original.at_medians, original.mode)
     except InputError as error:
         return [*blocks, f"The MAP was not checked. {error}"]
     exact = "the solution of its optimality conditions" if family else "the closed form"

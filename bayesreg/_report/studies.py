@@ -7,6 +7,7 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import Transform
 from .._analysis.summaries import meta
+from .._display.labels import response_name
 from .page import Alert, Block, Effect, Table, picture, supported
 from .units import Units, alike, cell, centre_and_ends, estimate, rough
 
@@ -23,7 +24,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
     _, lower, upper = alike(*centre_and_ends(units.level(pool.new_study), prob))
     kind = "a scale" if problem.likelihood.robust else "an sd"
     left = " beyond what the moderators explain," * bool(problem.names)
-    differ = f"The true {problem.schema.response} differs between studies{left} with {kind} τ of"
+    differ = f"The true {response_name(fit)} differs between studies{left} with {kind} τ of"
     share = "The share of a typical study's variance that this makes up, I², is"
     return [
         pooled,
@@ -41,7 +42,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
 def _units(fit: Fit) -> Units:
     """Return the units. With an offset, the pooled effect cannot be back-transformed."""
     units = Units.of(fit)
-    fitted = Transform(fit.problem.schema.response)
+    fitted = Transform(response_name(fit))
     return replace(units, transform=fitted) if fit.problem.schema.has_offset else units
 
 
@@ -81,16 +82,21 @@ def section(fit: Fit, prob: float) -> list[Block]:
         + " Under Student-t noise those intervals are a little wide."
         * fit.problem.likelihood.robust
     )
-    head = [labels.name or "study", "reported", "s.e.", "weight", "shrunken"]
+    head = [
+        labels.name or "study",
+        "reported effect",
+        "standard error",
+        "weight",
+        "shrunken effect",
+    ]
     caption = f"Each study's own {100 * prob:g}% interval, and its shrunken effect."
     return [
         picture(lambda: plots.forest(fit, prob, browser=True), caption),
         Table(head, rows, note, shown=20),
-        *_other_priors(fit, prob),
     ]
 
 
-def _other_priors(fit: Fit, prob: float) -> list[Block]:
+def other_priors(fit: Fit, prob: float) -> list[Block]:
     others = meta.other_priors(fit)
     if not others:
         return []

@@ -1,15 +1,23 @@
 """The report's sections on what matters: terms, their levels, and correlated predictors."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 
+from .._analysis.effects.tables import Question
 from .._analysis.fit import Fit
 from .._analysis.summaries import importance
 from .._analysis.summaries.collinearity import CollinearSet
+from .._data.tables.column_types import label as level_label
+from .._display.labels import mean_name, term_name
 from .._plots import plots
+from .._util.errors import InputError
 from . import effects
+from .main_effect import MainEffect, handful
 from .page import Bar, Block, Folded, Table, first, picture, supported
-from .units import Units, alike, cell
+from .patterns import collinear_name, pattern_name
+from .units import Units, cell
 
 _MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
 
@@ -22,55 +30,58 @@ def by_importance(
     terms = {term.label: term for term in importance.terms(fit.problem.schema.features)}
     collinear_columns = {int(j) for collinear in collinear_sets for j in collinear.columns}
     entries = [
-        (label, count, mean, lower, upper)
-        for label, mean, _, lower, upper, count in ranked.itertuples()
+        (label, mean, lower, upper)
+        for label, mean, _, lower, upper, _ in ranked.itertuples()
         if terms[label].columns[0] not in collinear_columns
     ]
     for collinear in collinear_sets:
         held = collinear.columns
         draws = importance.spread(importance.centred(fit, held), coef, held)
-        name = f"{effects.collinear_name(fit, collinear)}, together"
+        name = f"{collinear_name(fit, collinear)}, together"
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
-        entries.append((name, len(held), draws.mean(), lower, upper))
-    entries.sort(key=lambda entry: -entry[2])
-    widest = max((entry[4] for entry in entries), default=0) or 1.0
+        entries.append((name, draws.mean(), lower, upper))
+    entries.sort(key=lambda entry: -entry[1])
+    widest = max((entry[3] for entry in entries), default=0) or 1.0
     rows: list[list[str | Bar]] = []
-    for label, count, *sizes in entries[:_MOST_TERMS]:
-        centre, lower, upper = (text + units.suffix for text in alike(*units.size(np.array(sizes))))
+    for label, *sizes in entries[:_MOST_TERMS]:
+        centre, lower, upper = units.spread(np.array(sizes))
         bar = Bar(*(100 * size / widest for size in sizes))
         at = terms[label].columns if label in terms and len(rows) < 30 else []
         few = at and effects.rests_on_few(fit, at, coef[:, at].mean(axis=0))
-        name = f"{label} (from a handful of rows)" if few else label
-        rows.append([name, f"{count:,}", centre, f"{lower} to {upper}", bar])
+        name = term_name(fit, label) + " (from a handful of cases)" * bool(few)
+        rows.append([name, centre, f"{lower} to {upper}", bar])
     note = first(len(entries), len(rows), "largest") + (
         f"How far each term typically moves {units.name} over the rows (one sd of its part of the "
-        "fit). That is never negative, so an interval above zero does not show that a term matters."
+        "fit). Chance alone moves it a little, so the interval does not show that a term matters."
     )
-    head = ["term", "columns", "importance", f"{100 * prob:g}% interval", ""]
+    head = ["term", units.spread_name, f"{100 * prob:g}% interval", ""]
     blocks: list[Block] = [Table(head, rows, note, shown=10)] if len(rows) > 1 else []
-    # In an interaction, a factor's own columns do not tell the effects of its levels.
-    alone = {g[0].label for g in importance.groups(fit.problem.schema.features) if len(g) == 1}
-    for label in [entry[0] for entry in entries[:10] if entry[0] in alone]:
-        if levels := effects.levels_of(fit, terms[label]):
-            blocks.append(Folded(f"The levels of {label}", [_levels(fit, levels, units, prob)]))
+    factors = (terms[label].factors for label, *_ in entries[:10] if label in terms)
+    for column in (f[0].inputs[0] for f in factors if len(f) == 1 and f[0].categorical):
+        with suppress(InputError):  # The means may need rows that the fit has not kept.
+            if (effect := MainEffect(fit, column)).variable.is_factor and len(effect.means) > 2:
+                blocks.append(Folded(f"The levels of {effect.name}", [_levels(effect, prob)]))
     return blocks
 
 
-def _levels(fit: Fit, levels: effects.Levels, units: Units, prob: float) -> Table:
-    draws = levels.draws - (levels.draws @ levels.counts / levels.counts.sum())[:, None]
-    common = np.argsort(-levels.counts, kind="stable")[:_MOST_LEVELS]
+def _levels(effect: MainEffect, prob: float) -> Table:
+    fit, counts, units = effect.fit, effect.counts, Units.of(effect.fit)
+    common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+    at = [effect.variable.values[k] for k in common[np.argsort(-effect.means[common])]]
+    scale = "link" if fit.averaged_rows is None else units.figure_scale
+    draws = Question.of(fit, effect.column, at=at, scale=scale).means().draws
+    count_of = dict(zip(effect.variable.values, counts, strict=True))
     rows = [
         [
-            levels.names[k],
-            f"{levels.counts[k]:,.10g}",
-            cell(units.change(draws[:, k]), prob, units.suffix, units.transform.is_identity),
-            "few rows" * int(levels.counts[k] < effects.handful(fit)),
+            level_label(level),
+            f"{count_of[level]:,.10g}" + " (few)" * bool(count_of[level] < handful(fit)),
+            cell(means, prob, mean=True),
         ]
-        for k in common[np.argsort(-units.change(draws[:, common].mean(axis=0)))]
+        for level, means in zip(at, draws, strict=True)
     ]
-    note = first(len(levels.names), len(rows), "commonest levels")
-    note += f"With everything else equal, and {100 * prob:g}% intervals."
-    return Table(["level", "rows", f"{units.name}, against the average row", ""], rows, note)
+    note = first(len(counts), len(rows), "commonest levels")
+    note += f"Each is the average if every case had that level, with its {100 * prob:g}% interval."
+    return Table([effect.name, "cases", f"adjusted {mean_name(fit, scale)}"], rows, note)
 
 
 def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -> list[Block]:
@@ -80,20 +91,20 @@ def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -
         at, patterns = collinear.columns, collinear.patterns
         rows = [
             [
-                f"{k}: {effects.pattern_name(fit, collinear, pattern)}",
+                f"{k}: {pattern_name(fit, collinear, pattern)}",
                 f"{100 * np.mean(pattern.loadings**2):.2g}%",
                 cell(units.change(pattern.draws), prob, units.suffix, units.transform.is_identity),
             ]
             for k, pattern in enumerate(patterns, 1)
         ]
         note = (
-            "A pattern is a principal component of the standardised columns. Its share is that of "
-            f"their variance, and its effect is that of one sd, with a {100 * prob:g}% interval."
+            "A pattern is a principal component of the standardised columns. Its "
+            f"effect is that of one sd, with a {100 * prob:g}% interval."
         )
         blocks += [
-            f"{effects.collinear_name(fit, collinear)} move together, so the data say "
+            f"{collinear_name(fit, collinear)} move together, so the data say "
             "little about each with the others held equal. They say more about these patterns:",
-            Table(["pattern", "share", f"change in {units.name}"], rows, note),
+            Table(["pattern", "share of their variance", f"change in {units.name}"], rows, note),
         ]
         if len(at) > 10 and collinear is max(collinear_sets, key=lambda other: len(other.columns)):
             caption = "The shape of each pattern, on a scale of its own."

@@ -1,36 +1,32 @@
 """Numbers in the reader's units: per cent for a log response, and dollars for log(price)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._analysis.fit import Fit
-from .._analysis.predict.adjusted_means import adjusted_mean
-from .._analysis.predict.contrasts import case_weights, contrast_draws
 from .._analysis.predict.transform import Transform, read_transform, transform_of
-from .._analysis.summaries.importance import TermColumns
 from .._analysis.summaries.summary import marginals
 from .._core.family import Family
-from .._display.wording import event
+from .._display.labels import mean_name, response_name
 from .._util.types import Array
 from .page import Effect, supported
 
 
 @dataclass(frozen=True)
 class Units:
-    transform: Transform  # the identity where the response cannot be undone
+    transform: Transform  # This is the identity where the response cannot be undone.
     typical: float  # the response, as fitted, from which changes are measured
 
     @classmethod
     def of(cls, fit: Fit) -> "Units":
-        problem, fitted = fit.problem, Transform(fit.problem.schema.response)
+        problem, fitted = fit.problem, Transform(response_name(fit))
         if problem.family:
             return RatioUnits.of(fit)
-        transform = transform_of(problem.schema) or fitted
-        if problem.rows is not None:
-            cases = problem.rows.sample_of_cases(max(len(problem.rows.y), 100_000))
-            return cls(transform, float(np.median(problem.rows.y[cases])))
+        transform = (transform_of(problem.schema) or fitted)._replace(name=response_name(fit, True))
+        if (rows := fit.averaged_rows) is not None:
+            return cls(transform, float(np.median(rows.y[rows.sample_of_cases(100_000)])))
         if problem.schema.has_offset:  # only y less the offset is known
             return cls(transform if transform.log_base else fitted, np.nan)
         return cls(transform, problem.statistics.mean[-1])
@@ -50,14 +46,21 @@ class Units:
         return "%" if self.transform.log_base else ""
 
     @property
+    def mean_scale(self) -> str | None:
+        """The scale of the means to compare, unless `change` converts their linear difference."""
+        return None if self.suffix or slope_of(self.transform) else "original"
+
+    @property
+    def figure_scale(self) -> str:
+        return "fitted" if self.transform.is_identity else "original"
+
+    @property
     def note(self) -> str:
         """A sentence on what a change is measured from, if that matters."""
-        if np.isnan(self.typical) or slope_of(self.transform):
+        if np.isnan(self.typical) or not self.suffix:
             return ""
         typical = float(self.level(self.typical))
-        if self.suffix:
-            return f"At a typical {self.name} of {rough(typical)}, 1% is {rough(typical / 100)}."
-        return f"Changes are from a typical {self.name} of {rough(typical)}."
+        return f"At a typical {self.name} of {rough(typical)}, 1% is {rough(typical / 100)}."
 
     def level(self, fitted: Array | float) -> Array:
         return self.transform.inverse(np.asarray(fitted))
@@ -80,42 +83,22 @@ class Units:
         down, up = (rough(abs(value), 2) + self.suffix for value in (below, above))
         return f"±{up}" if down == up else f"−{down}/+{up}"
 
-    def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
-        if self.suffix or self.transform.is_identity:
-            return self.difference(subject, self.change(_contrast(fit, rows, "fitted")), prob)
-        return self.difference(subject, _contrast(fit, rows, "original"), prob)
+    def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
+        """Return the cells of a comparison by their headings. See `Comparison`."""
+        change = self.change(linear) if of_means is None else of_means
+        text = cell(change, prob, self.suffix, mean=self.transform.is_identity)
+        return {f"difference in {self.name}": _signed(text)}
 
-    def movement(
-        self,
-        fit: Fit,
-        term: TermColumns,
-        ends: tuple[float, float] | None,
-        step: float,
-        prob: float,
-    ) -> str:
-        """Describe the mean response at two values of a term, or before and after a step."""
-        return ""
+    def spread(self, fitted: Array) -> list[str]:
+        """Write some spreads on the fitted scale, in the unit that `spread_name` states."""
+        if base := self.transform.log_base:
+            return _ratios_alike(np.exp(np.minimum(abs(np.log(base)) * fitted, 500)))
+        return alike(*self.size(fitted))
 
-    def difference(self, subject: str, change: Array, prob: float) -> Effect:
-        """Say that `subject` goes with these draws of a change, which are in the reader's units."""
-        sign = -1.0 if (np.median(change) or np.mean(change)) < 0 else 1.0
-        direction, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
-        numbers = centre_and_ends(sign * change, prob, mean=self.transform.is_identity)
-        centre, lower, upper = (text + self.suffix for text in alike(*numbers))
-        clear = numbers[1] > 0
-        if clear:
-            ends, doubt = f"{lower} to {upper}", ""
-        elif numbers[1] == 0:  # as under a spike and slab
-            ends, doubt = f"0 to {upper}", " It may well be zero."
-        else:
-            ends = f"{lower.lstrip('−')} {opposite} to {upper} {direction}"
-            doubt = " The direction is uncertain."
-        return Effect(
-            f"{subject} {self.name}",
-            f"{centre} {direction}" if self.suffix else f"{direction} by {centre}",
-            f"({100 * prob:g}% interval: {ends}).{doubt}",
-            clear,
-        )
+    @property
+    def spread_name(self) -> str:
+        ratio = self.transform.log_base
+        return f"typical factor on {self.name}" if ratio else f"typical change in {self.name}"
 
 
 @dataclass(frozen=True)
@@ -123,66 +106,50 @@ class RatioUnits(Units):
     """The units under a link function, which makes every effect a ratio of odds or of rates."""
 
     family: Family
-    event: str
+    mean_name: str
 
     @classmethod
     def of(cls, fit: Fit) -> "RatioUnits":
-        family, name = fit.problem.family, event(fit.problem)
+        family = fit.problem.family
         assert family
         log = read_transform("log(y)")
         assert log
-        return cls(log._replace(name=f"the {_ratio(family)} of {name}"), np.nan, family, name)
+        odds = mean_name(fit, "link").removeprefix("log ")
+        name = f"the {odds}" if family.bounded else f"the rate of {response_name(fit)}"
+        return cls(log._replace(name=name), np.nan, family, mean_name(fit, "fitted"))
 
     @property
     def centre(self) -> str:
-        return f"{'probability of' if self.family.bounded else 'expected'} {self.event}"
+        return self.mean_name
 
     @property
     def note(self) -> str:
-        return "The same odds ratio moves a probability near 50% the most." * self.family.bounded
+        points = f" Percentage points are those of the {self.centre}." * self.family.bounded
+        return f"A ratio of 1 means no difference.{points}"
 
     def level(self, fitted: Array | float) -> Array:
         return self.family.inverse_link(np.asarray(fitted))
 
-    def contrast(self, fit: Fit, rows: tuple[Any, Any], subject: str, prob: float) -> Effect:
-        if fit.problem.schema.unnamed_offset:  # only a ratio is free of it
-            change = self.change(_contrast(fit, rows, "link"))
-            return self.difference(subject, change, prob)
-        plain = Units(Transform(f"the {self.centre}"), np.nan)
-        effect = plain.difference(
-            subject, 100**self.family.bounded * _contrast(fit, rows, "fitted"), prob
-        )
-        return effect._replace(size=effect.size + " percentage points" * self.family.bounded)
+    @property
+    def mean_scale(self) -> str | None:
+        return "fitted"
 
-    def difference(self, subject: str, change: Array, prob: float) -> Effect:
-        ratios = np.maximum(centre_and_ends(1 + change / 100, prob), 1e-16)
-        centre, lower, upper = _ratios_alike(ratios)
-        clear = bool(ratios[1] > 1 or ratios[2] < 1)
-        after = f"({_ratio(self.family)} ratio; {100 * prob:g}% interval: {lower} to {upper})."
-        after += " The direction is uncertain." * (not clear)
-        return Effect(f"{subject} {self.name}", f"{centre} times as high", after, clear)
+    @property
+    def figure_scale(self) -> str:
+        return "fitted"
 
-    def movement(
-        self,
-        fit: Fit,
-        term: TermColumns,
-        ends: tuple[float, float] | None,
-        step: float,
-        prob: float,
-    ) -> str:
-        settings = [(value, 0.0) for value in ends] if ends else [(None, step), (None, 0.0)]
-        new, old = (adjusted_mean(fit, term, *s) if self.family.bounded else None for s in settings)
-        if new is None or old is None:
-            return ""
-        first, second = (
-            "{} ({} to {})".format(*map(percentage, centre_and_ends(draws, prob)))
-            for draws in (new, old)
-        )
-        return f" Averaged over all cases, the probability is {first} against {second}."
+    def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
+        ratios = np.maximum(centre_and_ends(1 + self.change(linear) / 100, prob), 1e-16)
+        cells = {f"{_ratio(self.family)} ratio": "{} ({} to {})".format(*_ratios_alike(ratios))}
+        if of_means is not None:
+            head = "percentage points" if self.family.bounded else self.centre
+            text = cell(100**self.family.bounded * of_means, prob, mean=True)
+            cells[f"difference in {head}"] = _signed(text)
+        return cells
 
 
-def _contrast(fit: Fit, rows: tuple[Any, Any], scale: str) -> Array:
-    return contrast_draws(fit, *rows, scale, case_weights(fit.problem.schema, rows))[0]
+def _signed(text: str) -> str:
+    return text if text.startswith("−") else f"+{text}"
 
 
 def _ratio(family: Family) -> str:
@@ -257,6 +224,11 @@ def cell(draws: Array, prob: float, suffix: str = "", mean: bool = False) -> str
 
 def rough(value: float, digits: int = 3) -> str:
     return supported(value, abs(value) * 1.0001 / 10**digits)
+
+
+def joined(names: Sequence[str], most: int = 4) -> str:
+    names = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: float, noun: str) -> str:

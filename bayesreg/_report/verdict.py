@@ -7,30 +7,30 @@ from .._analysis.fit import Fit
 from .._analysis.validation.held_out import HeldOut
 from .._core.findings import Finding, Severity
 from .._data.folds import case_count
-from .effects import joined
+from .._display.labels import name_of
 from .page import Verdict
+
+_REMEDIES = "“Cautions and remedies” below tells the analyst what to do."
 
 
 def verdict(fit: Fit, findings: list[Finding], held: HeldOut | None) -> Verdict:
+    """Judge the fit in words that need no knowledge of the code."""
     diagnostics, rows = fit.diagnostics, fit.problem.rows
     if diagnostics._texts(Severity.SAMPLING):
-        return Verdict(
-            "bad", "Do not rely on this fit: the sampler did not converge.", diagnostics.problems
-        )
+        return Verdict("bad", "Do not rely on this fit: the sampler did not converge.", [_REMEDIES])
+    headlines = (finding.headline_for(name_of(fit, finding.column)) for finding in findings)
+    reasons = [f"{text[0].upper()}{text[1:]}." for text in dict.fromkeys(headlines)]
     if diagnostics.problems:
-        return Verdict("bad", "Do not rely on these intervals.", diagnostics.problems)
+        return Verdict("bad", "Do not rely on these intervals.", [*reasons, _REMEDIES])
     modes = np.bincount(np.ravel(fit.run.statistics.get("mode", 0)).astype(int))
     if np.sum(modes >= 0.01 * modes.sum()) > 1:
-        reasons = [*fit.run.notes, *(finding.text for finding in findings)]
+        reasons = [*fit.run.notes, *reasons]
         return Verdict("caution", "The data allow more than one explanation.", reasons)
     if findings:
-        headlines = joined(list(dict.fromkeys(finding.headline for finding in findings)))
-        reason = (
-            f"The computation converged, but {headlines}. “Model adequacy” below gives the remedy."
-        )
-        return Verdict(
-            "caution", "Use this fit with caution.", [reason, *diagnostics._texts(Severity.CAUTION)]
-        )
+        return Verdict("caution", "Use this fit with caution.", [*reasons, _REMEDIES])
+    if fit.projected:
+        reason = "Its terms were chosen with these same data, so its intervals may be too narrow."
+        return Verdict("caution", "This is a shortened model, meant for prediction.", [reason])
     if rows is None:
         why = "this fit does not include its rows"
     elif case_count(rows) < FEWEST_CASES:

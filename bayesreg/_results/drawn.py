@@ -1,20 +1,25 @@
 """The methods that a posterior shares with its projection onto fewer terms."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from .._analysis import arviz
+from .._analysis.effects import tables
 from .._analysis.fit import Fit
 from .._analysis.predict import contrasts, prediction
-from .._analysis.summaries import group_effects, summary
+from .._analysis.summaries import summary
+from .._analysis.summaries.group_effects import group_effects as level_effects
 from .._display.display import Displayed
+from .._display.labels import labelled
 from .._util.types import Array
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 
 class DrawsResult(Displayed):
@@ -41,20 +46,24 @@ class DrawsResult(Displayed):
         """The draws of every parameter, as an xarray Dataset by chain and draw."""
         return arviz.sample_groups(self._fit)["posterior"]
 
-    def summary(self, prob: float = 0.95, standardized: bool = False) -> pd.DataFrame:
+    def summary(
+        self, prob: float = 0.95, standardized: bool = False, *, exponentiate: bool = False
+    ) -> pd.DataFrame:
         """Summarise the posterior of each parameter.
 
         Args:
             prob: The probability of the equal-tailed credible intervals.
             standardized: Whether to give each coefficient per sd of its column, and the intercept
                 at the columns' means. Both stay in the units of y.
+            exponentiate: Whether to give the coefficients as odds ratios, rate ratios or, for a log
+                response, ratios of y. `prob_positive` is then the probability of a ratio above 1.
 
         Returns:
             A data frame with a row for each parameter, and the columns `mean`, `sd`, `lower`,
             `upper`, `map`, `prob_positive`, `mcse`, `ess` and `r_hat`. The spike and slab adds
             `inclusion`.
         """
-        return summary.summarize(self._fit, prob, standardized)
+        return summary.summarize(self._fit, prob, standardized, exponentiate=exponentiate)
 
     def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """Summarise the random effects, which are each level's departures from the common fit.
@@ -67,7 +76,7 @@ class DrawsResult(Displayed):
             A data frame indexed by level, with the columns `effect`, `count`, `mean`, `sd`,
             `lower`, `upper` and `map`.
         """
-        return group_effects.group_effects(self._fit, grouping, prob)
+        return level_effects(self._fit, grouping, prob)
 
     def predict(
         self,
@@ -81,6 +90,7 @@ class DrawsResult(Displayed):
         trials: Any = None,
         scale: str = "fitted",
         new_levels: str = "raise",
+        group_effects: bool = True,
     ) -> pd.DataFrame:
         """Predict the mean response at new rows, and a new observation there.
 
@@ -97,6 +107,8 @@ class DrawsResult(Displayed):
                 back-transform a response such as log(y), or "link" for the linear predictor.
             new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
                 to draw its effect from its prior. A new level of a random effect is always drawn.
+            group_effects: Whether to add the random effects. False sets them to zero, which gives a
+                typical group, and then the rows need no grouping column.
 
         Returns:
             A data frame with the labels of `X`. The columns `mean`, `sd`, `lower` and `upper`
@@ -107,7 +119,7 @@ class DrawsResult(Displayed):
             `mean` is its expected value.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options["trials"] = trials
+        options |= {"trials": trials, "group_effects": group_effects}
         return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
 
     def predict_draws(
@@ -123,6 +135,7 @@ class DrawsResult(Displayed):
         trials: Any = None,
         scale: str = "fitted",
         new_levels: str = "raise",
+        group_effects: bool = True,
     ) -> "xr.DataArray":
         """Draw the mean response at new rows, or a new observation there.
 
@@ -141,12 +154,14 @@ class DrawsResult(Displayed):
                 back-transform a response such as log(y), or "link" for the linear predictor.
             new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
                 to draw its effect from its prior. A new level of a random effect is always drawn.
+            group_effects: Whether to add the random effects. False sets them to zero, which gives a
+                typical group, and then the rows need no grouping column.
 
         Returns:
             An xarray DataArray with the dimensions chain, draw and row.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options["trials"] = trials
+        options |= {"trials": trials, "group_effects": group_effects}
         return prediction.predict_draws(
             self._fit, X, observation, seed, scale, new_levels=new_levels, **options
         )
@@ -179,6 +194,106 @@ class DrawsResult(Displayed):
         """
         options = {"new_levels": new_levels, "weights": weights}
         return contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options)
+
+    def marginal_means(
+        self,
+        column: str,
+        by: Any = None,
+        *,
+        at: Any = None,
+        prob: float = 0.95,
+        scale: str = "fitted",
+        data: Any = None,
+        weights: Any = None,
+        pairwise: bool = False,
+    ) -> pd.DataFrame:
+        """Estimate adjusted means: set a predictor in every row, predict, and average the rows.
+
+        Args:
+            column: The predictor, which is a column of the table, whatever terms it enters.
+            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            at: The values or levels to set. The default is every level, or a grid over the range.
+            prob: The probability of the equal-tailed credible intervals.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            data: The rows to average over. The default is the training rows.
+            weights: The weight of each row in the average, as a column's name or an array. By
+                default a row counts by its `counts` and `trials`.
+            pairwise: Whether to give the differences between all pairs of the table's rows.
+
+        Returns:
+            A data frame indexed by the value or level, and then by `by`, with the columns `mean`,
+            `sd`, `lower`, `upper` and `prob_positive`.
+        """
+        rows = {"by": by, "scale": scale, "data": data, "weights": weights}
+        return tables.marginal_means(self._fit, prob, pairwise, column=column, at=at, **rows)
+
+    def marginal_effects(
+        self,
+        column: str,
+        by: Any = None,
+        *,
+        prob: float = 0.95,
+        scale: str = "fitted",
+        data: Any = None,
+        weights: Any = None,
+        pairwise: bool = False,
+    ) -> pd.DataFrame:
+        """Estimate average marginal effects: a factor's differences, or a number's average slope.
+
+        Each level is compared with the first. For a number with only two values, the slope is the
+        one between them.
+
+        Args:
+            column: The predictor, which is a column of the table, whatever terms it enters.
+            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            prob: The probability of the equal-tailed credible intervals.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            data: The rows to average over. The default is the training rows.
+            weights: The weight of each row in the average, as a column's name or an array. By
+                default a row counts by its `counts` and `trials`.
+            pairwise: Whether to give the differences between all pairs of the table's rows.
+
+        Returns:
+            A data frame like that of `marginal_means`. The row of a slope is named for its column.
+        """
+        rows = {"by": by, "scale": scale, "data": data, "weights": weights}
+        return tables.marginal_effects(self._fit, prob, pairwise, column=column, **rows)
+
+    def plot_effect(
+        self,
+        column: str,
+        by: Any = None,
+        *,
+        at: Any = None,
+        prob: float = 0.95,
+        scale: str = "fitted",
+        data: Any = None,
+        weights: Any = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> "Figure":
+        """Plot the adjusted means of `marginal_means` with their intervals, and the training data.
+
+        Args:
+            column: The predictor, which is a column of the table, whatever terms it enters.
+            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            at: The values or levels to set. The default is every level, or a grid over the range.
+            prob: The probability of the equal-tailed credible intervals.
+            scale: "fitted" for the mean of the response as it was fitted, "original" to
+                back-transform a response such as log(y), or "link" for the linear predictor.
+            data: The rows to average over. The default is the training rows.
+            weights: The weight of each row in the average, as a column's name or an array. By
+                default a row counts by its `counts` and `trials`.
+            labels: A dict from columns to the names that the axes should show.
+
+        Returns:
+            A Matplotlib figure.
+        """
+        from .._plots import effects
+
+        rows = {"by": by, "scale": scale, "data": data, "weights": weights}
+        return effects.effect(labelled(self._fit, labels), column, prob, at=at, **rows)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write the fit to one netCDF file, which `bayesreg.load` opens.

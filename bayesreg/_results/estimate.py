@@ -9,6 +9,7 @@ import pandas as pd
 from .._analysis.checks.misfit import binary_response
 from .._analysis.predict.transform import of_linear_predictor
 from .._analysis.summaries import group_effects
+from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
 from .._data.new_rows import read_new_rows
 from .._display import wording
@@ -56,7 +57,13 @@ class Estimate(Displayed):
         return weights[0] if len(weights) == 1 else weights
 
     def predict(
-        self, X: Any, *, offset: Any = None, missing: str = "raise", scale: str = "fitted"
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        missing: str = "raise",
+        scale: str = "fitted",
+        group_effects: bool = True,
     ) -> Array:
         """Predict the mean response at new rows, with the effects of any groups that were fitted.
 
@@ -66,13 +73,16 @@ class Estimate(Displayed):
             missing: "raise" for an error, "drop" for NaN in incomplete rows, or "impute".
             scale: "fitted" for the mean of the response as it was fitted, "original" to
                 back-transform a response such as log(y), or "link" for the linear predictor.
+            group_effects: Whether to add the random effects. False gives a typical group.
 
         Returns:
             An array with a value for each row. Under a family it is a probability or an expected
             count.
         """
         transform = of_linear_predictor(self._problem, scale)
-        labels, blocks = read_new_rows(self._problem.schema, X, missing, offset=offset)
+        labels, blocks = read_new_rows(
+            self._problem.schema.for_groups(group_effects), X, missing, offset=offset
+        )
         eta, coef, groups = np.full(len(labels), np.nan), self.coef, self._problem.groups
         for positions, rows in blocks:
             eta[positions] = self.intercept + rows.X @ coef + rows.offset
@@ -103,11 +113,12 @@ class Estimate(Displayed):
 
     def _display(self) -> Display:
         problem, penalty = self._problem, self._problem.penalty
-        table = pd.DataFrame(
-            np.c_[self.coef, penalty.weights.T], self.names, ["map", *penalty.names]
-        )
+        pairs = LevelPairs.of(problem)
+        intercept, coef = pairs.moved(self.intercept, self.coef)
+        table = pd.DataFrame(np.c_[coef, penalty.weights.T], pairs.names, ["map", *penalty.names])
+        table = table.iloc[pairs.shown]
         if problem.joint.intercept:
-            first = pd.DataFrame(0.0, ["(intercept)"], table.columns).assign(map=self.intercept)
+            first = pd.DataFrame(0.0, ["(intercept)"], table.columns).assign(map=intercept)
             table = pd.concat([first, table])
         notes = [*wording.map_notes(problem, self.coef, self._learned)]
         notes += [finding.text for finding in [binary_response(problem)] if finding]

@@ -14,7 +14,7 @@ from .._analysis.summaries import derived, importance, inclusion, meta, summary
 from .._analysis.validation import comparison, loo
 from .._display import wording
 from .._display.display import Display, Statements
-from .._report import studies
+from .._report import studies, treatment
 from .._util.errors import InputError
 from .drawn import DrawsResult
 from .estimate import Estimate
@@ -133,10 +133,13 @@ class Posterior(DrawsResult):
 
         Returns:
             A result with `rmse`, `elpd`, `elpd_se`, `coverage` and the held-out `predictions`.
+            For a binary response it also has `auc` and `brier`, and the folds are stratified.
         """
         return CrossValidation(self._fit, folds, groups, seed)
 
-    def select(self, max_size: int | None = None, folds: Any = 10, seed: int = 0) -> Selection:
+    def select(
+        self, max_size: int | None = None, folds: Any = 10, seed: int = 0, *, groups: Any = None
+    ) -> Selection:
         """Select variables: find the fewest terms that predict as well as all of them.
 
         It uses projection and a forward search, and repeats the fit and the search in each fold.
@@ -145,11 +148,13 @@ class Posterior(DrawsResult):
             max_size: The largest number of terms to try. The default is 30, or half the rows.
             folds: A number of folds, a scikit-learn splitter, or (train, test) pairs of positions.
             seed: The seed that deals the rows into folds.
+            groups: A value for each row, or a column of the model. Rows with one value stay
+                together.
 
         Returns:
             A selection, with `order`, `table`, `suggested_size`, `plot` and `project`.
         """
-        return Selection(select.select(self._fit, max_size, folds, seed))
+        return Selection(select.select(self._fit, max_size, folds, seed, groups))
 
     def top_models(self, count: int = 10) -> pd.DataFrame:
         """List the most probable sets of terms, after a fit of `SpikeSlab`.
@@ -286,6 +291,7 @@ class Posterior(DrawsResult):
         derived: Mapping[str, Any] | None = None,
         selection: Selection | None = None,
         meta_analysis: bool | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> None:
         """Write one self-contained HTML file, with a plain summary followed by the details.
 
@@ -299,6 +305,8 @@ class Posterior(DrawsResult):
             selection: The result of this posterior's `select`.
             meta_analysis: Whether to present the rows as the studies of a meta-analysis. By default
                 that is done for a fit with `row_sigma` and no predictors.
+            labels: A dict from columns to the names that the reader should see, such as
+                `{"wage": "Wage ($1,000)"}`.
         """
         from .._report import document
 
@@ -306,13 +314,23 @@ class Posterior(DrawsResult):
         if selection is not None and not (search and search.fit.run is self._fit.run):
             raise InputError("selection must be the result of this posterior's own select().")
         document.write(
-            self._fit, path, title, prob, contrasts, new_data, None, derived, search, meta_analysis
+            self._fit,
+            path,
+            title,
+            prob,
+            contrasts,
+            new_data,
+            None,
+            derived,
+            search,
+            meta_analysis,
+            labels,
         )
 
     def _display(self, prob: float = 0.95, meta_analysis: bool | None = None) -> Display:
         fit = self._fit
         chains, draws, _ = fit.draws["coef"].shape
-        table = self.summary(prob).drop(columns=["mcse"] if fit.mode else ["mcse", "map"])
+        table = summary.printed(fit, prob).drop(columns=["mcse"] if fit.mode else ["mcse", "map"])
         notes = [
             f"{chains} × {draws:,} draws. lower and upper are the ends of a {100 * prob:g}% "
             "credible interval."
@@ -326,7 +344,13 @@ class Posterior(DrawsResult):
             f"Posterior of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             table,
-            [*pooled, *notes, *fit.run.notes, *fit.diagnostics._lines()],
+            [
+                *pooled,
+                *treatment.printed(fit, prob),
+                *notes,
+                *fit.run.notes,
+                *fit.diagnostics._lines(),
+            ],
         )
 
 

@@ -1,11 +1,14 @@
 """The result of variable selection, and the submodels that it gives."""
 
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
+from .._analysis.summaries import summary
 from .._display import wording
 from .._display.display import Display, Displayed
 from .._util.errors import InputError, check_count
@@ -46,7 +49,8 @@ class Selection(Displayed):
             size: The number of terms. The default is `suggested_size`.
 
         Returns:
-            A projection, which has a posterior's `summary`, `predict`, `contrast` and `save`.
+            A projection, which has a posterior's `summary`, `predict`, marginal effects,
+            `report` and `save`.
         """
         search, size = self._search, self.suggested_size if size is None else size
         if size is None or check_count("size", size, 0) > len(search.order):
@@ -54,7 +58,9 @@ class Selection(Displayed):
                 f"The search went up to {len(search.order)} terms. Give a size up to that, or "
                 "select again with a larger max_size."
             )
-        return Projection(submodel(search.fit, search.candidates.columns(search.order[:size])))
+        rmse, excess = search.table.loc[size, ["rmse", "rmse_diff"]]
+        kept = search.candidates.columns(search.order[:size])
+        return Projection(submodel(search.fit, kept, (rmse, rmse - excess)))
 
     def plot(self) -> "Figure":
         """Plot the held-out elpd and error at each size, relative to the full model's.
@@ -84,12 +90,36 @@ class Projection(DrawsResult):
     the effects of the terms that were left out.
     """
 
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        prob: float = 0.95,
+        contrasts: Mapping[str, tuple[Any, Any]] | None = None,
+        new_data: Any = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> None:
+        """Write one self-contained HTML file, with a plain summary followed by the details.
+
+        Args:
+            path: The file to write.
+            title: The report's title. By default it names the response.
+            prob: The probability of the equal-tailed credible intervals.
+            contrasts: A dict from a description to a pair `(rows_a, rows_b)`, as for `contrast`.
+            new_data: A table of rows to predict.
+            labels: A dict from columns to the names that the reader should see.
+        """
+        from .._report import document
+
+        document.write(self._fit, path, title, prob, contrasts, new_data, labels=labels)
+
     def _display(self) -> Display:
         fit = self._fit
         notes = ["These coefficients also carry the effects of the terms that were left out."]
         return Display(
             f"Projection of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
-            self.summary().drop(columns=["mcse", "map"]),
+            summary.printed(fit, 0.95).drop(columns=["mcse", "map"]),
             [*notes, *fit.diagnostics.problems],
         )

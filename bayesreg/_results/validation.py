@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._analysis.checks.calibration import Forecasts
 from .._analysis.fit import Fit
 from .._analysis.validation import refits
 from .._analysis.validation.held_out import never_held_out
@@ -20,6 +21,8 @@ class CrossValidation(Displayed):
         rmse: The root mean squared error of the predicted means.
         elpd, elpd_se: The sum of the log predictive densities, and its standard error.
         coverage: The share of rows within their 95% prediction interval.
+        auc: For a binary response, the area under the ROC curve, and otherwise None.
+        brier: For a binary response, the mean squared error of the probabilities, or else None.
         predictions: A data frame of `observed`, the columns of `predict`, `elpd` and `fold`. With
             `counts`, a row appears for each fold that holds out some `count` of its copies.
     """
@@ -35,6 +38,13 @@ class CrossValidation(Displayed):
         inside = table["completed"].between(table["obs_lower"], table["obs_upper"])
         self.rmse = float(np.sqrt(np.average(table["residual"] ** 2, weights=weights)))
         self.coverage = float(np.average(inside, weights=weights))
+        self.auc = self.brier = None
+        if fit.problem.family and fit.problem.family.bounded:
+            size = weights * np.broadcast_to(rows.trials, len(rows.y))[table.index]
+            predicted = table["mean"].to_numpy()
+            events = weights * table["observed"].to_numpy()
+            forecasts = Forecasts(size, predicted, events, 0 * size, predicted)
+            self.auc, self.brier = forecasts.auc, forecasts.brier(predicted)
         if times.max() > 1.5:
             elpd = (np.bincount(place, weights * elpd) / copies)[place]
         self.elpd = float(weights @ elpd)
@@ -51,7 +61,11 @@ class CrossValidation(Displayed):
             self._lines.append(note)
             warn(note)
 
+    @property
+    def _scores(self) -> dict[str, float]:
+        names = "rmse", "elpd", "elpd_se", "coverage", "auc", "brier"
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
     def _display(self) -> Display:
-        scores = {name: getattr(self, name) for name in ("rmse", "elpd", "elpd_se", "coverage")}
         below = ["coverage is the share of rows within their 95% prediction interval."]
-        return Display(self._title, self._lines, pd.DataFrame(scores, ["held out"]), below)
+        return Display(self._title, self._lines, pd.DataFrame(self._scores, ["held out"]), below)

@@ -19,6 +19,7 @@ from .._core.tracing import tracing
 from .._core.treatment import Treatment
 from .._data.covariance import Covariance
 from .._data.design import Design
+from .._data.ranges import Range
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.tables.row_values import observation_columns
 from .._engine.mcmc.convergence import Mixing
@@ -26,7 +27,7 @@ from .._engine.mcmc.run import Run, Settings
 from .._engine.mode.quadratic import Mode
 from .._linalg.sparse import packed, unpacked
 from .._util.types import Values
-from . import schemas
+from . import schemas, table_columns
 
 Header = dict[str, Any]
 ArrayGroups = dict[str, Values]
@@ -91,7 +92,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "max_r_hat": diagnostics.max_r_hat,
             "route": diagnostics.route,
             "chi_square": diagnostics.chi_square,
-            "findings": [[f.code, f.cause, f.remedy] for f in diagnostics._findings],
+            "findings": [[f.code, f.cause, f.remedy, f.column] for f in diagnostics._findings],
             "inclusion_mcse": diagnostics.inclusion_mcse,
         },
         "settings": {
@@ -103,6 +104,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
         "versions": fit.versions,
         "data_hash": fit.data_hash,
         "projected": fit.projected,
+        "projected_error": fit.projected_error,
     }
     groups = {
         "bayesreg": {
@@ -118,6 +120,9 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "own_sd": columns.custom_sd,
             "term": columns.term,
             "noise_centre": problem.noise_centre,
+            "ranges": np.reshape(
+                [problem.ranges.get(n, (np.nan,) * 3) for n in problem.schema.inputs], (-1, 3)
+            ),
             "map": fit.mode and fit.mode.coef,
             "ess": run.mixing.ess,
             "r_hat": run.mixing.r_hat,
@@ -137,6 +142,8 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             **design.arrays(),
             "kept": None if design.kept is None else design.kept.astype(np.int8),
         }
+        header["inputs"], inputs = table_columns.written(design.inputs)
+        groups["bayesreg_rows"] |= inputs
         if design.row_cov:
             V = design.row_cov.matrix
             groups["bayesreg_rows"] |= {
@@ -193,9 +200,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
             max_r_hat=diagnostics["max_r_hat"],
             route=diagnostics["route"],
             chi_square=diagnostics["chi_square"] and tuple(diagnostics["chi_square"]),
-            _findings=tuple(
-                Finding(code, cause, remedy) for code, cause, remedy in diagnostics["findings"]
-            ),
+            _findings=tuple(Finding(*finding) for finding in diagnostics["findings"]),
             inclusion_mcse=diagnostics.get("inclusion_mcse"),
         ),
         settings=Settings(
@@ -204,6 +209,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         versions=header["versions"],
         stored_hash=header["data_hash"],
         projected=header.get("projected", False),
+        projected_error=(error := header.get("projected_error")) and tuple(error),
     )
 
 
@@ -217,7 +223,11 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
         plain_mean=arrays["plain_mean"],
         plain_squares=arrays["plain_squares"],
     )
-    data = Compressed(schema, statistics, counts["used"], counts["dropped"], counts["unweighted"])
+    ends = zip(schema.inputs, arrays.get("ranges", np.empty(0)).tolist(), strict=False)
+    ranges = {name: Range(*values) for name, values in ends if not np.isnan(values[0])}
+    data = Compressed(
+        schema, statistics, counts["used"], counts["dropped"], counts["unweighted"], ranges
+    )
     rows = None
     if saved := groups.get("bayesreg_rows"):
         name, labels, dropped = header["labels"]
@@ -236,6 +246,7 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
             varying=saved.get("varying"),
             columns=observation_columns(saved),
             kept=saved["kept"].astype(bool) if "kept" in saved else None,
+            inputs=table_columns.read(header.get("inputs", ()), saved),
         )
         if "V_data" in saved:
             from scipy.sparse import csr_array

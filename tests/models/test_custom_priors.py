@@ -21,7 +21,7 @@ from support import (
 
 import bayesreg as br
 from bayesreg._analysis.arviz import _arviz
-from bayesreg._report.effects import largest_effects
+from bayesreg._report.effects import headlines
 
 OWN = {"x1": dist.Normal(0.5, 0.1)}
 
@@ -223,8 +223,6 @@ def test_an_offset_in_contrasts_and_in_the_reports_effects(table, tmp_path):
     with pytest.raises(br.InputError, match="Make it a column"):
         posterior.report(tmp_path / "report.html", new_data=table)
     both = br.LeastSquares().fit("y ~ z + x + offset(x)", table)
-    said = [effect.before for effect in largest_effects(both._fit, 0.95)]
-    assert sorted(("offset" in text, " in x " in text) for text in said) == [
-        (False, False),
-        (True, True),
-    ]
+    said = {h.name: h.comparison for h in headlines(both._fit, 0.95).shown}
+    assert said["x"].subject == "x: each increase of 1"
+    assert said["x"].linear.mean() == pytest.approx(both.coef[1] + 1)

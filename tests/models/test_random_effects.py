@@ -178,7 +178,7 @@ def test_clustered_residuals_are_flagged_with_a_term_that_cures_them(tmp_path):
     br.load(tmp_path / "fit.nc").report(tmp_path / "report.html")
     header = (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
     assert 'class="box caution"' in header
-    assert "Add (1 | `school id`) to the formula" in header
+    assert "the same school id are alike" in header
     assert "Diagnostics are fine" in repr(
         br.Ridge().fit("y ~ x + (1 | `school id`)", table.dropna())
     )

@@ -5,13 +5,13 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from mixed import grouped_table
 from report.reading import first_screen, numbers_after, report, text, verdict
 
 import bayesreg as br
 from bayesreg._analysis.summaries.collinearity import collinear_sets
 from bayesreg._analysis.summaries.summary import marginals
-from bayesreg._report import treatment
-from bayesreg._report.effects import largest_effects
+from bayesreg._report import effects
 
 
 def bundles_of(posterior):
@@ -19,8 +19,9 @@ def bundles_of(posterior):
 
 
 def said(posterior):
-    effects = largest_effects(posterior._fit, 0.95, bundles_of(posterior))
-    return " ".join(" ".join(effect[:3]) for effect in effects)
+    blocks = effects.first_screen(posterior._fit, 0.95, bundles_of(posterior))
+    cells = [cell for block in blocks for row in getattr(block, "rows", ()) for cell in row]
+    return " ".join([*cells, *(block for block in blocks if isinstance(block, str))])
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +56,10 @@ def test_a_log_response_is_told_in_per_cent_and_in_its_own_units(houses, priced,
     top, coef = first_screen(page), priced.draws.coef.sel
     towns, baths = houses.town.value_counts(), houses.baths.value_counts()
     for words, change in {
-        "increase of 1 in quality": coef(feature="quality"),
-        "increase of 10% in area": np.log(1.1) * coef(feature="log(area)"),
-        f"baths 3 against 1 ({baths[3]} and {baths[1]} rows)": 2 * coef(feature="baths"),
-        f"town b against c ({towns['b']} and {towns['c']} rows)": coef(feature="town[T.b]")
+        "quality: each increase of 1": coef(feature="quality"),
+        "area: 1300 against 900": np.log(13 / 9) * coef(feature="log(area)"),
+        f"baths: 3 against 1 ({baths[3]} and {baths[1]} cases)": 2 * coef(feature="baths"),
+        f"town: b against c ({towns['b']} and {towns['c']} cases)": coef(feature="town[T.b]")
         - coef(feature="town[T.c]"),
     }.items():
         expected = 100 * np.expm1(np.quantile(change, [0.5, 0.025, 0.975]))
@@ -73,19 +74,18 @@ def test_a_log_response_is_told_in_per_cent_and_in_its_own_units(houses, priced,
 def test_no_headline_rests_on_a_handful_of_rows(priced, tmp_path):
     priced.save(tmp_path / "fit.nc")
     assert set(priced.importance().index[:4]) >= {"roof", "pool"}
-    headlines, left_out = said(priced).split("These are left out")
+    headlines, left_out = said(priced).split("are left out")
     assert not re.search("roof|pool", headlines)
     assert re.search("roof.*pool|pool.*roof", left_out)
-    assert "roof" not in said(br.load(tmp_path / "fit.nc")).split("These are left out")[0]
+    assert "roof" not in said(br.load(tmp_path / "fit.nc")).split("are left out")[0]
 
 
-def test_another_transform_is_told_from_a_typical_case(table):
+def test_another_transform_is_told_in_the_responses_own_units(table):
     table["y"] = (table.y + 10) ** 2
     posterior = br.LeastSquares().fit("sqrt(y) ~ scale(x) + z", table)
-    start = np.median(np.sqrt(table.y))
-    step = np.median(posterior.draws.coef[..., 0]) / table.x.std()
-    shown = numbers_after("increase of 1 in x", said(posterior), 1)
-    assert shown == pytest.approx([(start + step) ** 2 - start**2], abs=0.6)
+    expected = posterior.contrast(table.assign(x=7), table.assign(x=3), scale="original")
+    shown = numbers_after("x: 7 against 3", said(posterior))
+    assert shown == pytest.approx(expected[["mean", "lower", "upper"]].iloc[0], abs=0.6)
 
 
 def test_a_model_without_columns_gives_its_level(table, tmp_path):
@@ -108,7 +108,7 @@ def test_a_spectrum_is_told_by_its_patterns():
     assert np.all(posterior.summary()["prob_positive"][1:].between(0.01, 0.99))
     sentence = said(posterior)
     assert "uncertain" not in sentence
-    ends = re.match(r"Higher x(\d+) … x(\d+) with lower x(\d+) … x(\d+),", sentence).groups()
+    ends = re.match(r"higher x(\d+) … x(\d+) with lower x(\d+) … x(\d+),", sentence).groups()
     assert np.reshape(list(map(int, ends)), (2, 2)).mean(axis=1) == pytest.approx([12, 45], abs=2)
     pattern = bundles_of(posterior)[0].patterns[0]
     score = X @ pattern.weights
@@ -121,12 +121,12 @@ def test_parts_and_their_total_get_one_headline(table):
     posterior = br.Ridge(prior_scale=1.0, sigma=1.4).fit("y ~ x + z + total + w", table)
     assert posterior.summary().loc["total", "lower"] > 0
     sentence = said(posterior)
-    assert "in total" not in sentence
+    assert "total:" not in sentence
     x, z, total = (float(n) for n in re.findall(r"([\d.]+) (?:more|less)", sentence)[:3])
-    z *= -1 if "less z" in sentence.split("goes")[0] else 1
+    z *= -1 if re.match(r"[^,]*, [\d.]+ less z", sentence) else 1
     expected = br.LeastSquares().map("y ~ x + z + w", table).coef[:2] @ [x, z]
     assert x + z == pytest.approx(total, abs=0.1)
-    assert numbers_after("higher by", sentence, 1) == pytest.approx([expected], rel=0.03)
+    assert numbers_after("total", sentence, 1) == pytest.approx([expected], rel=0.03)
 
 
 def test_clear_columns_keep_their_headlines_among_correlated_ones():
@@ -134,7 +134,7 @@ def test_clear_columns_keep_their_headlines_among_correlated_ones():
     X = random.normal(size=(300, 25)) + 2 * random.normal(size=(300, 1))
     y = X[:, 3] - 2 * X[:, 9] + random.normal(size=300)
     sentence = said(br.LeastSquares(sigma=1.0).fit(X, y))
-    assert re.findall(r"in (x\d+)", sentence)[:2] == ["x9", "x3"]
+    assert re.findall(r"(x\d+):", sentence)[:2] == ["x9", "x3"]
     assert "together" not in sentence
 
 
@@ -163,12 +163,10 @@ def test_the_error_on_wide_data_is_that_of_new_rows(tmp_path):
 def test_the_report_leads_with_the_treatment(table, tmp_path):
     posterior = br.Ridge(treatment="h").fit("y ~ h * z + x + g + w", table)
     top = first_screen(report(posterior, tmp_path))
-    assert top.index("h v against u") < top.index("assigned at random") < top.index("associations")
-    treated = table[table.h == "v"]
-    effect = posterior.contrast(treated, treated.assign(h="u")).iloc[0]
-    sentence = treatment.first_screen(posterior._fit, 0.95)[0].effects[0]
-    assert ("higher" in sentence.size) == (effect["mean"] > 0)
-    assert numbers_after("by", sentence.size) == pytest.approx([abs(effect["mean"])], abs=0.006)
+    assert top.index("h: v against u") < top.index("assigned at random") < top.index("associations")
+    effect = posterior.contrast(table.assign(h="v"), table.assign(h="u")).iloc[0]
+    shown = numbers_after("cases)", top)
+    assert shown == pytest.approx(effect[["mean", "lower", "upper"]], abs=0.02)
 
 
 def test_the_report_states_what_was_imputed(table, tmp_path):
@@ -177,9 +175,34 @@ def test_the_report_states_what_was_imputed(table, tmp_path):
     posterior = br.LeastSquares().fit("y ~ z + g", table, missing="impute", offset="w")
     page = report(posterior, tmp_path)
     assert "Missing values in 2 columns" in first_screen(page)
-    assert "z missing against known (20 and 70 rows)" in first_screen(page)
+    assert "whether z is missing" in text(page)
     assert numbers_after("z 20 22.2% the median,", text(page), 1) == pytest.approx(
         [table.z.median()], rel=1e-3
     )
     for words in ("treat the imputed values as known", "missing='impute'", "Weights none"):
         assert words in text(page)
+
+
+def test_the_readers_part_has_labels_and_no_code(table, tmp_path):
+    table["paid"] = np.where(table.y > 4, "yes", "no")
+    posterior = br.Ridge(family="binomial").fit("I(paid == 'no') ~ ns(x, df=3) + z * h", table)
+    page = report(posterior, tmp_path, labels={"x": "Age (years)", "z": "<b>Dose</b>"})
+    readers = text(page.split("<body>")[1].split("For the analyst")[0])
+    assert "Age (years)" in readers
+    assert "<b>Dose</b>" in readers
+    assert not re.search(r"I\(|ns\(|==|z:h|\[u\]", readers)
+
+
+def test_a_projection_has_a_report(table, tmp_path):
+    selection = br.Ridge().fit("y ~ x + z + g + w", table).select(folds=3)
+    page = report(selection.project(2), tmp_path)
+    assert verdict(page) == "caution"
+    assert "chosen with these same data" in first_screen(page)
+    assert "w:" not in first_screen(page)
+
+
+def test_a_random_slope_keeps_the_uncertainty_of_the_population():
+    posterior = br.Ridge().fit("y ~ x + z + (1 + x | g)", grouped_table())
+    expected = posterior.summary().loc["x", ["mean", "lower", "upper"]]
+    shown = numbers_after("x: each increase of 1", said(posterior))
+    assert shown == pytest.approx(expected, abs=0.07)

@@ -7,7 +7,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from report.reading import report, verdict
+from report.reading import numbers_after, report, text, verdict
 from support import ERRORS, assert_mean, mean_and_error, regression_data
 
 import bayesreg as br
@@ -31,7 +31,9 @@ def test_the_report_holds_what_a_referee_needs(diabetes, diabetes_lasso, tmp_pat
     contrasts = {"BMI 30 against 25": (X.assign(bmi=30), X.assign(bmi=25))}
     page = report(diabetes_lasso, tmp_path, contrasts=contrasts, new_data=X[:3])
     top, rest = page.split("</header>")
-    assert f"higher by {5 * diabetes_lasso.coef[2]:.0f}" in top
+    assert numbers_after("30 against 25", text(top), 1) == pytest.approx(
+        [5 * diabetes_lasso.coef[2]], abs=0.5
+    )
     assert "association, not cause" in top
     for words in ("Laplace(0", "check() passed", "unpenalised", "s1 and s2", "SHA-256", "seed=0"):
         assert words in rest
@@ -82,9 +84,10 @@ def test_a_bad_fit_says_so_at_the_top(diabetes, tmp_path):
     assert verdict(report(short, tmp_path)) == "bad"
     with pytest.warns(br.ModelWarning):
         misfit = br.LeastSquares().fit(*diabetes, row_sigma=10)
-    top = report(misfit, tmp_path).split("</header>")[0]
+    top, rest = report(misfit, tmp_path).split("</header>")
     assert verdict(top) == "bad"
-    assert "--scatter" in top
+    assert "stated errors" in top
+    assert "--scatter" in rest
 
 
 def test_a_loaded_fit_without_rows_gives_what_it_can(diabetes_lasso, tmp_path):
@@ -101,7 +104,7 @@ def test_size_does_not_grow_with_the_data(n, p, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("value", "error", "text"),
+    ("value", "error", "shown"),
     [
         (5.6789, 0.013, "5.7"),
         (-1234.5, 7, "−1,230"),
@@ -109,8 +112,8 @@ def test_size_does_not_grow_with_the_data(n, p, tmp_path):
         (3.21e-9, 1e-11, "3.21e−09"),
     ],
 )
-def test_only_supported_digits_are_shown(value, error, text):
-    assert supported(value, error) == text
+def test_only_supported_digits_are_shown(value, error, shown):
+    assert supported(value, error) == shown
 
 
 def test_in_a_browser(hostile, tmp_path):
@@ -133,7 +136,7 @@ def test_in_a_browser(hostile, tmp_path):
         assert page.inner_text("h1") == title
         assert HOSTILE[0] in page.inner_text("body")
         assert page.locator("script").count() == 0
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 5
+        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 6
         assert all(url.startswith(("file:", "data:")) for url in requests)
 
 
@@ -178,15 +181,15 @@ def test_advice_keeps_the_noise_that_the_fit_has():
     x, z = random.normal(size=(2, 600))
     table = {"dose (mg)": x, "z": z, "y": x + np.exp(0.6 * x + z / 2) * random.standard_t(3, 600)}
 
-    def advised(noise, headline):
+    def advised(noise, code):
         found = findings(br.LeastSquares(noise=noise).fit(table, "y")._fit)
-        details = [finding.text for finding in found if headline in finding.headline]
+        details = [finding.text for finding in found if code == finding.code]
         return details and eval(
             re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0],
             {"StudentNoise": br.StudentNoise},
         )
 
-    better = advised(br.StudentNoise(terms="z"), "spread")
+    better = advised(br.StudentNoise(terms="z"), "heteroscedasticity")
     assert better == br.StudentNoise(terms="z + `dose (mg)`")
-    assert not advised(better, "spread")
+    assert not advised(better, "heteroscedasticity")
     assert advised(br.NormalNoise(terms=better.terms), "heavy tails") == better

@@ -79,6 +79,7 @@ def heteroscedasticity(inputs: CheckInputs) -> Finding | None:
         f"as wide at one end of {along} as at the other, so the intervals are too narrow there and "
         "too wide elsewhere.",
         "Check the variances in row_cov." if problem.training.row_cov else remedy,
+        _column_of(schema.features, j) if by_column else "",
     )
 
 
@@ -130,7 +131,9 @@ def curvature(inputs: CheckInputs) -> Finding | None:
     if scores.max(initial=0) > max(-special.ndtri(0.001 / max(len(scores), 1)), 0.8 * overall):
         cause = f"The residuals show curvature in {problem.names[scores.argmax()]!r}."
         remedy = "Give that variable a spline, such as bs(x, df=4), or raise the df of its spline."
-        return Finding("curvature", cause, remedy)
+        return Finding(
+            "curvature", cause, remedy, _column_of(problem.schema.features, int(scores.argmax()))
+        )
     if overall > 3:
         remedy = "Transform the response, or add splines such as bs(x, df=4) or interactions."
         return Finding("curvature", "The residuals show curvature in the fitted values.", remedy)
@@ -187,6 +190,12 @@ def excess_zeros(inputs: CheckInputs) -> Finding | None:
 
 
 CHECKS = [heteroscedasticity, heavy_tails, miscalibration, excess_zeros, curvature, coverage]
+
+
+def _column_of(features: Encoding, j: int) -> str:
+    """Return the first column of the table that feature j reads."""
+    term = [k for k, label in enumerate(features.term_of) if label == features.term_of[j]]
+    return features.restricted(np.array(term)).inputs[0]
 
 
 def _ranks(values: Array) -> Array:

@@ -68,6 +68,7 @@ def cautioned(fit: Fit, table: Any) -> Fit:
         "predictors that are constant within a level, the intervals may need to be "
         f"{worst.inflation**0.5:.2g} times as wide.",
         fit.problem.prior.extending(remedy),
+        worst.name,
     )
     others = [finding for finding in fit.diagnostics._findings if finding.code != caution.code]
     return replace(fit, diagnostics=replace(fit.diagnostics, _findings=(*others, caution)))

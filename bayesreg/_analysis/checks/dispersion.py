@@ -78,11 +78,15 @@ def misdispersion(problem: Problem, run: Run) -> Finding | None:
     excess, allowed = spread(problem, run), f"times as much as family={family.name!r} allows"
     if excess.ratio > 1.3 and excess.sds > CLEAR:
         cause = f"The counts are overdispersed: they vary {excess.ratio:,.1f} {allowed}"
-        return Finding("misfit", f"{cause}, so the intervals are too narrow.", family.remedy)
+        return Finding(
+            "overdispersion", f"{cause}, so the intervals are too narrow.", family.remedy
+        )
     if excess.ratio < 0.4 and excess.sds < -CLEAR:
         cause = f"The counts are underdispersed: they vary {excess.ratio:.2g} {allowed}"
         ceiling = ", or 'binomial' with trials if they have a maximum" * (not family.bounded)
         return Finding(
-            "misfit", f"{cause}, so the intervals are too wide.", f"Use family='gaussian'{ceiling}."
+            "underdispersion",
+            f"{cause}, so the intervals are too wide.",
+            f"Use family='gaussian'{ceiling}.",
         )
     return None

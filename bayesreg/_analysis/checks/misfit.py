@@ -24,7 +24,7 @@ def binary_response(problem: Problem) -> Finding | None:
     if not binary:
         return None
     return Finding(
-        "misfit",
+        "binary response",
         f"{problem.schema.response!r} has only two values, as a binary response does. A linear "
         "model can give it probabilities below 0 or above 1, and its intervals are unreliable.",
         problem.prior.extending(
@@ -71,7 +71,7 @@ def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None
         remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
         remedy = problem.prior.extending(remedy)
     return Finding(
-        "misfit",
+        "stated noise",
         f"The rows scatter {direction} than the stated noise allows (χ² {value:,.1f} on "
         f"{dof:,.10g} df), so the intervals are too {effect}.",
         remedy,

@@ -96,7 +96,7 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 
 
 def _read(
-    fit: Fit, X: Any, noise: bool = True, **options: Any
+    fit: Fit, X: Any, noise: bool = True, group_effects: bool = True, **options: Any
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     problem = fit.problem
     for name in row_arguments(options):
@@ -106,7 +106,9 @@ def _read(
             raise InputError(f"{name} has no meaning under family={problem.family.name!r}.")
     if options["weights"] is not None and problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
-    labels, blocks = read_new_rows(problem.schema, X, noise=noise, **options)
+    labels, blocks = read_new_rows(
+        problem.schema.for_groups(group_effects), X, noise=noise, **options
+    )
 
     def prepared(positions: Array, rows: Rows) -> tuple[Array, Rows]:
         if rows.weights is not None and not rows.weights.all() and noise:

@@ -55,6 +55,23 @@ class Predictor:
         kept = np.linspace(0, self.count - 1, count).astype(int)
         return replace(self, draws={name: self.values[name][None, kept] for name in self.draws})
 
+    def of_columns(self, at: Array) -> Self:
+        """Return the predictor of the part of η that these columns of X give, with no intercept."""
+        draws = {name: part for name, part in self.draws.items() if name != "intercept"}
+        return replace(self, draws=draws | {"coef": draws["coef"][..., at]})
+
+    def total(self, rows: Rows, weights: Array) -> Array:
+        """Return the draws of a weighted sum of η over the rows, without drawing each row's η."""
+        total = self.values["coef"] @ (weights @ rows.X) + weights @ rows.offset
+        total += weights.sum() * self.values["intercept"]
+        if rows.level is not None:
+            columns = iter(rows.varying.T)
+            for k, level in enumerate(rows.level.T):
+                present, at = np.unique(level, return_inverse=True)
+                for effect in self.effects_of(k, present):
+                    total += np.bincount(at, weights * next(columns)) @ effect
+        return total
+
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:
         """Return slices of n rows that each take about `values` numbers for all draws."""
         # Once it has freed this, glibc reuses the blocks' memory and stops faulting it in afresh.

@@ -39,9 +39,11 @@ class SelectionResult(NamedTuple):
         return int(enough[0]) if len(enough) else None
 
 
-def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionResult:
+def select(
+    fit: Fit, max_size: int | None, folds: Any, seed: int, groups: Any = None
+) -> SelectionResult:
     problem, candidates = fit.problem, Candidates(fit.problem)
-    if isinstance(folds, int | np.integer):  # a splitter's positions are those of whole rows
+    if isinstance(folds, int | np.integer) and groups is None:  # Other folds hold whole rows.
         problem = divided(problem, check_count("seed", seed, 0))
     rows = problem.training
     if not candidates.free:
@@ -51,7 +53,7 @@ def select(fit: Fit, max_size: int | None, folds: Any, seed: int) -> SelectionRe
     # The search reads only the mean. And the more rows there are, the less the draws differ.
     chains, count = min(fit.settings.chains, 2), int(np.clip(5e5 // len(rows.y), 30, 400))
     short = replace(fit.settings, chains=chains, draws=min(fit.settings.draws, 200), seed=seed)
-    splits = splits_of(problem, folds, None, seed)
+    splits = splits_of(problem, folds, groups, seed)
     places, length = _places(splits, len(rows.y))
     totals, held, copies = np.zeros((2, size + 2, length)), np.zeros(length), np.zeros(length)
     chosen_by = np.zeros((size + 1, len(candidates.free)))

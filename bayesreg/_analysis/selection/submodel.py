@@ -7,8 +7,6 @@ import numpy as np
 from ..._core.columns import Columns
 from ..._core.joint import JointModel
 from ..._core.problem import Problem, UnknownModel
-from ..._data.encoding.assembly import width
-from ..._data.encoding.encoding import Encoding, term_label
 from ..._engine.mcmc.convergence import mixing
 from ..._engine.mcmc.run import side_by_side
 from ..._util.threads import serial_blas
@@ -17,7 +15,8 @@ from ..fit import Fit
 from .projection import projector_of
 
 
-def submodel(fit: Fit, kept: Array) -> Fit:
+def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
+    """Project onto the `kept` columns. `error` is the held-out rmse there, and with all."""
     problem, shape = fit.problem, fit.draws["coef"].shape[:2]
     with serial_blas():
         projector = projector_of(problem, fit.predictor)
@@ -31,8 +30,13 @@ def submodel(fit: Fit, kept: Array) -> Fit:
     effects = {site: draws.pop(site) for site in problem.groups.sites}
 
     none, schema = np.empty(0, int), problem.schema
-    schema = replace(schema, features=_with_columns(schema.features, kept), source=schema.inputs)
-    data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(kept))
+    schema = replace(schema, features=schema.features.restricted(kept), source=schema.inputs)
+    data = replace(
+        problem.data,
+        _schema=schema,
+        _statistics=problem.statistics.columns(kept),
+        _ranges=problem.ranges,
+    )
     prior = problem.refittable._unshrunk(
         Columns(none, 1.0 * none, none, 1.0 * none, 1.0 * none, len(kept))
     )
@@ -43,15 +47,13 @@ def submodel(fit: Fit, kept: Array) -> Fit:
     run = fit.run._replace(draws=draws, effects=effects, mixing=mixing(side_by_side(draws)))
     diagnostics = replace(fit.diagnostics, chi_square=None, inclusion_mcse=None)
     parts = {"problem": small, "run": run, "mode": None, "diagnostics": diagnostics}
+    rows = problem.training
+    inputs = {
+        n: rows.table_column(n)
+        for n in schema.inputs
+        if n in rows.inputs or n not in schema.features.plain_columns
+    }
+    inputs = {name: column for name, column in inputs.items() if column is not None}
+    rows = replace(rows, schema=schema, X=rows.X[:, kept], inputs=inputs, checksum=None)
+    parts |= {"projected_rows": rows, "projected_error": error}
     return replace(fit, **parts, stored_hash=fit.data_hash, projected=True)  # type: ignore[arg-type]
-
-
-def _with_columns(features: Encoding, kept: Array) -> Encoding:
-    """Return the encoding of the `kept` columns, which must be whole terms."""
-    names, labels = tuple(features.names[j] for j in kept), {features.term_of[j] for j in kept}
-    terms = tuple(term for term in features.terms if term_label(term) in labels)
-    if features.kept is None:
-        return Encoding(names, terms)
-    owners = np.repeat([term in terms for term in features.terms], list(map(width, features.terms)))
-    places = np.cumsum(owners) - 1
-    return Encoding(names, terms, tuple(int(places[j]) for j in features.kept if owners[j]))

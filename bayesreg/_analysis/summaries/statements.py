@@ -69,6 +69,6 @@ def treatment_lines(problem: Problem) -> list[str]:
     if treatment.modifiers:
         lines.append(
             f"Its effect changes with {listed(treatment.modifiers)}, and its own coefficient is "
-            "the effect at zero or at the first level. For the average effect, use contrast()."
+            "the effect at zero or at the first level."
         )
     return lines

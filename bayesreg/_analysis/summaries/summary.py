@@ -1,16 +1,20 @@
 """Tables of the posterior: its summary, and its comparison with the MAP."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..._core.level_pairs import LevelPairs
 from ..._core.refusals import check_mode
 from ..._engine.mcmc.convergence import Mixing, mixing, standard_error
-from ..._util.errors import tail_probabilities
+from ..._engine.mode.quadratic import Mode
+from ..._util.errors import InputError, check_choice, tail_probabilities
 from ..._util.threads import slices
 from ..._util.types import Array, Values
 from ..fit import Fit, parameter_labels
+from ..predict.transform import transform_of
 from .inclusion import selects
 
 
@@ -57,7 +61,11 @@ def describe_draws(
 
 
 def summarize(
-    fit: Fit, prob: float, standardized: bool = False, columns: Array | None = None
+    fit: Fit,
+    prob: float,
+    standardized: bool = False,
+    columns: Array | None = None,
+    exponentiate: bool = False,
 ) -> pd.DataFrame:
     """Return the summary table, with the coefficients at the positions `columns`, or with all."""
     problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
@@ -74,6 +82,8 @@ def summarize(
             if joint.intercept:
                 values["intercept"] = values["intercept"] + values["coef"] @ means
             values["coef"] = values["coef"] * problem.statistics.spread(joint.intercept)[:-1]
+    check_choice("exponentiate", exponentiate, True, False)
+    base = _ratio_base(fit) if exponentiate else None
     tables, start = [], 0
     for name in fit.draws:
         labels = np.array(parameter_labels(problem, {name: None}), dtype=object)
@@ -85,6 +95,11 @@ def summarize(
             tables.append(describe_draws(part, list(labels[at]), prob, mixed))
             if mode:
                 tables[-1]["map"] = np.ravel(modes[name])[at]
+            if base and name in ("intercept", "coef"):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    ratios = describe_draws(base**part, list(labels[at]), prob, mixed)
+                    ratios["map"] = base ** tables[-1]["map"]
+                tables[-1] = ratios.assign(prob_positive=np.mean(base**part > 1, axis=(0, 1)))
             if name == "coef" and selects(problem):
                 tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
     table = pd.concat([part for part in tables if len(part)] or tables)
@@ -97,6 +112,42 @@ def summarize(
                 row = describe_draws(weight[..., None], [f"({name})"], prob)
                 table = pd.concat([table, row.assign(map=median)])
     return table
+
+
+def _ratio_base(fit: Fit) -> float:
+    """Return the factor by which a unit of η multiplies the odds, the rate or the response."""
+    transform = transform_of(fit.problem.schema)
+    if base := np.e if fit.problem.family else transform and transform.log_base:
+        return base
+    raise InputError(
+        "exponentiate gives ratios under a family, or for a response such as log(y). This model's "
+        "coefficients are differences, so leave it out."
+    )
+
+
+def as_differences(fit: Fit) -> tuple[Fit, Array]:
+    """Return the fit with each of its `LevelPairs` as one difference, and the columns to show."""
+    pairs, problem = LevelPairs.of(fit.problem), fit.problem
+    if not len(pairs.first):
+        return fit, pairs.shown
+    intercept, coef = pairs.moved(fit.draws["intercept"], fit.draws["coef"])
+    known = Mixing(*map(np.copy, fit.run.mixing))
+    changed = mixing(np.dstack([intercept, coef[..., pairs.first + 1]]))
+    for old, new in zip(known, changed, strict=True):
+        old[np.append(0, pairs.first + 2)] = new
+    run = fit.run._replace(draws=fit.draws | {"intercept": intercept, "coef": coef}, mixing=known)
+    mode = fit.mode and Mode(
+        *pairs.moved(fit.mode.intercept, fit.mode.coef), effects=fit.mode.effects
+    )
+    schema = replace(problem.schema, features=replace(problem.schema.features, names=pairs.names))
+    problem = replace(problem, data=replace(problem.data, _schema=schema))
+    return replace(fit, problem=problem, run=run, mode=mode), pairs.shown
+
+
+def printed(fit: Fit, prob: float) -> pd.DataFrame:
+    """Return the summary as a printed result shows it."""
+    fit, shown = as_differences(fit)
+    return summarize(fit, prob, columns=shown)
 
 
 def compare_map(fit: Fit, prob: float) -> pd.DataFrame:

@@ -105,6 +105,31 @@ class Encoding:
         ]
         return tuple(j for j, at in enumerate(self.kept or range(len(first))) if first[at])
 
+    @cached_property
+    def plain_columns(self) -> dict[str, int]:
+        """The position of each column of the table that is also a column of the matrix."""
+        if not self.terms:
+            return self._positions
+        plain = {t[0].name for t in self.terms if len(t) == 1 and t[0].plain}
+        return {name: j for j, name in enumerate(self.names) if name in plain}
+
+    def reading(self, column: str) -> Array:
+        """Return the positions of the features that depend on this column of the table."""
+        labels = {term_label(term) for term in self.terms if column in term_inputs([term])}
+        return np.flatnonzero(
+            [label in (labels if self.terms else [column]) for label in self.term_of]
+        )
+
+    def restricted(self, kept: Array) -> "Encoding":
+        """Return the encoding of the `kept` features, which must be whole terms."""
+        names, labels = tuple(self.names[j] for j in kept), {self.term_of[j] for j in kept}
+        terms = tuple(term for term in self.terms if term_label(term) in labels)
+        if self.kept is None:
+            return Encoding(names, terms)
+        owners = np.repeat([term in terms for term in self.terms], list(map(width, self.terms)))
+        places = np.cumsum(owners) - 1
+        return Encoding(names, terms, tuple(int(places[j]) for j in self.kept if owners[j]))
+
     def completed(self) -> Self:
         """Return the encoding with the first column restored to every basis that lacks it."""
         wider = {factor: factor.with_first_column() for factor in self.factors}

@@ -1,6 +1,6 @@
 """The sufficient statistics of a regression with Gaussian noise, in a form that merges."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from ..._util.types import Array, Numeric
 from ..design import Design
 from ..encoding.factor import check_same_state
 from ..formula.functions import check_width
+from ..ranges import Ranges, ranges_of
 from ..schema import Schema
 from ..tables.row_values import LARGEST
 from .weighted import weighted_blocks
@@ -181,6 +182,7 @@ class Compressed:
     _rows: int
     _dropped: int = 0
     _unweighted: int = 0
+    _ranges: Ranges = field(default_factory=dict)  # These are kept only in place of the rows.
 
     @classmethod
     def _of(cls, rows: Design) -> Self:
@@ -191,6 +193,11 @@ class Compressed:
             len(rows.dropped),
             rows.unweighted,
         )
+
+    @classmethod
+    def _in_place_of(cls, rows: Design) -> Self:
+        """Compress rows that will not be kept, and so note the range of each predictor."""
+        return replace(cls._of(rows), _ranges=ranges_of(rows))
 
     @property
     def names(self) -> list[str]:
@@ -221,6 +228,11 @@ class Compressed:
             self._rows + other._rows,
             self._dropped + other._dropped,
             self._unweighted + other._unweighted,
+            {
+                name: extent.merged(other._ranges[name])
+                for name, extent in self._ranges.items()
+                if name in other._ranges
+            },
         )
 
     def __radd__(self, other: Any) -> Self:

@@ -30,4 +30,6 @@ class Partial:
 
 def compress_chunk(X: Any, y: Any, **options: Any) -> Partial:
     rows = design(X, y, quiet=True, **options)
-    return Partial(Compressed._of(rows)) if isinstance(rows, Design) else Partial(None, *rows)
+    return (
+        Partial(Compressed._in_place_of(rows)) if isinstance(rows, Design) else Partial(None, *rows)
+    )

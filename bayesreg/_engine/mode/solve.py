@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from ..._core.hyperparameters import Improper
+from ..._core.level_pairs import LevelPairs
 from ..._core.problem import Problem
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
 from ..._util.types import Array
@@ -44,10 +45,11 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
     """
     mode = unfolded_mode(problem.adjusted(rows=False), near)
     mode = mode._replace(coef=problem.folded(mode.coef))
-    if len(mode.tied):
-        names, terms = problem.names, [problem.schema.features.term_of[j] for j in mode.tied]
+    first = LevelPairs.of(problem).first if len(mode.tied) else mode.tied
+    if len(tied := np.setdiff1d(mode.tied, np.append(first, first + 1))):
+        names, terms = problem.names, [problem.schema.features.term_of[j] for j in tied]
         warn(
-            f"The lasso MAP is not unique: {listed(names[j] for j in mode.tied)} are linearly "
+            f"The lasso MAP is not unique: {listed(names[j] for j in tied)} are linearly "
             "dependent, and the estimate divides their effect as evenly as it can. "
             + (
                 "For a factor, read the differences between levels, which are unique."

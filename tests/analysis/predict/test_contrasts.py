@@ -48,27 +48,27 @@ def test_weights_equal_repeated_rows(table):
 
 def test_the_report_averages_over_people(experiment, tmp_path):
     page = first_screen(report(experiment, tmp_path, contrasts={"B or A": (B, A)}))
-    assert numbers_after("makes the odds of k", page)[0] == pytest.approx(1.075, abs=0.004)
-    percentages = numbers_after("the probability is", page, 4)
-    assert_allclose(percentages[::3], [10.53, 9.86], atol=0.55)
-    assert numbers_after("B or A", page)[0] == pytest.approx(0.67, abs=0.03)
+    for words in ("cases)", "B or A"):
+        ratio, _, _, points = numbers_after(words, page, 4)
+        assert ratio == pytest.approx(1.075, abs=0.004)
+        assert points == pytest.approx(0.67, abs=0.03)
 
 
 def test_an_exposure_weighs_a_treatments_rows(tmp_path):
     model = br.LeastSquares(family="poisson", treatment="arm")
     page = first_screen(report(model.fit("k ~ arm*device + offset(log(n))", AB), tmp_path))
     expected = np.exp(np.average(np.log(B.k.to_numpy() / A.k), weights=B.n))
-    assert numbers_after("makes the rate of k", page)[0] == pytest.approx(expected, abs=0.004)
+    assert numbers_after("cases)", page)[0] == pytest.approx(expected, abs=0.004)
 
 
 @pytest.mark.parametrize("arms", [["control", "drug"], [0, 1]])
-def test_the_report_gives_the_probability_under_each_arm(arms, tmp_path):
+def test_the_report_gives_the_difference_in_probability(arms, tmp_path):
     table = pd.DataFrame(
         {"arm": np.repeat(arms, 2), "cured": [1, 0, 1, 0], "n": [100, 400, 400, 100]}
     )
     posterior = br.Ridge(family="binomial", treatment="arm").fit("cured ~ arm", table, counts="n")
     page = first_screen(report(posterior, tmp_path))
-    assert numbers_after("the probability is", page, 4)[::3] == [80, 20]
+    assert numbers_after("cases)", page, 4)[3] == pytest.approx(60, abs=0.5)
 
 
 def test_a_prediction_says_how_many_rows_have_new_groups(table, tmp_path):

@@ -158,14 +158,14 @@ def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
     bent = TABLE.assign(ill=random.random(120) < expit(3 * TABLE.x**2 + TABLE.x - 3))
     zeros = TABLE.assign(claims=random.poisson(12, 120) * (random.random(120) < 0.7))
     timid = br.Ridge(family="binomial", prior_scale=0.07)
-    for posterior, headline in [
-        (LOGISTIC.fit("ill ~ x", bent), "the relation is not a straight line"),
+    for posterior, code in [
+        (LOGISTIC.fit("ill ~ x", bent), "curvature"),
         (LOGISTIC.fit("ill ~ bs(x, df=4)", bent), None),
-        (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "its predictions are miscalibrated"),
-        (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "there are too many zeros"),
+        (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "calibration"),
+        (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "zeros"),
     ]:
         found = adequacy.findings(posterior._fit, validate(posterior._fit).held)
-        assert headline in ([finding.headline for finding in found] or [None])
+        assert code in ([finding.code for finding in found] or [None])
 
 
 def test_the_command(fits, tmp_path, monkeypatch, capsys):

@@ -1,0 +1,68 @@
+"""Pairing a further column of the user's table with the rows that a fit used."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._util.errors import InputError
+from .._util.types import Array
+from .design import Design
+from .tables.frames import as_frame
+from .tables.row_values import check_labels
+
+
+def aligned(rows: Design, values: Any, name: str) -> pd.DataFrame:
+    """Return the values of the argument `name` for these rows, without any that were dropped."""
+    frame, labels = as_frame(values), rows.labels
+    total = len(labels) + len(rows.dropped) + rows.unweighted
+    labelled = isinstance(values, pd.Series | pd.DataFrame) and _has_labels(rows)
+    if labelled and _shares_labels(rows, frame.index, total):
+        frame = frame.loc[labels]
+    elif len(frame) == total > len(labels):
+        frame = frame[_kept(rows, total, name)]
+    if len(frame) != len(labels):
+        raise InputError(
+            f"{name} needs a value for each of the {len(labels):,} rows that are used. Give a "
+            "column of their table, as a Series with its labels."
+        )
+    # A loaded fit has labels such as dates as text.
+    differ = labelled and not labels.equals(frame.index)
+    if differ and list(map(str, labels)) != list(map(str, frame.index)):
+        check_labels(labels, frame.index, name)
+    return frame
+
+
+def _has_labels(rows: Design) -> bool:
+    """Return whether the rows have real labels. Those of an array are only positions."""
+    positions = np.arange(len(rows.labels)) if rows.kept is None else np.flatnonzero(rows.kept)
+    return rows.schema.named or not rows.labels.equals(pd.Index(positions))
+
+
+def _shares_labels(rows: Design, index: pd.Index, total: int) -> bool:
+    """Return whether the fit's rows are to be looked up in `index`, and not paired by position."""
+    labels = rows.labels
+    if not (index.is_unique and labels.is_unique and labels.isin(index).all()):
+        return False
+    if len(index) != total or rows.kept is None:
+        return True
+    # The labels 0, …, n − 1 hold all that is left of 1, …, n once the last row is dropped.
+    both_sorted = index.is_monotonic_increasing and labels.is_monotonic_increasing
+    return bool(rows.dropped.isin(index).all()) and not both_sorted
+
+
+def _kept(rows: Design, total: int, name: str) -> Array:
+    """Return which rows of the table the fit used."""
+    if rows.kept is not None:
+        return rows.kept
+    # Formats 1 and 2 do not record that, but a default index shows it.
+    labels = rows.labels
+    known = labels.append(rows.dropped) if len(rows.dropped) else labels
+    numbered = known.dtype.kind in "iu" and known.is_unique and labels.is_monotonic_increasing
+    if numbered and (known.min(), known.max()) == (0, total - 1):
+        return np.isin(np.arange(total), labels)
+    raise InputError(
+        f"{name} has a value for each of the table's {total:,} rows, but this saved fit does not "
+        f"record which {len(labels):,} of them it used. Give {name} for those rows alone, or as a "
+        "Series with the table's labels."
+    )

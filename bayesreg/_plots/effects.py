@@ -1,0 +1,214 @@
+"""The figure of adjusted means: a curve with a band, or points with intervals."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from .._analysis.effects.population import RowsNeededError
+from .._analysis.effects.tables import Question
+from .._analysis.fit import Fit
+from .._analysis.summaries.summary import marginals
+from .._data.design import Design
+from .._data.tables.column_types import floats, label
+from .._display.labels import mean_name, name_of
+from .._util.errors import InputError, tail_probabilities
+from .._util.types import Array
+from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, blank, plain, points, tidy
+
+COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY
+_LINES, _MARKERS = ("-", "--", "-.", ":", "-", "--"), "osD^vP"
+_MOST_LEVELS, _MOST_POINTS, _POINTS_OF_CURVE = 60, 2000, 60
+
+
+class Observed(NamedTuple):
+    """Some training cases. `y` is None if the response has no value on the figure's scale."""
+
+    x: Array
+    y: Array | None
+    subgroup: Array
+
+
+class Panel(NamedTuple):
+    """One predictor's adjusted means.
+
+    Attributes:
+        name: The label of the predictor.
+        response: The label of the means.
+        x: The values of a number, or the positions of levels.
+        levels: The labels of the levels, or None for a curve.
+        bands: The lower limits, the means and the upper limits, each by value and subgroup.
+        subgroups: The labels of the subgroups, if there are several.
+        observed: The data, if it is known.
+        is_probability: Whether the means are probabilities, and the data zeros and ones.
+    """
+
+    name: str
+    response: str
+    x: Array
+    levels: list[str] | None
+    bands: Array
+    subgroups: list[str]
+    observed: Observed | None
+    is_probability: bool
+
+
+def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any) -> Figure:
+    tail_probabilities(prob)
+    question = Question.of(fit, column, at=at, scale=scale, **rows)
+    variable, subgroups = question.variable, question.population.subgroups
+    if question.population.is_average_row and fit.problem.schema.has_offset:
+        raise RowsNeededError.of("the offset")
+    if subgroups is not None and len(subgroups) > len(COLOURS):
+        raise InputError(
+            f"by has {len(subgroups)} values, and a figure can tell {len(COLOURS)} apart. Merge "
+            "some, or use marginal_means."
+        )
+    if variable.is_factor and len(variable.values) > _MOST_LEVELS:
+        raise InputError(
+            f"{column!r} has {len(variable.values):,} levels, and a figure can show "
+            f"{_MOST_LEVELS}. Choose some with at=."
+        )
+    if not variable.is_factor and at is not None:
+        question = question._replace(variable=variable._replace(values=sorted(variable.values)))
+    figure = panels([panel_of(question, scale, prob, refine=at is None)])
+    figure.supxlabel(f"Adjusted means, with {100 * prob:g}% intervals", size="small", color=GREY)
+    return figure
+
+
+def panel_of(
+    question: Question, scale: str, prob: float, refine: bool = True, browser: bool = False
+) -> Panel:
+    fit, variable = question.fit, question.variable
+    variable = variable.grid(_POINTS_OF_CURVE) if refine else variable
+    predictor = fit.predictor.thinned(1000) if browser and variable.is_continuous else None
+    _, subgroups, draws = question._replace(variable=variable).means(predictor)
+    summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
+    bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:2]))
+    levels = [plain(label(value), 24, browser) for value in variable.values]
+    names = [] if subgroups is None else [plain(label(v), 24, browser) for v in subgroups]
+    family = fit.problem.family
+    return Panel(
+        plain(name_of(fit, variable.name), 36, browser),
+        plain(mean_name(fit, scale), 40, browser),
+        np.array(variable.values) if variable.is_continuous else np.arange(len(levels)),
+        None if variable.is_continuous else levels,
+        bands,
+        names and [plain(name_of(fit, str(subgroups.name)), 24, browser), *names],  # type: ignore[union-attr]
+        _observed(question, scale),
+        bool(family and family.bounded and scale != "link"),
+    )
+
+
+def _observed(question: Question, scale: str) -> Observed | None:
+    population, variable = question.population, question.variable
+    if not isinstance(rows := population.rows, Design):
+        return None
+    with suppress(RowsNeededError):
+        at = rows.sample_of_cases(_MOST_POINTS)
+        column = population.read([variable.name])[variable.name].iloc[at]
+        if variable.is_continuous:
+            x = floats(column)
+        else:
+            position = {label(value): k for k, value in enumerate(variable.values)}
+            x = np.array([position.get(label(value), np.nan) for value in column], float)
+        y = (rows.y / rows.trials)[at]
+        if not question.fit.problem.family:
+            y = question.transform.inverse(y)
+        known, on_scale = np.isfinite(x), not (question.fit.problem.family and scale == "link")
+        return Observed(x[known], y[known] if on_scale else None, population.subgroup[at][known])
+    return None
+
+
+def panels(every: list[Panel]) -> Figure:
+    """Draw one panel with its data, or several small ones that mark only where the data lie."""
+    alone = len(every) == 1
+    lines = [every[k : k + 2] for k in range(0, len(every), 2)]
+    heights = [max(_height(panel, alone) for panel in line) for line in lines]
+    figure = blank(sum(heights))
+    grid = figure.add_gridspec(len(lines), 1 if alone else 2, height_ratios=heights)
+    for k, panel in enumerate(every):
+        axes = figure.add_subfigure(grid[k]).subplots() if not alone else figure.subplots()
+        (_curve if panel.levels is None else _levels)(axes, panel, alone)
+        if panel.subgroups:
+            style: dict[str, Any] = {
+                "frameon": False,
+                "fontsize": 8 + alone,
+                "title_fontsize": 8 + alone,
+            }
+            if panel.levels is None or alone:
+                axes.legend(title=panel.subgroups[0], **style)
+            else:  # Inside, its markers could be mistaken for estimates.
+                axes.figure.legend(
+                    title=panel.subgroups[0], loc="outside lower right", ncols=2, **style
+                )
+        if not alone:
+            axes.tick_params(labelsize=8)
+            for text in (axes.xaxis.label, axes.yaxis.label):
+                text.set(size=8, wrap=True)
+    return figure
+
+
+def _height(panel: Panel, alone: bool) -> float:
+    if panel.levels is None:
+        return 3.6 if alone else 2.2
+    rows = len(panel.levels) * (1 + panel.bands.shape[2]) / 2
+    return min(1.3 + 0.3 * rows, 12) if alone else max(1.0 + 0.16 * rows, 1.6)
+
+
+def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
+    tidy(axes, panel.name, panel.response)
+    for k, (lower, mean, upper) in enumerate(np.moveaxis(panel.bands, 2, 0)):
+        name = " " + panel.subgroups[k + 1] if panel.subgroups else None
+        axes.fill_between(panel.x, lower, upper, color=COLOURS[k], alpha=0.25, lw=0, zorder=2)
+        axes.plot(panel.x, mean, color=COLOURS[k], ls=_LINES[k], label=name, zorder=3)
+    if panel.is_probability:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
+    if (observed := panel.observed) is None:
+        return
+    if with_data and observed.y is not None:
+        for k in range(panel.bands.shape[2]):
+            x, y = observed.x[observed.subgroup == k], observed.y[observed.subgroup == k]
+            if panel.is_probability and len(x):
+                x, y = _binned(x, y)
+            points(axes, x, y, color=COLOURS[k] if panel.subgroups else GREY, zorder=1)
+    if not with_data or observed.y is None or panel.is_probability:
+        rug = np.unique(observed.x[:300])
+        style = {"color": GREY, "alpha": 0.5, "ms": 5, "transform": axes.get_xaxis_transform()}
+        axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
+
+
+def _binned(x: Array, y: Array) -> tuple[Array, Array]:
+    """Return the share of events in up to ten bins that hold equally many cases."""
+    bins = pd.qcut(x, int(np.clip(len(x) // 20, 1, 10)), labels=False, duplicates="drop")
+    means = pd.DataFrame({"x": x, "y": y}).groupby(np.nan_to_num(bins)).mean()
+    return means["x"].to_numpy(), means["y"].to_numpy()
+
+
+def _levels(axes: Any, panel: Panel, with_data: bool) -> None:
+    tidy(axes, panel.response).set_title(panel.name, loc="left", size=9 + with_data)
+    count, observed = panel.bands.shape[2], panel.observed
+    shifts = 0.6 * ((np.arange(count) + 0.5) / count - 0.5)
+    for k, (lower, mean, upper) in enumerate(np.moveaxis(panel.bands, 2, 0)):
+        name = " " + panel.subgroups[k + 1] if panel.subgroups else None
+        axes.hlines(panel.x + shifts[k], lower, upper, color=COLOURS[k], lw=2, zorder=3)
+        style = {"color": COLOURS[k], "ms": 5, "mec": "white", "mew": 0.5, "zorder": 4}
+        axes.plot(mean, panel.x + shifts[k], _MARKERS[k], label=name, **style)
+    if with_data and observed and observed.y is not None:
+        place, y = observed.x + shifts[observed.subgroup], observed.y
+        if panel.is_probability:
+            shares = pd.Series(y).groupby(place).mean()
+            axes.plot(shares, shares.index, "x", color=GREY, label="observed share")
+            axes.legend(frameon=False, fontsize=9)
+        else:
+            jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(y)) / count
+            points(axes, y, place + jitter, color="#BBBBBB", zorder=1)
+    if panel.is_probability:
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 3))
+    axes.set_yticks(panel.x, panel.levels)
+    axes.set_ylim(len(panel.x) - 0.5, -0.5)

@@ -1,0 +1,239 @@
+"""Marginal means and effects, against R and against a loop over `predict_draws`."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from support import ERRORS, reference
+
+import bayesreg as br
+from bayesreg._analysis.effects import averages
+from bayesreg._cli import main
+
+
+def by_hand(posterior, table, column, values, weights=None, **options):
+    """The draws of each adjusted mean, by value."""
+    draws = (posterior.predict_draws(table.assign(**{column: v}), **options) for v in values)
+    return np.array([np.average(d, axis=2, weights=weights).ravel() for d in draws])
+
+
+def assert_summarises(result, draws, rtol=1e-8):
+    lower, upper = np.quantile(draws, [0.025, 0.975], axis=1)
+    expected = [draws.mean(1), draws.std(1, ddof=1), lower, upper, np.mean(draws > 0, 1)]
+    assert list(result) == ["mean", "sd", "lower", "upper", "prob_positive"]
+    assert_allclose(result, np.transpose(expected), rtol=rtol, atol=1e-9)
+
+
+def test_the_wages_agree_with_r():
+    table, expected = reference("margins_wage")
+    formula = "wage ~ education * jobclass + age + I(age**2) + age:jobclass"
+    posterior, values = br.LeastSquares().fit(formula, table), expected["values"]
+    pairs = [(posterior.marginal_effects("age"), values["slopes"])]
+    for column in ("education", "jobclass"):
+        pairs.append((posterior.marginal_means(column), values["adjusted_means"][column]))
+        pairs.append((posterior.marginal_effects(column), values["differences"][column]))
+    for ours, theirs in pairs:
+        theirs = pd.DataFrame(theirs).T
+        assert ours.index.tolist() == theirs.index.tolist()
+        assert np.all(abs(ours["mean"] - theirs.estimate) < ERRORS * theirs.se / 3000**0.5)
+        assert_allclose(ours["sd"], theirs.se, rtol=ERRORS / 6000**0.5)
+
+
+CASES = {
+    "interactions": (br.Ridge(), "y ~ g * bs(x, df=4) + z:x + h", {}),
+    "log response": (br.LeastSquares(), "log(y + 9) ~ log(x) * g + z", {"scale": "original"}),
+    "logistic": (br.Ridge(family="binomial"), "I(y > 4) ~ x * g + z", {}),
+    "random slopes": (br.Ridge(), "y ~ x + z + (1 + x | g)", {}),
+    "offset": (br.LeastSquares(), "y ~ z + x:h + C(g) + offset(log(x))", {}),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_they_are_averages_of_predictions(name, table):
+    model, formula, options = CASES[name]
+    posterior = model.fit(formula, table)
+    levels = by_hand(posterior, table, "g", "abc", **options)
+    assert_summarises(posterior.marginal_means("g", **options), levels)
+    assert_summarises(posterior.marginal_effects("g", **options), levels[1:] - levels[0])
+    pairs = posterior.marginal_means("g", pairwise=True, **options)
+    assert pairs.index.tolist() == ["b - a", "c - a", "c - b"]
+    assert_summarises(pairs, levels[[1, 2, 2]] - levels[[0, 0, 1]])
+
+    result = posterior.marginal_means("x", table.h, at=[2, 7], weights=table.w, **options)
+    assert result.index.tolist() == [(2, "u"), (2, "v"), (7, "u"), (7, "v")]
+    for level, rows in table.groupby("h"):
+        means = by_hand(posterior, rows, "x", [2, 7], rows.w, **options)
+        assert_summarises(result.xs(level, level="h"), means)
+
+    inner = table[table.x.between(1.5, 8.5)]
+    below, above = by_hand(posterior, inner, "x", [inner.x - 1e-6, inner.x + 1e-6], **options)
+    slope = posterior.marginal_effects("x", data=inner, **options)
+    assert slope.index.tolist() == ["x"]
+    assert_summarises(slope, (above - below)[None] / 2e-6, rtol=1e-4)
+
+
+def test_a_subsample_is_far_within_the_posterior_sd(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(30_000, 3))
+    y = random.random(30_000) < 1 / (1 + np.exp(-X @ [1, 2, -1]))
+    posterior = br.LeastSquares(family="binomial").fit(X, y, draws=500)
+    monkeypatch.setattr(averages, "_BUDGET", 0)
+    few = posterior.marginal_means("x0", at=[-1, 1]), posterior.marginal_effects("x0")
+    monkeypatch.setattr(averages, "_BUDGET", 1e12)
+    every = posterior.marginal_means("x0", at=[-1, 1]), posterior.marginal_effects("x0")
+    for ours, exact in zip(few, every, strict=True):
+        assert not ours.equals(exact)
+        assert np.all(abs(ours["mean"] - exact["mean"]) < 0.02 * exact["sd"])
+        assert_allclose(ours["sd"], exact["sd"], rtol=0.05)
+
+
+def test_rows_count_by_their_cases(table):
+    table["k"] = np.arange(90) % 4 + 1
+    posterior = br.LeastSquares().fit("y ~ g * x", table, counts="k")
+    expected = by_hand(posterior, table, "g", "abc", table.k)
+    assert_summarises(posterior.marginal_means("g"), expected)
+    assert_summarises(posterior.marginal_means("g", data=table.drop(columns="g")), expected)
+    assert_summarises(
+        posterior.marginal_means("g", weights=1), by_hand(posterior, table, "g", "abc")
+    )
+
+
+def test_numbers_truth_values_and_missing_values_keep_their_meaning(table, tmp_path):
+    table = table.assign(year=2000 + np.arange(90) % 3, flag=table.z > 0, dummy=1 * (table.w > 1))
+    table.loc[:9, "g"], table.loc[20:29, "x"] = None, np.nan
+    formula = "y ~ C(year) * dummy + flag * g + x + x:flag"
+    posterior = br.Ridge().fit(formula, table, missing="impute")
+    posterior.save(tmp_path / "fit.nc", rows=True)
+    loaded = br.load(tmp_path / "fit.nc")
+    for column, values in {
+        "year": [2000, 2001, 2002],
+        "flag": [False, True],
+        "dummy": [0, 1],
+    }.items():
+        means = posterior.marginal_means(column)
+        assert means.index.tolist() == values
+        assert_summarises(means, by_hand(posterior, table, column, values))
+        assert_allclose(loaded.marginal_means(column), means)
+    assert_summarises(loaded.marginal_means("g"), by_hand(posterior, table, "g", [*"abc", None]))
+    known = table[table.x.notna()]
+    slopes = np.diff(by_hand(posterior, known, "x", [0, 1]), axis=0)
+    assert_summarises(loaded.marginal_effects("x"), slopes, rtol=1e-5)
+
+
+def test_without_rows_it_gives_what_the_statistics_determine(table):
+    formula, model = "y ~ log(x) + g + z * h", br.LeastSquares()
+    posterior = model.fit(br.compress(formula, table[:40]) + br.compress(formula, table[40:]))
+    assert_summarises(posterior.marginal_means("g"), by_hand(posterior, table, "g", "abc"))
+    curve = posterior.marginal_means("x")
+    assert curve.index[[0, -1]].tolist() == [table.x.min(), table.x.max()]
+    assert_summarises(curve, by_hand(posterior, table, "x", curve.index))
+    for column in "xzh":
+        with pytest.raises(br.InputError, match="data="):
+            posterior.marginal_effects(column)
+        assert len(posterior.marginal_effects(column, data=table)) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda p: p.marginal_means("X"), "no predictor 'X'. Did you mean 'x'"),
+        (lambda p: p.marginal_means("g", at=["d"]), "has not seen"),
+        (lambda p: p.marginal_means("x", at=["a"]), "finite numbers"),
+        (lambda p: p.marginal_means("g", "h"), "'h', which the fit has not kept"),
+        (lambda p: p.marginal_means("g", "x"), "limit is 50"),
+        (lambda p: p.marginal_means("g", "g"), "another column"),
+        (lambda p: p.marginal_means("g", weights=-1), "not negative"),
+        (lambda p: p.marginal_effects("z"), "changes in steps"),
+        (lambda p: p.marginal_effects("x", pairwise=True), "2 to 100 rows"),
+        (lambda p: p.summary(exponentiate=True), "are differences"),
+    ],
+)
+def test_refusals(call, message, table):
+    with pytest.raises(br.InputError, match=message):
+        call(br.LeastSquares().fit("y ~ x + g + I(z > 0)", table))
+
+
+def test_the_figure_draws_the_table_and_the_data(table):
+    posterior = br.LeastSquares().fit("y ~ log(x) * h + g", table)
+    axes = posterior.plot_effect("x", "h", labels={"x": "Dose ($)"}).axes[0]
+    x, y = axes.lines[1].get_data()
+    assert_allclose(y, posterior.marginal_means("x", "h", at=x).xs("v", level="h")["mean"])
+    assert axes.get_xlabel() == r"Dose (\$)"
+    assert sum(len(c.get_offsets()) for c in axes.collections[2:]) == 90
+    points = posterior.plot_effect("g").axes[0].lines[0].get_xdata()
+    assert_allclose(points, posterior.marginal_means("g")["mean"])
+
+
+def test_a_typical_group_needs_no_label(table):
+    posterior, new = br.Ridge().fit("y ~ x + (1 + x | g)", table), {"x": [2.0, 5.0]}
+    typical = posterior.predict(new, group_effects=False)
+    assert_allclose(typical["mean"], posterior.intercept + posterior.coef * [2, 5])
+    draws = posterior.predict_draws(new, group_effects=False)
+    assert_allclose(draws.std(("chain", "draw"), ddof=1), typical["sd"])
+    estimate = posterior.map_estimate
+    assert_allclose(
+        estimate.predict(new, group_effects=False), estimate.intercept + estimate.coef * [2, 5]
+    )
+
+
+def test_ratios_and_the_scores_of_a_binary_response(table):
+    table["ill"] = table.y > 6
+    posterior = br.Ridge(family="binomial", treatment="h").fit("ill ~ h + x + z", table)
+    ratios, draws = posterior.summary(exponentiate=True), np.exp(posterior.draws.coef[..., 1])
+    assert ratios.loc["x", "mean"] == pytest.approx(float(draws.mean()))
+    assert ratios.loc["x", "upper"] == pytest.approx(np.quantile(draws, 0.975))
+    assert ratios["prob_positive"].equals(posterior.summary()["prob_positive"])
+    assert ratios[-1:].equals(posterior.summary()[-1:])
+    printed = " ".join(repr(posterior).split()).split("(v against u) on the probability of ill is ")
+    effect = posterior.marginal_effects("h")["mean"].item()
+    assert float(printed[1].split()[0].replace("−", "-")) == pytest.approx(effect, abs=0.006)
+
+    result = posterior.cross_validate(5)
+    held = result.predictions
+    assert result.auc == pytest.approx(roc_auc_score(held.observed, held["mean"]))
+    assert result.brier == pytest.approx(brier_score_loss(held.observed, held["mean"]))
+    assert np.ptp(held.groupby("fold")["observed"].sum()) <= 1
+
+
+def test_selection_keeps_groups_together(table):
+    """Copies of a row make a useless column look useful, unless they are held out together."""
+    noise = np.random.default_rng(0).normal(size=(20, 16))
+    rows = pd.DataFrame(
+        np.repeat(noise, 5, axis=0)
+        + 0.01 * table.z.sample(100, replace=True, random_state=0).to_numpy()[:, None]
+    )
+    rows[15] += 0.05 * np.random.default_rng(1).normal(size=100)
+    posterior = br.Ridge().fit(rows.iloc[:, :15], rows[15])
+    together, apart = (
+        posterior.select(folds=4, groups=g).table for g in (np.arange(100) // 5, None)
+    )
+    assert apart.rmse.iloc[-1] < 0.8 * apart.rmse[0]
+    assert together.rmse.iloc[-1] > together.rmse[0]
+
+
+def test_two_levels_are_printed_as_one_difference(table):
+    posterior = br.Lasso().fit("y ~ x + h + g", table.assign(y=table.y + 2 * (table.h == "v")))
+    line = next(line for line in repr(posterior).splitlines() if line.startswith("h["))
+    name, mean, sd, *_ = line.split()
+    assert name == "h[T.v]"
+    assert_allclose(
+        [float(mean), float(sd)], posterior.marginal_effects("h").iloc[0, :2], rtol=1e-3
+    )
+    assert {"h[u]", "h[v]"} <= set(posterior.summary().index)
+    assert "h[u]" not in repr(posterior.map_estimate)
+
+
+def test_the_command_gives_the_tables(table, tmp_path, capsys):
+    table.to_csv(file := tmp_path / "table.csv", index=False)
+    flags = ["fit", str(file), "--formula", "y ~ g * x", "--model", "ridge", "--effect", "x"]
+    assert main([*flags, "--by", "h", "--json"]) == 0
+    rows = json.loads(capsys.readouterr().out)["marginal_effects"]
+    expected = br.Ridge().fit("y ~ g * x", table).marginal_effects("x", table.h)
+    assert [(row["value"], row["by"]) for row in rows] == expected.index.tolist()
+    assert_allclose([row["mean"] for row in rows], expected["mean"], atol=0.01)
+    assert main(flags) == 0
+    assert "Marginal effects of x" in capsys.readouterr().out
+    assert main([*flags[:-1], "z"]) == 2
