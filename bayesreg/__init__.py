@@ -15,6 +15,7 @@ from . import models as _models
 __version__ = "0.2.0.dev0"
 
 __all__ = [
+    "AR1Noise",
     "Compressed",
     "ConvergenceWarning",
     "ElasticNet",
@@ -41,7 +42,7 @@ _MODULES = {
     "_util.errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
     "_data.statistics.compressed": ("Compressed",),
     "_data.intake": ("compress",),
-    "models.noise": ("NormalNoise", "StudentNoise"),
+    "models.noise": ("AR1Noise", "NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
     "_results.path": ("Path",),
     "_results.posterior": ("Posterior", "compare"),
@@ -61,7 +62,7 @@ if _typing.TYPE_CHECKING:
     from .models.horseshoe import Horseshoe
     from .models.lasso import Lasso
     from .models.least_squares import LeastSquares
-    from .models.noise import NormalNoise, StudentNoise
+    from .models.noise import AR1Noise, NormalNoise, StudentNoise
     from .models.ridge import Ridge
     from .models.spike_slab import SpikeSlab
 else:

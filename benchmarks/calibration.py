@@ -20,6 +20,7 @@ from scipy.special import expit
 
 import bayesreg as br
 from bayesreg._core.hyperparameters import HalfStudentT
+from bayesreg._data.formula.smooths import learned_smooth, smooth_basis
 from bayesreg._engine.mcmc.run import Settings
 from bayesreg._engine.mcmc.sample import sample
 from bayesreg.models.horseshoe import slab_prior
@@ -42,6 +43,7 @@ class Route(NamedTuple):
     shared: float = 1.0  # the size of what all columns have in common
     groups: str = ""  # group terms, on g with 5 levels and h with 3
     family: str = "gaussian"
+    smooth: bool = False  # the last column enters as s(x, k=5)
 
 
 ROUTES = {
@@ -72,6 +74,12 @@ ROUTES = {
     "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
     "lasso, Student-t, groups": Route(
         "lasso", 25, 2, "student", 200, groups="(1 + x0 | g) + (1 | h)"
+    ),
+    "ridge, a smooth": Route("ridge", 20, 2, replications=500, smooth=True),
+    "lasso, a smooth, Student-t": Route("lasso", 25, 2, "student", 200, smooth=True),
+    "ridge, AR(1)": Route("ridge", 20, 2, "ar1", 500),
+    "lasso, AR(1), a smooth, groups": Route(
+        "lasso", 25, 2, "ar1", 200, groups="(1 | g)", smooth=True
     ),
     "lasso, row_cov": Route("lasso", 12, 3, "row_cov"),
     "ridge, row_cov, scatter, groups": Route(
@@ -166,6 +174,18 @@ def replicate(route, seed):
             truth[site] = truth[f"sd {site}"] * (r * z[0] + np.sqrt(1 - r**2) * z[1])
             varying[site] = levels[name], X[:, 0]
 
+    if route.noise == "ar1":  # Some steps are missing, and each level of g is a series.
+        rho, time = random.uniform(-1, 1), random.permutation(n + 5)[:n]
+        series = levels.get("g", np.zeros(n))
+        within = rho ** np.abs(time[:, None] - time) * (series[:, None] == series)
+        errors, truth["rho"] = np.linalg.cholesky(within) @ errors, rho
+        options["noise"] = br.AR1Noise("t", "g" if levels else None, dist.Uniform(-1.0, 1.0))
+        levels["t"] = time
+    table, terms = {f"x{j}": X[:, j] for j in range(p)} | levels, [f"x{j}" for j in range(p)]
+    if route.smooth:
+        terms[-1], basis = f"s({terms[-1]}, k=5)", learned_smooth(X[:, -1], np.ones(n), 5, None)
+        X = np.column_stack([X[:, :-1], smooth_basis(X[:, -1], **basis, periodic=False)])
+
     def line(values):
         grouped = sum(values[site][..., at] * column for site, (at, column) in varying.items())
         return np.asarray(values.get("intercept", 0))[..., None] + values["coef"] @ X.T + grouped
@@ -203,6 +223,10 @@ def replicate(route, seed):
         truth["coef"] = truth["prior_scale"] * draw(size=p)
         if route.custom:
             truth["coef"][0] = random.normal(1.0, 0.5)
+    if route.smooth:
+        site = f"sd {terms[-1]}"
+        replaced[site] = learned(site, 1.0, 0.8)
+        truth["coef"] = np.append(truth["coef"], truth[site] * random.normal(size=3))
     y = line(truth) + scale * errors
     if route.noise == "censored":  # The limits are drawn without a look at y.
         lower = random.normal(-1, 2, n)
@@ -218,8 +242,8 @@ def replicate(route, seed):
             rate *= random.gamma(1 / alpha, alpha, n)
         y = random.poisson(rate)
 
-    table = {f"x{j}": X[:, j] for j in range(p)} | levels | {"y": y}
-    data = (f"y ~ . + {route.groups}", table) if route.groups else (X, y)
+    formula = f"y ~ {' + '.join(filter(None, [*terms, route.groups]))}"
+    data = (formula, table | {"y": y}) if levels or route.smooth else (X, y)
     problem = model._problem(*data, **rows).condition(replaced)
     settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
     run = sample(problem, settings)

@@ -37,7 +37,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     rows = by_row(posterior.summary(prob))
     result = {"format": 1, "model": problem.choices.call, "response": problem.schema.response}
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
-    result["coef"] = {name: rows.pop(name) for name in posterior.names}
+    result["coef"] = {name: rows.pop(name) for name in posterior.names if name in rows}
     for name, hyper in problem.displays.items():
         if hyper.prefix:
             result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}

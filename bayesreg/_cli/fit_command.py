@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from .._analysis.checks.clusters import cautioned
-from .._data.formula.parser import group_terms
+from .._data.formula.parser import group_terms, has_smooth
 from .._data.row_columns import ROW_COLUMNS
 from .._data.statistics.stream import compress_chunk
 from .._data.tables.row_values import LIMIT
@@ -128,6 +128,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         f"--family {model.family}": model.family != "gaussian",
         **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
         "--meta-analysis": arguments.meta_analysis,
+        "A smooth": has_smooth(arguments.formula),
         "A random effect": group_terms(arguments.formula),
     }
     flag = next((flag for flag, present in whole_table.items() if present), None)

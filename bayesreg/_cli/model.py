@@ -35,6 +35,9 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
         "--sigma", type=_sigma, metavar="S", help="the noise sd, or its prior: 'jeffreys' or 'flat'"
     )
     add("--dispersion", type=float, metavar="A", help="fix the negative binomial's dispersion")
+    add("--ar1", action="store_true", help="autocorrelated errors, which follow an AR(1) process")
+    add("--time", metavar="COL", help="the times for --ar1 (default: the order of the rows)")
+    add("--series", metavar="COL", help="the column that separates independent series for --ar1")
     add("--robust", action="store_true", help="Student-t noise, which discounts outliers")
     add(
         "--noise-terms",
@@ -54,11 +57,19 @@ def _sigma(text: str) -> float | str:
 
 
 def chosen_model(arguments: argparse.Namespace) -> Any:
-    from ..models.noise import NormalNoise, StudentNoise
+    from ..models.noise import AR1Noise, NormalNoise, StudentNoise
 
     kind = model_class(arguments.model)
     noise = StudentNoise if arguments.robust else NormalNoise
-    options = {"noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)}
+    options: dict[str, Any] = {
+        "noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)
+    }
+    if arguments.ar1:
+        if options["noise"] != NormalNoise():
+            raise InputError("--ar1 cannot be combined with --robust, --noise-terms or --scatter.")
+        options["noise"] = AR1Noise(arguments.time, arguments.series)
+    elif arguments.time or arguments.series:
+        raise InputError("--time and --series describe autocorrelated errors, so give --ar1 too.")
     shared = "family", "standardize", "unpenalized", "treatment", "sigma", "dispersion"
     for name in (*FLAGS, *shared):
         if (value := getattr(arguments, name)) not in (None, []):

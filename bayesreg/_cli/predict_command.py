@@ -31,7 +31,10 @@ def predict(arguments: Namespace) -> None:
     posterior = load(arguments.fit)
     schema = posterior._fit.problem.schema.for_groups(arguments.group_effects)
     wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
-    wanted.update(filter(None, schema.row_arguments.values()))
+    wanted.update(
+        filter(None, schema.row_arguments.values()),
+        schema.timeline.inputs if schema.timeline else (),
+    )
     source = source_of(arguments, lambda names: wanted)
     options: dict[str, Any] = {
         name: getattr(arguments, name)
@@ -43,6 +46,11 @@ def predict(arguments: Namespace) -> None:
             if number == 0:
                 names, sep = files.spelled_as_wanted(source, chunk), files.output_separator(source)
                 reading, keywords = _plan(schema, source, arguments, chunk.renamed(names))
+            elif schema.timeline and schema.timeline.time is None:
+                raise InputError(
+                    f"{source.path} is too long to forecast by the order of its rows. Fit with "
+                    "--time."
+                )
             frame = reading.frame(chunk.renamed(names))
             result = posterior.predict(frame, arguments.prob, **options, **keywords)
             while result.columns.isin(names).any():
@@ -71,7 +79,7 @@ def _output(path: Path | None) -> Iterator[TextIO]:
 
 def _plan(
     schema: Schema, source: Source, arguments: Namespace, first: Chunk
-) -> tuple[Reading, dict[str, str]]:
+) -> tuple[Reading, dict[str, Any]]:
     """Return how to read the file, and the keywords that name its columns."""
     names, keywords = first.names, row_columns(arguments)
     trained = {keyword: name for keyword, name in schema.row_arguments.items() if name in names}
@@ -89,6 +97,7 @@ def _plan(
     needed = [*schema.inputs, *keywords.values()]
     if set(schema.noise.inputs) <= set(names):
         needed += schema.noise.inputs
+    needed += [name for name in schema.timeline.inputs if name in names] if schema.timeline else []
     if not (schema.named or set(schema.inputs) <= set(names)):  # Match columns by position.
         needed = [name for name in names if name not in first.row_labels]
     check_columns(needed, names)

@@ -46,6 +46,10 @@ def row_columns(arguments: Namespace) -> dict[str, str]:
     return row_arguments(vars(arguments))
 
 
+def time_columns(arguments: Namespace) -> list[str]:
+    return list(filter(None, [arguments.time, arguments.series]))
+
+
 def aside(arguments: Namespace) -> list[str]:
     """Return the columns that name or group the rows. They predict only if the model names them."""
     return list(filter(None, dict.fromkeys([*arguments.row_labels, arguments.cv_groups])))
@@ -67,11 +71,13 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     names, formula = chunk.names, arguments.formula
     named = _named(arguments, names)
     per_row = row_columns(arguments)
-    check_columns([*per_row.values(), *arguments.exclude, *aside(arguments)], names)
+    check_columns(
+        [*per_row.values(), *time_columns(arguments), *arguments.exclude, *aside(arguments)], names
+    )
     index = set(chunk.row_labels).difference(named, _singled(arguments))
     # As in the library, a formula's dot takes in the column of an offset.
     taken = [name for keyword, name in per_row.items() if keyword != "offset" or not formula]
-    absent = {*index, *taken, *set(arguments.exclude).difference(named)}
+    absent = {*index, *taken, *time_columns(arguments), *set(arguments.exclude).difference(named)}
     absent.update(set(aside(arguments)).difference(named, _singled(arguments)))
     free = [name for name in names if name not in absent]
 
@@ -103,12 +109,14 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     stored = [name for name in names if name in index and name not in set_aside]
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
-    used, spelled = inputs.union(per_row.values()), set(named)
+    used, spelled = inputs.union(per_row.values(), time_columns(arguments)), set(named)
     return ColumnRoles(
         response=response.inputs[0] if len(response.inputs) == 1 else None,
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
-        labels=label_columns(formula, arguments.noise_terms, names),
+        labels=label_columns(formula, arguments.noise_terms, names).union(
+            filter(None, [arguments.series])
+        ),
         bare={factor.name for factor in factors if not factor.computed},
         numbers=[*plain, *per_row.values(), *in_arithmetic([response, *offsets, *factors])],
         unnamed=[name for name in names if name in inputs and name not in spelled],
@@ -138,4 +146,4 @@ def _singled(arguments: Namespace) -> list[str]:
 def _named(arguments: Namespace, names: list[str]) -> list[str]:
     target = [] if arguments.formula else [arguments.target]
     in_formulas = named_columns(arguments.formula, arguments.noise_terms, names)
-    return [*target, *in_formulas, *row_columns(arguments).values()]
+    return [*target, *in_formulas, *row_columns(arguments).values(), *time_columns(arguments)]

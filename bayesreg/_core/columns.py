@@ -1,6 +1,7 @@
 """Which coefficients take the model's prior, which have a custom Gaussian, and which are flat."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import field, replace
 from typing import Any, Self
 
 import jax
@@ -9,7 +10,9 @@ import numpy as np
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
-from .._util.types import Array, Numeric
+from .._data.encoding.encoding import Smooth
+from .._util.types import Array, Numeric, Values
+from .hyperparameters import hyperparameter, is_learned
 from .tracing import Pytree, static
 
 
@@ -25,6 +28,10 @@ class Columns(Pytree):
         count: The number of columns of X.
         term: For a prior that selects terms, the index of each shrunk column's term.
         terms: The number of those terms.
+        smooth_scales: By its site, each smooth's sd, as a number or a distribution. A smooth's
+        curved
+            columns count as custom, and `custom_sd` holds their current sd or a guess at it.
+        smooth_masks: By the same sites, a vector that is 1 at that smooth's custom columns.
     """
 
     shrunk: Numeric
@@ -35,11 +42,35 @@ class Columns(Pytree):
     count: int = static()
     term: Numeric = None
     terms: int = static(default=0)
+    smooth_scales: Values = field(default_factory=dict)
+    smooth_masks: Values = field(default_factory=dict)
 
     def prior(self, shrinkage: dist.Distribution) -> dist.Distribution:
         """Return the joint prior of all coefficients, given the prior of the shrunk ones."""
         shrinkage = shrinkage.expand((len(self.unit),)).to_event(1)
-        return shrinkage if len(self.unit) == self.count else _WithExceptions(shrinkage, self)
+        sds = {site: hyperparameter(site, value) for site, value in self.smooth_scales.items()}
+        return (
+            shrinkage if len(self.unit) == self.count else _WithExceptions(shrinkage, self.at(sds))
+        )
+
+    def with_smooths(self, smooths: Mapping[str, Smooth], scales: Values) -> Self:
+        """Return these columns with the priors in `scales` for the sds of the smooths."""
+        curved = {scale_site(name): smooth.curved for name, smooth in smooths.items()}
+        masks = {site: 1.0 * np.isin(self.custom, curved[site]) for site in scales}
+        return replace(self, smooth_scales=scales, smooth_masks=masks)
+
+    def at(self, values: Values) -> Self:
+        """Return these columns with `custom_sd` at any of the smooths' sds that `values` holds."""
+        sd = self.custom_sd
+        for site, mask in self.smooth_masks.items():
+            if site in values and not is_learned(values[site]):
+                sd = sd * (1 - mask) + values[site] * mask
+        return self if sd is self.custom_sd else replace(self, custom_sd=sd)
+
+    def condition(self, values: Values) -> Self:
+        """Return these columns with these values, or priors, for the sds of the smooths."""
+        scales = {site: values.get(site, old) for site, old in self.smooth_scales.items()}
+        return replace(self.at(values), smooth_scales=scales) if scales else self
 
     def kept(self, included: Numeric) -> Numeric:
         """Return a mask of the columns: 1 if not shrunk and otherwise the indicator of its term."""
@@ -65,6 +96,11 @@ class Columns(Pytree):
         """Get the positions for an X of `count` columns whose last ones are the `proper` ones."""
         custom, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])
         return replace(self, shrunk=shrunk, custom=custom, count=count)
+
+
+def scale_site(smooth: str) -> str:
+    """Return the name of the site that holds a smooth's sd."""
+    return f"sd {smooth}"
 
 
 class _WithExceptions(dist.Distribution):

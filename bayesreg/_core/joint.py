@@ -51,6 +51,7 @@ class JointModel(Pytree):
         return (
             self.likelihood.hyperparameters
             | self.prior.hyperparameters
+            | self.prior.columns.smooth_scales
             | self.groups.hyperparameters
         )
 
@@ -78,7 +79,9 @@ class JointModel(Pytree):
     def condition(self, values: Values) -> Self:
         """Return the model with these values, or priors, for the hyperparameters that they name."""
         updated = {name: values.get(name, old) for name, old in self.prior.hyperparameters.items()}
-        prior = replace(self.prior, hyperparameters=updated)
+        prior = replace(
+            self.prior, hyperparameters=updated, columns=self.prior.columns.condition(values)
+        )
         likelihood, groups = self.likelihood.condition(values), self.groups.condition(values)
         return replace(self, prior=prior, likelihood=likelihood, groups=groups)
 

@@ -10,10 +10,11 @@ from .problem import Problem
 
 
 class LevelPairs(NamedTuple):
-    """The position of each such factor's first level, and the names of the features to show."""
+    """The position of each such factor's first level, every feature's name, and which to show."""
 
     first: Array
     names: tuple[str, ...]
+    shown: Array
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -25,11 +26,11 @@ class LevelPairs(NamedTuple):
                 if len(at) == 2 and shrunk.issuperset(at):
                     first.append(at[0])
                     names[at[1]] = cell_name((factor,), (1,), [True])
-        return cls(np.array(first, int), tuple(names))
-
-    @property
-    def shown(self) -> Array:
-        return np.delete(np.arange(len(self.names)), self.first)
+        return cls(
+            np.array(first, int),
+            tuple(names),
+            np.setdiff1d(features.outside_smooths, np.array(first, int)),
+        )
 
     def moved(self, intercept: Numeric, coef: Array) -> tuple[Numeric, Array]:
         """Move each first level's coefficient into the intercept. No prediction changes."""

@@ -32,6 +32,7 @@ class ObservationModel(Pytree, ABC):
         name: Its name in saved fits.
         columns: The entries of `ROW_COLUMNS` that it reads, besides those that all models do.
         sigma_site: The hyperparameter that scales the noise of all rows.
+        correlation_site: The hyperparameter that correlates the errors in time, if there is one.
         gaussian: Whether y is Gaussian given η, so that the coefficients can be integrated out.
         robust: Whether it discounts outliers, so that the posterior may have several modes. A
             model that is neither Gaussian nor robust must be log-concave in η.
@@ -44,6 +45,7 @@ class ObservationModel(Pytree, ABC):
     name: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
     sigma_site: ClassVar[str]
+    correlation_site: ClassVar[str] = ""
     gaussian: ClassVar[bool] = False
     robust: ClassVar[bool] = False
     largest_steps: ClassVar[tuple[float, float]] = (-4.0, 4.0)
@@ -122,6 +124,10 @@ class ObservationModel(Pytree, ABC):
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the Pearson residuals."""
         return (rows.y - self.mean(eta, rows)) / np.sqrt(self.variance(eta, values, rows) + 1e-300)
+
+    def whitening(self, values: Values, rows: Rows) -> Any:
+        """Return a sparse matrix that makes the errors independent, or None if they already are."""
+        return rows.row_cov and rows.row_cov.axes
 
     def information(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the Fisher information on each row's η, in the unit that `scale` gives."""
@@ -207,6 +213,11 @@ class ObservationModel(Pytree, ABC):
     def compresses(self) -> bool:
         """Whether the likelihood depends on the rows only through Σω·r²."""
         return self.gaussian and len(self.hyperparameters) == 1
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether a sampler can work on sufficient statistics in place of the rows."""
+        return self.compresses or bool(self.correlation_site)
 
     @property
     def needs_newton(self) -> bool:

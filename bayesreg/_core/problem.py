@@ -12,8 +12,10 @@ from .._data.ranges import Ranges, ranges_of
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.statistics.by_level import ByLevel
+from .._data.statistics.by_series import BySeries
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.statistics.partialled_out import PartialledOut
+from .._data.timeline import neighbours
 from .._util.errors import InputError
 from .._util.types import Array, Values
 from .additive_noise import AdditiveNoise
@@ -65,7 +67,8 @@ class Problem:
         choices: What was decided on the user's behalf.
         model: The user's model, for refitting.
         treatment: The column under study, if there is one.
-        levels: The statistics of each level, if there are random effects and rows.
+        levels: The statistics of each level or series, if there are any and there are rows.
+        stored_last_rows: For a saved fit without its rows, the `last_rows`.
     """
 
     data: Compressed
@@ -77,11 +80,13 @@ class Problem:
     model: Refittable | UnknownModel
     treatment: Treatment | None = None
     levels: ByLevel | None = None
+    stored_last_rows: Rows | None = None
 
     @classmethod
     def of(cls, data: Compressed, rows: Design | None, joint: JointModel, *rest: Any) -> Self:
         reduced = PartialledOut.of(data._statistics, joint.prior.columns.proper, joint.intercept)
-        levels = ByLevel(rows, data._statistics.origin) if rows and joint.groups else None
+        kind = BySeries if joint.likelihood.correlation_site else ByLevel if joint.groups else None
+        levels = kind(rows, data._statistics.origin) if rows and kind else None
         return replace(cls(data, rows, joint, reduced, *rest), levels=levels)
 
     def on(self, data: Compressed, rows: Design | None, joint: JointModel) -> Self:
@@ -200,6 +205,38 @@ class Problem:
         statistics = SufficientStatistics.of(rows, self.statistics)
         levels = ByLevel(rows, statistics.origin) if self.groups else None
         return replace(self.with_statistics(statistics), levels=levels)
+
+    @property
+    def has_variance_components(self) -> bool:
+        """Whether random effects, smooths or AR(1) errors add to the covariance of the rows."""
+        return bool(self.groups or self.columns.smooth_scales or self.likelihood.correlation_site)
+
+    def as_gaussian(self, values: Values, residual: Array | None = None) -> Self:
+        """Return the problem with the statistics of plain Gaussian noise, at these hyperparameters.
+
+        That is exact for Gaussian errors. For others it has the same gradient at these residuals.
+        """
+        if isinstance(self.levels, BySeries):
+            rho = values[self.likelihood.correlation_site]
+            return self.with_statistics(self.levels.whitened(self.statistics, rho))
+        if self.likelihood.compresses:
+            return self
+        return self.reweighted(self.noise.working_weights(values, self.training, residual))
+
+    def with_smooths_at(self, values: Values) -> Self:
+        """Return the problem with other guesses at the sds of its smooths, which stay learned."""
+        prior = replace(self.prior, columns=self.columns.at(values))
+        return replace(self, joint=replace(self.joint, prior=prior))
+
+    @cached_property
+    def last_rows(self) -> Rows:
+        """The last training row of each series, from which forecasts start."""
+        if self.stored_last_rows is not None:
+            return self.stored_last_rows
+        rows = self.training
+        followed = np.zeros(len(rows.y) + 1, bool)
+        followed[neighbours(dict(rows.columns))[0]] = True
+        return rows.take(np.flatnonzero(~followed[:-1]))
 
     def with_statistics(self, statistics: SufficientStatistics) -> Self:
         reduced = PartialledOut.of(statistics, self.columns.proper, self.joint.intercept)

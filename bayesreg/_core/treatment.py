@@ -24,7 +24,7 @@ class Treatment:
     name: str
     columns: Array  # the positions of all columns that depend on the treatment
     modifiers: tuple[str, ...]  # the other variables that those columns depend on
-    directions: Array  # one column g for each fitted value, nonzero only at shrunk coefficients
+    directions: Array  # one column g for each fitted value, zero at unpenalised coefficients
 
     @property
     def adjusted(self) -> bool:

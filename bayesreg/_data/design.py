@@ -35,6 +35,7 @@ from .tables.row_values import (
     precisions,
     row_values,
 )
+from .timeline import TimeColumns, Timeline
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -116,6 +117,7 @@ def design(
     row_cov: Any = None,
     missing: str = "raise",
     noise_terms: NoiseTerms = None,
+    time_columns: TimeColumns | None = None,
     two_labels: bool = False,
     quiet: bool = False,
     check_width: Callable[[int], None] = lambda columns: None,
@@ -149,7 +151,9 @@ def design(
             )
         )
     named = {name: value for name, value in arguments.items() if isinstance(value, str)}
-    roles = _roles(table, formula, y, named, noise_terms)
+    roles = _roles(
+        table, formula, y, named, noise_terms, time_columns.inputs if time_columns else ()
+    )
 
     # A matrix is used whole where pandas would only slow it down or make it dense.
     whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
@@ -175,6 +179,7 @@ def design(
     keep, dropped, unweighted = _usable(frame, values, missing, quiet, whole, predictors)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
+    timeline, times = Timeline.learn(time_columns, frame, keep) if time_columns else (None, {})
     if not keep.all():
         frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
         data = data[keep] if whole else data
@@ -216,6 +221,7 @@ def design(
         response.state if response else "{}",
         tuple(grouping for grouping, _, _ in groups),
         outcomes,
+        timeline=timeline,
     )
     X = data if whole else features.encode(frame)
     rows = Design(
@@ -231,7 +237,7 @@ def design(
         offset=schema.total_offset(frame, values.get("offset")),
         level=np.column_stack([level for _, level, _ in groups]) if groups else None,
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
-        columns=observation_columns(values),
+        columns=observation_columns(values) | times,
         kept=None if keep.all() else keep,
         inputs={} if whole else _inputs(schema, frame),
     )
@@ -258,20 +264,28 @@ class _Roles(NamedTuple):
     groups: list[GroupTerm]
     free: tuple[str, ...]
     inputs: tuple[str, ...]  # all the columns that are read
+    times: tuple[str, ...]  # those that give a row's time and its series
 
     @property
     def needed(self) -> tuple[str, ...]:
         """The columns that are never imputed."""
         response = (self.response,) if self.response else ()
-        return term_inputs([self.offsets, response, *(group.by for group in self.groups)])
+        return (
+            term_inputs([self.offsets, response, *(group.by for group in self.groups)]) + self.times
+        )
 
 
 def _roles(
-    table: Table, formula: str | None, y: Any, named: dict[str, str], noise: NoiseTerms
+    table: Table,
+    formula: str | None,
+    y: Any,
+    named: dict[str, str],
+    noise: NoiseTerms,
+    times: tuple[str, ...],
 ) -> _Roles:
     # As in R, a formula's dot takes in the column of an offset.
     taken = [column for name, column in named.items() if name != "offset" or formula is None]
-    free = _without(table.variables, taken)
+    free = _without(table.variables, [*taken, *times])
     if formula is None:
         response = Factor(y) if isinstance(y, str) else None
         terms, intercept, offsets, groups = None, True, tuple[Factor, ...](), list[GroupTerm]()
@@ -291,8 +305,8 @@ def _roles(
             "computed, so the model cannot predict new responses. Remove those terms, unless that "
             "is intended."
         )
-    inputs = _extended(read, of_response)
-    return _Roles(response, terms, intercept, offsets, of_noise, groups, free, inputs)
+    inputs = _extended(read, [*of_response, *times])
+    return _Roles(response, terms, intercept, offsets, of_noise, groups, free, inputs, times)
 
 
 def _usable(

@@ -12,6 +12,7 @@ import numpy as np
 from .._util.errors import InputError
 from .._util.types import Array
 from .design import Design
+from .timeline import TIME
 
 FOLDS = 10
 _MOST_SHUFFLED = 10**6  # More cases than this are dealt row by row.
@@ -88,6 +89,17 @@ def deal(
         dealt = _held_copies(copies, folds, random, in_blocks, strata)
         return [_holding_copies(rows, held, copies) for held in dealt if held.any()]
     return [holding_out(rows, np.flatnonzero(fold_of == k)) for k in range(folds)]
+
+
+def forward_in_time(rows: Design, folds: int) -> list[Fold]:
+    """Cut the later half of the times into blocks. Each is forecast from everything before it."""
+    time = rows.columns[TIME]
+    later = np.array_split(np.unique(time), 2)[1]
+    blocks = np.array_split(later, min(folds, len(later)))
+    return [
+        Fold(Subset(np.flatnonzero(time < block[0])), Subset(np.flatnonzero(np.isin(time, block))))
+        for block in blocks
+    ]
 
 
 def _holding_copies(rows: Design, held: Array, copies: Array) -> Fold:

@@ -11,6 +11,7 @@ from .encoding.encoding import Encoding, term_inputs
 from .encoding.factor import Factor, Fill
 from .encoding.grouping import Grouping
 from .tables.row_values import check_size
+from .timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Schema:
     groups: tuple[Grouping, ...] = ()
     outcomes: tuple[str, ...] = ()  # the two labels of a binary response, with the event's last
     source: tuple[str, ...] = ()  # for a projection, the inputs of its full model
+    timeline: Timeline | None = None  # for errors that are correlated in time
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -97,4 +99,5 @@ class Schema:
     @property
     def label_columns(self) -> set[str]:
         """The columns of a file whose cells must keep their spelling."""
-        return {name for factor in self.factors for name in factor.label_inputs}
+        series = [self.timeline.series] if self.timeline and self.timeline.series else []
+        return {name for factor in (*self.factors, *series) for name in factor.label_inputs}

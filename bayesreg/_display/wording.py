@@ -19,10 +19,13 @@ def data_lines(problem: Problem) -> list[str]:
     rows = f"{data._rows:,} rows"
     if "counts" in arguments:
         rows += f" (N = {problem.statistics.count:,.10g})"
-    features = len(problem.names)
+    features = len(problem.schema.features.outside_smooths)
+    smooths = len(problem.schema.features.smooths)
     lines = [
         f"Response {problem.schema.response!r}; {rows}; {features:,} "
-        f"feature{'s' * (features != 1)}."
+        f"feature{'s' * (features != 1)}"
+        + f" and {smooths} smooth{'s' * (smooths > 1)}" * bool(smooths)
+        + "."
     ]
     if outcomes := problem.schema.outcomes:
         lines.append(f"The event is {outcomes[1]!r}, and the other outcome is {outcomes[0]!r}.")
@@ -41,6 +44,15 @@ def data_lines(problem: Problem) -> list[str]:
     if groupings := problem.schema.groups:
         lines.append(
             f"Random effects: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}."
+        )
+    if timeline := problem.schema.timeline:
+        series = (
+            f", in {len(timeline.series.parts):,} series of {timeline.series.name!r}"
+            if timeline.series
+            else ""
+        )
+        lines.append(
+            f"Time is {repr(timeline.time) if timeline.time else 'the order of the rows'}{series}."
         )
     lines += treatment_lines(problem)
     if problem.choices.standardized:
@@ -100,7 +112,9 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
     notes, shrunk = [], problem.columns.shrunk
     if learned:
         scales = set(learned) & set(problem.groups.hyperparameters)
-        held = [name for name in learned if name not in scales]
+        smooths = set(learned) & set(problem.columns.smooth_scales)
+        held = [name for name in learned if name not in scales | smooths]
+        held += ["the sds of the smooths"] * bool(smooths)
         held += ["the sds of the random effects"] * bool(scales)
         notes.append(f"The MAP holds {' and '.join(held)} at the posterior median.")
     if problem.likelihood.robust:

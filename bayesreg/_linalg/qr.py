@@ -1,5 +1,7 @@
 """A QR factorisation in one pass, which reduces √Ω·[1, X, y] to a small triangular factor."""
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -11,10 +13,10 @@ from .._util.types import Array
 _SAFE_CONDITION = 100.0
 
 
-def factorize(X: Array, y: Array, weights: Array | None, origin: Array) -> Array:
+def factorize(X: Any, y: Array, weights: Array | None, origin: Array) -> Array:
     """Return F with FᵀF = AᵀΩA for A = [1, X − origin, y − origin].
 
-    The first column of F is (√Σω, 0, …).
+    The first column of F is (√Σω, 0, …). X is read only by slices of its rows.
     """
     n, width = len(y), X.shape[1] + 2
 
@@ -33,7 +35,7 @@ def factorize(X: Array, y: Array, weights: Array | None, origin: Array) -> Array
     # The work is divided by the data's shape alone, so the result does not depend on the cores.
     blocks = slices(n, max(2**16 // width, 4 * width))
     shares = [blocks[part] for part in slices(len(blocks), max(8, -(-len(blocks) // 16)))]
-    layout = "F" if X.flags.f_contiguous else "C"
+    layout = "F" if isinstance(X, np.ndarray) and X.flags.f_contiguous else "C"
 
     def cross_products(share: list[slice]) -> Array:
         total = np.zeros((width, width))

@@ -30,8 +30,8 @@ _MOST_POINTS = 3000
 
 def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Intervals:
     """Return the intervals. The report passes its own marginals, and a browser draws its text."""
-    if not fit.problem.names:
-        raise InputError("The model has no coefficients to plot.")
+    if not len(fit.problem.schema.features.outside_smooths):
+        raise InputError("The model has no coefficients to plot. For a smooth, use plot_effect.")
     summarised = reported or summary.marginals(fit.draws["coef"], prob)
     names = [plain(name_of(fit, name), most, bool(reported)) for name in fit.problem.names]
     return Intervals(
@@ -52,7 +52,7 @@ def coefficients(
 ) -> Figure:
     all_of = _marginals(fit, prob, 28, reported)
     all_of = all_of.times(_sds(fit)) if standardized else all_of
-    all_of = all_of if shown is None else all_of.take(shown)
+    all_of = all_of.take(fit.problem.schema.features.outside_smooths if shown is None else shown)
     if reported and len(all_of.names) > figures.MOST_ROWS:  # its table names the largest
         return figures.in_order(all_of, "change per sd")
     response = plain(name_of(fit, link_name(fit.problem)), 18, bool(reported))
@@ -69,7 +69,8 @@ def map_vs_posterior(
         fit.predictor.values["coef"],
         _sds(fit),
     )
-    if shown is not None and len(shown) < len(sds):
+    shown = fit.problem.schema.features.outside_smooths if shown is None else shown
+    if len(shown) < len(sds):
         all_of, draws, sds = all_of.take(shown), draws[:, shown], sds[shown]
     if reported and len(all_of.names) > figures.MOST_ROWS:
         return figures.against_map(all_of.times(sds))

@@ -28,7 +28,7 @@ _NO_ROWS = (
 
 def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
     """Tabulate the means under other priors. `summary` is that of the coefficients as shown."""
-    if not fit.problem.names:
+    if not len(fit.problem.schema.features.outside_smooths):
         return []
     if not len(fit.problem.columns.shrunk):
         return ["No coefficient is penalised, so there is no prior scale to vary."]

@@ -1,12 +1,12 @@
 """What the report says of how well a fit predicts a continuous response."""
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from .._analysis.checks.adequacy import FEWEST_CASES
 from .._analysis.checks.residuals import unseen_residuals
 from .._analysis.fit import Fit
-from .._analysis.validation.held_out import HeldOut
+from .._analysis.validation.held_out import FORWARD, HeldOut
 from .._core.findings import Finding
 from .._data.folds import case_count
 from .._plots import plots
@@ -71,9 +71,21 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     sentences.append(basis)
     if fit.problem.training.row_cov:
         sentences.append("Each was predicted with the help of the rows correlated with it.")
+    if site := fit.problem.likelihood.correlation_site:
+        sentences.append(_forecasts(fit, held, fit.medians[site], prob))
     if fit.problem.groups:
         sentences.append(groups.new_group(fit, prob))
     return " ".join(sentences)
+
+
+def _forecasts(fit: Fit, held: HeldOut, rho: float, prob: float) -> str:
+    far = ndtri(tail_probabilities(prob)[1]) * fit.at_medians.sigma
+    near, far = (Units.of(fit).within(width) for width in (far * np.sqrt(1 - rho**2), far))
+    between = "Each was predicted from the times before and after it. " * (held.method != FORWARD)
+    return (
+        f"{between}For a forecast, the model expects at least {near} one step ahead, and {far} far "
+        "ahead."
+    )
 
 
 def _expect(units: Units, width: float, case: str, prob: float) -> str:
@@ -112,6 +124,8 @@ def precision_without_rows(fit: Fit, prob: float) -> str:
     problem, values = fit.problem, fit.predictor.values
     if problem.groups:
         return "That depends on whether the fit has seen the new case's group."
+    if problem.schema.timeline:
+        return "That depends on how far ahead the forecast is."
     if not problem.likelihood.compresses or problem.schema.noise_arguments:
         return "That depends on the new case's own noise."
     statistics, few = problem.statistics, fit.predictor.thinned(200).values["coef"]

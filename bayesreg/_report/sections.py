@@ -154,7 +154,7 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
     penalty, family = fit.at_medians.penalty, fit.problem.family
     gap = (mode.coef - summary.mean) / np.where(summary.sd > 0, summary.sd, np.inf)
     at = shown[np.argsort(-np.abs(gap[shown]))[:_MOST_ROWS]] if len(shown) > 13 else shown
-    errors = standard_error(fit.draws["coef"][..., at])
+    errors = standard_error(fit.draws["coef"][..., at]) if len(at) else ()
     rows = [
         [
             name_of(fit, names[j]),
@@ -168,7 +168,7 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
     note = (
         first(len(shown), len(rows), "widest gaps")
         + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
-        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each custom prior"
+        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each custom prior or smooth"
         * bool(len(fit.problem.columns.custom))
         + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
         + ", with λ in the data's own units."
@@ -178,14 +178,11 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
     caption = "Each coefficient's posterior beside its MAP."
     blocks: list[Block] = [
         " ".join(["The MAP is the single most probable set of coefficients.", *notes]),
-        picture(lambda: plots.map_vs_posterior(fit, prob, summary, shown), caption),
-        Table(
-            ["coefficient", "MAP", "posterior mean", "gap in sds", *penalty.symbols],
-            rows,
-            note,
-            shown=10,
-        ),
     ]
+    if rows:
+        head = ["coefficient", "MAP", "posterior mean", "gap in sds", *penalty.symbols]
+        blocks.append(picture(lambda: plots.map_vs_posterior(fit, prob, summary, shown), caption))
+        blocks.append(Table(head, rows, note, shown=10))
     try:
         check = check_estimate(original.at_medians, original.mode)
     except InputError as error:

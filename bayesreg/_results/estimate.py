@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.checks.misfit import binary_response
+from .._analysis.predict.forecasts import forecast
+from .._analysis.predict.predictor import Predictor
 from .._analysis.predict.transform import of_linear_predictor
 from .._analysis.summaries import group_effects
 from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
-from .._data.new_rows import read_new_rows
+from .._data.new_rows import read_new_rows, table_of
 from .._display import wording
 from .._display.display import Display, Displayed
 from .._engine.mode.check import Check, check
@@ -80,14 +82,16 @@ class Estimate(Displayed):
             count.
         """
         transform = of_linear_predictor(self._problem, scale)
-        labels, blocks = read_new_rows(
-            self._problem.schema.for_groups(group_effects), X, missing, offset=offset
-        )
-        eta, coef, groups = np.full(len(labels), np.nan), self.coef, self._problem.groups
+        problem, schema = self._problem, self._problem.schema.for_groups(group_effects)
+        X = table_of(schema, X) if schema.timeline else X
+        labels, blocks = read_new_rows(schema, X, missing, offset=offset)
+        mode = {"intercept": np.array(self.intercept), "coef": self.coef} | self._effects
+        predictor = Predictor(problem.joint, {name: v[None, None] for name, v in mode.items()})
+        if schema.timeline and group_effects:
+            blocks = forecast(problem, predictor, X, blocks)
+        eta = np.full(len(labels), np.nan)
         for positions, rows in blocks:
-            eta[positions] = self.intercept + rows.X @ coef + rows.offset
-            if rows.level is not None:
-                eta[positions] += groups.contribution(self._effects, rows.level, rows.varying)
+            eta[positions] = predictor.mean_linear_predictor(rows)
         return transform.inverse(eta)
 
     def group_effects(self, grouping: str | None = None) -> pd.DataFrame:

@@ -57,7 +57,13 @@ class CrossValidation(Displayed):
             f"{len(at):,} of {len(rows.y):,} rows held out, in {table['fold'].nunique():,} "
             f"folds; errors are in {fit.problem.schema.response}."
         ]
-        if isinstance(folds, int | np.integer) and (note := never_held_out(len(rows.y) - len(at))):
+        if isinstance(folds, int | np.integer) and rows.schema.timeline and groups is None:
+            self._lines.append(
+                "The folds go forward in time: each is forecast from the rows before it."
+            )
+        elif isinstance(folds, int | np.integer) and (
+            note := never_held_out(len(rows.y) - len(at))
+        ):
             self._lines.append(note)
             warn(note)
 

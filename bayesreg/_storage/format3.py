@@ -1,6 +1,7 @@
 """Format 3. Every key is spelled out here, so that no change to a class can change a file."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,10 @@ from .._core.treatment import Treatment
 from .._data.covariance import Covariance
 from .._data.design import Design
 from .._data.ranges import Range
+from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.tables.row_values import observation_columns
+from .._data.timeline import SERIES, TIME
 from .._engine.mcmc.convergence import Mixing
 from .._engine.mcmc.run import Run, Settings
 from .._engine.mode.quadratic import Mode
@@ -69,6 +72,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
         },
         "intercept": problem.joint.intercept,
         "group_scales": priors(problem.groups.hyperparameters),
+        "smooth_scales": priors(columns.smooth_scales),
         "choices": {
             "call": choices.call,
             "standardized": choices.standardized,
@@ -130,6 +134,12 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     }
     for k, site in enumerate(problem.groups.sites if fit.mode else ()):
         groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
+    for k, site in enumerate(columns.smooth_scales):
+        groups["bayesreg"][f"edf{k}"] = run.edf.get(site)
+    if problem.schema.timeline:
+        last = problem.last_rows
+        of_last = {"X": np.asarray(last.X), "y": last.y, **last.arrays()}
+        groups["bayesreg"] |= {f"last_{name}": array for name, array in of_last.items()}
     if treatment := problem.treatment:
         header["treatment"] = {"name": treatment.name, "modifiers": treatment.modifiers}
         groups["bayesreg"] |= {"treated": treatment.columns, "directions": treatment.directions}
@@ -191,6 +201,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
             notes=tuple(run["notes"]),
             effects=effects,
             exact=run["exact"],
+            edf={site: arrays[f"edf{k}"] for k, site in enumerate(problem.columns.smooth_scales)},
         ),
         mode=mode,
         priors=header["statements"],
@@ -244,7 +255,8 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
             unweighted=counts["unweighted"],
             level=saved.get("level"),
             varying=saved.get("varying"),
-            columns=observation_columns(saved),
+            columns=observation_columns(saved)
+            | {n: saved[n] for n in (SERIES, TIME) if n in saved},
             kept=saved["kept"].astype(bool) if "kept" in saved else None,
             inputs=table_columns.read(header.get("inputs", ()), saved),
         )
@@ -264,7 +276,7 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
         count=len(schema.features.names),
         term=arrays.get("term"),
         terms=len(np.unique(arrays.get("term", []))),
-    )
+    ).with_smooths(schema.features.smooths, _priors(header.get("smooth_scales", {})))
     prior, likelihood = header["prior"], header["likelihood"]
     joint = JointModel.of(
         parts.model(prior["name"])._kind()(_priors(prior["given"]), columns, prior["in_sigmas"]),
@@ -283,7 +295,20 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
     if treatment := header.get("treatment"):
         name, modifiers = treatment["name"], tuple(treatment["modifiers"])
         treatment = Treatment(name, arrays["treated"], modifiers, arrays["directions"])
-    return Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
+    problem = Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
+    return replace(problem, stored_last_rows=_last_rows(arrays)) if schema.timeline else problem
+
+
+def _last_rows(arrays: Values) -> Rows:
+    return Rows(
+        arrays["last_X"],
+        arrays["last_y"],
+        offset=arrays.get("last_offset", 0.0),
+        Z=arrays["last_Z"],
+        level=arrays.get("last_level"),
+        varying=arrays.get("last_varying"),
+        columns={SERIES: arrays["last_series"], TIME: arrays["last_time"]},
+    )
 
 
 def _priors(record: Header) -> Values:

@@ -12,6 +12,7 @@ from .._data.formula.expressions import parse, text
 from .._data.formula.functions import learning_calls
 from .._data.formula.grammar import outside_grammar
 from .._data.schema import Schema
+from .._data.timeline import Timeline
 from .._util.errors import InputError
 
 Record = dict[str, Any]
@@ -35,6 +36,7 @@ def written(schema: Schema) -> Record:
         "groups": [_written_grouping(grouping) for grouping in schema.groups],
         "outcomes": schema.outcomes,
         "source": schema.source,
+        "timeline": schema.timeline and _written_timeline(schema.timeline),
     }
 
 
@@ -53,6 +55,7 @@ def read(record: Record) -> Schema:
         groups=tuple(map(_read_grouping, record.get("groups", ()))),
         outcomes=tuple(record.get("outcomes", ())),
         source=tuple(record.get("source", ())),
+        timeline=_read_timeline(record["timeline"]) if record.get("timeline") else None,
     )
     check_storable(schema.factors)
     return schema
@@ -143,6 +146,28 @@ def _read_grouping(record: Record) -> Grouping:
         ),
         counts=tuple(record["counts"]),
         moments=tuple(map(tuple, record["moments"])),
+    )
+
+
+def _written_timeline(timeline: Timeline) -> Record:
+    return {
+        "time": timeline.time,
+        "series": timeline.series and _written_factor(timeline.series),
+        "unit": timeline.unit,
+        "origin": timeline.origin,
+        "step": timeline.step,
+        "date_format": timeline.date_format,
+    }
+
+
+def _read_timeline(record: Record) -> Timeline:
+    return Timeline(
+        time=record["time"],
+        series=record["series"] and _read_factor(record["series"]),
+        unit=record["unit"],
+        origin=record["origin"],
+        step=record["step"],
+        date_format=record["date_format"],
     )
 
 

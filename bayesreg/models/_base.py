@@ -73,7 +73,9 @@ class Model(Options, ABC):
         self._set("treatment", one_name("treatment", self.treatment))
         self._set("group_scale", group_scale(self.group_scale))
         if not isinstance(self.noise, Noise):
-            raise InputError(f"noise must be NormalNoise() or StudentNoise(), not {self.noise!r}.")
+            raise InputError(
+                f"noise must be NormalNoise(), StudentNoise() or AR1Noise(), not {self.noise!r}."
+            )
         check_options(self)
 
     @staticmethod
@@ -265,6 +267,11 @@ class Model(Options, ABC):
                     "effects or row_cov. Fit a few penalties, and compare() or cross_validate() "
                     "those."
                 )
+            if problem.columns.smooth_scales:
+                raise InputError(
+                    "A smooth learns a penalty of its own, which a path cannot do. Use a spline "
+                    "such as ns(x, df=5) in its place."
+                )
             learns_noise = problem.joint.learned or problem.choices.plug_in_sigma
             if problem.likelihood.needs_newton and learns_noise:  # A deviance needs fixed noise.
                 noise = rough_noise(with_plug_in_sigma(self._problem(X, y, missing, **rows)))
@@ -347,7 +354,7 @@ class Model(Options, ABC):
 
         rows = row_arguments(arguments)
         check_arguments(self, X, rows)
-        reading = {"noise_terms": self.noise.terms, "two_labels": self.family == Binomial.name}
+        reading = self.noise._reading | {"two_labels": self.family == Binomial.name}
         data, design = read(X, y, check_width, **rows, missing=missing, **reading)
         data, design = settle_bases(self, data, design)
         flat = np.zeros(len(data._schema.features.names), bool)

@@ -39,11 +39,13 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
 
 def _of_groups(problem: Problem) -> float:
     """Estimate the seconds that random effects add. Every step factorises a matrix for them."""
-    if not (problem.groups and problem.joint.learned):
+    if not (problem.levels and problem.joint.learned):
         return 0.0
     levels = problem.by_level
     width = levels.crossed + min(len(problem.names), 48) + 2
     effects = problem.groups.count - levels.crossed
+    if problem.likelihood.correlation_site and effects:  # Each step whitens all the rows.
+        effects = problem.data._rows
     # Levels of one size are taken together, unless weights or slopes set them apart.
     alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
     effects = min(effects, 30 * width) if alike and problem.likelihood.compresses else effects
@@ -65,6 +67,6 @@ def _seconds(problem: Problem) -> tuple[float, float, float]:
     rows, columns = problem.data._rows, len(problem.names)
     if problem.family and problem.family.known and rows >= 200 * (columns + problem.groups.count):
         noise = (1.5e-4 + 4e-7 * columns) * rows  # A surrogate needs one pass for each draw.
-    elif not problem.likelihood.compresses:
+    elif not (problem.likelihood.compresses or problem.likelihood.correlation_site):
         noise = 6e-5 * rows * columns
     return prior, noise, 3e-10 * rank**2 * shrunk

@@ -139,8 +139,7 @@ def _checked(key: str, entries: Any, size: int) -> Any:
 
 def check_groups(problem: Problem, quiet: bool) -> None:
     """Refuse sds that the rows cannot identify and warn of those that they identify only weakly."""
-    levels, hyperparameters = problem.by_level, problem.joint.hyperparameters
-    levels.check_size()
+    hyperparameters = problem.joint.hyperparameters
     for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=True):
         learned = [site for site in term.sds if is_learned(hyperparameters[site])]
         if grouping.size == 1:

@@ -23,6 +23,7 @@ from .._util.types import Array, Values
 from . import model_class
 from ._groups import check_groups, resolve_groups
 from ._response import resolve_response
+from ._smooths import smooth_priors
 
 
 class Shrinkage(NamedTuple):
@@ -70,6 +71,9 @@ def resolve(
     statistics, schema = data._statistics, data._schema
 
     custom_mean, custom_sd = _custom_priors(model.priors or {}, features)
+    if not np.isnan(custom_sd[curved := features.curved_columns]).all():
+        raise InputError("A smooth has a prior of its own, so leave it out of priors.")
+    custom_mean[curved], custom_sd[curved] = 0.0, 1.0
     custom = ~np.isnan(custom_sd)
     flat, shrunk = flat[kept] & ~custom, ~flat[kept] & ~custom
     refusals.check_flat_columns(statistics, features.names, flat, intercept, empty)
@@ -104,9 +108,15 @@ def resolve(
         isinstance(response.likelihood, Family),
     )
     chosen = model if shrunk.any() else model_class("least-squares")()
-    prior = chosen._prior(columns, strengths, sizes)
-    spread_of_rows = response.row_spread
-    groups = resolve_groups(model.group_scale, schema, lambda x: sizes.vague(3, spread_of_rows / x))
+
+    def vague(size: float) -> dist.Distribution:
+        return sizes.vague(3, response.row_spread / size)
+
+    scales, guesses = smooth_priors(features, statistics.spread(False), vague)
+    prior = chosen._prior(
+        columns.with_smooths(features.smooths, scales).at(guesses), strengths, sizes
+    )
+    groups = resolve_groups(model.group_scale, schema, vague)
     joint = JointModel.of(prior, response.likelihood, intercept, groups)
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     rows = replace(rows, Z=rows.Z - centre) if rows and len(centre) else rows
@@ -115,6 +125,8 @@ def resolve(
     choices = Choices(repr(model), standardized, by_term, one_scale, response.plug_in)
     problem = Problem.of(data, rows, joint, centre, choices, model)
     refusals.check_names(problem)
+    if problem.levels:
+        problem.levels.check_size()
     if problem.groups:
         check_groups(problem, quiet)
     return problem

@@ -18,6 +18,7 @@ from .._data.tables.row_values import check_whole
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from ._defaults import REVISIONS
+from ._observations.autoregressive import AutoregressiveErrors
 from ._observations.censored import CensoredErrors
 from ._observations.families import FAMILIES, Binomial, NegativeBinomial
 from ._observations.location_scale import NormalErrors, StudentErrors
@@ -25,7 +26,7 @@ from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
 
-_ADDITIVE = NormalErrors, StudentErrors, CensoredErrors
+_ADDITIVE = NormalErrors, StudentErrors, CensoredErrors, AutoregressiveErrors
 OBSERVATION_MODELS: dict[str, Any] = {kind.name: kind for kind in _ADDITIVE} | FAMILIES
 """The observation models, by their names in saved fits."""
 
@@ -74,6 +75,7 @@ def check_response(family: str, formula: Any) -> None:
 
 def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
     """Refuse, before the data is read, the `arguments` for its rows that this model cannot use."""
+    model.noise._check_arguments(arguments)
     family = FAMILIES.get(model.family)
     kind = observation_model(family or model.noise._kind, arguments)
     check_response(model.family, data)
@@ -121,13 +123,14 @@ def resolve_response(
     if schema.known_noise or plug_in:
         sigma = 1.0
     elif sigma is None:
-        classical = flat and model.noise._plain and not schema.groups
+        classical = flat and model.noise._plain and not (schema.groups or schema.features.smooths)
         sigma = "jeffreys" if classical else HalfStudentT(3, size)
     sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
     spread = row_spread = statistics.spread(intercept)[-1]
     if defaults.noise_floor and isinstance(sigma, float) and not plug_in:
         # A few responses may agree by chance, far more closely than their noise would have it.
-        scatter = model.noise.scatter if isinstance(model.noise.scatter, float) else 0.0
+        scatter = getattr(model.noise, "scatter", None)
+        scatter = scatter if isinstance(scatter, float) else 0.0
         pooled, median = np.hypot(sigma * _relative_sds(data, rows), scatter)
         spread, row_spread = max(spread, pooled), max(spread, pooled, median)
     kind = observation_model(model.noise._kind, schema.row_arguments)

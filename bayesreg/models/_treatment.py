@@ -113,7 +113,9 @@ def _directions(
     Reference levels are fitted too, so that it does not matter which they are. The levels of a
     factor add up to one, and least squares makes their separate fits agree with that.
     """
-    shrunk, reduced, intercept = problem.columns.shrunk, problem.reduced, problem.joint.intercept
+    reduced, intercept = problem.reduced, problem.joint.intercept
+    smooths = np.setdiff1d(problem.schema.features.curved_columns, columns)
+    shrunk = np.append(problem.columns.shrunk, smooths)
     directions = np.zeros((len(problem.names), len(columns)))
     if not problem.statistics.spread(intercept)[shrunk].any():
         return directions[:, :0]
@@ -210,6 +212,8 @@ def _absorb_all(problem: Problem, directions: Array) -> bool:
         return False
     reduced = problem.reduced
     shrunk = reduced.X[:, len(problem.columns.custom) :]
+    if problem.columns.smooth_scales:  # A smooth's curve is never left unpenalised.
+        return False
     basis = np.linalg.qr(reduced.X @ directions[reduced.kept])[0]
     left = np.linalg.norm(shrunk - basis @ (basis.T @ shrunk), axis=0)
     return bool(np.all(left <= 1e-8 * np.linalg.norm(shrunk, axis=0)))

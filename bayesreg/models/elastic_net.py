@@ -66,7 +66,7 @@ class ElasticNet(Scaled):
             default is a half-t₃ prior with the scale of y.
         dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
             NumPyro distribution. By default √α has an exponential prior with mean 2.
-        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         unpenalized: The columns or terms that get a flat prior, as the intercept does.
         priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
         treatment: The column under study. It is unpenalised, and adjusted so that shrinking the

@@ -50,7 +50,7 @@ class LeastSquares(Model):
             default is Jeffreys' prior for plain Gaussian noise, and otherwise a half-t₃.
         dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
             NumPyro distribution. By default √α has an exponential prior with mean 2.
-        noise: The distribution of the errors, which is `NormalNoise(...)` or `StudentNoise(...)`.
+        noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
         treatment: The column under study, with whose effect the report begins.
         group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict

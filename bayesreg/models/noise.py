@@ -1,16 +1,19 @@
 """The options that describe the noise: its distribution, and how its sd varies between rows."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import numpyro.distributions as dist
 
-from .._core.hyperparameters import HalfStudentT
+from .._core.hyperparameters import HalfStudentT, bounds, is_learned
+from .._core.serialisation import describe
 from .._data.design import Design
 from .._data.schema import Schema
+from .._data.timeline import TimeColumns, neighbours
 from .._util.errors import InputError, listed
 from .._util.types import Values
+from ._observations.autoregressive import AutoregressiveErrors
 from ._observations.location_scale import (
     LocationScale,
     NormalErrors,
@@ -21,10 +24,36 @@ from ._options import Options, checked_hyperparameter, is_number, names
 
 
 class Noise(Options):
-    scatter: Any = False
-    terms: str | Sequence[str | int] | None = None
+    """What a model asks of the options that describe its errors."""
 
     _kind: ClassVar[type[LocationScale]]
+
+    @property
+    def _plain(self) -> bool:
+        """Whether the errors are independent, with precisions that are known up to one factor."""
+        return False
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        """The keywords with which `design` reads the columns that these options name."""
+        raise NotImplementedError
+
+    def _check_arguments(self, arguments: Collection[str]) -> None:
+        """Refuse arguments for the rows that cannot be combined with this noise."""
+
+    def _check(self, sigma: Any, schema: Schema, rows: Design | None) -> None:
+        if rows is None and not self._plain:
+            raise InputError(
+                f"{self!r} needs every row, and a Compressed keeps none. Fit the table itself."
+            )
+
+    def _hyperparameters(self, sigma: Any, rows: Design | None, y_spread: float) -> Values:
+        raise NotImplementedError
+
+
+class IndependentNoise(Noise):
+    scatter: Any = False
+    terms: str | Sequence[str | int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.scatter, bool):
@@ -40,8 +69,11 @@ class Noise(Options):
 
     @property
     def _plain(self) -> bool:
-        """Whether the rows' precisions are known up to a common factor."""
         return not self._kind.robust and self.scatter is False and self.terms is None
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"noise_terms": self.terms}
 
     def _check(self, sigma: Any, schema: Schema, rows: Design | None) -> None:
         known = schema.known_noise
@@ -63,10 +95,7 @@ class Noise(Options):
                 "terms learns each row's σ_i, and row_sigma says that they are known. Drop one, or "
                 "pass weights=1/row_sigma**2 to learn a departure from them."
             )
-        if rows is None and not self._plain:
-            raise InputError(
-                f"{self!r} needs every row, and a Compressed keeps none. Fit the table itself."
-            )
+        super()._check(sigma, schema, rows)
 
     def _check_correlated(self, sigma: Any) -> None:
         if sigma is not None:
@@ -94,7 +123,7 @@ class Noise(Options):
         return {}
 
 
-class NormalNoise(Noise):
+class NormalNoise(IndependentNoise):
     """Gaussian errors, ε_i ~ Normal(0, σ²/ω_i), which are the default.
 
     Args:
@@ -107,7 +136,7 @@ class NormalNoise(Noise):
     _kind = NormalErrors
 
 
-class StudentNoise(Noise, kw_only=False):
+class StudentNoise(IndependentNoise, kw_only=False):
     """Student-t errors, ε_i ~ StudentT(ν, 0, σ/√ω_i), for regression that is robust to outliers.
 
     Args:
@@ -130,7 +159,69 @@ class StudentNoise(Noise, kw_only=False):
         return {"nu": above_two() if self.nu is None else self.nu}
 
 
-NOISES = {noise._kind.name: noise for noise in (NormalNoise, StudentNoise)}
+class AR1Noise(Noise, kw_only=False):
+    """Autocorrelated Gaussian errors, with the correlation ρ^|t − t′| and the marginal sd σ.
+
+    Args:
+        time: The column of times, which are whole numbers, periods or regularly spaced dates. Rows
+            may be unsorted, and steps may be missing. The default is the order of the rows.
+        series: The column that separates independent series. By default there is one series.
+        rho: The correlation ρ at a distance of one step, as a number or a NumPyro distribution. The
+            default is uniform on (−1, 1).
+    """
+
+    time: str | None = None
+    series: str | None = None
+    rho: Any = None
+
+    _kind = AutoregressiveErrors
+
+    def __post_init__(self) -> None:
+        for option in ("time", "series"):
+            if not isinstance(getattr(self, option), str | None):
+                raise InputError(f"{option} must name a column. Its values belong in the table.")
+        if self.time is not None and self.time == self.series:
+            raise InputError("time and series must be different columns.")
+        rho = self.rho
+        if is_number(rho) and -1 < rho < 1:
+            self._set("rho", float(rho))
+        elif rho is not None and not (
+            is_learned(rho)
+            and rho.shape() == ()
+            and not rho.is_discrete
+            and max(map(abs, bounds(rho))) <= 1
+        ):
+            raise InputError(
+                "rho must be a number strictly between −1 and 1, or a NumPyro distribution on that "
+                f"range such as Uniform(0, 1), not {describe(rho)}."
+            )
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return {"time_columns": TimeColumns(self.time, self.series)}
+
+    def _check_arguments(self, arguments: Collection[str]) -> None:
+        for name in (name for name in arguments if name != "offset"):
+            raise InputError(
+                "AR1Noise gives every row the same variance and an exact response, so it cannot be "
+                f"combined with {name}. Leave one out. A smooth of time, as in s(t), can take up "
+                "slow changes under any noise."
+            )
+
+    def _hyperparameters(self, sigma: Any, rows: Design | None, y_spread: float) -> Values:
+        assert rows is not None
+        gap = neighbours(dict(rows.columns))[1]
+        if not gap.any():
+            raise InputError(
+                "No series has two rows, so no errors are correlated. Check series, or use "
+                "NormalNoise."
+            )
+        # If every gap is even, the data cannot tell ρ from −ρ.
+        default = dist.Uniform(-1.0 if np.any(gap % 2) else 0.0, 1.0, validate_args=False)
+        return {"sigma": sigma, "rho": default if self.rho is None else self.rho}
+
+
+NOISES = {noise._kind.name: noise for noise in (NormalNoise, StudentNoise, AR1Noise)}
 
 
 def _spreads(rows: Design) -> Any:

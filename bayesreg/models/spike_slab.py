@@ -96,6 +96,8 @@ class SpikeSlab(Sparse):
     ) -> Problem:
         if data._schema.groups:
             raise _cannot_take("random effects")
+        if data._schema.features.smooths:
+            raise _cannot_take("a smooth")
         for name in rows.columns if rows else ():
             raise _cannot_take(name)
         return super()._resolved(data, rows, flat, quiet)

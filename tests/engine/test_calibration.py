@@ -21,6 +21,8 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
         "ridge, scatter",
         pytest.param("lasso, censored", marks=pytest.mark.slow),
         pytest.param("ridge, slopes by group", marks=pytest.mark.slow),
+        pytest.param("ridge, a smooth", marks=pytest.mark.slow),
+        pytest.param("ridge, AR(1)", marks=pytest.mark.slow),
         pytest.param("lasso, crossed groups", marks=pytest.mark.slow),
         pytest.param("ridge, row_cov, scatter, groups", marks=pytest.mark.slow),
         pytest.param("logistic ridge, own prior", marks=pytest.mark.slow),

@@ -38,9 +38,9 @@ def chi_square(problem: Problem) -> tuple[float, float] | None:
     known = problem.likelihood.known and not problem.choices.plug_in_sigma
     if not (known and problem.likelihood.gaussian):
         return None
-    if not (noise := problem.noise).compresses:
-        weights = noise.working_weights(noise.hyperparameters, problem.training, None)
-        problem = problem.reweighted(weights)
+    if problem.groups and problem.likelihood.correlation_site:
+        return None
+    problem = problem.as_gaussian(problem.likelihood.hyperparameters)
     if problem.groups:
         rank, residual, _ = within_groups(problem)
         dof = problem.statistics.count - rank

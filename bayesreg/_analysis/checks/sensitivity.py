@@ -49,7 +49,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         method += " (the posterior median)." if site in fit.draws else "."
         if isinstance(prior, NonSmoothPrior):
             method += " Those means are approximate, by expectation propagation."
-        if not fit.problem.likelihood.compresses:
+        if not fit.problem.likelihood.has_statistics:
             method += " The noise is held as fitted, in the form of a weight for each row."
         method += " The sds of the random effects are held at their medians." * bool(
             fit.problem.groups
@@ -105,11 +105,10 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
     if not likelihood.compresses:
         rows = problem.training
         residual = rows.y - fit.predictor.mean_linear_predictor(rows)
-        weights = likelihood.working_weights(likelihood.hyperparameters, rows, residual)
-        problem = problem.reweighted(weights)
-        plain = likelihood.plain(likelihood.hyperparameters)
-        problem = replace(problem, joint=replace(problem.joint, likelihood=plain))
-    return Marginal(problem, problem.joint.hyperparameters).ungrouped if problem.groups else problem
+        problem = problem.as_gaussian(likelihood.hyperparameters, residual)
+    problem = Marginal(problem, fit.medians).ungrouped if problem.groups else problem
+    plain = replace(problem.joint, likelihood=likelihood.plain(likelihood.hyperparameters))
+    return replace(problem, joint=plain, levels=None)
 
 
 def _refitted(problem: Problem) -> Array:

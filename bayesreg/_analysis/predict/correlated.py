@@ -11,6 +11,7 @@ from ..._data.covariance import Covariance, product
 from ..._data.rows import Rows
 from ..._util.threads import slices
 from ..._util.types import Array
+from .forecasts import given_neighbours
 from .predictor import Predictor
 
 _MOST_VALUES = 10**7
@@ -25,6 +26,9 @@ def given_the_rest(
     i has the variance 1/Q_ii, and the mean r_i − (Qr)_i/Q_ii (Bürkner, Gabry & Vehtari 2021).
     """
     design, rows = problem.training, problem.training.marginal()
+    if problem.schema.timeline:
+        yield from given_neighbours(rows, predictor, rows.take(which))
+        return
     if design.row_cov is None:
         for part in slices(len(which), 2**22 // (design.X.shape[1] + 1)):
             yield np.arange(*part.indices(len(which))), rows.take(which[part])

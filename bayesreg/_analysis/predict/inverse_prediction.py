@@ -30,6 +30,12 @@ def inverse_predict(
             "has some "
             'value, use derive, as in lambda p: -p["(intercept)"] / p["x"] for even odds.'
         )
+    if fit.problem.schema.timeline:
+        raise InputError(
+            "inverse_predict takes a reading to be independent of the fit's rows, which under "
+            "AR1Noise it is not. Use predict on a grid, and see where its interval holds the "
+            "reading."
+        )
     schema, predictor, tails = fit.problem.schema, fit.predictor, tail_probabilities(prob)
     offset = schema.row_arguments.get("offset") if options["offset"] is None else options["offset"]
     column, factor, to_x = _unknown(schema, column, offset if isinstance(offset, str) else None)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._core.refusals import MAX_VALUES
-from ..._data.new_rows import read_new_rows
+from ..._data.new_rows import read_new_rows, table_of
 from ..._data.row_columns import ROW_COLUMNS, row_arguments
 from ..._data.rows import Rows
 from ..._util.errors import InputError, check_count, listed, tail_probabilities, warn
@@ -17,6 +17,7 @@ from ..._util.progress import Progress
 from ..._util.types import Array
 from ..fit import Fit
 from .back_transform import summarize_undone
+from .forecasts import forecast
 from .new_levels import unseen_draws
 from .transform import Transform, of_linear_predictor
 
@@ -64,7 +65,7 @@ def predict_draws(
         if scale == "link":
             raise InputError("An observation has no value on the link scale. Leave out scale.")
         transform = Transform(transform.name)
-    labels, blocks = _read(fit, X, noise=observation, **options)
+    labels, blocks = _read(fit, X, noise=observation, paths=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
     draws = np.full((predictor.count, len(labels)), np.nan)
     for positions, rows in blocks:
@@ -96,7 +97,12 @@ def check_matrix_size(draws: int, rows: int, remedy: str) -> None:
 
 
 def _read(
-    fit: Fit, X: Any, noise: bool = True, group_effects: bool = True, **options: Any
+    fit: Fit,
+    X: Any,
+    noise: bool = True,
+    group_effects: bool = True,
+    paths: bool = False,
+    **options: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     problem = fit.problem
     for name in row_arguments(options):
@@ -106,9 +112,10 @@ def _read(
             raise InputError(f"{name} has no meaning under family={problem.family.name!r}.")
     if options["weights"] is not None and problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
-    labels, blocks = read_new_rows(
-        problem.schema.for_groups(group_effects), X, noise=noise, **options
-    )
+    schema = problem.schema.for_groups(group_effects)
+    X = table_of(schema, X) if schema.timeline else X
+    whole = paths and bool(schema.timeline)  # A path of correlated errors is drawn in one piece.
+    labels, blocks = read_new_rows(schema, X, noise=noise, in_blocks=not whole, **options)
 
     def prepared(positions: Array, rows: Rows) -> tuple[Array, Rows]:
         if rows.weights is not None and not rows.weights.all() and noise:
@@ -119,7 +126,10 @@ def _read(
         Z = None if rows.Z is None else rows.Z - problem.noise_centre
         return positions, with_unseen_draws(fit, replace(rows, Z=Z))
 
-    return labels, itertools.starmap(prepared, blocks)
+    parts: Iterator[tuple[Array, Rows]] = itertools.starmap(prepared, blocks)
+    if schema.timeline and group_effects:
+        parts = forecast(problem, fit.predictor, X, parts, MAX_VALUES if whole else 2**21)
+    return labels, parts
 
 
 def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:

@@ -249,7 +249,7 @@ class Predictor:
         """Return the draws of the linear predictor less their mean, and their sd."""
         dof = max(self.count - 1, 1)
         narrow = isinstance(rows.X, np.ndarray) and 4 * rows.X.shape[1] < self.count
-        if many and narrow and not rows.unseen and rows.level is None:
+        if many and narrow and not (rows.unseen or rows.conditional) and rows.level is None:
             root, basis = self._whitened
             along = rows.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):

@@ -93,13 +93,7 @@ class Projector:
 
     @cached_property
     def metric(self) -> ProjectionMetric:
-        problem = self.problem
-        if problem.likelihood.compresses:
-            return ProjectionMetric(problem)
-        values, rows = problem.joint.hyperparameters, problem.training
-        return ProjectionMetric(
-            problem.reweighted(problem.noise.working_weights(values, rows, None))
-        )
+        return ProjectionMetric(self.problem.as_gaussian(self.problem.joint.hyperparameters))
 
     def projected(self, few: Predictor, exact: bool = False) -> Predictor:
         """Project some or all of the draws. The result's `coef` has only the kept columns."""

@@ -43,6 +43,11 @@ def select(
     fit: Fit, max_size: int | None, folds: Any, seed: int, groups: Any = None
 ) -> SelectionResult:
     problem, candidates = fit.problem, Candidates(fit.problem)
+    if problem.schema.timeline:
+        raise InputError(
+            "select cannot project AR(1) errors. Fit a few formulas, and compare the results of "
+            "their cross_validate()."
+        )
     if isinstance(folds, int | np.integer) and groups is None:  # Other folds hold whole rows.
         problem = divided(problem, check_count("seed", seed, 0))
     rows = problem.training

@@ -25,7 +25,7 @@ def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
     draws = {
         name: np.ascontiguousarray(part).reshape(*shape, *part.shape[2:])
         for name, part in moved.draws.items()
-        if name not in problem.prior.hyperparameters
+        if name not in problem.prior.hyperparameters | problem.columns.smooth_scales
     }
     effects = {site: draws.pop(site) for site in problem.groups.sites}
 
@@ -44,7 +44,7 @@ def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
     choices = problem.choices._replace(standardized=False, by_term=False, plug_in_sigma=False)
     refusal = UnknownModel("A projection cannot be refitted. Fit its full model, and select again.")
     small = Problem.of(data, None, joint, problem.noise_centre, choices, refusal)
-    run = fit.run._replace(draws=draws, effects=effects, mixing=mixing(side_by_side(draws)))
+    run = fit.run._replace(draws=draws, effects=effects, mixing=mixing(side_by_side(draws)), edf={})
     diagnostics = replace(fit.diagnostics, chi_square=None, inclusion_mcse=None)
     parts = {"problem": small, "run": run, "mode": None, "diagnostics": diagnostics}
     rows = problem.training

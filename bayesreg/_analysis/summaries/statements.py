@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._core.columns import scale_site
 from ..._core.hyperparameters import is_learned
 from ..._core.problem import Problem
 from ..._core.serialisation import describe
@@ -30,9 +31,15 @@ def state_priors(problem: Problem) -> dict[str, str]:
     if len(columns.shrunk) and len(problem.reduced.flat):
         parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
     custom = list(zip(columns.custom, columns.custom_mean, columns.custom_sd, strict=True))
+    curved = set(schema.features.curved_columns.tolist())
+    custom = [prior for prior in custom if prior[0] not in curved]
+    parts += [
+        f"Normal(0, {scale_site(name)}) for the curved part of {name}, a penalised cubic spline"
+        for name in schema.features.smooths
+    ]
     parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in custom[:50]]
     parts += [f"custom Normal priors for {len(custom) - 50:,} more"] * (len(custom) > 50)
-    stated["coef"] = "; ".join(parts[bool(custom) and len(custom) == len(names) :])
+    stated["coef"] = "; ".join(parts[0 < len(columns.custom) == len(names) :])
     if (treatment := problem.treatment) and treatment.adjusted:
         stated["coef"] += (
             f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "

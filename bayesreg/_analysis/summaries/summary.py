@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._core.columns import scale_site
 from ..._core.level_pairs import LevelPairs
 from ..._core.refusals import check_mode
 from ..._engine.mcmc.convergence import Mixing, mixing, standard_error
@@ -69,6 +70,8 @@ def summarize(
 ) -> pd.DataFrame:
     """Return the summary table, with the coefficients at the positions `columns`, or with all."""
     problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
+    if columns is None and problem.schema.features.smooths:
+        columns = problem.schema.features.outside_smooths
     long = {
         name for name, hyper in problem.displays.items() if hyper.dimension and not hyper.prefix
     }
@@ -102,6 +105,11 @@ def summarize(
                 tables[-1] = ratios.assign(prob_positive=np.mean(base**part > 1, axis=(0, 1)))
             if name == "coef" and selects(problem):
                 tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
+    for name, smooth in problem.schema.features.smooths.items():
+        if (edf := fit.run.edf.get(scale_site(name))) is not None:
+            edf = edf + len(smooth.linear)
+            row = describe_draws(edf[..., None], [f"(edf {name})"], prob)
+            tables.append(row.assign(map=np.median(edf) if mode else np.nan))
     table = pd.concat([part for part in tables if len(part)] or tables)
     if mode is None:
         return table
@@ -153,8 +161,8 @@ def printed(fit: Fit, prob: float) -> pd.DataFrame:
 def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
     check_mode(fit.problem.prior)
     draws = {name: value for name, value in fit.draws.items() if name in ("intercept", "coef")}
-    labels = parameter_labels(fit.problem, draws)
-    table = summarize(fit, prob).iloc[: len(labels)]
+    draws["coef"] = draws["coef"][..., fit.problem.schema.features.outside_smooths]
+    table = summarize(fit, prob).iloc[: fit.problem.joint.intercept + draws["coef"].shape[2]]
     table = table.assign(
         median=np.concatenate([marginals(np.atleast_3d(d), prob).median for d in draws.values()]),
         gap_in_sd=(table["map"] - table["mean"]) / table["sd"].where(table["sd"] > 0, np.inf),

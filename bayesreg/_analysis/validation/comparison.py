@@ -13,7 +13,7 @@ from ..._util.types import Array
 from ..fit import Fit
 from ..predict.transform import Transform, read_transform, transform_of
 from .held_out import LOO, HeldOut, needs_folds, repaired
-from .loo import leave_out, unreliable
+from .loo import leave_out, unreliable, warn_of_interpolation
 
 # These are tried for a response that the user transformed outside the formula.
 _USUAL = ("y", "log(y)", "log10(y)", "log2(y)", "np.log1p(y)", "sqrt(y)", "1 / y")
@@ -31,11 +31,19 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
             "which a density, so their scores cannot be compared. Compare the rmse of their "
             "cross_validate() instead."
         )
+    serial = [name for name, fit in fits.items() if fit.problem.schema.timeline]
+    if serial:
+        warn_of_interpolation(fits[serial[0]])
     left = {name: leave_out(fit) for name, fit in fits.items()}
     bad = {name: unreliable(fits[name], scores) for name, scores in left.items()}
     held = {name: HeldOut(LOO, np.arange(len(bad[name])), left[name]) for name in fits}
     # Folds train on fewer rows, so if one fit needs them, all take the same ones.
     by_folds = any(map(needs_folds, bad.values()))
+    if by_folds and 0 < len(serial) < len(fits):
+        raise InputError(
+            "LOO is unreliable here, and AR(1) errors need other folds than independent ones do. "
+            "Give cross_validate() of each fit the same splitter, such as TimeSeriesSplit."
+        )
     held |= {n: repaired(fits[n], held[n], by_folds) for n in fits if by_folds or bad[n].any()}
     for name, result in held.items():
         if bad[name].any() or not result.reliable:

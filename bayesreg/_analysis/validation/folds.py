@@ -9,7 +9,7 @@ import pandas as pd
 from ..._core.problem import Problem
 from ..._data.alignment import aligned
 from ..._data.design import Design
-from ..._data.folds import Fold, Subset, deal
+from ..._data.folds import Fold, Subset, deal, forward_in_time
 from ..._util.errors import InputError, check_count
 from ..._util.types import Array
 
@@ -19,6 +19,8 @@ def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]
     rows, seed = problem.training, check_count("seed", seed, 0)
     n, codes = len(rows.y), None if groups is None else _group_codes(rows, groups)
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
+        if problem.schema.timeline and codes is None:
+            return forward_in_time(rows, check_count("folds", folds, 2))
         binary = problem.family and problem.family.bounded and "trials" not in rows.columns
         return deal(
             rows, check_count("folds", folds, 2), seed, codes, strata=rows.y if binary else None

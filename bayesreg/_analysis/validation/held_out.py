@@ -14,6 +14,7 @@ from .loo import LeftOut, leave_out, unreliable
 from .refits import cross_validate, indispensable, left_out_in_turn
 
 LOO, REFITS = "leave-one-out", "leave-one-out with refits"
+FORWARD = "cross-validation forward in time"
 
 
 class HeldOut(NamedTuple):
@@ -99,6 +100,8 @@ def _by_folds(fit: Fit) -> HeldOut:
     table = cross_validate(fit, folds, None, 0)
     held = from_refits(fit, table, f"{folds}-fold cross-validation")
     rough = table.index[table["rough"]].nunique()
+    if rows.schema.timeline:  # The earliest rows are only ever used for fitting.
+        return _with_caveats(held._replace(method=FORWARD), 0, rough)
     return _with_caveats(held, len(rows.y) - len(held.positions), rough)
 
 

@@ -38,7 +38,7 @@ class Conditional(NamedTuple):
 def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
     """Prepare for these rows and at least `least` draws, if θ can be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
-    if not problem.likelihood.gaussian or selects(problem):
+    if not problem.likelihood.gaussian or selects(problem) or problem.likelihood.correlation_site:
         return None
     if problem.groups and integrated_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
@@ -193,4 +193,7 @@ def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
     if distribution == "laplace":
         size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
         sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
-    return np.hstack([np.broadcast_to(columns.custom_sd, (count, len(columns.custom))), sds])
+    custom_sd = columns.at(
+        {n: predictor.values[n][:, None] for n in columns.smooth_scales}
+    ).custom_sd
+    return np.hstack([np.broadcast_to(custom_sd, (count, len(columns.custom))), sds])

@@ -157,11 +157,20 @@ def log_mean(log_values: Array, weights: Array | None = None) -> Array:
     return result
 
 
+def warn_of_interpolation(fit: Fit) -> None:
+    if fit.problem.schema.timeline:
+        warn(
+            "Under AR(1) errors, LOO measures interpolation: each row is predicted from the rows "
+            "on both sides of it. For the error of a forecast, use cross_validate()."
+        )
+
+
 def loo(fit: Fit) -> Any:
     """Return ArviZ's LOO result.
 
     ArviZ sums pointwise values, so each copy of a row gets its own.
     """
+    warn_of_interpolation(fit)
     left, labels = leave_out(fit), fit.problem.training.labels
     if (high := unreliable(fit, left)).any():
         warn(

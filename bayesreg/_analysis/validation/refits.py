@@ -28,6 +28,7 @@ from ..._util.threads import serial_blas, slices
 from ..._util.types import Array
 from ..fit import Fit, draw
 from ..predict.correlated import given_the_fitted
+from ..predict.forecasts import given_neighbours
 from ..predict.prediction import COLUMNS
 from ..predict.predictor import Predictor
 from .folds import folds_of
@@ -56,9 +57,17 @@ def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame
 
 
 def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:
-    """Return the folds to refit. Random folds hold out no row that the others cannot predict."""
+    """Return the folds to refit. They hold out no row that the training rows cannot predict."""
     splits = folds_of(problem, folds, groups, seed)
-    if groups is None and isinstance(folds, int | np.integer):  # their order means nothing
+    if groups is None and isinstance(folds, int | np.integer) and problem.schema.timeline:
+        every = np.arange(len(problem.training.y))
+        later = (Subset(np.delete(every, fold.train.positions)) for fold in splits)
+        splits = [
+            f
+            for f, rest in zip(splits, later, strict=True)
+            if not indispensable(problem, rest).any()
+        ]
+    elif groups is None and isinstance(folds, int | np.integer):  # Their order means nothing.
         splits = [_estimable(problem, fold) for fold in splits]
     return [fold for fold in splits if len(fold.test.positions)]
 
@@ -147,6 +156,8 @@ def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
         parts: Iterable[tuple[Array, Rows]] = [(np.arange(len(test)), cases)]
         if rows.row_cov:
             parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
+        elif problem.schema.timeline:
+            parts = given_neighbours(problem.training, predictor, cases)
         scores = (_score(predictor, part).set_axis(at) for at, part in parts)
         table = pd.concat(scores).sort_index()
         table = table.assign(fold=k, count=fold.test.counts_in(rows), rough=rough)

@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,19 @@ from ..._util.types import Array
 from ..formula.expressions import declared_column, identity, parse, quoted
 from ..formula.functions import MAX_COLUMNS as MAX_COLUMNS
 from ..formula.functions import Counts, check_width, stated_width
+from ..formula.smooths import LINEAR
 from ..tables.column_types import floats
 from ..tables.frames import all_numeric, number_columns, numeric_column, select
 from .assembly import Term as Term
 from .assembly import assembled, width
 from .factor import Factor
+
+
+class Smooth(NamedTuple):
+    """The positions of one curve's columns. A periodic curve has no straight part."""
+
+    linear: list[int]
+    curved: list[int]
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,30 @@ class Encoding:
             return self._positions
         plain = {t[0].name for t in self.terms if len(t) == 1 and t[0].plain}
         return {name: j for j, name in enumerate(self.names) if name in plain}
+
+    @cached_property
+    def smooths(self) -> dict[str, Smooth]:
+        """Each curve by its name. A smooth that is crossed with a factor has one for each level."""
+        found: dict[str, Smooth] = {}
+        if not any(factor.is_smooth for factor in self.factors):
+            return found
+        every = [list(zip(t, cell, strict=True)) for t in self.terms for cell in cells(t)]
+        for j, at in enumerate(self.kept or range(len(every))):
+            for part in (factor.parts[k] for factor, k in every[at] if factor.is_smooth):
+                names = (f.name if f.is_smooth else cell_name((f,), (k,)) for f, k in every[at])
+                smooth = found.setdefault(":".join(names), Smooth([], []))
+                (smooth.linear if part == LINEAR else smooth.curved).append(j)
+        return found
+
+    @property
+    def curved_columns(self) -> Array:
+        return np.array([j for smooth in self.smooths.values() for j in smooth.curved], int)
+
+    @property
+    def outside_smooths(self) -> Array:
+        """The positions of the features that results show. A smooth's basis means nothing alone."""
+        bases = [j for smooth in self.smooths.values() for j in (*smooth.linear, *smooth.curved)]
+        return np.delete(np.arange(len(self.names)), bases)
 
     def reading(self, column: str) -> Array:
         """Return the positions of the features that depend on this column of the table."""

@@ -83,6 +83,10 @@ class Factor:
         return not (self.computed or self.categorical or self.fills)
 
     @property
+    def is_smooth(self) -> bool:
+        return self.computed and self.name.startswith("s(")
+
+    @property
     def has_constant(self) -> bool:
         """Whether its columns span the constant, and would not without the first."""
         return self.categorical or self.sums_to_one or self.completed

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..._util.errors import InputError
 from ..._util.types import Array
+from .smooths import LARGEST_SIZE, LINEAR, learned_smooth, smooth_basis
 from .splines import Bounds, inner_knots, natural_basis, one_case
 
 MAX_COLUMNS = 100_000
@@ -218,6 +219,34 @@ def _cubic(
     return dict(basis)
 
 
+def _smooth(
+    state: State,
+    counts: Counts,
+    /,
+    x: Any,
+    *more: Any,
+    k: int | None = None,
+    period: Any = None,
+    **others: Any,
+) -> dict[Any, Array]:
+    if more or others:
+        raise ValueError(
+            "s takes one column of numbers, and the options k, by and period. For smooths of "
+            "several variables, see docs/unsupported.md, and for a random effect write (1 | g)"
+        )
+    x, periodic = _vector(x), period is not None
+    if not state:
+        if k is not None and _whole("k", k, least=3) > LARGEST_SIZE:
+            raise ValueError(f"the limit of k is {LARGEST_SIZE}")
+        if periodic and not (isinstance(period, int | float) and 0 < period < np.inf):
+            raise ValueError("period must be a positive number")
+        state.update(learned_smooth(x, _counts(counts, x), k, period))
+    basis = smooth_basis(x, state["knots"], state["values"], periodic)
+    return dict(
+        zip([LINEAR] * (not periodic) + [*range(1, len(basis.T) + 1)], basis.T, strict=False)
+    )
+
+
 def _counts(counts: Counts, x: Array) -> Array:
     return np.ones(len(x)) if counts is None else counts
 
@@ -260,6 +289,7 @@ LEARNING: dict[str, Callable[..., Any]] = {
     "poly": _poly,
     "bs": _bs,
     "ns": _ns,
+    "s": _smooth,
     "cr": partial(_cubic, False),
     "cs": partial(_cubic, False),
     "cc": partial(_cubic, True),

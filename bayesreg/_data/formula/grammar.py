@@ -24,7 +24,7 @@ _ELSEWHERE = {
     **{name: f"np.{name}" for name in NUMPY_NAMES - FUNCTIONS.keys()},
     **dict.fromkeys(["factor", "ordered"], "C(g)"),
     **dict.fromkeys(["relevel", "Treatment"], _LEVELS),
-    "s": "cr(x, df=4, constraints='center')",
+    **dict.fromkeys(["lo", "loess", "pspline"], "the smooth s(x)"),
     "c": "a list, such as [1, 2]",
     "ifelse": "np.where",
     "pmax": "np.maximum",
@@ -33,6 +33,7 @@ _ELSEWHERE = {
     "offset": "offset(…) as a term of its own, right of the tilde",
     "rcs": "ns(x, df=4)",
     "interaction": "a:b",
+    "ar": "the formula without it, and give the model noise=AR1Noise()",
     **dict.fromkeys(["Surv", "cens"], "the response alone, and mark its rows with censored="),
     "trials": "the successes as the response, and give trials=",
     "se": "the response alone, and give its standard errors as row_sigma=",
@@ -43,11 +44,10 @@ _NO_EQUIVALENT = {
     "lags and differences": ("lag", "lead", "diff", "L", "d", "shift", "cumsum"),
     "binning and ranks": ("cut", "ntile", "rank"),
     "smooths of several variables": ("te", "ti", "t2", "gp"),
-    "smoothers other than splines": ("lo", "loess", "pspline"),
     "measurement error in x": ("me",),
     "multiple imputation": ("mi",),
     "sign or monotonicity constraints": ("mo",),
-    "correlated errors in a formula": ("ar", "ma", "arma", "cosy", "unstr", "car", "sar", "fcor"),
+    "correlated errors other than AR1Noise": ("ma", "arma", "cosy", "unstr", "car", "sar", "fcor"),
     "several responses at once": ("cbind", "mvbind"),
     "truncation": ("trunc",),
     "ordinal responses": ("thres",),
@@ -63,6 +63,8 @@ def checked(written: str, columns: Collection[str]) -> ast.expr:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             _check_call(node)
+            if text(node.func) == "s" and node is not tree:
+                raise InputError(f"{text(node)} must be a term of its own, and not inside another.")
         elif isinstance(node, ast.Compare):
             _check_comparison(node)
     return tree

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from ..._util.errors import InputError, unknown_name
 from ..encoding.assembly import Term
-from ..encoding.encoding import term_inputs
+from ..encoding.encoding import term_inputs, term_label
 from ..encoding.factor import Factor
 from ..encoding.grouping import GroupTerm
-from .expressions import LETTER, NUMBER, QUOTED, identity, quoted, text, unquoted, variables
+from .expressions import LETTER, NUMBER, QUOTED, identity, parse, quoted, text, unquoted, variables
 from .grammar import checked
 from .notation import Expansion, Product, is_dot
 from .tokens import Token, tokenize
@@ -75,6 +75,7 @@ def parse_noise_terms(
             f"The noise terms {written!r} cannot have a random effect. For a σ for each level, "
             "write the factor alone."
         )
+    _check_no_smooth(terms, "The noise terms")
     if offsets:
         raise InputError(
             f"The noise terms {written!r} take no offset. Give a known spread as weights."
@@ -102,6 +103,11 @@ def group_terms(formula: str | None, columns: Collection[str] = ()) -> list[Grou
     if not (formula and any(token[:2] == ("sign", "|") for token in _sides(formula)[1])):
         return []
     return parse_formula(formula, columns).groups
+
+
+def has_smooth(formula: str | None) -> bool:
+    codes = (token.text for token in tokenize(formula or "") if token.kind == "code")
+    return any(re.match(r"s\s*\(", code) for code in codes)
 
 
 def has_dot(formula: str) -> bool:
@@ -173,7 +179,7 @@ class _Reader:
             return number < 0 or self.factors[number][1]
 
         products = Expansion(self.formula, tokens, self.variable, dot, self._group, alone).terms()
-        terms = [self._term(p) for p in products if p and not alone(p[0])]
+        terms = _with_by([self._term(p) for p in products if p and not alone(p[0])])
         others = [p[0] for p in products if p and alone(p[0])]
         offsets = self._term(tuple(j for j in others if j >= 0))
         return terms, () in products, offsets, [self.groups[~j] for j in others if j < 0]
@@ -183,6 +189,7 @@ class _Reader:
 
     def _group(self, effects: list[Product], by: Product, correlated: bool) -> int:
         slopes = tuple(self._term(product) for product in effects if product)
+        _check_no_smooth([*slopes, self._term(by)], "A random effect")
         term = GroupTerm(self._term(by), () in effects, slopes, correlated)
         if term not in self.groups:
             self.groups.append(term)
@@ -233,3 +240,41 @@ def _factor(tree: ast.expr) -> Factor:
     if isinstance(tree, ast.Name):
         return Factor(unquoted(tree.id))
     return Factor(text(tree), computed=True)
+
+
+def _with_by(terms: list[Term]) -> list[Term]:
+    """Rewrite s(x, by=g) as g + s(x):g. Each curve is centred, so g supplies its level."""
+    if not any(factor.is_smooth for term in terms for factor in term):
+        return terms
+    rewritten: dict[frozenset[Factor], Term] = {}
+    for term in terms:
+        if sum(factor.is_smooth for factor in term) > 1:
+            raise InputError(
+                f"{term_label(term)} crosses two smooths. See docs/unsupported.md for smooths of "
+                "several variables."
+            )
+        product: list[Factor] = []
+        for factor in term:
+            call = parse(factor.name) if factor.is_smooth else None
+            if isinstance(call, ast.Call):
+                by = [_factor(option.value) for option in call.keywords if option.arg == "by"]
+                rest = [option for option in call.keywords if option.arg != "by"]
+                if by and not by[0].inputs:
+                    raise InputError(f"In {factor.name}, by must be a column, without quotes.")
+                rewritten = (
+                    {frozenset(by): (by[0],)} | rewritten
+                    if by and (by[0],) not in terms
+                    else rewritten
+                )
+                product += [_factor(ast.Call(call.func, call.args, rest)), *by]
+            else:
+                product.append(factor)
+        rewritten.setdefault(frozenset(product), tuple(dict.fromkeys(product)))
+    return sorted(rewritten.values(), key=len)
+
+
+def _check_no_smooth(terms: Iterable[Term], place: str) -> None:
+    for factor in (factor for term in terms for factor in term if factor.is_smooth):
+        raise InputError(
+            f"{place} cannot hold the smooth {factor.name}. Use a spline such as ns(x, df=3)."
+        )

@@ -44,11 +44,15 @@ class ByLevel:
         self.others = [k for k in range(len(self.groups)) if k != self.first]
         self.crossed = sum(self.sizes[k] for k in self.others)
 
+    def _blocks(self) -> Array | None:
+        """Return a code for each set of rows whose errors are correlated, or None if none are."""
+        return self.rows.row_cov.block if self.rows.row_cov else None
+
     def _keeps_blocks_whole(self, k: int) -> bool:
-        """Return whether no known covariance links two of this grouping's levels."""
-        if self.rows.row_cov is None:
+        """Return whether no correlated errors link two of this grouping's levels."""
+        if (block := self._blocks()) is None:
             return True
-        level, block = self._level(k), self.rows.row_cov.block
+        level = self._level(k)
         return bool(np.all(level == level[np.unique(block, return_index=True)[1]][block]))
 
     def _level(self, k: int) -> Array:
@@ -68,7 +72,8 @@ class ByLevel:
                 f"The groupings {listed(self.groups[k].name for k in self.others)} have "
                 f"{self.crossed:,} effects, and the limit is {MOST_CROSSED:,}. Only the largest "
                 "grouping may have any number of levels"
-                + ", and only if row_cov does not tie them together" * bool(self.rows.row_cov)
+                + ", and only if no correlated errors tie them together"
+                * (self._blocks() is not None)
                 + ". Drop a grouping or a slope, or merge levels."
             )
         if columns > MOST_COLUMNS:

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..._core.random_effects import RandomEffects
+from ..._core.joint import JointModel
 from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
 
@@ -29,8 +29,8 @@ class GaussianApproximation(Pytree, ABC):
         """Whether it factorises a matrix at every step, which is slow and which XLA cannot fuse."""
         return True
 
-    def at(self, groups: RandomEffects, values: Values) -> Self:
-        """Return the approximation at these values of the random effects' scales."""
+    def at(self, joint: JointModel, values: Values) -> Self:
+        """Return the approximation at these values of the variance components."""
         return self
 
     @abstractmethod

@@ -8,9 +8,10 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
+from ..._core.joint import JointModel
 from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg.qr import triangle
-from ..._util.types import Array, Numeric
+from ..._util.types import Array, Numeric, Values
 from .approximation import GaussianApproximation, Transformed, padded
 from .spectral import SpectralApproximation
 
@@ -47,6 +48,13 @@ class BorderedApproximation(GaussianApproximation):
         )
         inner, outside = replace(both, y=both.y[:, -1]), padded(rows[k:, k:], custom.shape[1])
         return cls(inner, both.y[:, :-1], outside, columns.custom_mean, columns.custom_sd)
+
+    def at(self, joint: JointModel, values: Values) -> Self:
+        if not joint.prior.columns.smooth_scales:
+            return self
+        sd = joint.prior.columns.at(values).custom_sd
+        outside = self.outside * jnp.append(sd / self.sd, 1.0)
+        return replace(self, border=self.border * sd / self.sd, outside=outside, sd=sd)
 
     def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
         """Get the triangular factor of u's ridge problem, with its response as the last column."""

@@ -1,5 +1,6 @@
 """The Gaussian approximation for a prior with a separate scale for each coefficient."""
 
+from dataclasses import replace
 from typing import Self
 
 import jax
@@ -8,9 +9,10 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from ..._core.columns import Columns
+from ..._core.joint import JointModel
 from ..._core.tracing import static
 from ..._data.statistics.partialled_out import PartialledOut
-from ..._util.types import Numeric
+from ..._util.types import Numeric, Values
 from .approximation import GaussianApproximation, Transformed, padded, room
 
 
@@ -28,6 +30,8 @@ class DenseApproximation(GaussianApproximation):
     unit: Numeric
     by_qr: bool = static()  # slower, but safe when σ is tiny
 
+    stretch: Numeric = 1.0  # the sds of the custom priors, over their units
+
     by_column = True
 
     @classmethod
@@ -41,16 +45,19 @@ class DenseApproximation(GaussianApproximation):
         gram = X.T @ X if rows == len(unit) and not by_qr else None
         return cls(X, y, reduced.leftover, gram, mean, unit, by_qr)
 
+    def at(self, joint: JointModel, values: Values) -> Self:
+        if not joint.prior.columns.smooth_scales:
+            return self
+        sd = joint.prior.columns.at(values).custom_sd
+        return replace(self, stretch=sd / self.unit[: len(sd)])
+
     @property
     def _wide(self) -> bool:
         return self.X.shape[0] < self.X.shape[1]
 
     def sds(self, scale: Numeric) -> Numeric:
-        """Return every sd.
-
-        Coefficients with custom priors come first, and their sd is their unit.
-        """
-        return jnp.concatenate([jnp.ones(len(self.unit) - len(scale)), scale])
+        """Return every sd in its unit. Coefficients with custom priors come first."""
+        return jnp.concatenate([self.stretch * jnp.ones(len(self.unit) - len(scale)), scale])
 
     def _root(self, ratio: Numeric) -> Numeric:
         """Return the lower triangular factor, with a positive diagonal."""

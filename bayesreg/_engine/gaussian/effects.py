@@ -15,10 +15,11 @@ from jax.scipy.linalg import solve_triangular
 
 from ..._core.tracing import Pytree, static
 from ..._data.statistics.by_level import ByLevel
+from ..._data.statistics.compressed import SufficientStatistics
 from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg import batched
 from ..._linalg.qr import triangle
-from ..._util.types import Array, Numeric
+from ..._util.types import Array, Numeric, Values
 
 _SPELLED_OUT = 12  # Up to this many columns, written-out algebra is quicker than LAPACK.
 _FUSED = 4096
@@ -44,6 +45,7 @@ class Effects(Pytree):
         by_qr: Whether to use QR, which is slower than Cholesky but safe when σ is tiny.
         touched: The few columns of other groupings that each level meets, if `between` holds only
             those. Then only `condition`, `factor` and `of_first` work, and only in JAX.
+        log_det: Half the log determinant of the errors' correlation matrix.
     """
 
     R: Numeric
@@ -55,6 +57,7 @@ class Effects(Pytree):
     flats: int = static(default=0)
     by_qr: bool = static(default=False)
     touched: Numeric = None
+    log_det: Numeric = 0.0
 
     @classmethod
     def of(cls, levels: ByLevel) -> Self:
@@ -62,6 +65,16 @@ class Effects(Pytree):
         R, between, within = levels.split
         others = tuple((k, levels.sizes[k]) for k in levels.others)
         return cls(R, between.swapaxes(0, 1), within.T, np.ones(R.shape[-1]), levels.first, others)
+
+    @classmethod
+    def ungrouped(cls, statistics: SufficientStatistics) -> Self:
+        """Build it for a regression that has no random effects."""
+        within = statistics.factor.T
+        return cls(np.zeros((1, 1, 1)), np.zeros((1, len(within), 1)), within, np.ones(1), None, ())
+
+    def at(self, values: Values, xp: Any) -> "Effects":
+        """Return the factors at these hyperparameters. Only those of AR(1) errors depend on any."""
+        return self
 
     @property
     def crossed(self) -> int:
@@ -138,6 +151,8 @@ class Effects(Pytree):
 
     def sparse(self) -> Self | None:
         """Return the form with `touched` if it is quicker, as it is for nested groupings."""
+        if not self.crossed:
+            return None
         met = self.between[:, : self.crossed].any(axis=0)
         most = int(met.sum(axis=0).max())
         if self.by_qr or self.crossed < max(10 * most, 30):
@@ -174,7 +189,8 @@ class Effects(Pytree):
         """Return the columns with the largest grouping integrated out, and the log determinant."""
         root = batched.root_of_one_plus(self.gain(roots, sigma, xp), xp)
         between = batched.forward(root, self.between, xp)
-        return xp.concatenate([self.within, *between], 1), self.copies @ batched.log_det(root, xp)
+        log_det = self.copies @ batched.log_det(root, xp) + self.log_det
+        return xp.concatenate([self.within, *between], 1), log_det
 
     def _gram(self, roots: Roots, sigma: Numeric) -> tuple[Numeric, Numeric]:
         """Return the cross-products of the `whitened` columns, and the log determinant."""

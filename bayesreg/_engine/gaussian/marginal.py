@@ -12,14 +12,14 @@ from ..._core.problem import Problem
 from ..._core.random_effects import NO_RANDOM_EFFECTS
 from ..._linalg import batched
 from ..._util.types import Array, Values
-from .effects import Effects
+from .serial import effects_for
 
 
 class Marginal:
     """The `problem` with the effects integrated out, at the σ and the scales in `values`."""
 
     def __init__(self, problem: Problem, values: Values) -> None:
-        self._effects = effects = Effects.of(problem.by_level)
+        self._effects = effects = effects_for(problem).at(values, np)
         self._roots, self._sigma = problem.groups.roots(values), problem.likelihood.sigma(values)
         width, count = effects.width - effects.crossed, effects.crossed
         upper, _ = effects.triangle(self._roots, self._sigma, np.ones(width), np.empty((0, width)))

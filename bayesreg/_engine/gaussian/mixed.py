@@ -1,11 +1,11 @@
-"""The Gaussian approximation for a regression with random effects."""
+"""The Gaussian approximation for a regression with random effects, smooths or AR(1) errors."""
 
 from dataclasses import replace
 from typing import Self
 
 import jax.numpy as jnp
 
-from ..._core.random_effects import RandomEffects
+from ..._core.joint import JointModel
 from ..._util.types import Numeric, Values
 from .approximation import GaussianApproximation, Transformed
 from .effects import Effects
@@ -31,8 +31,9 @@ class MixedApproximation(GaussianApproximation):
     def factorises(self) -> bool:
         return not self.effects.fusable_at(self.effects.width)
 
-    def at(self, groups: RandomEffects, values: Values) -> Self:
-        return replace(self, roots=groups.roots(values, jnp))
+    def at(self, joint: JointModel, values: Values) -> Self:
+        roots, custom_sd = joint.groups.roots(values, jnp), joint.prior.columns.at(values).custom_sd
+        return replace(self, effects=self.effects.at(values, jnp), roots=roots, custom_sd=custom_sd)
 
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
         return self._factor(scale, sigma)[1]

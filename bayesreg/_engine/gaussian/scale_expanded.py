@@ -5,7 +5,7 @@ from typing import Self
 
 import jax.numpy as jnp
 
-from ..._core.random_effects import RandomEffects
+from ..._core.joint import JointModel
 from ..._util.types import Numeric, Values
 from .approximation import GaussianApproximation, Transformed
 
@@ -25,8 +25,8 @@ class ScaleExpanded(GaussianApproximation):
     def factorises(self) -> bool:
         return self.inner.factorises
 
-    def at(self, groups: RandomEffects, values: Values) -> Self:
-        return replace(self, inner=self.inner.at(groups, values))
+    def at(self, joint: JointModel, values: Values) -> Self:
+        return replace(self, inner=self.inner.at(joint, values))
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
         stretch = jnp.sqrt(1 + self.share * ((scale / self.scale) ** 2 - 1))

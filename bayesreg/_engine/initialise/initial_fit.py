@@ -36,7 +36,7 @@ class InitialFit(NamedTuple):
         spectral: The posterior under the Gaussian that approximates the prior.
         smoothing: For a non-smooth prior, how strongly to smooth its kink.
         noise: The initial values of the observation model's hyperparameters.
-        groups: The initial values of σ and of the random effects' scales.
+        components: The initial values of σ and of the variance components.
         marginal: The random effects integrated out at those values.
         stretch: For a binary response, the `share` of a `ScaleExpanded`.
         working: The working weights and response, if the likelihood has nothing to learn.
@@ -48,7 +48,7 @@ class InitialFit(NamedTuple):
     spectral: SpectralApproximation
     smoothing: Smoothing | None = None
     noise: dict[str, Start] | None = None
-    groups: dict[str, Start] | None = None
+    components: dict[str, Start] | None = None
     marginal: Marginal | None = None
     stretch: float | None = None
     working: tuple[Array, Array] | None = None
@@ -96,7 +96,7 @@ def initial_fits(
     problem: Problem, structure: PriorStructure, known: Values, near: InitialFit | None
 ) -> list[InitialFit]:
     """Return a rough fit of each mode. `known` holds the hyperparameters that are not estimated."""
-    if problem.likelihood.compresses:
+    if problem.likelihood.has_statistics:
         fits = _gaussian(problem, structure, known)
     elif problem.likelihood.needs_newton:
         fits = [_linearised(problem, structure, known)]
@@ -145,15 +145,22 @@ def _gaussian(
     """Fit plain Gaussian noise at each peak or only at the one whose scale is closest to `near`."""
     columns = problem.statistics.factor[:, 1:-1]
     norms = np.sqrt(np.einsum("ij,ij->j", columns, columns))[problem.columns.shrunk]
-    if not problem.groups:
+    if not problem.has_variance_components:
         return _ungrouped(problem, structure, known, near, norms)
     starts = most_probable(problem, structure.unit, known)
     sigma_site = problem.likelihood.sigma_site
     values = {name: start.value for name, start in starts.items()}
-    marginal, (sigma, scale) = Marginal(problem, values), problem.joint.scales(values)
-    (fit,) = _ungrouped(marginal.problem, structure, known | {sigma_site: sigma}, scale, norms)
+    problem, (sigma, scale) = problem.with_smooths_at(values), problem.joint.scales(values)
+    marginal = Marginal(problem, values) if problem.levels else None
+    (fit,) = _ungrouped(
+        marginal.problem if marginal else problem,
+        structure,
+        known | {sigma_site: sigma},
+        scale,
+        norms,
+    )
     del starts[problem.prior.scale_site]
-    return [fit._replace(groups=starts, marginal=marginal)]
+    return [fit._replace(components=starts, marginal=marginal)]
 
 
 def _ungrouped(

@@ -12,6 +12,7 @@ from ..._core.problem import Problem
 from ..._core.refusals import check_noise_remains
 from ..._util.errors import InputError
 from ..._util.types import Values
+from ..gaussian.smooths import degrees_of_freedom
 from ..targets.plans import Plan, make_plans
 from .convergence import MAX_R_HAT, MIN_ESS, ROUGH_R_HAT, Mixing, mixing
 from .kernel import MAX_DEPTH, STATISTICS, Transitions
@@ -151,9 +152,11 @@ def collected(plan: Plan, flat: Values, statistics: Values, warmup: int, setting
         check_noise_remains(problem, float(np.median(draws[sigma_site])))
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together, findings = Mixing(*map(np.concatenate, zip(*parts, strict=True))), plan.findings
-    if not joint.likelihood.compresses:  # Otherwise the effects were drawn given the rest.
+    if not joint.likelihood.has_statistics:  # Otherwise the effects were drawn given the rest.
         findings += _unmixed(effects, settings.rough)
-    return Run(draws, statistics, together, plan.route, warmup, (), findings, effects)
+    (sigma, scale, *_), profile = plan.initial_fit.rough, plan.initial_fit.spectral.profile
+    edf = degrees_of_freedom(problem, sigma, scale * profile, draws)
+    return Run(draws, statistics, together, plan.route, warmup, (), findings, effects, edf=edf)
 
 
 def _unmixed(effects: Values, rough: bool) -> tuple[Finding, ...]:

@@ -44,6 +44,7 @@ class Run(NamedTuple):
         findings: What the sampler knows to be wrong, which `mixing` may not show.
         effects: The random effects, as arrays of shape (chain, draw, level).
         exact: Whether the draws are independent, and come from a closed form.
+        edf: By the site of each smooth's sd, the degrees of freedom of its curved part.
     """
 
     draws: Values
@@ -55,6 +56,7 @@ class Run(NamedTuple):
     findings: tuple[Finding, ...] = ()
     effects: Values = {}  # noqa: RUF012
     exact: bool = False
+    edf: Values = {}  # noqa: RUF012
 
 
 class Sampler(ABC):

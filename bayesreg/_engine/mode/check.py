@@ -107,13 +107,15 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
     """Return √Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
     A = np.column_stack([np.ones(len(data["y"])), data["X"], data["y"]])
     root = np.sqrt(weights * A[:, 0])
-    if "row_axes" not in data and not problem.groups:
+    rows = problem.rows if "row_axes" in data or problem.likelihood.correlation_site else None
+    whitening = rows and problem.likelihood.whitening(problem.joint.hyperparameters, rows)
+    if whitening is None and not problem.groups:
         return A * root[:, None], A[:, :0]
     from scipy import sparse
 
     weigh, parts = sparse.diags_array(root), [sparse.csr_array((len(A), 0))]
-    if covariance := problem.training.row_cov:
-        weigh = weigh @ covariance.axes
+    if whitening is not None:
+        weigh = weigh @ whitening
     for k, term in enumerate(problem.groups.terms):
         spread = sparse.kron(
             term.root(problem.groups.hyperparameters), sparse.eye_array(term.levels)

@@ -61,8 +61,9 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
 
 
 def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
-    if adjusted.likelihood.compresses:
-        return least_squares(adjusted, adjusted.penalty)[0]
+    if adjusted.likelihood.has_statistics:
+        plain = adjusted.as_gaussian(adjusted.joint.hyperparameters)
+        return least_squares(plain, adjusted.penalty)[0]
     if adjusted.likelihood.needs_newton:
         return Newton(adjusted).mode()
     if near:  # Only its linear predictor matters, so the treatment's columns can be zero.
@@ -162,9 +163,11 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
     solved = problem.adjusted(rows=False)
     if solved.likelihood.needs_newton:
         return problem.rescaled(sigma=_plug_in_sigma_by_newton(solved))
-    if solved.groups:  # they are absorbed at their most probable ratio to σ
+    if solved.has_variance_components:  # They are held at their most probable values.
         starts = most_probable(solved, solved.columns.unit, solved.groups.fixed)
-        solved = Marginal(solved, {name: start.value for name, start in starts.items()}).ungrouped
+        values = {name: start.value for name, start in starts.items()}
+        solved = solved.with_smooths_at(values)
+        solved = Marginal(solved, values).ungrouped if solved.groups else solved
     return problem.rescaled(sigma=_plug_in_sigma(solved))
 
 
@@ -203,9 +206,9 @@ def _plug_in_sigma_by_newton(problem: Problem) -> float:
     model = problem.likelihood.condition({site: Improper(-1)})
     for _ in range(100):
         fixed = problem.rescaled(sigma=sigma)
-        if fixed.groups:
+        if fixed.has_variance_components:
             noise = fixed.joint.fixed
-            starts = initial_fits(fixed, structure_of(fixed.joint), noise, None)[0].groups or {}
+            starts = initial_fits(fixed, structure_of(fixed.joint), noise, None)[0].components or {}
             fixed = fixed.condition({name: start.value for name, start in starts.items()})
         solver = Newton(fixed)
         solver.descend(fixed.penalty, 1e-6)

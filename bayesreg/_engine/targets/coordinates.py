@@ -8,7 +8,7 @@ import numpy as np
 from numpyro.distributions import HalfNormal, biject_to, transforms
 
 from ..._core.correlations import Correlations, to_free
-from ..._core.hyperparameters import Start, bounds
+from ..._core.hyperparameters import Start, bounds, is_vague
 from ..._core.joint import JointModel
 from ..._core.tracing import Pytree
 from ..._util.types import Array, Numeric, Values
@@ -124,6 +124,33 @@ class SoftplusCoordinates(Coordinates):
         return transforms.ComposeTransform([transforms.SoftplusTransform(), stretch])
 
 
+class InnovationCoordinates(SoftplusCoordinates):
+    """For AR(1) errors, the sd of the innovations in place of the marginal σ.
+
+    The data fix that sd even where ρ is near 1 and σ is hardly known. Its Jacobian is 1.
+    """
+
+    gap: Numeric  # the usual number of steps between two rows
+
+    @classmethod
+    def where_useful(
+        cls, joint: JointModel, plain: SoftplusCoordinates, gap: float
+    ) -> SoftplusCoordinates:
+        vague = is_vague(joint.learned.get(joint.likelihood.sigma_site))
+        learned = joint.likelihood.correlation_site in joint.learned
+        return cls(plain.centre, plain.mixing, gap) if vague and learned else plain
+
+    def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
+        free, site = (
+            super()._free(joint, approximation, position),
+            joint.likelihood.correlation_site,
+        )
+        rho = self._bijection(joint.learned[site])(jnp.stack([free[site], self.centre[site]]))
+        now, at_centre = jnp.log1p(-((rho**2) ** self.gap)) / 2
+        free[joint.likelihood.sigma_site] += at_centre - now
+        return free
+
+
 def _unconstrained(value: Array, lower: float, upper: float) -> Array:
     """Invert NumPyro's `biject_to`, after moving the value inside the bounds if need be.
 
@@ -133,5 +160,9 @@ def _unconstrained(value: Array, lower: float, upper: float) -> Array:
         return value
     if upper == np.inf:
         return np.log(np.maximum(value - lower, 0.01 * lower))
-    share = np.clip((value - lower) / (upper - lower), 0.01 if lower else 1e-300, 0.99)
+    share = (value - lower) / (upper - lower)
+    if upper != 1 or not np.all(
+        (share > 1e-9) & (share < 1 - 1e-9)
+    ):  # A correlation may be near 1.
+        share = np.clip(share, 0.01 if lower else 1e-300, 0.99)
     return np.log(share / (1 - share))

@@ -83,7 +83,7 @@ class Collapsed(Target):
         return log_prior + log_marginal - self.dof * jnp.log(sigma) + log_jacobian
 
     def _gaussian(self, values: Values) -> GaussianApproximation:
-        return self.approximation.at(self.joint.groups, values)
+        return self.approximation.at(self.joint, values)
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
@@ -91,7 +91,7 @@ class Collapsed(Target):
         if isinstance(self.approximation, SpectralApproximation):
             return self._learned(values) | {SCALE: jnp.asarray(self.scale(values))}
         z = jax.random.normal(key, (self.joint.prior.columns.count,))
-        moved = self.approximation.transform(
+        moved = self._gaussian(values).transform(
             self.scale(values), self.joint.likelihood.sigma(values), z
         )
         return self._learned(values) | {"coef": moved.coef}
@@ -159,7 +159,7 @@ class Reparameterised(Target):
             flat = len(flats.mean) + joint.intercept
         ends = self.coordinates.size, len(position) - len(columns.custom) - len(columns.shrunk)
         _, before, z = jnp.split(position, ends)
-        coef, log_det = self.approximation.at(joint.groups, values).transform(scale, sigma, z)
+        coef, log_det = self.approximation.at(joint, values).transform(scale, sigma, z)
         if self.smoothing is not None:
             custom, size = len(columns.custom), scale * columns.unit
             strength = self.smoothing.strength(scale / sigma)

@@ -1,4 +1,7 @@
-"""The targets for a mixed model. Under Gaussian noise, NUTS never has to move a random effect."""
+"""The targets for a model with random effects, smooths or AR(1) errors.
+
+Under Gaussian noise, NUTS never has to move a random effect.
+"""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -14,10 +17,14 @@ from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import padded
 from ..gaussian.effects import Effects
 from ..gaussian.mixed import MixedApproximation
+from ..gaussian.serial import effects_for
 from ..initialise.initial_fit import InitialFit
 from .densities import Collapsed, Reparameterised, Target
 
 _BEFORE = "(before)"  # This records the smaller groupings' effects and the flat parameters' noise.
+
+
+_FIRST = "(first)"  # This records the largest grouping's effects, if they depend on ρ.
 
 
 def prior_mean(problem: Problem) -> Array:
@@ -26,7 +33,7 @@ def prior_mean(problem: Problem) -> Array:
 
 def effects_of(fit: InitialFit) -> Effects:
     problem, sigma = fit.problem, fit.rough.sigma
-    effects = Effects.of(problem.by_level)
+    effects = effects_for(problem)
     effects = effects.reduced(problem.reduced, problem.statistics.origin, prior_mean(problem))
     # Cholesky loses the square of the signal-to-noise ratio.
     signal = np.linalg.norm(effects.within[-1]) + np.linalg.norm(effects.between[:, -1])
@@ -49,13 +56,19 @@ def mixed(fit: InitialFit, effects: Effects) -> MixedApproximation:
 
 
 def _drawn(
-    target: Target, effects: Effects, values: Values, coef: Numeric, unknowns: Numeric
+    target: Target, effects: Effects, values: Values, coef: Numeric, unknowns: Numeric, key: Any
 ) -> Values:
-    roots, sigma = target.joint.groups.roots(values, jnp), target.joint.likelihood.sigma(values)
+    """Record a draw. `effects` has no columns for θ, because it is conditional on `coef`."""
+    joint = target.joint
+    roots, sigma = joint.groups.roots(values, jnp), joint.likelihood.sigma(values)
     before = jnp.append(
         effects.from_standard(unknowns, roots, jnp), sigma * unknowns[effects.crossed :]
     )
-    return {name: values[name] for name in target.joint.learned} | {"coef": coef, _BEFORE: before}
+    drawn = {name: values[name] for name in joint.learned} | {"coef": coef, _BEFORE: before}
+    if joint.likelihood.correlation_site and effects.first is not None:
+        noise = jax.random.normal(jax.random.fold_in(key, 2), effects.R.shape[1:])
+        drawn[_FIRST] = roots[effects.first] @ effects.of_first(roots, sigma, before, noise, jnp)[0]
+    return drawn
 
 
 class CollapsedMixed(Collapsed):
@@ -65,11 +78,12 @@ class CollapsedMixed(Collapsed):
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._hyperparameters(position)
-        approximation = self.approximation.at(self.joint.groups, values)
+        approximation = self.approximation.at(self.joint, values)
         sigma = self.joint.likelihood.sigma(values)
         z = jax.random.normal(key, (approximation.effects.width - 1,))
         before, coef = approximation.drawn(self.scale(values), sigma, z)
-        return _drawn(self, approximation.effects, values, coef, before)
+        effects = approximation.effects.condition(coef - approximation.mean)
+        return _drawn(self, effects, values, coef, before, key)
 
 
 class _WithEffects(Reparameterised):
@@ -84,7 +98,7 @@ class _WithEffects(Reparameterised):
     def _factor(
         self, values: Values, sigma: Numeric, coef: Numeric
     ) -> tuple[Effects, Numeric, Numeric]:
-        effects = self.effects.condition(coef - self.mean)
+        effects = self.effects.condition(coef - self.mean).at(values, jnp)
         return effects, *effects.factor(self.joint.groups.roots(values, jnp), sigma)
 
 
@@ -103,7 +117,7 @@ class EffectsMarginalised(_WithEffects):
         values, _ = self._unpack(position)
         effects, L, _ = self._factor(values, self.joint.likelihood.sigma(values), values["coef"])
         before, _ = effects.solved(L, jax.random.normal(key, (effects.width - 1,)))
-        return _drawn(self, effects, values, values["coef"], before)
+        return _drawn(self, effects, values, values["coef"], before, key)
 
 
 class NonCentred(_WithEffects):
@@ -151,6 +165,9 @@ def completed(
     if (first := effects.first) is None:
         return draws
 
+    if _FIRST in draws:
+        largest = draws.pop(_FIRST).swapaxes(0, 1)
+        return draws | dict(zip(terms[first].sites, largest, strict=True))
     sigma = np.broadcast_to(problem.likelihood.sigma(values), count)
     parameters = np.hstack([before, coef - prior_mean(problem)])
     largest = np.empty((len(effects.R), count, terms[first].levels))

@@ -14,6 +14,7 @@ from ..._core.observation import function_arguments
 from ..._core.prior import NonSmoothPrior
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
+from ..._data.statistics.by_series import BySeries
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import GaussianApproximation, padded, room
 from ..gaussian.bordered import BorderedApproximation
@@ -22,7 +23,13 @@ from ..gaussian.scale_expanded import ScaleExpanded
 from ..initialise.initial_fit import InitialFit, initial_fits
 from ..mcmc.local_scales.target import GibbsLocalScales
 from . import mixed_models, padding
-from .coordinates import Coordinates, ProductCoordinates, RatioCoordinates, SoftplusCoordinates
+from .coordinates import (
+    Coordinates,
+    InnovationCoordinates,
+    ProductCoordinates,
+    RatioCoordinates,
+    SoftplusCoordinates,
+)
 from .densities import SCALE, Collapsed, FlatApproximation, Reparameterised, ScaleMixture, Target
 from .plain import Unchanged
 from .single_precision import SinglePrecision
@@ -58,8 +65,8 @@ def make_plans(
         structure = structure._replace(local=None, as_declared=False)
     if not _sweeps_well(problem, fits[0]):
         structure = structure._replace(local=None)
-    plan = _compressed if not problem.groups else _absorbed
-    plan = plan if problem.likelihood.compresses else _row_by_row
+    plan = _absorbed if problem.has_variance_components else _compressed
+    plan = plan if problem.likelihood.has_statistics else _row_by_row
     return [plan(problem, structure, fit, known) for fit in fits]
 
 
@@ -69,7 +76,9 @@ def _sweeps_well(problem: Problem, fit: InitialFit) -> bool:
     NUTS is quick on few columns, and precise data loses digits.
     """
     precise = np.linalg.norm(fit.shrunk_only.y) < 2e3 * fit.rough.sigma
-    return bool(precise and len(problem.columns.shrunk) > 20 and not problem.groups)
+    return bool(
+        precise and len(problem.columns.shrunk) > 20 and not problem.has_variance_components
+    )
 
 
 def is_very_wide(problem: Problem) -> bool:
@@ -103,7 +112,7 @@ def _approximation(fit: InitialFit, structure: PriorStructure) -> GaussianApprox
 def _starts(problem: Problem, fit: InitialFit, known: Values) -> dict[str, Start]:
     spread = (2 * max(fit.shrunk_only.dof - fit.rough.used, 1)) ** -0.5
     noise = fit.noise or {problem.likelihood.sigma_site: Start(fit.rough.sigma, spread)}
-    starts = noise | (fit.groups or {}) | (fit.noise or {}) | problem.prior.start(fit.rough)
+    starts = noise | (fit.components or {}) | (fit.noise or {}) | problem.prior.start(fit.rough)
     return {n: start._replace(value=known.get(n, start.value)) for n, start in starts.items()}
 
 
@@ -189,7 +198,7 @@ def _exact_draws(target: Target, keys: Numeric) -> Values:
 
 
 def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, known: Values) -> Plan:
-    """Plan a mixed model with Gaussian noise."""
+    """Plan a model with Gaussian errors, and with random effects, smooths or autocorrelation."""
     width = len(problem.reduced.kept)
     effects = mixed_models.effects_of(fit)
     dof = problem.reduced.dof
@@ -198,16 +207,23 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
     joint, original = replace(joint, groups=groups), {new: old for old, new in renamed.items()}
     starts = {renamed.get(n, n): start for n, start in _starts(problem, fit, known).items()}
     coordinates, spread = SoftplusCoordinates.of(joint, starts)
+    if isinstance(problem.levels, BySeries):
+        coordinates = InnovationCoordinates.where_useful(
+            joint, coordinates, problem.levels.usual_gap
+        )
+    and_effects = " and random effects" * bool(problem.groups)
     target: Target
     if structure.gaussian and (width <= _INTEGRATED or not (structure.one_scale and joint.learned)):
-        route = "NUTS on the scales, with the coefficients and random effects integrated out"
+        route = f"NUTS on the scales, with the coefficients{and_effects} integrated out"
         route = route if joint.learned else "exact draws from the Gaussian posterior"
         target = mixed_models.CollapsedMixed(
             joint, coordinates, approximation, _unit(structure), dof
         )
-        target = padding.of_mixed(target) if structure.as_declared else target
+        if structure.as_declared and not problem.likelihood.correlation_site:
+            target = padding.of_mixed(target)
     else:
-        route = "NUTS on reparameterised coefficients, with the random effects integrated out"
+        rest = "random effects integrated out" if problem.groups else "data compressed"
+        route = f"NUTS on reparameterised coefficients, with the {rest}"
         followed = width + effects.crossed <= _FOLLOWED
         of_coef = approximation if followed else _approximation(fit, structure)
         moved = of_coef, _unit(structure), fit.smoothing

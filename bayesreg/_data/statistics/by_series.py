@@ -1,0 +1,135 @@
+"""The sufficient statistics of a regression with AR(1) errors.
+
+A row that follows another after Δ steps is whitened as (a − r·a′)/√(1 − r²), where a′ is its
+predecessor and r = ρ^Δ. That is linear in the pair [a, a′]. So one QR factorisation of all the
+pairs with the same Δ serves for every ρ, and the cost of a likelihood does not depend on the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._linalg.qr import factorize, triangle
+from ..._util.errors import InputError
+from ..._util.types import Array, Numeric
+from ..timeline import SERIES, neighbours
+from .by_level import MOST_COLUMNS, ByLevel
+from .compressed import SufficientStatistics
+
+
+class Pairs(NamedTuple):
+    """Pairs of rows, or fewer artificial ones with the same cross-products.
+
+    Attributes:
+        both: By column, all the rows and then all their predecessors. The columns are those of the
+            largest grouping if it is split off, and then those of `ByLevel`.
+        gap: The number of steps between the two of a pair, or 0 for the first row of a series.
+        copies: How many real pairs each stands for in the determinant.
+        level: Each pair's level of the largest grouping.
+    """
+
+    both: Array
+    gap: Array
+    copies: Array
+    level: Array
+
+
+def correlations(rho: Numeric, gap: Numeric, xp: Any = np) -> Numeric:
+    """Return the correlation of each row with its predecessor, which is zero if it has none."""
+    return xp.where(gap > 0, rho ** xp.maximum(gap, 1), 0.0)
+
+
+def innovations(both: Numeric, r: Numeric, xp: Any = np) -> Numeric:
+    """Whiten the columns of `Pairs.both`, given each pair's correlation."""
+    return (both[:, : len(r)] - r * both[:, len(r) :]) / xp.sqrt(1 - r**2)
+
+
+class BySeries(ByLevel):
+    """A grouping is split off level by level only if each series lies within one of its levels."""
+
+    def _blocks(self) -> Array | None:
+        return np.unique(self.rows.columns[SERIES], return_inverse=True)[1]
+
+    def check_size(self) -> None:
+        if (columns := len(self.origin) - 1) > MOST_COLUMNS:
+            raise InputError(
+                f"With AR(1) errors the limit is {MOST_COLUMNS:,} columns, and the design has "
+                f"{columns:,}. Select fewer."
+            )
+        super().check_size()
+
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array]:
+        return neighbours(dict(self.rows.columns))
+
+    @property
+    def usual_gap(self) -> float:
+        gaps = self.pairs.gap[self.pairs.gap > 0], self.pairs.copies[self.pairs.gap > 0]
+        return float(np.quantile(gaps[0], 0.5, weights=gaps[1], method="inverted_cdf"))
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        previous, gap = self._neighbours
+        if self.first is not None:
+            A = np.hstack([self._varying(self.first), self._dense(slice(None))])
+            both = np.vstack([A, A[previous]]).T
+            return Pairs(both, 1.0 * gap, np.ones(len(gap)), self._level(self.first))
+        order, gaps, copies = np.argsort(gap, kind="stable"), list[float](), list[float]()
+        parts = []
+        for at in np.split(order, np.flatnonzero(np.diff(gap[order])) + 1):
+            parts.append(self._factor(at, previous[at]))
+            gaps += [float(gap[at[0]])] * len(parts[-1])
+            copies += [len(at) / len(parts[-1])] * len(parts[-1])
+        both = np.vstack(np.hsplit(np.vstack(parts), 2)).T
+        return Pairs(both, np.array(gaps), np.array(copies), np.zeros(len(gaps), int))
+
+    @cached_property
+    def _crossed(self) -> list[Any]:
+        return [self.columns(k) for k in self.others]
+
+    def _dense(self, at: Array | slice) -> Array:
+        """Return these rows of [the other groupings' columns, 1, X − origin, y − origin]."""
+        X, crossed = np.asarray(self.rows.X[at]), self.crossed
+        A = np.ones((len(X), crossed + X.shape[1] + 2))
+        if crossed:
+            A[:, :crossed] = np.hstack([part[at].toarray() for part in self._crossed])
+        np.subtract(X, self.origin[:-1], out=A[:, crossed + 1 : -1])
+        A[:, -1] = self.rows.y[at] - self.rows.offset[at] - self.origin[-1]
+        return A
+
+    def _factor(self, at: Array, before: Array) -> Array:
+        """Return a short matrix with the cross-products of these rows beside their predecessors."""
+        width, ones = self.crossed + len(self.origin) + 1, self.crossed
+        if len(at) <= 2 * width:
+            return np.hstack([self._dense(at), self._dense(before)])
+        # `factorize` supplies the column of ones, which both halves share.
+        varying = np.delete(np.arange(2 * width), [ones, width + ones])
+
+        def block(rows: slice) -> Array:
+            return np.hstack([self._dense(at[rows]), self._dense(before[rows])])[:, varying]
+
+        last = self.rows.net_response[before] - self.origin[-1]
+        lazy = _Blocks(lambda rows: block(rows)[:, :-1], (len(at), len(varying) - 1))
+        R = factorize(lazy, last, None, np.zeros(len(varying)))
+        source = np.zeros(2 * width, int)
+        source[varying] = np.arange(1, len(varying) + 1)
+        return R[:, source]
+
+    def whitened(self, statistics: SufficientStatistics, rho: float) -> SufficientStatistics:
+        """Return the statistics of the rows after whitening them at this ρ."""
+        both = self.pairs.both[-len(self.origin) - 1 :]
+        rows = innovations(both, correlations(rho, self.pairs.gap)).T
+        return replace(statistics, factor=triangle(np.asfortranarray(rows)))
+
+
+class _Blocks:
+    """A matrix whose rows are made only as they are read."""
+
+    def __init__(self, make: Callable[[slice], Array], shape: tuple[int, int]) -> None:
+        self._make, self.shape = make, shape
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._make(rows)

@@ -1,0 +1,108 @@
+"""The factors of a regression with AR(1) errors, as a function of ρ, in NumPy or JAX as `xp`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from ..._core.problem import Problem
+from ..._core.tracing import static
+from ..._data.statistics.by_series import BySeries, correlations, innovations
+from ..._util.types import Numeric, Values
+from .effects import Effects
+
+
+class SerialEffects(Effects):
+    """Pairs of rows that `at` whitens, and so turns into plain `Effects`.
+
+    `within` holds the rows and then their predecessors, so any change of columns applies to both.
+    `R` and `between` only have the right shapes.
+
+    Attributes:
+        varying: The largest grouping's columns, laid out as `within` is.
+        gap, pair_copies, level: Those of `Pairs`.
+        site: The name of ρ.
+    """
+
+    varying: Numeric = None
+    gap: Numeric = None
+    pair_copies: Numeric = None
+    level: Numeric = None
+    site: str = static(default="")
+
+    @classmethod
+    def of_series(cls, series: BySeries, site: str) -> Self:
+        both, gap, copies, level = series.pairs
+        first = None if series.first is None else series.groups[series.first]
+        size, levels = (len(first.effects), first.size) if first else (0, 1)
+        R = np.zeros((max(size, 1), max(size, 1), levels))
+        between = np.zeros((len(R), len(both) - size, 1))
+        others = tuple((k, series.sizes[k]) for k in series.others)
+        pairs: dict[str, Any] = {
+            "varying": both[:size],
+            "gap": gap,
+            "pair_copies": copies,
+            "level": level,
+        }
+        return cls(
+            R, between, both[size:], np.ones(levels), series.first, others, **pairs, site=site
+        )
+
+    def fusable_at(self, width: int) -> bool:
+        return self.first is None and super().fusable_at(width)
+
+    def pooled(self) -> Self:
+        return self
+
+    def sparse(self) -> None:
+        return None
+
+    def padded(self) -> Self:
+        """Add empty pairs, so that data of a similar size shares compiled code."""
+        count = len(self.gap)
+        more = -count % 2 ** max(count.bit_length() - 4, 3)
+        halves: dict[str, Any] = {
+            n: np.insert(getattr(self, n), np.repeat([count, 2 * count], more), 0.0, axis=1)
+            for n in ("within", "varying")
+        }
+        rest: dict[str, Any] = {
+            n: np.pad(getattr(self, n), (0, more)) for n in ("gap", "pair_copies", "level")
+        }
+        return replace(self, **halves, **rest)
+
+    def at(self, values: Values, xp: Any) -> Effects:
+        r = correlations(values[self.site], self.gap, xp)
+        within, log_det = innovations(self.within, r, xp), self.pair_copies @ xp.log1p(-(r**2)) / 2
+        R, between = self.R, self.between
+        if self.first is not None:
+            R, between, within = self._split(innovations(self.varying, r, xp), within, xp)
+        shape = self.first, self.others, self.flats, self.by_qr
+        return Effects(R, between, within, self.copies, *shape, log_det=log_det)
+
+    def _split(self, Z: Numeric, A: Numeric, xp: Any) -> tuple[Numeric, Numeric, Numeric]:
+        """Project each level's rows of A on those of Z, by modified Gram–Schmidt."""
+        size, levels = len(Z), len(self.copies)
+        columns, rows = xp.concatenate([Z, A]), []
+
+        def by_level(parts: Numeric) -> Numeric:
+            if xp is np:
+                return np.array([np.bincount(self.level, part, levels) for part in parts])
+            return jax.ops.segment_sum(parts.T, self.level, levels).T
+
+        least = 1e-20 * by_level(Z**2)
+        for k in range(size):
+            products = by_level(columns * columns[k])
+            independent = products[k] > least[k]
+            inverse = xp.where(independent, xp.where(independent, products[k], 1.0) ** -0.5, 0.0)
+            rows.append(products * inverse)
+            columns = columns - (rows[-1] * inverse)[:, self.level] * columns[k]
+        both = xp.stack(rows)
+        return both[:, :size] * np.tri(size).T[..., None], both[:, size:], columns[size:]
+
+
+def effects_for(problem: Problem) -> Effects:
+    """Return the factors of a problem whose covariance has parameters besides σ."""
+    if isinstance(problem.levels, BySeries):
+        return SerialEffects.of_series(problem.levels, problem.likelihood.correlation_site)
+    return Effects.of(problem.by_level) if problem.groups else Effects.ungrouped(problem.statistics)

@@ -1,0 +1,95 @@
+"""Gaussian errors that follow a first-order autoregression in each series.
+
+Two errors of one series have the correlation ρ^|t − t′|, and σ is their marginal sd.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from ..._data.rows import Rows
+from ..._data.statistics.by_series import correlations
+from ..._data.timeline import SERIES, TIME, neighbours
+from ..._util.types import Array, Numeric, Values
+from .location_scale import NormalErrors
+
+
+class AutoregressiveNormal(dist.Distribution):
+    """A multivariate normal whose errors, in `order`, have the lag-1 correlations r."""
+
+    support = constraints.real_vector
+    pytree_data_fields = ("mean_", "scale", "r", "order")
+
+    def __init__(self, mean: Numeric, scale: Numeric, r: Numeric, order: Numeric) -> None:
+        self.mean_, self.scale, self.r, self.order = mean, scale, r, order
+        super().__init__(event_shape=np.shape(mean), validate_args=False)
+
+    def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
+        errors = jnp.asarray(value - self.mean_)[..., self.order]
+        expected = self.r * jnp.roll(errors, 1, -1)
+        return dist.Normal(expected, self.scale * jnp.sqrt(1 - self.r**2)).log_prob(errors).sum(-1)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
+        def step(before: Numeric, now: tuple[Numeric, Numeric]) -> tuple[Numeric, Numeric]:
+            error = now[0] * before + jnp.sqrt(1 - now[0] ** 2) * now[1]
+            return error, error
+
+        noise = jax.random.normal(key, self.event_shape + sample_shape)
+        errors = jax.lax.scan(step, 0 * noise[0], (self.r, noise))[1][jnp.argsort(self.order)]
+        return self.mean_ + self.scale * jnp.moveaxis(errors, 0, -1)
+
+
+class AutoregressiveErrors(NormalErrors):
+    name, correlation_site = "ar1", "rho"
+    formula = "Normal({mean}, {scale}), where errors k steps apart have the correlation rho^k"
+
+    def observe(
+        self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
+    ) -> None:
+        series, time = arguments[SERIES], arguments[TIME]
+        xp: Any = np if isinstance(time, np.ndarray) else jnp
+        order = xp.lexsort((time, series))
+        gap = xp.append(0, xp.diff(time[order]) * (xp.diff(series[order]) == 0))
+        r = correlations(noise["rho"], 1.0 * gap, jnp)
+        mean = mean + arguments.get("offset", 0.0)
+        numpyro.sample("y", AutoregressiveNormal(mean, noise["sigma"], r, order), obs=y)
+
+    def whitening(self, values: Values, rows: Rows) -> Any:
+        from scipy.sparse import csr_array, diags_array, eye_array
+
+        previous, gap = neighbours(dict(rows.columns))
+        r, n = correlations(values["rho"], gap), len(gap)
+        lagged = csr_array((r, np.maximum(previous, 0), np.arange(n + 1)), (n, n))
+        return diags_array((1 - r**2) ** -0.5) @ (eye_array(n) - lagged)
+
+    def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
+        """Return the standardised innovations, which are independent if the model is right."""
+        return self.whitening(values, rows) @ super().residuals(eta, values, rows)
+
+    def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
+        """Draw a path for each series. Its scale may grow along the path, as a forecast's does."""
+        errors = random.standard_normal(eta.shape)
+        scale = np.broadcast_to(self.scale(values, rows), eta.shape)
+        if TIME not in rows.columns:
+            return eta + scale * errors
+        previous = neighbours(dict(rows.columns))[0]
+        time, errors = np.ravel(rows.columns[TIME]), scale * errors
+        for i in np.lexsort([time, np.ravel(rows.columns[SERIES])]):
+            if (before := previous[i]) >= 0:
+                r = values["rho"] ** (time[i] - time[before])
+                fresh = np.sqrt(np.maximum(1 - (r * scale[before] / scale[i]) ** 2, 0))
+                errors[i] = r * errors[before] + fresh * errors[i]
+        return eta + errors
+
+    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
+        return None
+
+    def notes(self, rows: Rows | None) -> list[str]:
+        return [
+            "The errors are AR(1): sigma is their marginal sd, and rho their lag-1 correlation."
+        ]

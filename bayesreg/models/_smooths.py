@@ -1,0 +1,41 @@
+"""The priors of smooth terms. Each one's curved columns share a Gaussian prior and its sd."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.columns import scale_site
+from .._data.encoding.encoding import Encoding
+from .._data.statistics.by_level import MOST_COLUMNS
+from .._util.errors import InputError
+from .._util.types import Array, Values
+
+
+def typical_sizes(features: Encoding, sizes: Array) -> dict[str, float]:
+    """Return how much each smooth's curve varies at an sd of 1, given each column's size.
+
+    That is 1 unless the smooth is multiplied by a number.
+    """
+    term_of, curved = np.array(features.term_of), features.curved_columns
+    return {
+        name: float(np.linalg.norm(sizes[curved][term_of[curved] == term_of[smooth.curved[0]]]))
+        or 1.0
+        for name, smooth in features.smooths.items()
+    }
+
+
+def smooth_priors(
+    features: Encoding, sizes: Array, vague: Callable[[float], Any]
+) -> tuple[Values, Values]:
+    """Return each smooth's prior for its sd, and a first guess at that sd.
+
+    `vague` gives the default prior of an sd from the size of what it multiplies.
+    """
+    if features.smooths and len(features.names) > MOST_COLUMNS:
+        raise InputError(
+            f"With a smooth the limit is {MOST_COLUMNS:,} columns, and the design has "
+            f"{len(features.names):,}. Select fewer, lower k, or use a spline such as ns(x, df=5)."
+        )
+    priors = {scale_site(n): vague(size) for n, size in typical_sizes(features, sizes).items()}
+    return priors, {site: float(prior.scale) / 2 or 1.0 for site, prior in priors.items()}

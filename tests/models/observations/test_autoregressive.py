@@ -1,0 +1,233 @@
+"""AR(1) errors, against nlme, statsmodels, dense algebra and the plain NumPyro model."""
+
+import json
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from report.reading import first_screen, report
+from scipy import linalg, stats
+from statsmodels.tsa.statespace.sarimax import SARIMAX
+from support import (
+    ERRORS,
+    assert_mean,
+    assert_moments,
+    assert_same_posterior,
+    grid_moments,
+    plain_nuts,
+    reference,
+)
+
+import bayesreg as br
+from bayesreg._cli import main
+
+
+def correlation(table, rho):
+    lag = np.abs(np.subtract.outer(*[table.t.to_numpy()] * 2))
+    return rho**lag * np.equal.outer(*[table.g.to_numpy()] * 2)
+
+
+def panel():
+    """Four series of different lengths, with missing steps, in no order."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"t": np.tile(range(1990, 2015), 4), "g": np.repeat(list("abcd"), 25)})
+    table = table.sample(70, random_state=0, ignore_index=True)
+    table[["x", "z"]] = random.normal(size=(70, 2))
+    errors = np.linalg.cholesky(correlation(table, 0.6)) @ random.normal(size=70)
+    return table.assign(y=1 + table.x + errors, h=np.arange(70) % 5, w=2.0)
+
+
+TABLE = panel()
+NOISE = br.AR1Noise("t", "g")
+ONE = TABLE.assign(t=range(70), g="a")
+ONE["y"] = 1 + ONE.x + np.linalg.cholesky(correlation(ONE, 0.7)) @ ONE.z
+
+
+def fixed(rho=0.6, **columns):
+    return br.LeastSquares(sigma=1.0, noise=br.AR1Noise(**columns, rho=rho))
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return br.LeastSquares(sigma=dist.HalfNormal(2.0), noise=NOISE).fit("y ~ x", TABLE)
+
+
+@pytest.mark.parametrize("name", ["ar1_lakehuron", "ar1_seatbelts"])
+def test_the_map_at_a_fixed_rho_equals_nlmes(name):
+    table, expected = reference(name)
+    formula, time = {
+        "ar1_lakehuron": ("level ~ I(year - 1920)", "year"),
+        "ar1_seatbelts": ("log(drivers) ~ law + log(PetrolPrice) + month", "t"),
+    }[name]
+    for fit in expected["values"]["at_fixed_rho"]:
+        model = br.LeastSquares(sigma=fit["sigma"], noise=br.AR1Noise(time, rho=fit["rho"]))
+        estimate = model.map(formula, table)
+        assert_allclose([estimate.intercept, *estimate.coef], [*fit["coef"].values()], rtol=1e-8)
+    assert estimate.check().ok
+
+
+def test_the_posterior_equals_that_by_quadrature(posterior):
+    A, sigma = np.column_stack([np.ones(70), TABLE.x]), np.linspace(0.5, 3, 200)
+    rho, density, slope = np.linspace(-0.2, 0.98, 120), [], []
+    for r in rho:
+        root = np.linalg.cholesky(correlation(TABLE, r))
+        B, y = (linalg.solve_triangular(root, part, lower=True) for part in (A, TABLE.y))
+        coef, squares = np.linalg.lstsq(B, y)[:2]
+        log_det = np.log(np.diag(root)).sum() + np.linalg.slogdet(B.T @ B)[1] / 2
+        density.append(-log_det - 68 * np.log(sigma) - squares / 2 / sigma**2 - sigma**2 / 8)
+        slope.append(coef[1:])
+    density = np.array(density)
+    assert_moments(posterior.draws["rho"], *grid_moments(density, rho[:, None]))
+    assert_moments(posterior.draws["sigma"], *grid_moments(density, sigma))
+    assert_mean(posterior.draws["coef"], grid_moments(density, np.array(slope))[0])
+
+
+COMBINATIONS = {
+    "ridge, a group for each series": (br.Ridge, {}, "y ~ x + z + (1 + x | g)"),
+    "lasso, groups across series": (br.Lasso, {}, "y ~ x + z + (1 | h)"),
+    "elastic net, a smooth": (br.ElasticNet, {}, "y ~ x + s(z, k=4)"),
+    "lasso, both groupings": (br.Lasso, {}, "y ~ x + (1 | g) + (1 | h)"),
+    "horseshoe": (br.Horseshoe, {}, "y ~ x + z + h"),
+    "a treatment": (br.Ridge, {"treatment": "x"}, "y ~ x + z + h"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", COMBINATIONS)
+def test_the_posterior_equals_the_plain_models(name, tmp_path):
+    kind, options, formula = COMBINATIONS[name]
+    model = kind(noise=NOISE, **options)
+    posterior, plain = model.fit(formula, TABLE), plain_nuts(model, formula, TABLE)
+    for site in plain.keys() & {"coef", "rho", "1 | g", "1 | h"}:
+        assert_same_posterior(posterior.draws[site], plain[site])
+    assert posterior.map_estimate is None or posterior.map_estimate.check().ok
+    assert "one step ahead" in first_screen(report(posterior, tmp_path))
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        lambda t: pd.PeriodIndex.from_ordinals(t, freq="Q"),
+        lambda t: pd.to_datetime({"year": t, "month": 1, "day": 1}),
+        lambda t: pd.Timestamp("2020-01-06") + pd.to_timedelta(7 * t, "D"),
+        lambda t: (pd.Timestamp("2020-01-01") + pd.to_timedelta(t, "D")).dt.strftime("%d/%m/%Y"),
+        lambda t: pd.PeriodIndex.from_ordinals(t - 1990, freq="M").end_time.strftime("%Y-%m-%d"),
+    ],
+    ids=["quarters", "years", "weeks", "day first", "month ends"],
+)
+def test_periods_and_dates_count_in_steps(spelled):
+    estimate = fixed(time="t", series="g").map("y ~ x", TABLE.assign(t=spelled(TABLE.t)))
+    exact = br.closed_form.least_squares(TABLE[["x"]], TABLE.y, row_cov=correlation(TABLE, 0.6))
+    assert_allclose(estimate.coef, exact.coef)
+
+
+def test_a_dropped_row_leaves_a_gap():
+    table = ONE.assign(x=ONE.x.mask(ONE.t == 30))
+    with pytest.warns(br.ModelWarning, match="Dropped"):
+        estimate = fixed().map("y ~ x", table, missing="drop")
+    assert_allclose(estimate.coef, fixed(time="t").map("y ~ x", table.dropna()).coef)
+
+
+def test_a_forecast_equals_that_of_sarimax(tmp_path):
+    past, future = ONE[:64], ONE[64:].drop(columns="y")
+    model, exogenous = fixed(0.8, time="t"), np.column_stack([np.ones(70), ONE.x])
+    estimate, posterior = model.map("y ~ x", past), model.fit("y ~ x", past)
+    sarimax = SARIMAX(past.y, exogenous[:64], order=(1, 0, 0))
+    filtered = sarimax.filter([estimate.intercept, *estimate.coef, 0.8, 1 - 0.8**2])
+    expected = filtered.get_forecast(6, exog=exogenous[64:])
+    assert_allclose(estimate.predict(future), expected.predicted_mean)
+    forecast = posterior.predict(future)
+    assert_mean(posterior.predict_draws(future), expected.predicted_mean)
+    assert_allclose(
+        forecast["obs_sd"] ** 2 - forecast["sd"] ** 2, expected.var_pred_mean, rtol=1e-3
+    )
+
+    paths = posterior.predict_draws(future, observation=True) - posterior.predict_draws(future)
+    assert_mean(np.asarray(paths)[..., 0] * np.asarray(paths)[..., 1], 0.8 * (1 - 0.8**2))
+    posterior.save(tmp_path / "fit.nc")
+    assert br.load(tmp_path / "fit.nc").predict(future).equals(forecast)
+    assert_allclose(fixed(0.8).map("y ~ x", past).predict(future[["x"]]), expected.predicted_mean)
+
+
+def test_each_series_is_forecast_from_its_own_end(posterior):
+    last = TABLE.sort_values("t").groupby("g").tail(1)
+    new = pd.concat([last.assign(t=last.t + 2), last[:1].assign(g="new")])
+    coef, rho = posterior.draws["coef"].to_numpy(), posterior.draws["rho"].to_numpy()[..., None]
+    line = posterior.draws["intercept"].to_numpy()[..., None] + coef * new.x.to_numpy()
+    expected = line + rho**2 * (new.y.to_numpy() - line) * [1, 1, 1, 1, 0]
+    assert_allclose(posterior.predict_draws(new), expected)
+
+
+def test_loo_interpolates_and_says_so():
+    posterior = fixed(time="t", series="g").fit("y ~ x", TABLE)
+    with pytest.warns(br.ModelWarning, match="interpolation"):
+        elpd = br.compare({"": posterior})["elpd"].item()
+    A, precision = np.column_stack([np.ones(70), TABLE.x]), np.linalg.inv(correlation(TABLE, 0.6))
+    precision -= precision @ A @ np.linalg.solve(A.T @ precision @ A, A.T @ precision)
+    exact = stats.norm.logpdf(
+        precision @ TABLE.y / np.diag(precision), 0, np.diag(precision) ** -0.5
+    )
+    assert elpd == pytest.approx(exact.sum(), abs=ERRORS * np.sqrt(2 / 4000))
+
+
+def test_folds_go_forward_in_time():
+    model = fixed(time="t")
+    validation = model.fit("y ~ x", ONE).cross_validate(5)
+    assert "forward in time" in repr(validation)
+    assert validation.predictions.index.tolist() == list(range(35, 70))
+    expected = model.fit("y ~ x", ONE[:63]).predict(ONE[63:])
+    gap = (validation.predictions["mean"][-7:] - expected["mean"]) / expected["sd"]
+    assert np.abs(gap).max() < ERRORS * np.sqrt(1 / 400 + 1 / 4000)
+
+
+def test_the_command_fits_and_forecasts(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    TABLE[["y", "x", "t", "g"]].to_csv("past.csv", index=False)
+    new = pd.DataFrame({"x": 0.0, "t": [2015, 2016, 2040], "g": "a"})
+    new.to_csv("new.csv", index=False)
+    flags = "--target y --model ridge --ar1 --time t --series g --json --save fit.nc"
+    assert main(["fit", "past.csv", *flags.split()]) == 0
+    printed, posterior = (
+        json.loads(capsys.readouterr().out),
+        br.Ridge(noise=NOISE).fit("y ~ x", TABLE),
+    )
+    assert list(printed["coef"]) == ["x"]
+    assert_mean(posterior.draws["rho"], printed["rho"]["mean"], printed["rho"]["mcse"])
+    assert main(["predict", "fit.nc", "new.csv", "--output", "out.csv"]) == 0
+    assert_allclose(
+        pd.read_csv("out.csv")["obs_sd"], br.load("fit.nc").predict(new)["obs_sd"], rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: br.Ridge(noise=br.AR1Noise("t")).fit("y ~ x", TABLE), "same 't' in one series"),
+        (lambda: br.Ridge(noise=br.AR1Noise("z")).fit("y ~ x", TABLE), "whole numbers"),
+        (lambda: br.Ridge(noise=br.AR1Noise("T")).fit("y ~ x", TABLE), "Did you mean 't'"),
+        (lambda: br.Ridge(noise=NOISE).fit("y ~ x", TABLE, weights="w"), "combined with weights"),
+        (lambda: br.Ridge(noise=NOISE, family="poisson").fit("h ~ x", TABLE), "noise"),
+        (lambda: br.SpikeSlab(noise=NOISE), "noise"),
+        (lambda: br.Ridge(noise=NOISE).path("y ~ x", TABLE), "path"),
+        (lambda: br.Ridge(noise=br.AR1Noise()).fit(br.compress("y ~ x", TABLE)), "every row"),
+        (lambda: br.AR1Noise(rho=1.0), "between −1 and 1"),
+        (lambda: br.AR1Noise(rho=dist.Normal()), "between −1 and 1"),
+        (
+            lambda: fixed(time="t").map(
+                "y ~ x", ONE[:9].assign(t=[f"0{d}/01/2020" for d in range(1, 10)])
+            ),
+            "the day or the month first",
+        ),
+        (
+            lambda: fixed(time="t").map(
+                "y ~ x", ONE[:4].assign(t=pd.to_datetime([0, 7, 14, 24], unit="D"))
+            ),
+            "not regularly spaced",
+        ),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(br.InputError, match=message):
+        call()
