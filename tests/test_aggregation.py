@@ -18,7 +18,7 @@ from scipy.special import expit
 from support import ERRORS, assert_same_posterior
 
 import bayesreg as br
-from bayesreg._analysis.checks.adequacy import findings
+from bayesreg._analysis.checks.cautions import findings
 from bayesreg._analysis.checks.sensitivity import sensitivity
 from bayesreg._analysis.validation.held_out import held_out, repaired
 from bayesreg._core.cells import divided

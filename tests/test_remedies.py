@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import bayesreg as br
-from bayesreg._analysis.checks.adequacy import findings
+from bayesreg._analysis.checks.cautions import findings
 from bayesreg.models import CATALOGUE, model_class
 
 random = np.random.default_rng(0)

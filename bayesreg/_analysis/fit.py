@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib import metadata
+from typing import Any
 
 import numpy as np
 
 from .. import __version__
-from .._core.findings import warn_of
+from .._core.findings import Cautions, warn_of
 from .._core.problem import Problem
 from .._data.design import Design
 from .._engine.mcmc.convergence import Mixing, mixing
@@ -38,6 +39,8 @@ class Fit:
     projected_rows: Design | None = None  # the rows of that fit, for the averages of a projection
     projected_error: tuple[float, float] | None = None  # the held-out rmse, and that of that fit
     labels: Mapping[str, str] = field(default_factory=dict)  # a reader's names for the columns
+    other_columns: Mapping[str, Any] = field(default_factory=dict)  # See `checks.cases.with_table`.
+    stored_cautions: Cautions | None = None  # those of a loaded fit or of a projection
 
     @property
     def draws(self) -> Values:

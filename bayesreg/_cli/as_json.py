@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._core.findings import Severity
 from .._data.tables.column_types import label
 from .._results.posterior import Posterior
 
@@ -66,7 +65,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
             "diagnostics": {
                 "ok": diagnostics.ok,
                 "problems": diagnostics.problems,
-                "cautions": diagnostics._texts(Severity.CAUTION),
+                "cautions": diagnostics.cautions,
                 "divergences": diagnostics.divergences,
                 "min_ess": finite(diagnostics.min_ess),
                 "max_r_hat": finite(diagnostics.max_r_hat),

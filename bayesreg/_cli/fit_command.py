@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._analysis.checks.clusters import cautioned
+from .._analysis.checks.cases import with_table
 from .._data.formula.parser import group_terms, has_smooth
 from .._data.row_columns import ROW_COLUMNS
 from .._data.statistics.stream import compress_chunk
@@ -82,7 +82,7 @@ def fit(arguments: Namespace) -> None:
             frame, others = whole(source, arguments, bar)
         posterior = model.fit(*data(frame), **options(), **settings)
         table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
-        posterior = Posterior(cautioned(posterior._fit, table))
+        posterior = Posterior(with_table(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
         if column := arguments.effect:
             by = {arguments.by: table[arguments.by].array} if arguments.by else None

@@ -24,6 +24,32 @@ _KINDS = {
         Severity.MISFIT,
         "the model was edited, and its predictions do not follow the edit",
     ),
+    "exposure": (Severity.MISFIT, "an exposure was used where its logarithm belongs"),
+    "raw exposure": (Severity.CAUTION, "an exposure seems to be used where its logarithm belongs"),
+    "modes": (Severity.CAUTION, "the data allow more than one explanation"),
+    "selection": (
+        Severity.CAUTION,
+        "its terms were chosen with these same data, so it is meant for prediction",
+    ),
+    "imputation": (
+        Severity.CAUTION,
+        "missing values of {} were filled in, which may bias the effect",
+    ),
+    "identification": (
+        Severity.CAUTION,
+        "there are too few cases for each {} to tell its variation from noise",
+    ),
+    "ties": (Severity.CAUTION, "many values lie at a limit, so the effects may be understated"),
+    "shrinkage": (Severity.CAUTION, "the prior has pulled the effect of {} well towards zero"),
+    "autocorrelation": (
+        Severity.CAUTION,
+        "neighbouring cases are alike, so the intervals are too narrow",
+    ),
+    "random slope": (
+        Severity.CAUTION,
+        "the effect of {} differs between groups, so its interval is too narrow",
+    ),
+    "basis": (Severity.CAUTION, "the curve in {} is too stiff to follow the data"),
     "clustering": (
         Severity.CAUTION,
         "cases with the same {} are alike, so the intervals may be too narrow",
@@ -59,6 +85,13 @@ class Finding(NamedTuple):
     @property
     def text(self) -> str:
         return f"{self.cause} {self.remedy}".strip()
+
+
+class Cautions(NamedTuple):
+    """The findings of the checks, and whether there were residuals to check at all."""
+
+    findings: tuple[Finding, ...] = ()
+    checked: bool = False
 
 
 def warn_of(findings: Iterable[Finding | None]) -> None:

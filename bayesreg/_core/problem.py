@@ -8,7 +8,8 @@ import numpy as np
 
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding
-from .._data.ranges import Ranges, ranges_of
+from .._data.extrapolation import Extrapolation
+from .._data.ranges import Range, Ranges, ranges_of
 from .._data.rows import Rows
 from .._data.schema import Schema
 from .._data.statistics.by_level import ByLevel
@@ -109,6 +110,16 @@ class Problem:
     def ranges(self) -> Ranges:
         """The range of each numeric predictor. The older saved formats lack them without rows."""
         return self.data._ranges or (ranges_of(self.rows) if self.rows else {})
+
+    def extrapolation(self) -> Extrapolation:
+        """Return a new count of the rows that lie far outside the training data."""
+        ranges, statistics = self.ranges, self.statistics
+        if not ranges:  # The older saved formats have only the moments.
+            mean, sd = statistics.origin + statistics.plain_mean, statistics.spread(True)
+            reach = sd * np.sqrt(2 * np.log(max(statistics.count, 2)))
+            plain = self.schema.features.plain_columns.items()
+            ranges = {n: Range(mean[j] - reach[j], mean[j] + reach[j], sd[j]) for n, j in plain}
+        return Extrapolation(self.schema, ranges, statistics.count)
 
     @property
     def prior(self) -> Prior:

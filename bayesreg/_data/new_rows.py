@@ -17,6 +17,7 @@ from .encoding.encoding import Encoding, term_inputs
 from .encoding.grouping import Grouping
 from .encoding.levels import UnseenLevelError, same_numbers
 from .encoding.unseen import Unseen, encode_with_unseen
+from .extrapolation import Extrapolation
 from .rows import Rows
 from .schema import Schema
 from .tables.frames import Table, as_table, check_columns, has_names, select
@@ -39,11 +40,13 @@ def read_new_rows(
     new_levels: str = "raise",
     any_group: bool = False,
     in_blocks: bool = True,
+    extrapolation: Extrapolation | None = None,
     **arguments: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     """Return the input's row labels, and an iterator over its rows, encoded in blocks.
 
-    With `any_group`, a grouping whose column the table lacks has no effect.
+    With `any_group`, a grouping whose column the table lacks has no effect. With `extrapolation`,
+    rows far outside the training data get a warning.
     """
     check_choice("missing", missing, "raise", "drop", "impute")
     check_choice("new_levels", new_levels, "raise", "prior")
@@ -94,6 +97,8 @@ def read_new_rows(
                     (data[positions], None) if whole else _encode(features, frame, new_levels)
                 )
                 check_size(X, frame.index)
+                if extrapolation:
+                    extrapolation.note(frame, X)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 level, varying = group_columns(schema, frame) if groups else (None, None)
                 new.note(schema, frame, level)
@@ -109,7 +114,7 @@ def read_new_rows(
                     unseen=unseen,
                 )
                 yield positions, encoded_rows
-        for sentence in new.sentences(n):
+        for sentence in [*new.sentences(n), *(extrapolation.sentences(n) if extrapolation else ())]:
             warn(sentence)
 
     return table.labels, encoded()

@@ -97,7 +97,8 @@ class Timeline:
         if rest.any():
             raise InputError(
                 f"{self.time!r} is {frame[self.time].iloc[rest.argmax()]} in "
-                f"{row_name(frame.index, rest.argmax())}, which is between two of the fit's steps."
+                f"{row_name(frame.index, int(rest.argmax()))}, which is between two of the fit's "
+                "steps."
             )
         return steps
 

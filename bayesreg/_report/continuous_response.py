@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from .._analysis.checks.adequacy import FEWEST_CASES
+from .._analysis.checks.cases import FEWEST_CASES
 from .._analysis.checks.residuals import unseen_residuals
 from .._analysis.fit import Fit
 from .._analysis.validation.held_out import FORWARD, HeldOut

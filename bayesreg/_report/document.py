@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._analysis.checks import adequacy
+from .._analysis.checks.cautions import cautions_of
+from .._analysis.checks.cautions import findings as findings_of
+from .._analysis.checks.held_out import undercoverage
 from .._analysis.checks.residuals import reliable, validate
 from .._analysis.effects.tables import treatment_column
 from .._analysis.fit import Fit
@@ -59,7 +61,7 @@ def write(
     meta_analysis: bool | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> None:
-    fit = labelled(fit, labels)
+    original, fit = fit, labelled(fit, labels)
     pooled = meta.is_meta(fit, meta_analysis)
     tail_probabilities(prob)
     check_writable(Path(path).expanduser())
@@ -78,7 +80,9 @@ def write(
 
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         validation = validate(by_case)
-        findings = adequacy.findings(by_case, held := reliable(validation))
+        findings, held = findings_of(original), reliable(validation)
+        if held and not (findings or fit.problem.family or cautions_of(original).checked):
+            findings = list(filter(None, [undercoverage(held)]))  # Only refits could measure this.
         bar.advance()
         shown, columns = as_differences(fit)
         summary = marginals(shown.draws["coef"], prob)

@@ -45,8 +45,10 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
         "moments": False,
     }
     try:
+        options["extrapolation"] = far = fit.problem.extrapolation()
         table = prediction.predict(fit, data, prob, **options)
     except InputError:  # any cause but an unseen level is raised again
+        options["extrapolation"] = far = fit.problem.extrapolation()
         table = prediction.predict(fit, data, prob, new_levels="prior", **options)
         unseen = (
             "Some rows have a level that the fit has not seen. It is taken to be like the other "
@@ -68,7 +70,9 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     if fit.problem.family and fit.problem.family.bounded and not keywords["trials"]:
         head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
         note = note.replace("Both are", "These are")
-    alerts = filter(None, [unseen, *new_groups(fit.problem.schema, data)])
+    alerts = filter(
+        None, [unseen, *new_groups(fit.problem.schema, data), *far.sentences(len(table))]
+    )
     return [*map(Alert, alerts), Table(head, rows, note, shown=10)]
 
 

@@ -1,8 +1,6 @@
 """The verdict at the top of the report: whether to rely on the fit."""
 
-import numpy as np
-
-from .._analysis.checks.adequacy import FEWEST_CASES
+from .._analysis.checks.cases import FEWEST_CASES
 from .._analysis.fit import Fit
 from .._analysis.validation.held_out import HeldOut
 from .._core.findings import Finding, Severity
@@ -22,15 +20,8 @@ def verdict(fit: Fit, findings: list[Finding], held: HeldOut | None) -> Verdict:
     reasons = [f"{text[0].upper()}{text[1:]}." for text in dict.fromkeys(headlines)]
     if diagnostics.problems:
         return Verdict("bad", "Do not rely on these intervals.", [*reasons, _REMEDIES])
-    modes = np.bincount(np.ravel(fit.run.statistics.get("mode", 0)).astype(int))
-    if np.sum(modes >= 0.01 * modes.sum()) > 1:
-        reasons = [*fit.run.notes, *reasons]
-        return Verdict("caution", "The data allow more than one explanation.", reasons)
     if findings:
         return Verdict("caution", "Use this fit with caution.", [*reasons, _REMEDIES])
-    if fit.projected:
-        reason = "Its terms were chosen with these same data, so its intervals may be too narrow."
-        return Verdict("caution", "This is a shortened model, meant for prediction.", [reason])
     if rows is None:
         why = "this fit does not include its rows"
     elif case_count(rows) < FEWEST_CASES:

@@ -84,7 +84,9 @@ class Estimate(Displayed):
         transform = of_linear_predictor(self._problem, scale)
         problem, schema = self._problem, self._problem.schema.for_groups(group_effects)
         X = table_of(schema, X) if schema.timeline else X
-        labels, blocks = read_new_rows(schema, X, missing, offset=offset)
+        labels, blocks = read_new_rows(
+            schema, X, missing, offset=offset, extrapolation=problem.extrapolation()
+        )
         mode = {"intercept": np.array(self.intercept), "coef": self.coef} | self._effects
         predictor = Predictor(problem.joint, {name: v[None, None] for name, v in mode.items()})
         if schema.timeline and group_effects:

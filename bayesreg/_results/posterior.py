@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from .._analysis import arviz
+from .._analysis.checks.cautions import diagnostics_of
 from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.predict import inverse_prediction
 from .._analysis.selection import select
@@ -49,8 +50,8 @@ class Posterior(DrawsResult):
 
     @property
     def diagnostics(self) -> Diagnostics:
-        """The convergence diagnostics, with `ok` and a list of any `problems`."""
-        return self._fit.diagnostics
+        """The convergence diagnostics, with `ok`, any `problems` and any `cautions`."""
+        return diagnostics_of(self._fit)
 
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """Compare the MAP of each coefficient with its posterior.
@@ -349,7 +350,7 @@ class Posterior(DrawsResult):
                 *treatment.printed(fit, prob),
                 *notes,
                 *fit.run.notes,
-                *fit.diagnostics._lines(),
+                *self.diagnostics._lines(),
             ],
         )
 

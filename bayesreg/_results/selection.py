@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from .._analysis.checks.cautions import cautions_of
 from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
 from .._analysis.summaries import summary
@@ -116,10 +117,10 @@ class Projection(DrawsResult):
 
     def _display(self) -> Display:
         fit = self._fit
-        notes = ["These coefficients also carry the effects of the terms that were left out."]
+        cautions = [f"CAUTION: {finding.text}" for finding in cautions_of(fit).findings]
         return Display(
             f"Projection of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             summary.printed(fit, 0.95).drop(columns=["mcse", "map"]),
-            [*notes, *fit.diagnostics.problems],
+            [*fit.diagnostics.problems, *cautions],
         )

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.arviz import variable_name
+from .._analysis.checks.cautions import cautions_of
 from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.fit import Fit, parameter_labels
 from .._core import random_effects
 from .._core.columns import Columns
-from .._core.findings import Finding
+from .._core.findings import Cautions, Finding
 from .._core.joint import JointModel
 from .._core.problem import Choices, Problem, UnknownModel
 from .._core.serialisation import rebuilt, recorded
@@ -98,6 +99,8 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "chi_square": diagnostics.chi_square,
             "findings": [[f.code, f.cause, f.remedy, f.column] for f in diagnostics._findings],
             "inclusion_mcse": diagnostics.inclusion_mcse,
+            "cautions": [[f.code, f.cause, f.remedy, f.column] for f in cautions_of(fit).findings],
+            "checked": cautions_of(fit).checked,
         },
         "settings": {
             "draws": settings.draws,
@@ -219,6 +222,11 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         ),
         versions=header["versions"],
         stored_hash=header["data_hash"],
+        stored_cautions=Cautions(
+            tuple(Finding(*f) for f in diagnostics["cautions"]), diagnostics["checked"]
+        )
+        if "checked" in diagnostics
+        else None,
         projected=header.get("projected", False),
         projected_error=(error := header.get("projected_error")) and tuple(error),
     )

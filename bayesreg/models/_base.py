@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
-from .._analysis.checks.clusters import cautioned
+from .._analysis.checks.cases import with_table
 from .._analysis.checks.misfit import binary_response
 from .._analysis.fit import Fit, run_fit
 from .._core import refusals
@@ -161,7 +161,7 @@ class Model(Options, ABC):
         )
         with serial_blas():
             problem = self._problem(X, y, missing, draws * chains, **row_arguments(locals()))
-            return Posterior(cautioned(_fit(problem, settings), y if isinstance(X, str) else X))
+            return Posterior(with_table(_fit(problem, settings), y if isinstance(X, str) else X))
 
     def map(
         self,

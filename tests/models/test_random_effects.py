@@ -13,7 +13,6 @@ from support import assert_same_posterior
 
 import bayesreg as br
 from bayesreg._cli import main
-from bayesreg._core.findings import Severity
 
 TABLE = grouped_table()
 FIXED = br.LeastSquares(sigma=0.5, group_scale=0.8)
@@ -147,7 +146,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
 
 def cautions(formula, table, **rows):
     posterior = br.LeastSquares(sigma=1.0).fit(formula, table, draws=300, **rows)
-    return " ".join(posterior.diagnostics._texts(Severity.CAUTION))
+    return " ".join(c for c in posterior.diagnostics.cautions if "cluster by" in c)
 
 
 def schools(seed, sd, n=400):

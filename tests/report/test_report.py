@@ -11,7 +11,7 @@ from report.reading import numbers_after, report, text, verdict
 from support import ERRORS, assert_mean, mean_and_error, regression_data
 
 import bayesreg as br
-from bayesreg._analysis.checks.adequacy import findings
+from bayesreg._analysis.checks.cautions import findings
 from bayesreg._analysis.checks.sensitivity import sensitivity
 from bayesreg._report.methods import reproduction
 from bayesreg._report.page import supported

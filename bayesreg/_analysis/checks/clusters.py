@@ -1,99 +1,184 @@
-"""A check for residuals that cluster by a column of the table, which makes intervals too narrow."""
+"""Checks for a random effect that the model lacks, which makes its intervals too narrow."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ..._core.findings import Finding
-from ..._data.encoding.encoding import term_inputs, term_text
-from ..._data.encoding.factor import Factor
-from ..._data.folds import case_count
+from ..._data.encoding.encoding import term_text
+from ..._data.encoding.grouping import INTERCEPT
+from ..._data.formula.expressions import quoted
 from ..._data.tables.column_types import floats, is_numeric, missing_in
-from ..._data.tables.frames import as_table, has_names, number_columns
-from ..._util.errors import InputError
 from ..._util.types import Array
-from ..fit import Fit
-from .residuals import residuals_of
+from .cases import UNREADABLE, Cases, Explanation
+from .curvature import curvature
 
-MOST_COLUMNS = 200  # Only this many of the table's columns are searched.
-_FEWEST_LEVELS, _FEWEST_ROWS = 5, 20
-_FALSE_ALARMS = 0.001  # for all columns together
-_INFLATION = 1.3  # Clustering does not matter if its design effect is smaller than this.
-_UNREADABLE = InputError, TypeError, ValueError  # A column of lists, say, has no levels.
+_FALSE_ALARMS = 0.003  # for all columns together
+_MANY_LEVELS = 10  # With fewer, a column may just as well be a predictor that was left out.
+_MOST_SLOPES = 30
+
+
+class _Candidate(NamedTuple):
+    """A grouping as a formula spells it, each case's level or −1, and any numbers behind those."""
+
+    term: str
+    column: str
+    codes: Array
+    numbers: Array | None = None
 
 
 class _Clustering(NamedTuple):
-    name: str
+    candidate: _Candidate
     levels: int
     correlation: float  # of two residuals in one level
-    inflation: float
     chance: float
-    z_score: float  # in sds, which still ranks columns whose chances are all zero
+    z_score: float  # This still ranks the columns whose chances are all zero.
 
 
-def cautioned(fit: Fit, table: Any) -> Fit:
-    """Return the fit with a caution about the column by which its residuals cluster most."""
-    rows = fit.problem.rows
-    if rows is None or not has_names(table) or case_count(rows) < _FEWEST_ROWS:
-        return fit
-    clusterings, residual, cases = [], None, rows.sample_of_cases(max(len(rows.y), 100_000))
-    for name, codes, numbers in _candidates(fit, table):
-        if residual is None:
-            residual = residuals_of(fit).standardised[cases]
-            if fit.problem.likelihood.robust:
-                residual = residual * fit.problem.noise.weight(residual, fit.medians)
-        if residual.std() > 1e-9 and not _cuts(codes, rows.y):
-            values = numbers if numbers is None else numbers[cases]
-            clusterings.append(_clustering(name, codes[cases], values, residual))
-    clear = [
-        c
-        for c in clusterings
-        if c.chance * len(clusterings) < _FALSE_ALARMS and c.inflation >= _INFLATION
-    ]
-    if not clear:
-        return fit
-    worst = max(clear, key=lambda clustering: clustering.z_score)
-    term = f"(1 | {term_text((Factor(worst.name),))})"
-    remedy = f"Add {term} to the formula." if rows.schema.formula else f"Fit a formula with {term}."
-    caution = Finding(
-        "clustering",
-        f"The residuals cluster by {worst.name!r}: within each of its {worst.levels:,} levels they "
-        f"have a correlation of about {worst.correlation:.2f}. For the intercept and for "
-        "predictors that are constant within a level, the intervals may need to be "
-        f"{worst.inflation**0.5:.2g} times as wide.",
-        fit.problem.prior.extending(remedy),
-        worst.name,
+def missing_random_effect(cases: Cases) -> Explanation | None:
+    """Test each column of labels for an intraclass correlation that would change the intervals."""
+    tested = [_clustering(candidate, cases.residual) for candidate in _candidates(cases)]
+    clear = [c for c in tested if c.chance * len(tested) < _FALSE_ALARMS and c.correlation >= 0.01]
+    for found in sorted(clear, key=lambda clustering: -clustering.z_score)[:3]:
+        bend = curvature(cases) if found.candidate.column in cases.numbers else None
+        if bend and bend.finding.column == found.candidate.column:
+            continue
+        level = found.candidate.codes + 1
+        sizes = np.maximum(np.bincount(level), 1)
+        of_mean = np.sqrt(1 + (sizes @ sizes / len(level) - 1) * found.correlation)
+        name, ratio = _widening(cases, level, found.correlation)
+        if ratio >= 1.25:
+            effect = f"the interval for {name!r} should be about {ratio:.2g} times as wide"
+        elif found.correlation >= 0.08 or (found.levels >= _MANY_LEVELS and of_mean >= 1.4):
+            effect = "the intervals for the intercept and for averages are too narrow"
+        else:
+            continue
+        term, column = found.candidate[:2]
+        remedy = (
+            f"Add (1 | {term}) to the formula."
+            if cases.problem.schema.formula
+            else f"Fit a formula with (1 | {term})."
+        )
+        if found.levels < _MANY_LEVELS and term == quoted(column):
+            remedy += f" If those levels are the only ones of interest, add C({term}) instead."
+        cause = (
+            f"The residuals cluster by {term}: within each of its {found.levels:,} levels they "
+            f"have a correlation of about {found.correlation:.2f}, so {effect}."
+        )
+        leftover = cases.residual - (np.bincount(level, cases.residual) / sizes)[level]
+        finding = Finding("clustering", cause, cases.problem.prior.extending(remedy), column)
+        return Explanation(finding, leftover, found.levels)
+    return None
+
+
+def _widening(cases: Cases, level: Array, correlation: float) -> tuple[str, float]:
+    """Return the column whose standard error a random intercept would raise most, and the ratio."""
+    at = cases.problem.schema.features.outside_smooths[:100]
+    X = np.asarray(cases.rows.X[:, at])
+    X, sizes = X - X.mean(axis=0), np.maximum(np.bincount(level), 1)
+    if not X.any():
+        return "", 1.0
+    total = np.sum(X**2, axis=0)
+    between = np.array([np.bincount(level, x) ** 2 / sizes for x in X.T])
+    # This is the information on each slope under generalised least squares.
+    within = np.maximum(total - between.sum(axis=1), 0) / max(1 - correlation, 0.01)
+    information = within + between @ (1 / (1 + (sizes - 1) * correlation))
+    ratios = np.sqrt(total / np.where(total > 0, information, 1.0))
+    return cases.problem.names[at[ratios.argmax()]], float(ratios.max())
+
+
+def missing_random_slope(cases: Cases) -> Explanation | None:
+    """Apply an F test for slopes that differ between the levels of each grouping."""
+    tests = []
+    for k, grouping in enumerate(cases.problem.schema.groups):
+        level = cases.rows.level[:, k]
+        for name, x in list(cases.numbers.items())[:_MOST_SLOPES]:
+            if name not in grouping.inputs and INTERCEPT in grouping.effects:
+                tests.append((*_slopes(level, x, cases), name, grouping))
+    if not tests:
+        return None
+    chance, leftover, used, name, grouping = min(tests, key=lambda test: test[0])
+    if chance * len(tests) >= _FALSE_ALARMS:
+        return None
+    slopes = [term_text(t) for part in grouping.parts for t in part.slopes._spelled_out()]
+    term = f"({' + '.join(['1', *slopes, quoted(name)])} | {term_text(grouping.by)})"
+    cause = (
+        f"The slope of {name!r} differs between the levels of {grouping.name!r}, so its interval "
+        "is too narrow."
     )
-    others = [finding for finding in fit.diagnostics._findings if finding.code != caution.code]
-    return replace(fit, diagnostics=replace(fit.diagnostics, _findings=(*others, caution)))
+    finding = Finding("random slope", cause, f"Write that random effect as {term}.", name)
+    return Explanation(finding, leftover, used)
 
 
-def _candidates(fit: Fit, data: Any) -> Iterator[tuple[str, Array, Array | None]]:
-    """Yield each column of labels or integers, with each row's level (or −1) and any numbers."""
-    table, schema, kept = as_table(data), fit.problem.schema, fit.problem.training.kept
-    taken = {*schema.row_arguments.values(), *term_inputs([schema.offsets])}
-    taken.update(grouping.name for grouping in schema.groups)
-    names = [name for name in table.names if name not in taken][:MOST_COLUMNS]
-    with suppress(*_UNREADABLE):  # one look at a few rows rules out most measurements
-        head = table.read(tuple(names), slice(0, 20))
-        numeric = list(number_columns(head))
-        fractional = np.any(np.nan_to_num(floats(head[numeric])) % 1, axis=0)
-        names = [name for name in names if name not in itertools.compress(numeric, fractional)]
-    for name in names:
-        with suppress(*_UNREADABLE):
-            column = table.read((name,), slice(None))[name]
-            column = column if kept is None else column[kept]
+def _slopes(level: Array, x: Array, cases: Cases) -> tuple[float, Array | None, float]:
+    """Return the p-value, the residuals about each level's own line, and the parameters fitted."""
+
+    def along(basis: Array, values: Array) -> Array:
+        squares = np.bincount(level, basis**2)
+        return (
+            basis
+            * (np.bincount(level, basis * values) / np.where(squares > 0, squares, 1.0))[level]
+        )
+
+    ones = cases.weights
+    whole = ones * (x - x.mean())
+    x, r = whole - along(ones, whole), cases.residual - along(ones, cases.residual)
+    squares = np.bincount(level, x**2)
+    varies = squares > 1e-10 * (whole @ whole) / len(squares)
+    x, levels = x * varies[level], len(np.unique(level))
+    slopes, spare = varies.sum() - 1, len(x) - levels - varies.sum()
+    if slopes < 2 or spare < 10:
+        return 1.0, None, 0.0
+    r -= x * (x @ r) / (x @ x)
+    leftover = r - (fitted := along(x, r))
+    # If the noise is larger where x is extreme, the slopes vary more by chance.
+    leverage = x**2 / np.where(varies, squares, 1.0)[level]
+    free = np.maximum(1 - leverage - ones**2 / np.bincount(level, ones**2)[level], 0)
+    noise = max(leftover @ leftover / spare, leverage @ leftover**2 / (leverage @ free or np.inf))
+    ratio = fitted @ fitted / slopes / max(noise, 1e-300)
+    return fdtrc(slopes, spare, ratio) if ratio > 1.4 else 1.0, leftover, levels + slopes
+
+
+def _candidates(cases: Cases) -> Iterator[_Candidate]:
+    """Yield each column of labels or codes, and each grouping within each factor of the model."""
+    schema, order = cases.problem.schema, np.argsort(cases.rows.y, kind="stable")
+    grouped, factors = {grouping.name for grouping in schema.groups}, schema.label_columns
+    for name, column in (cases.others | cases.predictors).items():
+        with suppress(*UNREADABLE):
             numbers = floats(column) if is_numeric(column) else None
+            if name in grouped or (numbers is not None and np.any(np.nan_to_num(numbers) % 1)):
+                continue
             codes = np.where(missing_in(column), -1, pd.factorize(column)[0])
-            shared = np.sum(np.bincount(codes + 1)[1:] > 1)
-            if shared >= _FEWEST_LEVELS and (numbers is None or _are_codes(numbers, codes)):
-                yield name, codes, numbers
+            if name in cases.predictors and (name in factors or codes.max() == 1):
+                for k, grouping in enumerate(schema.groups):
+                    cells = pd.factorize(cases.rows.level[:, k] * (codes.max() + 2) + codes)[0]
+                    if (
+                        name not in grouping.inputs
+                        and cells.max() >= len(np.unique(cases.rows.level[:, k]))
+                        and _shared(cells) >= 5
+                    ):
+                        yield _Candidate(
+                            f"{quoted(name)}:{term_text(grouping.by)}", grouping.name, cells
+                        )
+                continue
+            enough = _shared(codes) >= (_MANY_LEVELS if name in cases.predictors else 3)
+            if (
+                enough
+                and not _cuts(codes[order])
+                and (numbers is None or _are_codes(numbers, codes))
+            ):
+                # A few codes are surely labels, and a cubic would fit them exactly.
+                many = codes.max() >= _MANY_LEVELS - 1
+                yield _Candidate(quoted(name), name, codes, numbers if many else None)
+
+
+def _shared(codes: Array) -> int:
+    """Return the number of levels that have several cases."""
+    return int(np.sum(np.bincount(codes + 1)[1:] > 1))
 
 
 def _are_codes(numbers: Array, codes: Array) -> bool:
@@ -105,18 +190,18 @@ def _are_codes(numbers: Array, codes: Array) -> bool:
     return bool(whole.all() and np.bincount(codes + 1)[1:].max() < len(codes) / 2)
 
 
-def _cuts(codes: Array, y: Array) -> bool:
-    """Return whether the levels are ranges of y, as grades are of a score, or are y itself."""
-    order = np.argsort(y[codes >= 0], kind="stable")
-    ranked = codes[codes >= 0][order]
+def _cuts(ranked: Array) -> bool:
+    """Return whether the levels of cases in order of y are its ranges, as grades are."""
+    ranked = ranked[ranked >= 0]
     return bool(np.count_nonzero(np.diff(ranked)) < np.count_nonzero(np.bincount(ranked)))
 
 
-def _clustering(name: str, codes: Array, numbers: Array | None, residual: Array) -> _Clustering:
+def _clustering(candidate: _Candidate, residual: Array) -> _Clustering:
     """Estimate the intraclass correlation, from the products of residuals within each level.
 
     If the rows were independent, those would have random signs, whatever each level's variance.
     """
+    codes, numbers = candidate.codes, candidate.numbers
     r, level = residual[codes >= 0], codes[codes >= 0]
     r = np.clip(r - r.mean(), -2 * r.std(), 2 * r.std())  # a few far rows would hide the rest
     r -= r.mean()
@@ -132,6 +217,5 @@ def _clustering(name: str, codes: Array, numbers: Array | None, residual: Array)
     # A χ² with these df is equally skewed.
     dof = 1 / np.sum((variances / variances.sum()) ** 1.5) ** 2
     correlation = min(products / np.sum(size - 1) / np.mean(r**2), 1.0)
-    inflation = 1 + (size @ size / len(r) - 1) * correlation if correlation >= 0.01 else 1.0
     chance = chdtrc(dof, max(dof + z_score * np.sqrt(2 * dof), 0))
-    return _Clustering(name, len(np.unique(level)), correlation, inflation, chance, z_score)
+    return _Clustering(candidate, len(np.unique(level)), correlation, chance, z_score)

@@ -1,12 +1,12 @@
 """Whether a fit can be trusted, in numbers and in sentences that name a remedy."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
-from ..._core.findings import Finding, Severity
+from ..._core.findings import Cautions, Finding, Severity
 from ..._core.problem import Problem
 from ..._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
 from ..._engine.mcmc.run import Run
@@ -31,6 +31,7 @@ class Diagnostics:
     _findings: tuple[Finding, ...]
     inclusion_mcse: float | None = None
     """The largest Monte Carlo error of an inclusion probability, for the spike and slab."""
+    _check: Callable[[], Cautions] = field(default=Cautions, compare=False)
 
     @property
     def problems(self) -> list[str]:
@@ -42,12 +43,21 @@ class Diagnostics:
         """Whether the fit has no `problems`."""
         return not self.problems
 
+    @property
+    def cautions(self) -> list[str]:
+        """A list of sentences, each with a way in which the model may mislead, and its remedy.
+
+        The checks behind them run when they are first asked for. They do not affect `ok`.
+        """
+        return [finding.text for finding in self._check().findings]
+
     def _texts(self, severity: Severity) -> list[str]:
         return [finding.text for finding in self._findings if finding.severity is severity]
 
     def _lines(self) -> list[str]:
         verdict = "Diagnostics are fine" if self.ok else "DO NOT TRUST THIS FIT YET"
-        verdict = "The sampler converged" if self.ok and self._findings else verdict
+        if self.ok and (self.cautions or not self._check().checked):
+            verdict = "The sampler converged"
         lines = [
             f"{verdict}: largest R̂ {self.max_r_hat:.3f}, smallest ESS {self.min_ess:,.0f}, "
             f"{self.divergences:,} divergences."
@@ -60,9 +70,7 @@ class Diagnostics:
                 "The inclusion probabilities have a Monte Carlo error of at most "
                 f"{self.inclusion_mcse:.3f}."
             )
-        return (
-            lines + self.problems + [f"CAUTION: {text}" for text in self._texts(Severity.CAUTION)]
-        )
+        return lines + self.problems + [f"CAUTION: {text}" for text in self.cautions]
 
     def __repr__(self) -> str:
         return encodable("\n".join([*self._lines(), self.route]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._core.findings import Finding
 from ..._core.problem import Problem
+from ..._data.formula.expressions import quoted
 from ..._data.rows import Rows, sample_positions
 from ..._engine.mcmc.run import Run
 from ..._util.types import Array
@@ -77,6 +78,8 @@ def misdispersion(problem: Problem, run: Run) -> Finding | None:
         return None
     excess, allowed = spread(problem, run), f"times as much as family={family.name!r} allows"
     if excess.ratio > 1.3 and excess.sds > CLEAR:
+        if cause_of_it := raw_exposure(problem, run, "exposure"):
+            return cause_of_it
         cause = f"The counts are overdispersed: they vary {excess.ratio:,.1f} {allowed}"
         return Finding(
             "overdispersion", f"{cause}, so the intervals are too narrow.", family.remedy
@@ -90,3 +93,35 @@ def misdispersion(problem: Problem, run: Run) -> Finding | None:
             f"Use family='gaussian'{ceiling}.",
         )
     return None
+
+
+def raw_exposure(problem: Problem, run: Run, code: str) -> Finding | None:
+    """Report a positive offset whose logarithm fits the counts far better than it does itself."""
+    family, schema = problem.family, problem.schema
+    if family is None or family.bounded or not schema.has_offset:
+        return None
+    rows = problem.training.take(sample_positions(len(problem.training.y), _ROWS))
+    if rows.offset.min() <= 0 or not np.ptp(rows.offset) or not rows.y.any():
+        return None
+    few = Predictor(problem.joint, run.draws | run.effects).thinned(_DRAWS)
+    rest = few.mean_linear_predictor(rows) - rows.offset
+
+    def poisson_fit(offset: Array) -> tuple[float, float]:
+        """Return the log likelihood with the intercept fitted again, and the dispersion."""
+        mean = np.exp(rest + offset - np.max(rest + offset)) + 1e-300
+        mean *= (rows.counts @ rows.y) / (rows.counts @ mean)
+        squares = np.average((rows.y - mean) ** 2 / (mean + 0.25), weights=rows.counts)
+        return rows.counts @ (rows.y * np.log(mean)), squares
+
+    (as_given, _), (with_log, squares) = poisson_fit(rows.offset), poisson_fit(np.log(rows.offset))
+    if with_log - as_given < 4 * max(squares, 1.0):
+        return None
+    names = [f.name for f in schema.offsets] or [schema.row_arguments["offset"] or "exposure"]
+    term = names[0] if schema.offsets and schema.offsets[0].computed else quoted(names[0])
+    cause = (
+        f"The offset {names[0]!r} looks like an exposure: its logarithm fits the counts far better "
+        "than it does. An offset is added to the log of the mean, so the coefficients are wrong."
+    )
+    return Finding(
+        code, cause, f"Write offset(log({term})) in the formula, in place of that offset."
+    )

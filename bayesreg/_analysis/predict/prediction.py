@@ -31,6 +31,7 @@ def predict(
     tails, predictor = tail_probabilities(prob), fit.predictor
     transform, family = of_linear_predictor(fit.problem, scale), fit.problem.family
     undone, bare = scale == "original" and not family, scale == "link" and bool(family)
+    options.setdefault("extrapolation", fit.problem.extrapolation())
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
     table = np.full((len(labels), len(columns)), np.nan)
@@ -65,6 +66,7 @@ def predict_draws(
         if scale == "link":
             raise InputError("An observation has no value on the link scale. Leave out scale.")
         transform = Transform(transform.name)
+    options["extrapolation"] = fit.problem.extrapolation()
     labels, blocks = _read(fit, X, noise=observation, paths=observation, **options)
     check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
     draws = np.full((predictor.count, len(labels)), np.nan)

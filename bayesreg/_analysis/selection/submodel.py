@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from ..._core.columns import Columns
+from ..._core.findings import Cautions
 from ..._core.joint import JointModel
 from ..._core.problem import Problem, UnknownModel
 from ..._engine.mcmc.convergence import mixing
 from ..._engine.mcmc.run import side_by_side
 from ..._util.threads import serial_blas
 from ..._util.types import Array
+from ..checks.cautions import cautions_of
+from ..checks.structure import AFTER_SELECTION
 from ..fit import Fit
 from .projection import projector_of
 
@@ -55,5 +58,8 @@ def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
     }
     inputs = {name: column for name, column in inputs.items() if column is not None}
     rows = replace(rows, schema=schema, X=rows.X[:, kept], inputs=inputs, checksum=None)
-    parts |= {"projected_rows": rows, "projected_error": error}
+    found, checked = cautions_of(fit)
+    found = tuple(finding for finding in found if finding.code != "shrinkage")
+    parts["stored_cautions"] = Cautions((AFTER_SELECTION, *found), checked)
+    parts |= {"other_columns": {}, "projected_rows": rows, "projected_error": error}
     return replace(fit, **parts, stored_hash=fit.data_hash, projected=True)  # type: ignore[arg-type]

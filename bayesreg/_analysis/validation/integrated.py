@@ -35,10 +35,12 @@ class Conditional(NamedTuple):
     moments: Callable[[Array], Array]
 
 
-def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
+def conditional(fit: Fit, rows: int, least: int, quick: bool = False) -> Conditional | None:
     """Prepare for these rows and at least `least` draws, if θ can be integrated out."""
     problem, predictor = fit.problem.adjusted(), fit.predictor
     if not problem.likelihood.gaussian or selects(problem) or problem.likelihood.correlation_site:
+        return None
+    if quick and (problem.groups or problem.reduced.X.size * len(problem.reduced.X) > 2e8):
         return None
     if problem.groups and integrated_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
@@ -58,6 +60,8 @@ def conditional(fit: Fit, rows: int, least: int) -> Conditional | None:
         first, last = (np.asarray(end["normal"]) for end in ends)
         if np.allclose(first / scale[0], last / scale[-1], rtol=1e-12, atol=0):
             return Conditional(predictor, system.along(first / scale[0], scale / sigma, sigma))
+    if quick:
+        return None
 
     m, p = problem.reduced.X.shape
     cost = m * m * (rows + (m / 3 if m == p else p)) + 1e5

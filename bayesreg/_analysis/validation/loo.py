@@ -54,13 +54,17 @@ def unreliable(fit: Fit, left: LeftOut) -> Array:
 
 
 def leave_out(
-    fit: Fit, which: Array | None = None, pit: bool = False, draws: Sequence[int] = (500, 2200)
+    fit: Fit,
+    which: Array | None = None,
+    pit: bool = False,
+    draws: Sequence[int] = (500, 2200),
+    quick: bool = False,
 ) -> LeftOut:
     """Score the training rows at the positions `which`, or all of them, by PSIS-LOO.
 
     If the draws of θ cannot be reweighted for some row, θ is integrated out for the influential
     rows. Each draw may then cost a factorisation, so more `draws` are used only for rows that need
-    them.
+    them. If the result must be `quick`, fewer draws are reweighted, and only ridge is integrated.
     """
     design = fit.problem.training
     if fit.predictor.count < 100:
@@ -69,16 +73,25 @@ def leave_out(
     with Progress("Leaving out", shown=fit.settings.progress and "auto") as bar:
         # The cdf is slow, and fewer draws are enough for a row with little influence.
         few = fit.predictor.thinned(1000) if pit and len(which) > 500 else fit.predictor
+        few = fit.predictor.thinned(500) if quick else few
         left = _reweighted(fit.problem, few, which, pit, bar)
-        if few.count < fit.predictor.count and (again := ~(left.pareto_k <= 0.4)).any():
+        if (
+            not quick
+            and few.count < fit.predictor.count
+            and (again := ~(left.pareto_k <= 0.4)).any()
+        ):
             redone = _reweighted(fit.problem, fit.predictor, which[again], pit, bar)
             for part, better in zip(left, redone, strict=True):
                 part[again] = better
         again = unreliable(fit, left)
+        if quick and again.mean() <= 0.1:
+            return left
         if again.any():
             again |= (left.pareto_k > 0.5) | (left.in_sample - left.elpd > 0.5)
         for least in draws:
-            if not again.any() or not (integrated := conditional(fit, int(again.sum()), least)):
+            if not again.any() or not (
+                integrated := conditional(fit, int(again.sum()), least, quick)
+            ):
                 break
             _integrate(fit, integrated, which, left, np.flatnonzero(again), bar)
             if integrated.predictor.count >= min(fit.predictor.count, draws[-1]):

@@ -11,8 +11,8 @@ from scipy.special import expit, logsumexp
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import bayesreg as br
-from bayesreg._analysis.checks import adequacy
 from bayesreg._analysis.checks.calibration import Forecasts
+from bayesreg._analysis.checks.cautions import findings
 from bayesreg._analysis.checks.residuals import quantile_residuals, validate
 from bayesreg._cli import main
 
@@ -146,7 +146,7 @@ def test_like_rows_are_not_sorted_by_their_own_outcomes():
     """Each outcome moves its row's left-out prediction, which is all that tells like rows apart."""
     fit = LOGISTIC.fit("ill ~ I(x > 0)", TABLE)._fit
     validation = validate(fit)
-    assert not adequacy.findings(fit, validation.held)
+    assert not findings(fit)
     forecasts = Forecasts.of(fit, validation.held)
     bins = forecasts.bins()
     assert np.all(np.abs(bins.observed - bins.predicted) < 2 * bins.error)
@@ -164,7 +164,7 @@ def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
         (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "calibration"),
         (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "zeros"),
     ]:
-        found = adequacy.findings(posterior._fit, validate(posterior._fit).held)
+        found = findings(posterior._fit)
         assert code in ([finding.code for finding in found] or [None])
 
 

@@ -1,0 +1,67 @@
+"""Finding new rows that lie far outside the training data, where a model is only a guess."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._linalg.sparse import is_sparse
+from .ranges import Range, Ranges
+from .schema import Schema
+from .tables.column_types import floats
+
+
+class Extrapolation:
+    """A count of such rows, by the column that puts them outside."""
+
+    def __init__(self, schema: Schema, ranges: Ranges, cases: float) -> None:
+        factors, self._plain = schema.features.factors, schema.features.plain_columns
+        bounded = {name for f in factors if "period=" not in f.name for name in f.inputs}
+        self._ranges = {n: r for n, r in ranges.items() if n in bounded or n in self._plain}
+        self._names = sorted(self._ranges, key=lambda name: name not in self._plain)
+        self._at = [self._plain[name] for name in self._names if name in self._plain]
+        self._limits = np.reshape([_limits(self._ranges[n], cases) for n in self._names], (-1, 2)).T
+        self._rows, self._by_column = 0, Counter[str]()
+
+    def note(self, frame: pd.DataFrame, X: Any) -> None:
+        """Count the rows of a block, given its columns of the table and its encoding."""
+        low, high = self._limits[:, : len(self._at)]
+        if is_sparse(X):
+            cells = X[:, self._at].csr.tocoo()
+            far = (cells.data < low[cells.col]) | (cells.data > high[cells.col])
+            rows, columns = [cells.row[far]], [cells.col[far]]
+        else:
+            plain = X if self._at == list(range(X.shape[1])) else X[:, self._at]
+            rows, columns = ([part] for part in np.nonzero((plain < low) | (plain > high)))
+        for k, name in list(enumerate(self._names))[len(self._at) :]:
+            values = floats(frame[name])
+            rows.append(
+                np.flatnonzero((values < self._limits[0, k]) | (values > self._limits[1, k]))
+            )
+            columns.append(np.full(len(rows[-1]), k))
+        self._rows += len(np.unique(np.concatenate(rows)))
+        for k, count in zip(*np.unique(np.concatenate(columns), return_counts=True), strict=True):
+            self._by_column[self._names[k]] += int(count)
+
+    def sentences(self, total: int) -> list[str]:
+        if not self._rows:
+            return []
+        (name, _), *others = self._by_column.most_common()
+        low, high, _ = self._ranges[name]
+        more = f", and in {len(others)} more column{'s' * (len(others) > 1)}" * bool(others)
+        return [
+            f"{self._rows:,} of {total:,} rows lie far outside the training data in {name!r}, "
+            f"which ran from {low:.4g} to {high:.4g}{more}. Their predictions extrapolate, and "
+            "their intervals assume that the model still holds there. Check their units, or fit "
+            "data that covers them."
+        ]
+
+
+def _limits(extent: Range, cases: float) -> tuple[float, float]:
+    """Return the ends of what is not far outside. Long tails and few rows leave more room."""
+    width = extent.high - extent.low
+    of_a_normal = 1.7 * np.sqrt(2 * np.log(max(cases, 2))) * extent.sd
+    tails = np.clip(width / of_a_normal, 1, 100) if of_a_normal else 1.0
+    margin = 0.5 * width * tails**3 * (1 + 20 / max(cases, 1))
+    return extent.low - margin, extent.high + margin
