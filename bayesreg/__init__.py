@@ -31,6 +31,7 @@ __all__ = [
     "Ridge",
     "SpikeSlab",
     "StudentNoise",
+    "bayes_factor",
     "closed_form",
     "compare",
     "compress",
@@ -45,7 +46,7 @@ _MODULES = {
     "models.noise": ("AR1Noise", "NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
     "_results.path": ("Path",),
-    "_results.posterior": ("Posterior", "compare"),
+    "_results.posterior": ("Posterior", "bayes_factor", "compare"),
     "models._load": ("load",),
 }
 
@@ -55,7 +56,7 @@ if _typing.TYPE_CHECKING:
     from ._data.statistics.compressed import Compressed
     from ._results.estimate import Estimate
     from ._results.path import Path
-    from ._results.posterior import Posterior, compare
+    from ._results.posterior import Posterior, bayes_factor, compare
     from ._util.errors import ConvergenceWarning, InputError, ModelWarning
     from .models._load import load
     from .models.elastic_net import ElasticNet

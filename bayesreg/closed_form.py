@@ -13,7 +13,13 @@ from numpy.typing import ArrayLike
 from ._util.errors import InputError
 from ._util.types import Array
 
-__all__ = ["least_squares", "ridge", "ridge_posterior", "soft_threshold"]
+__all__ = [
+    "least_squares",
+    "ridge",
+    "ridge_log_marginal_likelihood",
+    "ridge_posterior",
+    "soft_threshold",
+]
 
 
 class _Solution(NamedTuple):
@@ -128,6 +134,54 @@ def ridge_posterior(
     covariance = root @ root.T
     covariance[0, 0] += sigma**2 / total
     return _Gaussian(intercept, coef, np.append(intercept, coef), covariance)
+
+
+def ridge_log_marginal_likelihood(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    prior_scale: ArrayLike,
+    sigma: float,
+    weights: ArrayLike | None = None,
+    row_cov: Any = None,
+) -> float:
+    """Compute log p(y) for θ_j ~ Normal(0, s_j²), a flat intercept of density 1 and a known σ.
+
+    It is the joint density at the posterior mean, divided by the posterior's density there.
+
+    Args:
+        X: The predictors, with one row for each observation and no column of ones.
+        y: The response.
+        prior_scale: The prior sd s, as one number or one for each column. Infinity stands for a
+        flat
+            prior of density 1.
+        sigma: The noise sd σ. Use 1 if `row_cov` is the whole covariance of the errors.
+        weights: The weight ω_i of each row. The default is 1, and a row of weight 0 is left out.
+        row_cov: The covariance matrix V of the errors, in place of `weights`.
+
+    Returns:
+        The log marginal likelihood, with every normalising constant.
+    """
+    if not (sigma > 0 and np.all(np.asarray(prior_scale, float) > 0)):
+        raise InputError("sigma and prior_scale must be positive.")
+    X, y, _, _, total = _centred(X, y, weights, 0.0, row_cov)
+    penalty = _per_column(sigma**2 / np.asarray(prior_scale, float) ** 2, X)
+    stack = np.vstack([X, np.diag(np.sqrt(penalty))])
+    Q, R = _qr(stack)
+    residual = np.append(y, 0 * penalty) - Q @ (y @ Q[: len(y)])
+    omega = _weights(weights, len(y))
+    omega, proper = omega[omega > 0], penalty[penalty > 0]
+    log_det = (
+        np.log(omega).sum() + np.log(proper).sum() - np.log(total) - np.log(np.diag(R) ** 2).sum()
+    )
+    if row_cov is not None:
+        log_det -= np.linalg.slogdet(row_cov.toarray() if hasattr(row_cov, "toarray") else row_cov)[
+            1
+        ]
+    dof = len(omega) - 1 - (len(penalty) - len(proper))
+    return float(
+        (log_det - dof * np.log(2 * np.pi * sigma**2) - residual @ residual / sigma**2) / 2
+    )
 
 
 def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._data.design import Design
 from .._util.errors import InputError
 from .._util.threads import ignoring
 from .._util.types import Array, Values
 from .fit import Fit
 from .predict.correlated import given_the_rest, replicated
 from .predict.prediction import check_matrix_size
+from .predict.prior_predictive import prior_predictive
 from .summaries.prior_draws import prior_groups
+
+_MOST_SIMULATED = 10**7  # values in the group `prior_predictive`
 
 
 def _arviz() -> tuple[Any, bool]:
@@ -87,10 +91,12 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
         dimensions, labels = _axes(fit)
         labels["feature"] = labels["feature"][np.sort(fit.problem.columns.proper)]
         groups |= {name: _dataset(v, dimensions, labels) for name, v in prior_groups(fit).items()}
+        if design is not None:
+            groups |= _prior_predictive(fit, design)
     if not fit.problem.names:  # ArviZ cannot summarise an empty variable
         groups["posterior"] = groups["posterior"].drop_dims("feature")
     if not (log_likelihood or predictive):
-        if design is not None and not design.has_counts:
+        if design is not None and not design.has_counts and "observed_data" not in groups:
             groups["observed_data"] = xr.Dataset(
                 {"y": ("row", design.y.copy())}, {"row": _labels(design.labels)}
             )
@@ -124,6 +130,26 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
         replicas = replicated(fit.problem, predictor, copies, random)
         groups["posterior_predictive"] = group(replicas)
     return _container(groups)
+
+
+def _prior_predictive(fit: Fit, design: Design) -> dict[str, Any]:
+    """Return that group with the observed data, or nothing if the rows cannot be listed by case."""
+    import xarray as xr
+
+    count = int(
+        min(fit.predictor.count, _MOST_SIMULATED // max(design.counts.sum(), design.X.shape[1]))
+    )
+    if np.any(design.counts % 1) or not count:
+        return {}
+    copies = np.repeat(np.arange(len(design.y)), design.counts.astype(int))
+    y, held = prior_predictive(fit.problem, copies, count, fit.settings.seed)
+    chains = len(fit.draws["coef"]) if count == fit.predictor.count else 1
+    labels = {"row": _labels(design.labels[copies])}
+    simulated = _dataset({"y": y.reshape(chains, -1, len(copies))}, {"y": "row"}, labels)
+    return {
+        "prior_predictive": simulated.assign_attrs(flat_parameters=held),
+        "observed_data": xr.Dataset({"y": ("row", design.y[copies])}, labels),
+    }
 
 
 def _labels(labels: Any) -> Array:

@@ -13,6 +13,7 @@ from .._util.console import encodable
 _MOST_ROWS = 40
 _OPTIONAL = ("inclusion", "frequency")  # columns that only some rows have
 _FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
+_FORMATS["log_marginal_likelihood"] = "{:.2f}"
 
 
 def printable(text: object) -> str:

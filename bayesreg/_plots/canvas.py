@@ -59,10 +59,10 @@ def tidy(axes: Any, xlabel: str = "", ylabel: str = "") -> Any:
     return axes
 
 
-def legend(figure: Figure, axes: Any) -> None:
+def legend(figure: Figure, axes: Any, columns: int = 4) -> None:
     handles, labels = axes.get_legend_handles_labels()
     figure.legend(
-        handles, labels, loc="outside upper center", ncols=4, frameon=False, columnspacing=1.2
+        handles, labels, loc="outside upper center", ncols=columns, frameon=False, columnspacing=1.2
     )
 
 

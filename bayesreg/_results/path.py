@@ -13,6 +13,7 @@ from .._core.findings import warn_of
 from .._core.problem import Problem
 from .._display import wording
 from .._display.display import Display, Displayed
+from .._engine.evidence.path import PosteriorPath, is_exact, posterior_along
 from .._engine.mode.path import Errors, along, cross_validated, still_falling
 from .._util.errors import InputError, warn
 from .._util.progress import Progress
@@ -22,6 +23,13 @@ from .estimate import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+_SAMPLED_GRID = 21  # penalties, where each takes a run of the sampler
+
+
+class _NoPosteriorError(InputError, AttributeError):
+    """It is also an AttributeError, so that `hasattr` and tab completion work on any path."""
 
 
 @copied("penalties", "coef", "intercept")
@@ -41,6 +49,7 @@ class Path(Displayed):
     _problem: Problem  # at a penalty of 1
     _held_out: Errors | None
     _empty: Array  # where the penalty leaves nothing of the shrunk coefficients
+    _posterior: PosteriorPath | None = None
 
     @property
     def names(self) -> list[str]:
@@ -62,6 +71,39 @@ class Path(Displayed):
         """The standard error of `cv_error`."""
         return self._cross_validated()[1].copy()
 
+    @property
+    def mean(self) -> Array:
+        """With `posterior=True`, the posterior mean of the coefficients, in the shape of `coef`."""
+        return self._of_posterior().mean.copy()
+
+    @property
+    def lower(self) -> Array:
+        """With `posterior=True`, the lower ends of their equal-tailed 95% credible intervals."""
+        return self._of_posterior().lower.copy()
+
+    @property
+    def upper(self) -> Array:
+        """With `posterior=True`, the upper ends of those intervals."""
+        return self._of_posterior().upper.copy()
+
+    @property
+    def log_marginal_likelihood(self) -> Array:
+        """With `posterior=True`, that at each penalty. It is NaN where it would be unreliable."""
+        return self._of_posterior().log_marginal_likelihood.copy()
+
+    @property
+    def sigma(self) -> float:
+        """With `posterior=True`, the value at which σ is held. It is 1 under a family or known
+        noise.
+        """
+        self._of_posterior()
+        return float(self._problem.sigma)
+
+    def _of_posterior(self) -> PosteriorPath:
+        if self._posterior is None:
+            raise _NoPosteriorError("This path has only the MAP. Compute it with posterior=True.")
+        return self._posterior
+
     @cached_property
     def best(self) -> Estimate:
         """The `Estimate` at the penalty with the smallest `cv_error`."""
@@ -72,14 +114,24 @@ class Path(Displayed):
     def plot(self) -> "Figure":
         """Plot the largest standardised coefficients and the cross-validated error.
 
+        With `posterior=True`, it draws the MAP over the posterior's bands, and marks the penalties
+        that cross-validation and the marginal likelihood choose.
+
         Returns:
             A Matplotlib figure.
         """
-        from .._plots import figures
+        from .._plots import figures, path_bands
 
         sds = self._problem.statistics.spread(self._problem.joint.intercept)[:-1]
         coef, names = self.coef * sds, self.names
-        shown = np.sort(np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:500])
+        most = 500 if self._posterior is None else path_bands.MOST_PANELS
+        shown = np.sort(np.argsort(-np.abs(coef).max(axis=0), kind="stable")[:most])
+        if self._posterior is not None:
+            mean, lower, upper = ((part * sds)[:, shown] for part in self._posterior[:3])
+            bands = self._posterior._replace(mean=mean, lower=lower, upper=upper)
+            return path_bands.path_bands(
+                self.penalties, coef[:, shown], bands, [names[j] for j in shown], self._held_out
+            )
         return figures.path(
             self.penalties, coef[:, shown], [names[j] for j in shown], self._held_out
         )
@@ -112,6 +164,14 @@ class Path(Displayed):
             table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
             notes.append(f"The smallest cross-validated error is at {self.penalties[best]:.4g}.")
             notes += filter(None, [self._unfinished()])
+        if self._posterior is not None:
+            evidence = self.log_marginal_likelihood
+            table = table.assign(log_marginal_likelihood=evidence)
+            if np.isfinite(evidence).any():
+                shown.add(best := int(np.nanargmax(evidence)))
+                notes.append(f"The largest marginal likelihood is at {self.penalties[best]:.4g}.")
+            if self._problem.likelihood.compresses and not self._problem.schema.known_noise:
+                notes.append(f"The posterior at every penalty holds σ at {self.sigma:.4g}.")
         if (model := self._problem.likelihood).needs_newton:
             displays = self._problem.displays
             held = {n: v for n, v in model.hyperparameters.items() if not displays[n].hidden}
@@ -121,13 +181,18 @@ class Path(Displayed):
         return Display(title, wording.data_lines(self._problem), table.iloc[sorted(shown)], notes)
 
 
-def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
+def trace_path(problem: Problem, penalties: Any, seed: int, posterior: bool = False) -> Path:
     if not len(problem.columns.shrunk):
         raise InputError("No column is penalised, so there is no path. Use map().")
     if len(problem.columns.custom) and problem.choices.plug_in_sigma:
         raise InputError(
             "The strength of custom priors depends on σ, which a path does not learn. Give sigma "
             "as a number, or row_sigma."
+        )
+    if posterior and problem.treatment and problem.treatment.adjusted:
+        raise InputError(
+            "A treatment's adjustment leaves no marginal likelihood, so a path cannot give its "
+            "posterior. Make that column unpenalized, or fit a few penalties."
         )
     grid = None
     if penalties is not None:
@@ -141,6 +206,10 @@ def trace_path(problem: Problem, penalties: Any, seed: int) -> Path:
         adjusted, by_case = problem.adjusted(), divided(problem, seed)
         by_case = adjusted if by_case is problem else by_case.adjusted()
         grid, held_out = cross_validated(by_case, grid, seed, bar)
+        if posterior and penalties is None and not is_exact(problem):
+            some = np.linspace(0, len(grid) - 1, _SAMPLED_GRID).round().astype(int)
+            grid, held_out = grid[some], held_out and (held_out[0][some], held_out[1][some])
         intercept, coef = along(adjusted, grid)
     empty = np.count_nonzero(coef[:, problem.columns.shrunk], axis=1) == 0
-    return Path(grid, problem.folded(coef), intercept, problem, held_out, empty)
+    bands = posterior_along(problem, grid, seed) if posterior else None
+    return Path(grid, problem.folded(coef), intercept, problem, held_out, empty, bands)

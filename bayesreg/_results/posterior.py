@@ -19,6 +19,7 @@ from .._report import studies, treatment
 from .._util.errors import InputError
 from .drawn import DrawsResult
 from .estimate import Estimate
+from .evidence import BayesFactor, MarginalLikelihood
 from .selection import Selection
 from .validation import CrossValidation
 
@@ -178,6 +179,18 @@ class Posterior(DrawsResult):
         """
         return loo.loo(self._fit)
 
+    def log_marginal_likelihood(self) -> MarginalLikelihood:
+        """Estimate the log marginal likelihood, or evidence, with every normalising constant.
+
+        A flat prior counts as a density of 1 in the data's units. To compare two fits, use
+        `bayesreg.bayes_factor`, which checks that their flat parts cancel.
+
+        Returns:
+            A result with the `value` and its Monte Carlo standard error `mcse`. Both are NaN, with
+            a warning, if the estimate would be unreliable.
+        """
+        return MarginalLikelihood(self._fit)
+
     def to_arviz(
         self, log_likelihood: bool = False, predictive: bool = False, prior: bool = False
     ) -> Any:
@@ -187,7 +200,7 @@ class Posterior(DrawsResult):
             log_likelihood: Whether to add each row's log likelihood.
             predictive: Whether to add posterior predictive draws for the training rows.
             prior: Whether to add prior draws and the log prior, for the parameters that are not
-                flat.
+                flat, and prior predictive draws for the training rows.
 
         Returns:
             An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
@@ -370,3 +383,22 @@ def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:
     if not fits or not all(isinstance(posterior, Posterior) for posterior in fits):
         raise InputError("compare takes a dict from names to the results of fit().")
     return comparison.compare({name: posterior._fit for name, posterior in posteriors.items()})
+
+
+def bayes_factor(first: Posterior, second: Posterior) -> BayesFactor:
+    """Compare two fits to the same rows by the ratio of their marginal likelihoods.
+
+    It depends strongly on the priors of whatever is tested, so printing it also shows how far it
+    moves when their scale is halved and doubled.
+
+    Args:
+        first: The fit whose marginal likelihood is the numerator.
+        second: The other fit, in which the same parameters must have flat priors.
+
+    Returns:
+        A result with `log_bayes_factor`, which is positive if the data favour `first`, and its
+        Monte Carlo standard error `mcse`.
+    """
+    if not (isinstance(first, Posterior) and isinstance(second, Posterior)):
+        raise InputError("bayes_factor takes two results of fit().")
+    return BayesFactor(first._fit, second._fit)

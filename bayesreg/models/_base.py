@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from .._analysis.checks.cases import with_table
 from .._analysis.checks.misfit import binary_response
 from .._analysis.fit import Fit, run_fit
+from .._analysis.predict.prior_predictive import prior_predictive
 from .._core import refusals
 from .._core.columns import Columns
 from .._core.findings import warn_of
@@ -23,6 +24,7 @@ from .._data.encoding.encoding import MAX_COLUMNS
 from .._data.intake import read
 from .._data.row_columns import row_arguments
 from .._data.statistics.compressed import Compressed
+from .._engine.evidence.path import probable_sigma
 from .._engine.initialise.initial_fit import rough_noise
 from .._engine.mcmc.run import Settings
 from .._engine.mode.separation import check_overlap
@@ -44,6 +46,9 @@ from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options
 from ._treatment import resolve_with_treatment
 from .noise import Noise, NormalNoise
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Model(Options, ABC):
@@ -229,6 +234,7 @@ class Model(Options, ABC):
         missing: str = "raise",
         penalties: Sequence[float] | None = None,
         seed: int = 0,
+        posterior: bool = False,
     ) -> Path:
         """Compute the regularisation path: the MAP and its cross-validated error at each penalty.
 
@@ -250,13 +256,17 @@ class Model(Options, ABC):
             row_cov: This is always refused, since the cross-validation needs independent rows.
             missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
                 predictors.
-            penalties: The penalties λ to try. The default is a grid of 100.
-            seed: The seed that deals the rows into folds.
+            penalties: The penalties λ to try. The default is a grid of 100, or of 21 if a
+                posterior has to be sampled at each.
+            seed: The seed that deals the rows into folds, and that of any sampler.
+            posterior: Whether to add, at each penalty, the posterior mean and 95% interval of every
+                coefficient and the log marginal likelihood. σ is then held at one value.
 
         Returns:
             A `Path`.
         """
         refusals.check_mode(self._kind())
+        check_choice("posterior", posterior, True, False)
         model = self._at_unit_penalty(penalties is None)
         with serial_blas():
             rows = row_arguments(locals())
@@ -277,12 +287,78 @@ class Model(Options, ABC):
                 noise = rough_noise(with_plug_in_sigma(self._problem(X, y, missing, **rows)))
                 sigma = problem.likelihood.sigma(noise)
                 problem = problem.rescaled(sigma=sigma).condition(noise)
-            problem = replace(problem, choices=problem.choices._replace(call=repr(self)))
-            return trace_path(self._on_path(problem), penalties, check_count("seed", seed, 0))
+            problem = self._on_path(
+                replace(problem, choices=problem.choices._replace(call=repr(self)))
+            )
+            if (
+                posterior
+                and problem.likelihood.compresses
+                and problem.choices.plug_in_sigma
+                and not len(problem.columns.custom)
+            ):
+                known = isinstance(self.sigma, float)
+                problem = problem.rescaled(sigma=self.sigma if known else probable_sigma(problem))
+            return trace_path(problem, penalties, check_count("seed", seed, 0), posterior)
 
     def _on_path(self, problem: Problem) -> Problem:
         """Adjust the problem of a path, for a model whose unit penalty depends on the data."""
         return problem
+
+    def prior_predictive(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        row_sigma: Any = None,
+        weights: Any = None,
+        counts: Any = None,
+        offset: Any = None,
+        row_cov: Any = None,
+        trials: Any = None,
+        censored: Any = None,
+        missing: str = "raise",
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> "xr.DataArray":
+        """Simulate responses from the prior, before any fit, for a prior predictive check.
+
+        A flat prior has no draws. So the intercept is set so that the average row has the mean of
+        y, an unpenalised coefficient is held at 0, and a σ with an improper prior at the sd of y.
+
+        Args:
+            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
+                `Compressed`.
+            y: The response or its column's name, or the table if `X` is a formula.
+            row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
+                the names of columns.
+            weights: Each row's relative precision ω_i, so that its variance is σ²/ω_i.
+            counts: How many times each row was observed (frequency weights).
+            offset: A known part of the linear predictor, with a coefficient of 1.
+            trials: For a binomial response, the number of trials in which y counts successes.
+            censored: −1 where the true value is at or below y, 1 where it is at or above y, and 0
+                where y is exact.
+            row_cov: The known covariance matrix of the errors, dense or sparse.
+            missing: What to do with missing values: "raise", "drop" the rows, or "impute" the
+                predictors.
+            draws: The number of data sets to simulate.
+            seed: The seed of the random numbers.
+
+        Returns:
+            An xarray DataArray with the dimensions draw and row. Its attribute `flat_parameters`
+            says what was held.
+        """
+        import xarray as xr
+
+        draws, seed = check_count("draws", draws, 1), check_count("seed", seed, 0)
+        with serial_blas():
+            problem = with_plug_in_sigma(self._problem(X, y, missing, **row_arguments(locals())))
+            labels = problem.training.labels.to_flat_index().to_numpy()
+            simulated, held = prior_predictive(problem, np.arange(len(labels)), draws, seed)
+        coordinates = {"draw": np.arange(draws), "row": labels}
+        name = problem.schema.response
+        return xr.DataArray(
+            simulated, coordinates, list(coordinates), name, {"flat_parameters": held}
+        )
 
     def numpyro_model(
         self,

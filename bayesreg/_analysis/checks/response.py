@@ -36,7 +36,7 @@ def ties_at_a_limit(cases: Cases) -> Explanation | None:
                 remedy += (
                     " If they are counts, use family='negative_binomial'."
                     if whole
-                    else " If zero means none, fit whether it is zero with family='binomial', and  "
+                    else " If zero means none, fit whether it is zero with family='binomial', and "
                     "the other values apart."
                 )
             finding = Finding("ties", cause, problem.prior.extending(remedy))

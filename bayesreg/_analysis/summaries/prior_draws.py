@@ -14,14 +14,14 @@ from ..._core.joint import JointModel
 from ..._core.problem import Problem, UnknownModel
 from ..._core.tracing import compiling
 from ..._util.errors import InputError
-from ..._util.types import Numeric, Values
+from ..._util.types import Array, Numeric, Values
 from ..fit import Fit
 from .inclusion import selects
 
 
 def prior_groups(fit: Fit) -> dict[str, Values]:
     """Return ArviZ's `prior` and `log_prior`, with `coef` for the columns that are not flat."""
-    problem, columns, values = fit.problem, fit.problem.columns, fit.predictor.values
+    problem, values = fit.problem, fit.predictor.values
     if problem.joint.learned.keys() != set(fit.learned):
         raise unknown_prior(problem)
     if selects(problem):
@@ -34,10 +34,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
             "With a treatment the coefficients' prior is flat along the treatment's own fit, so it "
             "has no draws. Leave out prior=True."
         )
-    proper = np.sort(columns.proper)
-    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "custom")}
-    prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
-    joint = replace(problem.joint, prior=prior, intercept=False)
+    joint, proper = proper_part(problem)
     flat = {
         name for name, distribution in joint.learned.items() if isinstance(distribution, Improper)
     }
@@ -46,7 +43,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
         raise InputError("Every parameter of this model has a flat prior, which has no draws.")
     drawn = {name: values[name] for name in fit.learned} | {"coef": values["coef"][:, proper]}
     # Coefficients measured in units of a flat σ have a density given σ, but no draws.
-    drawable = [name for name in names if not (name == "coef" and flat and prior.in_sigmas)]
+    drawable = [name for name in names if not (name == "coef" and flat and joint.prior.in_sigmas)]
     with compiling():
         keys = jax.random.split(jax.random.key(fit.settings.seed), fit.predictor.count)
         held = {name: drawn[name] for name in drawn.keys() - drawable}
@@ -60,6 +57,14 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
         for group, (arrays, kept) in groups.items()
         if kept
     }
+
+
+def proper_part(problem: Problem) -> tuple[JointModel, Array]:
+    """Return the model without its intercept and flat columns, and the positions of the others."""
+    columns, proper = problem.columns, np.sort(problem.columns.proper)
+    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "custom")}
+    prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
+    return replace(problem.joint, prior=prior, intercept=False), proper
 
 
 @jax.jit

@@ -39,13 +39,13 @@ def choose_sampler(
     if surrogate := Surrogate.of(problem, plans, random):
         ResampledSampler.reserve(bar, settings.chains, settings.draws)
         # The weights cost far more than the transitions, so these may as well take small steps.
-        inner = _following(surrogate.plans, surrogate.problem, settings, random, bar, 0.95)
+        inner = following(surrogate.plans, surrogate.problem, settings, random, bar, 0.95)
         if (resampled := ResampledSampler(inner, surrogate, plans[0], random)).is_reliable:
             return resampled
-    return _following(plans, problem, settings, random, bar)
+    return following(plans, problem, settings, random, bar)
 
 
-def _following(
+def following(
     plans: list[Plan],
     problem: Problem,
     settings: Settings,
@@ -53,6 +53,7 @@ def _following(
     bar: Progress,
     least_acceptance: float = 0.0,
 ) -> PlanSampler:
+    """Return the sampler that moves on the densities of these plans."""
     if not len(plans[0].spread):
         return ExactSampler(plans[0], settings, random)
 

@@ -77,7 +77,7 @@ class HamiltonianSampler(PlanSampler):
         note = f"After divergences, sampling began again with a target acceptance of {acceptance}."
         self._acceptance = acceptance or needs.acceptance
         self.notes = (note,) if acceptance else ()
-        self._plans, self._chains = warm_up(plans, self.warmup, self._acceptance)
+        self.plans, self._chains = warm_up(plans, self.warmup, self._acceptance)
         self._mode_ess = np.inf
 
     def draw(self, count: int) -> Transitions:
@@ -102,7 +102,7 @@ class HamiltonianSampler(PlanSampler):
 
     def collect(self, records: Transitions) -> Run:
         draws, statistics = self.finished(records)
-        run = collected(self._plans[0], draws, statistics, self.warmup, self.settings)
+        run = collected(self.plans[0], draws, statistics, self.warmup, self.settings)
         if isinstance(self._chains, ModeJumping):
             notes, findings, self._mode_ess = self._chains.shares(
                 self._problem.joint.fixable, statistics["mode"]
@@ -122,7 +122,7 @@ class HamiltonianSampler(PlanSampler):
         if not diverged or self._acceptance >= 0.99 or not self.can_converge(1):
             return None
         acceptance = 0.95 if self._acceptance < 0.9 else 0.98 if self._acceptance < 0.98 else 0.995
-        problem, plans = self._problem, self._plans
+        problem, plans = self._problem, self.plans
         if len(plans) == 1:
             plans = make_plans(problem, medians(problem, run.draws), plans[0].initial_fit)
         return HamiltonianSampler(

@@ -52,7 +52,7 @@ def test_print_json_report_and_saved_fit_have_the_same_list(tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     table = simulation.walks(np.random.default_rng(0), 100)
     table.to_csv("walks.csv", index=False)
-    posterior = br.Ridge().fit("y ~ x", pd.read_csv("walks.csv", float_precision="round_trip"))
+    posterior = br.Ridge().fit("y ~ x", table)
     (caution,) = posterior.diagnostics.cautions
     assert posterior.diagnostics.ok
     assert caution in " ".join(repr(posterior).split())

@@ -1,0 +1,83 @@
+"""Responses simulated from the prior. A flat prior has no draws, so its parameters are held."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ..._core.family import pooled
+from ..._core.hyperparameters import Improper
+from ..._core.prior import SelectionPrior
+from ..._core.problem import Problem
+from ..._core.tracing import compiling
+from ..._engine.initialise.variational_irls import typical_sigma
+from ..._linalg import batched
+from ..._util.errors import listed
+from ..._util.types import Array, Values
+from ..summaries.prior_draws import draw_sites, proper_part
+from .correlated import replicated
+from .prediction import check_matrix_size
+from .predictor import Predictor
+
+
+class Simulated(NamedTuple):
+    y: Array  # by draw and row
+    held: str  # a sentence on the parameters that were held
+
+
+def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> Simulated:
+    """Simulate the responses of the training rows at the positions `which`."""
+    check_matrix_size(count, max(len(which), len(problem.names)), "Ask for fewer draws.")
+    random, (joint, proper) = np.random.default_rng([seed, 4]), proper_part(problem)
+    held = {
+        n: typical_sigma(problem)
+        for n, prior in joint.learned.items()
+        if isinstance(prior, Improper)
+    }
+    with compiling():
+        keys = jax.random.split(jax.random.key(seed), count)
+        sites = draw_sites(joint, {name: np.full(count, v) for name, v in held.items()}, keys)
+        draws = {name: np.asarray(part) for name, part in sites.items()}
+    if isinstance(joint.prior, SelectionPrior):
+        kept = [joint.prior.columns.kept(flags) for flags in draws[joint.prior.included_site]]
+        draws["coef"] = draws[joint.prior.slab_site] * kept
+
+    coef, statistics = np.zeros((count, len(problem.names))), problem.statistics
+    coef[:, proper] = draws.get("coef", 0.0)
+    draws |= {name: np.full(count, value) for name, value in held.items()} | {"coef": coef}
+    if problem.joint.intercept:
+        draws["intercept"] = (
+            _level(problem) - coef @ (statistics.origin + statistics.plain_mean)[:-1]
+        )
+    draws |= _random_effects(problem, problem.joint.fixed | draws, count, random)
+    predictor = Predictor(problem.joint, {name: part[None] for name, part in draws.items()})
+    with np.errstate(over="ignore"):
+        return Simulated(replicated(problem, predictor, which, random).T, _statement(problem, held))
+
+
+def _level(problem: Problem) -> float:
+    """Return the linear predictor, without the offset, that gives the average row the mean of y."""
+    rows = problem.training
+    total = pooled(rows)
+    level = problem.likelihood.link(total.y / total.trials).item()
+    return level - np.average(rows.offset, weights=rows.observations)
+
+
+def _random_effects(
+    problem: Problem, values: Values, count: int, random: np.random.Generator
+) -> Values:
+    effects: Values = {}
+    for term, root in zip(problem.groups.terms, problem.groups.roots(values), strict=True):
+        z = random.standard_normal((len(term.effects), count, term.levels))
+        effects |= zip(term.sites, batched.applied(np.atleast_3d(root)[..., None], z), strict=True)
+    return effects
+
+
+def _statement(problem: Problem, held: Values) -> str:
+    parts = ["the intercept so that the average row has the mean of y"] * problem.joint.intercept
+    if len(flat := problem.reduced.flat):
+        parts.append(f"the coefficients of {listed(problem.names[j] for j in flat)} at 0")
+    if problem.treatment and problem.treatment.adjusted:
+        parts.append("the treatment's adjustment at 0")
+    parts += [f"{name} at the sd of y, {value:.4g}" for name, value in held.items()]
+    return f"A flat prior has no draws, so these hold {'; '.join(parts)}." if parts else ""

@@ -1,0 +1,1 @@
+"""The marginal likelihood, which is also called the evidence."""

@@ -1,0 +1,117 @@
+"""The log marginal likelihood, with every constant. A flat prior has density 1 in the user's units.
+
+It is the integral of the density that NUTS samples, in which most parameters are already integrated
+out or close to standard normal, times the constants that this density leaves out.
+"""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import erfcx
+
+from ..._core.prior import NonSmoothPrior
+from ..._core.problem import Problem
+from ..._core.refusals import check_learnable
+from ..._core.tracing import compiling
+from ..._data.statistics.partialled_out import PartialledOut
+from ..._util.errors import InputError
+from ..._util.progress import Progress
+from ..._util.types import Array, Numeric
+from ..mcmc.choice import following
+from ..mcmc.convergence import ROUGH_R_HAT
+from ..mcmc.hamiltonian import HamiltonianSampler
+from ..mcmc.run import Run, Settings
+from ..targets.densities import ScaleMixture, Target
+from ..targets.plans import Plan, make_plans
+from ..targets.structure import unsupported
+from .bridge import log_normaliser
+
+MOST_ERROR = (
+    0.15  # Beyond this the two densities overlap so little that the error itself is unsure.
+)
+
+
+class Evidence(NamedTuple):
+    """An estimate, or NaN with the `doubt` that withholds it, and any draws that it came from."""
+
+    value: float
+    mcse: float
+    doubt: str = ""
+    run: Run | None = None
+
+
+def estimate(problem: Problem, settings: Settings, random: np.random.Generator) -> Evidence:
+    check_learnable(problem)
+    plans = make_plans(problem)
+    if plans[0].findings:
+        raise unsupported(problem.joint, "the standard linear model that this integral needs")
+    if isinstance(plans[0].target, ScaleMixture):
+        return Evidence(np.nan, np.nan, "there are too many coefficients to integrate over")
+    with Progress("Integrating", shown=settings.progress) as bar:
+        sampler = following(plans, problem, settings, random, bar)
+        run = sampler.collect(records := sampler.draw(settings.draws))
+        while isinstance(careful := sampler.more_careful(run), HamiltonianSampler):
+            sampler = careful
+            run = sampler.collect(records := sampler.draw(settings.draws))
+    if not isinstance(sampler, HamiltonianSampler):  # Everything is integrated out exactly.
+        value = _log_density(plans[0], np.empty((1, 0))).item()
+        return Evidence(value + _omitted(problem, plans[0]), 0.0, run=run)
+    if len(sampler.plans) > 1:
+        return Evidence(np.nan, np.nan, "the posterior has several modes", run)
+    if run.statistics["diverging"].any() or np.any(run.mixing.r_hat > ROUGH_R_HAT):
+        return Evidence(np.nan, np.nan, "the sampler did not converge", run)
+
+    (plan,) = sampler.plans
+    value, mcse = log_normaliser(
+        records.position[..., plan.spread > 0],
+        run.statistics["lp"],
+        lambda positions: _log_density(plan, positions),
+        random,
+    )
+    if not mcse <= MOST_ERROR:
+        return Evidence(
+            np.nan, np.nan, "the posterior is too far from Gaussian, in too many dimensions", run
+        )
+    return Evidence(value + _omitted(problem, plan), mcse, run=run)
+
+
+@jax.jit
+def _log_densities(target: Target, positions: Numeric) -> Numeric:
+    return jax.lax.map(target.log_density, positions)
+
+
+def _log_density(plan: Plan, positions: Array) -> Array:
+    """Evaluate the target where its padded coordinates are zero."""
+    whole = np.zeros((len(positions), len(plan.spread)))
+    whole[:, plan.spread > 0] = positions
+    with compiling():
+        return np.asarray(_log_densities(plan.target, whole))
+
+
+def _omitted(problem: Problem, plan: Plan) -> float:
+    """Return the log of the factors that the plan's density leaves out."""
+    if family := problem.family:
+        return float(np.sum(problem.training.counts * family.constant(problem.training)))
+    if not problem.likelihood.has_statistics:
+        return 0.0
+    total = gaussian_constant(problem, plan.initial_fit.problem.reduced)
+    if isinstance(problem.prior, NonSmoothPrior) and (padded := np.sum(plan.spread == 0)):
+        l1, l2 = problem.prior.rates  # Each padded coefficient brings its prior's density at zero.
+        area = np.sqrt(2 * np.pi / l2) * erfcx(l1 / np.sqrt(2 * l2)) if l2 else 2 / l1
+        total += padded * np.log(area)
+    return float(total)
+
+
+def gaussian_constant(problem: Problem, reduced: PartialledOut) -> float:
+    """Return the factors of a Gaussian likelihood, and of its flat parameters, that lack σ."""
+    total = -reduced.dof / 2 * np.log(2 * np.pi) + np.log(reduced.intercept_sd or 1.0)
+    total -= np.log(np.abs(np.diag(reduced.flat_R))).sum()
+    if not problem.schema.noise_arguments:
+        return total
+    if problem.rows is None:
+        raise InputError(
+            "The marginal likelihood needs each row's weight, and this fit has only their sums. "
+            "Fit the table itself, or save the fit with rows=True."
+        )
+    return total + problem.rows.counts @ np.log(problem.rows.precisions) / 2

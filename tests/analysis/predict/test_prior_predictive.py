@@ -1,0 +1,55 @@
+"""Responses simulated from the prior, against their exact moments."""
+
+import arviz
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from support import assert_mean, assert_moments
+
+import bayesreg as br
+
+
+def test_the_moments_are_those_of_the_prior(table):
+    model = br.Lasso(prior_scale=0.5, sigma=2.0, group_scale=1.5, unpenalized=["z"])
+    y = model.prior_predictive("y ~ x + z + (1 | g)", table, weights="w", draws=4000)
+    assert y.shape == (4000, 90)
+    assert "the coefficients of 'z' at 0" in y.attrs["flat_parameters"]
+    variance = 2 * 0.25 * (table.x - table.x.mean()) ** 2 + 1.5**2 + 4 / table.w
+    level = float(np.average(table.y))
+    assert_moments(y.to_numpy()[None, :, :6], level, np.sqrt(variance[:6].to_numpy()))
+
+
+def test_a_family_gives_its_own_kind_of_response(table):
+    table["k"] = np.arange(90) % 4
+    model = br.LeastSquares(family="binomial", priors={"z": dist.Normal(0, 1e-9)})
+    y = model.prior_predictive("k ~ z", table, trials=5, seed=1).to_numpy()
+    assert set(np.unique(y)) == set(range(6))
+    assert_mean(y.mean(axis=1)[None], table.k.mean())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        br.Horseshoe(),
+        br.SpikeSlab(),
+        br.LeastSquares(),
+        br.Ridge(noise=br.AR1Noise(), treatment="z"),
+    ],
+    ids=repr,
+)
+def test_every_model_simulates(model, table):
+    y = model.prior_predictive("y ~ x + z + g", table, draws=2000).to_numpy()
+    assert_mean((y.mean(axis=1) > table.y.mean())[None], 0.5)
+    assert pd.Series(y[:, 0]).is_unique
+
+
+def test_arviz_plots_them(table):
+    data = br.Ridge().fit("y ~ x + z", table).to_arviz(prior=True)
+    assert data.prior_predictive["y"].shape == (4, 1000, 90)
+    if hasattr(arviz, "plot_ppc"):
+        import matplotlib.pyplot as plt
+
+        assert arviz.plot_ppc(data, group="prior", num_pp_samples=5, mean=False).lines
+        plt.close("all")
