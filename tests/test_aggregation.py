@@ -345,6 +345,6 @@ def test_the_residual_checks_count_cases():
     )
     one, other = ([finding.code for finding in findings(p._fit)] for p in pair)
     assert len(table) == 15
-    assert one == other == ["heteroscedasticity", "curvature"]
+    assert one == other == ["curvature", "heteroscedasticity"]
     points = [p.plot_residuals().axes[0].collections[0].get_offsets() for p in pair]
     assert_allclose(*points, atol=0.1)

@@ -71,11 +71,9 @@ def test_ties_are_not_sent_to_student_noise_and_it_refuses_them():
     table = TABLE.assign(y=np.maximum(TABLE.y - 1.2, 0))
     message = refusal(lambda: br.Ridge(noise=br.StudentNoise()).fit("y ~ x + z", table))
     assert f"is 0 in {np.sum(table.y == 0)} of 120 rows" in message
-    (tails,) = (
-        f for f in findings(br.Ridge().fit("y ~ x + z", table)._fit) if f.code == "heavy tails"
-    )
-    assert "StudentNoise" not in tails.remedy
-    assert "censored=" in tails.remedy
+    (ties,) = br.Ridge().fit("y ~ x + z", table).diagnostics.cautions
+    assert "StudentNoise" not in ties
+    assert "censored=" in ties
     assert not findings(br.Ridge().fit("y ~ x + z", table, censored=-1 * (table.y == 0))._fit)
 
 

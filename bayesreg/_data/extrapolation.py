@@ -21,7 +21,9 @@ class Extrapolation:
         self._ranges = {n: r for n, r in ranges.items() if n in bounded or n in self._plain}
         self._names = sorted(self._ranges, key=lambda name: name not in self._plain)
         self._at = [self._plain[name] for name in self._names if name in self._plain]
-        self._limits = np.reshape([_limits(self._ranges[n], cases) for n in self._names], (-1, 2)).T
+        self._limits = np.reshape(
+            [_limits(self._ranges[n], cases, len(self._names)) for n in self._names], (-1, 2)
+        ).T
         self._rows, self._by_column = 0, Counter[str]()
 
     def note(self, frame: pd.DataFrame, X: Any) -> None:
@@ -58,10 +60,15 @@ class Extrapolation:
         ]
 
 
-def _limits(extent: Range, cases: float) -> tuple[float, float]:
-    """Return the ends of what is not far outside. Long tails and few rows leave more room."""
+def _limits(extent: Range, cases: float, columns: int) -> tuple[float, float]:
+    """Return the ends of what is not far outside.
+
+    Long tails, few rows and many columns leave more room, as each makes a new extreme likelier.
+    """
+    if extent.low == extent.high == 0:  # such as a word that no training text has
+        return -np.inf, np.inf
     width = extent.high - extent.low
     of_a_normal = 1.7 * np.sqrt(2 * np.log(max(cases, 2))) * extent.sd
     tails = np.clip(width / of_a_normal, 1, 100) if of_a_normal else 1.0
-    margin = 0.5 * width * tails**3 * (1 + 20 / max(cases, 1))
+    margin = 0.5 * width * tails**3 * (1 + (20 + 10 * np.log(columns)) / max(cases, 1))
     return extent.low - margin, extent.high + margin

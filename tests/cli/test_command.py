@@ -226,7 +226,7 @@ def test_demo_keeps_a_file_that_is_not_its_own(run, tmp_path):
     (tmp_path / "diabetes.csv").write_text("mine")
     shown = run("demo")
     assert "$ bayesreg fit diabetes-2.csv --target progression" in shown
-    assert "Diagnostics are fine" in shown
+    assert "The sampler converged" in shown
     assert (tmp_path / "diabetes.csv").read_text() == "mine"
     assert pd.read_csv("diabetes-2.csv").shape == (442, 11)
     assert "MAP against posterior" in (tmp_path / "diabetes-report.html").read_text()

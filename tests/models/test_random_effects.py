@@ -178,12 +178,11 @@ def test_clustered_residuals_are_flagged_with_a_term_that_cures_them(tmp_path):
     header = (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
     assert 'class="box caution"' in header
     assert "the same school id are alike" in header
-    assert "Diagnostics are fine" in repr(
-        br.Ridge().fit("y ~ x + (1 | `school id`)", table.dropna())
-    )
+    assert "cluster" not in repr(br.Ridge().fit("y ~ x + (1 | `school id`)", table.dropna()))
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter")
+@pytest.mark.slow
 def test_false_alarms_are_rare():
     """Each level has its own spread, one column cuts y into grades, and age has a curve."""
     tables = (schools(seed, 0.0) for seed in range(150))

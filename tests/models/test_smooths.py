@@ -67,6 +67,7 @@ def test_beyond_the_data_it_is_a_line_with_a_widening_interval(posterior):
     assert np.all(np.diff(beyond["upper"] - beyond["lower"]) > 0)
 
 
+@pytest.mark.slow
 def test_bands_cover_and_a_straight_truth_stays_straight():
     covered, bends = [], []
     for seed in range(15):
@@ -81,6 +82,7 @@ def test_bands_cover_and_a_straight_truth_stays_straight():
     assert np.mean(bends) < 0.5
 
 
+@pytest.mark.slow
 def test_each_level_has_its_own_curve_and_scale():
     table = TABLE.assign(y=np.where(TABLE.g == "a", 2 * np.sin(TABLE.x), 3) + TABLE.e)
     posterior = br.Ridge().fit("y ~ s(x, by=g)", table)

@@ -24,6 +24,7 @@ TABLE = TABLE.assign(f=list("uvwx") * 10, g=list("pppqq") * 8, w=random.uniform(
 TABLE["y"] = 0.4 * TABLE.a + TABLE.z + 0.8 * (TABLE.f == "u") + random.normal(size=40)
 
 
+@pytest.mark.slow
 def test_fifteen_columns_equal_full_enumeration():
     table, _ = reference("inclusion_uscrime")
     X, y = table.drop(columns="y").to_numpy(), table["y"].to_numpy()
@@ -95,8 +96,7 @@ def test_twins_share_the_probability_and_the_whole_product_works(tmp_path):
     loaded.report(tmp_path / "report.html", selection=loaded.select(folds=2))
     text = (tmp_path / "report.html").read_text("utf-8")
     assert "At least one of" in text
-    assert "interval: 0 to " in text
-    assert "It may well be zero" in text
+    assert ">uncertain<" in text
     assert "z and twin" in text or "twin and z" in text
 
 

@@ -28,9 +28,15 @@ def test_every_figure_draws_with_any_names(width, hostile):
     posterior = br.Ridge().fit(X, y)
     plots = [getattr(posterior, name) for name in dir(posterior) if name.startswith("plot_")]
     plots.remove(posterior.plot_forest)
+    plots.remove(posterior.plot_effect)
     plots.remove(posterior.plot_group_effects)
     assert len(plots) == 5
-    for plot in [*plots, br.Ridge().path(X, y).plot]:
+    for plot in [
+        *plots,
+        br.Ridge().path(X, y).plot,
+        br.Ridge().path(X, y, posterior=True).plot,
+        lambda: posterior.plot_effect(X.columns[0]),
+    ]:
         figure = plot()
         figure.savefig(io.BytesIO(), format="png")  # a missing glyph or a failed layout warns
         assert figure.get_figheight() < 11

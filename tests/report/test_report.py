@@ -46,7 +46,7 @@ def test_the_report_holds_what_a_referee_needs(diabetes, diabetes_lasso, tmp_pat
         (lambda x, random: random.normal(size=400), None),
         (lambda x, random: np.exp(0.6 * x) * random.normal(size=400), "--noise-terms"),
         (lambda x, random: random.standard_t(2, 400), "--robust"),
-        (lambda x, random: x**2 + random.normal(size=400), "spline"),
+        (lambda x, random: x**2 + random.normal(size=400), "s(x0)"),
     ],
 )
 def test_misfit_names_the_option_that_models_it(noise, advice, tmp_path):

@@ -57,7 +57,9 @@ def test_a_yes_no_response_is_named(coding, tmp_path):
     assert not posterior.diagnostics.ok
     assert "Diagnostics are fine" not in repr(posterior)
     posterior.report(tmp_path / "report.html")
-    assert "logistic" in (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
+    assert (
+        "yes-or-no outcome" in (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
+    )
     with pytest.warns(br.ModelWarning, match="binary response"):
         assert "only two values" in repr(br.LeastSquares().map(X, y))
     with pytest.warns(br.ModelWarning, match="binary response"):

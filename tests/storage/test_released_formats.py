@@ -25,6 +25,7 @@ def test_every_released_format_is_pinned():
 
 @pytest.mark.filterwarnings("ignore:The rows of this contrast count equally")
 @pytest.mark.filterwarnings("ignore:.* predicted as new groups")
+@pytest.mark.filterwarnings("ignore:.* far outside the training data")
 @pytest.mark.parametrize("name", PINNED)
 def test_answers_are_those_of_the_release(name, tmp_path):
     pinned, old = PINNED[name], br.load(HERE / f"{name}.nc")

@@ -75,6 +75,7 @@ def test_they_are_averages_of_predictions(name, table):
     assert_summarises(slope, (above - below)[None] / 2e-6, rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_subsample_is_far_within_the_posterior_sd(monkeypatch):
     random = np.random.default_rng(0)
     X = random.normal(size=(30_000, 3))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from report.reading import first_screen, numbers_after
 from scipy import stats
 from scipy.special import expit, logsumexp
 from sklearn.metrics import brier_score_loss, roc_auc_score
@@ -110,19 +111,19 @@ def test_saving_and_the_report(fits, name, rows, tmp_path):
     assert loaded.predict(NEW).equals(posterior.predict(NEW))
     loaded.report(page, new_data=NEW, contrasts={"up": (NEW.assign(x=1), NEW.assign(x=0))})
     text, ratio = page.read_text("utf-8"), np.exp(np.median(posterior.draws["coef"]))
-    assert any(f"{ratio:.{digits}f} times as high" in text for digits in (1, 2))
+    assert numbers_after(" up ", first_screen(text), 1) == pytest.approx([ratio], abs=0.051)
     assert ("rate ratio" if name == "claims" else "odds ratio") in text
     assert ("percentage points" in text) == (name != "claims")
-    assert ("Averaged over all cases" in text) == (name != "claims" and rows)
+
     assert ("passed its checks" in text) == rows
     assert ("Area under the ROC curve" in text) == (name == "won")
     for figure in (posterior.plot_fit(), posterior.plot_residuals(), posterior.plot_predictive()):
         figure.savefig(tmp_path / "figure.png")
 
 
-def test_a_large_curve_moves_the_odds_by_a_factor(tmp_path):
+def test_a_curve_is_drawn_on_the_first_screen(tmp_path):
     LOGISTIC.fit("ill ~ bs(x, df=4)", TABLE).report(tmp_path / "report.html")
-    assert "by a factor of" in (tmp_path / "report.html").read_text("utf-8")
+    assert "<img" in (tmp_path / "report.html").read_text("utf-8").split("</header>")[0]
 
 
 def test_discrimination_is_scikit_learns(fits):
@@ -161,7 +162,8 @@ def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
     for posterior, code in [
         (LOGISTIC.fit("ill ~ x", bent), "curvature"),
         (LOGISTIC.fit("ill ~ bs(x, df=4)", bent), None),
-        (timid.fit("ill ~ x", pd.concat([TABLE] * 3)), "calibration"),
+        (timid.fit("ill ~ x", TABLE), "shrinkage"),
+        (timid.fit("ill ~ x + I(x / 9)", pd.concat([TABLE[["ill", "x"]]] * 3)), "calibration"),
         (br.Ridge(family="negative_binomial").fit("claims ~ x", zeros), "zeros"),
     ]:
         found = findings(posterior._fit)

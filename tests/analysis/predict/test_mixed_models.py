@@ -131,6 +131,7 @@ def test_a_contrast_takes_in_the_groups_that_it_names(fitted):
     assert_allclose(found["map"], 2 * (fitted.map_estimate.coef[0] + own["map"]))
 
 
+@pytest.mark.filterwarnings("ignore:.* far outside the training data")
 def test_inverse_prediction_follows_the_groups_own_slope(fitted):
     at = {"z": 0.0, "g": "g01", "h": 2}
     x = fitted.inverse_predict(5.0, column="x", at=at).iloc[0]
