@@ -116,7 +116,8 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
         held = [name for name in learned if name not in scales | smooths]
         held += ["the sds of the smooths"] * bool(smooths)
         held += ["the sds of the random effects"] * bool(scales)
-        notes.append(f"The MAP holds {' and '.join(held)} at the posterior median.")
+        names = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))
+        notes.append(f"The MAP holds {names} at the posterior median.")
     if problem.likelihood.robust:
         notes.append(
             "Under Student-t noise there may be several modes. The MAP is the highest that "

@@ -33,7 +33,7 @@ def path_bands(
 
     across = min(len(names), 3)
     down = -(-len(names) // across)
-    figure = blank((height := 0.9 + 1.2 * down) + 2.0)
+    figure = blank((height := 1.1 + 1.2 * down) + 2.0)
     top, bottom = stacked(figure, height, 2.0)
     marker, panels = "o" * (len(grid) == 1), []
     for j, name in enumerate(names):
@@ -45,6 +45,12 @@ def path_bands(
         axes.plot(grid, mean[:, j], color=BLUE, marker=marker, label="posterior mean")
         axes.plot(grid, coef[:, j], color=VERMILION, ls=(0, (3, 1.5)), marker=marker, label="MAP")
         axes.set_title(plain(name, 22), size=9)
+        # A factor's level is as wide as its prior, which a weak penalty makes huge.
+        if np.ptp([lower[:, j], upper[:, j]]) > 20 * (
+            usual := np.median(upper[:, j] - lower[:, j])
+        ):
+            reach = min(usual, 5 * np.ptp(coef[:, j]) or usual)
+            axes.set_ylim(coef[:, j].min() - reach, coef[:, j].max() + reach)
     top.supylabel("per sd of the column", size=10)
 
     criteria = bottom.subplots(1, 1 + (held_out is not None), squeeze=False)[0]
@@ -64,5 +70,5 @@ def path_bands(
         axes.xaxis.set(major_locator=LogLocator(numticks=4), minor_locator=NullLocator())
         axes.yaxis.set_major_locator(MaxNLocator(3))
         axes.tick_params(labelsize=8)
-    legend(top, panels[0], 3)
+    legend(top, panels[0], 2)
     return figure

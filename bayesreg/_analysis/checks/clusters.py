@@ -16,6 +16,7 @@ from ..._data.tables.column_types import floats, is_numeric, missing_in
 from ..._util.types import Array
 from .cases import UNREADABLE, Cases, Explanation
 from .curvature import curvature
+from .score_test import score_test
 
 _FALSE_ALARMS = 0.003  # for all columns together
 _MANY_LEVELS = 10  # With fewer, a column may just as well be a predictor that was left out.
@@ -41,7 +42,7 @@ class _Clustering(NamedTuple):
 
 def missing_random_effect(cases: Cases) -> Explanation | None:
     """Test each column of labels for an intraclass correlation that would change the intervals."""
-    tested = [_clustering(candidate, cases.residual) for candidate in _candidates(cases)]
+    tested = [_tested(candidate, cases) for candidate in _candidates(cases)]
     clear = [c for c in tested if c.chance * len(tested) < _FALSE_ALARMS and c.correlation >= 0.01]
     for found in sorted(clear, key=lambda clustering: -clustering.z_score)[:3]:
         bend = curvature(cases) if found.candidate.column in cases.numbers else None
@@ -73,6 +74,15 @@ def missing_random_effect(cases: Cases) -> Explanation | None:
         finding = Finding("clustering", cause, cases.problem.prior.extending(remedy), column)
         return Explanation(finding, leftover, found.levels)
     return None
+
+
+def _tested(candidate: _Candidate, cases: Cases) -> _Clustering:
+    """Test a candidate. If its levels are few, allow for what the predictors absorb of them."""
+    found = _clustering(candidate, cases.residual)
+    if found.levels >= _MANY_LEVELS or not cases.is_narrow:
+        return found
+    indicators = 1.0 * (candidate.codes[:, None] == np.unique(candidate.codes))
+    return found._replace(chance=score_test(cases, cases.net(cases.residual), indicators)[0])
 
 
 def _widening(cases: Cases, level: Array, correlation: float) -> tuple[str, float]:

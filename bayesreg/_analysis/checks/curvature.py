@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ..._core.findings import Finding
 from ..._data.encoding.factor import Factor
@@ -12,9 +11,9 @@ from ..._data.formula.smooths import LARGEST_SIZE, learned_smooth, smooth_basis
 from ..._util.errors import listed
 from ..._util.types import Array
 from .cases import Cases, Explanation, orthonormal
+from .score_test import score_test
 
 _FALSE_ALARMS = 0.003
-_LEAST = 0.15  # A curve does not matter if its sd is a smaller share of the noise.
 
 
 class _Bend(NamedTuple):
@@ -31,14 +30,16 @@ def curvature(cases: Cases) -> Explanation | None:
     for name, x in columns.items():
         if name in smooths:
             richer = _spline(x, 2 * len(smooths[name].parts) + 2)
-            bends.append(_Bend(*_test(cases, residual, richer), name))
+            bends.append(_Bend(*score_test(cases, residual, richer), name))
         elif len(np.unique(x[:200])) >= 3 or len(np.unique(x)) >= 3:
             ranks, clipped = cases.ranks[name], np.clip(x, *np.quantile(x, [0.01, 0.99]))
             line = (
                 np.column_stack([ranks, clipped - clipped.mean()]) if not cases.is_narrow else None
             )
             shapes = (clipped - clipped.mean()) ** 2, ranks**2, ranks**3 - 0.6 * ranks
-            chance, size = min(_test(cases, residual, shape[:, None], line) for shape in shapes)
+            chance, size = min(
+                score_test(cases, residual, shape[:, None], line) for shape in shapes
+            )
             bends.append(_Bend(2.5 * chance, size, name))
     if len(cases.problem.names) > 1 and not cases.problem.family and np.ptp(cases.fitted) > 0:
         # Fitted values that include a group's effect are correlated with the residuals.
@@ -49,7 +50,7 @@ def curvature(cases: Cases) -> Explanation | None:
                 np.clip(fitted - fitted.mean(), *np.quantile(fitted - fitted.mean(), [0.01, 0.99]))
                 ** 2
             )
-            bends.append(_Bend(*_test(cases, residual, square[:, None], fitted[:, None]), ""))
+            bends.append(_Bend(*score_test(cases, residual, square[:, None], fitted[:, None]), ""))
 
     clear = [bend for bend in bends if bend.chance * len(bends) < _FALSE_ALARMS]
     if not clear:
@@ -64,7 +65,7 @@ def curvature(cases: Cases) -> Explanation | None:
     also = [
         name
         for name in also
-        if _test(cases, leftover, _spline(columns[name], 4))[0] < _FALSE_ALARMS
+        if score_test(cases, leftover, _spline(columns[name], 4))[0] < _FALSE_ALARMS
     ]
     return Explanation(
         _finding(cases, worst.column, also, smooths.get(worst.column)), leftover, len(curves.T)
@@ -107,33 +108,3 @@ def _spline(x: Array, size: int) -> Array:
     return np.column_stack(
         [np.ones(len(x)), smooth_basis(x, state["knots"], state["values"], False)]
     )
-
-
-def _test(
-    cases: Cases, residual: Array, columns: Array, line: Array | None = None
-) -> tuple[float, float]:
-    """Return the p-value of these columns beside the model's and `line`, and their score statistic.
-
-    The p-value is 1 if their curve is too small to matter.
-    """
-    columns = cases.weighted(columns)
-    norms, columns = np.linalg.norm(columns, axis=0), cases.net(columns)
-    if line is not None:
-        straight = orthonormal(
-            cases.net(line := cases.weighted(line)), np.linalg.norm(line, axis=0)
-        )
-        columns -= straight @ (straight.T @ columns)
-    basis = orthonormal(columns, norms)
-    scores, spare = residual @ basis, len(residual) - len(cases.basis.T)
-    if not len(scores) or spare <= len(scores):
-        return 1.0, 0.0
-    # If the noise is larger where these columns are, a plain variance would be too small.
-    rest = residual - basis @ scores
-    plain = rest @ rest / (spare - len(scores))
-    variance = max(
-        plain, np.mean((residual if cases.problem.family else rest) ** 2 @ basis**2), 1e-300
-    )
-    size = scores @ scores / variance
-    if scores @ scores - len(scores) * variance < _LEAST**2 * plain * len(residual):
-        return 1.0, size
-    return special.fdtrc(len(scores), spare - len(scores), size / len(scores)), size
