@@ -71,4 +71,5 @@ def _limits(extent: Range, cases: float, columns: int) -> tuple[float, float]:
     of_a_normal = 1.7 * np.sqrt(2 * np.log(max(cases, 2))) * extent.sd
     tails = np.clip(width / of_a_normal, 1, 100) if of_a_normal else 1.0
     margin = 0.5 * width * tails**3 * (1 + (20 + 10 * np.log(columns)) / max(cases, 1))
-    return extent.low - margin, extent.high + margin
+    skewed = 0 <= extent.low < extent.sd / 4 and width > 4.5 * extent.sd  # as amounts often are
+    return extent.low - margin, extent.high + max(margin, 3 * width * skewed)

@@ -43,8 +43,7 @@ def shrinkage(cases: Cases) -> Explanation | None:
     clear = np.abs(z_scores) > -ndtri(tail)
     if problem.prior.scale_site in problem.joint.learned and len(at) > 1:
         others = (z_scores @ z_scores - z_scores**2) / (len(at) - 1)
-        unlike = np.abs(z_scores) > -stdtrit(max(len(at) - 1, 19), 1.5 * tail) * np.sqrt(others)
-        clear &= unlike | (others < 1.4)  # Then the others are little more than noise.
+        clear &= np.abs(z_scores) > -stdtrit(max(len(at) - 1, 19), tail) * np.sqrt(others)
     gaps = clear * np.sign(z_scores) * step / np.maximum(sd, 1e-300)
     if gaps.max() < _LEAST_GAP:
         return None
