@@ -105,24 +105,31 @@ class BySeries(ByLevel):
         width, ones = self.crossed + len(self.origin) + 1, self.crossed
         if len(at) <= 2 * width:
             return np.hstack([self._dense(at), self._dense(before)])
-        # `factorize` supplies the column of ones, which both halves share.
-        varying = np.delete(np.arange(2 * width), [ones, width + ones])
+        response = self.rows.net_response
 
         def block(rows: slice) -> Array:
-            return np.hstack([self._dense(at[rows]), self._dense(before[rows])])[:, varying]
+            now, then = _as_slice(at[rows]), _as_slice(before[rows])
+            crossed = ([part[of].toarray() for part in self._crossed] for of in (now, then))
+            X = (np.asarray(self.rows.X[of]) for of in (now, then))
+            return np.hstack(
+                [*next(crossed), next(X), response[now, None], *next(crossed), next(X)]
+            )
 
-        last = self.rows.net_response[before] - self.origin[-1]
-        lazy = _Blocks(lambda rows: block(rows)[:, :-1], (len(at), len(varying) - 1))
-        R = factorize(lazy, last, None, np.zeros(len(varying)))
-        source = np.zeros(2 * width, int)
-        source[varying] = np.arange(1, len(varying) + 1)
-        return R[:, source]
+        # `factorize` supplies the column of ones, which both halves share.
+        origin = np.tile(np.append(np.zeros(self.crossed), self.origin), 2)
+        R = factorize(_Blocks(block, (len(at), len(origin) - 1)), response[before], None, origin)
+        return R[:, np.insert(np.arange(1, len(origin) + 1), [ones, width - 1 + ones], 0)]
 
     def whitened(self, statistics: SufficientStatistics, rho: float) -> SufficientStatistics:
         """Return the statistics of the rows after whitening them at this ρ."""
         both = self.pairs.both[-len(self.origin) - 1 :]
         rows = innovations(both, correlations(rho, self.pairs.gap)).T
         return replace(statistics, factor=triangle(np.asfortranarray(rows)))
+
+
+def _as_slice(at: Array) -> Array | slice:
+    """Return consecutive positions as a slice, which reads rows without copying them."""
+    return slice(at[0], at[-1] + 1) if np.all(np.diff(at) == 1) else at
 
 
 class _Blocks:
