@@ -52,30 +52,34 @@ def autocorrelation(cases: Cases) -> Explanation | None:
     k = next(k for k, score in enumerate(scores) if score >= 0.9 * max(scores))
     order, (rho, error) = orders[k], tests[k]
 
-    besides = ""
+    finding = _finding(cases, order, rho)
     for rival in (missing_random_effect, missing_random_slope, curvature):
-        if (other := rival(cases)) and other.leftover is not None:
-            # Fitting anything to the residuals lowers their correlation by about this much.
-            left = order.correlation(other.leftover)[0] + other.used / (
-                len(cases.residual) - other.used
-            )
-            # Rows with no column of times are more often sorted by a group or a predictor.
-            grouped = rival is missing_random_effect and not TIME_NAME.search(other.finding.column)
-            if left < max(2 * error, (0.3 if order.time else 0.6) * rho) or (
-                grouped and not order.time
-            ):
-                return other
-            if rival is missing_random_slope:
-                besides = f" A random slope may do as well. {other.finding.remedy}"
+        if (other := rival(cases)) is None:
+            continue
+        if _accounts_for_it(other, order, rho, error):
+            return other
+        if rival is missing_random_slope:
+            also = f"A random slope may do as well. {other.finding.remedy}"
+            finding = finding._replace(remedy=f"{finding.remedy} {also}")
 
-    linked = order.previous >= 0
-    innovations = (cases.residual - rho * linked * cases.residual[order.previous]) / np.sqrt(
-        1 - 0.99 * rho**2 * linked
-    )
-    finding, sure = _finding(cases, order, rho), bool(order.time) or rho > 0.6
-    return Explanation(
-        finding._replace(remedy=finding.remedy + besides), innovations, explains_everything=sure
-    )
+    r, residual = rho * (order.previous >= 0), cases.residual
+    innovations = (residual - r * residual[order.previous]) / np.sqrt(1 - 0.99 * r**2)
+    return Explanation(finding, innovations, explains_everything=bool(order.time) or rho > 0.6)
+
+
+def _accounts_for_it(other: Explanation, order: _Order, rho: float, error: float) -> bool:
+    """Return whether another cause is the likelier one.
+
+    That takes less if no column holds times, as such rows are often sorted by a group or a
+    predictor.
+    """
+    assert other.leftover is not None
+    grouped = other.finding.code == "clustering" and not TIME_NAME.search(other.finding.column)
+    if grouped and not order.time:
+        return True
+    # Fitting anything to the residuals lowers their correlation by about the second term.
+    left = order.correlation(other.leftover)[0] + other.used / (len(other.leftover) - other.used)
+    return left < max(2 * error, (0.3 if order.time else 0.6) * rho)
 
 
 def _finding(cases: Cases, order: _Order, rho: float) -> Finding:
