@@ -1,15 +1,19 @@
 """Finding new rows that lie far outside the training data, where a model is only a guess."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._linalg.sparse import is_sparse
+from .._util.types import Array
 from .ranges import Range, Ranges
 from .schema import Schema
 from .tables.column_types import floats
+
+_EXTREME = 3  # One row is enough for a warning if it lies this many margins outside.
 
 
 class Extrapolation:
@@ -25,29 +29,39 @@ class Extrapolation:
             [_limits(self._ranges[n], cases, len(self._names)) for n in self._names], (-1, 2)
         ).T
         self._rows, self._by_column = 0, Counter[str]()
+        self._cases, self._extreme = cases, False
 
     def note(self, frame: pd.DataFrame, X: Any) -> None:
         """Count the rows of a block, given its columns of the table and its encoding."""
+        rows, columns, values = map(np.concatenate, zip(*self._far_cells(frame, X), strict=True))
+        self._rows += len(np.unique(rows))
+        for k in np.unique(columns):
+            name, far = self._names[k], values[columns == k]
+            self._by_column[name] += len(far)
+            ends = np.array(self._ranges[name][:2])
+            low, high = ends + _EXTREME * (self._limits[:, k] - ends)
+            self._extreme |= bool(far.min() < low or far.max() > high)
+
+    def _far_cells(self, frame: pd.DataFrame, X: Any) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the rows, the columns and the values of the cells beyond the limits."""
         low, high = self._limits[:, : len(self._at)]
         if is_sparse(X):
             cells = X[:, self._at].csr.tocoo()
             far = (cells.data < low[cells.col]) | (cells.data > high[cells.col])
-            rows, columns = [cells.row[far]], [cells.col[far]]
+            yield cells.row[far], cells.col[far], cells.data[far]
         else:
             plain = X if self._at == list(range(X.shape[1])) else X[:, self._at]
-            rows, columns = ([part] for part in np.nonzero((plain < low) | (plain > high)))
-        for k, name in list(enumerate(self._names))[len(self._at) :]:
-            values = floats(frame[name])
-            rows.append(
-                np.flatnonzero((values < self._limits[0, k]) | (values > self._limits[1, k]))
-            )
-            columns.append(np.full(len(rows[-1]), k))
-        self._rows += len(np.unique(np.concatenate(rows)))
-        for k, count in zip(*np.unique(np.concatenate(columns), return_counts=True), strict=True):
-            self._by_column[self._names[k]] += int(count)
+            rows, columns = np.nonzero((plain < low) | (plain > high))
+            yield rows, columns, plain[rows, columns]
+        for k in range(len(self._at), len(self._names)):
+            values = floats(frame[self._names[k]])
+            rows = np.flatnonzero((values < self._limits[0, k]) | (values > self._limits[1, k]))
+            yield rows, np.full(len(rows), k), values[rows]
 
     def sentences(self, total: int) -> list[str]:
-        if not self._rows:
+        # Of rows that are like the training rows, this many exceed a column's maximum by chance.
+        by_chance = total / (self._cases + 1)
+        if not self._extreme and max(self._by_column.values(), default=0) <= by_chance:
             return []
         (name, _), *others = self._by_column.most_common()
         low, high, _ = self._ranges[name]

@@ -77,11 +77,11 @@ class Timeline:
             raise InputError(
                 f"{' and '.join(rows)} have the same {named.time!r} in one series. {remedy}."
             )
-        if (common := np.gcd.reduce(gap)) > _LONGEST_STEP:
+        if gap.any() and (shortest := gap[gap > 0].min()) > _LONGEST_STEP:
             warn(
-                f"The values of {named.time!r} are multiples of {common:,} apart, and ρ is the "
+                f"The values of {named.time!r} are at least {shortest:,} apart, and ρ is the "
                 "correlation at a distance of 1, so its prior favours no correlation at all. "
-                f"Divide them by {common:,}, or give them as dates."
+                "Number the steps 1, 2, 3 and so on, or give them as dates."
             )
         return timeline, columns
 
@@ -106,6 +106,7 @@ class Timeline:
         if isinstance(column.dtype, pd.PeriodDtype):
             return replace(self, unit=column.dt.freq.freqstr)
         if has_values(column):
+            _check_not_dates(column)
             return self
         timeline = replace(self, date_format=_date_format(column))
         dates = _dates(column, timeline.date_format)
@@ -158,6 +159,23 @@ def neighbours(columns: Values) -> tuple[Array, Array]:
     previous = np.empty(len(time), int)
     previous[order] = np.append(-1, np.where(np.diff(series[order]) == 0, order[:-1], -1))
     return previous, np.where(previous >= 0, time - time[previous], 0)
+
+
+def _check_not_dates(column: pd.Series) -> None:
+    """Refuse numbers such as 202401 or 20240131, which jump at the end of a year or a month."""
+    values = floats(column)
+    months = values // 100 if values.min() >= 1e7 else values
+    valid = (
+        (months // 100 >= 1000)
+        & (months // 100 < 3000)
+        & (months % 100 >= 1)
+        & (months % 100 <= 12)
+    )
+    if valid.all() and np.all(values % 100 <= 31) and np.ptp(values // 100):
+        raise InputError(
+            f"The numbers in {column.name!r}, such as {values[0]:.0f}, look like dates, and would "
+            "jump at the end of each month or year. Write them as 2024-01-31, or number the steps."
+        )
 
 
 def _dates(column: pd.Series, date_format: str | None) -> pd.DatetimeIndex:

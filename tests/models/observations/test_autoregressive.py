@@ -123,6 +123,11 @@ def test_periods_and_dates_count_in_steps(spelled):
     assert_allclose(estimate.coef, exact.coef)
 
 
+def test_times_in_a_far_smaller_unit_get_a_warning():
+    with pytest.warns(br.ModelWarning, match="at least 30 apart"):
+        fixed(time="t").map("y ~ x", ONE.assign(t=np.round(30.4 * ONE.t)))
+
+
 def test_a_dropped_row_leaves_a_gap():
     table = ONE.assign(x=ONE.x.mask(ONE.t == 30))
     with pytest.warns(br.ModelWarning, match="Dropped"):
@@ -212,6 +217,12 @@ def test_the_command_fits_and_forecasts(tmp_path, monkeypatch, capsys):
         (lambda: br.SpikeSlab(noise=NOISE), "noise"),
         (lambda: br.Ridge(noise=NOISE).path("y ~ x", TABLE), "path"),
         (lambda: br.Ridge(noise=br.AR1Noise()).fit(br.compress("y ~ x", TABLE)), "every row"),
+        (
+            lambda: fixed(time="t").map(
+                "y ~ x", ONE.assign(t=202001 + ONE.t // 12 * 100 + ONE.t % 12)
+            ),
+            "look like dates",
+        ),
         (lambda: br.AR1Noise(rho=1.0), "between −1 and 1"),
         (lambda: br.AR1Noise(rho=dist.Normal()), "between −1 and 1"),
         (
