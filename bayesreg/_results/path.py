@@ -93,9 +93,7 @@ class Path(Displayed):
 
     @property
     def sigma(self) -> float:
-        """With `posterior=True`, the value at which σ is held. It is 1 under a family or known
-        noise.
-        """
+        """With `posterior=True`, the fixed value of σ. It is 1 under a family or known noise."""
         self._of_posterior()
         return float(self._problem.sigma)
 

@@ -326,8 +326,7 @@ class Model(Options, ABC):
         y, an unpenalised coefficient is held at 0, and a σ with an improper prior at the sd of y.
 
         Args:
-            X: The predictors as an array or a table, a formula such as "y ~ a + b", or a
-                `Compressed`.
+            X: The predictors as an array or a table, or a formula such as "y ~ a + b".
             y: The response or its column's name, or the table if `X` is a formula.
             row_sigma: Each row's known noise sd σ_i. This and the next five arguments are arrays or
                 the names of columns.

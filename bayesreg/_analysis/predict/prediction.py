@@ -31,7 +31,8 @@ def predict(
     tails, predictor = tail_probabilities(prob), fit.predictor
     transform, family = of_linear_predictor(fit.problem, scale), fit.problem.family
     undone, bare = scale == "original" and not family, scale == "link" and bool(family)
-    options.setdefault("extrapolation", fit.problem.extrapolation())
+    if "extrapolation" not in options:
+        options["extrapolation"] = fit.problem.extrapolation()
     labels, blocks = _read(fit, X, **options)
     columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
     table = np.full((len(labels), len(columns)), np.nan)

@@ -61,10 +61,6 @@ class BySeries(ByLevel):
             )
         super().check_size()
 
-    @cached_property
-    def _neighbours(self) -> tuple[Array, Array]:
-        return neighbours(dict(self.rows.columns))
-
     @property
     def usual_gap(self) -> float:
         gaps = self.pairs.gap[self.pairs.gap > 0], self.pairs.copies[self.pairs.gap > 0]
@@ -72,7 +68,7 @@ class BySeries(ByLevel):
 
     @cached_property
     def pairs(self) -> Pairs:
-        previous, gap = self._neighbours
+        previous, gap = neighbours(dict(self.rows.columns))
         if self.first is not None:
             A = np.hstack([self._varying(self.first), self._dense(slice(None))])
             both = np.vstack([A, A[previous]]).T
@@ -107,13 +103,12 @@ class BySeries(ByLevel):
             return np.hstack([self._dense(at), self._dense(before)])
         response = self.rows.net_response
 
+        def predictors(of: Array | slice) -> list[Array]:
+            return [*(part[of].toarray() for part in self._crossed), np.asarray(self.rows.X[of])]
+
         def block(rows: slice) -> Array:
             now, then = _as_slice(at[rows]), _as_slice(before[rows])
-            crossed = ([part[of].toarray() for part in self._crossed] for of in (now, then))
-            X = (np.asarray(self.rows.X[of]) for of in (now, then))
-            return np.hstack(
-                [*next(crossed), next(X), response[now, None], *next(crossed), next(X)]
-            )
+            return np.hstack([*predictors(now), response[now, None], *predictors(then)])
 
         # `factorize` supplies the column of ones, which both halves share.
         origin = np.tile(np.append(np.zeros(self.crossed), self.origin), 2)

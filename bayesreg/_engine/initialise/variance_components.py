@@ -74,7 +74,8 @@ class _Search:
             self.sigma: sigma,
             self.scale: size / (sigma if joint.prior.in_sigmas else 1),
         }
-        for term, grouping in zip(problem.groups.terms, problem.schema.groups, strict=False):
+        groupings = problem.schema.groups if problem.groups else ()  # They may be integrated out.
+        for term, grouping in zip(problem.groups.terms, groupings, strict=True):
             self.typical |= zip(term.sds, spread / np.sqrt(np.diag(grouping.moments)), strict=True)
 
         for site, mask in columns.smooth_masks.items():
