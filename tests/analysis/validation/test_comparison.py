@@ -2,6 +2,7 @@
 
 import warnings
 
+import arviz as az
 import matplotlib
 import numpy as np
 import pytest
@@ -12,9 +13,6 @@ from support import ERRORS, regression_data
 
 import bayesreg as br
 from bayesreg._analysis.validation.psis import smoothed, smoothed_means
-
-with warnings.catch_warnings(action="ignore"):
-    import arviz as az
 
 MODERN = not az.__version__.startswith("0.")
 EXACT = {"round_to": "none"} if MODERN else {}
