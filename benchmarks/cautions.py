@@ -68,6 +68,13 @@ def walks(random, n):
     return pd.DataFrame(random.normal(size=(100, 2)).cumsum(axis=0), columns=["x", "y"])
 
 
+def seasonal(random, n):
+    t = np.arange(n)
+    season = np.sin(2 * np.pi * t / 12 + random.uniform(0, 2 * np.pi))
+    x = season + 0.5 * random.normal(size=n)
+    return line(random, n, 2 * season + autoregressive(random, n, 0.5), x=x, t=t)
+
+
 def floor(random, n):
     table = line(random, n)
     limit = table.y.quantile(0.3)
@@ -141,6 +148,9 @@ SITUATIONS = {
     "AR(1) errors, ρ = 0.5, a trend in x": Situation(trending(0.5), PLAIN, "AR1Noise", AR1),
     "AR(1) errors, ρ = 0.9, a trend in x": Situation(trending(0.9), PLAIN, "AR1Noise", AR1),
     "two unrelated random walks": Situation(walks, PLAIN, "AR1Noise", AR1, truth=0.0),
+    "a season beside AR(1) errors": Situation(
+        seasonal, AR1, "period=12", AR1._replace(formula="y ~ x + s(t, period=12, k=12)")
+    ),
     "30% of y at a floor": Situation(
         floor, PLAIN, "censored=", Fit("y ~ x", {}, {"censored": "below"})
     ),

@@ -45,6 +45,11 @@ _KINDS = {
         Severity.CAUTION,
         "neighbouring cases are alike, so the intervals are too narrow",
     ),
+    "season": (Severity.CAUTION, "the data have a season that the model misses"),
+    "remaining autocorrelation": (
+        Severity.CAUTION,
+        "the errors follow a pattern in time that the model misses",
+    ),
     "random slope": (
         Severity.CAUTION,
         "the effect of {} differs between groups, so its interval is too narrow",

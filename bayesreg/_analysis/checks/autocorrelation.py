@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,14 @@ from scipy.special import ndtri
 
 from ..._core.findings import Finding
 from ..._data.formula.expressions import quoted
+from ..._data.statistics.by_series import whitening_matrix
 from ..._data.tables.column_types import floats, has_values, is_text
 from ..._data.timeline import SERIES, TIME, neighbours
 from ..._util.types import Array
 from .cases import TIME_NAME, UNREADABLE, Cases, Explanation
-from .clusters import missing_random_effect, missing_random_slope
+from .clusters import missing_random_effect
 from .curvature import curvature
+from .random_slopes import missing_random_slope
 
 _FALSE_ALARMS = 0.003
 _LEAST = 0.15  # Below this correlation, an interval is too narrow by less than a sixth.
@@ -30,12 +32,20 @@ class _Order(NamedTuple):
     series: str | None
     previous: Array
 
-    def correlation(self, residual: Array) -> tuple[float, float]:
-        """Return the lag-1 correlation and its standard error if there is none."""
-        scores = np.clip(residual - residual.mean(), -3 * residual.std(), 3 * residual.std())
-        now, before = scores[self.previous >= 0], scores[self.previous[self.previous >= 0]]
-        products, size = now * before, np.sqrt((now @ now) * (before @ before)) or 1.0
-        return products.sum() / size, max(np.linalg.norm(products) / size * 0.75, len(now) ** -0.5)
+    def whitening(self, rho: float) -> Any:
+        """Return the sparse matrix that turns AR(1) errors in this order into their innovations."""
+        return whitening_matrix(self.previous, rho * (self.previous >= 0))
+
+
+def lagged_correlation(residual: Array, earlier: Array) -> tuple[float, float]:
+    """Return the correlation with the cases at `earlier`, and its standard error if there is none.
+
+    A position of −1 marks a case that has no earlier one.
+    """
+    scores = np.clip(residual - residual.mean(), -3 * residual.std(), 3 * residual.std())
+    now, before = scores[earlier >= 0], scores[earlier[earlier >= 0]]
+    products, size = now * before, np.sqrt((now @ now) * (before @ before)) or 1.0
+    return products.sum() / size, max(np.linalg.norm(products) / size * 0.75, len(now) ** -0.5)
 
 
 def autocorrelation(cases: Cases) -> Explanation | None:
@@ -44,7 +54,7 @@ def autocorrelation(cases: Cases) -> Explanation | None:
     if problem.schema.timeline or problem.training.has_counts or problem.training.row_cov:
         return None
     orders = [order for order in _orders(cases) if np.sum(order.previous >= 0) >= 15]
-    tests = [order.correlation(cases.residual) for order in orders]
+    tests = [lagged_correlation(cases.residual, order.previous) for order in orders]
     scores = [rho / error * (rho >= _LEAST) for rho, error in tests]
     if not orders or max(scores) < -ndtri(_FALSE_ALARMS / len(orders)):
         return None
@@ -58,12 +68,16 @@ def autocorrelation(cases: Cases) -> Explanation | None:
             continue
         if _accounts_for_it(other, order, rho, error):
             return other
+        # A curve that remains after whitening is a cause of its own. A high ρ errs towards none.
+        if rival is curvature and curvature(
+            cases.whitened(order.whitening((1 + min(rho, 0.99)) / 2))
+        ):
+            return other._replace(check_again=True)
         if rival is missing_random_slope:
             also = f"A random slope may do as well. {other.finding.remedy}"
             finding = finding._replace(remedy=f"{finding.remedy} {also}")
 
-    r, residual = rho * (order.previous >= 0), cases.residual
-    innovations = (residual - r * residual[order.previous]) / np.sqrt(1 - 0.99 * r**2)
+    innovations = order.whitening(min(rho, 0.995)) @ cases.residual
     return Explanation(finding, innovations, explains_everything=bool(order.time) or rho > 0.6)
 
 
@@ -78,7 +92,8 @@ def _accounts_for_it(other: Explanation, order: _Order, rho: float, error: float
     if grouped and not order.time:
         return True
     # Fitting anything to the residuals lowers their correlation by about the second term.
-    left = order.correlation(other.leftover)[0] + other.used / (len(other.leftover) - other.used)
+    left = lagged_correlation(other.leftover, order.previous)[0]
+    left += other.used / (len(other.leftover) - other.used)
     return left < max(2 * error, (0.3 if order.time else 0.6) * rho)
 
 

@@ -1,5 +1,6 @@
 """What the checks read: a sample of the training cases, with their residuals and their columns."""
 
+import copy
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -40,12 +41,14 @@ class Explanation(NamedTuple):
         leftover: The residuals without that cause, if it can be taken out.
         used: The degrees of freedom that this took.
         explains_everything: Whether any further finding would only be one of its symptoms.
+        check_again: Whether the same check may find a second cause in the `leftover`.
     """
 
     finding: Finding
     leftover: Array | None = None
     used: float = 0.0
     explains_everything: bool = False
+    check_again: bool = False
 
 
 def checked_rows(rows: Design) -> Array:
@@ -91,7 +94,7 @@ class Cases:
         held: Leave-one-out scores of some rows, if they are quick to find and reliable.
         in_sample: Whether the residuals are the fit's own. If it nearly interpolates its rows, they
             are those of leaving each row out.
-        explained: Whether an earlier check has found something.
+        found: What the earlier checks have found.
     """
 
     def __init__(self, fit: Fit, positions: Array, fitted: Array, residual: Array) -> None:
@@ -99,7 +102,7 @@ class Cases:
         self.rows = fit.problem.training.marginal().take(positions)
         self.fitted, self.residual = fitted, residual
         self.held: HeldOut | None = None
-        self.in_sample, self.explained = True, False
+        self.in_sample, self.found = True, list[Finding]()
 
     @classmethod
     def of(cls, fit: Fit) -> Self | None:
@@ -166,11 +169,21 @@ class Cases:
         eta = self.fit.predictor.mean_linear_predictor(self.rows)
         return np.sqrt(model.information(eta, values, self.rows)) / model.scale(values, self.rows)
 
+    @cached_property
+    def _whitening(self) -> Any:
+        return self.problem.likelihood.whitening(self.fit.medians, self.rows)
+
     def weighted(self, columns: Array) -> Array:
         """Put some columns of the linear predictor on the scale of the residuals."""
-        whitening = self.problem.likelihood.whitening(self.fit.medians, self.rows)
         columns = columns * self.weights[:, None]
-        return columns if whitening is None else whitening @ columns
+        return columns if self._whitening is None else self._whitening @ columns
+
+    def whitened(self, matrix: Any) -> Self:
+        """Return the cases as a model would see them whose errors this matrix makes independent."""
+        other = copy.copy(self)
+        vars(other).pop("basis", None)
+        other._whitening, other.residual = matrix, matrix @ self.residual
+        return other
 
     @cached_property
     def is_narrow(self) -> bool:

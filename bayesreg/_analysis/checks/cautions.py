@@ -5,6 +5,7 @@ enough to matter. They run in order, and each sees the residuals without what th
 explained, so that a cause is reported without its symptoms.
 """
 
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -17,11 +18,13 @@ from ..._data.folds import case_count
 from ..._util.threads import serial_blas
 from ..fit import Fit
 from .autocorrelation import autocorrelation
+from .beyond_ar1 import remaining_autocorrelation
 from .cases import FEWEST_CASES, Cases
-from .clusters import missing_random_effect, missing_random_slope
+from .clusters import missing_random_effect
 from .curvature import curvature
 from .diagnostics import Diagnostics
 from .held_out import coverage, miscalibration
+from .random_slopes import missing_random_slope
 from .response import excess_zeros, exposure_without_log, ties_at_a_limit
 from .shrinkage import shrinkage
 from .spread import heavy_tails, heteroscedasticity
@@ -38,6 +41,7 @@ CHECKS = [
     missing_random_effect,
     missing_random_slope,
     curvature,
+    remaining_autocorrelation,
     heteroscedasticity,
     heavy_tails,
     excess_zeros,
@@ -78,12 +82,19 @@ def _checked(fit: Fit) -> Cautions:
     if case_count(fit.problem.training) < FEWEST_CASES or (cases := Cases.of(fit)) is None:
         return Cautions(tuple(found), False)
 
-    for check in CHECKS:
+    return Cautions((*found, *(f for f in _findings_in(cases) if f.code not in codes)), True)
+
+
+def _findings_in(cases: Cases) -> list[Finding]:
+    checks = deque(CHECKS)
+    while checks:
+        check = checks.popleft()
         if explanation := check(cases):
-            found += [explanation.finding] * (explanation.finding.code not in codes)
-            cases.explained = True
+            cases.found.append(explanation.finding)
             if explanation.leftover is not None:
                 cases.residual = explanation.leftover
             if explanation.explains_everything or np.std(cases.residual) <= 1e-9:
                 break
-    return Cautions(tuple(found), True)
+            if explanation.check_again:
+                checks.appendleft(check)
+    return cases.found

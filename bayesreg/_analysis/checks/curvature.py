@@ -24,6 +24,8 @@ class _Bend(NamedTuple):
 
 def curvature(cases: Cases) -> Explanation | None:
     """Apply score tests for more flexible terms in each number and in the fitted value."""
+    if any(finding.code in ("curvature", "basis") for finding in cases.found):
+        return None
     smooths = {f.inputs[0]: f for f in cases.problem.schema.features.factors if f.is_smooth}
     residual, columns = cases.net(cases.residual), dict(cases.numbers)
     bends = []

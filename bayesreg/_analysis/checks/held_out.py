@@ -49,4 +49,4 @@ def miscalibration(cases: Cases) -> Explanation | None:
 
 
 def _unexplained(cases: Cases) -> bool:
-    return not (cases.explained or cases.fit.diagnostics._texts(Severity.MISFIT))
+    return not (cases.found or cases.fit.diagnostics._texts(Severity.MISFIT))

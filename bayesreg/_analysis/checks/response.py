@@ -55,7 +55,7 @@ def excess_zeros(cases: Cases) -> Explanation | None:
         return None
     zeros = dispersion.zeros(fit.problem, fit.run)
     if (
-        cases.explained
+        cases.found
         or zeros.sds <= dispersion.CLEAR
         or zeros.observed <= 1.1 * zeros.expected + 0.01
     ):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.linalg import norm
 from scipy import special
 
 from ..._core.findings import Finding
@@ -17,7 +18,7 @@ from .cases import Cases, Explanation, centred_ranks
 
 _FALSE_ALARMS = 0.002
 _LEAST_RATIO = 1.6  # A smaller change in the spread does little to the intervals.
-_MOST_LEVELS = 12
+_MOST_LEVELS, _MOST_TERMS = 12, 10
 
 
 class _Trend(NamedTuple):
@@ -55,7 +56,7 @@ def _trends(cases: Cases, sizes: Array) -> Iterator[_Trend]:
     sizes = sizes / (sizes.std() or 1.0)
 
     def along(ranks: Array, column: str, terms: list[str]) -> _Trend:
-        z_score = abs(ranks @ sizes) / (np.linalg.norm(ranks) or 1.0)
+        z_score = abs(ranks @ sizes) / (norm(ranks) or 1.0)
         return _Trend(
             float(z_score),
             np.digitize(ranks, [-1 / 3, 0 if len(np.unique(ranks)) == 2 else 1 / 3]),
@@ -74,12 +75,13 @@ def _trends(cases: Cases, sizes: Array) -> Iterator[_Trend]:
             chance = max(special.chdtrc(len(codes[1]) - 1, statistic), 1e-300)
             yield _Trend(-special.ndtri(chance / 2), codes[0], name, [f"C({term})"])
     if np.ptp(cases.fitted) > 1e-9 * np.abs(cases.fitted).max():
-        yield along(centred_ranks(cases.fitted), "", list(map(quoted, cases.predictors))[:10])
+        yield along(centred_ranks(cases.fitted), "", [])
 
 
 def _finding(cases: Cases, trend: _Trend, ratio: float, growing: bool) -> Finding:
     problem, schema = cases.problem, cases.problem.schema
-    options = problem.noise.remedy([*_noise_terms(cases), *trend.terms])
+    terms = trend.terms if trend.column else list(map(quoted, _main_predictors(cases)))
+    options = problem.noise.remedy([*_noise_terms(cases), *terms])
     if options and "row_sigma" in schema.row_arguments:
         options = f"weights=1/row_sigma**2 and {options}"
     remedy = (
@@ -104,6 +106,23 @@ def _finding(cases: Cases, trend: _Trend, ratio: float, growing: bool) -> Findin
         "Check the variances in row_cov." if problem.training.row_cov else remedy,
         trend.column,
     )
+
+
+def _main_predictors(cases: Cases) -> list[str]:
+    """Return the few predictors that between them give nearly all of the fitted values."""
+    features, fitted = cases.problem.schema.features, cases.fitted - cases.fitted.mean()
+    coef, parts = cases.fit.predictor.values["coef"].mean(axis=0), {}
+    for name in cases.predictors:
+        part = cases.rows.X[:, at := features.reading(name)] @ coef[at]
+        parts[name] = part - part.mean()
+    chosen, rest = list[str](), fitted
+    while parts and len(chosen) < _MOST_TERMS and rest @ rest > 0.1 * fitted @ fitted:
+        chosen.append(max(parts, key=lambda n: abs(parts[n] @ rest) / (norm(parts[n]) or 1.0)))
+        added = parts.pop(chosen[-1])
+        added = added / (norm(added) or 1.0)
+        rest = rest - added * (added @ rest)
+        parts = {name: part - added * (added @ part) for name, part in parts.items()}
+    return chosen
 
 
 def heavy_tails(cases: Cases) -> Explanation | None:

@@ -47,6 +47,15 @@ def innovations(both: Numeric, r: Numeric, xp: Any = np) -> Numeric:
     return (both[:, : len(r)] - r * both[:, len(r) :]) / xp.sqrt(1 - r**2)
 
 
+def whitening_matrix(previous: Array, r: Array) -> Any:
+    """Return the sparse matrix that whitens rows with these predecessors and correlations."""
+    from scipy.sparse import csr_array, diags_array, eye_array
+
+    n = len(r)
+    lagged = csr_array((r, np.maximum(previous, 0), np.arange(n + 1)), (n, n))
+    return diags_array((1 - r**2) ** -0.5) @ (eye_array(n) - lagged)
+
+
 class BySeries(ByLevel):
     """A grouping is split off level by level only if each series lies within one of its levels."""
 

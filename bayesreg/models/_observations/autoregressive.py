@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from ..._data.rows import Rows
-from ..._data.statistics.by_series import correlations
+from ..._data.statistics.by_series import correlations, whitening_matrix
 from ..._data.timeline import SERIES, TIME, neighbours
 from ..._util.types import Array, Numeric, Values
 from .location_scale import NormalErrors
@@ -60,12 +60,8 @@ class AutoregressiveErrors(NormalErrors):
         numpyro.sample("y", AutoregressiveNormal(mean, noise["sigma"], r, order), obs=y)
 
     def whitening(self, values: Values, rows: Rows) -> Any:
-        from scipy.sparse import csr_array, diags_array, eye_array
-
         previous, gap = neighbours(dict(rows.columns))
-        r, n = correlations(values["rho"], gap), len(gap)
-        lagged = csr_array((r, np.maximum(previous, 0), np.arange(n + 1)), (n, n))
-        return diags_array((1 - r**2) ** -0.5) @ (eye_array(n) - lagged)
+        return whitening_matrix(previous, correlations(values["rho"], gap))
 
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the standardised innovations, which are independent if the model is right."""

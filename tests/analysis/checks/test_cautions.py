@@ -1,18 +1,18 @@
 """Each common way to be wrong is found and named, and sound fits are left alone."""
 
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from report.reading import report, text, verdict
-from statsmodels.datasets import grunfeld
+from statsmodels.datasets import grunfeld, sunspots
 
 import bayesreg as br
 from bayesreg._analysis.checks.cautions import findings
 from bayesreg._cli import main
 from benchmarks import cautions as simulation
-
-QUICK = "AR(1) errors, ρ = 0.9, a trend in x", "random slopes left out"
 
 
 def clear_case(situation):
@@ -26,10 +26,8 @@ def clear_case(situation):
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning", "ignore::bayesreg.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in simulation.SITUATIONS],
-)
+@pytest.mark.parametrize("name", simulation.SITUATIONS)
+@pytest.mark.slow
 def test_the_cause_is_named_alone_and_its_remedy_removes_it(name):
     situation = simulation.SITUATIONS[name]
     table, said = clear_case(situation)
@@ -70,6 +68,36 @@ def test_the_time_and_the_series_of_an_unsorted_panel_are_named():
     table = grunfeld.load_pandas().data.sample(frac=1, random_state=0)
     (caution,) = br.Ridge().fit("log(invest) ~ log(value) + (1 | firm)", table).diagnostics.cautions
     assert "AR1Noise(time='year', series='firm')" in caution
+
+
+def test_a_curve_and_autocorrelation_are_both_named_if_both_are_there():
+    random = np.random.default_rng(0)
+    x, errors = random.normal(size=200), simulation.autoregressive(random, 200, 0.9)
+    table = {"x": x, "year": np.arange(200), "y": 0.3 * x**2 + errors}
+    curve, serial = br.Ridge().fit("y ~ x", table).diagnostics.cautions
+    assert "s(x)" in curve
+    assert "AR1Noise(time='year')" in serial
+
+
+@pytest.mark.slow
+def test_a_wandering_cycle_under_ar1_errors_is_not_called_a_season():
+    table = sunspots.load_pandas().data
+    posterior = br.Ridge(noise=br.AR1Noise("YEAR")).fit("sqrt(SUNACTIVITY) ~ YEAR", table)
+    (caution,) = posterior.diagnostics.cautions
+    assert "not AR(1)" in caution
+    assert "at a lag of 1," in caution
+
+
+@pytest.mark.slow
+def test_noise_that_follows_the_mean_gets_only_the_terms_that_make_the_mean():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(600, 8)), columns=list("abcdefgh"))
+    mean = table.c + table.f + table.h
+    table["y"] = mean + np.exp(0.3 * mean) * random.normal(size=600)
+    (caution,) = br.Ridge().fit("y ~ .", table).diagnostics.cautions
+    terms = re.search("terms='(.*)'", caution)[1]
+    assert sorted(terms.split(" + ")) == ["c", "f", "h"]
+    assert not br.Ridge(noise=br.NormalNoise(terms=terms)).fit("y ~ .", table).diagnostics.cautions
 
 
 @pytest.mark.slow
