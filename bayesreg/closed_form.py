@@ -152,9 +152,8 @@ def ridge_log_marginal_likelihood(
     Args:
         X: The predictors, with one row for each observation and no column of ones.
         y: The response.
-        prior_scale: The prior sd s, as one number or one for each column. Infinity stands for a
-        flat
-            prior of density 1.
+        prior_scale: The prior sd s, as one number or one for each column. Infinity stands for
+            a flat prior of density 1.
         sigma: The noise sd σ. Use 1 if `row_cov` is the whole covariance of the errors.
         weights: The weight ω_i of each row. The default is 1, and a row of weight 0 is left out.
         row_cov: The covariance matrix V of the errors, in place of `weights`.
@@ -175,9 +174,8 @@ def ridge_log_marginal_likelihood(
         np.log(omega).sum() + np.log(proper).sum() - np.log(total) - np.log(np.diag(R) ** 2).sum()
     )
     if row_cov is not None:
-        log_det -= np.linalg.slogdet(row_cov.toarray() if hasattr(row_cov, "toarray") else row_cov)[
-            1
-        ]
+        dense = row_cov.toarray() if hasattr(row_cov, "toarray") else row_cov
+        log_det -= np.linalg.slogdet(dense).logabsdet
     dof = len(omega) - 1 - (len(penalty) - len(proper))
     return float(
         (log_det - dof * np.log(2 * np.pi * sigma**2) - residual @ residual / sigma**2) / 2

@@ -28,8 +28,7 @@ class Columns(Pytree):
         count: The number of columns of X.
         term: For a prior that selects terms, the index of each shrunk column's term.
         terms: The number of those terms.
-        smooth_scales: By its site, each smooth's sd, as a number or a distribution. A smooth's
-        curved
+        smooth_scales: By its site, each smooth's sd, as a number or a distribution. Its curved
             columns count as custom, and `custom_sd` holds their current sd or a guess at it.
         smooth_masks: By the same sites, a vector that is 1 at that smooth's custom columns.
     """

@@ -64,11 +64,8 @@ def map_vs_posterior(
     fit: Fit, prob: float, reported: summary.Marginals | None = None, shown: Array | None = None
 ) -> Figure:
     check_mode(fit.problem.prior)
-    all_of, draws, sds = (
-        _marginals(fit, prob, 24, reported),
-        fit.predictor.values["coef"],
-        _sds(fit),
-    )
+    all_of = _marginals(fit, prob, 24, reported)
+    draws, sds = fit.predictor.values["coef"], _sds(fit)
     shown = fit.problem.schema.features.outside_smooths if shown is None else shown
     if len(shown) < len(sds):
         all_of, draws, sds = all_of.take(shown), draws[:, shown], sds[shown]

@@ -96,9 +96,8 @@ class MainEffect:
         by = next((name for name, count in levels.items() if count <= fewer), None)
         scale = "link" if self._question.population.is_average_row else units.figure_scale
         panel = panel_of(self._ask(by, at, scale), scale, prob, browser=True)
-        if (
-            panel.levels is not None and not self.fit.problem.family
-        ):  # Rows would hide the intervals.
+        # The rows would hide the intervals of levels.
+        if panel.levels is not None and not self.fit.problem.family:
             panel = panel._replace(observed=None)
         return panel._replace(name=f"{panel.name} (commonest)") if at else panel
 

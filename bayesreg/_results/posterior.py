@@ -327,19 +327,8 @@ class Posterior(DrawsResult):
         search = getattr(selection, "_search", None)
         if selection is not None and not (search and search.fit.run is self._fit.run):
             raise InputError("selection must be the result of this posterior's own select().")
-        document.write(
-            self._fit,
-            path,
-            title,
-            prob,
-            contrasts,
-            new_data,
-            None,
-            derived,
-            search,
-            meta_analysis,
-            labels,
-        )
+        options: Any = {"search": search, "meta_analysis": meta_analysis, "labels": labels}
+        document.write(self._fit, path, title, prob, contrasts, new_data, derived, **options)
 
     def _display(self, prob: float = 0.95, meta_analysis: bool | None = None) -> Display:
         fit = self._fit

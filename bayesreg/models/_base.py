@@ -25,7 +25,7 @@ from .._data.intake import read
 from .._data.row_columns import row_arguments
 from .._data.statistics.compressed import Compressed
 from .._engine.evidence.path import probable_sigma
-from .._engine.initialise.initial_fit import rough_noise
+from .._engine.initialise.initial_fit import initial_fit
 from .._engine.mcmc.run import Settings
 from .._engine.mode.separation import check_overlap
 from .._engine.mode.solve import with_plug_in_sigma, without_sampling
@@ -284,7 +284,8 @@ class Model(Options, ABC):
                 )
             learns_noise = problem.joint.learned or problem.choices.plug_in_sigma
             if problem.likelihood.needs_newton and learns_noise:  # A deviance needs fixed noise.
-                noise = rough_noise(with_plug_in_sigma(self._problem(X, y, missing, **rows)))
+                learning = with_plug_in_sigma(self._problem(X, y, missing, **rows))
+                noise = initial_fit(learning.adjusted()).values
                 sigma = problem.likelihood.sigma(noise)
                 problem = problem.rescaled(sigma=sigma).condition(noise)
             problem = self._on_path(

@@ -15,8 +15,7 @@ from .._data.encoding.encoding import Encoding, term_inputs, term_label
 from .._data.encoding.reference_levels import dropped_columns
 from .._data.schema import Schema
 from .._data.statistics.compressed import Compressed, SufficientStatistics
-from .._engine.initialise.initial_fit import initial_fits
-from .._engine.targets.structure import structure_of
+from .._engine.initialise.initial_fit import initial_fit
 from .._util.errors import InputError
 from .._util.progress import Progress
 from .._util.types import Array
@@ -201,9 +200,7 @@ def _fitted(regression: Problem, name: str) -> Array:
             "separated from theirs. Leave out those that repeat it, such as a factor within whose "
             "levels it never varies."
         ) from None
-    return initial_fits(regression, structure_of(regression.joint), regression.joint.fixed, None)[
-        0
-    ].coef
+    return initial_fit(regression).coef
 
 
 def _absorb_all(problem: Problem, directions: Array) -> bool:

@@ -15,7 +15,7 @@ from .._core.prior import Prior, RoughEstimate, SelectionPrior
 from .._core.problem import Problem
 from .._data.design import Design
 from .._data.statistics.compressed import Compressed
-from .._engine.initialise.variance_components import log_prior
+from .._engine.initialise.hyperpriors import log_scale_prior
 from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
 from ._options import checked_hyperparameter
@@ -146,4 +146,4 @@ class SpikeSlabPrior(Prior, SelectionPrior):
         prior, scale = self.hyperparameters["prior_scale"], draws["prior_scale"]
         if not isinstance(prior, LogNormal):  # Another prior's weights may be unstable.
             return None
-        return np.exp(log_prior(prior, scale / factor) - log_prior(prior, scale))
+        return np.exp(log_scale_prior(prior, scale / factor) - log_scale_prior(prior, scale))

@@ -9,7 +9,7 @@ from ..._core.problem import Problem
 from ..._core.refusals import EXACT
 from ..._data.encoding.encoding import MAX_COLUMNS
 from ..._engine.gaussian.marginal import Marginal
-from ..._engine.initialise.initial_fit import initial_fits
+from ..._engine.initialise.initial_fit import initial_fit
 from ..._engine.mcmc.run import Settings
 from ..._engine.mcmc.sample import sample
 from ..._engine.mode.solve import find_mode
@@ -65,11 +65,11 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
 def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
     """Shift the posterior means by differences of approximate means, whose errors nearly cancel."""
     problem, site = fit.at_medians.adjusted(), fit.problem.prior.scale_site
-    structure, mean = structure_of(problem.joint), fit.predictor.values["coef"].mean(axis=0)
+    mean = fit.predictor.values["coef"].mean(axis=0)
 
     def at(factor: float) -> Array:
         other = problem.condition({site: factor * problem.joint.hyperparameters[site]})
-        return fit.problem.folded(initial_fits(other, structure, other.joint.fixed, None)[0].coef)
+        return fit.problem.folded(initial_fit(other).coef)
 
     error = at(1.0) - mean
     method = (
@@ -119,7 +119,7 @@ def _refitted(problem: Problem) -> Array:
         coef = find_mode(solved).coef
     elif structure and isinstance(solved.prior, NonSmoothPrior):
         # Expectation propagation is as accurate as a thousand draws, and far quicker.
-        coef = initial_fits(solved, structure, solved.joint.fixed, None)[0].coef
+        coef = initial_fit(solved).coef
     else:
         settings = Settings(draws=500, chains=2, warmup=100, progress=False)
         coef = sample(solved, settings).draws["coef"].mean(axis=(0, 1))

@@ -140,9 +140,8 @@ class _Average:
     def _linear(self, k: int, new: Rows, codes: Array, factor: Array | None) -> Array:
         at, shares = self._members[k], np.zeros(len(codes))
         shares[at] = self._shares[k] if factor is None else self._shares[k] * factor[at]
-        if (
-            k not in self._linear_rests
-        ):  # Under a `factor` this cancels, as two ends are subtracted.
+        if k not in self._linear_rests:
+            # Under a `factor` this cancels, as two ends are subtracted.
             rest = 0.0 if factor is not None else self._whole.total(self._rows, shares)
             own = 0.0 if factor is not None else self._part.total(self._observed, shares)
             self._linear_rests[k] = np.asarray(rest - own)

@@ -80,10 +80,8 @@ def _training(fit: Fit) -> Design:
 def pool(fit: Fit) -> Meta:
     rows, predictor, tau = _training(fit), fit.predictor, _tau(fit)
     pooled = predictor.linear_predictor(Rows((rows.counts @ rows.X)[None] / rows.counts.sum()))[0]
-    ranks = np.random.default_rng(0).permutation(predictor.count)
-    noise = predictor.noise.standard_quantile((ranks + 0.5) / predictor.count, predictor.values)
     typical = _typical_variance(fit, rows.X, rows)
-    return Meta(pooled, tau, tau**2 / (tau**2 + typical), pooled + tau * noise)
+    return Meta(pooled, tau, tau**2 / (tau**2 + typical), pooled + tau * predictor.even_noise)
 
 
 def _typical_variance(fit: Fit, X: Array, rows: Rows) -> float:

@@ -27,9 +27,8 @@ from ..targets.plans import Plan, make_plans
 from ..targets.structure import unsupported
 from .bridge import log_normaliser
 
-MOST_ERROR = (
-    0.15  # Beyond this the two densities overlap so little that the error itself is unsure.
-)
+# Beyond this error the two densities overlap so little that the error itself is unsure.
+MOST_ERROR = 0.15
 
 
 class Evidence(NamedTuple):

@@ -10,7 +10,7 @@ from ..._util.errors import ConvergenceWarning, warn
 from ..._util.progress import Progress
 from ..._util.types import Array
 from ..gaussian.spectral import SpectralApproximation
-from ..initialise.initial_fit import initial_fits
+from ..initialise.initial_fit import initial_fit
 from ..mcmc.convergence import MIN_ESS, ROUGH_R_HAT
 from ..mcmc.run import Settings
 from ..targets.structure import structure_of
@@ -35,7 +35,7 @@ def is_exact(problem: Problem) -> bool:
 
 def probable_sigma(problem: Problem) -> float:
     """Return the most probable σ if it and the prior's scale are both learned."""
-    return initial_fits(problem, structure_of(problem.joint), {}, None)[0].rough.sigma
+    return initial_fit(problem, {}).rough.sigma
 
 
 def posterior_along(problem: Problem, grid: Array, seed: int) -> PosteriorPath:
@@ -74,10 +74,8 @@ def posterior_along(problem: Problem, grid: Array, seed: int) -> PosteriorPath:
 
 def _exact(problem: Problem, grid: Array) -> PosteriorPath:
     """One SVD gives ridge's Gaussian posterior at every penalty."""
-    (sigma, scale), unit = (
-        problem.joint.scales(problem.joint.fixed),
-        structure_of(problem.joint).unit,
-    )
+    sigma, scale = problem.joint.scales(problem.joint.fixed)
+    unit = structure_of(problem.joint).unit
     reduced, scales = problem.shrunk_only(sigma), scale / np.sqrt(grid)[:, None]
     spectral = SpectralApproximation.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit)
     gain = (scales / sigma * spectral.singular) ** 2
@@ -92,10 +90,8 @@ def _exact(problem: Problem, grid: Array) -> PosteriorPath:
     variance[:, reduced.flat] += sigma**2 * np.sum(inverse**2, axis=1)
     if len(spectral.basis) < len(unit):  # Outside the basis, the coefficients keep their prior.
         prior = np.empty(len(origin))
-        prior[reduced.kept], prior[reduced.flat] = (
-            unit**2,
-            (inverse @ reduced.flat_X) ** 2 @ unit**2,
-        )
+        prior[reduced.kept] = unit**2
+        prior[reduced.flat] = (inverse @ reduced.flat_X) ** 2 @ unit**2
         variance += scales**2 * np.maximum(prior - directions.sum(axis=0), 0)
 
     squares = spectral.total_squares(scales / sigma) / sigma**2

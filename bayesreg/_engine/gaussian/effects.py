@@ -20,9 +20,11 @@ from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg import batched
 from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric, Values
+from . import normal_equations
 
-_SPELLED_OUT = 12  # Up to this many columns, written-out algebra is quicker than LAPACK.
-_FUSED = 4096
+# Up to this many columns, a loop is quicker than LAPACK. The second limit holds if XLA fuses it.
+_LOOPED, _LOOPED_IF_FUSED = 12, 32
+_FUSED = 4096  # XLA hands a larger product of a matrix and a vector to a library.
 _NONE = np.empty(0)
 
 Roots = Sequence[Numeric]  # Λ for each grouping
@@ -44,8 +46,9 @@ class Effects(Pytree):
         flats: The number of columns with a flat prior.
         by_qr: Whether to use QR, which is slower than Cholesky but safe when σ is tiny.
         touched: The few columns of other groupings that each level meets, if `between` holds only
-            those. Then only `condition`, `factor` and `of_first` work, and only in JAX.
+            those. Then only the methods in JAX work.
         log_det: Half the log determinant of the errors' correlation matrix.
+        most_looped: Up to this many columns, `normal_equations` takes the place of LAPACK.
     """
 
     R: Numeric
@@ -58,6 +61,7 @@ class Effects(Pytree):
     by_qr: bool = static(default=False)
     touched: Numeric = None
     log_det: Numeric = 0.0
+    most_looped: int = static(default=_LOOPED)
 
     @classmethod
     def of(cls, levels: ByLevel) -> Self:
@@ -86,12 +90,17 @@ class Effects(Pytree):
 
     @property
     def factorises(self) -> bool:
-        return self.by_qr or self.width > _SPELLED_OUT
+        return self.by_qr or self.width > self.most_looped
 
     def fusable_at(self, width: int) -> bool:
         """Return whether XLA can fuse the work for this many columns, without calling a library."""
         products = width * (self.within.shape[1] + self.R.size // len(self.R))
-        return not self.by_qr and width <= _SPELLED_OUT and products < _FUSED
+        return not self.by_qr and width <= self.most_looped and products < _FUSED
+
+    def for_fused_kernel(self) -> Self:
+        """Loop over more columns, if a kernel that reads nothing else can then be fused."""
+        looped = replace(self, most_looped=_LOOPED_IF_FUSED)
+        return looped if looped.fusable_at(self.width) else replace(self, most_looped=_LOOPED)
 
     def reduced(self, reduced: PartialledOut, origin: Array, mean: Array) -> Self:
         """Change to the columns of `reduced`: its flat ones, its kept ones, and y less `mean`.
@@ -135,6 +144,8 @@ class Effects(Pytree):
 
     def padded(self) -> Self:
         """Add empty levels, so that data of a similar size shares compiled code."""
+        if self.first is None:
+            return self
         more = -len(self.copies) % (3 * 2 ** max(len(self.copies).bit_length() - 5, 3))
         R, between, copies = (
             np.pad(part, [(0, 0)] * (part.ndim - 1) + [(0, more)])
@@ -220,52 +231,71 @@ class Effects(Pytree):
         prior = np.pad(prior, [(0, 0), (self.crossed, 0)])
         return triangle(np.vstack([rows, np.eye(self.crossed, self.width), prior])), log_det
 
-    def factor(
-        self,
-        roots: Roots,
-        sigma: Numeric,
-        sds: Numeric = _NONE,
-        offset: Numeric = _NONE,
-    ) -> tuple[Numeric, Numeric]:
-        """Return a Cholesky factor L and the log marginal likelihood.
-
-        The last columns have the coefficients sds·Normal(offset, I). LLᵀ holds the posterior's
-        normal equations for z, for the flat coefficients divided by σ, and for the rest divided by
-        `sds`.
-        """
+    def _prior(self, sigma: Numeric, sds: Numeric, offset: Numeric) -> tuple[Numeric, ...]:
+        """Return each column's factor, which unknowns have a prior, and those priors' means."""
         sizes = jnp.concatenate([jnp.ones(self.flats), sds / sigma, jnp.ones(1) / sigma])
         # A unit row for the response too keeps the factor differentiable where the fit is exact.
         proper = np.r_[np.ones(self.crossed), np.zeros(self.flats), np.ones(len(sds) + 1)]
         centre = jnp.concatenate([jnp.zeros(self.crossed + self.flats), offset, jnp.zeros(1)])
+        return sizes, proper, centre
+
+    def _normal_equations(
+        self, roots: Roots, sigma: Numeric, sds: Numeric, offset: Numeric
+    ) -> tuple[Numeric, Numeric]:
+        """Return the matrix that `factor` factorises, and the log determinant of the rest."""
+        sizes, proper, centre = self._prior(sigma, sds, offset)
+        gram, log_det = self._gram(roots, sigma)
+        for _ in range(2):
+            gram = self._scaled(gram, roots, sigma, sizes, jnp).T
         last = np.arange(self.width) == self.width - 1
+        border = jnp.outer(centre + last * (centre @ centre) / 2, last)
+        return gram + np.diag(proper) + border + border.T, log_det
+
+    def _factorised(
+        self, roots: Roots, sigma: Numeric, sds: Numeric, offset: Numeric
+    ) -> tuple[Numeric, Numeric]:
+        """Return the `factor`, and the log determinant of the largest grouping."""
         if self.by_qr:
+            sizes, proper, centre = self._prior(sigma, sds, offset)
             columns, log_det = self.whitened(roots, sigma, jnp)
             rows = self._scaled(columns, roots, sigma, sizes, jnp).T
-            upper = jnp.linalg.qr(
-                jnp.vstack([rows, np.diag(proper) + jnp.outer(centre, last)]), "r"
-            )
-            L = upper.T * jnp.sign(jnp.diag(upper))
-        else:
-            gram, log_det = self._gram(roots, sigma)
-            for _ in range(2):
-                gram = self._scaled(gram, roots, sigma, sizes, jnp).T
-            border = jnp.outer(centre + last * (centre @ centre) / 2, last)
-            gram += jnp.diag(proper) + border + border.T
-            if self.factorises:
-                L = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
-            else:
-                L = _looped_cholesky(gram)
-        diagonal = jnp.sum(L * np.eye(self.width), 0)  # the gradient of `diag` cannot be fused
-        return L, -log_det - jnp.log(diagonal[:-1]).sum() - (diagonal[-1] ** 2 - 1) / 2
+            prior = np.diag(proper) + jnp.outer(centre, np.eye(self.width)[-1])
+            upper = jnp.linalg.qr(jnp.vstack([rows, prior]), "r")
+            return upper.T * jnp.sign(jnp.diag(upper)), log_det
+        gram, log_det = self._normal_equations(roots, sigma, sds, offset)
+        if self.factorises:
+            return jax.lax.linalg.cholesky(gram, symmetrize_input=False), log_det
+        return normal_equations.cholesky(gram), log_det
+
+    def factor(
+        self, roots: Roots, sigma: Numeric, sds: Numeric = _NONE, offset: Numeric = _NONE
+    ) -> Numeric:
+        """Return the Cholesky factor L of the posterior's normal equations.
+
+        The last columns have the coefficients sds·Normal(offset, I). The unknowns are z, the flat
+        coefficients divided by σ, and the rest divided by `sds`.
+        """
+        return self._factorised(roots, sigma, sds, offset)[0]
+
+    def log_marginal_likelihood(
+        self, roots: Roots, sigma: Numeric, sds: Numeric = _NONE, offset: Numeric = _NONE
+    ) -> Numeric:
+        """Integrate out the largest grouping and the unknowns of `factor`."""
+        if not self.factorises:
+            gram, log_det = self._normal_equations(roots, sigma, sds, offset)
+            return normal_equations.log_integral(gram) + 1 / 2 - log_det
+        L, log_det = self._factorised(roots, sigma, sds, offset)
+        return -log_det - jnp.log(jnp.diag(L)[:-1]).sum() - (L[-1, -1] ** 2 - 1) / 2
 
     def solved(self, L: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
         """Map standard normals to the last len(z) unknowns of a `factor`, with the log Jacobian."""
         at = slice(self.width - 1 - len(z), -1)
         root, target = L[at, at], L[-1, at] + z
+        diagonal = jnp.sum(root * np.eye(len(z)), 0)  # XLA cannot fuse the gradient of `diag`.
+        log_jacobian = -jnp.log(diagonal).sum()
         if self.factorises:
-            log_det = jnp.log(jnp.diag(root)).sum()
-            return solve_triangular(root, target, lower=True, trans=1), -log_det
-        return batched.backward(root, target, jnp), -batched.log_det(root, jnp)
+            return solve_triangular(root, target, lower=True, trans=1), log_jacobian
+        return normal_equations.backward(root, target), log_jacobian
 
     def of_others(self, values: Numeric, roots: Roots) -> dict[int, Numeric]:
         """Split the start of a vector into an (effect, level) array for each smaller grouping."""
@@ -301,18 +331,3 @@ class Effects(Pytree):
         root = batched.root_of_one_plus(turned, xp)
         inner = batched.forward(root, batched.applied(turned, residual), xp) + noise
         return batched.backward(root, inner, xp), -batched.log_det(root, xp)
-
-
-def _looped_cholesky(A: Numeric) -> Numeric:
-    """Return the lower Cholesky factor of a small matrix, by a loop that XLA can fuse.
-
-    If the steps were written out, XLA would repeat each one inside all those that follow it.
-    """
-    at = np.arange(len(A))
-
-    def step(rest: Numeric, j: Numeric) -> tuple[Numeric, Numeric]:
-        column = jnp.sum(rest * (at == j), 1)
-        column *= (at >= j) / jnp.sqrt(jnp.maximum(jnp.sum(column * (at == j)), 1e-30))
-        return rest - column[:, None] * column, column
-
-    return jax.lax.scan(step, A, at)[1].T

@@ -36,23 +36,25 @@ class MixedApproximation(GaussianApproximation):
         return replace(self, effects=self.effects.at(values, jnp), roots=roots, custom_sd=custom_sd)
 
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        return self._factor(scale, sigma)[1]
+        assert self.roots is not None
+        sds = self._sds(scale)
+        return self.effects.log_marginal_likelihood(self.roots, sigma, sds, self.offset)
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
-        w, log_det = self.effects.solved(self._factor(scale, sigma)[0], z)
+        w, log_det = self.effects.solved(self._factor(scale, sigma), z)
         return Transformed(
             self.mean + self._sds(scale) * w, log_det + jnp.log(self._sds(scale)).sum()
         )
 
     def drawn(self, scale: Numeric, sigma: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
         """Draw the unknowns of `Effects.factor` that come before θ, and θ itself."""
-        unknowns, _ = self.effects.solved(self._factor(scale, sigma)[0], z)
+        unknowns, _ = self.effects.solved(self._factor(scale, sigma), z)
         before, w = jnp.split(unknowns, [len(z) - len(self.mean)])
         return before, self.mean + self._sds(scale) * w
 
     def _sds(self, scale: Numeric) -> Numeric:
         return jnp.concatenate([self.custom_sd, scale * self.profile])
 
-    def _factor(self, scale: Numeric, sigma: Numeric) -> tuple[Numeric, Numeric]:
+    def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
         assert self.roots is not None
         return self.effects.factor(self.roots, sigma, self._sds(scale), self.offset)

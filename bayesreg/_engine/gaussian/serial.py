@@ -1,6 +1,6 @@
 """The factors of a regression with AR(1) errors, as a function of ρ, in NumPy or JAX as `xp`."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import jax
@@ -77,8 +77,8 @@ class SerialEffects(Effects):
         R, between = self.R, self.between
         if self.first is not None:
             R, between, within = self._split(innovations(self.varying, r, xp), within, xp)
-        shape = self.first, self.others, self.flats, self.by_qr
-        return Effects(R, between, within, self.copies, *shape, log_det=log_det)
+        kept = {field.name: getattr(self, field.name) for field in fields(Effects)}
+        return replace(Effects(**kept), R=R, between=between, within=within, log_det=log_det)
 
     def _split(self, Z: Numeric, A: Numeric, xp: Any) -> tuple[Numeric, Numeric, Numeric]:
         """Project each level's rows of A on those of Z, by modified Gram–Schmidt."""

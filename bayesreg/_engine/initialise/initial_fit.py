@@ -110,10 +110,10 @@ def initial_fits(
     return [fit for i, fit in enumerate(fits) if all(_apart(fit, other) for other in fits[:i])]
 
 
-def rough_noise(problem: Problem) -> Values:
-    """Return roughly the most probable values of the likelihood's hyperparameters."""
-    problem = problem.adjusted()
-    return initial_fits(problem, structure_of(problem.joint), problem.joint.fixed, None)[0].values
+def initial_fit(problem: Problem, known: Values | None = None) -> InitialFit:
+    """Return a rough fit of the first mode. By default the fixed hyperparameters are `known`."""
+    known = problem.joint.fixed if known is None else known
+    return initial_fits(problem, structure_of(problem.joint), known, None)[0]
 
 
 def _off_saddles(

@@ -9,7 +9,7 @@ from ..._core.joint import JointModel
 from ..._util.types import Array, Values
 from ..gaussian.bordered import BorderedApproximation
 from ..gaussian.spectral import SpectralApproximation
-from .variance_components import log_prior
+from .hyperpriors import log_scale_prior
 
 _NEGLIGIBLE = 12.0  # A peak this far below the highest, in log density, is ignored.
 _VALLEY = 1.5  # NUTS crosses a shallower dip between two peaks by itself
@@ -60,10 +60,10 @@ def peaks(
         if priors[0] is None:
             value -= 2 * np.log1p((sigma / typical) ** 2 / 3)
         else:
-            value += log_prior(priors[0], sigma)
+            value += log_scale_prior(priors[0], sigma)
         if priors[1] is not None:
             scale = np.broadcast_to(ratio if by_sigma else ratio * sigma, sigma.shape)
-            value += log_prior(priors[1], scale) + np.log(scale)
+            value += log_scale_prior(priors[1], scale) + np.log(scale)
         elif fixed_scale is None:
             signal = (ratio * sigma) ** 2 * (singular @ singular or 1.0) / max(total, typical**2)
             value += 0.5 * np.log(signal) - np.log1p(signal)
@@ -77,10 +77,7 @@ def peaks(
     else:
         sigma = np.sqrt(np.maximum(squares, 1e-30 * typical**2) / max(dof - 1, 1))
         # The best σ has no formula, and may have two peaks.
-        if len(custom) or priors != [
-            None,
-            None,
-        ]:
+        if len(custom) or priors != [None, None]:
             trial = typical / steps * np.ones_like(ratio)
             grid = height(trial)
             cells = [(grid[:, j].argmax(), j) for j in _summits(grid.max(axis=0))]

@@ -1,1 +1,1 @@
-"""The samplers. `sample.py` chooses one and runs it."""
+"""The samplers. `choice.py` chooses one, and `sample.py` runs it."""

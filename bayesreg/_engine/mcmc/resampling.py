@@ -43,9 +43,7 @@ class ResampledSampler(Sampler):
         self.is_reliable = are_even(pilot)
         self._log_step = np.logaddexp.reduce(pilot, axis=None) - np.log(pilot.size)
         self._ahead = jax.tree.map(lambda part: part[:, :0], self._ahead)
-        self._place = random.random(
-            self._chains
-        )  # Each walk's distance from the start of `_ahead`.
+        self._place = random.random(self._chains)  # each walk's distance along `_ahead`
 
     @staticmethod
     def reserve(bar: Progress, chains: int, draws: int) -> None:

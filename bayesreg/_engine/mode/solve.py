@@ -11,12 +11,11 @@ from ..._core.problem import Problem
 from ..._util.errors import ConvergenceWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..gaussian.marginal import Marginal, net_of
-from ..initialise.initial_fit import initial_fits
+from ..initialise.initial_fit import initial_fit
 from ..initialise.rare_columns import uphill
 from ..initialise.robust_starts import other_residuals
 from ..initialise.variance_components import most_probable
 from ..initialise.variational_irls import typical_sigma
-from ..targets.structure import structure_of
 from .newton import Newton
 from .quadratic import Mode as Mode
 from .quadratic import least_squares, log_prior
@@ -207,8 +206,7 @@ def _plug_in_sigma_by_newton(problem: Problem) -> float:
     for _ in range(100):
         fixed = problem.rescaled(sigma=sigma)
         if fixed.has_variance_components:
-            noise = fixed.joint.fixed
-            starts = initial_fits(fixed, structure_of(fixed.joint), noise, None)[0].components or {}
+            starts = initial_fit(fixed).components or {}
             fixed = fixed.condition({name: start.value for name, start in starts.items()})
         solver = Newton(fixed)
         solver.descend(fixed.penalty, 1e-6)

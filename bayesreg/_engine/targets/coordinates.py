@@ -141,10 +141,8 @@ class InnovationCoordinates(SoftplusCoordinates):
         return cls(plain.centre, plain.mixing, gap) if vague and learned else plain
 
     def _free(self, joint: JointModel, approximation: Any, position: Numeric) -> Values:
-        free, site = (
-            super()._free(joint, approximation, position),
-            joint.likelihood.correlation_site,
-        )
+        free = super()._free(joint, approximation, position)
+        site = joint.likelihood.correlation_site
         rho = self._bijection(joint.learned[site])(jnp.stack([free[site], self.centre[site]]))
         now, at_centre = jnp.log1p(-((rho**2) ** self.gap)) / 2
         free[joint.likelihood.sigma_site] += at_centre - now
@@ -161,8 +159,7 @@ def _unconstrained(value: Array, lower: float, upper: float) -> Array:
     if upper == np.inf:
         return np.log(np.maximum(value - lower, 0.01 * lower))
     share = (value - lower) / (upper - lower)
-    if upper != 1 or not np.all(
-        (share > 1e-9) & (share < 1 - 1e-9)
-    ):  # A correlation may be near 1.
+    # A correlation may be very near 1.
+    if upper != 1 or not np.all((share > 1e-9) & (share < 1 - 1e-9)):
         share = np.clip(share, 0.01 if lower else 1e-300, 0.99)
     return np.log(share / (1 - share))

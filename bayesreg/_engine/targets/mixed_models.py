@@ -15,7 +15,7 @@ from ..._linalg import batched
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import padded
-from ..gaussian.effects import Effects
+from ..gaussian.effects import Effects, Roots
 from ..gaussian.mixed import MixedApproximation
 from ..gaussian.serial import effects_for
 from ..initialise.initial_fit import InitialFit
@@ -95,11 +95,10 @@ class _WithEffects(Reparameterised):
         crossed = self.effects.crossed + self.effects.flats
         return super().fusable and self.effects.fusable_at(crossed + 1)
 
-    def _factor(
-        self, values: Values, sigma: Numeric, coef: Numeric
-    ) -> tuple[Effects, Numeric, Numeric]:
+    def _given(self, values: Values, coef: Numeric) -> tuple[Effects, Roots]:
+        """Return the effects' factors at these coefficients, and each grouping's Λ."""
         effects = self.effects.condition(coef - self.mean).at(values, jnp)
-        return effects, *effects.factor(self.joint.groups.roots(values, jnp), sigma)
+        return effects, self.joint.groups.roots(values, jnp)
 
 
 class EffectsMarginalised(_WithEffects):
@@ -110,12 +109,14 @@ class EffectsMarginalised(_WithEffects):
     def log_density(self, position: Numeric) -> Numeric:
         values, log_jacobian = self._unpack(position)
         sigma = self.joint.likelihood.sigma(values)
-        log_marginal = self._factor(values, sigma, values["coef"])[2] - self.dof * jnp.log(sigma)
+        effects, roots = self._given(values, values["coef"])
+        log_marginal = effects.log_marginal_likelihood(roots, sigma) - self.dof * jnp.log(sigma)
         return self.joint.log_prior(values) + log_marginal + log_jacobian
 
     def parameters(self, position: Numeric, key: Any) -> Values:
         values, _ = self._unpack(position)
-        effects, L, _ = self._factor(values, self.joint.likelihood.sigma(values), values["coef"])
+        effects, roots = self._given(values, values["coef"])
+        L = effects.factor(roots, self.joint.likelihood.sigma(values))
         before, _ = effects.solved(L, jax.random.normal(key, (effects.width - 1,)))
         return _drawn(self, effects, values, values["coef"], before, key)
 
@@ -130,9 +131,9 @@ class NonCentred(_WithEffects):
     def _before(
         self, values: Values, sigma: Numeric, coef: Numeric, z: Numeric
     ) -> tuple[Numeric, Values, Numeric]:
-        (effects, L, _), groups = self._factor(values, sigma, coef), self.joint.groups
-        roots, (z, noise) = groups.roots(values, jnp), jnp.split(z, [effects.width - 1])
-        unknowns, log_det = effects.solved(L, z)
+        (effects, roots), groups = self._given(values, coef), self.joint.groups
+        z, noise = jnp.split(z, [effects.width - 1])
+        unknowns, log_det = effects.solved(effects.factor(roots, sigma), z)
         standard, flat = effects.of_others(unknowns, roots), unknowns[effects.crossed :]
         if effects.first is not None:
             before = jnp.append(effects.from_standard(unknowns, roots, jnp), sigma * flat)

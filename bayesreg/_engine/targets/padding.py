@@ -26,11 +26,8 @@ def of_spectral(target: Target, spread: Array) -> tuple[Target, Array]:
         unit = None if target.unit is None else first.unit
         return replace(target, joint=_with_columns(target.joint, first), unit=unit), spread
 
-    spectral, smoothing, width = (
-        target.approximation,
-        target.smoothing,
-        _width(columns.count, 4, 12),
-    )
+    spectral, smoothing = target.approximation, target.smoothing
+    width = _width(columns.count, 4, 12)
     assert isinstance(spectral, SpectralApproximation)
     assert smoothing is not None
     rank = width if len(spectral.basis) == columns.count else len(spectral.basis)
@@ -53,11 +50,11 @@ def of_spectral(target: Target, spread: Array) -> tuple[Target, Array]:
 def of_mixed(target: CollapsedMixed) -> CollapsedMixed:
     """Pad the columns of a mixed model, unless that would stop XLA from fusing its loop."""
     mixed, columns = target.approximation, target.joint.prior.columns
-    count = _width(columns.count, 2, 4, 8, 12)
+    count = _width(columns.count, 2, *range(4, 32, 4))
     effects, columns = mixed.effects.widened(count - columns.count), columns.padded(count)
     mixed = replace(
         mixed,
-        effects=effects,
+        effects=effects.for_fused_kernel(),
         mean=padded(mixed.mean, count),
         profile=padded(mixed.profile, len(columns.shrunk), 1.0),
         offset=padded(mixed.offset, count),

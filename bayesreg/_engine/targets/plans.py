@@ -19,6 +19,7 @@ from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import GaussianApproximation, padded, room
 from ..gaussian.bordered import BorderedApproximation
 from ..gaussian.dense import DenseApproximation
+from ..gaussian.effects import Effects
 from ..gaussian.scale_expanded import ScaleExpanded
 from ..initialise.initial_fit import InitialFit, initial_fits
 from ..mcmc.local_scales.target import GibbsLocalScales
@@ -36,7 +37,8 @@ from .single_precision import SinglePrecision
 from .sparse_product import operator
 from .structure import PriorStructure, structure_of, unsupported
 
-_FOLLOWED = 48  # Up to this many columns, the approximation follows the random effects' scales.
+_FOLLOWED = 48  # Up to this many columns, the approximation may follow the variance components.
+_WELL_KNOWN = 0.05  # a posterior sd of a log scale, or of the logit of ρ
 _INTEGRATED = 150  # Up to this many, a factorisation at every step is quicker than moving θ.
 
 _VERY_WIDE = 1000  # From this many columns, Gibbs steps are quicker than NUTS on θ.
@@ -107,6 +109,17 @@ def _approximation(fit: InitialFit, structure: PriorStructure) -> GaussianApprox
     if len(columns.custom):
         return BorderedApproximation.of(reduced, columns, fit.spectral.profile, fit.spectral.offset)
     return fit.spectral
+
+
+def _follows(fit: InitialFit, effects: Effects) -> bool:
+    """Return whether the approximation should change with the variance components.
+
+    That takes a factorisation at every step, and gains nothing if the data all but fix them.
+    """
+    learned = fit.problem.joint.learned
+    spreads = [start.spread for name, start in (fit.components or {}).items() if name in learned]
+    few = len(fit.problem.reduced.kept) + effects.crossed <= _FOLLOWED
+    return few and max(spreads, default=0.0) > _WELL_KNOWN
 
 
 def _starts(problem: Problem, fit: InitialFit, known: Values) -> dict[str, Start]:
@@ -203,6 +216,7 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
     effects = mixed_models.effects_of(fit)
     dof = problem.reduced.dof
     joint, approximation = problem.joint.on_last_of(width), mixed_models.mixed(fit, effects)
+    approximation = replace(approximation, effects=approximation.effects.for_fused_kernel())
     groups, renamed = joint.groups.anonymous()
     joint, original = replace(joint, groups=groups), {new: old for old, new in renamed.items()}
     starts = {renamed.get(n, n): start for n, start in _starts(problem, fit, known).items()}
@@ -224,8 +238,7 @@ def _absorbed(problem: Problem, structure: PriorStructure, fit: InitialFit, know
     else:
         rest = "random effects integrated out" if problem.groups else "data compressed"
         route = f"NUTS on reparameterised coefficients, with the {rest}"
-        followed = width + effects.crossed <= _FOLLOWED
-        of_coef = approximation if followed else _approximation(fit, structure)
+        of_coef = approximation if _follows(fit, effects) else _approximation(fit, structure)
         moved = of_coef, _unit(structure), fit.smoothing
         absorbed = approximation.effects, approximation.mean, dof
         target = mixed_models.EffectsMarginalised(joint, coordinates, *moved, {}, None, *absorbed)
@@ -275,7 +288,7 @@ def _row_by_row(
     if problem.groups:
         effects = mixed_models.effects_of(fit)
         target = mixed_models.NonCentred.of(target, effects, mixed_models.prior_mean(problem))
-        if len(reduced.kept) + effects.crossed <= _FOLLOWED:
+        if _follows(fit, effects):
             target = replace(target, approximation=mixed_models.mixed(fit, effects))
     if fit.stretch is not None and structure.one_scale and joint.prior.scale_site in joint.learned:
         target = replace(

@@ -29,11 +29,8 @@ class SinglePrecision(Reparameterised):
 
     @classmethod
     def if_quicker(cls, target: Target, fit: InitialFit) -> Target:
-        spectral, reduced, (sigma, scale, coef, _) = (
-            target.approximation,
-            fit.shrunk_only,
-            fit.rough,
-        )
+        spectral, reduced = target.approximation, fit.shrunk_only
+        sigma, scale, coef, _ = fit.rough
         if not (
             isinstance(target, Reparameterised) and isinstance(spectral, SpectralApproximation)
         ):
@@ -60,9 +57,8 @@ class _Rounded:
         self._matrix, self.shape = matrix, matrix.shape
 
     def __matmul__(self, vector: Numeric) -> Numeric:
-        size = (
-            jax.lax.stop_gradient(jnp.abs(vector).max()) + 1e-150
-        )  # Any units must fit a float32.
+        # The vector is scaled so that it fits a float32 in any units.
+        size = jax.lax.stop_gradient(jnp.abs(vector).max()) + 1e-150
         return size * (self._matrix @ (vector / size).astype(np.float32)).astype(float)
 
     def __rmatmul__(self, vector: Numeric) -> Numeric:

@@ -12,7 +12,7 @@ from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds
 from ..._core.observation import ObservationModel
 from ..._data.rows import Rows
 from ..._data.schema import Schema
-from ..._engine.initialise.variance_components import log_prior
+from ..._engine.initialise.hyperpriors import log_scale_prior
 from ..._util.types import Array, Numeric, Values
 from .location_scale import NormalErrors
 
@@ -180,7 +180,7 @@ class NegativeBinomial(Poisson):
 
         def cost(log_alpha: float) -> float:
             fit = shares @ self.kernel(eta, {"dispersion": np.exp(log_alpha)}, rows) @ rows.counts
-            return float(-log_prior(prior, np.exp(log_alpha)) - log_alpha - fit)
+            return float(-log_scale_prior(prior, np.exp(log_alpha)) - log_alpha - fit)
 
         limits = np.log(np.clip(bounds(prior), 1e-13, 1e6))
         best = minimize_scalar(cost, bounds=limits, options={"xatol": 1e-3})

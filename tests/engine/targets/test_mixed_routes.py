@@ -26,6 +26,7 @@ WIDE = TABLE.join(
     TABLE[[]].assign(**{f"c{j}": np.sin(np.arange(30) * (j + 1.3)) for j in range(50)})
 )
 MANY = "y ~ . - w - k - o - h + (1 | g)"
+TWENTY = f"y ~ {' + '.join(f'c{j}' for j in range(18))} + x + z + (1 | g)"
 ROWS = {"weights": "w", "counts": "k", "offset": "o"}
 OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
 THREE = "y ~ x + z + v + (1 + x + z | g)"
@@ -38,6 +39,8 @@ ROUTES = {
     "sparse": (br.Lasso(), "y ~ x + (1 + x | form) + (1 + z | school)", {}),
     "sparse, Student-t": (br.Ridge(noise=br.StudentNoise()), "y ~ x + (1 | school/form)", {}),
     "by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + v + (1 | g:h) + (x | g)", {}),
+    "twenty columns": (br.Ridge(), TWENTY, {}),
+    "twenty columns, lasso": (br.Lasso(), TWENTY, {}),
     "wide ridge": (br.Ridge(), MANY, {"weights": "w"}),
     "wide elastic net, Student-t": (br.ElasticNet(noise=br.StudentNoise()), MANY, {}),
     "Student-t": (br.Lasso(noise=br.StudentNoise(), unpenalized=["x"]), FORMULA, ROWS),
@@ -58,7 +61,7 @@ QUICK = ("ridge",)
 )
 def test_density_equals_the_plain_models(route):
     model, formula, rows = ROUTES[route]
-    table = WIDE if formula is MANY else TABLE
+    table = WIDE if formula in (MANY, TWENTY) else TABLE
     if route == "by QR":
         table = table.drop_duplicates(["g", "h"])
     if "sparse" in route:
@@ -67,6 +70,7 @@ def test_density_equals_the_plain_models(route):
     plan = make_plans(problem)[0]
     target, reduced = plan.target, plan.initial_fit.problem.reduced
     assert route != "by QR" or target.approximation.effects.by_qr
+    assert "twenty" not in route or target.fusable
     assert "sparse" not in route or target.effects.touched is not None
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}

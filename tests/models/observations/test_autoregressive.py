@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from report.reading import first_screen, report
-from scipy import linalg, stats
+from scipy import linalg, signal, stats
 from statsmodels.tsa.statespace.sarimax import SARIMAX
 from support import (
     ERRORS,
@@ -92,6 +92,19 @@ COMBINATIONS = {
     "horseshoe": (br.Horseshoe, {}, "y ~ x + z + h"),
     "a treatment": (br.Ridge, {"treatment": "x"}, "y ~ x + z + h"),
 }
+
+
+@pytest.mark.slow
+def test_a_long_series_under_a_weak_lasso_equals_the_flat_posterior():
+    """ρ is then so well known that the lasso's approximation does not follow it."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000, 3))
+    y = X @ [1.0, -1.0, 0.5] + signal.lfilter([1], [1, -0.7], random.normal(size=len(X)))
+    shared = {"noise": br.AR1Noise(), "sigma": dist.HalfCauchy(2.0)}
+    lasso = br.Lasso(prior_scale=1e3, **shared).fit(X, y)
+    flat = br.LeastSquares(**shared).fit(X, y)
+    for name in ("coef", "sigma", "rho"):
+        assert_same_posterior(lasso.draws[name], flat.draws[name])
 
 
 @pytest.mark.slow

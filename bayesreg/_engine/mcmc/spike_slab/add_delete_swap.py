@@ -15,7 +15,7 @@ from ...._core.hyperparameters import bounds, is_learned
 from ...._core.prior import SelectionPrior
 from ...._core.problem import Problem
 from ...._util.types import Array
-from ...initialise.variance_components import log_prior
+from ...initialise.hyperpriors import log_scale_prior
 from .subsets import Subsets, too_precise
 
 _CANDIDATES = 24
@@ -127,6 +127,6 @@ class AddDeleteSwap:
         )
         for values, prior, ends in zip(tried.T, self._priors, self._bounds, strict=True):
             if ends:
-                height += log_prior(prior, values) + np.log(values)
+                height += log_scale_prior(prior, values) + np.log(values)
                 height[(values < ends[0]) | (values > ends[1])] = -np.inf
         self._scales = tried[np.argmax(height + self._random.gumbel(size=_CANDIDATES))]
