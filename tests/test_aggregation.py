@@ -125,6 +125,7 @@ def test_the_map(model, kind, grouped):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("model", [br.Ridge, br.Lasso, br.ElasticNet])
 @pytest.mark.filterwarnings("ignore:The cross-validated error is still falling")
+@pytest.mark.slow
 def test_the_path(model, kind):
     grid = {} if kind == "gaussian" or model is br.Lasso else {"penalties": [30, 3, 0.3]}
     one, other = (form.call(model(family=family(kind)).path, **grid) for form in forms(kind, False))
@@ -178,6 +179,7 @@ def test_the_numpyro_model(kind):
     assert_allclose(*map(rise, forms(kind, False)), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_spike_and_slab_and_inverse_prediction():
     pair = [form.call(br.SpikeSlab().fit) for form in forms("gaussian", False)]
     one, other = (p.top_models(1).iloc[0] for p in pair)

@@ -73,6 +73,7 @@ def test_konstantopoulos_with_studies_in_districts():
         assert_allclose(same.intercept, fit["coef"]["intercept"])
 
 
+@pytest.mark.slow
 def test_radon_with_learned_scales():
     """rstanarm's prior is on sd/σ, so the draws are reweighted to it."""
     table, expected = reference("radon")
@@ -109,6 +110,7 @@ def test_eight_schools():
 
 
 @pytest.mark.parametrize("response", ["Yield", "Yield2"])
+@pytest.mark.slow
 def test_dyestuff_has_no_divergences_even_with_an_sd_near_zero(response):
     table, _ = reference("lme4_dyestuff")
     for seed in range(5):

@@ -14,11 +14,11 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
     "name",
     [
         "flat, weighted",
-        "ridge, wide",
+        pytest.param("ridge, wide", marks=pytest.mark.slow),
         "lasso, weighted",
-        "elastic net, tall",
+        pytest.param("elastic net, tall", marks=pytest.mark.slow),
         pytest.param("horseshoe, tall", marks=pytest.mark.slow),
-        "ridge, scatter",
+        pytest.param("ridge, scatter", marks=pytest.mark.slow),
         pytest.param("lasso, censored", marks=pytest.mark.slow),
         pytest.param("ridge, slopes by group", marks=pytest.mark.slow),
         pytest.param("ridge, a smooth", marks=pytest.mark.slow),
@@ -36,6 +36,7 @@ def test_ranks_are_uniform(name):
     assert p > FALSE_ALARM, worst
 
 
+@pytest.mark.slow
 def test_n_in_place_of_n_minus_one_is_caught(monkeypatch):
     honest = PartialledOut.of
 
@@ -47,6 +48,7 @@ def test_n_in_place_of_n_minus_one_is_caught(monkeypatch):
     assert calibrate(ROUTES["flat, weighted"], 250)[0] < FALSE_ALARM
 
 
+@pytest.mark.slow
 def test_a_dropped_jacobian_is_caught(monkeypatch):
     honest = Coordinates.constrain
     monkeypatch.setattr(Coordinates, "constrain", lambda *given: (honest(*given)[0], 0.0))

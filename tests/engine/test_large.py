@@ -41,6 +41,7 @@ def test_a_ridge_on_many_nearly_dependent_columns_equals_the_closed_form():
     assert_allclose(posterior.draws["coef"].std(("chain", "draw")), sd, rtol=5 / np.sqrt(8000))
 
 
+@pytest.mark.slow
 def test_a_lasso_path_on_few_rows_equals_scikit_learn_on_the_same_folds():
     X, y = regression_data(30, 1500)
     penalties = np.geomspace(60, 3, 6)

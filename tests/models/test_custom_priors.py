@@ -41,6 +41,7 @@ def test_own_priors_equal_the_closed_form(n, p):
     assert "Normal(0.5, 0.1) for 'x1'" in posterior.priors["coef"]
 
 
+@pytest.mark.slow
 def test_an_own_prior_does_not_scale_with_a_learned_sigma():
     slope = np.linspace(-1, 4, 5001)
     squares = np.sum((y5 - 2 - slope[:, None] * x5) ** 2, axis=1)  # σ integrates to a Student-t
@@ -93,6 +94,7 @@ def test_own_priors_take_the_names_of_the_summary(table):
 
 
 @pytest.mark.parametrize("kind", [br.Ridge, br.Lasso])
+@pytest.mark.slow
 def test_own_priors_with_a_penalty_and_along_a_path(kind):
     X, y = regression_data(60, 4)
     model = kind(penalty=5.0, priors=OWN)
@@ -127,6 +129,7 @@ def test_own_priors_that_cannot_be_used(priors, message):
 @pytest.mark.parametrize(
     ("formula", "options"), [("y ~ z + offset(2 * x)", {}), ("y ~ z", {"offset": "twice"})]
 )
+@pytest.mark.slow
 def test_an_offset_is_a_known_part_of_the_mean(model, formula, options, table, tmp_path):
     table = table.assign(twice=2 * table.x, net=table.y, y=table.y + 2 * table.x)
     plain = model.fit("net ~ z", table)

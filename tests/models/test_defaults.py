@@ -114,6 +114,7 @@ def test_the_interval_of_the_dispersion_covers(alpha):
 
 
 @pytest.mark.parametrize("alpha", [20.0, 1e-9])
+@pytest.mark.slow
 def test_the_dispersion_is_sampled_from_poisson_counts_to_wild_ones(alpha):
     random = np.random.default_rng(0)
     y = random.poisson(random.gamma(1 / alpha, 20 * alpha, 100))
@@ -193,6 +194,7 @@ def test_a_saved_model_refits_under_its_own_revision_of_the_defaults():
     assert type(refitted(reopened(counting), COUNTS)["dispersion"]) is dist.Weibull
 
 
+@pytest.mark.slow
 def test_unequal_weights_separate_the_sd_of_single_rows_from_sigma():
     random = np.random.default_rng(0)
     w = np.geomspace(1, 200, 60)

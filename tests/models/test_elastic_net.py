@@ -100,6 +100,7 @@ def test_the_default_path_is_free_of_units():
     assert_allclose(scaled.coef, path.coef * 20, rtol=1e-8, atol=1e-10)
 
 
+@pytest.mark.slow
 def test_through_the_whole_product(table, tmp_path):
     posterior = br.ElasticNet(l1_ratio=0.8).fit("y ~ log(x) + z + g + w", table, weights="w")
     assert posterior.diagnostics.ok

@@ -141,6 +141,7 @@ def test_changing_the_prior_in_it_changes_the_draws(name, model, old, new, log_p
     assert not posterior.map_estimate.check().ok  # the penalty was not changed to match
 
 
+@pytest.mark.slow
 def test_the_sampler_reads_a_learned_scales_part_from_it(monkeypatch):
     model = br.Ridge(prior_scale=dist.HalfNormal(1.0), sigma=1)
     model.fit(x5, y5)  # so that a sampler for the old function is in memory and on disk
@@ -151,6 +152,7 @@ def test_the_sampler_reads_a_learned_scales_part_from_it(monkeypatch):
     assert_moments(model.fit(x5, y5).draws.coef, *expected)
 
 
+@pytest.mark.slow
 def test_the_horseshoes_too(monkeypatch):
     X, model = np.c_[x5, [1, -2, 2, -2, 1]], br.Horseshoe(sigma=1)
     edit(monkeypatch, "horseshoe", "sd * columns.unit", "0 * sd + 0.25")

@@ -93,6 +93,7 @@ def test_each_level_has_its_own_curve_and_scale():
     assert edf["(edf s(x):g[a])"] > 5 > 3 > edf["(edf s(x):g[b])"]
 
 
+@pytest.mark.slow
 def test_a_periodic_smooth_joins_its_ends():
     table = TABLE.assign(hour=np.arange(200) % 24)
     table["y"] = np.cos(2 * np.pi * (table.hour - 3) / 24) + table.e
@@ -133,6 +134,7 @@ def test_a_saved_fit_keeps_its_smooth(posterior, tmp_path):
     assert loaded.priors == posterior.priors
 
 
+@pytest.mark.slow
 def test_selection_treats_it_as_one_term():
     selection = br.Ridge().fit("y ~ s(x) + z + w", TABLE).select(folds=3)
     assert selection.order == ["s(x)", "z", "w"]

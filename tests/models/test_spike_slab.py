@@ -52,6 +52,7 @@ def test_fifteen_columns_equal_full_enumeration():
 
 
 @pytest.mark.parametrize("kind", ["weights", "row_sigma", "counts", "row_cov"])
+@pytest.mark.slow
 def test_factors_weights_and_flat_columns_equal_the_plain_function_summed_over_sets(kind):
     given = np.diag(TABLE.w) + 0.2 * np.eye(40, k=1) + 0.2 * np.eye(40, k=-1)
     rows = {kind: given if kind == "row_cov" else TABLE.w}

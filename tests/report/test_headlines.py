@@ -138,6 +138,7 @@ def test_clear_columns_keep_their_headlines_among_correlated_ones():
     assert "together" not in sentence
 
 
+@pytest.mark.slow
 def test_the_error_on_wide_data_is_that_of_new_rows(tmp_path):
     random = np.random.default_rng(0)
     X = random.normal(size=(4080, 300))

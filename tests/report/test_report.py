@@ -99,6 +99,7 @@ def test_a_loaded_fit_without_rows_gives_what_it_can(diabetes_lasso, tmp_path):
 
 
 @pytest.mark.parametrize(("n", "p"), [(100_000, 3), (100, 500), (30, 0)])
+@pytest.mark.slow
 def test_size_does_not_grow_with_the_data(n, p, tmp_path):
     assert 10**4 < len(report(br.Ridge().fit(*regression_data(n, p)), tmp_path)) < 5 * 10**6
 

@@ -26,7 +26,9 @@ def test_every_released_format_is_pinned():
 @pytest.mark.filterwarnings("ignore:The rows of this contrast count equally")
 @pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 @pytest.mark.filterwarnings("ignore:.* far outside the training data")
-@pytest.mark.parametrize("name", PINNED)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow if k % 4 else []) for k, n in enumerate(PINNED)]
+)
 def test_answers_are_those_of_the_release(name, tmp_path):
     pinned, old = PINNED[name], br.load(HERE / f"{name}.nc")
     old.save(tmp_path / "again.nc", rows=pinned["rows"])
@@ -46,6 +48,7 @@ def test_answers_are_those_of_the_release(name, tmp_path):
     ],
 )
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")  # The fits have 60 draws.
+@pytest.mark.slow
 def test_the_report_and_the_check_still_work(name, tmp_path):
     posterior = br.load(HERE / f"{name}.nc")
     posterior.report(tmp_path / "report.html")

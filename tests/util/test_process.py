@@ -123,6 +123,17 @@ def test_results_print_on_a_console_that_lacks_their_characters(encoding, monkey
     assert "StudentT(nu," in printed
 
 
+@pytest.mark.slow
+def test_arviz_does_not_give_its_daily_notice_through_us(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # ArviZ notes the day of its notice there.
+    done = run("""
+import bayesreg as br
+br.LeastSquares(sigma=1.0).fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6]).to_arviz()
+""")
+    assert done.returncode == 0, done.stderr
+    assert "ArviZ is undergoing" not in done.stderr
+
+
 def test_importing_arviz_first_breaks_neither_us_nor_numpyro():
     script = """
 import arviz, bayesreg as br

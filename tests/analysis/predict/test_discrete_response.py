@@ -154,6 +154,7 @@ def test_like_rows_are_not_sorted_by_their_own_outcomes():
     assert_allclose(forecasts.auc, roc_auc_score(TABLE.ill == "yes", TABLE.x > 0), atol=0.07)
 
 
+@pytest.mark.slow
 def test_a_bend_a_tight_prior_and_spare_zeros_are_found():
     random = np.random.default_rng(0)
     bent = TABLE.assign(ill=random.random(120) < expit(3 * TABLE.x**2 + TABLE.x - 3))

@@ -60,6 +60,7 @@ def test_the_map_is_hendersons_solution(kind):
 @pytest.mark.parametrize(
     "kind", ["weights", "row_cov across groups", pytest.param("scatter", marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_the_draws_have_its_mean_and_covariance(kind):
     options, rows, covariance = ROWS[kind]
     draws = all_draws(br.Ridge(**RIDGE, **options).fit(FORMULA, TABLE, **rows))
@@ -88,6 +89,7 @@ def test_the_lasso_map_is_scikit_learns_on_whitened_rows():
     assert estimate.check().ok
 
 
+@pytest.mark.slow
 def test_levels_of_one_size_are_pooled_without_loss():
     random = np.random.default_rng(1)
     g = np.repeat(np.arange(300), np.r_[np.full(200, 2), np.full(99, 3), 7])
@@ -155,6 +157,7 @@ def pointwise(loo):
 
 @pytest.mark.filterwarnings("ignore:The rows scatter")
 @pytest.mark.parametrize("correlated", [False, True])
+@pytest.mark.slow
 def test_loo_is_exact_even_for_groups_of_one_or_two_rows(correlated):
     table = grouped_table(90, levels=40)
     noise = blocks_covariance(table.g) if correlated else 0.25 * np.eye(90)

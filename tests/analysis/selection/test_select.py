@@ -68,6 +68,7 @@ def test_the_table_is_that_of_searches_and_projections_within_each_fold():
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_pure_noise_needs_no_term(seed):
     noise = np.random.default_rng(seed).normal(size=(80, 61))
     selection = br.Ridge().fit(noise[:, 1:], noise[:, 0]).select(5)
@@ -135,6 +136,7 @@ def test_group_effects_take_up_a_column_that_is_constant_within_them():
 
 
 @pytest.mark.parametrize("family", ["binomial", "negative_binomial"])
+@pytest.mark.slow
 def test_a_familys_projection_is_the_glm_of_each_draws_means(family):
     random = np.random.default_rng(1)
     counts = random.poisson(np.exp(LINE / 2) * random.gamma(4, 0.25, 120))

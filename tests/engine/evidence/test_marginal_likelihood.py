@@ -134,6 +134,7 @@ ONE_SLOPE = {
         for n in ONE_SLOPE
     ],
 )
+@pytest.mark.slow
 def test_one_slope_equals_quadrature(name):
     model, response, likelihood, prior = ONE_SLOPE[name]
     axes = np.linspace(-4, 3, 141), np.linspace(-0.6, 1.4, 401)

@@ -99,6 +99,7 @@ def by_quadrature(X, y, log_scale_prior):
     return np.log(sigma), np.log(scale), np.exp(log_density - log_density.max()) * sigma * scale
 
 
+@pytest.mark.slow
 def test_both_modes_of_a_learned_scale_are_drawn_in_proportion():
     shares = []
     for seed in range(22):

@@ -50,9 +50,12 @@ ROUTES = {
     "poisson": (br.Horseshoe(family="poisson", intercept=False), WIDE, None),
     "negative binomial": (br.Ridge(family="negative_binomial"), TALL, None),
 }
+QUICK = "flat", "ridge", "lasso"
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize(
+    "route", [pytest.param(r, marks=[] if r in QUICK else pytest.mark.slow) for r in ROUTES]
+)
 def test_density_equals_the_plain_models(route):
     model, (n, p), kind = ROUTES[route]
     X, y = regression_data(n, p)

@@ -33,6 +33,7 @@ def posterior():
     return br.LeastSquares().fit("y ~ x", TABLE, censored="c")
 
 
+@pytest.mark.slow
 def test_the_posterior_and_loo_equal_those_by_quadrature(posterior):
     axes = np.linspace(0.4, 1.6, 31), np.linspace(1.3, 2.9, 31), np.geomspace(0.65, 1.6, 31)
     b, slope, sigma = (part[..., None] for part in np.meshgrid(*axes))

@@ -104,6 +104,7 @@ def test_the_negative_binomial_is_statsmodels():
 
 
 @pytest.mark.parametrize("separated", [False, True])
+@pytest.mark.slow
 def test_a_learned_scale_and_a_flat_bias_against_quadrature(separated):
     x = X[:15, 0]
     y = x > 0.4 if separated else YES[:15]

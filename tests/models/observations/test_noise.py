@@ -12,6 +12,7 @@ import bayesreg as br
 from benchmarks.workloads import simulate
 
 
+@pytest.mark.slow
 def test_intervals_cover_at_the_quiet_and_the_noisy_end():
     random = np.random.default_rng(0)
     x = random.uniform(0, 1, 12_000)
@@ -33,6 +34,7 @@ def test_intervals_cover_at_the_quiet_and_the_noisy_end():
 
 
 @pytest.mark.filterwarnings("ignore:LOO of .* is unreliable")
+@pytest.mark.slow
 def test_loo_prefers_learned_noise_on_engel():
     table = engel.load_pandas().data
     noises = {"constant": br.NormalNoise(), "learned": br.NormalNoise(terms="log(income)")}
@@ -43,6 +45,7 @@ def test_loo_prefers_learned_noise_on_engel():
     assert ranked.loc["constant", "elpd_diff"] < -2 * ranked.loc["constant", "diff_se"]
 
 
+@pytest.mark.slow
 def test_outliers_at_one_end_leave_the_slope_alone(tmp_path):
     random = np.random.default_rng(0)
     x = np.linspace(0, 10, 200)
