@@ -52,13 +52,8 @@ class Design(Rows):
 
     def take(self, which: Array | slice) -> Self:
         inputs = {name: column[which] for name, column in self.inputs.items()}
-        changes: Any = {
-            "labels": self.labels[which],
-            "inputs": inputs,
-            "checksum": None,
-            "kept": None,
-        }
-        rows = replace(super().take(which), **changes)
+        rows, labels = super().take(which), self.labels[which]
+        rows = replace(rows, labels=labels, inputs=inputs, checksum=None, kept=None)
         return rows.correlated(self.row_cov and self.row_cov.take(which, rows.labels))
 
     def table_column(self, name: str) -> Any:

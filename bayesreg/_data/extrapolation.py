@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._linalg.sparse import is_sparse
+from .._util.errors import warn
 from .._util.types import Array
 from .ranges import Range, Ranges
 from .schema import Schema
@@ -21,13 +22,17 @@ class Extrapolation:
 
     def __init__(self, schema: Schema, ranges: Ranges, cases: float) -> None:
         factors, self._plain = schema.features.factors, schema.features.plain_columns
-        bounded = {name for f in factors if "period=" not in f.name for name in f.inputs}
+        bounded = {name for f in factors if not f.period for name in f.inputs}
         self._ranges = {n: r for n, r in ranges.items() if n in bounded or n in self._plain}
         self._names = sorted(self._ranges, key=lambda name: name not in self._plain)
         self._at = [self._plain[name] for name in self._names if name in self._plain]
         self._limits = np.reshape(
             [_limits(self._ranges[n], cases, len(self._names)) for n in self._names], (-1, 2)
         ).T
+        for k, name in enumerate(self._names):
+            low, high, _ = self._ranges[name]
+            if name in schema.features.logged and low > 0:  # Towards zero a logarithm has no end.
+                self._limits[0, k] = low * (low / high) ** (0.5 + 10 / max(cases, 1))
         self._rows, self._by_column = 0, Counter[str]()
         self._cases, self._extreme = cases, False
 
@@ -41,6 +46,17 @@ class Extrapolation:
             ends = np.array(self._ranges[name][:2])
             low, high = ends + _EXTREME * (self._limits[:, k] - ends)
             self._extreme |= bool(far.min() < low or far.max() > high)
+
+    def warn_of(self, name: str, values: Array) -> None:
+        """Warn if a column is to be set to values that lie far outside its range."""
+        if name in self._names:
+            low, high = self._limits[:, self._names.index(name)]
+            if len(far := values[(values < low) | (values > high)]):
+                warn(
+                    f"{far[0]:g} lies far outside the training data in {name!r}, which ran from "
+                    f"{self._ranges[name].low:.4g} to {self._ranges[name].high:.4g}. The means "
+                    "there extrapolate, and assume that the model still holds."
+                )
 
     def _far_cells(self, frame: pd.DataFrame, X: Any) -> Iterator[tuple[Array, Array, Array]]:
         """Yield the rows, the columns and the values of the cells beyond the limits."""

@@ -163,9 +163,10 @@ def new_groups(schema: Schema, data: Any) -> list[str]:
     if not schema.groups:
         return []
     table, new = table_of(schema, data), _NewGroups()
-    frame = table.read(schema.inputs, slice(None))
+    frame = table.read(term_inputs([grouping.by for grouping in schema.groups]), slice(None))
+    frame = frame[~incomplete(frame, {}, "drop")[0]]
     new.note(schema, frame, np.column_stack([grouping.level(frame) for grouping in schema.groups]))
-    return list(new.sentences(len(frame)))
+    return list(new.sentences(len(table.labels)))
 
 
 def _present(schema: Schema, table: Table, any_group: bool) -> tuple[Grouping, ...]:

@@ -16,6 +16,13 @@ from .tables.frames import row_name
 
 SERIES, TIME = "series", "time"  # These name the arrays among the `columns` of some rows.
 _LONGEST_STEP = 12
+_UNITS = {
+    "day": 864 * 10**8,
+    "hour": 36 * 10**8,
+    "minute": 6 * 10**7,
+    "second": 10**6,
+    "microsecond": 1,
+}
 
 
 class TimeColumns(NamedTuple):
@@ -37,6 +44,7 @@ class Timeline:
         time: The column of times, or None for the rows' order.
         series: The factor whose levels are the series, or None if there is one series.
         unit: "number", "month", "local time" or "UTC", or else the frequency of pandas periods.
+            Local time is that of each clock, whatever its zone.
         origin: The time of step zero, in that unit.
         step: The length of one step, in that unit.
         date_format: How dates were written, if they were text in another form than ISO 8601.
@@ -52,6 +60,16 @@ class Timeline:
     @property
     def inputs(self) -> tuple[str, ...]:
         return TimeColumns(self.time, self.series.name if self.series else None).inputs
+
+    @property
+    def step_name(self) -> str:
+        """The length of one step in words, or nothing if the times are numbers or periods."""
+        if self.unit == "month":
+            return f"{self.step} month{'s' * (self.step > 1)}"
+        if self.unit not in ("local time", "UTC"):
+            return ""
+        unit, size = next((unit, size) for unit, size in _UNITS.items() if self.step % size == 0)
+        return f"{self.step // size:,} {unit}{'s' * (self.step > size)}"
 
     @classmethod
     def learn(cls, named: TimeColumns, frame: pd.DataFrame, keep: Array) -> tuple[Self, Values]:
@@ -77,11 +95,14 @@ class Timeline:
             raise InputError(
                 f"{' and '.join(rows)} have the same {named.time!r} in one series. {remedy}."
             )
-        if gap.any() and (shortest := gap[gap > 0].min()) > _LONGEST_STEP:
+        if gap.any() and (usual := np.median(gap[gap > 0])) > _LONGEST_STEP:
+            closest = int(np.where(gap > 0, gap, gap.max()).argmin())
+            pair = " and ".join(row_name(kept.index, int(j)) for j in (previous[closest], closest))
             warn(
-                f"The values of {named.time!r} are at least {shortest:,} apart, and ρ is the "
-                "correlation at a distance of 1, so its prior favours no correlation at all. "
-                "Number the steps 1, 2, 3 and so on, or give them as dates."
+                f"The values of {named.time!r} are usually {usual:,.0f} steps apart, and ρ is the "
+                "correlation at a distance of one step, so its prior favours no correlation at "
+                f"all. The closest are {pair}, at a distance of {gap[closest]:,}. Correct any "
+                "stray time, or number the steps 1, 2, 3 and so on."
             )
         return timeline, columns
 
@@ -113,15 +134,16 @@ class Timeline:
         local = dates.tz_localize(None)
         daily = len(np.unique(local - local.normalize())) == 1
         monthly = daily and (len(np.unique(local.day)) == 1 or local.is_month_end.all())
-        timeline = replace(timeline, unit="month" if monthly else "local time" if daily else "UTC")
+        unit = "month" if monthly else "local time" if daily or dates.tz is None else "UTC"
+        timeline = replace(timeline, unit=unit)
         times = timeline._in_unit(column)
         step = int(np.gcd.reduce(times - times.min())) or 1
         gap = neighbours({SERIES: series, TIME: times})[1]
         if gap.any() and gap[gap > 0].min() > step:
             raise InputError(
                 f"The dates in {self.time!r} are not regularly spaced: they do not all lie on "
-                "multiples of the shortest gap. Round them, as with .dt.to_period('D'), or number "
-                "the steps."
+                "multiples of the shortest gap. Round them, as with .dt.round('h') or "
+                ".dt.to_period('M'), or number the steps."
             )
         return replace(timeline, origin=int(times.min()), step=step)
 
@@ -136,6 +158,11 @@ class Timeline:
             dates = _dates(column, self.date_format)
             if self.unit == "month":
                 return np.asarray(12 * dates.year + dates.month, np.int64)
+            if self.unit == "UTC" and dates.tz is None:
+                raise InputError(
+                    f"The fit's times in {self.time!r} had a time zone, and these have none. Give "
+                    "them theirs, as with .dt.tz_localize, or write them as 2024-01-31T09:00+01:00."
+                )
             return (dates if self.unit == "UTC" else dates.tz_localize(None)).as_unit("us").asi8
         raise InputError(
             f"The times in {self.time!r} must be whole numbers, periods or regularly spaced dates, "
@@ -162,7 +189,7 @@ def neighbours(columns: Values) -> tuple[Array, Array]:
 
 
 def _check_not_dates(column: pd.Series) -> None:
-    """Refuse numbers such as 202401 or 20240131, which jump at the end of a year or a month."""
+    """Refuse numbers such as 20241, 202401 or 20240131, which jump at the end of each year."""
     values = floats(column)
     months = values // 100 if values.min() >= 1e7 else values
     valid = (
@@ -171,18 +198,28 @@ def _check_not_dates(column: pd.Series) -> None:
         & (months % 100 >= 1)
         & (months % 100 <= 12)
     )
-    if valid.all() and np.all(values % 100 <= 31) and np.ptp(values // 100):
+    quarters = (values // 10 >= 1000) & (values // 10 < 3000) & np.isin(values % 10, [1, 2, 3, 4])
+    dated = valid.all() and np.all(values % 100 <= 31) and np.ptp(values // 100)
+    if dated or (quarters.all() and np.ptp(values // 10)):
         raise InputError(
             f"The numbers in {column.name!r}, such as {values[0]:.0f}, look like dates, and would "
             "jump at the end of each month or year. Write them as 2024-01-31, or number the steps."
         )
 
 
+def dates_in(column: pd.Series) -> pd.DatetimeIndex:
+    """Read text as dates, in the one spelling that fits it all."""
+    return _dates(column, _date_format(column))
+
+
 def _dates(column: pd.Series, date_format: str | None) -> pd.DatetimeIndex:
     values = column if column.dtype.kind == "M" else column.astype(str).str.strip()
+    # The offset from UTC changes with summer time.
+    offsets = values.str.extract(r":\d\d(Z|[+-]\d\d:?\d\d)$")[0] if values is not column else None
+    utc = offsets is not None and offsets.notna().all() and offsets.nunique() > 1
     for written in filter(None, [date_format, "ISO8601"]):
         with suppress(ValueError, TypeError):
-            return pd.DatetimeIndex(pd.to_datetime(values, format=written))
+            return pd.DatetimeIndex(pd.to_datetime(values, format=written, utc=utc))
     raise InputError(
         f"{column.name!r} must hold whole numbers, periods or dates in one spelling, such as "
         f"2024-01-31, and it begins with {column.iloc[0]!r}."

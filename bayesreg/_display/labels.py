@@ -90,6 +90,5 @@ def _in_words(fit: Fit, expression: str) -> str:
     words = name_of(fit, expressions.text(tree).replace("`", ""))
     for sign, word in _SIGNS.items():
         words = words.replace(sign, word)
-    return re.sub(r"^(log|sqrt)\(([^()]*)\)$", r"\1 of \2", words).replace(
-        "sqrt of", "square root of"
-    )
+    words = re.sub(r"^(log|sqrt)\(([^()]*)\)$", r"\1 of \2", words)
+    return words.replace("sqrt of", "square root of")

@@ -51,9 +51,9 @@ def data_lines(problem: Problem) -> list[str]:
             if timeline.series
             else ""
         )
-        lines.append(
-            f"Time is {repr(timeline.time) if timeline.time else 'the order of the rows'}{series}."
-        )
+        time = repr(timeline.time) if timeline.time else "the order of the rows"
+        steps = f" in steps of {timeline.step_name}" if timeline.step_name else ""
+        lines.append(f"Time is {time}{steps}{series}.")
     lines += treatment_lines(problem)
     if problem.choices.standardized:
         lines.append(

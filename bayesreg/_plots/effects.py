@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from .._analysis.effects.population import RowsNeededError
 from .._analysis.effects.tables import Question
@@ -21,7 +21,7 @@ from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, blank, pl
 
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY
 _LINES, _MARKERS = ("-", "--", "-.", ":", "-", "--"), "osD^vP"
-_MOST_LEVELS, _MOST_POINTS, _POINTS_OF_CURVE = 60, 2000, 60
+_MOST_LEVELS, _MOST_POINTS, _POINTS_OF_CURVE = 60, 2000, 52
 
 
 class Observed(NamedTuple):
@@ -44,6 +44,7 @@ class Panel(NamedTuple):
         subgroups: The labels of the subgroups, if there are several.
         observed: The data, if it is known.
         is_probability: Whether the means are probabilities, and the data zeros and ones.
+        logarithmic: Whether the number's axis is logarithmic.
     """
 
     name: str
@@ -54,6 +55,7 @@ class Panel(NamedTuple):
     subgroups: list[str]
     observed: Observed | None
     is_probability: bool
+    logarithmic: bool
 
 
 def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any) -> Figure:
@@ -75,6 +77,7 @@ def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any)
     if not variable.is_factor and at is not None:
         question = question._replace(variable=variable._replace(values=sorted(variable.values)))
     figure = panels([panel_of(question, scale, prob, refine=at is None)])
+    question.warn_of_extrapolation()
     figure.supxlabel(f"Adjusted means, with {100 * prob:g}% intervals", size="small", color=GREY)
     return figure
 
@@ -83,7 +86,9 @@ def panel_of(
     question: Question, scale: str, prob: float, refine: bool = True, browser: bool = False
 ) -> Panel:
     fit, variable = question.fit, question.variable
-    variable = variable.grid(_POINTS_OF_CURVE) if refine else variable
+    logged = variable.is_continuous and variable.name in fit.problem.schema.features.logged
+    logarithmic = logged and 0 < 50 * variable.values[0] < variable.values[-1]
+    variable = variable.grid(_POINTS_OF_CURVE, logarithmic) if refine else variable
     predictor = fit.predictor.thinned(1000) if browser and variable.is_continuous else None
     _, subgroups, draws = question._replace(variable=variable).means(predictor)
     summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
@@ -92,7 +97,8 @@ def panel_of(
     names = [] if subgroups is None else [plain(label(v), 24, browser) for v in subgroups]
     family = fit.problem.family
     return Panel(
-        plain(name_of(fit, variable.name), 36, browser),
+        plain(name_of(fit, variable.name), 36, browser)
+        + ", over one period" * bool(variable.period),
         plain(mean_name(fit, scale), 40, browser),
         np.array(variable.values) if variable.is_continuous else np.arange(len(levels)),
         None if variable.is_continuous else levels,
@@ -100,6 +106,7 @@ def panel_of(
         names and [plain(name_of(fit, str(subgroups.name)), 24, browser), *names],  # type: ignore[union-attr]
         _observed(question, scale),
         bool(family and family.bounded and scale != "link"),
+        logarithmic,
     )
 
 
@@ -111,7 +118,7 @@ def _observed(question: Question, scale: str) -> Observed | None:
         at = rows.sample_of_cases(_MOST_POINTS)
         column = population.read([variable.name])[variable.name].iloc[at]
         if variable.is_continuous:
-            x = floats(column)
+            x = variable.folded(floats(column))
         else:
             position = {label(value): k for k, value in enumerate(variable.values)}
             x = np.array([position.get(label(value), np.nan) for value in column], float)
@@ -134,11 +141,7 @@ def panels(every: list[Panel]) -> Figure:
         axes = figure.add_subfigure(grid[k]).subplots() if not alone else figure.subplots()
         (_curve if panel.levels is None else _levels)(axes, panel, alone)
         if panel.subgroups:
-            style: dict[str, Any] = {
-                "frameon": False,
-                "fontsize": 8 + alone,
-                "title_fontsize": 8 + alone,
-            }
+            style: Any = {"frameon": False, "fontsize": 8 + alone, "title_fontsize": 8 + alone}
             if panel.levels is None or alone:
                 axes.legend(title=panel.subgroups[0], **style)
             else:  # Inside, its markers could be mistaken for estimates.
@@ -167,7 +170,12 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
         axes.plot(panel.x, mean, color=COLOURS[k], ls=_LINES[k], label=name, zorder=3)
     if panel.is_probability:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
+    if panel.logarithmic:
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(numticks=7 if with_data else 4))
+        axes.xaxis.set_major_formatter("{x:,.10g}")
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
     if (observed := panel.observed) is None:
         return
     if with_data and observed.y is not None:

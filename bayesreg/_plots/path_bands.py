@@ -46,9 +46,8 @@ def path_bands(
         axes.plot(grid, coef[:, j], color=VERMILION, ls=(0, (3, 1.5)), marker=marker, label="MAP")
         axes.set_title(plain(name, 22), size=9)
         # A factor's level is as wide as its prior, which a weak penalty makes huge.
-        if np.ptp([lower[:, j], upper[:, j]]) > 20 * (
-            usual := np.median(upper[:, j] - lower[:, j])
-        ):
+        usual = np.median(upper[:, j] - lower[:, j])
+        if np.ptp([lower[:, j], upper[:, j]]) > 20 * usual:
             reach = min(usual, 5 * np.ptp(coef[:, j]) or usual)
             axes.set_ylim(coef[:, j].min() - reach, coef[:, j].max() + reach)
     top.supylabel("per sd of the column", size=10)

@@ -57,8 +57,12 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, Any]]) -> list[Compar
 
     def of(name: str, rows: tuple[Any, Any]) -> Comparison:
         weights = case_weights(fit.problem.schema, rows)
+        linear, _, offset = contrast_draws(fit, *rows, "link", weights)
+        if (family := fit.problem.family) and not family.bounded and abs(offset) > 1e-9:
+            # A rate is per unit of exposure, and counts under different exposures do not compare.
+            return Comparison(str(name), linear - offset)
         return Comparison.of(
-            fit, str(name), lambda scale: contrast_draws(fit, *rows, scale, weights)[0]
+            fit, str(name), lambda scale: contrast_draws(fit, *rows, scale, weights).draws
         )
 
     return [of(name, rows) for name, rows in contrasts.items()]

@@ -54,6 +54,9 @@ class MainEffect:
         """The sd of the adjusted means over the cases, without any level that has a handful."""
         if self.variable.is_continuous:
             at = self._quantiles((np.arange(50) + 0.5) / 50)
+            if np.ptp(at[5:-5]) < 0.1 * np.ptp(self.variable.values):  # The grid is too coarse.
+                few = self.fit.predictor.thinned(100)
+                return float(self._ask(at=at[::2], scale="link").means(few).draws.mean(-1).std())
             return float(np.std(np.interp(at, self.variable.values, self.means)))
         common = np.where(self.counts >= handful(self.fit), np.minimum(self.counts, 1e300), 0.0)
         if np.count_nonzero(common) < 2:
@@ -121,7 +124,10 @@ class MainEffect:
             if low < high:
                 break
         unit = 10.0 ** np.floor(np.log10((high - low) / 3))
-        ends = np.round(np.array([low, high]) / unit) * unit
+        ends = np.array([low, high])
+        if self.variable.values[0] >= 0 and low > 0:  # A small quartile is not rounded to zero.
+            unit = np.minimum(unit, 10.0 ** np.floor(np.log10(ends)))
+        ends = np.round(ends / unit) * unit
         low, high = np.clip(ends, self.variable.values[0], self.variable.values[-1])
         return float(low), float(high)
 
@@ -129,7 +135,7 @@ class MainEffect:
         population, values = self._question.population, self.variable.values
         with suppress(RowsNeededError):
             cases = population.rows.sample_of_cases(100_000)
-            x = floats(population.read([self.column])[self.column])[cases]
+            x = self.variable.folded(floats(population.read([self.column])[self.column])[cases])
             weights = np.broadcast_to(population.rows.trials, len(population.weights))[cases]
             known = ~np.isnan(x)
             return np.quantile(x[known], levels, weights=weights[known], method="inverted_cdf")

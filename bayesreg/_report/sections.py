@@ -43,6 +43,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     options: dict[str, Any] = keywords | {
         "scale": "fitted" if plain else "original",
         "moments": False,
+        "missing": "impute" if fit.problem.schema.imputes else "drop",
     }
     try:
         options["extrapolation"] = far = fit.problem.extrapolation()
@@ -64,6 +65,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." * (not plain)
+    note += " A row with a missing value has no prediction." * bool(table["lower"].isna().any())
     such = f"{'average' if plain else 'median'} of such cases"
     predicted = units.centre if fit.problem.family else f"predicted {units.name}"
     head = [table.index.name or "row", predicted, such, "one such case"]

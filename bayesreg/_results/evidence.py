@@ -84,8 +84,9 @@ class BayesFactor(Displayed):
             return Display("Bayes factor", models, pd.DataFrame(), self._doubts)
         favoured = "first" if self.log_bayes_factor > 0 else "second"
         size = number(np.exp(min(abs(self.log_bayes_factor), 700)), 3)
+        verdict = f"The data favour the {favoured} model by a factor of {size}."
         notes = [
-            f"The data favour the {favoured} model by a factor of {size}.",
+            "The data favour neither model." if size == "1" else verdict,
             "The last two rows change every proper prior on coefficients, smooths and random "
             "effects.",
         ]

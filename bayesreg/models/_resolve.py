@@ -23,7 +23,7 @@ from .._util.types import Array, Values
 from . import model_class
 from ._groups import check_groups, resolve_groups
 from ._response import resolve_response
-from ._smooths import smooth_priors
+from ._smooths import smooth_priors, warn_of_flat_group
 
 
 class Shrinkage(NamedTuple):
@@ -125,6 +125,8 @@ def resolve(
     choices = Choices(repr(model), standardized, by_term, one_scale, response.plug_in)
     problem = Problem.of(data, rows, joint, centre, choices, model)
     refusals.check_names(problem)
+    if rows and features.smooths and not quiet:
+        warn_of_flat_group(rows)
     if problem.levels:
         problem.levels.check_size()
     if problem.groups:

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._core.columns import scale_site
+from .._data.design import Design
 from .._data.encoding.encoding import Encoding
+from .._data.formula.expressions import quoted
 from .._data.statistics.by_level import MOST_COLUMNS
-from .._util.errors import InputError
+from .._util.errors import InputError, warn
 from .._util.types import Array, Values
 
 
@@ -39,3 +42,21 @@ def smooth_priors(
         )
     priors = {scale_site(n): vague(size) for n, size in typical_sizes(features, sizes).items()}
     return priors, {site: float(prior.scale) / 2 or 1.0 for site, prior in priors.items()}
+
+
+def warn_of_flat_group(rows: Design) -> None:
+    """Warn of a smooth that is multiplied by zeros and ones, unless another smooth joins it."""
+    terms = rows.schema.features.terms
+    alone = {term[0].inputs for term in terms if len(term) == 1 and term[0].is_smooth}
+    for smooth, by in (
+        sorted(term, key=lambda f: not f.is_smooth) for term in terms if len(term) == 2
+    ):
+        if not smooth.is_smooth or by.parts or smooth.inputs in alone:
+            continue
+        values = by.numbers(pd.DataFrame({name: rows.table_column(name) for name in by.inputs}))
+        if np.isin(values, [0, 1]).all():
+            written = by.name if by.computed else quoted(by.name)
+            warn(
+                f"{by.name!r} is a number here, so {smooth.name} has no curve in the rows where "
+                f"it is 0 or False. For a curve in each group, write by=C({written})."
+            )

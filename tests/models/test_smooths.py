@@ -159,3 +159,11 @@ def test_selection_treats_it_as_one_term():
 def test_refusals(call, message):
     with pytest.raises(br.InputError, match=message):
         call()
+
+
+def test_a_smooth_by_truth_values_is_told_to_make_them_a_factor(table):
+    table["flag"] = table.h == "u"
+    with pytest.warns(br.ModelWarning, match=r"write by=C\(flag\)"):
+        br.Ridge()._problem("y ~ s(x, by=flag)", table)
+    for formula in ("y ~ s(x, by=C(flag))", "y ~ s(x) + s(x, by=flag)", "y ~ s(x, by=z)"):
+        assert br.Ridge()._problem(formula, table).schema.features.smooths

@@ -207,3 +207,31 @@ def test_a_random_slope_keeps_the_uncertainty_of_the_population():
     expected = posterior.summary().loc["x", ["mean", "lower", "upper"]]
     shown = numbers_after("x: each increase of 1", said(posterior))
     assert shown == pytest.approx(expected, abs=0.07)
+
+
+def test_a_skewed_predictor_under_a_log_is_compared_and_drawn_where_its_rows_are(tmp_path):
+    random = np.random.default_rng(0)
+    x = np.geomspace(0.004, 6000, 81)  # Its quartiles are 0.14 and 171.
+    table = pd.DataFrame({"x": x, "y": np.log(x) + random.normal(size=81)})
+    posterior = br.LeastSquares(sigma=1.0).fit("y ~ log(x)", table)
+    new = pd.DataFrame({"x": [1.0, np.nan]})
+    page = report(posterior, tmp_path, new_data=new)
+    assert "x: 170 against 0.1 " in first_screen(page)
+    assert "A row with a missing value has no prediction." in text(page)
+    (axes,) = posterior.plot_effect("x").axes
+    grid, means = axes.lines[0].get_data()
+    drawn = np.interp(np.log(x), np.log(grid), means)
+    assert axes.get_xscale() == "log"
+    assert np.abs(drawn - posterior.predict(table)["mean"]).max() < 1e-9
+
+
+@pytest.mark.slow
+def test_a_rate_ratio_leaves_out_the_exposures(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.repeat(["a", "b"], 30), "t": np.repeat([1000.0, 100.0], 30)})
+    table["y"] = random.poisson(table.t * np.repeat([0.1, 0.15], 30))
+    posterior = br.LeastSquares(family="poisson").fit("y ~ g + offset(log(t))", table)
+    page = report(posterior, tmp_path, contrasts={"small and large": (table[30:], table[:30])})
+    totals = table.groupby("g").sum()
+    crude = (totals.y / totals.t)["b"] / (totals.y / totals.t)["a"]
+    assert numbers_after("small and large", first_screen(page), 1) == pytest.approx([crude], 0.02)

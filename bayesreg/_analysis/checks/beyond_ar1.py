@@ -17,7 +17,7 @@ _FALSE_ALARMS = 0.003
 _LEAST = 0.25  # A weaker correlation between innovations does little to the intervals.
 _LEAST_SHARE = 0.1  # So does a season that explains less of their variance.
 _LONGEST_LAG, _FEWEST_PAIRS = 60, 20
-_SHORTEST_SEASON, _MOST_KNOTS = 3, 24
+_SHORTEST_SEASON = 3
 
 
 def remaining_autocorrelation(cases: Cases) -> Explanation | None:
@@ -91,7 +91,7 @@ def _phases(cases: Cases, period: int) -> Array:
 def _of_season(cases: Cases, period: int) -> Finding:
     timeline, count = cases.problem.schema.timeline, _phases(cases, period).max() + 1
     named = timeline.time if timeline and timeline.unit == "number" else None
-    size = f", k={min(count, _MOST_KNOTS)}" * int(count > DEFAULT_SIZE)
+    size = f", k={count}" * int(count > DEFAULT_SIZE)
     return Finding(
         "season",
         f"The residuals have a season: they repeat every {period} steps, which AR(1) errors cannot "

@@ -21,6 +21,7 @@ from ..._data.tables.frames import as_table, has_names, number_columns
 from ..._util.errors import InputError
 from ..._util.types import Array
 from ..fit import Fit
+from ..predict.transform import transform_of
 from ..summaries.importance import column_sds
 from ..validation.held_out import LOO, HeldOut
 from ..validation.loo import leave_out, unreliable
@@ -67,6 +68,7 @@ def with_table(fit: Fit, data: Any) -> Fit:
         return fit
     table = as_table(data)
     taken = {*schema.inputs, *schema.row_arguments.values(), *term_inputs([schema.offsets])}
+    taken.add(getattr(transform_of(schema), "name", schema.response))
     names = [name for name in table.variables if name not in taken][:MOST_COLUMNS]
     with suppress(*UNREADABLE):  # One look at a few rows rules out most measurements.
         head = table.read(tuple(names), slice(0, 20))

@@ -82,7 +82,9 @@ def _finding(cases: Cases, column: str, also: list[str], smooth: Factor | None) 
             f"The basis of {smooth.name} is too small: with k={k}, the residuals still follow a "
             f"pattern along {column!r}."
         )
-        remedy = f"Raise k, as in k={min(2 * k, LARGEST_SIZE)}."
+        x = cases.numbers[column]
+        values = len(np.unique(x % smooth.period if smooth.period else x))
+        remedy = f"Raise k, as in k={min(2 * k, values, LARGEST_SIZE)}."
         return Finding("basis", cause, remedy, column)
     if not column:
         positive = problem.training.y.min() > 0 and "(" not in problem.schema.response

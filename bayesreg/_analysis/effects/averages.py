@@ -55,7 +55,7 @@ class Intervention:
         self._part = self._whole.of_columns(self._at)
         self._observed = Rows(
             rows.X[:, self._at],
-            offset=self._schema.total_offset(population.read(self._schema.inputs), None)
+            offset=self._schema.total_offset(population.read(self._inputs()), None)
             if offsets
             else 0.0,
             level=rows.level if regrouped else None,
@@ -67,9 +67,21 @@ class Intervention:
         partners = self._population.read([n for n in self._inputs() if n != self._column])
         codes, first = _distinct(partners)
         partners = partners.iloc[first]
-        values = (None if v == variable.missing_level else v for v in variable.values)
         average = _Average(self, len(variable.values))
-        return np.array([average.of(self._encoded(partners, v), codes) for v in values])
+
+        def at(value: Any) -> Array:
+            try:
+                rows = self._encoded(partners, None if value == variable.missing_level else value)
+            except InputError as error:
+                if not variable.is_factor:
+                    raise InputError(
+                        f"The model's terms are not defined where {self._column!r} is {value:g}. "
+                        "Choose other values with at=."
+                    ) from error
+                raise
+            return average.of(rows, codes)
+
+        return np.array([at(value) for value in variable.values])
 
     def slopes(self) -> Array:
         """Return the average derivative of the prediction, by central differences."""
@@ -77,16 +89,26 @@ class Intervention:
         x = floats(frame[self._column])
         known = ~np.isnan(x)
         sd, low, high = x[known].std() or 1.0, x[known].min(), x[known].max()
-        step = _STEP * np.clip(np.abs(x), 1e-3 * sd, sd)
-        below, above = x - step, x + step
-        if low < high:  # A spline or a logarithm may not be defined beyond the range.
-            below, above = np.maximum(below, low), np.minimum(above, high)
-        ends = [self._encoded(frame, values) for values in (below, above)]
-        self._check_smooth(*ends)
+        # A logarithm is steep near zero, but a value that is zero but for rounding needs a real
+        # step.
+        step = _STEP * np.clip(np.abs(x), sd * (1e-3 if low <= 0 <= high else 1e-6), sd)
+
+        def differences(at: Array | slice, times: float = 1.0) -> tuple[Rows, Rows, Array]:
+            """Return these rows a step below and a step above, and the distance between those."""
+            below, above = x[at] - times * step[at], x[at] + times * step[at]
+            if low < high:  # A spline or a logarithm may not be defined beyond the range.
+                below, above = np.maximum(below, low), np.minimum(above, high)
+            rows = frame.iloc[at]
+            return self._encoded(rows, below), self._encoded(rows, above), above - below
+
+        lower, upper, distance = differences(slice(None))
+        self._check_smooth(lower, upper)
+        edges = np.unique([np.nanargmin(x), np.nanargmax(x), np.nanargmin(np.abs(x))])
+        self._check_finite(x[edges], differences(edges), differences(edges, 4.0))
         # A row whose value was imputed has no slope, and is left out of the average.
         average = _Average(self, 2, self._population.weights * known)
-        codes, factor = np.arange(len(x)), np.where(known, 1 / (above - below), 0.0)
-        return average.of(ends[1], codes, factor) - average.of(ends[0], codes, factor)
+        codes, factor = np.arange(len(x)), np.where(known, 1 / distance, 0.0)
+        return average.of(upper, codes, factor) - average.of(lower, codes, factor)
 
     def _check_smooth(self, below: Rows, above: Rows) -> None:
         """Refuse a column whose terms jump at some row's value, or do not change at all."""
@@ -99,8 +121,24 @@ class Intervention:
                 "Compare two values with marginal_means(at=[…], pairwise=True)."
             )
 
+    def _check_finite(self, x: Array, *differences: tuple[Rows, Rows, Array]) -> None:
+        """Refuse a slope that grows as its step shrinks, as that of a square root does at zero."""
+        short, long = (
+            np.abs(np.asarray(above.X) - np.asarray(below.X)) / distance[:, None]
+            for below, above, distance in differences
+        )
+        _, above, distance = differences[0]
+        rounding = 1e-12 * np.abs(np.asarray(above.X)) / distance[:, None]
+        steep = ((short > 1.1 * long + rounding) & (short == short.max(axis=0))).any(axis=1)
+        if steep.any():
+            raise InputError(
+                f"The model's slope in {self._column!r} is infinite at {x[steep][0]:g}, so it has "
+                "no average. Compare two values with marginal_means(at=[…], pairwise=True)."
+            )
+
     def _inputs(self) -> list[str]:
-        return list(dict.fromkeys([self._column, *self._schema.inputs]))
+        names = dict.fromkeys([self._column, *self._schema.inputs])
+        return [name for name in names if name not in self._population.absent]
 
     def _encoded(self, frame: pd.DataFrame, values: Any) -> Rows:
         schema, frame = self._schema, frame.copy(deep=False)

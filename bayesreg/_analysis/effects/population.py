@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..._data.alignment import aligned
 from ..._data.design import Design
+from ..._data.encoding.encoding import term_inputs
 from ..._data.new_rows import read_new_rows, table_of
 from ..._data.rows import Rows
 from ..._data.tables.column_types import missing_in
@@ -29,6 +30,7 @@ class Population(NamedTuple):
         subgroup: The position of each row's subgroup among `subgroups`.
         subgroups: The values of `by`, or None if all rows are averaged together.
         is_average_row: Whether the fit has no rows, so that its average row stands for them.
+        absent: The grouping columns that the table lacks, whose effects are then zero.
     """
 
     rows: Rows
@@ -37,6 +39,7 @@ class Population(NamedTuple):
     subgroup: Array
     subgroups: pd.Index | None = None
     is_average_row: bool = False
+    absent: frozenset[str] = frozenset()
 
     def members(self) -> list[Array]:
         """Return the positions of each subgroup's rows, without those that have no weight."""
@@ -49,7 +52,10 @@ class RowsNeededError(InputError):
 
     @classmethod
     def of(cls, what: str) -> "RowsNeededError":
-        return cls(f"This needs {what}, which the fit has not kept. Pass a table as data=.")
+        return cls(
+            f"This needs {what}, which the fit has not kept. Pass a table as data=, or save the "
+            "fit with rows=True."
+        )
 
 
 def population_of(
@@ -147,7 +153,8 @@ def _of_table(fit: Fit, data: Any, filler: dict[str, Any]) -> tuple[Population, 
     cases = np.ones(len(kept))
     for name in (name for name in sizes if name and name in table.names):
         cases = cases * _checked(read([name])[name], name)
-    return Population(rows, read, cases, np.zeros(len(kept), int)), vector
+    absent = frozenset(term_inputs([g.by for g in schema.groups])).difference(table.names)
+    return Population(rows, read, cases, np.zeros(len(kept), int), absent=absent), vector
 
 
 def _weights(population: Population, vector: Vector, weights: Any) -> Array:

@@ -74,9 +74,8 @@ class Question(NamedTuple):
             with suppress(InputError):  # It may hold labels, which an expression compares.
                 filler = {column: numbers_of(column, at)[0]}
         population = population_of(fit, by, data, weights, scale == "link", filler)
-        return cls(
-            fit, variable_of(fit, column, population, at), population, transform, random_slopes
-        )
+        variable = variable_of(fit, column, population, at)
+        return cls(fit, variable, population, transform, random_slopes)
 
     def means(self, predictor: Predictor | None = None) -> Margins:
         """Return the adjusted means. `predictor` may hold fewer draws than the fit."""
@@ -84,6 +83,11 @@ class Question(NamedTuple):
 
         values = pd.Index(variable.values, name=variable.name, tupleize_cols=False)
         return Margins(values, population.subgroups, self._setting(predictor).means(variable))
+
+    def warn_of_extrapolation(self) -> None:
+        if not self.variable.is_factor:
+            values = np.array(self.variable.values, float)
+            self.fit.problem.extrapolation().warn_of(self.variable.name, values)
 
     def effects(self) -> Margins:
         """Return each level's difference from the first, or the average slope of a number."""
@@ -121,7 +125,9 @@ def marginal_means(fit: Fit, prob: float, pairwise: bool, **question: Any) -> pd
     schema = fit.problem.schema
     if asked.population.is_average_row and schema.has_offset and not pairwise:
         raise RowsNeededError.of("the offset")
-    return asked.means().table(prob, pairwise)
+    means = asked.means()
+    asked.warn_of_extrapolation()
+    return means.table(prob, pairwise)
 
 
 def marginal_effects(fit: Fit, prob: float, pairwise: bool, **question: Any) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._data.design import Design
 from ..._data.encoding.factor import Factor
 from ..._data.encoding.levels import level_codes
 from ..._data.formula.expressions import declared_column
@@ -14,7 +15,8 @@ from ..._data.tables.column_types import floats, kind, label, missing_in
 from ..._util.errors import InputError, unknown_name
 from ..._util.types import Array
 from ..fit import Fit
-from .population import Population, RowsNeededError
+from .oscillations import unaliased
+from .population import Population, RowsNeededError, population_of
 
 GRID = 25
 MOST_VALUES = 1000
@@ -28,23 +30,33 @@ class Variable(NamedTuple):
         values: Its levels, its distinct values if they are few, or else a grid over its range.
         is_factor: Whether the values are levels.
         missing_level: The level that stands for a missing value, if there is one.
+        period: The period of its terms, if the values are those of one period.
     """
 
     name: str
     values: list[Any]
     is_factor: bool
     missing_level: str | None = None
+    period: float | None = None
 
     @property
     def is_continuous(self) -> bool:
         return not self.is_factor and len(self.values) > 2
 
-    def grid(self, points: int) -> "Variable":
-        """Return it with this many evenly spaced values, if it is continuous."""
-        values = (
-            np.linspace(self.values[0], self.values[-1], points) if self.is_continuous else None
-        )
-        return self if values is None else self._replace(values=values.tolist())
+    def folded(self, x: Array) -> Array:
+        """Move some values of a periodic number into its one period."""
+        return self.values[0] + (x - self.values[0]) % self.period if self.period else x
+
+    def grid(self, points: int, logarithmic: bool) -> "Variable":
+        """Return it with about this many values along an axis, if it is continuous."""
+        if not self.is_continuous or len(self.values) >= points:
+            return self
+        low, high = self.values[0], self.values[-1]
+        if logarithmic:
+            return self._replace(values=np.geomspace(low, high, points).tolist())
+        near = np.geomspace(1e-4, 1e-2, 4)  # A root or a reciprocal is steep at one end.
+        shares = np.unique([*np.linspace(0, 1, points), *near, *(1 - near)])
+        return self._replace(values=np.interp(shares, [0, 1], [low, high]).tolist())
 
     def at(self, wanted: Any) -> "Variable":
         """Return it with the values that the user asked for."""
@@ -106,7 +118,14 @@ def variable_of(fit: Fit, column: str, population: Population, at: Any = None) -
             if at is not None and all(not isinstance(value, str) for value in np.ravel(at)):
                 return Variable(column, numbers_of(column, at), False)
             variable = _remembered(fit, column)
-    variable = variable if at is None else variable.at(at)
+        if len(variable.values) == 1 and not isinstance(population.rows, Design):
+            with suppress(RowsNeededError):  # Such rows as the treated ones have a single value.
+                variable = variable_of(fit, column, population_of(fit))
+    if at is not None:
+        variable = variable.at(at)
+    elif variable.is_continuous and len(variable.values) == GRID:
+        values, period = unaliased(fit.problem.schema, column, variable.values, MOST_VALUES)
+        variable = variable._replace(values=values, period=period)
     if len(variable.values) > MOST_VALUES:
         raise InputError(
             f"That is {len(variable.values):,} values of {column!r}, and the limit is "

@@ -1,7 +1,7 @@
 """The difference between the average predictions for two sets of rows."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,18 +19,23 @@ from .prediction import with_unseen_draws
 from .transform import Transform, of_linear_predictor
 
 
+class Contrast(NamedTuple):
+    draws: Array  # by chain
+    mode: float
+    offset: float  # On the linear scale, this part of it is the difference between the offsets.
+
+
 def contrast(
     fit: Fit, rows_a: Any, rows_b: Any, prob: float, scale: str = "fitted", **options: Any
 ) -> pd.DataFrame:
-    draws, mode = contrast_draws(fit, rows_a, rows_b, scale, **options)
+    draws, mode, _ = contrast_draws(fit, rows_a, rows_b, scale, **options)
     describe = describe_with_median if scale == "original" else describe_draws
     return describe(draws[..., None], ["contrast"], prob).assign(map=mode)
 
 
 def contrast_draws(
     fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", weights: Any = None, **options: Any
-) -> tuple[Array, float]:
-    """Return the contrast's draws by chain, and its value at the MAP."""
+) -> Contrast:
     schema, transform = fit.problem.schema, of_linear_predictor(fit.problem, scale)
     if schema.unnamed_offset:  # It is taken to be the same in both sets, and so to cancel.
         if not transform.is_identity:
@@ -49,7 +54,8 @@ def contrast_draws(
     row_b, b = _average(fit, "rows_b", *second, transform)
     row, rest, coef = row_a - row_b, a - b, fit.draws["coef"]
     draws = coef @ row[:-1] + row[-1] + rest[:-1].reshape(coef.shape[:2])
-    return draws, fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
+    mode = fit.mode.coef @ row[:-1] + row[-1] + rest[-1] if fit.mode else np.nan
+    return Contrast(draws, mode, row[-1])
 
 
 def case_weights(schema: Schema, tables: tuple[Any, Any]) -> tuple[Array, ...] | None:

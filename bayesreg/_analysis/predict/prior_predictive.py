@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from scipy.special import logsumexp
 
 from ..._core.family import pooled
 from ..._core.hyperparameters import Improper
@@ -60,6 +61,8 @@ def _level(problem: Problem) -> float:
     rows = problem.training
     total = pooled(rows)
     level = problem.likelihood.link(total.y / total.trials).item()
+    if problem.family and not problem.family.bounded:  # The average row has the mean exposure.
+        return level - logsumexp(rows.offset, b=rows.counts / rows.counts.sum())
     return level - np.average(rows.offset, weights=rows.observations)
 
 

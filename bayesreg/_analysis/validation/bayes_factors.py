@@ -62,8 +62,8 @@ def check_comparable(first: Problem, second: Problem) -> None:
     if not all(map(np.array_equal, *sizes)):
         raise InputError(
             f"The fits have different rows or responses ({len(a.y):,} and {len(b.y):,} rows), so "
-            "they have no Bayes factor. Fit both to the same response in the same rows, after "
-            "dropping any row that is incomplete for either."
+            "they have no Bayes factor. Fit both to the same response in the same rows, in the "
+            "same order, after dropping any row that is incomplete for either."
         )
     links = [problem.likelihood.inverse_link(np.float64(1)) for problem in (first, second)]
     if links[0] != links[1] or not np.array_equal(
@@ -89,9 +89,17 @@ def check_comparable(first: Problem, second: Problem) -> None:
         for problem, rows in ((first, a), (second, b))
     ]
     if odd := [(flat[0] | flat[1])[key] for key in sorted(flat[0].keys() ^ flat[1].keys())]:
+        smooths = {
+            f.name for p in (first, second) for f in p.schema.features.factors if f.is_smooth
+        }
+        remedy = (
+            f"{_GIVE_A_PRIOR.format(odd[0])} in that fit, with the size of effect that you expect."
+        )
+        if any(name in term for name in smooths for term in odd):
+            remedy = "Fit both with Ridge, under which a smooth's straight part has a prior too."
         raise InputError(
             f"{listed(dict.fromkeys(odd))} has a flat prior in only one of the fits. {arbitrary} "
-            f"{_GIVE_A_PRIOR.format(odd[0])}, with the size of effect that you expect."
+            f"{remedy}"
         )
 
 

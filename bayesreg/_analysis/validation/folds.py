@@ -10,6 +10,7 @@ from ..._core.problem import Problem
 from ..._data.alignment import aligned
 from ..._data.design import Design
 from ..._data.folds import Fold, Subset, deal, forward_in_time
+from ..._data.timeline import SERIES
 from ..._util.errors import InputError, check_count
 from ..._util.types import Array
 
@@ -67,6 +68,8 @@ def _codes_of_term(rows: Design, name: str) -> Array:
     for k, grouping in enumerate(rows.schema.groups):
         if grouping.is_called(name) and rows.level is not None:
             return rows.level[:, k]
+    if (timeline := rows.schema.timeline) and timeline.series and timeline.series.name == name:
+        return rows.columns[SERIES]
     features = rows.schema.features
     try:
         columns = features.find(name)

@@ -122,6 +122,16 @@ class Encoding:
         return {name: j for j, name in enumerate(self.names) if name in plain}
 
     @cached_property
+    def logged(self) -> set[str]:
+        """The columns of the table whose own logarithm enters a term."""
+        pairs = ((f.name, name) for f in self.factors if f.computed for name in f.inputs)
+        return {
+            name
+            for text, name in pairs
+            if any(f"{log}({quoted(name)})" in text for log in ("log", "log2", "log10"))
+        }
+
+    @cached_property
     def smooths(self) -> dict[str, Smooth]:
         """Each curve by its name. A smooth that is crossed with a factor has one for each level."""
         found: dict[str, Smooth] = {}

@@ -1,5 +1,6 @@
 """One variable of a term: a column or an expression, with what was learned about it in training."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from ..formula import expressions
 from ..formula.evaluation import evaluate
 from ..formula.functions import Counts, Declared, can_be_completed
 from ..formula.grammar import outside_grammar
+from ..formula.smooths import LINEAR
 from ..tables.column_types import floats, has_numerals, has_values, is_numeric, label, missing_in
 from ..tables.frames import numeric_column, row_name
 from .levels import (
@@ -85,6 +87,14 @@ class Factor:
     @property
     def is_smooth(self) -> bool:
         return self.computed and self.name.startswith("s(")
+
+    @property
+    def period(self) -> float | None:
+        """The period of a learned periodic smooth, at which its knots end."""
+        if not self.is_smooth or LINEAR in self.parts:
+            return None
+        calls = filter(None, json.loads(self.state)["calls"])
+        return next(call["knots"]["array"][-1] for call in calls if "knots" in call)
 
     @property
     def has_constant(self) -> bool:

@@ -12,7 +12,7 @@ import pandas as pd
 from ..._linalg.sparse import SparseMatrix, from_scipy, is_scipy_sparse, is_sparse
 from ..._util.errors import InputError, NotANumberError, listed, unknown_name
 from ..._util.types import Array
-from .column_types import floats, from_arrow, is_numeric
+from .column_types import floats, from_arrow, has_values, is_numeric
 from .lazy import computed_together
 
 
@@ -113,6 +113,11 @@ def numeric_column(column: pd.Series, name: str) -> Array:
     """Return a column as floats, or raise an error that names the first value that is no number."""
     if is_numeric(column):
         return floats(column)
+    if isinstance(column.dtype, pd.CategoricalDtype) and has_values(column):
+        raise NotANumberError(
+            f"{name} must hold numbers, but is a Categorical. Convert it with .astype(float).",
+            column.iloc[0],
+        )
     present = column.notna().to_numpy()
     wrong = present & pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()
     at = int(np.argmax(wrong if wrong.any() else present))

@@ -134,3 +134,59 @@ def test_a_few_outliers_among_many_new_rows_pass_unless_they_are_extreme(table):
     for new in (np.r_[x, 40], np.r_[x[:20], 17]):
         with pytest.warns(br.ModelWarning, match="^1 of .* rows lie far outside"):
             estimate.predict({"x": new})
+
+
+def serial(n=200):
+    random = np.random.default_rng(0)
+    return simulation.line(random, n, simulation.autoregressive(random, n, 0.8))
+
+
+DAYS = pd.Series(pd.date_range("2020-01-01", periods=200))
+UNTIDY_TIMES = {
+    "one missing": (DAYS.mask(DAYS.index == 5), "First fill in 'date'"),
+    "one repeated": (DAYS.mask(DAYS.index == 5, DAYS[4]), "row 5 .*have the same 'date'"),
+    "day first": (DAYS.dt.strftime("%d/%m/%Y"), r"command line\.$"),
+    "decimal years": (2000 + DAYS.index / 12, "multiply by the number of steps"),
+}
+
+
+@pytest.mark.parametrize("name", UNTIDY_TIMES)
+def test_untidy_times_do_not_hide_autocorrelation(name):
+    times, advice = UNTIDY_TIMES[name]
+    table = serial().assign(date=times).sample(frac=1, random_state=0)
+    (caution,) = br.Ridge().fit("y ~ x", table).diagnostics.cautions
+    assert "AR1Noise(time='date')" in caution
+    assert re.search(advice, caution)
+
+
+def test_a_response_that_is_a_time_does_not_order_the_rows():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=100)})
+    table["days"] = np.round(1e5 + 1e4 * (table.x + random.normal(size=100)))
+    assert not br.Ridge().fit("days ~ x", table).diagnostics.cautions
+
+
+@pytest.mark.slow
+def test_a_table_that_is_sorted_by_its_censoring_is_not_called_autocorrelated():
+    table = simulation.floor(np.random.default_rng(0), 300).sort_values("below", kind="stable")
+    assert not br.Ridge().fit("y ~ x", table, censored="below").diagnostics.cautions
+
+
+@pytest.mark.slow
+def test_the_smooth_of_time_that_is_advised_can_be_fitted_and_is_not_advised_again():
+    table = serial().assign(date=DAYS, t=DAYS.index, w=1 + DAYS.index % 2 / 10)
+    first, then = (
+        br.Ridge().fit(formula, table, weights="w").diagnostics.cautions[0]
+        for formula in ("y ~ x", "y ~ x + s(t)")
+    )
+    assert "s(t), where t numbers the steps" in first
+    assert "Raise the k" in then
+
+
+@pytest.mark.slow
+def test_the_k_that_is_advised_is_no_more_than_the_values():
+    random = np.random.default_rng(0)
+    z = random.integers(14, size=200)
+    table = {"z": z, "y": 3 * np.sin(2.2 * z) + random.normal(size=200)}
+    assert "as in k=14." in br.Ridge().fit("y ~ s(z)", table).diagnostics.cautions[0]
+    assert not br.Ridge().fit("y ~ s(z, k=14)", table).diagnostics.cautions

@@ -238,3 +238,75 @@ def test_the_command_gives_the_tables(table, tmp_path, capsys):
     assert main(flags) == 0
     assert "Marginal effects of x" in capsys.readouterr().out
     assert main([*flags[:-1], "z"]) == 2
+
+
+def test_the_slope_of_a_log_is_right_however_skewed_and_that_of_a_root_at_zero_is_refused():
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 3, 500)
+    table = pd.DataFrame({"x": x, "k": random.poisson(1, 500), "y": np.log(x) + np.sin(x)})
+    formula = "y ~ log(x) + sqrt(k)"
+    posterior = br.LeastSquares(sigma=0.7).fit(formula, table)
+    slope = posterior.marginal_effects("x")["mean"].item()
+    assert_allclose(slope, posterior.coef[0] * np.mean(1 / x), rtol=1e-3)
+    with pytest.raises(br.InputError, match="slope in 'k' is infinite at 0"):
+        posterior.marginal_effects("k")
+    with pytest.raises(br.InputError, match="not defined where 'x' is 0"):
+        posterior.marginal_means("x", at=[0, 1])
+
+
+@pytest.mark.parametrize("term", ["I(k**2)", "I(k**1.5)", "I(k**3)", "abs(k - 1)", "bs(k, df=4)"])
+def test_a_slope_of_zero_or_a_kink_is_not_called_infinite(term, table):
+    table["k"] = np.arange(90) % 7
+    posterior = br.LeastSquares(sigma=3.0).fit(f"y ~ {term}", table)
+    assert np.isfinite(posterior.marginal_effects("k")["mean"].item())
+
+
+def test_rows_with_one_value_are_compared_at_the_values_of_the_fit(table):
+    table["treated"] = 1 * (table.h == "u")
+    posterior = br.LeastSquares(sigma=2.0).fit("y ~ treated * z", table)
+    treated = table[table.treated == 1]
+    found = posterior.marginal_means("treated", data=treated, pairwise=True)["mean"].item()
+    assert_allclose(found, posterior.contrast(treated, treated.assign(treated=0))["mean"].item())
+
+
+def test_values_far_outside_the_data_get_a_warning(table):
+    posterior = br.LeastSquares(sigma=2.0).fit("y ~ log(x)", table)
+    posterior.marginal_means("x", at=[0.8, 10])
+    for value in (200, 1e-9):
+        with pytest.warns(br.ModelWarning, match="far outside the training data in 'x'"):
+            posterior.marginal_means("x", at=[5, value])
+        with pytest.warns(br.ModelWarning, match="far outside the training data in 'x'"):
+            posterior.predict({"x": [value]})
+
+
+@pytest.mark.slow
+def test_rows_without_their_group_have_the_fixed_slope(table):
+    model = br.LeastSquares(sigma=1.3, group_scale=0.5)
+    posterior = model.fit("y ~ z + (1 + z || g) + (1 | h)", table)
+    for columns in (["z"], ["z", "h"]):
+        slope = posterior.marginal_effects("z", data=table[columns])["mean"].item()
+        means = posterior.marginal_means("z", at=[0, 1], data=table[columns], pairwise=True)
+        assert_allclose([slope, means["mean"].item()], posterior.coef[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("terms", "rows"),
+    [
+        pytest.param("s(t, period=12)", 289, marks=pytest.mark.slow),
+        ("t + np.sin(0.5235987756 * t)", 289),
+        ("t + np.sin(0.5235987756 * t)", 12 * 24 * 50 + 1),
+    ],
+)
+def test_a_season_is_not_aliased_by_the_grid(terms, rows):
+    """The 25 even steps of these ranges would all fall at one point of the season."""
+    t = np.arange(rows)
+    y = 2 * np.sin(np.pi * t / 6) + 0.1 * np.random.default_rng(0).normal(size=rows)
+    posterior = br.LeastSquares().fit(f"y ~ {terms}", {"t": t, "y": y})
+    means = posterior.marginal_means("t")["mean"]
+    drawn = posterior.plot_effect("t").axes[0].lines[0].get_data()
+    for grid, curve in (means.index, means), drawn:
+        between = np.linspace(grid[0], grid[-1], 5000)
+        assert np.ptp(grid) >= 12
+        assert (
+            np.abs(np.interp(between, grid, curve) - 2 * np.sin(np.pi * between / 6)).max() < 0.35
+        )

@@ -53,3 +53,12 @@ def test_arviz_plots_them(table):
 
         assert arviz.plot_ppc(data, group="prior", num_pp_samples=5, mean=False).lines
         plt.close("all")
+
+
+def test_counts_with_an_exposure_have_the_observed_total():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=60), "t": random.lognormal(3, 1.5, 60)})
+    table["y"] = random.poisson(0.2 * table.t)
+    model = br.Ridge(family="poisson", prior_scale=1e-6)
+    totals = model.prior_predictive("y ~ x + offset(log(t))", table).sum("row")
+    assert_mean(totals.to_numpy()[None], table.y.sum())

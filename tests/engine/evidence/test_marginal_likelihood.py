@@ -229,3 +229,12 @@ def test_a_bayes_factor_equals_the_savage_dickey_ratio():
 def test_refusals(model, message):
     with pytest.raises(br.InputError, match=message):
         model.fit("y ~ x + z + w + n", TABLE).log_marginal_likelihood()
+
+
+@pytest.mark.slow
+def test_the_remedy_for_a_smooth_against_a_line_works():
+    formulas = "y ~ s(x, k=5)", "y ~ x"
+    with pytest.raises(br.InputError, match="Fit both with Ridge"):
+        br.bayes_factor(*(br.LeastSquares(sigma="jeffreys").fit(f, TABLE) for f in formulas))
+    factor = br.bayes_factor(*(br.Ridge().fit(f, TABLE) for f in formulas))
+    assert factor.mcse < 0.05

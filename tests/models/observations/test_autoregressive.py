@@ -137,8 +137,39 @@ def test_periods_and_dates_count_in_steps(spelled):
 
 
 def test_times_in_a_far_smaller_unit_get_a_warning():
-    with pytest.warns(br.ModelWarning, match="at least 30 apart"):
+    with pytest.warns(br.ModelWarning, match="usually 30 steps apart"):
         fixed(time="t").map("y ~ x", ONE.assign(t=np.round(30.4 * ONE.t)))
+
+
+def test_one_stray_time_that_shortens_the_step_is_named():
+    days = pd.Series(pd.date_range("2020-01-01", periods=70))
+    assert "in steps of 1 day." in repr(fixed(time="t").map("y ~ x", ONE.assign(t=days)))
+    days[50] = days[49] + pd.Timedelta(seconds=1)
+    with pytest.warns(br.ModelWarning, match="The closest are row 49 and row 50"):
+        fixed(time="t").map("y ~ x", ONE.assign(t=days))
+
+
+def test_time_zones_are_never_mixed_in_silence():
+    expected = fixed(time="t").map("y ~ x", ONE[:68]).predict(ONE[68:])
+    zoned = pd.Series(pd.date_range("2024-03-30", periods=70, freq="h", tz="Europe/Paris"))
+    naive = pd.Series(pd.date_range("2024-06-01", periods=70, freq="h"))
+    text = zoned.map(pd.Timestamp.isoformat)  # Summer time begins among these.
+    for fitted, new in (zoned, text), (text, zoned), (naive, naive.dt.tz_localize("Asia/Tokyo")):
+        estimate = fixed(time="t").map("y ~ x", ONE.assign(t=fitted)[:68])
+        assert_allclose(estimate.predict(ONE.assign(t=new)[68:]), expected)
+    estimate = fixed(time="t").map("y ~ x", ONE.assign(t=zoned)[:68])
+    with pytest.raises(br.InputError, match="had a time zone, and these have none"):
+        estimate.predict(ONE.assign(t=zoned.dt.tz_localize(None))[68:])
+
+
+def test_quarters_that_are_written_as_numbers_are_refused():
+    with pytest.raises(br.InputError, match="look like dates"):
+        fixed(time="t").map("y ~ x", ONE.assign(t=20001 + 10 * (ONE.t // 4) + ONE.t % 4))
+
+
+def test_a_series_can_be_held_out_by_its_name(posterior):
+    folds = posterior.cross_validate(4, groups="g").predictions["fold"]
+    assert folds.groupby(TABLE.g).nunique().tolist() == [1] * 4
 
 
 def test_a_dropped_row_leaves_a_gap():
