@@ -159,7 +159,9 @@ def _height(panel: Panel, alone: bool) -> float:
     if panel.levels is None:
         return 3.6 if alone else 2.2
     rows = len(panel.levels) * (1 + panel.bands.shape[2]) / 2
-    return min(1.3 + 0.3 * rows, 12) if alone else max(1.0 + 0.16 * rows, 1.6)
+    if alone:
+        return min(1.3 + 0.3 * rows, 12)
+    return max(1.0 + 0.16 * rows, 1.6) + 0.45 * bool(panel.subgroups)  # The legend goes below.
 
 
 def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
