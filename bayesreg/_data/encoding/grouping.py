@@ -172,7 +172,7 @@ def _distinct(codes: list[Array]) -> tuple[Array, tuple[tuple[int, ...], ...]]:
     """Return an index for each row's combination of codes, and those combinations in order."""
     combined = np.zeros(len(codes[0]), np.int64)
     for column in codes:
-        _, first, combined = np.unique(combined * (column.max() + 1) + column, True, True)
+        _, first, combined = np.unique(combined * (column.max(initial=0) + 1) + column, True, True)
     return combined, tuple(tuple(column[first].tolist()) for column in codes)
 
 

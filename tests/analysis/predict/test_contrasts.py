@@ -82,6 +82,14 @@ def test_a_prediction_says_how_many_rows_have_new_groups(table, tmp_path):
         assert "2 of 3 rows have a level" in text(report(posterior, tmp_path, new_data=new))
 
 
+def test_a_report_gives_no_prediction_if_no_new_row_has_its_group(table, tmp_path):
+    table["id"] = [f"g{k % 12}" for k in range(len(table))]
+    posterior = br.Ridge().fit("y ~ x + (1 | id)", table)
+    page = text(report(posterior, tmp_path, new_data=pd.DataFrame({"x": [1.0], "id": [None]})))
+    assert "A row with a missing value has no prediction." in page
+    assert "has not seen" not in page
+
+
 def test_inverse_prediction_allows_for_an_offset_in_the_same_column(table):
     posterior = br.LeastSquares().fit(
         "y ~ x", table.assign(y=2 * table.x + table.z / 50), offset="x"
