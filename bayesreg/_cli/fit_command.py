@@ -146,10 +146,9 @@ def _show(
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
     print(shown.text(most_rows=None), flush=True)
+    within = f", by {arguments.by}" if arguments.by else ""
     for name, table in effects.items():
-        title = f"Marginal {name} of {arguments.effect}" + f", by {arguments.by}" * bool(
-            arguments.by
-        )
+        title = f"Marginal {name} of {arguments.effect}{within}"
         print("", Display(title, [], table, []).text(None), sep="\n", flush=True)
     if arguments.importance:
         table = posterior.importance(arguments.prob)

@@ -67,7 +67,8 @@ def streamed(
 ) -> Partial:
     """Compress the file by chunks.
 
-    A column that differs between them is read whole, and it restarts.
+    If the chunks disagree on what a column holds, that column is read whole to decide, and the
+    compression starts again.
     """
     first = next(chunks := _chunks(source, bar))
     columns = choose_columns(arguments, first)

@@ -51,9 +51,8 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
             method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.has_statistics:
             method += " The noise is held as fitted, in the form of a weight for each row."
-        method += " The sds of the random effects are held at their medians." * bool(
-            fit.problem.groups
-        )
+        if fit.problem.groups:
+            method += " The sds of the random effects are held at their medians."
     if gaussian is None or len(gaussian.names) > _MOST_UNPENALISED:
         return means, method
     unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))

@@ -261,11 +261,8 @@ def _with_by(terms: list[Term]) -> list[Term]:
                 rest = [option for option in call.keywords if option.arg != "by"]
                 if by and not by[0].inputs:
                     raise InputError(f"In {factor.name}, by must be a column, without quotes.")
-                rewritten = (
-                    {frozenset(by): (by[0],)} | rewritten
-                    if by and (by[0],) not in terms
-                    else rewritten
-                )
+                if by and (by[0],) not in terms:
+                    rewritten = {frozenset(by): (by[0],)} | rewritten
                 product += [_factor(ast.Call(call.func, call.args, rest)), *by]
             else:
                 product.append(factor)

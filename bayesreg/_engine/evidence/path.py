@@ -52,9 +52,8 @@ def posterior_along(problem: Problem, grid: Array, seed: int) -> PosteriorPath:
             summaries.append([draws.mean(axis=0), *np.quantile(draws, TAILS, axis=0)])
             values.append(value)
             diverged = np.any(run.statistics.get("diverging", False))
-            unmixed += [factor] * bool(
-                diverged or run.mixing.ess.min() < MIN_ESS or run.mixing.r_hat.max() > ROUGH_R_HAT
-            )
+            if diverged or run.mixing.ess.min() < MIN_ESS or run.mixing.r_hat.max() > ROUGH_R_HAT:
+                unmixed.append(factor)
             bar.advance()
     if unmixed:
         warn(
