@@ -12,6 +12,7 @@ from ..._core.hyperparameters import Start
 from ..._core.prior import NonSmoothPrior, RoughEstimate
 from ..._core.problem import Problem
 from ..._data.statistics.partialled_out import PartialledOut
+from ..._data.tables.row_values import LARGEST
 from ..._linalg import whitened
 from ..._util.types import Array, Values
 from ..gaussian.bordered import BorderedApproximation
@@ -212,15 +213,22 @@ def _propagate(start: InitialFit, known: Values) -> InitialFit:
     assert isinstance(prior, NonSmoothPrior)
     unit = prior.columns.unit
     X = reduced.X * unit
+
+    def smoothing(variance: Array) -> Smoothing:
+        return Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0))
+
     precision, shift = np.full(len(unit), 0.5), np.zeros(len(unit))  # of t = θ/(s·unit)
     for _ in range(60):
         sd, centre = precision**-0.5, shift / precision
         residual = (reduced.y - scale * X @ centre) / sigma
         w, left = whitened.moments(X * (scale / sigma * sd), residual)
         mean, used = centre + sd * w, float(np.sum(1 - left))
+        if np.abs(mean).max() > LARGEST:  # On nearly singular data, rounding errors can run away.
+            return start._replace(smoothing=smoothing(np.zeros(len(unit))))
         coef = scale * unit * mean
-        # Divide each site out, multiply the true prior in, and match the moments.
-        cavity = np.maximum(precision * (1 / left - 1), 1e-6)
+        # Divide each site out, multiply the true prior in, and match the moments. Beside a cavity
+        # that is more precise than this limit, a site would be lost in rounding error.
+        cavity = np.clip(precision * (1 / left - 1), 1e-6, 1e8)
         cavity_shift = mean * (cavity + precision) - shift
         target, variance, size = prior.tilted(cavity, cavity_shift)
         # A GLM's likelihood may fall steeply on one side. At a small s, a site with a slope and no
@@ -250,7 +258,7 @@ def _propagate(start: InitialFit, known: Values) -> InitialFit:
         spectral=SpectralApproximation.of(
             reduced.X, reduced.y, reduced.leftover, unit / root, shift / root
         ),
-        smoothing=Smoothing(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0)),
+        smoothing=smoothing(variance),
     )
 
 
