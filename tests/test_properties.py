@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
 from support import regression_data
 
@@ -93,17 +92,47 @@ def test_save_and_load(names, seed, tmp_path_factory):
     assert br.load(path).predict(X).equals(posterior.predict(X))
 
 
-@st.composite
-def any_input(draw):
-    numbers = st.one_of(
-        st.sampled_from([0.0, 1.0, -1.0, 2.0]),
-        st.floats(-10, 10),
-        st.floats(allow_nan=False, allow_infinity=False),
-    )
-    kind = draw(st.sampled_from([numbers, st.floats(-1e9, 1e9), st.integers(-2, 2).map(float)]))
-    n, name = draw(st.integers(0, 7)), draw(st.sampled_from([None, "weights", "counts"]))
-    X, y = draw(arrays(float, (n, 2), elements=kind)), draw(arrays(float, n, elements=kind))
-    return X, y, {name: np.abs(draw(arrays(float, n, elements=kind)))} if name else {}
+def any_input(seed):
+    """A tiny table of whole, large or mixed numbers, with or without weights.
+
+    Hypothesis is not used, since it draws constants from whichever modules happen to be imported.
+    """
+    random = np.random.default_rng(seed)
+    kind = random.choice(["mixed", "large", "whole"], p=[0.7, 0.15, 0.15])
+
+    def numbers(*shape):
+        if kind == "large":
+            return random.uniform(-1e9, 1e9, shape)
+        if kind == "whole":
+            return random.integers(-2, 3, shape).astype(float)
+        exponents = random.uniform(*random.choice([(-320, 308), (-60, 60), (0, 50)]), shape)
+        extreme = random.choice([-1, 1], shape) * 10**exponents
+        choices = (
+            random.choice([0.0, 1.0, -1.0, 2.0], shape),
+            random.uniform(-10, 10, shape),
+            extreme,
+        )
+        return np.choose(random.choice(3, shape, p=[0.55, 0.3, 0.15]), choices)
+
+    n, name = random.integers(8), random.choice([None, "weights", "counts"])
+    return numbers(n, 2), numbers(n), {name: np.abs(numbers(n))} if name else {}
+
+
+# Rounding error overwhelms expectation propagation on these, unless it is guarded.
+NEARLY_SINGULAR = [
+    (np.array([[7.65592957e43, 1], [1, 0], [1, 1]]), np.array([1.0, 0, 1]), {}),
+    (np.array([[1.00221853e20, 1], [1, 0], [1, 1]]), np.array([1.0, 0, 1]), {}),
+    (
+        np.array([[7.1, 5.9], [0, 0], [2, 0], [0, -1]]),
+        np.array([5.3, 0, 1, 1]),
+        {"weights": np.array([9.7e22, 5.6e25, 1.3, 3.8])},
+    ),
+    (
+        np.array([[-4.5, 1.3e15], [-2.5e30, 7], [-2.4, -9.5], [1.5e49, 8.3e36], [-3e11, 1]]),
+        np.array([-5.5, 4.7, 2, 0, 0]),
+        {"counts": np.array([6.1, 3.6, 2, 4.4e43, 2])},
+    ),
+]
 
 
 @pytest.mark.parametrize(
@@ -121,12 +150,8 @@ def any_input(draw):
 )
 @pytest.mark.slow
 def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model):
-    answered = []
-
-    @settings(max_examples=80)
-    @given(any_input())
-    def holds(data):
-        X, y, rows = data
+    answered = 0
+    for X, y, rows in [*NEARLY_SINGULAR, *map(any_input, range(120))]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", br.ConvergenceWarning)
             warnings.simplefilter("ignore", br.ModelWarning)
@@ -135,15 +160,13 @@ def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model):
                 predicted = posterior.predict(X)
             except br.InputError:
                 assert not plainly_fittable(X, y, rows)
-                return
+                continue
         columns = ["mean", "sd", "lower", "upper"]
         assert np.isfinite(posterior.summary()[columns]).all(axis=None)
         assert np.isfinite(predicted[columns]).all(axis=None)
         assert posterior.map_estimate is None or np.isfinite(posterior.map_estimate.coef).all()
-        answered.append(data)
-
-    holds()
-    assert len(answered) >= 8
+        answered += 1
+    assert answered >= 20
 
 
 def plainly_fittable(X, y, rows):
