@@ -43,7 +43,10 @@ def test_weights_equal_repeated_rows(table):
     posterior, counts = br.Ridge().fit("y ~ x + (1 | g)", table), [3, 1, 2]
     repeated = table.iloc[np.repeat([0, 1, 2], counts)]
     weighted = posterior.contrast(table[:3], table[3:4], weights=(counts, 1))
-    assert_allclose(weighted, posterior.contrast(repeated, table[3:4]), rtol=1e-6)
+    expected = posterior.contrast(repeated, table[3:4])
+    assert_allclose(weighted.drop(columns="r_hat"), expected.drop(columns="r_hat"), rtol=1e-6)
+    # R-hat ranks the distances from the median, and rounding decides the tie between the least two.
+    assert_allclose(weighted["r_hat"], expected["r_hat"], rtol=1e-4)
 
 
 def test_the_report_averages_over_people(experiment, tmp_path):
