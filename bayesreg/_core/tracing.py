@@ -3,9 +3,9 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, dataclass_transform
 
 import jax
@@ -25,7 +25,19 @@ class Pytree:
     """Subclasses are frozen dataclasses that can be arguments of compiled code."""
 
     def __init_subclass__(cls) -> None:
-        jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+        # JAX's `register_dataclass` would make the structures of two classes with like fields
+        # equal, and `jit` could then run the binomial's compiled code for the Poisson.
+        declared = fields(dataclass(frozen=True, eq=False)(cls))  # type: ignore[arg-type]
+        constant = [f.name for f in declared if f.metadata.get("static")]
+        traced = [f.name for f in declared if f.name not in constant]
+
+        def flatten(node: Pytree) -> tuple[list[Any], tuple[Any, ...]]:
+            return [getattr(node, n) for n in traced], tuple(getattr(node, n) for n in constant)
+
+        def unflatten(constants: tuple[Any, ...], children: Iterable[Any]) -> Pytree:
+            return cls(**dict(zip(traced + constant, (*children, *constants), strict=True)))
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
 
 @jax.tree_util.register_static
