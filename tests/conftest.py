@@ -21,6 +21,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# CI is strict, so it fails on a skip or on a library's notice of a coming change. Other runs do not.
+STRICT = bool(os.environ.get("BAYESREG_STRICT_TESTS"))
+NOTICES = DeprecationWarning, PendingDeprecationWarning, FutureWarning
+
 _compilations = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, *_, **__: _compilations.append(event) if "backend_compile" in event else None
@@ -29,6 +33,8 @@ jax.monitoring.register_event_duration_secs_listener(
 
 def pytest_configure(config):
     """The run has a cache of compiled samplers of its own, which its workers share."""
+    for notice in () if STRICT else NOTICES:
+        config.addinivalue_line("filterwarnings", f"ignore::{notice.__name__}")
     if not hasattr(config, "workerinput"):
         folder = os.environ["BAYESREG_CACHE"] = tempfile.mkdtemp(prefix="bayesreg-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
@@ -46,11 +52,7 @@ def pytest_runtest_makereport(item, call):
     """In CI only absent reference data excuses a skip."""
     report = yield
     skipped = report.skipped and not hasattr(report, "wasxfail")
-    if (
-        skipped
-        and os.environ.get("BAYESREG_NO_SKIPS")
-        and "reference data" not in str(report.longrepr)
-    ):
+    if skipped and STRICT and "reference data" not in str(report.longrepr):
         report.outcome = "failed"
     return report
 

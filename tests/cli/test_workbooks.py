@@ -85,6 +85,11 @@ def test_a_label_merged_down_belongs_to_each_row(engine, run):
     assert_allclose(means(run("predict", "f.nc", "a.xlsx")), expected)
 
 
+def test_an_opendocument_sheet_is_read(run):
+    TABLE.to_excel("a.ods", index=False)
+    assert maps(run("fit", "a.ods", *SLOPE)) == ridge({"x": x}, y)
+
+
 def test_a_number_merged_down_is_repeated_with_a_warning(run):
     table = TABLE.assign(dose=np.repeat([1, 2, 4, 8], 10))
     table.set_index(["dose", "x"]).to_excel("a.xlsx")

@@ -32,7 +32,7 @@ def chunks(source: Source) -> Iterator[Chunk]:
         raise xlsx.uncalculated_formula(source.path, xlsx.cell_name(*uncalculated[0]))
     header = find_header(list(itertools.islice(rows.items(), SAMPLE_ROWS)), source)
     body = {line: row for line, row in rows.items() if line >= header.below}
-    merged_numbers = _fill_merged(body, sheet.merged_cell_ranges or [])
+    merged_numbers = _fill_merged(body, sheet.merged_cell_ranges if _tells_merges(source) else [])
     columns = [pa.array(column) for column in zip(*body.values(), strict=True)]
     for chunk in header.apply(columns, np.array(list(body))):
         yield chunk._replace(
@@ -83,6 +83,11 @@ def _fill_merged(body: SheetRows, ranges: list[tuple[Cell, Cell]]) -> list[Cell]
     return numbers
 
 
+def _tells_merges(source: Source) -> bool:
+    """Return whether calamine can report the merged cells of this kind of workbook."""
+    return source.path.suffix.lower() != ".ods"
+
+
 def _first_in_each_column(cells: list[Cell], header: Header) -> dict[str, str]:
     top_rows = {column: row for row, column in reversed(cells) if column in header.names}
     return {header.names[j]: xlsx.cell_name(row, j) for j, row in top_rows.items()}
@@ -100,7 +105,8 @@ def _sheet(source: Source) -> Any:
     def with_cells(names: list[str]) -> list[Any]:
         for name in names:
             xlsx.check_extent(source.path, name)
-        return [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.width]
+        sheets = (book.get_sheet_by_name(n, load_merged_cells=_tells_merges(source)) for n in names)
+        return [sheet for sheet in sheets if sheet.width]
 
     if source.sheet:
         filled = with_cells([source.sheet])
