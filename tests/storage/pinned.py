@@ -25,6 +25,7 @@ FUNCTIONS = (
     "+ np.where(x > 5, z, 0) + I(p + q) + I(p & ~q) + {v * z}"
 )
 LEVELS = "y ~ C(year) + C(g, levels=['c', 'a', 'b']):z + C(x > 5) + C(p) + q + log(`unit price`)"
+GRADES = ["low", "mid", "high"]
 
 
 def table(n=40, seed=0):
@@ -51,7 +52,26 @@ def wider_table(n=40, seed=0):
     t["events"] = random.poisson(t.w * np.exp(1 + 0.3 * t.z + 0.4 * random.normal(size=n)))
     t["dose"], t["colour"] = t.u.mask(np.arange(n) % 5 == 3), t.g.mask(np.arange(n) % 6 == 4)
     t["tied"] = np.where(np.arange(n) % 5 < 2, 1.0, t.x)
-    return t
+    t["side"], t["seen"] = -1 * (t.y < 1.5), np.maximum(t.y, 1.5)
+    t["grade"] = pd.Categorical(t.g.map({"a": "low", "b": "mid", "c": "high"}), GRADES, True)
+    return t.assign(**times(np.arange(n) + 41 * seed))
+
+
+def times(step):
+    """The same steps in each kind of time. Those of another seed come later, and are forecast."""
+    days = pd.Timestamp("2021-01-13") + pd.to_timedelta(7 * step, "D")
+    months = pd.PeriodIndex([pd.Period("2019-01", "M") + int(k) for k in step])
+    hours = pd.Timestamp("2021-03-27", tz="Europe/Berlin") + pd.to_timedelta(step, "h")
+    return {
+        "step": 3 + step,
+        "visit": step // 4,
+        "week": days,
+        "written": days.strftime("%d/%m/%Y"),
+        "period": months,
+        "month": months.to_timestamp(),
+        "month end": months.to_timestamp(how="end").normalize(),
+        "hour": hours,
+    }
 
 
 def cases():
@@ -61,7 +81,21 @@ def cases():
     plain, grouped = "y ~ log(x) + z + g", "y ~ log(x) + z + (1 + z | site) + (1 | lab)"
     binomial, poisson, negative = "binomial", "poisson", "negative_binomial"
     rate = "events ~ z + g + offset(log(w))"
-    return {
+    clocks = "step", "week", "written", "period", "month", "month end", "hour"
+    in_time = {
+        f"ar1-{time.replace(' ', '-')}": (br.Ridge(noise=br.AR1Noise(time)), plain, {}, k % 2 == 0)
+        for k, time in enumerate(clocks)
+    }
+    panel = br.AR1Noise(time="visit", series="lab")
+    return in_time | {
+        "ar1-in-order": (br.Lasso(noise=br.AR1Noise()), plain, {}, False),
+        "ar1-panel": (br.Ridge(noise=panel), "y ~ z + s(x, k=5) + (1 | site)", {}, True),
+        "ar1-panel-no-rows": (br.LeastSquares(noise=panel), plain, {}, False),
+        "censored": (br.Ridge(), "seen ~ log(x) + z + g", {"censored": "side"}, True),
+        "censored-no-rows": (br.Lasso(), "log(seen) ~ z + g", {"censored": "side"}, False),
+        "smooths": (br.Ridge(), "y ~ z + s(x, k=6, by=h) + s(u, period=4, k=5)", {}, True),
+        "smooth-counts": (br.Lasso(family=poisson), "events ~ z + s(x, k=5)", {}, False),
+        "ordered": (br.Ridge(), "y ~ z * grade + p", {}, True),
         "flat": (br.LeastSquares(), "y ~ z * g + log(x)", {}, True),
         "flat-known": (br.LeastSquares(), plain, known, False),
         "flat-no-columns": (br.LeastSquares(noise=scatter), "y ~ 1", known, True),
@@ -127,7 +161,7 @@ def answers(posterior, formula, options, rows):
         "standardized": posterior.summary(0.8, standardized=True),
         "prediction": posterior.predict(new, **noise),
         "observations": posterior.predict_draws(new, observation=True, **noise)[0, :3],
-        "contrast": posterior.contrast(new[:2], new[2:]),
+        "contrast": posterior.contrast(new[:2], new[2:], weights=1),
     }
     if "| site" in (formula or ""):
         numbers["group_effects"] = posterior.group_effects("site").drop(columns="effect")
