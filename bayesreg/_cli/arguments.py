@@ -69,7 +69,13 @@ def parse(argv: list[str]) -> argparse.Namespace:
         metavar="COL",
         help="also print the adjusted means and the effect of a predictor",
     )
-    add("--by", metavar="COL", help="give --effect within each level of COL")
+    add(
+        "--by",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="give --effect at each level of COL; repeat it for more columns",
+    )
     add("--importance", action="store_true", help="also print the importance of each term")
     add(
         "--select",

@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from .._data.tables.column_types import label
 from .._results.posterior import Posterior
 
 
@@ -16,15 +15,6 @@ def finite(value: float) -> float | None:
 def by_row(table: pd.DataFrame) -> dict[Any, Any]:
     rows = table.to_dict("index")
     return {label: {name: finite(v) for name, v in row.items()} for label, row in rows.items()}
-
-
-def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Return a table of marginal means or effects as a list of rows, with their labels as text."""
-    keys = (key if isinstance(key, tuple) else (key,) for key in table.index)
-    return [
-        dict(zip(("value", "by"), map(label, key), strict=False)) | row
-        for key, row in zip(keys, by_row(table.reset_index(drop=True)).values(), strict=True)
-    ]
 
 
 def scores(validation: Any) -> dict[str, float | None]:

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import pandas as pd
-
 from .._analysis.checks.cases import with_table
 from .._data.formula.parser import group_terms, has_smooth
 from .._data.row_columns import ROW_COLUMNS
@@ -25,19 +23,18 @@ from .._util.errors import (
     check_count,
     listed,
     tail_probabilities,
-    warn,
 )
 from .._util.progress import Progress
 from ..models._response import check_response
-from . import files
-from .as_json import as_json, by_row, records, scores
+from . import effect_tables, files
+from .as_json import as_json, by_row, scores
+from .effect_tables import Tables
 from .files.source import Source
 from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
-Tables = dict[str, pd.DataFrame]
 Selected = Callable[[], Selection | None]  # It needs refits, so it runs after the fit is shown.
 
 
@@ -55,8 +52,6 @@ def fit(arguments: Namespace) -> None:
         check_count("--cross-validate", arguments.cross_validate, 2)
     elif arguments.cv_groups and not arguments.select:
         raise InputError("--cv-groups needs --cross-validate or --select.")
-    if arguments.by and arguments.effect in (None, arguments.by):
-        raise InputError("--by needs --effect, with another column.")
     settings, groups = {"draws": arguments.draws, "seed": arguments.seed}, None
 
     def data(frame: object) -> tuple[object, object]:
@@ -65,7 +60,7 @@ def fit(arguments: Namespace) -> None:
     def options() -> dict[str, str]:
         return row_columns(arguments) | {"missing": arguments.missing}
 
-    total, effects = None, dict[str, pd.DataFrame]()
+    total, effects = None, Tables()
     if _streams(arguments, model, source):
         try:
             with Progress("Reading") as bar:
@@ -80,13 +75,12 @@ def fit(arguments: Namespace) -> None:
     else:
         with Progress("Reading") as bar:
             frame, others = whole(source, arguments, bar)
-        posterior = model.fit(*data(frame), **options(), **settings)
         table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
+        effect_tables.check_subgroups(arguments, table)
+        posterior = model.fit(*data(frame), **options(), **settings)
         posterior = Posterior(with_table(posterior._fit, table))
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
-        if column := arguments.effect:
-            by = {arguments.by: table[arguments.by].array} if arguments.by else None
-            effects = _effects(posterior, column, by, arguments.prob)
+        effects = effect_tables.computed(posterior, arguments, table)
 
     searched: list[Selection | None] = []
 
@@ -107,15 +101,6 @@ def fit(arguments: Namespace) -> None:
         _write_files(posterior, arguments, selection)
         raise
     _write_files(posterior, arguments, selection)
-
-
-def _effects(posterior: Posterior, column: str, by: Any, prob: float) -> Tables:
-    tables = {"means": posterior.marginal_means(column, by, prob=prob)}
-    try:
-        tables["effects"] = posterior.marginal_effects(column, by, prob=prob)
-    except InputError as error:  # A step has no slope, but its means are still worth showing.
-        warn(str(error))
-    return tables
 
 
 def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
@@ -146,10 +131,8 @@ def _show(
     if inputs := posterior._fit.problem.schema.features.inputs:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
     print(shown.text(most_rows=None), flush=True)
-    within = f", by {arguments.by}" if arguments.by else ""
-    for name, table in effects.items():
-        title = f"Marginal {name} of {arguments.effect}{within}"
-        print("", Display(title, [], table, []).text(None), sep="\n", flush=True)
+    for shown in effect_tables.displays(effects, arguments):
+        print("", shown.text(None), sep="\n", flush=True)
     if arguments.importance:
         table = posterior.importance(arguments.prob)
         importance = Display("Importance of each term", [], table, [])
@@ -164,7 +147,7 @@ def _show_json(
     posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected, effects: Tables
 ) -> None:
     result = as_json(posterior, arguments.prob)
-    result |= {f"marginal_{name}": records(table) for name, table in effects.items()}
+    result |= effect_tables.as_json(effects)
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
     if folds := arguments.cross_validate:

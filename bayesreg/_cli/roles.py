@@ -20,7 +20,8 @@ from .._data.formula.parser import (
 from .._data.row_columns import row_arguments
 from .._data.tables.frames import check_columns
 from .._storage.schemas import check_storable
-from .._util.errors import InputError, listed, unknown_name, warn
+from .._util.errors import InputError, listed, warn
+from . import effect_tables
 from .files.source import Chunk
 
 _COUNTER = re.compile(
@@ -56,14 +57,7 @@ def aside(arguments: Namespace) -> list[str]:
 
 
 def wanted_columns(arguments: Namespace, names: list[str]) -> set[str]:
-    effect = filter(None, [arguments.effect, arguments.by])
-    return {
-        *_named(arguments, names),
-        *arguments.exclude,
-        *aside(arguments),
-        *_singled(arguments),
-        *effect,
-    }
+    return {*_named(arguments, names), *arguments.exclude, *aside(arguments), *_singled(arguments)}
 
 
 def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
@@ -96,10 +90,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     if arguments.save:
         check_storable([*factors, *offsets, *by])
     inputs = {*response.inputs, *term_inputs([*terms, offsets, by])}
-    if arguments.effect:
-        check_columns(filter(None, [arguments.by]), names)
-        if arguments.effect not in (predictors := term_inputs([*terms, offsets, by])):
-            raise unknown_name("predictor", arguments.effect, predictors)
+    effect_tables.check_names(arguments, names, term_inputs([*terms, offsets, by]))
     if both := [name for name in arguments.exclude if name in inputs]:
         raise InputError(
             f"--exclude leaves out {listed(both)}, which the model uses. Do not exclude it, or "

@@ -43,7 +43,7 @@ def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataF
     if codes is not None and columns.response:
         add_codes(frame, codes, columns.response, arguments)
     names = aside(arguments)
-    names += [arguments.by] * (arguments.by not in (None, *names, *frame))
+    names += [name for name in dict.fromkeys(arguments.by) if name not in (*names, *frame)]
     others = Reading(source, names, "drop", labels=names).frame(chunk)
     for name in [n for n in chunk.names if n not in frame and n not in others][:MOST_COLUMNS]:
         with suppress(InputError):
