@@ -21,7 +21,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# CI is strict, so it fails on a skip or on a library's notice of a coming change. Other runs do not.
+# Only CI is strict, and fails on a skip or on a notice that a library is going to change.
 STRICT = bool(os.environ.get("BAYESREG_STRICT_TESTS"))
 NOTICES = DeprecationWarning, PendingDeprecationWarning, FutureWarning
 

@@ -22,5 +22,7 @@ def test_only_a_strict_run_fails_on_a_deprecation(strict, outcome, tmp_path):
     (tmp_path / "test_warns.py").write_text(WARNS)
     command = ["-m", "pytest", "-q", "-c", ROOT / "pyproject.toml", "-p", "conftest", tmp_path]
     environment = os.environ | {"BAYESREG_STRICT_TESTS": strict}
-    run = subprocess.run([sys.executable, *command], env=environment, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, *command], env=environment, capture_output=True, text=True
+    )
     assert outcome in run.stdout

@@ -16,13 +16,13 @@ from .._analysis.fit import Fit
 from .._util.atomic import replacing
 from .._util.errors import InputError
 from .._util.types import Values
-from . import format1, format2, format3
+from . import format1, format2, format3, format4
 
-FORMAT = 3
+FORMAT = 4
 
 
 def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
-    header, arrays = format3.written(fit, rows)
+    header, arrays = format4.written(fit, rows)
     groups = sample_groups(fit, copy=False) | {
         name: _unlabelled(group) for name, group in arrays.items()
     }
@@ -40,7 +40,7 @@ def save(fit: Fit, path: str | os.PathLike[str], rows: bool) -> None:
         scratch.write_bytes(content.getvalue())
 
 
-def load(path: str | os.PathLike[str], parts: format3.Parts) -> Fit:
+def load(path: str | os.PathLike[str], parts: format4.Parts) -> Fit:
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
@@ -59,9 +59,9 @@ def load(path: str | os.PathLike[str], parts: format3.Parts) -> Fit:
         if version > 1 and attributes["sha256"] != _digest(text, groups):
             raise ValueError("its checksum does not match")
         header = json.loads(text)
-        for migrated in (format1.migrated, format2.migrated)[version - 1 :]:
+        for migrated in (format1.migrated, format2.migrated, format3.migrated)[version - 1 :]:
             header, groups = migrated(header, groups)
-        return format3.read(header, groups, parts)
+        return format4.read(header, groups, parts)
     except InputError:
         raise
     except BlockingIOError:

@@ -7,7 +7,7 @@ text.
 import numpy as np
 
 from . import schemas
-from .format3 import ArrayGroups, Header
+from .format4 import ArrayGroups, Header
 
 _PRIORS = {
     "Flat": "least-squares",

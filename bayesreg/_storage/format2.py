@@ -1,6 +1,6 @@
 """The migration from format 2 to format 3."""
 
-from .format3 import ArrayGroups, Header
+from .format4 import ArrayGroups, Header
 
 _CODES = {"sampling": "convergence", "misfit": "misfit", "cautions": "clustering"}
 

@@ -21,7 +21,7 @@ _FORMAT1_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e-\d+)?")  # as it na
 
 
 def written(schema: Schema) -> Record:
-    """Return the record of a schema, as formats 2 and 3 store it."""
+    """Return the record of a schema."""
     check_storable(schema.factors)
     return {
         "features": _written_encoding(schema.features),
@@ -59,6 +59,11 @@ def read(record: Record) -> Schema:
     )
     check_storable(schema.factors)
     return schema
+
+
+def from_format3(record: Record) -> Record:
+    """Convert the schema of format 3, or of an earlier one that was migrated, to format 4."""
+    return record
 
 
 def from_format1(record: Record) -> Record:

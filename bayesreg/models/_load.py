@@ -19,7 +19,7 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     Returns:
         A `Posterior`, or a projection if that is what was saved.
     """
-    from .._storage import container, format3
+    from .._storage import container, format4
 
-    fit = container.load(path, format3.Parts(model_class, NOISES, OBSERVATION_MODELS))
+    fit = container.load(path, format4.Parts(model_class, NOISES, OBSERVATION_MODELS))
     return cast(Posterior, Projection(fit)) if fit.projected else Posterior(fit)

@@ -16,7 +16,7 @@ import bayesreg as br
 from bayesreg._cli.arguments import parse
 from bayesreg._cli.model import chosen_model
 from bayesreg._core.tracing import tracing
-from bayesreg._storage import format3
+from bayesreg._storage import format4
 from bayesreg.models import model_class
 from bayesreg.models.noise import NOISES
 from bayesreg.sklearn import BayesRegressor
@@ -178,8 +178,8 @@ def test_a_dispersion_is_refused_where_it_has_no_meaning(kind, options, message)
 
 def test_a_saved_model_refits_under_its_own_revision_of_the_defaults():
     def reopened(model, **changes):
-        record = json.loads(json.dumps(format3._written_model(model))) | changes
-        return format3._model(record, format3.Parts(model_class, NOISES, {}))
+        record = json.loads(json.dumps(format4._written_model(model))) | changes
+        return format4._model(record, format4.Parts(model_class, NOISES, {}))
 
     def refitted(model, y, **rows):
         design = model._problem("y ~ 1", {"y": y}, **rows).rows

@@ -4,12 +4,15 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import h5netcdf
+import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
 from storage.pinned import answers
 
 import bayesreg as br
+from bayesreg._storage.container import FORMAT
 
 HERE = Path(__file__).parent
 PINNED = {
@@ -19,11 +22,16 @@ PINNED = {
 }
 
 
-def test_every_released_format_is_pinned():
-    assert {name.split("/")[0] for name in PINNED} == {"format1", "format2"}
+def test_every_earlier_format_is_pinned_by_files_of_that_format():
+    """A new format cannot begin until the files of the last one are here."""
+    formats = set()
+    for name in PINNED:
+        with h5netcdf.File(HERE / f"{name}.nc") as file:
+            formats.add(found := int(file.attrs["bayesreg_format"]))
+        assert name.startswith(f"format{found}/")
+    assert formats >= set(range(1, FORMAT))
 
 
-@pytest.mark.filterwarnings("ignore:The rows of this contrast count equally")
 @pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 @pytest.mark.filterwarnings("ignore:.* far outside the training data")
 @pytest.mark.parametrize(
@@ -37,7 +45,11 @@ def test_answers_are_those_of_the_release(name, tmp_path):
         assert found["words"] == pinned["words"]
         assert found["numbers"].keys() == pinned["numbers"].keys()
         for key, expected in pinned["numbers"].items():
-            assert_allclose(found["numbers"][key], expected, rtol=1e-9, atol=1e-12, err_msg=key)
+            got, expected = np.array(found["numbers"][key]), np.array(expected)
+            if key == "contrast":  # Rounding decides the tie between the two draws at the median.
+                assert_allclose(got[:, -1], expected[:, -1], rtol=1e-3, err_msg="R-hat")
+                got, expected = got[:, :-1], expected[:, :-1]
+            assert_allclose(got, expected, rtol=1e-9, atol=1e-12, err_msg=key)
 
 
 @pytest.mark.parametrize(

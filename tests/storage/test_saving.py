@@ -164,8 +164,8 @@ def test_truncated_damaged_foreign_and_newer_files(saved, tmp_path):
     with pytest.raises(br.InputError, match="not a fit saved by bayesreg"):
         br.load(tmp_path / "foreign.nc")
     with h5py.File(saved, "r+") as file:
-        file.attrs["bayesreg_format"] = 4
-    with pytest.raises(br.InputError, match=r"format 4.*Upgrade"):
+        file.attrs["bayesreg_format"] = 99
+    with pytest.raises(br.InputError, match=r"format 99.*Upgrade"):
         br.load(saved)
 
 
