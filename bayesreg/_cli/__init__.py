@@ -45,8 +45,6 @@ def _flag_for(error: Exception) -> str:
     """Get advice on the command's flags, which the library that raised the error does not know."""
     if isinstance(error, NotANumberError) and re.fullmatch(r"[-+]?\d*,\d+", str(error.value)):
         return " For decimal commas, pass --decimal ','. If commas mark thousands, remove them."
-    if isinstance(error, NotANumberError) and str(error.value).lstrip().startswith(tuple("<>≤≥")):
-        return " A response may hold limits, which are read as censored, but not under --stream."
     return ""
 
 

@@ -136,7 +136,12 @@ def _file_arguments(parser: argparse.ArgumentParser) -> None:
         "--decimal",
         choices=(".", ","),
         metavar="MARK",
-        help="the decimal mark: '.' (default) or ','",
+        help="the decimal mark: '.' or ',' (default: '.', unless semicolons go with commas)",
+    )
+    add(
+        "--date-format",
+        metavar="FORMAT",
+        help="how dates are written, such as %%d/%%m/%%Y (default: detect, if that is certain)",
     )
     add("--encoding", default="utf-8", help="the text encoding, such as cp1252 (default: utf-8)")
     add("--skip", type=_lines, default=0, metavar="N", help="skip N lines above the header")

@@ -41,8 +41,9 @@ def _values(cells: Any) -> list[Any]:
     """Return the cells as Python values. The casts fail where something would be lost silently."""
     held, types = cells.type, pa.types
     if types.is_timestamp(held) or types.is_duration(held):
-        fine = pa.duration("ns") if types.is_duration(held) else pa.timestamp("ns", held.tz)
-        times = cells.cast(fine).to_pandas()
+        held = pa.duration("ns") if types.is_duration(held) else pa.timestamp("ns", held.tz)
+    if types.is_timestamp(held) or types.is_duration(held) or isinstance(held, pa.ExtensionType):
+        times = cells.cast(held).to_pandas()
         return times.astype(str).astype(object).where(times.notna(), None).tolist()
     return (cells.cast(pa.time64("us")) if types.is_time(held) else cells).to_pylist()
 

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from .._analysis.checks.cases import with_table
-from .._data.formula.parser import group_terms, has_smooth
+from .._data.censoring import LIMIT, UNKNOWN_LIMIT
+from .._data.formula.parser import group_terms, has_smooth, has_survival
 from .._data.row_columns import ROW_COLUMNS
 from .._data.statistics.stream import compress_chunk
-from .._data.tables.row_values import LIMIT
 from .._display.display import Display
 from .._results.posterior import Posterior
 from .._results.selection import Selection
@@ -68,8 +68,14 @@ def fit(arguments: Namespace) -> None:
                     source, arguments, lambda f: compress_chunk(*data(f), **options()), bar
                 )
         except NotANumberError as error:  # A censored response needs all its rows at once.
-            if arguments.stream or not re.fullmatch(LIMIT, str(error.value)):
+            if not re.fullmatch(f"{LIMIT}|{UNKNOWN_LIMIT}", str(error.value)):
                 raise
+            if arguments.stream:
+                raise InputError(
+                    f"{source.path} has the cell {error.value!r}. A response may hold such limits, "
+                    "which are read as censored, but that needs all rows at once. Leave out "
+                    "--stream."
+                ) from None
     if total:
         posterior = model.fit(total.finish(), **settings)
     else:
@@ -113,6 +119,7 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         f"--family {model.family}": model.family != "gaussian",
         **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
         "--meta-analysis": arguments.meta_analysis,
+        "Surv": has_survival(arguments.formula),
         "A smooth": has_smooth(arguments.formula),
         "A random effect": group_terms(arguments.formula),
     }

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from .._util.atomic import check_writable
 from .._util.errors import InputError
+from . import files
 from .files.source import Source
 
 
 def source_of(arguments: Namespace, wanted: Callable[[list[str]], set[str]]) -> Source:
-    flags = ("sep", "decimal", "encoding", "skip", "sheet", "na")
-    return Source(
-        arguments.file, wanted=wanted, **{flag: getattr(arguments, flag) for flag in flags}
-    )
+    flags = ("sep", "decimal", "encoding", "skip", "sheet", "na", "date_format")
+    options = {flag: getattr(arguments, flag) for flag in flags}
+    return files.with_decimal_mark(Source(arguments.file, wanted=wanted, **options))
 
 
 def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:

@@ -20,7 +20,7 @@ from .._util.progress import Progress
 from . import files
 from .echo import echoed
 from .files.cells import Reading
-from .files.source import Chunk, Source
+from .files.source import Chunk, Source, joined
 from .named_files import check_outputs, source_of
 from .roles import in_arithmetic, row_columns
 
@@ -42,15 +42,13 @@ def predict(arguments: Namespace) -> None:
     }
     on_screen = arguments.output is None and sys.stdout.isatty()  # a bar would cut into the rows
     with _output(arguments.output) as out, Progress("Reading", 0, not on_screen and "auto") as bar:
-        for number, chunk in enumerate(files.read(source, bar)):
+        chunks = files.read(source, bar)
+        if schema.timeline or schema.dates:  # Rows depend on each other's order, or spelling.
+            chunks = iter([joined(list(chunks))])
+        for number, chunk in enumerate(chunks):
             if number == 0:
                 names, sep = files.spelled_as_wanted(source, chunk), files.output_separator(source)
                 reading, keywords = _plan(schema, source, arguments, chunk.renamed(names))
-            elif schema.timeline and schema.timeline.time is None:
-                raise InputError(
-                    f"{source.path} is too long to forecast by the order of its rows. Fit with "
-                    "--time."
-                )
             frame = reading.frame(chunk.renamed(names))
             result = posterior.predict(frame, arguments.prob, **options, **keywords)
             while result.columns.isin(names).any():
@@ -111,7 +109,10 @@ def _plan(
     columns = list(dict.fromkeys(needed))
     numbers = [name for name in in_arithmetic(schema.factors) if name in columns]
     missing = "impute" if schema.imputes and arguments.missing == "raise" else arguments.missing
-    reading = Reading(source, columns, missing, schema.label_columns, words, numbers, levels)
+    time = schema.timeline.time if schema.timeline else None
+    reading = Reading(
+        source, columns, missing, schema.label_columns, words, numbers, levels, time=time
+    )
     reading.check_units(first)
     return reading, keywords
 

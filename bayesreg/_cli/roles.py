@@ -33,7 +33,7 @@ _ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 
 
 class ColumnRoles(NamedTuple):
-    response: str | None  # the one column that the response reads
+    response: str | None  # the one column that the response reads, if its cells may be limits
     used: list[str]
     subtracted: list[str]  # a formula names them, so they must exist, but their cells are not read
     labels: set[str]  # within C()
@@ -76,12 +76,13 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     free = [name for name in names if name not in absent]
 
     if formula:
-        response, terms, _, offsets, groups = parse_formula(formula, free, names)
+        response, terms, _, offsets, groups, event = parse_formula(formula, free, names)
     else:
         check_columns([arguments.target], names)
-        response, offsets, groups = Factor(arguments.target), (), []
+        response, offsets, groups, event = Factor(arguments.target), (), [], None
         terms = [(Factor(name),) for name in free if name != arguments.target]
-    others = [name for name in free if name not in response.inputs]
+    of_response = response.inputs + (event.status.inputs if event else ())
+    others = [name for name in free if name not in of_response]
     terms = [*terms, *parse_noise_terms(arguments.noise_terms, others, names)]
     terms += [slope for group in groups for slope in group.slopes]
     by = tuple(factor for group in groups for factor in group.by)
@@ -89,7 +90,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     plain = [factor.name for factor in (response, *offsets) if not factor.computed]
     if arguments.save:
         check_storable([*factors, *offsets, *by])
-    inputs = {*response.inputs, *term_inputs([*terms, offsets, by])}
+    inputs = {*of_response, *term_inputs([*terms, offsets, by])}
     effect_tables.check_names(arguments, names, term_inputs([*terms, offsets, by]))
     if both := [name for name in arguments.exclude if name in inputs]:
         raise InputError(
@@ -101,8 +102,9 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values(), time_columns(arguments)), set(named)
+    measured = arguments.family in (None, "gaussian") and not (response.label_inputs or event)
     return ColumnRoles(
-        response=response.inputs[0] if len(response.inputs) == 1 else None,
+        response=response.inputs[0] if measured and len(response.inputs) == 1 else None,
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
         labels=label_columns(formula, arguments.noise_terms, names).union(

@@ -16,6 +16,7 @@ from .._data.encoding.levels import check_factor, ordered
 from .._data.formula.functions import MAX_COLUMNS
 from .._data.statistics.stream import Partial
 from .._data.tables.column_types import Kind, is_numeric, is_text, kind, label
+from .._data.tables.dates import AmbiguousDatesError
 from .._data.tables.frames import numeric_column, row_name
 from .._util.errors import DoubtfulFactorWarning, InputError, warn
 from .._util.progress import Progress
@@ -23,7 +24,7 @@ from . import files
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .files.totals import TotalsWatch
-from .limits import add_codes, split_limits
+from .limits import add_codes, find_limits
 from .roles import ColumnRoles, aside, choose_columns, warn_of_counters
 
 
@@ -38,8 +39,8 @@ def whole(source: Source, arguments: Namespace, bar: Progress) -> tuple[pd.DataF
     """Return the model's columns, and the others that may name or group the rows."""
     chunk = joined(list(_chunks(source, bar)))
     columns = choose_columns(arguments, chunk)
-    chunk, codes = split_limits(chunk, columns.response, source.is_parquet)
-    (frame,) = _frames([chunk], _reading(source, arguments, chunk, columns), columns)
+    reading, codes = find_limits(chunk, _reading(source, arguments, columns), columns.response)
+    (frame,) = _frames([chunk], reading, columns)
     if codes is not None and columns.response:
         add_codes(frame, codes, columns.response, arguments)
     names = aside(arguments)
@@ -72,7 +73,7 @@ def streamed(
     """
     first = next(chunks := _chunks(source, bar))
     columns = choose_columns(arguments, first)
-    reading = _reading(source, arguments, first, columns)
+    reading = _reading(source, arguments, columns)
     chunks = itertools.chain([first], chunks)
     del first
     while True:
@@ -98,25 +99,28 @@ def _chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
         yield chunk.renamed(names)
 
 
-def _reading(source: Source, arguments: Namespace, first: Chunk, columns: ColumnRoles) -> Reading:
+def _reading(source: Source, arguments: Namespace, columns: ColumnRoles) -> Reading:
     sizes = arguments.weights, arguments.counts, arguments.trials
     weights = [name for name in sizes if name is not None]
-    reading = Reading(
+    return Reading(
         source,
         columns.used,
         arguments.missing,
         labels=columns.labels,
         numbers=columns.numbers,
         weights=weights,
+        time=arguments.time,
     )
+
+
+def _check_top(first: Chunk, reading: Reading) -> None:
     reading.check_units(first)
-    for name in columns.used:
+    for name in reading.columns:
         if cell := first.merged_numbers.get(name):
             warn(
                 f"The number in cell {cell} (column {name!r}) is merged over several rows, and "
                 "each of them is fitted with it. If they are one observation, keep only one row."
             )
-    return reading
 
 
 def _frames(
@@ -124,6 +128,8 @@ def _frames(
 ) -> Iterator[pd.DataFrame]:
     totals = TotalsWatch()
     for number, chunk in enumerate(chunks):
+        if number == 0:
+            _check_top(chunk, reading)
         frame = reading.frame(chunk)
         totals.see(chunk, frame)
         if chunk.last:
@@ -152,6 +158,8 @@ def _compressed(
             _check_kind(column, seen)
         try:
             total += compress(frame)
+        except AmbiguousDatesError:
+            raise
         except InputError:
             for name in columns.used:
                 if name in columns.bare and not _passes(frame[name]):

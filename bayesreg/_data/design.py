@@ -12,22 +12,24 @@ import pandas as pd
 from .._linalg.sparse import from_scipy, is_sparse
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.types import Array
+from . import censoring
 from .covariance import Covariance, read_covariance
 from .encoding.assembly import Term
 from .encoding.encoding import Encoding, term_inputs
 from .encoding.factor import Factor
 from .encoding.grouping import Grouping, GroupTerm, by_factor
 from .encoding.imputation import imputing
+from .encoding.trends import with_dates
 from .formula import functions
-from .formula.parser import NoiseTerms, parse_formula, parse_noise_terms
+from .formula.parser import Event, NoiseTerms, named_columns, parse_formula, parse_noise_terms
 from .row_columns import ROW_COLUMNS, row_arguments
 from .rows import Rows
 from .schema import Schema as Schema
 from .tables.binary import Outcomes, check_no_outcomes, coded, coded_vector
-from .tables.column_types import is_numeric
+from .tables.column_types import is_numeric, missing_in
+from .tables.dates import in_days
 from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
 from .tables.row_values import (
-    check_no_limits,
     incomplete,
     is_clean_matrix,
     observation_columns,
@@ -136,19 +138,11 @@ def design(
         functions.check_width(data.shape[1])
     table = as_table(data)
     arguments = row_arguments(columns)
-    if row_cov is not None and (clash := [name for name in arguments if name != "offset"]):
-        raise InputError(
-            f"row_cov gives every row's variance, so it cannot be combined with {clash[0]}. "
-            + (
-                "Use random effects in its place."
-                if ROW_COLUMNS[clash[0]].needs
-                else "Put that into the matrix."
-            )
-        )
     named = {name: value for name, value in arguments.items() if isinstance(value, str)}
     roles = _roles(
         table, formula, y, named, noise_terms, time_columns.inputs if time_columns else ()
     )
+    _check_together([*arguments, *(["censored"] if roles.event else [])], row_cov)
 
     # A matrix is used whole where pandas would only slow it down or make it dense.
     whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
@@ -161,11 +155,19 @@ def design(
         if np.isscalar(y):
             raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
         vector, outcomes = coded_vector(y) if two_labels else (y, ())
-        check_no_limits(vector, "y")
         check_no_outcomes(vector, "y")
+        censoring.check_no_limits(vector, "y")
         values["y"] = paired(vector, "y", data, table.labels)
-    for name in roles.response.inputs if roles.response and not two_labels else ():
-        check_no_limits(frame[name], name)
+    elif not two_labels:
+        _check_response_cells(roles.response, frame)
+    if roles.event:
+        values["censored"] = roles.event.side * censoring.codes_of_events(roles.event.status, frame)
+    elif "censored" in values:
+        censoring.check_name(arguments["censored"], values["censored"], table)
+        blank = _blank(roles.response, frame) if roles.response else np.isnan(values["y"])
+        censoring.check_limits_given(
+            values["censored"], blank & _counted(values, frame), frame.index
+        )
     if whole and is_sparse(data):
         values["X"] = data.worst()  # This represents each row in the search for missing values.
     frame = select(frame, inputs)
@@ -184,7 +186,8 @@ def design(
     if "trials" in values:
         copies = values["trials"] * values.get("counts", 1.0)
 
-    def with_fills(terms: Sequence[Term]) -> Sequence[Term]:
+    def prepared(terms: Sequence[Term]) -> Sequence[Term]:
+        terms = with_dates(terms, frame, roles.written)
         return imputing(terms, frame, copies) if impute else terms
 
     terms = roles.terms
@@ -194,14 +197,19 @@ def design(
         features = Encoding(roles.free)
     else:
         terms = [(Factor(name),) for name in roles.free] if terms is None else terms
-        features = Encoding.learn(with_fills(terms), frame, check_width, copies).completed()
-    noise = Encoding.learn(with_fills(roles.noise), frame, counts=copies)
+        features = Encoding.learn(prepared(terms), frame, check_width, copies).completed()
+        if features.smooths:  # No prior can leave fewer columns than these.
+            fewest = features.without_redundant(range(len(features.names)), intercept=True)
+            functions.check_smooth_width(len(fewest.names))
+    noise = Encoding.learn(prepared(roles.noise), frame, counts=copies)
     noise = noise.without_redundant(range(len(noise.names)), intercept=True)
     if response := roles.response:
         response, values["y"], outcomes = _response(response, frame, copies, two_labels)
+    if "censored" in values:
+        values["censored"] = _sides(values, roles, frame)
     called = response.name if response else getattr(y, "name", None)
     groups = [
-        Grouping.learn(same, frame, copies, lambda t: with_fills(t)[: len(t)])
+        Grouping.learn(same, frame, copies, lambda t: prepared(t)[: len(t)])
         for same in by_factor(roles.groups)
     ]
     schema = Schema(
@@ -217,6 +225,7 @@ def design(
         tuple(grouping for grouping, _, _ in groups),
         outcomes,
         timeline=timeline,
+        event=roles.event.status if roles.event else None,
     )
     X = data if whole else features.encode(frame)
     rows = Design(
@@ -241,8 +250,47 @@ def design(
     return rows.correlated(read_covariance(row_cov, table.labels, schema.named, keep))
 
 
+def _check_together(arguments: list[str], row_cov: Any) -> None:
+    if arguments.count("censored") > 1:
+        raise InputError("Surv says which rows are censored, so leave out censored.")
+    if row_cov is not None and (clash := [name for name in arguments if name != "offset"]):
+        needs = ROW_COLUMNS[clash[0]].needs
+        remedy = "Use random effects in its place." if needs else "Put that into the matrix."
+        raise InputError(
+            f"row_cov gives every row's variance, so it cannot be combined with {clash[0]}. "
+            + remedy
+        )
+
+
+def _check_response_cells(response: Factor, frame: pd.DataFrame) -> None:
+    """Refuse text that calls for the binomial family, or for censoring."""
+    if not response.computed:
+        check_no_outcomes(frame[response.name], response.name)
+    for name in _without(response.inputs, response.label_inputs):
+        censoring.check_no_limits(frame[name], name)
+
+
+def _blank(factor: Factor, frame: pd.DataFrame) -> Array:
+    return np.any([missing_in(frame[name]) for name in factor.inputs], axis=0)
+
+
+def _sides(values: dict[str, Array], roles: "_Roles", frame: pd.DataFrame) -> Array:
+    """Return the codes for censoring of the response, given those of the column that it reads."""
+    response, y, sign = roles.response, values["y"], 1
+    if response and response.computed and len(response.inputs) == 1 and not roles.event:
+        column = frame[response.inputs[0]]
+        sign = censoring.direction(column, y) if is_numeric(column) else 1
+    censoring.check_sides(values["censored"], sign * y, values.get("counts", np.ones(len(y))))
+    return sign * values["censored"] + 0.0
+
+
 def _inputs(schema: Schema, frame: pd.DataFrame) -> dict[str, Any]:
-    """Copy the predictors that cannot be read back from X, which marginal effects need."""
+    """Copy the predictors that cannot be read back from X, which marginal effects need.
+
+    Dates become numbers of days, unless some term reads them as they are.
+    """
+    raw = {n for f in schema.factors for n in f.inputs if not (f.dates or f.indicator)}
+    frame = in_days(frame, [date for date in schema.dates if date.name not in raw])
     plain, types = schema.features.plain_columns, zip(frame.columns, frame.dtypes, strict=True)
     truths = {name for name, dtype in types if dtype.kind == "b"}
     return {n: frame[n].array.copy() for n in schema.inputs if n not in plain or n in truths}
@@ -260,11 +308,13 @@ class _Roles(NamedTuple):
     free: tuple[str, ...]
     inputs: tuple[str, ...]  # all the columns that are read
     times: tuple[str, ...]  # those that give a row's time and its series
+    event: Event | None
+    written: frozenset[str]  # the columns that are named, and not only taken in by a dot
 
     @property
     def needed(self) -> tuple[str, ...]:
         """The columns that are never imputed."""
-        response = (self.response,) if self.response else ()
+        response = tuple(filter(None, [self.response, self.event and self.event.status]))
         return (
             term_inputs([self.offsets, response, *(group.by for group in self.groups)]) + self.times
         )
@@ -284,10 +334,14 @@ def _roles(
     if formula is None:
         response = Factor(y) if isinstance(y, str) else None
         terms, intercept, offsets, groups = None, True, tuple[Factor, ...](), list[GroupTerm]()
+        event = None
     else:
-        response, terms, intercept, offsets, groups = parse_formula(formula, free, table.names)
+        response, terms, intercept, offsets, groups, event = parse_formula(
+            formula, free, table.names
+        )
     of_response = response.inputs if response else ()
-    free = _without(free, of_response)
+    of_status = event.status.inputs if event else ()
+    free = _without(free, of_response + of_status)
     functions.check_width(len(free if terms is None else terms))
     of_noise = parse_noise_terms(noise, free, table.names)
     grouped = [term for group in groups for term in (group.by, *group.slopes)]
@@ -300,8 +354,11 @@ def _roles(
             "computed, so the model cannot predict new responses. Remove those terms, unless that "
             "is intended."
         )
-    inputs = _extended(read, [*of_response, *times])
-    return _Roles(response, terms, intercept, offsets, of_noise, groups, free, inputs, times)
+    inputs = _extended(read, [*of_response, *of_status, *times])
+    written = frozenset(named_columns(formula, noise, table.names))
+    return _Roles(
+        response, terms, intercept, offsets, of_noise, groups, free, inputs, times, event, written
+    )
 
 
 def _usable(
@@ -313,9 +370,7 @@ def _usable(
     predictors: set[str],
 ) -> tuple[Array, pd.Index, int]:
     """Return which rows to keep, the labels of incomplete rows, and how many have zero weight."""
-    counted = np.ones(len(frame), dtype=bool)
-    for name in values.keys() & {"weights", "counts", "trials"}:
-        counted &= values[name] != 0
+    counted = _counted(values, frame)
     filled = predictors if missing == "impute" else ()
     lacking, where = incomplete(frame, values, missing, counted, clean, filled, predictors)
     dropped = frame.index[lacking] if where else frame.index[:0]
@@ -330,6 +385,13 @@ def _usable(
             f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
         )
     return counted & ~lacking, dropped, int(np.sum(~counted))
+
+
+def _counted(values: dict[str, Array], frame: pd.DataFrame) -> Array:
+    counted = np.ones(len(frame), dtype=bool)
+    for name in values.keys() & {"weights", "counts", "trials"}:
+        counted &= values[name] != 0
+    return counted
 
 
 def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str, ...]:
@@ -348,8 +410,6 @@ def _response(
         if factor.categorical or not factor.parts:
             column = factor.values(frame)
             return factor, *coded(column, factor.name, factor.order if factor.parts else None)
-    if not factor.computed and not is_numeric(frame[factor.name]):
-        check_no_outcomes(frame[factor.name], factor.name)
     factor = _one_number(factor, frame, counts, "response")
     return factor, factor.numbers(frame)[:, 0], ()
 

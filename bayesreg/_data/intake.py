@@ -6,7 +6,7 @@ from typing import Any
 
 from .._util.errors import InputError
 from .design import Design, design, no_rows
-from .formula.parser import group_terms
+from .formula.parser import group_terms, has_survival
 from .ranges import ranges_of
 from .row_columns import row_arguments
 from .statistics.compressed import Compressed
@@ -45,7 +45,7 @@ def compress(
     """
     options = row_arguments(locals()) | {"missing": missing}
     check_not_imputing(missing)
-    for name in observation_columns(options):
+    for name in ["Surv"] if has_survival(X) else observation_columns(options):
         raise InputError(
             f"{name} needs every row, and a Compressed keeps none. Fit the table itself."
         )

@@ -20,6 +20,8 @@ from .encoding.unseen import Unseen, encode_with_unseen
 from .extrapolation import Extrapolation
 from .rows import Rows
 from .schema import Schema
+from .tables.column_types import is_numeric, missing_in
+from .tables.dates import in_days
 from .tables.frames import Table, as_table, check_columns, has_names, select
 from .tables.row_values import (
     check_size,
@@ -98,7 +100,7 @@ def read_new_rows(
                 )
                 check_size(X, frame.index)
                 if extrapolation:
-                    extrapolation.note(frame, X)
+                    extrapolation.note(in_days(frame, schema.dates), X)
                 Z = np.asarray(schema.noise.encode(frame)) if with_noise else None
                 level, varying = group_columns(schema, frame) if groups else (None, None)
                 new.note(schema, frame, level)
@@ -127,6 +129,10 @@ def table_of(schema: Schema, data: Any, filler: Mapping[str, Any] | None = None)
     elif not has_names(data) and len(schema.inputs) > 1 and _is_one_row(data):
         data = [list(data)]
     table = as_table(data)
+    for date in (date for date in schema.dates if date.name in table.names):
+        column = table.read((date.name,), slice(None))[date.name]
+        if is_numeric(column) and not missing_in(column).all():  # 2024 would be a day of 1975.
+            raise date.other_kind()
     if has_names(data) and schema.named and not set(filler or ()) <= set(table.names):
         names = (name for name in table.names if name not in table.row_labels)
         table = as_table(table.read(tuple(names), slice(None)).assign(**filler or {}))

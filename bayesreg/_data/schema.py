@@ -8,8 +8,9 @@ import pandas as pd
 from .._util.errors import check_choice
 from .._util.types import Array
 from .encoding.encoding import Encoding, term_inputs
-from .encoding.factor import Factor, Fill
+from .encoding.factor import Factor, Fill, dates_of
 from .encoding.grouping import Grouping
+from .tables.dates import DateColumn
 from .tables.row_values import check_size
 from .timeline import Timeline
 
@@ -32,6 +33,7 @@ class Schema:
     outcomes: tuple[str, ...] = ()  # the two labels of a binary response, with the event's last
     source: tuple[str, ...] = ()  # for a projection, the inputs of its full model
     timeline: Timeline | None = None  # for errors that are correlated in time
+    event: Factor | None = None  # the status of Surv(time, status)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -43,6 +45,11 @@ class Schema:
         """The columns that η depends on, through features, offsets and random effects."""
         grouped = tuple(name for grouping in self.groups for name in grouping.inputs)
         return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets]) + grouped))
+
+    @property
+    def dates(self) -> tuple[DateColumn, ...]:
+        """The columns of dates that some term counts in days."""
+        return dates_of(self.factors)
 
     @property
     def known_noise(self) -> str | None:

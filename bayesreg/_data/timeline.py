@@ -8,21 +8,16 @@ import numpy as np
 import pandas as pd
 
 from .._util.errors import InputError, warn
-from .._util.threads import ignoring
 from .._util.types import Array, Values
 from .encoding.factor import Factor
-from .tables.column_types import floats, has_values, is_text, kind
+from .tables.column_types import floats, has_values, kind, label
+from .tables.dates import DAY, Dates, microseconds, read_dates
 from .tables.frames import row_name
 
 SERIES, TIME = "series", "time"  # These name the arrays among the `columns` of some rows.
-_LONGEST_STEP = 12
-_UNITS = {
-    "day": 864 * 10**8,
-    "hour": 36 * 10**8,
-    "minute": 6 * 10**7,
-    "second": 10**6,
-    "microsecond": 1,
-}
+_LONGEST_GAP = 12  # steps
+_CLOCKS = "local time", "UTC", "duration"
+_LENGTHS = {"day": DAY, "hour": DAY // 24, "minute": 6 * 10**7, "second": 10**6, "microsecond": 1}
 
 
 class TimeColumns(NamedTuple):
@@ -43,11 +38,13 @@ class Timeline:
     Attributes:
         time: The column of times, or None for the rows' order.
         series: The factor whose levels are the series, or None if there is one series.
-        unit: "number", "month", "local time" or "UTC", or else the frequency of pandas periods.
-            Local time is that of each clock, whatever its zone.
-        origin: The time of step zero, in that unit.
+        unit: "number", "month", the microseconds of one of the `_CLOCKS`, or else the frequency of
+            pandas periods.
+        origin: The time at which step zero begins, in that unit.
         step: The length of one step, in that unit.
-        date_format: How dates were written, if they were text in another form than ISO 8601.
+        phases: How far into a step the times of each series lie, if not all at its beginning.
+        day_first: Whether dates were written as 31/01/2024, if the fit's rows showed that.
+        time_of_day: For months, the one time of day at which all the rows lay, if there was one.
     """
 
     time: str | None
@@ -55,7 +52,9 @@ class Timeline:
     unit: str = "number"
     origin: int = 0
     step: int = 1
-    date_format: str | None = None
+    phases: tuple[int, ...] = ()
+    day_first: bool | None = None
+    time_of_day: int | None = None
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -63,13 +62,12 @@ class Timeline:
 
     @property
     def step_name(self) -> str:
-        """The length of one step in words, or nothing if the times are numbers or periods."""
-        if self.unit == "month":
-            return f"{self.step} month{'s' * (self.step > 1)}"
-        if self.unit not in ("local time", "UTC"):
-            return ""
-        unit, size = next((unit, size) for unit, size in _UNITS.items() if self.step % size == 0)
-        return f"{self.step // size:,} {unit}{'s' * (self.step > size)}"
+        """The length of one step in words, or nothing if it is 1 or one period."""
+        if self.unit not in ("month", *_CLOCKS):
+            return f"{self.step:,}" if self.step > 1 else ""
+        lengths = {"month": 1} if self.unit == "month" else _LENGTHS
+        unit, size = next((unit, size) for unit, size in lengths.items() if self.step % size == 0)
+        return f"1 {unit}" if self.step == size else f"{self.step // size:,} {unit}s"
 
     @classmethod
     def learn(cls, named: TimeColumns, frame: pd.DataFrame, keep: Array) -> tuple[Self, Values]:
@@ -81,30 +79,12 @@ class Timeline:
             labels = frame[named.series] if named.series else None
             order = np.arange(len(frame)) if labels is None else places(pd.factorize(labels)[0])
             return timeline, {SERIES: series, TIME: order[keep]}
-        timeline = timeline._fitted_to(kept[named.time], series)
-        columns = {SERIES: series, TIME: timeline.times_of(kept)}
-        previous, gap = neighbours(columns)
-        if (repeated := (previous >= 0) & (gap == 0)).any():
-            rows = (
-                row_name(kept.index, int(j)) for j in (previous[repeated][0], repeated.argmax())
-            )
-            remedy = (
-                "Keep one row for each time"
-                + ", or name the column that separates the series with series=" * (not named.series)
-            )
-            raise InputError(
-                f"{' and '.join(rows)} have the same {named.time!r} in one series. {remedy}."
-            )
-        if gap.any() and (usual := np.median(gap[gap > 0])) > _LONGEST_STEP:
-            closest = int(np.where(gap > 0, gap, gap.max()).argmin())
-            pair = " and ".join(row_name(kept.index, int(j)) for j in (previous[closest], closest))
-            warn(
-                f"The values of {named.time!r} are usually {usual:,.0f} steps apart, and ρ is the "
-                "correlation at a distance of one step, so its prior favours no correlation at "
-                f"all. The closest are {pair}, at a distance of {gap[closest]:,}. Correct any "
-                "stray time, or number the steps 1, 2, 3 and so on."
-            )
-        return timeline, columns
+        timeline, times = timeline._fitted_to(kept[named.time], series)
+        steps, rest = np.divmod(times - times.min(), timeline.step)
+        phases = rest[np.unique(series, return_index=True)[1]].tolist() if rest.any() else []
+        columns = {SERIES: series, TIME: steps}
+        _check_gaps(named, kept.index, columns)
+        return replace(timeline, origin=int(times.min()), phases=tuple(phases)), columns
 
     def series_of(self, frame: pd.DataFrame) -> Array:
         """Return each row's series. Those that the fit has not seen come after the others."""
@@ -112,62 +92,69 @@ class Timeline:
             return np.zeros(len(frame), int)
         return self.series.extended(frame).numbers(frame)[:, 0]
 
-    def times_of(self, frame: pd.DataFrame) -> Array:
-        assert self.time is not None
-        steps, rest = np.divmod(self._in_unit(frame[self.time]) - self.origin, self.step)
-        if rest.any():
-            raise InputError(
-                f"{self.time!r} is {frame[self.time].iloc[rest.argmax()]} in "
-                f"{row_name(frame.index, int(rest.argmax()))}, which is between two of the fit's "
-                "steps."
-            )
+    def steps_of(self, column: pd.Series, series: Array, last: int) -> Array:
+        """Return the steps of new rows, given the `last` step of the fit."""
+        times = self._in_unit(column)
+        if self.unit == "number" and self.origin >= 1000 and last <= 366:
+            # A fit within one year has not shown the jump at its end. But 2100 is a plain year.
+            fitted = self.origin + self.step * np.arange(last + 1)
+            _check_not_digits_of_dates(column, np.append(fitted, times[times % 100 > 0]))
+        steps, rest = np.divmod(times - self.origin, self.step)
+        phases = np.array(self.phases or [0] * (len(self.series.parts) if self.series else 1))
+        if (between := (series < len(phases)) & (rest != phases.take(series, mode="clip"))).any():
+            raise _misplaced(column, between, "between two of the fit's steps")
         return steps
 
-    def _fitted_to(self, column: pd.Series, series: Array) -> Self:
+    def _fitted_to(self, column: pd.Series, series: Array) -> tuple[Self, Array]:
+        """Return the timeline with its unit and its step, and the times in that unit."""
         if isinstance(column.dtype, pd.PeriodDtype):
-            return replace(self, unit=column.dt.freq.freqstr)
+            timeline = replace(self, unit=column.dt.freq.freqstr)
+            return timeline, timeline._in_unit(column)
         if has_values(column):
-            _check_not_dates(column)
-            return self
-        timeline = replace(self, date_format=_date_format(column))
-        dates = _dates(column, timeline.date_format)
-        local = dates.tz_localize(None)
-        daily = len(np.unique(local - local.normalize())) == 1
-        monthly = daily and (len(np.unique(local.day)) == 1 or local.is_month_end.all())
-        unit = "month" if monthly else "local time" if daily or dates.tz is None else "UTC"
-        timeline = replace(timeline, unit=unit)
-        times = timeline._in_unit(column)
-        step = int(np.gcd.reduce(times - times.min())) or 1
-        gap = neighbours({SERIES: series, TIME: times})[1]
-        if gap.any() and gap[gap > 0].min() > step:
+            _check_not_digits_of_dates(column, times := self._in_unit(column))
+            step = int(np.gcd.reduce(neighbours({SERIES: series, TIME: times})[1]))
+            return replace(self, step=step if step > _LONGEST_GAP else 1), times
+        dates = read_dates(column)
+        unit, step = _unit_and_step(dates, series)
+        if not step:
             raise InputError(
-                f"The dates in {self.time!r} are not regularly spaced: they do not all lie on "
-                "multiples of the shortest gap. Round them, as with .dt.round('h') or "
-                ".dt.to_period('M'), or number the steps."
+                f"The dates in {self.time!r} are not regularly spaced: within a series, they do "
+                "not all lie on multiples of the shortest gap. Round them, as with .dt.round('h') "
+                "or .dt.to_period('W'), or number the steps."
             )
-        return replace(timeline, origin=int(times.min()), step=step)
+        hours = np.unique(microseconds(dates.local) % DAY).tolist()
+        hour = hours[0] if unit == "month" and len(hours) == 1 else None
+        timeline = replace(self, unit=unit, step=step, day_first=dates.day_first, time_of_day=hour)
+        return timeline, _counted(dates)[unit]
 
     def _in_unit(self, column: pd.Series) -> Array:
-        if isinstance(column.dtype, pd.PeriodDtype) and self.unit == column.dt.freq.freqstr:
-            return column.array.asi8 // column.dt.freq.n
-        if self.unit == "number" and has_values(column) and kind(column) != "truth":
-            values = floats(column)
+        if self.unit == "number":
+            values = floats(column) if has_values(column) and kind(column) != "truth" else np.nan
             if np.all((values % 1 == 0) & (np.abs(values) < 2**53)):
-                return values.astype(np.int64)
-        elif self.unit in ("month", "local time", "UTC") and not has_values(column):
-            dates = _dates(column, self.date_format)
-            if self.unit == "month":
-                return np.asarray(12 * dates.year + dates.month, np.int64)
-            if self.unit == "UTC" and dates.tz is None:
+                return np.asarray(values, np.int64)
+        elif self.unit not in ("month", *_CLOCKS):
+            with suppress(ValueError):  # A file has the periods as text.
+                frequency = pd.tseries.frequencies.to_offset(self.unit)
+                codes, distinct = pd.factorize(column)
+                periods = pd.PeriodIndex(text := list(map(label, distinct)), freq=frequency)
+                if list(map(str, periods)) == text:
+                    return periods.asi8[codes] // frequency.n
+        elif not has_values(column):
+            dates = read_dates(column, self.day_first)
+            if self.unit == "UTC" and dates.utc is None:
                 raise InputError(
                     f"The fit's times in {self.time!r} had a time zone, and these have none. Give "
                     "them theirs, as with .dt.tz_localize, or write them as 2024-01-31T09:00+01:00."
                 )
-            return (dates if self.unit == "UTC" else dates.tz_localize(None)).as_unit("us").asi8
+            zoned = self.time_of_day is not None and dates.utc is not None
+            if zoned and (moved := microseconds(dates.local) % DAY != self.time_of_day).any():
+                raise _misplaced(column, moved, "not at the fit's hour in the fit's zone")
+            if self.unit in (counted := _counted(dates)):
+                return counted[self.unit]
         raise InputError(
-            f"The times in {self.time!r} must be whole numbers, periods or regularly spaced dates, "
-            "and of the same kind in new rows as in the fit. For years such as 1990.25, multiply "
-            "by the number of steps in a year, and round."
+            f"The times in {self.time!r} must be whole numbers, periods, durations or dates, and "
+            "of the same kind in new rows as in the fit. For years such as 1990.25, multiply by "
+            "the number of steps in a year, and round."
         )
 
 
@@ -188,58 +175,70 @@ def neighbours(columns: Values) -> tuple[Array, Array]:
     return previous, np.where(previous >= 0, time - time[previous], 0)
 
 
-def _check_not_dates(column: pd.Series) -> None:
-    """Refuse numbers such as 20241, 202401 or 20240131, which jump at the end of each year."""
-    values = floats(column)
-    months = values // 100 if values.min() >= 1e7 else values
-    valid = (
-        (months // 100 >= 1000)
-        & (months // 100 < 3000)
-        & (months % 100 >= 1)
-        & (months % 100 <= 12)
-    )
-    quarters = (values // 10 >= 1000) & (values // 10 < 3000) & np.isin(values % 10, [1, 2, 3, 4])
-    dated = valid.all() and np.all(values % 100 <= 31) and np.ptp(values // 100)
-    if dated or (quarters.all() and np.ptp(values // 10)):
+def _counted(dates: Dates) -> dict[str, Array]:
+    """Return the dates in each unit that they can be counted in. The last is elapsed time."""
+    if dates.are_durations:
+        return {"duration": microseconds(dates.local)}
+    months = np.asarray(12 * dates.local.year + dates.local.month, np.int64)
+    counted = {"month": months, "local time": microseconds(dates.local)}
+    return counted if dates.utc is None else counted | {"UTC": microseconds(dates.utc)}
+
+
+def _unit_and_step(dates: Dates, series: Array) -> tuple[str, int]:
+    """Choose a unit in which every gap within a series is a multiple of the shortest, or step 0."""
+    counted, steps = _counted(dates), {}
+    previous, elapsed = neighbours({SERIES: series, TIME: [*counted.values()][-1]})
+    for unit, times in counted.items():
+        gaps = (times - times[previous])[elapsed > 0] if elapsed.any() else np.ones(1, int)
+        if gaps.min() > 0 and not np.any(gaps % gaps.min()):
+            steps[unit] = int(gaps.min())
+    if "month" in steps:
+        # A series keeps its day of the month, counted from either end, or moves it within a week.
+        days = pd.DataFrame({0: dates.local.day, 1: dates.local.day - dates.local.days_in_month})
+        drift = (days.groupby(series).max() - days.groupby(series).min()).min(axis=1).max()
+        if drift > (6 if len(steps) == 1 else 0):
+            del steps["month"]
+    if "UTC" in steps and steps.get("local time", 0) % DAY:
+        del steps["local time"]  # Days follow the local clock when it changes, but hours do not.
+    return next(iter(steps.items()), ("", 0))
+
+
+def _check_gaps(named: TimeColumns, labels: pd.Index, columns: Values) -> None:
+    previous, gap = neighbours(columns)
+    at = int(np.where(previous >= 0, gap, gap.max() + 1).argmin())
+    if previous[at] < 0:
+        return
+    pair = f"{row_name(labels, int(previous[at]))} and {row_name(labels, at)}"
+    if not gap[at]:
+        other = "" if named.series else ", or give series= the column that separates them"
         raise InputError(
-            f"The numbers in {column.name!r}, such as {values[0]:.0f}, look like dates, and would "
-            "jump at the end of each month or year. Write them as 2024-01-31, or number the steps."
+            f"{pair} have the same {named.time!r} in one series. Keep one row for each time{other}."
+        )
+    if (usual := np.median(gap[gap > 0])) > _LONGEST_GAP:
+        warn(
+            f"The values of {named.time!r} are usually {usual:,.0f} steps apart, and ρ is the "
+            "correlation at a distance of one step, so its prior favours no correlation at all. "
+            f"The closest are {pair}, at a distance of {gap[at]:,}. Correct any stray time, or "
+            "number the steps 1, 2, 3 and so on."
         )
 
 
-def dates_in(column: pd.Series) -> pd.DatetimeIndex:
-    """Read text as dates, in the one spelling that fits it all."""
-    return _dates(column, _date_format(column))
+def _check_not_digits_of_dates(column: pd.Series, times: Array) -> None:
+    """Refuse numbers such as 202352 or 0945, whose last digits never reach 60 in 100."""
+    times = np.unique(times)
+    for base in 10 ** np.arange(1, 9) if len(times) >= 8 or times[0] >= 1000 else ():
+        gaps, crosses = np.diff(times), np.diff(times // base) > 0
+        if np.all(times % base < 0.6 * base) and crosses.any() and not crosses.all():
+            at = np.flatnonzero(crosses)[gaps[crosses].argmin()]
+            if 2 * np.quantile(gaps[~crosses], 0.9, method="lower") < gaps[at] < base:
+                raise InputError(
+                    f"The numbers in {column.name!r} look like dates or times of day, since they "
+                    f"jump from {times[at]} to {times[at + 1]}. Write them as 2024-01-31, 2024-W05 "
+                    "or 09:45:00, give --date-format on the command line, or number the steps."
+                )
 
 
-def _dates(column: pd.Series, date_format: str | None) -> pd.DatetimeIndex:
-    values = column if column.dtype.kind == "M" else column.astype(str).str.strip()
-    # The offset from UTC changes with summer time.
-    offsets = values.str.extract(r":\d\d(Z|[+-]\d\d:?\d\d)$")[0] if values is not column else None
-    utc = offsets is not None and offsets.notna().all() and offsets.nunique() > 1
-    for written in filter(None, [date_format, "ISO8601"]):
-        with suppress(ValueError, TypeError):
-            return pd.DatetimeIndex(pd.to_datetime(values, format=written, utc=utc))
-    raise InputError(
-        f"{column.name!r} must hold whole numbers, periods or dates in one spelling, such as "
-        f"2024-01-31, and it begins with {column.iloc[0]!r}."
-    )
-
-
-def _date_format(column: pd.Series) -> str | None:
-    """Return the one format in which all these texts are dates, unless that is ISO 8601."""
-    if not is_text(column) or (text := column.astype(str).str.strip()).str.match(r"\d{4}-").all():
-        return None
-    readings = {}
-    for day_first in (False, True):
-        with ignoring(UserWarning, "Parsing dates"), suppress(ValueError):
-            written = pd.tseries.api.guess_datetime_format(text.iloc[0], dayfirst=day_first)
-            if written and not (day_first and written.startswith("%Y")):
-                readings[written] = pd.to_datetime(text, format=written)
-    first = next(iter(readings), None)
-    if any(not dates.equals(readings[first]) for dates in readings.values()):
-        raise InputError(
-            f"The dates in {column.name!r}, such as {text.iloc[0]!r}, could have the day or the "
-            "month first. Write them as 2024-01-31."
-        )
-    return first
+def _misplaced(column: pd.Series, wrong: Array, where: str) -> InputError:
+    at = int(wrong.argmax())
+    row = row_name(column.index, at)
+    return InputError(f"{column.name!r} is {column.iloc[at]} in {row}, which is {where}.")

@@ -12,6 +12,7 @@ from .._data.formula.expressions import parse, text
 from .._data.formula.functions import learning_calls
 from .._data.formula.grammar import outside_grammar
 from .._data.schema import Schema
+from .._data.tables.dates import DateColumn
 from .._data.timeline import Timeline
 from .._util.errors import InputError
 
@@ -36,6 +37,7 @@ def written(schema: Schema) -> Record:
         "groups": [_written_grouping(grouping) for grouping in schema.groups],
         "outcomes": schema.outcomes,
         "source": schema.source,
+        "event": schema.event and _written_factor(schema.event),
         "timeline": schema.timeline and _written_timeline(schema.timeline),
     }
 
@@ -55,7 +57,8 @@ def read(record: Record) -> Schema:
         groups=tuple(map(_read_grouping, record.get("groups", ()))),
         outcomes=tuple(record.get("outcomes", ())),
         source=tuple(record.get("source", ())),
-        timeline=_read_timeline(record["timeline"]) if record.get("timeline") else None,
+        timeline=record["timeline"] and _read_timeline(record["timeline"]),
+        event=record["event"] and _read_factor(record["event"]),
     )
     check_storable(schema.factors)
     return schema
@@ -63,7 +66,11 @@ def read(record: Record) -> Schema:
 
 def from_format3(record: Record) -> Record:
     """Convert the schema of format 3, or of an earlier one that was migrated, to format 4."""
-    return record
+    if timeline := record.get("timeline"):
+        written = timeline["date_format"] or ""  # such as %d/%m/%Y
+        day_first = {"%d%m": True, "%m%d": False}.get("".join(re.findall("%[dmY]", written)[:2]))
+        timeline = timeline | {"phases": [], "day_first": day_first, "time_of_day": None}
+    return record | {"timeline": timeline, "event": None}
 
 
 def from_format1(record: Record) -> Record:
@@ -161,7 +168,9 @@ def _written_timeline(timeline: Timeline) -> Record:
         "unit": timeline.unit,
         "origin": timeline.origin,
         "step": timeline.step,
-        "date_format": timeline.date_format,
+        "phases": timeline.phases,
+        "day_first": timeline.day_first,
+        "time_of_day": timeline.time_of_day,
     }
 
 
@@ -172,7 +181,9 @@ def _read_timeline(record: Record) -> Timeline:
         unit=record["unit"],
         origin=record["origin"],
         step=record["step"],
-        date_format=record["date_format"],
+        phases=tuple(record["phases"]),
+        day_first=record["day_first"],
+        time_of_day=record["time_of_day"],
     )
 
 
@@ -190,6 +201,7 @@ def _written_factor(factor: Factor) -> Record:
         "fills": [[fill.column, fill.value, fill.missing, fill.twin] for fill in factor.fills],
         "indicator": factor.indicator,
         "completed": factor.completed,
+        "dates": [[date.name, date.durations, date.day_first] for date in factor.dates],
     }
 
 
@@ -210,4 +222,8 @@ def _read_factor(record: Record) -> Factor:
         ),
         indicator=record.get("indicator", False),
         completed=record.get("completed", False),
+        dates=tuple(
+            DateColumn(name=name, durations=durations, day_first=day_first)
+            for name, durations, day_first in record.get("dates", ())
+        ),
     )

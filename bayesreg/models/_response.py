@@ -10,6 +10,7 @@ from .._core.family import Family, pooled
 from .._core.hyperparameters import HalfStudentT, Improper
 from .._core.observation import ObservationModel
 from .._data.design import Design
+from .._data.formula.parser import has_survival
 from .._data.row_columns import ROW_COLUMNS
 from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed
@@ -75,6 +76,8 @@ def check_response(family: str, formula: Any) -> None:
 
 def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
     """Refuse, before the data is read, the `arguments` for its rows that this model cannot use."""
+    if has_survival(data):
+        arguments = arguments | {"censored": "Surv"}
     model.noise._check_arguments(arguments)
     family = FAMILIES.get(model.family)
     kind = observation_model(family or model.noise._kind, arguments)
@@ -133,7 +136,7 @@ def resolve_response(
         scatter = scatter if isinstance(scatter, float) else 0.0
         pooled, median = np.hypot(sigma * _relative_sds(data, rows), scatter)
         spread, row_spread = max(spread, pooled), max(spread, pooled, median)
-    kind = observation_model(model.noise._kind, schema.row_arguments)
+    kind = observation_model(model.noise._kind, rows.columns if rows else ())
     likelihood = kind(model.noise._hyperparameters(sigma, rows, row_spread))
     likelihood.check_schema(schema)
     size = sigma if isinstance(sigma, float) else size

@@ -163,11 +163,11 @@ class AR1Noise(Noise, kw_only=False):
     """Autocorrelated Gaussian errors, with the correlation ρ^|t − t′| and the marginal sd σ.
 
     Args:
-        time: The column of times, which are whole numbers, periods or regularly spaced dates. Rows
-            may be unsorted, and steps may be missing. The default is the order of the rows.
+        time: The column of times, which are whole numbers, periods, durations or dates. Rows may
+            be unsorted, and steps may be missing. The default is the order of the rows.
         series: The column that separates independent series. By default there is one series.
         rho: The correlation ρ at a distance of one step, as a number or a NumPyro distribution. The
-            default is uniform on (−1, 1).
+            default is uniform on (−1, 1), or on (0, 1) if nearly every gap is even.
     """
 
     time: str | None = None
@@ -216,8 +216,10 @@ class AR1Noise(Noise, kw_only=False):
                 "No series has two rows, so no errors are correlated. Check series, or use "
                 "NormalNoise."
             )
-        # If every gap is even, the data cannot tell ρ from −ρ.
-        default = dist.Uniform(-1.0 if np.any(gap % 2) else 0.0, 1.0, validate_args=False)
+        # Only short gaps of an odd length tell ρ from −ρ. With few of them, ρ would have two modes.
+        gap = gap[gap > 0]
+        signed = np.sum((gap % 2 == 1) & (gap <= np.median(gap))) >= min(10, len(gap) / 4)
+        default = dist.Uniform(-1.0 if signed else 0.0, 1.0, validate_args=False)
         return {"sigma": sigma, "rho": default if self.rho is None else self.rho}
 
 

@@ -74,6 +74,13 @@ def test_columns_in_the_names_of_folders(run):
     assert set(cells(run("predict", "f.nc", "a.parquet")).site) == set(site)
 
 
+def test_folders_that_spell_one_number_differently_are_different_levels(stream, run):
+    k, month = np.repeat(["007", "07", "7"], 40), np.tile(["01", "02", "11"], 40)
+    TABLE.assign(k=k, month=month).to_parquet("a.parquet", partition_cols=["k", "month"])
+    printed = run("fit", "a.parquet", *EXACT, stream)
+    assert maps(printed) == ridge({"x": x, "month": month} | indicators(k, "k"), y)
+
+
 @pytest.mark.parametrize(
     ("parts", "message"),
     [

@@ -8,6 +8,8 @@ import pytest
 from cli.driving import EXACT, RIDGE, cells, changed, csv, maps, means, ridge, rows, save, write
 from numpy.testing import assert_allclose
 
+import bayesreg as br
+
 x, noise = np.random.default_rng(0).normal(size=(2, 300)).round(3)
 y = (2 * x + noise).round(3)
 SLOPE = ["--formula", "y ~ x", *RIDGE]
@@ -135,17 +137,25 @@ def test_columns_named_by_numbers(suffix, run):
     assert "Add a header" in run("predict", "f.nc", write(csv(new, header=False)), status=2)
 
 
-def test_a_title_as_wide_as_the_table(run, clean):
-    text = "Site,Oslo,Year,2024\n" + csv(clean)
-    assert "--skip 1" in run("fit", write(text), *EXACT, status=2)
+def test_a_title_is_skipped_only_above_the_columns_that_are_wanted(run, clean, stream):
+    name = write("Site,Oslo,Year,2024\n" + csv(clean))
+    assert maps(run("fit", "clean.csv", *EXACT, stream)) == maps(run("fit", name, *EXACT, stream))
+    assert run.warnings.count("Taking line 2 of a.csv for the header") == 1
+    name = write("Survey\n" + csv(clean))
+    assert "--skip 1" in run("fit", name, "--target", "yield", *RIDGE, status=2)
 
 
-def test_decimal_commas_in_the_response_or_in_new_rows(run):
+def test_decimal_commas_are_read_where_they_are_certain(run):
     table = pd.DataFrame({"x": x, "y": y})
     run("fit", save(table, "csv"), *EXACT, "--save", "f.nc")
-    write(csv(table.assign(n=range(300)), sep=";", decimal=","))
-    assert "--decimal" in run("predict", "f.nc", "a.csv", status=2)
-    assert "--decimal" in run("fit", "a.csv", "--formula", "y ~ n", *RIDGE, status=2)
+    expected = means(run("predict", "f.nc", "a.csv"))
+    printed = run("predict", "f.nc", write(csv(table, sep=";", decimal=",")))
+    assert "as decimal marks" in run.warnings
+    assert_allclose(means(printed.replace(",", "."), sep=";"), expected)
+    thousands = table.assign(x=range(300), y=[f"{n:,}" for n in range(1200, 1500)])
+    both = table.assign(y=[str(value).replace(".", ",") for value in y])
+    for unclear in (thousands, both):
+        assert "--decimal" in run("fit", write(csv(unclear, sep=";")), *EXACT, status=2)
 
 
 def test_commas_that_may_mark_thousands(run):
@@ -153,11 +163,14 @@ def test_commas_that_may_mark_thousands(run):
     assert "If commas mark thousands, remove them" in run("fit", name, *EXACT, status=2)
 
 
-def test_a_new_level_that_only_differs_in_unicode_form_is_explained(run, clean):
-    run("fit", "clean.csv", *EXACT, "--save", "f.nc")
-    for level, explained in (("c\u0327", True), ("d", False)):
-        message = run("predict", "f.nc", save(changed(clean, "g", 3, level), "csv"), status=2)
-        assert ("differs from 'ç' only in" in message) == explained
+@pytest.mark.parametrize("fitted", ["ç", "c\u0327"])
+def test_either_unicode_form_of_a_level_is_that_level(fitted, run, clean):
+    table = clean.replace({"g": {"ç": fitted}})
+    posterior = br.Ridge(prior_scale=2, sigma=2.0).fit(f"y ~ g + x:I(g == '{fitted}')", table)
+    posterior.save("f.nc")
+    for new in ("ç", "c\u0327"):
+        printed = run("predict", "f.nc", save(clean.replace({"g": {"ç": new}}), "csv"))
+        assert_allclose(means(printed), posterior.predict(table)["mean"])
 
 
 def test_a_compressed_file(run):

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from ..._core.findings import Finding
 from ..._data.formula.expressions import quoted
-from ..._data.tables.column_types import is_numeric, missing_in
+from ..._data.tables.column_types import missing_in
 from ..._data.timeline import TimeColumns, Timeline
 from ..._util.errors import InputError, ModelWarning
 from ..._util.threads import ignoring
@@ -16,7 +16,7 @@ from ..._util.types import Array
 from .cases import TIME_NAME, Cases, Explanation
 from .clusters import missing_random_effect
 from .curvature import curvature
-from .orders import Order, orders_of
+from .orders import Order, orders_of, table_columns
 from .random_slopes import missing_random_slope
 
 _FALSE_ALARMS = 0.003
@@ -108,7 +108,7 @@ def _finding(cases: Cases, order: Order, rho: float) -> Finding:
 
 def _obstacle(cases: Cases, order: Order) -> str:
     """Return a sentence on why `AR1Noise` would refuse these times as they are, if it would."""
-    named, columns = TimeColumns(order.time, order.series), cases.predictors | cases.others
+    named, columns = TimeColumns(order.time, order.series), table_columns(cases)
     if order.time is None:
         return ""
     values = {
@@ -134,6 +134,5 @@ def _smooth_of_time(cases: Cases, order: Order) -> str:
             "the rows into longer periods. Otherwise use a tool with AR(1) errors for this "
             "response, such as glmmTMB."
         )
-    numeric = order.time and is_numeric((cases.predictors | cases.others)[order.time])
-    smooth = f"s({quoted(order.time or '')})" if numeric else "s(t), where t numbers the steps"
+    smooth = f"s({quoted(order.time)})" if order.time else "s(t), where t numbers the steps"
     return f"AR1Noise needs plain Gaussian noise, so add a smooth of time: {smooth}."

@@ -7,6 +7,7 @@ from scipy.special import ndtri
 from ..._core.findings import Finding
 from ..._data.formula.expressions import quoted
 from ..._data.formula.smooths import DEFAULT_SIZE
+from ..._data.tables.dates import DAY
 from ..._data.timeline import SERIES, TIME, neighbours
 from ..._util.types import Array
 from .autocorrelation import lagged_correlation
@@ -90,12 +91,16 @@ def _phases(cases: Cases, period: int) -> Array:
 
 def _of_season(cases: Cases, period: int) -> Finding:
     timeline, count = cases.problem.schema.timeline, _phases(cases, period).max() + 1
-    named = timeline.time if timeline and timeline.unit == "number" else None
-    size = f", k={count}" * int(count > DEFAULT_SIZE)
+    assert timeline is not None
+    # A term counts dates in days.
+    units = {"number": 1, "month": 365.25 / 12, "local time": 1 / DAY, "duration": 1 / DAY}
+    named = timeline.time if timeline.unit in units else None
+    length = period * timeline.step * units[timeline.unit] if named else period
+    size = f", k={count}" if count > DEFAULT_SIZE else ""
     return Finding(
         "season",
         f"The residuals have a season: they repeat every {period} steps, which AR(1) errors cannot "
         "follow, so the intervals and the forecasts are wrong.",
-        f"Give the formula the term s({quoted(named or 't')}, period={period}{size})"
+        f"Give the formula the term s({quoted(named or 't')}, period={length:.10g}{size})"
         + ("." if named else ", where a column t numbers the steps."),
     )

@@ -69,6 +69,7 @@ def with_table(fit: Fit, data: Any) -> Fit:
     table = as_table(data)
     taken = {*schema.inputs, *schema.row_arguments.values(), *term_inputs([schema.offsets])}
     taken.add(getattr(transform_of(schema), "name", schema.response))
+    taken.update(schema.event.inputs if schema.event else ())
     names = [name for name in table.variables if name not in taken][:MOST_COLUMNS]
     with suppress(*UNREADABLE):  # One look at a few rows rules out most measurements.
         head = table.read(tuple(names), slice(0, 20))

@@ -9,7 +9,8 @@ import pandas as pd
 
 from ..._data.statistics.by_series import whitening_matrix
 from ..._data.tables.column_types import floats, has_values, is_text, missing_in
-from ..._data.timeline import SERIES, TIME, dates_in, neighbours
+from ..._data.tables.dates import read_dates
+from ..._data.timeline import SERIES, TIME, neighbours
 from ..._util.types import Array
 from .cases import TIME_NAME, UNREADABLE, Cases
 
@@ -36,7 +37,7 @@ def orders_of(cases: Cases) -> Iterator[Order]:
     for k, grouping in enumerate(cases.problem.schema.groups):
         if len(grouping.by) == 1 and not grouping.by[0].computed:
             series[grouping.name] = cases.rows.level[:, k]
-    columns, times = cases.predictors | cases.others, list[Array]()
+    columns, times = table_columns(cases), list[Array]()
     for name, column in columns.items():
         if (time := _as_time(name, column)) is None:
             continue
@@ -50,6 +51,17 @@ def orders_of(cases: Cases) -> Iterator[Order]:
             np.all(time[now] > time[previous[now]]) for time in times
         ):
             yield Order(None, label, previous)
+
+
+def table_columns(cases: Cases) -> dict[str, pd.Series]:
+    """Return the columns that may be times, with dates where a term has counted them in days."""
+    columns = cases.predictors | cases.others
+    for date in cases.problem.schema.dates:
+        if date.name in columns:
+            columns[date.name] = pd.Series(
+                date.dates(date.days(columns[date.name])), name=date.name
+            )
+    return columns
 
 
 def _previous(time: Array, series: Array) -> Array:
@@ -89,8 +101,8 @@ def _as_time(name: str, column: pd.Series) -> Array | None:
     with suppress(*UNREADABLE):
         known, time = ~missing_in(column), np.full(len(column), np.nan)
         if dated or (is_text(column) and not has_values(column)):
-            dates = column[known] if dated else dates_in(column[known])
-            time[known] = pd.factorize(dates, sort=True)[0]
+            dates = read_dates(column[known])
+            time[known] = pd.factorize(dates.local if dates.utc is None else dates.utc, True)[0]
         elif has_values(column):
             time[known] = floats(column[known])
         if np.mean(np.isfinite(time)) >= _KNOWN and not np.isinf(time).any():

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._core.findings import Finding, Severity
 from ..._data.formula.expressions import quoted
+from ..predict.transform import transform_of
 from . import dispersion
 from .cases import Cases, Explanation
 
@@ -13,13 +14,16 @@ def ties_at_a_limit(cases: Cases) -> Explanation | None:
     problem = cases.problem
     if problem.likelihood.needs_newton:
         return None
-    values, counts = np.unique(cases.rows.y, return_counts=True)
+    # The codes for censoring describe the column, whose floor is a ceiling of 1/y.
+    transform = transform_of(problem.schema)
+    name = transform.name if transform else problem.schema.response
+    y = transform.inverse(cases.rows.y) if transform else cases.rows.y
+    values, counts = np.unique(y, return_counts=True)
     if len(values) < 6:
         return None
     for side, end, word in ((-1, 0, "smallest"), (1, -1, "largest")):
         tied, beside = counts[end], (counts[1:6] if side < 0 else counts[-6:-1]).max()
         if tied >= max(0.03 * counts.sum(), 3 * beside, beside + 5 * np.sqrt(beside)):
-            name = problem.schema.response
             cause = (
                 f"{tied / counts.sum():.0%} of the cases have {name} at exactly {values[end]:.6g}, "
                 f"its {word} value. That looks like a {'floor' if side < 0 else 'ceiling'}, which "
@@ -29,6 +33,8 @@ def ties_at_a_limit(cases: Cases) -> Explanation | None:
                 f"If the true values lie beyond it, give censored= a column that is {side} in "
                 "those rows, and 0 in the others."
             )
+            if transform is None:
+                remedy += " First add the response to the table as a column."
             if not problem.likelihood.compresses or problem.training.row_cov:
                 remedy += " That needs NormalNoise and independent rows."
             if values[0] == 0 and side < 0:

@@ -1,19 +1,21 @@
 """Under AR(1) errors, a row's error given those of the nearest known rows in its series."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ..._core.problem import Problem
 from ..._data.rows import Rows
 from ..._data.statistics.by_series import correlations
-from ..._data.tables.column_types import missing_in
+from ..._data.tables.column_types import label, missing_in
 from ..._data.tables.frames import Table
-from ..._data.timeline import SERIES, TIME, places
+from ..._data.timeline import SERIES, TIME, Timeline, places
 from ..._util.errors import InputError, listed, warn
 from ..._util.threads import slices
 from ..._util.types import Array, Values
+from .fitted_rows import fitted_among
 from .predictor import Predictor
 
 
@@ -61,24 +63,39 @@ def forecast(
     problem: Problem,
     predictor: Predictor,
     table: Table,
-    blocks: Iterator[tuple[Array, Rows]],
+    blocks: Iterable[tuple[Array, Rows]],
     most: int = 2**21,
 ) -> Iterator[tuple[Array, Rows]]:
     """Make each new row that comes after the end of its series conditional on that last row."""
-    if (columns := _times(problem, table)) is None:
+    timeline, last = problem.schema.timeline, problem.last_rows.columns
+    if timeline is None or (frame := _time_columns(timeline, table)) is None:
         yield from blocks
         return
+    series = timeline.series_of(frame)
+    if timeline.series and (new := series >= len(timeline.series.parts)).any():
+        names = frame[timeline.series.name][new].drop_duplicates().map(label)
+        warn(
+            f"{new.sum():,} of {len(new):,} rows have a series in {timeline.series.name!r} that "
+            f"the fit has not seen, such as {listed(names[:3])}. They are predicted from the "
+            "regression alone, and are not forecast."
+        )
+    if timeline.time is None:
+        blocks = list(blocks)
+        time = _in_order(last, series, fitted_among(problem, table.labels, series, blocks))
+    else:
+        time = timeline.steps_of(frame[timeline.time], series, int(last[TIME].max()))
+    columns = {SERIES: series, TIME: time}
     for positions, rows in blocks:
         rows = replace(rows, columns={name: column[positions] for name, column in columns.items()})
         for at, part in given_neighbours(problem.last_rows, predictor, rows, True, most):
             # The paths of forecasts are independent of those of any earlier times.
-            later = _nearest(dict(problem.last_rows.columns), dict(part.columns))[0] >= 0
+            later = _nearest(dict(last), dict(part.columns))[0] >= 0
             paths = {**part.columns, SERIES: 2 * part.columns[SERIES] + later}
             yield positions[at], replace(part, columns=paths)
 
 
-def _times(problem: Problem, table: Table) -> Values | None:
-    if (timeline := problem.schema.timeline) is None or not len(table.labels):
+def _time_columns(timeline: Timeline, table: Table) -> pd.DataFrame | None:
+    if not len(table.labels):
         return None
     if lacking := [name for name in timeline.inputs if name not in table.names]:
         warn(
@@ -89,9 +106,13 @@ def _times(problem: Problem, table: Table) -> Values | None:
     frame = table.read(timeline.inputs, slice(None))
     for name in (name for name in timeline.inputs if missing_in(frame[name]).any()):
         raise InputError(f"{name!r} is missing in some new rows. Fill it in, or leave them out.")
-    series = timeline.series_of(frame)
-    if timeline.time is not None:
-        return {SERIES: series, TIME: timeline.times_of(frame)}
-    last = np.zeros(max(series.max(), problem.last_rows.columns[SERIES].max()) + 1, int)
-    last[problem.last_rows.columns[SERIES]] = problem.last_rows.columns[TIME]
-    return {SERIES: series, TIME: last[series] + 1 + places(series)}
+    return frame
+
+
+def _in_order(last: Mapping[str, Array], series: Array, fitted: Array) -> Array:
+    """Return steps that go on from the end of each series, after any of its `fitted` rows."""
+    place = places(series)
+    ends, repeated = np.zeros((2, max(series.max(), last[SERIES].max()) + 1), int)
+    ends[last[SERIES]] = last[TIME]
+    np.maximum.at(repeated, series[fitted], place[fitted] + 1)
+    return (ends - repeated)[series] + 1 + place

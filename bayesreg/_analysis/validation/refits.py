@@ -14,6 +14,7 @@ from ..._data.design import Design
 from ..._data.folds import Fold, Subset, holding_out
 from ..._data.rows import Rows
 from ..._data.statistics.compressed import SufficientStatistics
+from ..._data.timeline import SERIES, TIME
 from ..._engine.mcmc.convergence import ROUGH_R_HAT
 from ..._engine.mode.solve import with_plug_in_sigma
 from ..._util.errors import (
@@ -53,7 +54,23 @@ def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame
     The index is the row's position, and `count` is the number of its copies that the fold holds
     out.
     """
-    return _scored(fit, splits_of(fit.problem, folds, groups, seed))
+    splits = splits_of(fit.problem, folds, groups, seed)
+    if fit.problem.schema.timeline and any(_interpolates(fit.problem.training, f) for f in splits):
+        warn(
+            "Under AR(1) errors, these folds measure interpolation: a row is predicted from later "
+            "rows of its series too. For the error of a forecast, give folds as a number, with no "
+            "groups."
+        )
+    return _scored(fit, splits)
+
+
+def _interpolates(rows: Design, fold: Fold) -> bool:
+    """Return whether a held-out row comes before a fitted row of its own series."""
+    series, time = rows.columns[SERIES], rows.columns[TIME]
+    train, test = fold.train.positions, fold.test.positions
+    latest = np.full(series.max() + 1, time.min())
+    np.maximum.at(latest, series[train], time[train])
+    return bool(np.any(time[test] < latest[series[test]]))
 
 
 def splits_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]:

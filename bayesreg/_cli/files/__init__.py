@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 
-from ..._util.errors import InputError
+from ..._util.errors import InputError, warn
 from ..._util.progress import Progress
 from . import parquet, text, workbook
 from .header import respelled
@@ -26,6 +27,17 @@ def read(source: Source, bar: Progress) -> Iterator[Chunk]:
             raise InputError(f"{source.path} has no rows below its header.")
         # The last may be so short that a factor in it would look like an ID.
         yield joined(held)._replace(last=True)
+
+
+def with_decimal_mark(source: Source) -> Source:
+    """Return the source with decimal commas, if no mark was given and its cells leave no doubt."""
+    if source.decimal or not source.is_text:
+        return source
+    with _reading(source):
+        if not text.has_decimal_commas(source):
+            return source
+    warn(f"Reading the commas in the numbers of {source.path} as decimal marks.")
+    return replace(source, decimal=",")
 
 
 def spelled_as_wanted(source: Source, chunk: Chunk) -> list[str]:

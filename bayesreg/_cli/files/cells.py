@@ -1,8 +1,10 @@
 """Converting a chunk's cells to a frame: which are missing, and what type the others have."""
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -35,15 +37,17 @@ class Reading:
     levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # the levels of a saved fit
     quiet: bool = False  # whether to pass over spreadsheet errors without a warning
     weights: Collection[str] = ()  # a row in which one of these is 0 may lack anything
+    time: str | None = None  # the column of times, in which --date-format applies to numbers too
+    # For a column whose cells hold a number among other signs, the substitution that leaves it.
+    rewritten: Mapping[str, tuple[str, str]] = field(default_factory=dict)
 
     def frame(self, chunk: Chunk) -> pd.DataFrame:
         columns, missing_rows = {}, {}
         for name in self.columns:
-            cells = self._column(chunk, name)
-            if (missing := self._missing(name, cells)).any():
+            cells, missing = self.present(chunk, name)
+            if missing.any():
                 missing_rows[name] = missing
-                cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
-            columns[name] = self._typed(name, cells)
+            columns[name] = self._typed(name, self._rewritten(name, cells))
         frame = pd.DataFrame(columns, index=chunk.lines, copy=False)
         for name in self.numbers:
             _check_stray_words(frame[name])
@@ -56,13 +60,20 @@ class Reading:
             self._explain(frame[name], chunk.cells[name].filter(rows), chunk.lines[rows])
         return frame
 
+    def present(self, chunk: Chunk, name: str) -> tuple[Any, Array]:
+        """Return a column's cells with null for each marker of a missing value, and their rows."""
+        cells = self._column(chunk, name)
+        if (missing := self._missing(name, cells)).any():
+            cells = cells.take(pa.array(np.arange(len(cells)), mask=missing))
+        return cells, missing
+
     def check_units(self, chunk: Chunk) -> None:
         """Refuse a first row that has words above the columns of numbers."""
         if self.source.is_parquet or len(chunk.lines) < 2:
             return
         markers, top = self.source.markers | _ERRORS | {""}, {}
         for name in self.columns:
-            head = self._column(chunk, name)[:SAMPLE_ROWS]
+            head = self._rewritten(name, self._column(chunk, name)[:SAMPLE_ROWS])
             first = head[0].as_py()
             if name not in self.labels and name not in self.words and first not in markers:
                 below = (cell for cell in head[1:].to_pylist() if cell not in markers)
@@ -85,14 +96,38 @@ class Reading:
             raise uncalculated_formula(path, f"{chunk.uncalculated[name]} (column {name!r})")
         return chunk.cells[name]
 
+    def _rewritten(self, name: str, cells: Any) -> Any:
+        if name not in self.rewritten:
+            return cells
+        return pc.replace_substring_regex(cells.cast(pa.string()), *self.rewritten[name])
+
     def _typed(self, name: str, cells: Any) -> Any:
         if cells.null_count == len(cells):
             return np.full(len(cells), np.nan)
-        if self.source.is_parquet:
+        cells = _composed(cells) if is_text(cells.type) else cells
+        if (dates := self._dates(name, cells)) is not None:
+            return dates
+        if self.source.is_parquet and name not in self.rewritten:
             return _from_parquet(name, cells)
         if name in self.words:
             return cells.to_numpy()
         return from_text(cells, decimal=self.source.decimal or ".", as_label=name in self.labels)
+
+    def _dates(self, name: str, cells: Any) -> Any:
+        """Return the cells in ISO 8601 if `--date-format` is for this column, or else None."""
+        written = self.source.date_format
+        if not written or not (is_text(cells.type) or pa.types.is_integer(cells.type)):
+            return None
+        text = pd.Series(cells.cast(pa.string()).to_numpy(), dtype=object)
+        if name != self.time and (name in self.labels or text.dropna().map(is_number).all()):
+            return None
+        try:
+            iso = {cell: _iso(cell, written) for cell in text.dropna().unique()}
+        except ValueError as error:
+            if name != self.time:
+                return None
+            raise InputError(f"--date-format does not fit column {name!r}: {error}.") from None
+        return text.map(iso).to_numpy(object)
 
     def _missing(self, name: str, cells: Any) -> Array:
         source = self.source
@@ -137,6 +172,22 @@ def is_text(held: Any) -> bool:
     return pa.types.is_string(held) or pa.types.is_large_string(held)
 
 
+def _iso(cell: str, written: str) -> str:
+    date = datetime.strptime(cell, written)
+    if cell.isdecimal() and date.strftime(written) != cell:  # 130 could be 13:00 or 1:30.
+        raise ValueError(f"{cell!r} lacks a leading zero, so it has several readings")
+    return date.isoformat()
+
+
+def _composed(cells: Any) -> Any:
+    """Return text in one Unicode form, since systems encode a letter such as ç in two ways."""
+    if pc.all(pc.string_is_ascii(cells)).as_py():
+        return cells
+    distinct = pc.unique(cells).drop_null()
+    composed = [unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()]
+    return pc.take(pa.array(composed, cells.type), pc.index_in(cells, distinct))
+
+
 def _check_stray_words(column: pd.Series) -> None:
     """Refuse words among numbers, which an expression would fail on or would join as text."""
     if not is_numeric(column):
@@ -149,6 +200,8 @@ def _from_parquet(name: str, cells: Any) -> Any:
     if pa.types.is_date(cells.type):  # as a level, a day has no hour
         with suppress(ValueError, OverflowError):
             return cells.to_pandas().to_numpy()
+    if isinstance(cells.type, pa.ExtensionType):  # such as the periods of pandas
+        return cells.to_pandas().array
     column = from_arrow(cells)
     if not (is_text(cells.type) or column.dtype.kind in "biuf"):
         try:  # as a level or in a message, each value must have a spelling

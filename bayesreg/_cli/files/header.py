@@ -47,7 +47,10 @@ class Header(NamedTuple):
 
 
 def find_header(sample: Sample, source: Source) -> Header:
-    """Take the first nonempty line as the header, unless it looks like a title or a row of data."""
+    """Take the first nonempty line as the header, unless it looks like a title or a row of data.
+
+    A title is skipped if a later line names every column, and some that the command looks for.
+    """
     path = source.path
     rows = [(line, [cell.strip() for cell in cells]) for line, cells in sample]
     rows = [(line, cells) for line, cells in rows if any(cells)]
@@ -71,6 +74,11 @@ def find_header(sample: Sample, source: Source) -> Header:
         if (unnamed and complete and words and (named or not present)) or (
             named > present and (named == wanted or not present) and (words or len(named) > 1)
         ):
+            if complete and words and named > present and (unnamed or numeric):
+                warn(
+                    f"Taking line {later} of {path} for the header, and skipping what is above it."
+                )
+                return find_header([row for row in sample if row[0] >= later], source)
             raise InputError(
                 f"Line {line} of {path} ({listed(names.values(), 2)}) looks like a title, and line "
                 f"{later} like the header. Pass --skip {later - 1}."

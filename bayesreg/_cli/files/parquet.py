@@ -1,5 +1,6 @@
 """Parquet, whose columns have types of their own: one file, or a folder of parts."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,14 +59,34 @@ def _parts(path: Path) -> tuple[list[_Part], list[Any]]:
     from pyarrow import dataset
 
     folder = dataset.dataset(path, format="parquet", partitioning="hive")
-    parts = [
-        _part(Path(file.path), dataset.get_partition_keys(file.partition_expression))
-        for file in folder.get_fragments()
-    ]
-    if not parts:
+    if not folder.files:
         raise InputError(f"The folder {path} holds no Parquet files.")
+    parts = _with_keys(folder)
     keys = {name for part in parts for name in part.keys}
-    return parts, [field for field in folder.schema if field.name in keys]
+    fields = [field for field in folder.schema if field.name in keys]
+    if not fields:
+        return parts, []
+    # Arrow reads k=007 and k=7 as one number. Where that merges folders, the keys are labels.
+    as_text = dataset.partitioning(pa.schema(dict.fromkeys(keys, pa.string())), flavor="hive")
+    spelled = _with_keys(dataset.dataset(path, as_text.schema, partitioning=as_text))
+    for j, name in enumerate(field.name for field in fields):
+        if len({p.keys.get(name) for p in spelled}) > len({p.keys.get(name) for p in parts}):
+            fields[j] = pa.field(name, pa.dictionary(pa.int32(), pa.string()))
+            for part, twin in zip(parts, spelled, strict=True):
+                part.keys[name] = twin.keys.get(name)
+    return parts, fields
+
+
+def _with_keys(folder: Any) -> list[_Part]:
+    """Return a folder's files in the order of writing, in which part.2 comes before part.10."""
+    from pyarrow.dataset import get_partition_keys
+
+    def order(file: Any) -> list[Any]:
+        pieces = re.split(r"([0-9]+)", file.path)
+        return [int(piece) if j % 2 else piece for j, piece in enumerate(pieces)]
+
+    files = sorted(folder.get_fragments(), key=order)
+    return [_part(Path(file.path), get_partition_keys(file.partition_expression)) for file in files]
 
 
 def _part(path: Path, keys: dict[str, Any]) -> _Part:

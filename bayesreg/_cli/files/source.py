@@ -24,6 +24,7 @@ class Source:
     skip: int = 0
     sheet: str | None = None
     na: Sequence[str] | None = None
+    date_format: str | None = None
     # Given a header, the columns that the command looks for. They help to tell a header from a row.
     wanted: Callable[[list[str]], set[str]] = lambda names: set()
 

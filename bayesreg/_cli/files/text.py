@@ -19,15 +19,13 @@ from .source import SAMPLE_ROWS, Chunk, Sample, Source
 
 BLOCK = 2**22  # characters
 _SEPARATORS = (",", ";", "\t", "|")
+_DECIMAL = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 
 
 def chunks(source: Source, bar: Progress) -> Iterator[Chunk]:
     sep = separator(source)
     dialect = Dialect(sep)
-    with _opened(source, source.skip) as stream:
-        blocks = dialect.blocks(stream, source.skip + 1, 2**14)
-        rows = (row for block in blocks for row in dialect.rows(block))
-        sample = _from_first_filled(rows)
+    sample = _sample(source, dialect)
     header = find_header(sample, source)
     if sep == ";" and source.decimal is None:
         _check_thousands(header, sample)
@@ -62,6 +60,17 @@ def separator(source: Source) -> str:
     return best[0]
 
 
+def has_decimal_commas(source: Source) -> bool:
+    """Return whether a file with semicolons has a comma in some number, and a point in none."""
+    if separator(source) != ";":
+        return False
+    cells = (cell.strip() for _, row in _sample(source, Dialect(";")) for cell in row)
+    numbers = [cell for cell in cells if _DECIMAL.fullmatch(cell)]
+    # The comma in 1,234 may mark thousands.
+    certain = any(not re.search(r"(?<!\d)[1-9]\d{0,2},\d{3}$", cell) for cell in numbers)
+    return certain and not any("." in cell for cell in numbers)
+
+
 def _is_aligned(lines: list[str], sep: str, source: Source) -> bool:
     """Return whether the header and the rows below it only make sense when split at spaces."""
     first, *rows = (line.split() for line in lines)
@@ -87,9 +96,11 @@ def _opened(source: Source, skip: int) -> Iterator[TextIO]:
         yield stream
 
 
-def _from_first_filled(rows: Iterator[tuple[int, list[str]]]) -> Sample:
-    filled = (row for row in rows if "".join(row[1]).strip())
-    return list(itertools.islice(filled, SAMPLE_ROWS))
+def _sample(source: Source, dialect: Dialect) -> Sample:
+    with _opened(source, source.skip) as stream:
+        blocks = dialect.blocks(stream, source.skip + 1, 2**14)
+        rows = (row for block in blocks for row in dialect.rows(block))
+        return list(itertools.islice((row for row in rows if "".join(row[1]).strip()), SAMPLE_ROWS))
 
 
 def _check_thousands(header: Header, sample: Sample) -> None:

@@ -1,6 +1,7 @@
 """One variable of a term: a column or an expression, with what was learned about it in training."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -15,6 +16,7 @@ from ..formula.functions import Counts, Declared, can_be_completed
 from ..formula.grammar import outside_grammar
 from ..formula.smooths import LINEAR
 from ..tables.column_types import floats, has_numerals, has_values, is_numeric, label, missing_in
+from ..tables.dates import DateColumn, in_days
 from ..tables.frames import numeric_column, row_name
 from .levels import (
     check_digits,
@@ -61,6 +63,7 @@ class Factor:
         fills: The imputed value of each column that it reads.
         indicator: Whether it is 1 exactly where the column of its one fill is missing.
         completed: Whether it is a basis with the column 0, which R leaves out.
+        dates: The columns of dates that it reads as numbers of days.
     """
 
     name: str
@@ -75,6 +78,7 @@ class Factor:
     fills: tuple[Fill, ...] = ()
     indicator: bool = False
     completed: bool = False
+    dates: tuple[DateColumn, ...] = ()
 
     def __hash__(self) -> int:
         return hash(self.name)  # This is quick however many levels there are.
@@ -82,7 +86,7 @@ class Factor:
     @property
     def plain(self) -> bool:
         """Whether it is an untransformed column of numbers."""
-        return not (self.computed or self.categorical or self.fills)
+        return not (self.computed or self.categorical or self.fills or self.dates)
 
     @property
     def is_smooth(self) -> bool:
@@ -199,7 +203,10 @@ class Factor:
             raise InputError(f"{self.name!r} holds numbers in one chunk and text in another.")
         check_same_state(self.name, self.state, other.state)
         if not self.categorical:
-            return replace(self, sums_to_one=self.sums_to_one and other.sums_to_one)
+            if [date.name for date in self.dates] != [date.name for date in other.dates]:
+                raise InputError(f"{self.name!r} holds dates in one chunk and numbers in another.")
+            dates = tuple(map(DateColumn.merged, self.dates, other.dates))
+            return replace(self, sums_to_one=self.sums_to_one and other.sums_to_one, dates=dates)
         by_value = self.by_value, other.by_value
         check_merge(self.name, self.parts, other.parts, any(by_value), declared=self.computed)
         order = max(self.order, other.order, key=lambda levels: (len(levels), levels))
@@ -209,6 +216,7 @@ class Factor:
     def _evaluate(self, frame: pd.DataFrame, counts: Counts = None) -> tuple[Any, str]:
         if self.indicator:
             return missing_in(frame[self.inputs[0]]), self.state
+        frame = in_days(frame, self.dates)
         if self.fills and self.missing_level is None:
             medians = {fill.column: _filled(frame[fill.column], fill) for fill in self.fills}
             frame = pd.DataFrame(
@@ -315,6 +323,10 @@ class Factor:
                     "could not be encoded in the same way. Use center() or scale(), which remember "
                     "the training rows, or add it to the table as a column."
                 )
+
+
+def dates_of(factors: Iterable[Factor]) -> tuple[DateColumn, ...]:
+    return tuple(dict.fromkeys(date for factor in factors for date in factor.dates))
 
 
 def _filled(column: pd.Series, fill: Fill) -> Any:

@@ -3,7 +3,8 @@
 A factor gets a level for missing values, and a number its median and an indicator.
 """
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -14,14 +15,16 @@ from ..._util.errors import InputError
 from ..._util.types import Array
 from ..formula.expressions import declared_column
 from ..tables.column_types import floats, is_numeric, kind, missing_in
+from ..tables.dates import in_days
 from .assembly import Term
-from .factor import Factor, Fill
+from .factor import Factor, Fill, dates_of
 
 
-def imputing(terms: Iterable[Term], frame: pd.DataFrame, counts: Array | None) -> list[Term]:
+def imputing(terms: Sequence[Term], frame: pd.DataFrame, counts: Array | None) -> list[Term]:
     """Return the terms with a fill for every column that they read, followed by the indicators."""
     patterns: dict[bytes, str] = {}
     indicators: list[Term] = []
+    frame = in_days(frame, dates_of(itertools.chain(*terms)))
 
     @cache
     def fill(name: str, as_level: bool) -> Fill:

@@ -22,6 +22,7 @@ _DATE = re.compile(
     rf"|{_MONTH} \d{{1,2}},? \d{{4}})([T ].*)?",
     re.IGNORECASE,
 )
+_DATES_REMEDY = "For a trend in time, name it in a formula. Otherwise leave it out."
 
 
 def ordered(levels: Iterable[str], order: Sequence[str] = ()) -> tuple[str, ...]:
@@ -116,12 +117,12 @@ def _matches(
 
 
 def _spelling(level: str) -> str:
-    """Normalise the ways in which programs write one truth value, number or date."""
+    """Normalise the ways in which programs write one truth value, number, date or letter."""
     if level.lower() in ("true", "false"):
         return level.title()
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", level):
         return re.sub(r"\.0+$", "", level.replace(",", "."))
-    return level.removesuffix(" 00:00:00")
+    return unicodedata.normalize("NFC", level.removesuffix(" 00:00:00"))
 
 
 def _value(level: str) -> Decimal | str:
@@ -170,11 +171,11 @@ def check_factor(
 
     A categorical dtype says that a factor was meant, so it gets a warning at most.
     """
-    if column.dtype.kind in "Mmc":
-        raise InputError(
-            f"Column {name!r} holds dates, times or complex numbers ({column.dtype}). Convert it "
-            "to real numbers (days since a start, say), or leave it out."
-        )
+    if column.dtype.kind == "c":
+        raise InputError(f"Column {name!r} holds complex numbers. Convert it, or leave it out.")
+    if column.dtype.kind in "Mm":
+        remedy = "Convert it to numbers, or leave it out." if computed else _DATES_REMEDY
+        raise InputError(f"Column {name!r} holds dates or durations ({column.dtype}). {remedy}")
     codes, labels = factorize(column)
     declared = isinstance(column.dtype, pd.CategoricalDtype)
     doubt = _dates(labels) or (None if declared else _numbers(column, codes, labels, counts))
@@ -202,10 +203,12 @@ def near_duplicates(labels: Iterable[str]) -> str | None:
     return None
 
 
+def like_dates(labels: Sequence[str]) -> bool:
+    return 2 * sum(bool(_DATE.fullmatch(level.strip())) for level in labels) > len(labels)
+
+
 def _dates(labels: Sequence[str]) -> str | None:
-    if 2 * sum(bool(_DATE.fullmatch(level.strip())) for level in labels) > len(labels):
-        return f"holds dates, such as {labels[0]!r}. Convert them to numbers, or leave it out."
-    return None
+    return f"holds dates, such as {labels[0]!r}. {_DATES_REMEDY}" if like_dates(labels) else None
 
 
 def _numbers(

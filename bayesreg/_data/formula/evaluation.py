@@ -3,6 +3,7 @@
 import ast
 import json
 import operator
+import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -208,7 +209,7 @@ def _compare(sign: Any, ranked: bool, *sides: Any) -> Any:
     if any(map(is_text, sides)):
         if any(_holds_numbers(side) for side in sides):
             raise ValueError("it compares numbers or truth values with text, which never match")
-        sides = tuple(side if ranked else _uncategorized(side) for side in sides)
+        sides = tuple(side if ranked else _composed(side) for side in sides)
     return _COMPARISONS[sign](*sides)
 
 
@@ -216,7 +217,12 @@ def _holds_numbers(value: Any) -> bool:
     return has_values(value) if isinstance(value, pd.Series) else _dtype_kind(value) in "biuf"
 
 
-def _uncategorized(value: Any) -> Any:
+def _composed(value: Any) -> Any:
+    """Return text in one Unicode form, so that the two encodings of ç compare equal."""
+    if isinstance(value, pd.Series) and is_text(value):
+        return value.astype(object).map({cell: _composed(cell) for cell in value.unique()})
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value)
     return value.astype(object) if hasattr(value, "cat") else value
 
 

@@ -18,6 +18,7 @@ from .splines import Bounds, inner_knots, natural_basis, one_case
 
 MAX_COLUMNS = 100_000
 MAX_TALL_COLUMNS = 10_000  # however many the rows
+MAX_DENSE_COLUMNS = 2_000  # with a smooth, random effects or AR(1) errors
 MAX_SPLINE_DEGREE = 50
 
 State = dict[Any, Any]
@@ -36,6 +37,14 @@ def check_width(columns: int, rows: int = 1) -> None:
             f"The design has {columns:,} columns, and the limit is {limit:,}"
             f"{f' for {rows:,} rows' * (limit < MAX_COLUMNS)}. Select fewer columns, or merge the "
             "levels of large factors."
+        )
+
+
+def check_smooth_width(columns: int) -> None:
+    if columns > MAX_DENSE_COLUMNS:
+        raise InputError(
+            f"With a smooth the limit is {MAX_DENSE_COLUMNS:,} columns, and the design has "
+            f"{columns:,}. Select fewer, lower k, or use a spline such as ns(x, df=5)."
         )
 
 

@@ -34,7 +34,8 @@ _ELSEWHERE = {
     "rcs": "ns(x, df=4)",
     "interaction": "a:b",
     "ar": "the formula without it, and give the model noise=AR1Noise()",
-    **dict.fromkeys(["Surv", "cens"], "the response alone, and mark its rows with censored="),
+    "Surv": "Surv(time, status) alone, left of the tilde",
+    "cens": "the response alone, and mark its rows with censored=",
     "trials": "the successes as the response, and give trials=",
     "se": "the response alone, and give its standard errors as row_sigma=",
     "weights": "the response alone, and give weights=",
@@ -59,7 +60,10 @@ _NO_EQUIVALENT = {
 
 def checked(written: str, columns: Collection[str]) -> ast.expr:
     """Parse what a user wrote and refuse it if Python would read it otherwise than it was meant."""
-    tree = parse(as_python(written, columns))
+    return check_tree(parse(as_python(written, columns)))
+
+
+def check_tree(tree: ast.expr) -> ast.expr:
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             _check_call(node)

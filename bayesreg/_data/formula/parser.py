@@ -11,15 +11,35 @@ from ..encoding.assembly import Term
 from ..encoding.encoding import term_inputs, term_label
 from ..encoding.factor import Factor
 from ..encoding.grouping import GroupTerm
-from .expressions import LETTER, NUMBER, QUOTED, identity, parse, quoted, text, unquoted, variables
-from .grammar import checked
+from .expressions import (
+    LETTER,
+    NUMBER,
+    QUOTED,
+    as_python,
+    identity,
+    parse,
+    quoted,
+    text,
+    unquoted,
+    variables,
+)
+from .grammar import check_tree, checked
 from .notation import Expansion, Product, is_dot
+from .survival import survival
 from .tokens import Token, tokenize
 
 NoiseTerms = str | Sequence[str | int] | None
 
 _OFFSET = re.compile(r"offset\s*(\(.*\))", re.DOTALL)
+_SURV = re.compile(r"\s*Surv\s*\(")
 _CONSTANT = re.compile(rf"{NUMBER}|True|False|None")
+
+
+class Event(NamedTuple):
+    """The status of Surv(time, status), and the code for censoring of a row without an event."""
+
+    status: Factor
+    side: int
 
 
 class Formula(NamedTuple):
@@ -28,6 +48,7 @@ class Formula(NamedTuple):
     intercept: bool
     offsets: tuple[Factor, ...]
     groups: list[GroupTerm]
+    event: Event | None
 
 
 def parse_formula(
@@ -45,13 +66,14 @@ def parse_formula(
                 f"The formula {formula!r} needs one response left of a tilde: 'y ~ a + b'."
             )
         response = reader.response(left)
-        terms, intercept, offsets, groups = reader.terms(right, without=response.inputs)
+        of_response = response.inputs + (reader.event.status.inputs if reader.event else ())
+        terms, intercept, offsets, groups = reader.terms(right, without=of_response)
         if groups and has_dot(formula):
-            taken = term_inputs([(response,), *(group.by for group in groups)])
+            taken = of_response + term_inputs(group.by for group in groups)
             terms = reader.terms(right, without=taken)[0]
     if (response,) in [*terms, *(term for g in groups for term in (g.by, *g.slopes))]:
         raise InputError(f"The response of {formula!r} is also among its predictors.")
-    return Formula(response, terms, intercept, offsets, groups)
+    return Formula(response, terms, intercept, offsets, groups, reader.event)
 
 
 def parse_noise_terms(
@@ -110,6 +132,10 @@ def has_smooth(formula: str | None) -> bool:
     return any(re.match(r"s\s*\(", code) for code in codes)
 
 
+def has_survival(formula: object) -> bool:
+    return isinstance(formula, str) and bool(_SURV.match(formula))
+
+
 def has_dot(formula: str) -> bool:
     """Return whether a formula includes columns that it does not name."""
     return any(map(is_dot, tokenize(formula)))
@@ -149,12 +175,15 @@ class _Reader:
         self.numbers: dict[tuple[str, bool], int] = {}
         self.factors: list[tuple[Factor, bool]] = []  # with whether it is an offset
         self.groups: list[GroupTerm] = []  # these have the numbers −1, −2, …
+        self.event: Event | None = None
 
     def response(self, tokens: list[Token]) -> Factor:
         """Read the left side of the tilde, where the operators are arithmetic, as in R."""
         written = self.formula[: tokens[-1].end].strip()
         if len(tokens) == 1 and tokens[0].kind == "name":
             return self.factors[self._number(Factor(tokens[0].text))][0]
+        if len(tokens) == 1 and _SURV.match(tokens[0].text):
+            return self._survival(tokens[0].text)
         code = (
             f"({t.text})" if t.kind == "code" else self.formula[t.start : t.end] for t in tokens
         )
@@ -168,6 +197,14 @@ class _Reader:
         if not variables(tree):
             raise InputError(f"The response {written!r} has no column in it.")
         return self.factors[self._number(_factor(tree))][0]
+
+    def _survival(self, written: str) -> Factor:
+        call = parse(as_python(written, self.columns))
+        if not isinstance(call, ast.Call) or text(call.func) != "Surv":
+            raise InputError(f"Write Surv(time, status) alone left of the tilde, not {written!r}.")
+        response, status, side = survival(call)
+        self.event = Event(self.factors[self._number(_factor(check_tree(status)))][0], side)
+        return self.factors[self._number(_factor(check_tree(response)))][0]
 
     def terms(
         self, tokens: list[Token], without: Collection[str] = ()

@@ -20,10 +20,11 @@ from ..._util.errors import InputError, listed
 from ..._util.types import Array
 from ..design import Design
 from ..encoding.grouping import spans
+from ..formula.functions import MAX_DENSE_COLUMNS
 from .weighted import weighted_blocks
 
 MOST_CROSSED = 1_000  # effects, outside the largest grouping
-MOST_COLUMNS = 2_000
+MOST_COLUMNS = MAX_DENSE_COLUMNS
 _MOST_VALUES = 50_000_000
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._linalg.sparse import is_sparse
-from ..._util.errors import InputError, NotANumberError, listed, warn
+from ..._util.errors import InputError, listed, warn
 from ..._util.threads import slices
 from ..._util.types import Array
 from ..row_columns import ROW_COLUMNS
@@ -225,25 +225,3 @@ def _doubtful(frame: pd.DataFrame) -> list[str]:
         block = frame[plain[part]]
         finite.update(block.columns[np.isfinite(floats(block)).all(axis=0)].tolist())
     return [name for name in names if name not in finite]
-
-
-LIMIT = r"\s*([<≤>≥])=?\s*([-+]?[\d.,]*\d\.?(?:[eE][-+]?\d+)?)\s*"
-"""A cell such as `<20`, as a laboratory writes a value beyond a limit of detection."""
-
-
-def check_no_limits(response: Any, name: str) -> None:
-    if getattr(getattr(response, "dtype", None), "kind", "O") in "biuf" or np.isscalar(response):
-        return
-    for _, column in as_frame(response).items():
-        if (
-            not is_numeric(column)
-            and (limits := column.astype(str).str.fullmatch(LIMIT, na=False)).any()
-        ):
-            at = int(limits.to_numpy(bool).argmax())
-            raise NotANumberError(
-                f"The response {name!r} has the limit {column.iloc[at]!r} in "
-                f"{row_name(column.index, at)}. Give the number itself, and mark such rows with "
-                "censored=: −1 where the true value is at or below it, 1 where it is at or above "
-                "it, and 0 elsewhere.",
-                column.iloc[at],
-            )

@@ -114,10 +114,9 @@ class CensoredErrors(NormalErrors):
             raise InputError(f"Among the rows that are not censored, {error}") from None
 
     def check_schema(self, schema: Schema) -> None:
-        transform = transform_of(schema)
-        if transform is None or not transform.increasing:
+        if schema.event is None and transform_of(schema) is None:
             raise InputError(
-                f"With censored, the response must be a column or an increasing function of one, "
+                "With censored, the response must be a column or a one-to-one function of one, "
                 f"such as log(y), and {schema.response} may turn a lower limit into an upper one. "
                 "Add it to the table as a column, with the codes that hold for it."
             )

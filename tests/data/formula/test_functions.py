@@ -122,7 +122,7 @@ def format1(name, parts=(), state=None):
     record = {"response": "y", "formula": f"y ~ {name}", "intercept": True, "named": True}
     record["features"] = {"names": parts or [name], "terms": [[factor]], "kept": None}
     record |= {"noise": {"names": [], "terms": [], "kept": None}, "row_arguments": {}}
-    loaded = schemas.read(schemas.from_format1(record))
+    loaded = schemas.read(schemas.from_format3(schemas.from_format1(record)))
     return schemas.read(json.loads(json.dumps(schemas.written(loaded)))).features
 
 

@@ -146,7 +146,7 @@ def test_bad_formulas(formula, message, table):
 def test_columns_that_only_look_like_factors(values, message, table):
     table["v"] = values(table)
     with pytest.raises(br.InputError, match=f"'v' .*{message}"):
-        RIDGE.map("y ~ v", table)
+        RIDGE.map("y ~ .", table[["y", "v"]])
     assert len(RIDGE.map("y ~ C(v)", table).names) == table.v.nunique()
 
 

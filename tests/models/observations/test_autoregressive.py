@@ -206,7 +206,8 @@ def test_each_series_is_forecast_from_its_own_end(posterior):
     coef, rho = posterior.draws["coef"].to_numpy(), posterior.draws["rho"].to_numpy()[..., None]
     line = posterior.draws["intercept"].to_numpy()[..., None] + coef * new.x.to_numpy()
     expected = line + rho**2 * (new.y.to_numpy() - line) * [1, 1, 1, 1, 0]
-    assert_allclose(posterior.predict_draws(new), expected)
+    with pytest.warns(br.ModelWarning, match="1 of 5 rows have a series in 'g' .* such as 'new'"):
+        assert_allclose(posterior.predict_draws(new), expected)
 
 
 def test_loo_interpolates_and_says_so():

@@ -153,7 +153,8 @@ FEW_EXACT = np.where(np.arange(150) < 2, 0, np.arange(150) % 2 * 2 - 1)
         (br.LeastSquares(), "y ~ x + I(c < 0)", {}, "identify rows"),
         (br.LeastSquares(), "y ~ x", {"censored": FEW_EXACT}, "Only 2 value"),
         (br.Ridge(), "line ~ x", {}, "not censored, 'line' is fitted exactly"),
-        (br.Ridge(), "I(1 / (y + 1)) ~ x", {}, "increasing function"),
+        (br.Ridge(), "I((y - 1) ** 2) ~ x", {}, "both rises and falls"),
+        (br.Ridge(), "I(y / w) ~ x", {}, "one-to-one function"),
         (br.SpikeSlab(), "y ~ x + z", {}, "cannot take censored"),
         (br.Ridge(noise=br.StudentNoise()), "y ~ x", {}, "Gaussian noise"),
         (br.Ridge(family="poisson"), "g ~ x", {}, "Gaussian noise"),
@@ -162,9 +163,7 @@ FEW_EXACT = np.where(np.arange(150) < 2, 0, np.arange(150) % 2 * 2 - 1)
     ],
 )
 def test_refusals(model, formula, options, message):
-    table = TABLE.assign(
-        truth=TABLE.c != 0, line=TABLE.x.where(TABLE.c == 0, -9 * TABLE.c), text=["<1", "2"] * 75
-    )
+    table = TABLE.assign(truth=TABLE.c != 0, line=TABLE.x - TABLE.c, text=["<1", "2"] * 75)
     with pytest.raises(br.InputError, match=message):
         model.fit(formula, table, **{"censored": "c"} | options)
 

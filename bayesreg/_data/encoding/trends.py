@@ -1,0 +1,59 @@
+"""Which terms read a column of dates as a number, as a trend or a smooth of time does."""
+
+import ast
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache
+
+import pandas as pd
+
+from ..._util.errors import DoubtfulFactorWarning, InputError
+from ..._util.threads import ignoring
+from ..formula.expressions import parse
+from ..formula.grammar import outside_grammar
+from ..tables.column_types import has_values, missing_in
+from ..tables.dates import AmbiguousDatesError, DateColumn, read_dates
+from .assembly import Term
+from .factor import Factor
+from .levels import check_factor, factorize, like_dates
+
+
+def with_dates(terms: Iterable[Term], frame: pd.DataFrame, named: Collection[str]) -> list[Term]:
+    """Return the terms with the dates that each counts in days, among the columns `named`."""
+
+    @cache
+    def dated(factor: Factor) -> Factor:
+        names = [name for name in factor.inputs if name in named and not has_values(frame[name])]
+        columns = [frame[name][~missing_in(frame[name])] for name in names]
+        found = (_dates_in(column) for column in columns if _needs_numbers(factor, column))
+        return replace(factor, dates=tuple(filter(None, found))) if names else factor
+
+    return [tuple(map(dated, term)) for term in terms] if named else list(terms)
+
+
+def _needs_numbers(factor: Factor, column: pd.Series) -> bool:
+    """Return whether the factor has no use for this column's values as they are."""
+    if factor.computed:  # date.dt.month and date > '2020-03-01' work on the dates themselves.
+        nodes = ast.walk(parse(factor.name))
+        quotes = any(isinstance(n, ast.Constant) and isinstance(n.value, str) for n in nodes)
+        return not (quotes or outside_grammar(factor.name) or column.name in factor.label_inputs)
+    try:  # Labels such as 1990Q1 are a factor if they repeat, as they do in a panel.
+        with ignoring(DoubtfulFactorWarning, "Column"):
+            check_factor(column, factor.name)
+    except InputError:
+        return True
+    return False
+
+
+def _dates_in(column: pd.Series) -> DateColumn | None:
+    """Return how to read the column, or None if it holds something else than dates."""
+    labels = () if column.dtype.kind in "Mm" else factorize(column)[1]
+    if column.empty or pd.to_numeric(pd.Series(labels), errors="coerce").notna().any():
+        return None
+    try:
+        dates = read_dates(column)
+    except InputError as error:
+        if isinstance(error, AmbiguousDatesError) or like_dates(labels):
+            raise
+        return None
+    return DateColumn(str(column.name), dates.are_durations, dates.day_first)
