@@ -69,8 +69,8 @@ def codes_of_events(event: Factor, frame: pd.DataFrame) -> Array:
     written = event.name if event.computed else quoted(event.name)
     if not is_numeric(status):
         raise InputError(
-            f"The status {written} holds labels. Say which of them is the event, as in "
-            f"Surv(…, {written} == {status.iloc[0]!r})."
+            f"Surv takes numbers or truth values, and {written} holds labels. Say which of them is "
+            f"the event, as in Surv(…, {written} == {status.iloc[0]!r})."
         )
     values = floats(status)
     if not event.computed and _words(event.name) & _CENSORED:
@@ -81,7 +81,7 @@ def codes_of_events(event: Factor, frame: pd.DataFrame) -> Array:
     ended = values - 1 if values.max(initial=0) == 2 else values
     if not np.isin(ended, (0, 1)).all():
         raise InputError(
-            f"The status {written} must be 0 or 1, 1 or 2, or a truth value, and it runs from "
+            f"Surv takes a status of 0 or 1, 1 or 2, or a truth value, and {written} runs from "
             f"{values.min():g} to {values.max():g}. Say which value is the event, as in "
             f"Surv(…, {written} == {values.max():g})."
         )

@@ -17,6 +17,8 @@ from .assembly import Term
 from .factor import Factor
 from .levels import check_factor, factorize, like_dates
 
+_SAMPLE = 100  # This many rows rule out most columns of labels at little cost.
+
 
 def with_dates(terms: Iterable[Term], frame: pd.DataFrame, named: Collection[str]) -> list[Term]:
     """Return the terms with the dates that each counts in days, among the columns `named`."""
@@ -24,8 +26,7 @@ def with_dates(terms: Iterable[Term], frame: pd.DataFrame, named: Collection[str
     @cache
     def dated(factor: Factor) -> Factor:
         names = [name for name in factor.inputs if name in named and not has_values(frame[name])]
-        columns = [frame[name][~missing_in(frame[name])] for name in names]
-        found = (_dates_in(column) for column in columns if _needs_numbers(factor, column))
+        found = (_dates_in(frame[name][~missing_in(frame[name])], factor) for name in names)
         return replace(factor, dates=tuple(filter(None, found))) if names else factor
 
     return [tuple(map(dated, term)) for term in terms] if named else list(terms)
@@ -37,6 +38,8 @@ def _needs_numbers(factor: Factor, column: pd.Series) -> bool:
         nodes = ast.walk(parse(factor.name))
         quotes = any(isinstance(n, ast.Constant) and isinstance(n.value, str) for n in nodes)
         return not (quotes or outside_grammar(factor.name) or column.name in factor.label_inputs)
+    if column.dtype != "category" and like_dates(factorize(column[:_SAMPLE])[1]):
+        return True
     try:  # Labels such as 1990Q1 are a factor if they repeat, as they do in a panel.
         with ignoring(DoubtfulFactorWarning, "Column"):
             check_factor(column, factor.name)
@@ -45,15 +48,19 @@ def _needs_numbers(factor: Factor, column: pd.Series) -> bool:
     return False
 
 
-def _dates_in(column: pd.Series) -> DateColumn | None:
-    """Return how to read the column, or None if it holds something else than dates."""
-    labels = () if column.dtype.kind in "Mm" else factorize(column)[1]
-    if column.empty or pd.to_numeric(pd.Series(labels), errors="coerce").notna().any():
+def _dates_in(column: pd.Series, factor: Factor) -> DateColumn | None:
+    """Return how the factor reads the column, or None if it holds no dates that it must count."""
+    labels = pd.Series(factorize(column[:_SAMPLE])[1], dtype=object)
+    if (
+        not labels.str.contains(r"\d").any()
+        or pd.to_numeric(labels, errors="coerce").notna().any()
+        or not _needs_numbers(factor, column)
+    ):
         return None
     try:
         dates = read_dates(column)
     except InputError as error:
-        if isinstance(error, AmbiguousDatesError) or like_dates(labels):
+        if isinstance(error, AmbiguousDatesError) or like_dates(labels.tolist()):
             raise
         return None
     return DateColumn(str(column.name), dates.are_durations, dates.day_first)

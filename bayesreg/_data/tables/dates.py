@@ -9,13 +9,14 @@ import pandas as pd
 
 from ..._util.errors import InputError
 from ..._util.types import Array
-from .column_types import floats, is_numeric, missing_in
+from .column_types import floats, is_numeric, is_text, missing_in
 
 DAY = 86_400 * 10**6  # microseconds
 FORMAT_REMEDY = (
     "Write them as 2024-01-31, or give their format, as in pd.to_datetime(…, format='%d/%m/%Y') "
     "or --date-format '%d/%m/%Y' on the command line."
 )
+_PLAIN = r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?"
 _DURATION = r"-?\d+ days?\b|\d+:\d\d:\d\d(?:\.\d+)?$"
 _WITH_YEAR = r"(?<!\d)(?:\d{4}|\d{8})(?!\d)"
 _WITH_ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)$"
@@ -109,6 +110,10 @@ def read_dates(column: pd.Series, day_first: bool | None = None) -> Dates:
         dates = pd.DatetimeIndex(column)
         return Dates(dates.tz_localize(None), dates.tz and dates.tz_convert(None), day_first)
     codes, distinct = pd.factorize(column)
+    if is_text(distinct) and distinct.astype("string[pyarrow]").str.fullmatch(_PLAIN).all():
+        with suppress(ValueError):  # This commonest form is read thirty times as fast.
+            dates = pd.to_datetime(distinct.astype(str), format="ISO8601")
+            return Dates(dates[codes], None, day_first)
     text = pd.Series([str(cell).strip() for cell in distinct], dtype=object, name=column.name)
     if text.str.match(_DURATION).all():
         with suppress(ValueError):
@@ -132,9 +137,11 @@ def _parsed(text: pd.Series) -> pd.DatetimeIndex:
     text = text.where(text.str.contains(_WITH_YEAR))  # pandas would guess the year or the century.
     if text.str.fullmatch(r"\d{4}-W\d\d?", na=False).all():
         return pd.DatetimeIndex(pd.to_datetime(text + "-1", format="%G-W%V-%u", errors="coerce"))
+    if text.str.fullmatch(r"\d{4}-Q[1-4]", na=False).all():
+        return pd.PeriodIndex(text, freq="Q").to_timestamp()
     dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
     # The lenient parser would read 2012-13 as the 13th of January.
-    if (others := dates.isna() & ~text.str.fullmatch(r"\d{4}[-/.\d]*", na=True)).any():
+    if (others := dates.isna() & ~text.str.fullmatch(r"\d{4}[-/.Q\d]*", na=True)).any():
         dates = pd.to_datetime(
             text.where(others | dates.notna()), format="mixed", errors="coerce", utc=True
         )
