@@ -6,7 +6,7 @@ import platform
 from importlib import import_module, metadata
 
 PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard", "groups")
-PARTS += ("series", "families", "selection", "evidence")
+PARTS += ("series", "families", "selection", "evidence", "effects")
 PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi", "kulprit")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._analysis.effects.subgroups import MOST_SUBGROUPS
 from .._data.tables.column_types import label
 from .._data.tables.frames import check_columns
 from .._display.display import Display
@@ -34,34 +35,50 @@ def check_names(arguments: Namespace, columns: Sequence[str], predictors: Sequen
 
 def check_subgroups(arguments: Namespace, table: pd.DataFrame) -> None:
     """Refuse too many subgroups before the fit, and not after it."""
+    if arguments.by and (count := len(table[arguments.by].drop_duplicates())) > MOST_SUBGROUPS:
+        raise InputError(
+            f"--by has {count:,} different values, and the limit is {MOST_SUBGROUPS}. Add a column "
+            "to the file that cuts them into a few bands."
+        )
 
 
 def computed(posterior: Posterior, arguments: Namespace, table: pd.DataFrame) -> Tables:
-    if not (column := arguments.effect):
+    """Return the tables that the model can give. The fit is worth showing without the others."""
+    if not arguments.effect:
         return {}
-    by, prob = {name: table[name].array for name in arguments.by} or None, arguments.prob
-    tables = {"means": posterior.marginal_means(column, by, prob=prob)}
-    try:
-        tables["effects"] = posterior.marginal_effects(column, by, prob=prob)
-    except InputError as error:  # A step has no slope, but its means are still worth showing.
-        warn(str(error))
+    predictors, tables, refusals = posterior._fit.problem.schema.inputs, {}, []
+    by = [name if name in predictors else {name: table[name].array} for name in arguments.by]
+    for name, method in (
+        ("means", posterior.marginal_means),
+        ("effects", posterior.marginal_effects),
+    ):
+        try:
+            tables[name] = method(arguments.effect, by, prob=arguments.prob)
+        except InputError as error:
+            refusals.append(str(error))
+    for refusal in dict.fromkeys(refusals):
+        warn(refusal)
     return tables
 
 
 def displays(tables: Tables, arguments: Namespace) -> Iterator[Display]:
     within = f", by {' and '.join(arguments.by)}" if arguments.by else ""
     for name, table in tables.items():
-        yield Display(f"Marginal {name} of {arguments.effect}{within}", [], table, [])
+        yield Display(
+            f"Marginal {name} of {arguments.effect}{within}", [], table, table.attrs["notes"]
+        )
 
 
 def as_json(tables: Tables) -> dict[str, Any]:
-    return {f"marginal_{name}": _records(table) for name, table in tables.items()}
+    result: dict[str, Any] = {f"marginal_{name}": _records(table) for name, table in tables.items()}
+    notes = [note for table in tables.values() for note in table.attrs["notes"]]
+    return result | {"effect_notes": notes} if tables else result
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Return a table as a list of rows, with their labels as text."""
-    keys = (key if isinstance(key, tuple) else (key,) for key in table.index)
-    return [
-        dict(zip(("value", "by"), map(label, key), strict=False)) | row
-        for key, row in zip(keys, by_row(table.reset_index(drop=True)).values(), strict=True)
-    ]
+    records = []
+    for key, row in zip(table.index, by_row(table.reset_index(drop=True)).values(), strict=True):
+        value, *by = map(label, key if isinstance(key, tuple) else [key])
+        records.append({"value": value} | ({"by": by if by[1:] else by[0]} if by else {}) | row)
+    return records

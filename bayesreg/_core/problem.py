@@ -1,5 +1,6 @@
 """A model together with its data, in which every default and unit has been settled."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, Self
@@ -111,14 +112,15 @@ class Problem:
         """The range of each numeric predictor. The older saved formats lack them without rows."""
         return self.data._ranges or (ranges_of(self.rows) if self.rows else {})
 
-    def extrapolation(self) -> Extrapolation:
-        """Return a new count of the rows that lie far outside the training data."""
+    def extrapolation(self, ignored: Collection[str] = ()) -> Extrapolation:
+        """Return a new count of the rows far outside the training data, in the other columns."""
         ranges, statistics = self.ranges, self.statistics
         if not ranges:  # The older saved formats have only the moments.
             mean, sd = statistics.origin + statistics.plain_mean, statistics.spread(True)
             reach = sd * np.sqrt(2 * np.log(max(statistics.count, 2)))
             plain = self.schema.features.plain_columns.items()
             ranges = {n: Range(mean[j] - reach[j], mean[j] + reach[j], sd[j]) for n, j in plain}
+        ranges = {name: extent for name, extent in ranges.items() if name not in ignored}
         return Extrapolation(self.schema, ranges, statistics.count)
 
     @property

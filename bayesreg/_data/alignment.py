@@ -13,12 +13,18 @@ from .tables.row_values import check_labels
 
 
 def aligned(rows: Design, values: Any, name: str) -> pd.DataFrame:
-    """Return the values of the argument `name` for these rows, without any that were dropped."""
+    """Return the values of the argument `name` for these rows, without any that were dropped.
+
+    They are paired by position, as y is. Only a Series from a larger table is looked up by label.
+    """
     frame, labels = as_frame(values), rows.labels
     total = len(labels) + len(rows.dropped) + rows.unweighted
     labelled = isinstance(values, pd.Series | pd.DataFrame) and _has_labels(rows)
-    if labelled and _shares_labels(rows, frame.index, total):
-        frame = frame.loc[labels]
+    shared = labelled and _shares_labels(rows, frame.index, total)
+    if shared and len(frame) not in (total, len(labels)):
+        return frame.loc[labels]
+    if shared:  # This refuses the same labels in another order.
+        frame = frame[frame.index.isin(labels)]
     elif len(frame) == total > len(labels):
         frame = frame[_kept(rows, total, name)]
     if len(frame) != len(labels):
@@ -40,7 +46,7 @@ def _has_labels(rows: Design) -> bool:
 
 
 def _shares_labels(rows: Design, index: pd.Index, total: int) -> bool:
-    """Return whether the fit's rows are to be looked up in `index`, and not paired by position."""
+    """Return whether the fit's rows are among those of `index`, under the same labels."""
     labels = rows.labels
     if not (index.is_unique and labels.is_unique and labels.isin(index).all()):
         return False

@@ -30,7 +30,7 @@ class Extrapolation:
             [_limits(self._ranges[n], cases, len(self._names)) for n in self._names], (-1, 2)
         ).T
         for k, name in enumerate(self._names):
-            low, high, _ = self._ranges[name]
+            low, high = self._ranges[name][:2]
             if name in schema.features.logged and low > 0:  # Towards zero a logarithm has no end.
                 self._limits[0, k] = low * (low / high) ** (0.5 + 10 / max(cases, 1))
         self._rows, self._by_column = 0, Counter[str]()
@@ -80,7 +80,7 @@ class Extrapolation:
         if not self._extreme and max(self._by_column.values(), default=0) <= by_chance:
             return []
         (name, _), *others = self._by_column.most_common()
-        low, high, _ = self._ranges[name]
+        low, high = self._ranges[name][:2]
         more = f", and in {len(others)} more column{'s' * (len(others) > 1)}" * bool(others)
         return [
             f"{self._rows:,} of {total:,} rows lie far outside the training data in {name!r}, "

@@ -68,7 +68,7 @@ def response_name(fit: Fit, undone: bool = False) -> str:
 
 def mean_name(fit: Fit, scale: str) -> str:
     """Name what a prediction on this scale measures."""
-    family, name = fit.problem.family, response_name(fit, scale == "original")
+    family, name = fit.problem.family, response_name(fit, scale in ("original", "median"))
     if family is None:
         return name
     event = f"that {name}" if re.search(" is | [<>≤≥] ", name) else f"of {name}"

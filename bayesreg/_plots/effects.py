@@ -1,5 +1,6 @@
 """The figure of adjusted means: a curve with a band, or points with intervals."""
 
+import textwrap
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -8,11 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
+from .._analysis.effects import notes
 from .._analysis.effects.population import RowsNeededError
-from .._analysis.effects.tables import Question
+from .._analysis.effects.question import Question
 from .._analysis.fit import Fit
 from .._analysis.summaries.summary import marginals
-from .._data.design import Design
 from .._data.tables.column_types import floats, label
 from .._display.labels import mean_name, name_of
 from .._util.errors import InputError, tail_probabilities
@@ -45,6 +46,7 @@ class Panel(NamedTuple):
         observed: The data, if it is known.
         is_probability: Whether the means are probabilities, and the data zeros and ones.
         logarithmic: Whether the number's axis is logarithmic.
+        log_response: Whether the means are those of a response that was fitted by its logarithm.
     """
 
     name: str
@@ -56,14 +58,13 @@ class Panel(NamedTuple):
     observed: Observed | None
     is_probability: bool
     logarithmic: bool
+    log_response: bool
 
 
 def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any) -> Figure:
     tail_probabilities(prob)
     question = Question.of(fit, column, at=at, scale=scale, **rows)
-    variable, subgroups = question.variable, question.population.subgroups
-    if question.population.is_average_row and fit.problem.schema.has_offset:
-        raise RowsNeededError.of("the offset")
+    variable, subgroups = question.variable, question.by.labels
     if subgroups is not None and len(subgroups) > len(COLOURS):
         raise InputError(
             f"by has {len(subgroups)} values, and a figure can tell {len(COLOURS)} apart. Merge "
@@ -75,10 +76,19 @@ def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any)
             f"{_MOST_LEVELS}. Choose some with at=."
         )
     if not variable.is_factor and at is not None:
-        question = question._replace(variable=variable._replace(values=sorted(variable.values)))
+        question = question.at(variable._replace(values=sorted(variable.values)))
     figure = panels([panel_of(question, scale, prob, refine=at is None)])
     question.warn_of_extrapolation()
-    figure.supxlabel(f"Adjusted means, with {100 * prob:g}% intervals", size="small", color=GREY)
+    kind = "medians" if question.scale.is_median else "means"
+    group = (
+        ""
+        if question.population.schema.groups == fit.problem.schema.groups
+        else " in a typical group"
+    )
+    lines = [f"Adjusted {kind}{group}, with {100 * prob:g}% intervals"]
+    notes.of_scale(question.scale, scale)
+    lines += [textwrap.fill(plain(note, 400), 90) for note in notes.unadjusted(question)]
+    figure.supxlabel("\n".join(lines), size="small", color=GREY)
     return figure
 
 
@@ -90,43 +100,51 @@ def panel_of(
     logarithmic = logged and 0 < 50 * variable.values[0] < variable.values[-1]
     variable = variable.grid(_POINTS_OF_CURVE, logarithmic) if refine else variable
     predictor = fit.predictor.thinned(1000) if browser and variable.is_continuous else None
-    _, subgroups, draws = question._replace(variable=variable).means(predictor)
+    _, subgroups, draws = question.at(variable).means(predictor)
     summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
     bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:2]))
     levels = [plain(label(value), 24, browser) for value in variable.values]
-    names = [] if subgroups is None else [plain(label(v), 24, browser) for v in subgroups]
-    family = fit.problem.family
+    family, response = fit.problem.family, mean_name(fit, scale)
     return Panel(
         plain(name_of(fit, variable.name), 36, browser)
         + ", over one period" * bool(variable.period),
-        plain(mean_name(fit, scale), 40, browser),
+        plain(f"median {response}" if question.scale.is_median else response, 40, browser),
         np.array(variable.values) if variable.is_continuous else np.arange(len(levels)),
         None if variable.is_continuous else levels,
         bands,
-        names and [plain(name_of(fit, str(subgroups.name)), 24, browser), *names],  # type: ignore[union-attr]
+        [] if subgroups is None else _legend(fit, subgroups, browser),
         _observed(question, scale),
         bool(family and family.bounded and scale != "link"),
         logarithmic,
+        bool(question.scale.transform.log_base and not family),
     )
+
+
+def _legend(fit: Fit, cells: pd.Index, browser: bool) -> list[str]:
+    """Return the title of the legend, and then its entries."""
+    rows = [[name_of(fit, str(name)) for name in cells.names]]
+    rows += [list(map(label, cell if cells.nlevels > 1 else [cell])) for cell in cells]
+    return [", ".join(plain(text, 24, browser) for text in row) for row in rows]
 
 
 def _observed(question: Question, scale: str) -> Observed | None:
     population, variable = question.population, question.variable
-    if not isinstance(rows := population.rows, Design):
+    if (rows := population.rows).y is None:
         return None
     with suppress(RowsNeededError):
         at = rows.sample_of_cases(_MOST_POINTS)
-        column = population.read([variable.name])[variable.name].iloc[at]
+        column = population.column(variable.name).iloc[at]
         if variable.is_continuous:
             x = variable.folded(floats(column))
         else:
-            position = {label(value): k for k, value in enumerate(variable.values)}
-            x = np.array([position.get(label(value), np.nan) for value in column], float)
+            x = np.where((positions := variable.positions(column)) < 0, np.nan, positions)
         y = (rows.y / rows.trials)[at]
         if not question.fit.problem.family:
-            y = question.transform.inverse(y)
+            y = question.scale.transform.inverse(y)
         known, on_scale = np.isfinite(x), not (question.fit.problem.family and scale == "link")
-        return Observed(x[known], y[known] if on_scale else None, population.subgroup[at][known])
+        cell = question.by.cell_of_rows(population, at)
+        known &= cell >= 0
+        return Observed(x[known], y[known] if on_scale else None, cell[known])
     return None
 
 
@@ -174,10 +192,12 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     if panel.logarithmic:
         axes.set_xscale("log")
-        axes.xaxis.set(major_locator=LogLocator(numticks=7 if with_data else 4))
-        axes.xaxis.set_major_formatter("{x:,.10g}")
+        _log_ticks(axes.xaxis, with_data)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
+    if with_data and _spans_decades(panel):
+        axes.set_yscale("log")
+        _log_ticks(axes.yaxis, with_data)
     if (observed := panel.observed) is None:
         return
     if with_data and observed.y is not None:
@@ -190,6 +210,17 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
         rug = np.unique(observed.x[:300])
         style = {"color": GREY, "alpha": 0.5, "ms": 5, "transform": axes.get_xaxis_transform()}
         axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
+
+
+def _spans_decades(panel: Panel) -> bool:
+    """Return whether the largest values of a log response would flatten the means."""
+    y = panel.observed and panel.observed.y
+    return panel.log_response and y is not None and len(y) > 0 and 0 < 50 * y.min() < y.max()
+
+
+def _log_ticks(axis: Any, large: bool) -> None:
+    axis.set(major_locator=LogLocator(numticks=7 if large else 4))
+    axis.set_major_formatter("{x:,.10g}")
 
 
 def _binned(x: Array, y: Array) -> tuple[Array, Array]:
@@ -220,5 +251,8 @@ def _levels(axes: Any, panel: Panel, with_data: bool) -> None:
     if panel.is_probability:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 3))
+    if with_data and _spans_decades(panel):
+        axes.set_xscale("log")
+        _log_ticks(axes.xaxis, with_data)
     axes.set_yticks(panel.x, panel.levels)
     axes.set_ylim(len(panel.x) - 0.5, -0.5)

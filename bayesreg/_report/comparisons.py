@@ -2,16 +2,21 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._analysis.effects.contrasts import contrast_draws
+from .._analysis.effects.population import GroupsNeededError, RowsNeededError, WeightsNeededError
+from .._analysis.effects.scales import Scale
 from .._analysis.fit import Fit
-from .._analysis.predict.contrasts import case_weights, contrast_draws
 from .._util.errors import InputError
 from .._util.types import Array
 from .page import Table
 from .units import Units, centre_and_ends
+
+TYPICAL = "in a typical group"
 
 
 class Comparison(NamedTuple):
@@ -22,13 +27,20 @@ class Comparison(NamedTuple):
     of_means: Array | None = None
 
     @classmethod
-    def of(cls, fit: Fit, subject: str, difference: Callable[[str], Array]) -> "Comparison":
+    def of(
+        cls,
+        fit: Fit,
+        subject: str,
+        difference: Callable[[str], tuple[Array, Scale]],
+        is_typical: bool = False,
+    ) -> "Comparison":
         """Build it from a function that gives the draws on any scale."""
-        linear, of_means = difference("link"), None
+        (linear, _), of_means = difference("link"), None
         if scale := Units.of(fit).mean_scale:
-            with suppress(InputError):  # That scale needs the rows and their offset.
-                of_means = difference(scale)
-        return cls(subject, linear, of_means)
+            with suppress(RowsNeededError):  # That scale needs the rows and their offset.
+                of_means, on = difference(scale)
+                subject += ", in medians" if on.is_median else ""
+        return cls(f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means)
 
     def is_clear(self, prob: float) -> bool:
         _, lower, upper = centre_and_ends(self.linear, prob)
@@ -48,21 +60,35 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
     return Table(["comparison", *heads, "direction"], rows, note)
 
 
-def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, Any]]) -> list[Comparison]:
-    """Return the comparisons that the user gave as pairs of tables."""
+def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Comparison]:
+    """Return the comparisons that the user gave as pairs of tables, with any weights."""
     if not isinstance(contrasts, Mapping) or not all(
-        isinstance(p, tuple | list) and len(p) == 2 for p in contrasts.values()
+        isinstance(p, tuple | list) and len(p) in (2, 3) for p in contrasts.values()
     ):
-        raise InputError("contrasts must be a dict from a description to a pair (rows_a, rows_b).")
-
-    def of(name: str, rows: tuple[Any, Any]) -> Comparison:
-        weights = case_weights(fit.problem.schema, rows)
-        linear, _, offset = contrast_draws(fit, *rows, "link", weights)
-        if (family := fit.problem.family) and not family.bounded and abs(offset) > 1e-9:
-            # A rate is per unit of exposure, and counts under different exposures do not compare.
-            return Comparison(str(name), linear - offset)
-        return Comparison.of(
-            fit, str(name), lambda scale: contrast_draws(fit, *rows, scale, weights).draws
+        raise InputError(
+            "contrasts must be a dict from a description to a pair (rows_a, rows_b), or to "
+            "(rows_a, rows_b, weights)."
         )
 
-    return [of(name, rows) for name, rows in contrasts.items()]
+    def of(name: str, a: Any, b: Any, weights: Any = None, is_typical: bool = False) -> Comparison:
+        ask = partial(contrast_draws, fit, a, b, weights=weights, group_effects=not is_typical)
+
+        def difference(scale: str) -> tuple[Array, Scale]:
+            found = ask(scale)
+            return found.draws, found.scale
+
+        try:
+            linear, family = ask("link"), fit.problem.family
+            if family and not family.bounded and abs(linear.offset) > 1e-9:
+                # A rate is per unit of exposure, and counts under two exposures do not compare.
+                subject = f"{name}, {TYPICAL}" if is_typical else name
+                return Comparison(subject, linear.draws - linear.offset)
+            return Comparison.of(fit, name, difference, is_typical)
+        except GroupsNeededError:
+            return of(name, a, b, weights, is_typical=True)
+        except WeightsNeededError as error:
+            raise InputError(
+                f"{error} In a report, the weights come third: (rows_a, rows_b, weights)."
+            ) from None
+
+    return [of(str(name), *rows) for name, rows in contrasts.items()]

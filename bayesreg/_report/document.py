@@ -53,7 +53,7 @@ def write(
     path: str | os.PathLike[str],
     title: str | None = None,
     prob: float = 0.95,
-    contrasts: Mapping[str, tuple[Any, Any]] | None = None,
+    contrasts: Mapping[str, tuple[Any, ...]] | None = None,
     new_data: Any = None,
     derived: Mapping[str, Function] | None = None,
     *,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._analysis.effects.confounding import DeterminedError
 from .._analysis.effects.population import RowsNeededError
 from .._analysis.fit import Fit
 from .._analysis.summaries import importance
@@ -49,11 +50,10 @@ def first_screen(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet]) 
 
 
 def figure(effects: Sequence[MainEffect], prob: float) -> list[Block]:
-    if not effects:
+    if not (every := [panel for effect in effects if (panel := effect.panel(prob))]):
         return []
-    every = [effect.panel(prob) for effect in effects]
     caption = (
-        "The average prediction if every case had the value shown, and was otherwise as it is. "
+        "The average prediction if every case had the values shown, and was otherwise as it is. "
         f"Bands and bars are {100 * prob:g}% intervals."
     )
     if any(panel.observed for panel in every if len(every) == 1 or panel.levels is None):
@@ -65,12 +65,15 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
     """Choose the largest effects, and say what was left out."""
     sizes, many = _candidates(fit, collinear_sets)
     mean, features = fit.predictor.values["coef"].mean(axis=0), fit.problem.schema.features
-    found, unknown = [], []
+    found, unknown, determined = [], [], []
     for column in sizes:
         try:
             effect = MainEffect(fit, column)
         except RowsNeededError:
             unknown.append(name_of(fit, column))
+            continue
+        except DeterminedError as error:
+            determined.append(confounded(fit, error))
             continue
         except InputError:  # It has too many levels to compare, or a value that a term refuses.
             continue
@@ -103,11 +106,21 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
     ]
     notes = ["No single predictor has a clear effect of its own."] * (many and not shown)
     notes += _notes(fit, shown, collinear_sets)
+    notes += determined[:_MOST_SHOWN]
     if left:
         notes.append(f"These depend on a handful of cases, and are left out: {joined(left, 8)}.")
     if unknown:
         notes.append(f"Without the data, the effects of {joined(unknown, 8)} cannot be shown.")
     return Headlines(shown, notes)
+
+
+def confounded(fit: Fit, error: DeterminedError) -> str:
+    """Say that a predictor's effect cannot be told from that of the factor that determines it."""
+    factors = joined([name_of(fit, factor) for factor in error.factors])
+    return (
+        f"{name_of(fit, error.column)} never varies while {factors} stays the same, so the data "
+        "cannot show an effect of its own."
+    )
 
 
 def _candidates(fit: Fit, collinear_sets: Sequence[CollinearSet]) -> tuple[dict[str, float], bool]:
@@ -141,6 +154,11 @@ def _notes(fit: Fit, shown: list[Headline], collinear_sets: Sequence[CollinearSe
         f"Some effects depend on each other ({'; '.join(both[:4])}), and the table gives their "
         "average over all cases."
     ] * bool(both)
+    notes += [
+        f"The effect of {effect.name} includes that of {joined(names)}, which it determines."
+        for effect in effects
+        if (names := [name_of(fit, name) for name in effect.dependents])
+    ]
     return notes + [
         f"{collinear_name(fit, collinear)} move together, so the data cannot separate their "
         "effects."

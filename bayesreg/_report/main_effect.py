@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from .._analysis.effects.population import RowsNeededError
-from .._analysis.effects.tables import Question, is_straight
-from .._analysis.effects.variables import factor_of, level_counts, moments_of
+from .._analysis.effects.question import Question, is_straight
+from .._analysis.effects.scales import Scale
+from .._analysis.effects.variables import factor_of, level_counts, moments_of, needs_typical_group
 from .._analysis.fit import Fit
 from .._data.tables.column_types import floats, label
 from .._display.display import number
 from .._display.labels import name_of
 from .._plots.effects import COLOURS, Panel, panel_of
+from .._util.errors import InputError
 from .._util.types import Array
-from .comparisons import Comparison
+from .comparisons import TYPICAL, Comparison
 from .units import Units, counted
 
 _MOST_LEVELS = 12  # in a figure
@@ -27,14 +29,20 @@ def handful(fit: Fit) -> float:
 
 
 class MainEffect:
-    """It raises `RowsNeededError` if the fit has not kept what the means depend on."""
+    """It raises `RowsNeededError` if the fit has not kept what the means depend on.
+
+    Attributes:
+        ask: A function of `by`, `at` and `scale` that returns the question about this predictor.
+        is_typical: Whether the means are those of a typical group.
+    """
 
     def __init__(self, fit: Fit, column: str) -> None:
         self.fit, self.column, self.name = fit, column, name_of(fit, column)
-        self._ask = partial(Question.of, fit, column, random_slopes=False)
-        self._question = self._ask(scale="link")
+        self.is_typical = needs_typical_group(fit, column)
+        self.ask = partial(Question.of, fit, column, group_effects=not self.is_typical)
+        self._question = self.ask(scale="link")
         self.variable = self._question.variable
-        self._few_draws = self._question.means(fit.predictor.thinned(100)).draws
+        self._few_draws = self._question.means(fit.predictor.thinned(100), differences=True).draws
         self.means = self._few_draws[:, 0].mean(axis=1)  # These are rough, and only set an order.
 
     @cached_property
@@ -50,13 +58,21 @@ class MainEffect:
         return [name for name in inputs if name != self.column]
 
     @property
+    def dependents(self) -> list[str]:
+        """The predictors that this factor determines, whose effects are part of its own."""
+        return list(next(iter(self._question.dependents.get(self.column, {None: {}}).values())))
+
+    @property
     def spread(self) -> float:
         """The sd of the adjusted means over the cases, without any level that has a handful."""
         if self.variable.is_continuous:
             at = self._quantiles((np.arange(50) + 0.5) / 50)
             if np.ptp(at[5:-5]) < 0.1 * np.ptp(self.variable.values):  # The grid is too coarse.
-                few = self.fit.predictor.thinned(100)
-                return float(self._ask(at=at[::2], scale="link").means(few).draws.mean(-1).std())
+                finer, few = (
+                    self._question.at(self.variable.at(at[::2])),
+                    self.fit.predictor.thinned(100),
+                )
+                return float(finer.means(few, differences=True).draws.mean(-1).std())
             return float(np.std(np.interp(at, self.variable.values, self.means)))
         common = np.where(self.counts >= handful(self.fit), np.minimum(self.counts, 1e300), 0.0)
         if np.count_nonzero(common) < 2:
@@ -88,28 +104,41 @@ class MainEffect:
             words += f" ({counts[0]:,.10g} and {counted(counts[1], 'case')})"
         return self._compared(words, values[other], values[one])
 
-    def panel(self, prob: float) -> Panel:
-        """Return its figure, with a line for each level of a factor that it interacts with."""
+    def panel(self, prob: float) -> Panel | None:
+        """Return its figure, with a line for each level of a factor that it interacts with.
+
+        There is none if the level of the means depends on an offset that the fit has not kept.
+        """
+        if self._question.population.unknown_offset:
+            return None
         schema, units, at = self.fit.problem.schema, Units.of(self.fit), None
         if self.variable.is_factor and len(self.means) > _MOST_LEVELS:
             commonest = np.sort(np.argsort(-self.counts, kind="stable")[:_MOST_LEVELS])
             at = [self.variable.values[k] for k in commonest]
         levels = {n: len(f.parts) for n in self.partners if (f := factor_of(schema, n))}
         fewer = len(COLOURS) if self.variable.is_continuous else min(len(self.means) - 1, 3)
-        by = next((name for name, count in levels.items() if count <= fewer), None)
         scale = "link" if self._question.population.is_average_row else units.figure_scale
-        panel = panel_of(self._ask(by, at, scale), scale, prob, browser=True)
+        question = self.ask(None, at, scale)
+        for by in (name for name, count in levels.items() if count <= fewer):
+            with suppress(InputError):  # One factor may determine the other.
+                if not (divided := self.ask(by, at, scale)).by.dividers:
+                    question = divided
+                    break
+        panel = panel_of(question, scale, prob, browser=True)
         # The rows would hide the intervals of levels.
         if panel.levels is not None and not self.fit.problem.family:
             panel = panel._replace(observed=None)
-        return panel._replace(name=f"{panel.name} (commonest)") if at else panel
+        remarks = [text for text, holds in (("commonest", at), (TYPICAL, self.is_typical)) if holds]
+        return panel._replace(name=f"{panel.name} ({', '.join(remarks)})") if remarks else panel
 
     def _compared(self, words: str, low: Any, high: Any, times: float = 1.0) -> Comparison:
-        def difference(scale: str) -> Array:
-            draws = self._ask(at=[low, high], scale=scale).means().draws
-            return times * (draws[1, 0] - draws[0, 0])
+        def difference(scale: str) -> tuple[Array, Scale]:
+            question = self.ask(at=[low, high], scale=scale)
+            draws = question.means(differences=True).draws
+            return times * (draws[1, 0] - draws[0, 0]), question.scale
 
-        return Comparison.of(self.fit, f"{self.name}: {words}", difference)
+        subject = f"{self.name}: {words}"
+        return Comparison.of(self.fit, subject, difference, self.is_typical)
 
     def _per_step(self) -> Comparison:
         low, high = self.variable.values[0], self.variable.values[-1]
@@ -135,7 +164,7 @@ class MainEffect:
         population, values = self._question.population, self.variable.values
         with suppress(RowsNeededError):
             cases = population.rows.sample_of_cases(100_000)
-            x = self.variable.folded(floats(population.read([self.column])[self.column])[cases])
+            x = self.variable.folded(floats(population.column(self.column))[cases])
             weights = np.broadcast_to(population.rows.trials, len(population.weights))[cases]
             known = ~np.isnan(x)
             return np.quantile(x[known], levels, weights=weights[known], method="inverted_cdf")

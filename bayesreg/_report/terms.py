@@ -5,7 +5,6 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from .._analysis.effects.tables import Question
 from .._analysis.fit import Fit
 from .._analysis.summaries import importance
 from .._analysis.summaries.collinearity import CollinearSet
@@ -14,6 +13,7 @@ from .._display.labels import mean_name, term_name
 from .._plots import plots
 from .._util.errors import InputError
 from . import effects
+from .comparisons import TYPICAL
 from .main_effect import MainEffect, handful
 from .page import Bar, Block, Folded, Table, first, picture, supported
 from .patterns import collinear_name, pattern_name
@@ -69,7 +69,8 @@ def _levels(effect: MainEffect, prob: float) -> Table:
     common = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
     at = [effect.variable.values[k] for k in common[np.argsort(-effect.means[common])]]
     scale = "link" if fit.averaged_rows is None else units.figure_scale
-    draws = Question.of(fit, effect.column, at=at, scale=scale).means().draws
+    question = effect.ask(at=at, scale=scale)
+    draws, median = question.means().draws, "median " if question.scale.is_median else ""
     count_of = dict(zip(effect.variable.values, counts, strict=True))
     rows = [
         [
@@ -80,8 +81,12 @@ def _levels(effect: MainEffect, prob: float) -> Table:
         for level, means in zip(at, draws, strict=True)
     ]
     note = first(len(counts), len(rows), "commonest levels")
-    note += f"Each is the average if every case had that level, with its {100 * prob:g}% interval."
-    return Table([effect.name, "cases", f"adjusted {mean_name(fit, scale)}"], rows, note)
+    group = f" {TYPICAL}" if effect.is_typical else ""
+    note += (
+        f"Each is the average{group} if every case had that level, with its {100 * prob:g}% "
+        "interval."
+    )
+    return Table([effect.name, "cases", f"adjusted {median}{mean_name(fit, scale)}"], rows, note)
 
 
 def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -> list[Block]:

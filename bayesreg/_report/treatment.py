@@ -1,9 +1,10 @@
 """The treatment's average effect, and the assumptions under which it is causal."""
 
-from contextlib import suppress
-
+from .._analysis.effects.confounding import DeterminedError
 from .._analysis.effects.population import RowsNeededError
-from .._analysis.effects.tables import Question, treatment_column
+from .._analysis.effects.question import Question
+from .._analysis.effects.tables import treatment_column
+from .._analysis.effects.variables import needs_typical_group
 from .._analysis.fit import Fit
 from .._data.tables.column_types import label
 from .._display.labels import mean_name, name_of
@@ -20,23 +21,25 @@ def printed(fit: Fit, prob: float) -> list[str]:
     """Return the rows of `marginal_effects` for the treatment, as sentences."""
     if (column := treatment_column(fit)) is None:
         return []
+    is_typical = needs_typical_group(fit, column)
     for scale in ("fitted", "link"):  # The first may need rows that the fit has not kept.
-        with suppress(InputError):
-            question = Question.of(fit, column, scale=scale, random_slopes=False)
+        try:
+            question = Question.of(fit, column, scale=scale, group_effects=not is_typical)
             (values, _, draws), levels = question.effects(), question.variable.values
-            if question.variable.is_factor:
-                steps = [f"{label(value)} against {label(levels[0])}" for value in values]
-            else:
-                steps = ["1 against 0" if levels == [0, 1] else "per unit"]
-            on = (
-                f"the {mean_name(fit, scale)}"
-                if fit.problem.family
-                else fit.problem.schema.response
-            )
-            return [
-                f"The average effect of {column} ({step}) on {on} is {cell(row, prob, mean=True)}."
-                for step, row in zip(steps[:_MOST_PRINTED], draws, strict=False)
-            ]
+        except DeterminedError as error:
+            return [str(error)]
+        except InputError:
+            continue
+        if question.variable.is_factor:
+            steps = [f"{label(value)} against {label(levels[0])}" for value in values]
+        else:
+            steps = ["1 against 0" if levels == [0, 1] else "per unit"]
+        on = f"the {mean_name(fit, scale)}" if fit.problem.family else fit.problem.schema.response
+        on += f", {comparisons.TYPICAL}," if is_typical else ""
+        return [
+            f"The average effect of {column} ({step}) on {on} is {cell(row, prob, mean=True)}."
+            for step, row in zip(steps[:_MOST_PRINTED], draws, strict=False)
+        ]
     return []
 
 
@@ -48,6 +51,8 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
         blocks = _effect(MainEffect(fit, column), prob) if column else []
     except RowsNeededError:
         blocks = ["Without the data, its average effect cannot be shown."]
+    except DeterminedError as error:
+        return [Alert(effects.confounded(fit, error))]
     if modifiers := joined([name_of(fit, modifier) for modifier in treatment.modifiers]):
         blocks.append(
             f"The effect varies with {modifiers}, and this is its average over all cases."

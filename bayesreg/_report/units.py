@@ -178,7 +178,7 @@ def percentage(probability: float) -> str:
 
 def slope_of(transform: Transform) -> float | None:
     """Return dy/dz if the transform only shifts and scales, and otherwise None."""
-    if any(step.growth != 1 for step in transform.steps):
+    if not transform.is_linear:
         return None
     return float(np.diff(transform.inverse(np.array([0.0, 1e6])))[0] / 1e6)
 

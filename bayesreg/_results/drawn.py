@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from .._analysis import arviz
-from .._analysis.effects import tables
+from .._analysis.effects import contrasts, tables
 from .._analysis.fit import Fit
-from .._analysis.predict import contrasts, prediction
+from .._analysis.predict import prediction
 from .._analysis.summaries import summary
 from .._analysis.summaries.group_effects import group_effects as level_effects
 from .._display.display import Displayed
 from .._display.labels import labelled
 from .._util.types import Array
+from .noted import NotedFrame
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -175,6 +176,7 @@ class DrawsResult(Displayed):
         scale: str = "fitted",
         new_levels: str = "raise",
         weights: Any = None,
+        group_effects: bool = True,
     ) -> pd.DataFrame:
         """Estimate the average prediction for one set of rows, minus that for another.
 
@@ -182,18 +184,20 @@ class DrawsResult(Displayed):
             rows_a: The first rows, such as the whole table with everyone treated.
             rows_b: The rows to subtract, such as the same table with nobody treated.
             prob: The probability of the equal-tailed credible intervals.
-            scale: "fitted" for the mean of the response as it was fitted, "original" to
-                back-transform a response such as log(y), or "link" for the linear predictor.
+            scale: "fitted" for the mean of the response as it was fitted, or "link" for the linear
+                predictor. For a response such as log(y), "original" gives the mean of y, and
+                "median" its median.
             new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
                 to draw its effect from its prior. A new level of a random effect is always drawn.
             weights: The weight of each row in its average, as a column's name, an array, or a pair
-                of those for the two sets. By default the rows count equally.
+                of those for the two sets. By default a row counts by its `counts` and `trials`.
+            group_effects: Whether each row has its random effects. False gives a typical group.
 
         Returns:
             A data frame with one row, and the columns of `summary`.
         """
-        options = {"new_levels": new_levels, "weights": weights}
-        return contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options)
+        options = {"new_levels": new_levels, "weights": weights, "group_effects": group_effects}
+        return NotedFrame.of(contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options))
 
     def marginal_means(
         self,
@@ -205,28 +209,35 @@ class DrawsResult(Displayed):
         scale: str = "fitted",
         data: Any = None,
         weights: Any = None,
-        pairwise: bool = False,
+        pairwise: bool | str = False,
+        group_effects: bool = True,
     ) -> pd.DataFrame:
         """Estimate adjusted means: set a predictor in every row, predict, and average the rows.
 
         Args:
             column: The predictor, which is a column of the table, whatever terms it enters.
-            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            by: Another column, a value for each row, or a list of those. A predictor is set in
+                every row too. Anything else forms subgroups, whose gaps are not adjusted.
             at: The values or levels to set. The default is every level, or a grid over the range.
             prob: The probability of the equal-tailed credible intervals.
-            scale: "fitted" for the mean of the response as it was fitted, "original" to
-                back-transform a response such as log(y), or "link" for the linear predictor.
+            scale: "fitted" for the mean of the response as it was fitted, or "link" for the linear
+                predictor. For a response such as log(y), "original" gives the mean of y, and
+                "median" its median.
             data: The rows to average over. The default is the training rows.
             weights: The weight of each row in the average, as a column's name or an array. By
                 default a row counts by its `counts` and `trials`.
-            pairwise: Whether to give the differences between all pairs of the table's rows.
+            pairwise: True for the differences between all pairs of the table's rows, or "ratio"
+                for their ratios. `prob_positive` is then the probability of a ratio above 1.
+            group_effects: Whether each row has its random effects. False gives a typical group.
 
         Returns:
             A data frame indexed by the value or level, and then by `by`, with the columns `mean`,
-            `sd`, `lower`, `upper` and `prob_positive`.
+            `sd`, `lower`, `upper` and `prob_positive`. It prints any notes on how to read it, which
+            are in its `attrs["notes"]`.
         """
         rows = {"by": by, "scale": scale, "data": data, "weights": weights}
-        return tables.marginal_means(self._fit, prob, pairwise, column=column, at=at, **rows)
+        rows |= {"column": column, "at": at, "group_effects": group_effects}
+        return NotedFrame.of(tables.marginal_means(self._fit, prob, pairwise, **rows))
 
     def marginal_effects(
         self,
@@ -237,7 +248,8 @@ class DrawsResult(Displayed):
         scale: str = "fitted",
         data: Any = None,
         weights: Any = None,
-        pairwise: bool = False,
+        pairwise: bool | str = False,
+        group_effects: bool = True,
     ) -> pd.DataFrame:
         """Estimate average marginal effects: a factor's differences, or a number's average slope.
 
@@ -246,20 +258,25 @@ class DrawsResult(Displayed):
 
         Args:
             column: The predictor, which is a column of the table, whatever terms it enters.
-            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            by: Another column, a value for each row, or a list of those. Each subgroup is averaged
+                over its own rows.
             prob: The probability of the equal-tailed credible intervals.
-            scale: "fitted" for the mean of the response as it was fitted, "original" to
-                back-transform a response such as log(y), or "link" for the linear predictor.
+            scale: "fitted" for the mean of the response as it was fitted, or "link" for the linear
+                predictor. For a response such as log(y), "original" gives the mean of y, and
+                "median" its median.
             data: The rows to average over. The default is the training rows.
             weights: The weight of each row in the average, as a column's name or an array. By
                 default a row counts by its `counts` and `trials`.
-            pairwise: Whether to give the differences between all pairs of the table's rows.
+            pairwise: True for the differences between all pairs of the table's rows, or "ratio"
+                for their ratios. `prob_positive` is then the probability of a ratio above 1.
+            group_effects: Whether each row has its random effects. False gives a typical group.
 
         Returns:
             A data frame like that of `marginal_means`. The row of a slope is named for its column.
         """
         rows = {"by": by, "scale": scale, "data": data, "weights": weights}
-        return tables.marginal_effects(self._fit, prob, pairwise, column=column, **rows)
+        rows |= {"column": column, "group_effects": group_effects}
+        return NotedFrame.of(tables.marginal_effects(self._fit, prob, pairwise, **rows))
 
     def plot_effect(
         self,
@@ -272,20 +289,24 @@ class DrawsResult(Displayed):
         data: Any = None,
         weights: Any = None,
         labels: Mapping[str, str] | None = None,
+        group_effects: bool = True,
     ) -> "Figure":
         """Plot the adjusted means of `marginal_means` with their intervals, and the training data.
 
         Args:
             column: The predictor, which is a column of the table, whatever terms it enters.
-            by: Another column, or a value for each row, whose subgroups are averaged separately.
+            by: Another column, a value for each row, or a list of those. A predictor is set in
+                every row too. Anything else forms subgroups, whose gaps are not adjusted.
             at: The values or levels to set. The default is every level, or a grid over the range.
             prob: The probability of the equal-tailed credible intervals.
-            scale: "fitted" for the mean of the response as it was fitted, "original" to
-                back-transform a response such as log(y), or "link" for the linear predictor.
+            scale: "fitted" for the mean of the response as it was fitted, or "link" for the linear
+                predictor. For a response such as log(y), "original" gives the mean of y, and
+                "median" its median.
             data: The rows to average over. The default is the training rows.
             weights: The weight of each row in the average, as a column's name or an array. By
                 default a row counts by its `counts` and `trials`.
             labels: A dict from columns to the names that the axes should show.
+            group_effects: Whether each row has its random effects. False gives a typical group.
 
         Returns:
             A Matplotlib figure.
@@ -293,7 +314,8 @@ class DrawsResult(Displayed):
         from .._plots import effects
 
         rows = {"by": by, "scale": scale, "data": data, "weights": weights}
-        return effects.effect(labelled(self._fit, labels), column, prob, at=at, **rows)
+        rows |= {"at": at, "group_effects": group_effects}
+        return effects.effect(labelled(self._fit, labels), column, prob, **rows)
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write the fit to one netCDF file, which `bayesreg.load` opens.

@@ -87,8 +87,8 @@ class Estimate(Displayed):
         labels, blocks = read_new_rows(
             schema, X, missing, offset=offset, extrapolation=problem.extrapolation()
         )
-        mode = {"intercept": np.array(self.intercept), "coef": self.coef} | self._effects
-        predictor = Predictor(problem.joint, {name: v[None, None] for name, v in mode.items()})
+        mode = Mode(self.intercept, self.coef, effects=self._effects)
+        predictor = Predictor.at_mode(problem.joint, mode)
         if schema.timeline and group_effects:
             blocks = forecast(problem, predictor, X, blocks)
         eta = np.full(len(labels), np.nan)

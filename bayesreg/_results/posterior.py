@@ -300,7 +300,7 @@ class Posterior(DrawsResult):
         *,
         title: str | None = None,
         prob: float = 0.95,
-        contrasts: Mapping[str, tuple[Any, Any]] | None = None,
+        contrasts: Mapping[str, tuple[Any, ...]] | None = None,
         new_data: Any = None,
         derived: Mapping[str, Any] | None = None,
         selection: Selection | None = None,
@@ -314,6 +314,7 @@ class Posterior(DrawsResult):
             title: The report's title. By default it names the response.
             prob: The probability of the equal-tailed credible intervals.
             contrasts: A dict from a description to a pair `(rows_a, rows_b)`, as for `contrast`.
+                Any `weights` come third.
             new_data: A table of rows to predict.
             derived: A dict from a description to a function of the parameters, as for `derive`.
             selection: The result of this posterior's `select`.

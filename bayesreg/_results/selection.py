@@ -97,7 +97,7 @@ class Projection(DrawsResult):
         *,
         title: str | None = None,
         prob: float = 0.95,
-        contrasts: Mapping[str, tuple[Any, Any]] | None = None,
+        contrasts: Mapping[str, tuple[Any, ...]] | None = None,
         new_data: Any = None,
         labels: Mapping[str, str] | None = None,
     ) -> None:

@@ -5,4 +5,13 @@ from .format4 import ArrayGroups, Header
 
 
 def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
-    return old | {"schema": schemas.from_format3(old["schema"])}, groups
+    inputs = [  # Format 3 does not hold the order of a column's categories.
+        [name, values, sorted(values, key=_rank) if categorical else None]
+        for name, values, categorical in old.get("inputs", ())
+    ]
+    schema = schemas.from_format3(old["schema"])
+    return old | {"schema": schema, "inputs": inputs, "values": {}}, groups
+
+
+def _rank(value: float | str) -> tuple[bool, float | str]:
+    return isinstance(value, str), value

@@ -21,7 +21,7 @@ from .._core.tracing import tracing
 from .._core.treatment import Treatment
 from .._data.covariance import Covariance
 from .._data.design import Design
-from .._data.ranges import Range
+from .._data.ranges import Range, ranges_of
 from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.tables.row_values import observation_columns
@@ -52,6 +52,9 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     choices = problem.choices
     statistics = problem.statistics
     columns = problem.columns
+    ranges = problem.ranges
+    if (averaged := fit.averaged_rows) is not None:
+        ranges = {**ranges, **ranges_of(averaged, every_value=True)}
 
     def priors(values: Values) -> Header:
         """Record each prior with its median, which is used if the prior cannot be rebuilt."""
@@ -61,6 +64,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     header = {
         "schema": schemas.written(problem.schema),
         "rows": {"used": data._rows, "dropped": data._dropped, "unweighted": data._unweighted},
+        "values": {name: extent.values for name, extent in ranges.items() if extent.values},
         "model": _written_model(problem.model),
         "prior": {
             "name": problem.prior.name,
@@ -128,7 +132,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "term": columns.term,
             "noise_centre": problem.noise_centre,
             "ranges": np.reshape(
-                [problem.ranges.get(n, (np.nan,) * 3) for n in problem.schema.inputs], (-1, 3)
+                [ranges.get(n, (np.nan,) * 3)[:3] for n in problem.schema.inputs], (-1, 3)
             ),
             "map": fit.mode and fit.mode.coef,
             "ess": run.mixing.ess,
@@ -243,7 +247,11 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
         plain_squares=arrays["plain_squares"],
     )
     ends = zip(schema.inputs, arrays.get("ranges", np.empty(0)).tolist(), strict=False)
-    ranges = {name: Range(*values) for name, values in ends if not np.isnan(values[0])}
+    ranges = {
+        name: Range(low, high, sd, tuple(header["values"].get(name, ())))
+        for name, (low, high, sd) in ends
+        if not np.isnan(low)
+    }
     data = Compressed(
         schema, statistics, counts["used"], counts["dropped"], counts["unweighted"], ranges
     )

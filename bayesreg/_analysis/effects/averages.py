@@ -1,226 +1,197 @@
-"""The average prediction when one column is set in every row, which is called g-computation."""
+"""The weighted average of the predictions under each setting, which is called g-computation.
 
-from dataclasses import replace
-from typing import Any
+A row's value is h(η), and h is a straight line or a curve. Write it as its tangent about the
+posterior mean, plus a remainder. The tangent is linear in the parameters, so one pass over the rows
+gives its average exactly for every draw, random effects included. Only the remainder needs each
+row's own draws. Where rows are many it is small, and a subsample estimates it (Horvitz–Thompson):
+
+    Σ wᵢ·h(ηᵢ)  ≈  Σ vᵢ·h(ηᵢ) + Σ (wᵢ − vᵢ)·tangentᵢ,
+
+where vᵢ is wᵢ/πᵢ for a row that was drawn with the probability πᵢ, and 0 for the others. A straight
+line needs no row in the subsample, and with every row in it the tangent drops out.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ..._data.encoding.factor import Factor
-from ..._data.new_rows import group_columns
-from ..._data.rows import Rows
-from ..._data.tables.column_types import floats
-from ..._util.errors import InputError
-from ..._util.types import Array
-from ..fit import Fit
+from ..._data.rows import sample_positions
+from ..._util.threads import parallel_map, slices
+from ..._util.types import Array, Numeric
 from ..predict.predictor import Predictor
-from ..predict.transform import Transform
-from .population import Population, RowsNeededError
-from .variables import Variable
+from . import subsample
+from .intervention import Changed, Intervention, Setting
+from .scales import Scale
 
-_BUDGET, _FEWEST_ROWS = 4e7, 500  # predictions in one table, and rows in a subsample
-_STEP = 1e-5  # of a central difference, in sds
+_PILOT_DRAWS, _TYPICAL_ROWS = 16, 100
+_HELD_VALUES = 2**22  # This many draws of η are in memory at a time.
+_ALL = slice(None)
 
 
-class Intervention:
-    """The setting of one column. Only the terms that read it are encoded again.
+class Tangent(NamedTuple):
+    """Each row's η and value at the posterior mean, and the value's slopes in η and in log σ."""
 
-    The results have a row for each subgroup and a column for each draw.
-    """
+    eta: Array
+    value: Array
+    slope: Array
+    noise_slope: Array
+
+
+class _Rowwise:
+    """The rows' own values under some draws. Results have a column for each draw."""
+
+    def __init__(self, of: Intervention, scale: Scale, predictor: Predictor) -> None:
+        self.whole, self.part = predictor, predictor.of_columns(of.features)
+        self.curve, self._of, self._noisy = scale.curve(predictor), of, bool(scale.nodes)
+
+    def rest(self, at: Array | slice) -> Array:
+        """Return the part of η that no setting changes."""
+        eta = self.whole.linear_predictor(self._of.population.rows.take(at))
+        return eta - self.part.linear_predictor(self._of.observed.take(at))
+
+    def changed(self, changed: Changed) -> Array:
+        """Return the other part, in a shape that broadcasts against the first."""
+        if len(changed.terms.X) == 1:
+            return self.part.linear_predictor(changed.terms)
+        return self.part.linear_predictor(changed.terms.take(changed.codes))
+
+    def sd(self, changed: Changed | None, at: Array | slice) -> Numeric:
+        """Return the sd of the noise, if the values depend on it."""
+        return self.whole.scale(self._of.noise(changed, at)) if self._noisy else np.zeros((1, 1))
+
+
+class Averages:
+    """The weighted sums over each subgroup of the rows. Results are by subgroup and draw."""
 
     def __init__(
-        self,
-        fit: Fit,
-        column: str,
-        population: Population,
-        transform: Transform,
-        predictor: Predictor | None = None,
-        random_slopes: bool = True,
+        self, of: Intervention, scale: Scale, predictor: Predictor, subgroup: Array, weights: Array
     ) -> None:
-        schema, rows = fit.problem.schema, population.rows
-        self._column, self._population, self._transform = column, population, transform
-        self._at = schema.features.reading(column)
-        offsets = [factor for factor in schema.offsets if column in factor.inputs]
-        offsets += [Factor(column)] * (schema.row_arguments.get("offset") == column)
-        regrouped = random_slopes and any(column in grouping.inputs for grouping in schema.groups)
-        if population.is_average_row and (regrouped or not transform.is_identity):
-            raise RowsNeededError.of("the training rows")
-        self._schema = replace(
-            schema,
-            features=schema.features.restricted(self._at),
-            offsets=tuple(offsets),
-            groups=schema.groups if regrouped else (),
-        )
-        self._whole = predictor or fit.predictor
-        self._part = self._whole.of_columns(self._at)
-        self._observed = Rows(
-            rows.X[:, self._at],
-            offset=self._schema.total_offset(population.read(self._inputs()), None)
-            if offsets
-            else 0.0,
-            level=rows.level if regrouped else None,
-            varying=rows.varying,
-        )
+        self._of, self._scale, self._subgroup, self._weights = of, scale, subgroup, weights
+        self._count, self._draws = int(subgroup.max()) + 1, _Rowwise(of, scale, predictor)
+        self._typical = sample_positions(len(weights), _TYPICAL_ROWS)
 
-    def means(self, variable: Variable) -> Array:
-        """Return the average prediction at each value, by value, subgroup and draw."""
-        partners = self._population.read([n for n in self._inputs() if n != self._column])
-        codes, first = _distinct(partners)
-        partners = partners.iloc[first]
-        average = _Average(self, len(variable.values))
+    def under(self, settings: Sequence[Setting], drawn: Array | None = None) -> Array:
+        """Return the averages under each setting. `drawn` holds the vᵢ of a `subsample`."""
+        if self._scale.is_linear:
+            rest = self._total_rest(self._weights)
+            for site, shares in self._of.population.level_shares.items():
+                rest += self._draws.whole.values[site] @ shares
+            parts = [self._total_changed(self._of.changed(s), self._weights) for s in settings]
+            return self._scale.transform.inverse(rest + np.array(parts))
 
-        def at(value: Any) -> Array:
-            try:
-                rows = self._encoded(partners, None if value == variable.missing_level else value)
-            except InputError as error:
-                if not variable.is_factor:
-                    raise InputError(
-                        f"The model's terms are not defined where {self._column!r} is {value:g}. "
-                        "Choose other values with at=."
-                    ) from error
-                raise
-            return average.of(rows, codes)
+        drawn, count = self._weights if drawn is None else drawn, self._draws.whole.count
+        totals, used = np.zeros((len(settings), self._count, count)), np.flatnonzero(drawn)
+        used = used[np.argsort(self._subgroup[used], kind="stable")]
+        for chunk in slices(len(used), _HELD_VALUES // count):
+            self._add_values(totals, settings, used[chunk], drawn)
+        if (others := self._weights - drawn).any():
 
-        return np.array([at(value) for value in variable.values])
+            def tangents(setting: Setting) -> Array:
+                changed = self._of.changed(setting)
+                return self._total_tangent(changed, self._tangent(changed), others)
 
-    def slopes(self) -> Array:
-        """Return the average derivative of the prediction, by central differences."""
-        frame = self._population.read(self._inputs())
-        x = floats(frame[self._column])
-        known = ~np.isnan(x)
-        sd, low, high = x[known].std() or 1.0, x[known].min(), x[known].max()
-        # A logarithm is steep near zero, but a value that is zero but for rounding needs a real
-        # step.
-        step = _STEP * np.clip(np.abs(x), sd * (1e-3 if low <= 0 <= high else 1e-6), sd)
+            totals += parallel_map(tangents, settings, most=4)
+        return totals
 
-        def differences(at: Array | slice, times: float = 1.0) -> tuple[Rows, Rows, Array]:
-            """Return these rows a step below and a step above, and the distance between those."""
-            below, above = x[at] - times * step[at], x[at] + times * step[at]
-            if low < high:  # A spline or a logarithm may not be defined beyond the range.
-                below, above = np.maximum(below, low), np.minimum(above, high)
-            rows = frame.iloc[at]
-            return self._encoded(rows, below), self._encoded(rows, above), above - below
+    def subsample(self, anchors: Sequence[Setting], contrasts: Array) -> Array | None:
+        """Return vᵢ that make these contrasts of the anchors' averages accurate, or None for all.
 
-        lower, upper, distance = differences(slice(None))
-        self._check_smooth(lower, upper)
-        edges = np.unique([np.nanargmin(x), np.nanargmax(x), np.nanargmin(np.abs(x))])
-        self._check_finite(x[edges], differences(edges), differences(edges, 4.0))
-        # A row whose value was imputed has no slope, and is left out of the average.
-        average = _Average(self, 2, self._population.weights * known)
-        codes, factor = np.arange(len(x)), np.where(known, 1 / distance, 0.0)
-        return average.of(upper, codes, factor) - average.of(lower, codes, factor)
+        The anchors must not depend on which values were asked for, so that no answer does.
+        """
+        members = np.bincount(self._subgroup, self._weights > 0)
+        if self._scale.is_linear or members.max() <= subsample.ALL_UP_TO:
+            return None
+        pairs = [(c, self._tangent(c)) for c in map(self._of.changed, anchors)]
+        totals = [self._total_tangent(*pair, self._weights) for pair in pairs]
+        sds = np.tensordot(contrasts, totals, 1).std(axis=-1)
+        with np.errstate(all="ignore"):
+            sizes = self._weights * self._remainders(pairs, contrasts)
+            sizes = np.where(sizes == 0, 0.0, sizes / sds[:, self._subgroup]).max(axis=0)
+        return subsample.weights(self._weights, sizes, self._subgroup, pairs[0][1].eta)
 
-    def _check_smooth(self, below: Rows, above: Rows) -> None:
-        """Refuse a column whose terms jump at some row's value, or do not change at all."""
-        low, high = (np.asarray(end.X[:: len(end.X) // 100_000 + 1]) for end in (below, above))
-        change = np.abs(high - low).max(axis=0)
-        jumps = np.any(change > 0.05 * np.maximum(np.abs(low), np.abs(high)).max(axis=0))
-        if jumps or not (change.any() or self._schema.offsets or self._schema.groups):
-            raise InputError(
-                f"The model changes in steps as {self._column!r} grows, so it has no slope. "
-                "Compare two values with marginal_means(at=[…], pairwise=True)."
-            )
+    def _add_values(
+        self, totals: Array, settings: Sequence[Setting], at: Array, weights: Array
+    ) -> None:
+        """Add Σ wᵢ·h(ηᵢ) over these rows, which are in the order of their subgroups."""
+        draws, blocks = self._draws, self._draws.whole.blocks(len(at))
+        rests = parallel_map(lambda block: draws.rest(at[block]), blocks)
 
-    def _check_finite(self, x: Array, *differences: tuple[Rows, Rows, Array]) -> None:
-        """Refuse a slope that grows as its step shrinks, as that of a square root does at zero."""
-        short, long = (
-            np.abs(np.asarray(above.X) - np.asarray(below.X)) / distance[:, None]
-            for below, above, distance in differences
-        )
-        _, above, distance = differences[0]
-        rounding = 1e-12 * np.abs(np.asarray(above.X)) / distance[:, None]
-        steep = ((short > 1.1 * long + rounding) & (short == short.max(axis=0))).any(axis=1)
-        if steep.any():
-            raise InputError(
-                f"The model's slope in {self._column!r} is infinite at {x[steep][0]:g}, so it has "
-                "no average. Compare two values with marginal_means(at=[…], pairwise=True)."
-            )
+        def add(k: int) -> None:
+            changed = self._of.changed(settings[k], at)
+            for block, rest in zip(blocks, rests, strict=True):
+                own, rows = changed.take(block), at[block]
+                values = draws.curve(rest + draws.changed(own), draws.sd(own, rows))
+                present = np.unique(self._subgroup[rows])
+                shares = (self._subgroup[rows] == present[:, None]) * weights[rows]
+                with np.errstate(invalid="ignore"):
+                    totals[k, present] += shares @ values
 
-    def _inputs(self) -> list[str]:
-        names = dict.fromkeys([self._column, *self._schema.inputs])
-        return [name for name in names if name not in self._population.absent]
+        parallel_map(add, range(len(settings)))
 
-    def _encoded(self, frame: pd.DataFrame, values: Any) -> Rows:
-        schema, frame = self._schema, frame.copy(deep=False)
-        frame[self._column] = values
-        X = schema.features.encode(frame) if len(self._at) else np.empty((len(frame), 0))
-        level, varying = group_columns(schema, frame) if schema.groups else (None, None)
-        return Rows(X, offset=schema.total_offset(frame, None), level=level, varying=varying)
+    def _total_rest(self, weights: Array) -> Array:
+        sums = weights, self._subgroup, self._count
+        whole = self._draws.whole.totals(self._of.population.rows, *sums)
+        return whole - self._draws.part.totals(self._of.observed, *sums)
 
+    def _total_changed(self, changed: Changed, weights: Array) -> Array:
+        sums = weights, self._subgroup, self._count
+        return self._draws.part.totals(changed.terms, *sums, at=changed.codes)
 
-class _Average:
-    """The average over each subgroup, for several settings of the same rows.
+    def _total_tangent(self, changed: Changed, tangent: Tangent, weights: Array) -> Array:
+        def total(values: Array) -> Array:
+            return np.bincount(self._subgroup, weights * values, self._count)[:, None]
 
-    On the linear scale it is exact. On another scale, many rows would be slow, so the draws'
-    departures from the result at the posterior mean are then taken from a stratified subsample.
-    """
+        slopes = weights * tangent.slope
+        along_eta = self._total_rest(slopes) + self._total_changed(changed, slopes)
+        along_noise = total(tangent.noise_slope) * self._noise_change(self._draws)
+        return total(tangent.value - tangent.slope * tangent.eta) + along_eta + along_noise
 
-    def __init__(self, of: Intervention, settings: int, weights: Array | None = None) -> None:
-        population = of._population
-        weights = population.weights if weights is None else weights
-        self._whole, self._part, self._transform = of._whole, of._part, of._transform
-        self._rows, self._observed = population.rows, of._observed
-        self._members = population.members()
-        self._shares = [weights[at] / weights[at].sum() for at in self._members]
-        self._most = max(
-            int(_BUDGET / self._whole.count / settings / len(self._members)), _FEWEST_ROWS
-        )
-        self._mean_rest = self._whole.mean_linear_predictor(self._rows)
-        self._mean_rest -= self._part.mean_linear_predictor(self._observed)
-        self._samples: dict[int, tuple[Array, Array, Array]] = {}
-        self._linear_rests: dict[int, Array] = {}
+    def _tangent(self, changed: Changed) -> Tangent:
+        """Return the tangent. Any slopes keep the estimate unbiased, so secants serve."""
+        centre, step = self._centre, self._step
+        eta, sd = self._mean_rest + centre.changed(changed), centre.sd(changed, _ALL)
+        value = centre.curve(eta, sd)
+        with np.errstate(all="ignore"):
+            slope = (centre.curve(eta + step, sd) - centre.curve(eta - step, sd)) / (2 * step)
+            noise = (centre.curve(eta, 1.01 * sd) - value) / 0.01 if self._scale.nodes else 0 * eta
+        parts = (np.where(np.isfinite(part), part, 0.0) for part in (value, slope, noise))
+        return Tangent(eta[:, 0], *(part[:, 0] for part in parts))
 
-    def of(self, new: Rows, codes: Array, factor: Array | None = None) -> Array:
-        """Average the predictions times `factor`. `codes` give each row's position in `new`."""
-        one = self._linear if self._transform.is_identity else self._curved
-        return np.array([one(k, new, codes, factor) for k in range(len(self._members))])
+    def _remainders(self, anchors: list[tuple[Changed, Tangent]], contrasts: Array) -> Array:
+        """Return the root mean square of each row's remainder in a few draws, by contrast."""
+        pilot = _Rowwise(self._of, self._scale, self._draws.whole.thinned(_PILOT_DRAWS))
+        noise_change = self._noise_change(pilot)
 
-    def _linear(self, k: int, new: Rows, codes: Array, factor: Array | None) -> Array:
-        at, shares = self._members[k], np.zeros(len(codes))
-        shares[at] = self._shares[k] if factor is None else self._shares[k] * factor[at]
-        if k not in self._linear_rests:
-            # Under a `factor` this cancels, as two ends are subtracted.
-            rest = 0.0 if factor is not None else self._whole.total(self._rows, shares)
-            own = 0.0 if factor is not None else self._part.total(self._observed, shares)
-            self._linear_rests[k] = np.asarray(rest - own)
-        return self._linear_rests[k] + self._part.total(new, np.bincount(codes, shares, len(new.X)))
+        def sizes(block: slice) -> Array:
+            rest, remainders = pilot.rest(block), []
+            with np.errstate(all="ignore"):
+                for changed, tangent in anchors:
+                    own = changed.take(block)
+                    mean, value, slope, noise_slope = (part[block, None] for part in tangent)
+                    eta = rest + pilot.changed(own)
+                    line = value + slope * (eta - mean) + noise_slope * noise_change
+                    remainders.append(pilot.curve(eta, pilot.sd(own, block)) - line)
+                return np.sqrt(np.mean(np.tensordot(contrasts, remainders, 1) ** 2, axis=-1))
 
-    def _curved(self, k: int, new: Rows, codes: Array, factor: Array | None) -> Array:
-        factor, undone = np.ones(len(codes)) if factor is None else factor, self._transform.inverse
-        at, shares, rest = self._sample(k)
-        total = np.zeros(self._whole.count)
-        for block in self._whole.blocks(len(at)):
-            eta = self._part.linear_predictor(new.take(codes[at[block]])) + rest[block]
-            total += (shares * factor[at])[block] @ undone(eta)
-        if len(at) == len(every := self._members[k]):
-            return total
-        at_mean = factor * undone(self._mean_rest + self._part.mean_linear_predictor(new)[codes])
-        return total + self._shares[k] @ at_mean[every] - shares @ at_mean[at]
+        return np.hstack(parallel_map(sizes, pilot.whole.blocks(len(self._weights))))
 
-    def _sample(self, k: int) -> tuple[Array, Array, Array]:
-        """Return some of a subgroup's rows, their shares, and the part of η that stays the same."""
-        if k not in self._samples:
-            at, shares = self._members[k], self._shares[k]
-            if len(at) > self._most:
-                order = np.argsort(self._mean_rest[at], kind="stable")
-                even = (np.arange(self._most) + 0.5) / self._most
-                chosen = order[np.searchsorted(np.cumsum(shares[order]), even)]
-                at, times = np.unique(at[chosen], return_counts=True)
-                shares = times / self._most
-            rest = self._whole.linear_predictor(self._rows.marginal().take(at))
-            self._samples[k] = (
-                at,
-                shares,
-                rest - self._part.linear_predictor(self._observed.take(at)),
-            )
-        return self._samples[k]
+    def _noise_change(self, draws: _Rowwise) -> Numeric:
+        """Return each draw's relative change in the sd of the noise of a typical row."""
+        at_mean = np.mean(self._centre.sd(None, self._typical))
+        return np.mean(draws.sd(None, self._typical), axis=0) / at_mean - 1 if at_mean else 0.0
 
+    @cached_property
+    def _centre(self) -> _Rowwise:
+        return _Rowwise(self._of, self._scale, self._draws.whole.at_mean())
 
-def _distinct(frame: pd.DataFrame) -> tuple[Array, Array]:
-    """Return a code for each row's combination of values, and the first row with each code."""
-    if frame.columns.empty:
-        return np.zeros(len(frame), int), np.zeros(1, int)
-    rows = frame.reset_index(drop=True)
-    codes = rows.groupby(list(rows.columns), sort=False, observed=True, dropna=False).ngroup()
-    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-    return codes, first
+    @cached_property
+    def _mean_rest(self) -> Array:
+        return self._centre.rest(_ALL)
+
+    @cached_property
+    def _step(self) -> float:
+        """The posterior sd of a typical row's η."""
+        rows = self._of.population.rows.take(self._typical)
+        return float(np.median(self._draws.whole.linear_predictor(rows).std(axis=1))) or 1e-6

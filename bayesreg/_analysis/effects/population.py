@@ -1,7 +1,12 @@
-"""The rows that a marginal mean averages over, with their weights and their subgroups."""
+"""The rows that an effect is averaged over, with their weights and their random effects.
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+Every table, figure and contrast gets its rows here. A population either knows each row's weight
+and groups, or says what it lacks.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,46 +14,20 @@ import pandas as pd
 from ..._data.alignment import aligned
 from ..._data.design import Design
 from ..._data.encoding.encoding import term_inputs
+from ..._data.encoding.grouping import INTERCEPT, Grouping
 from ..._data.new_rows import read_new_rows, table_of
 from ..._data.rows import Rows
-from ..._data.tables.column_types import missing_in
-from ..._data.tables.frames import numeric_column
+from ..._data.schema import Schema
+from ..._data.tables.frames import as_table, has_names, numeric_column
+from ..._data.tables.row_values import incomplete, precisions, row_values
 from ..._util.errors import InputError, listed, warn
-from ..._util.types import Array
+from ..._util.types import Array, Values
 from ..fit import Fit
-
-MOST_SUBGROUPS = 50
-
-
-class Population(NamedTuple):
-    """Some rows, of which each belongs to one subgroup.
-
-    Attributes:
-        rows: The encoded rows.
-        read: A function that returns the named columns of the user's table for these rows.
-        weights: The weight of each row in an average.
-        subgroup: The position of each row's subgroup among `subgroups`.
-        subgroups: The values of `by`, or None if all rows are averaged together.
-        is_average_row: Whether the fit has no rows, so that its average row stands for them.
-        absent: The grouping columns that the table lacks, whose effects are then zero.
-    """
-
-    rows: Rows
-    read: Callable[[Sequence[str]], pd.DataFrame]
-    weights: Array
-    subgroup: Array
-    subgroups: pd.Index | None = None
-    is_average_row: bool = False
-    absent: frozenset[str] = frozenset()
-
-    def members(self) -> list[Array]:
-        """Return the positions of each subgroup's rows, without those that have no weight."""
-        count = 1 if self.subgroups is None else len(self.subgroups)
-        return [np.flatnonzero((self.subgroup == k) & (self.weights > 0)) for k in range(count)]
+from ..predict.prediction import with_unseen_draws
 
 
 class RowsNeededError(InputError):
-    """The answer depends on columns of the table that the fit has not kept."""
+    """The answer depends on columns that neither the fit nor the rows at hand have."""
 
     @classmethod
     def of(cls, what: str) -> "RowsNeededError":
@@ -58,111 +37,281 @@ class RowsNeededError(InputError):
         )
 
 
+class GroupsNeededError(InputError):
+    """The answer depends on the groups of a table's rows, and the table lacks them."""
+
+
+class WeightsNeededError(InputError):
+    """The answer depends on the weights of a table's rows, and the table lacks them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Some rows with their weights.
+
+    Attributes:
+        schema: The fit's schema. For a typical group it has no random effects.
+        rows: The encoded rows.
+        weights: The weight of each row in an average.
+        read: A function that returns the named columns of the user's table for these rows.
+        pair: A function that pairs the values of an argument, which it names, with these rows.
+        name: What messages call these rows.
+        unknown_groups: The groupings whose random effects the rows lack.
+        unknown_offset: Whether the rows lack their offset.
+        columns: The names of a table's columns, or None for the training rows.
+        is_average_row: Whether the fit has no rows, so that its average row stands for them.
+        level_shares: For the average row, each random intercept's share of the cases by level.
+    """
+
+    schema: Schema
+    rows: Rows
+    weights: Array
+    read: Callable[[Sequence[str]], pd.DataFrame]
+    pair: Callable[[Any, str], pd.DataFrame]
+    name: str = "the training rows"
+    unknown_groups: tuple[Grouping, ...] = ()
+    unknown_offset: bool = False
+    columns: Collection[str] | None = None
+    is_average_row: bool = False
+    level_shares: Values = field(default_factory=dict)
+
+    def column(self, name: str) -> pd.Series:
+        return self.read([name])[name]
+
+    def named(self, name: str, argument: str) -> pd.Series:
+        """Return the column that an argument names, which need not be one of the model's."""
+        try:
+            return self.column(name)
+        except RowsNeededError:
+            if name in self.schema.inputs or self.is_average_row:
+                raise
+        raise InputError(
+            f"{name!r} is not a predictor, and a fit keeps no other columns. Pass the column "
+            f"itself, as in {argument}=table[{name!r}], or the table as data=."
+        )
+
+    def check_known(self, cancels: Callable[[Grouping], bool] | None = None) -> None:
+        """Refuse an answer that depends on an offset or on random effects that the rows lack.
+
+        A difference on a linear scale passes `cancels`, which tells if a grouping drops out of it.
+        The offset always does.
+        """
+        needed = [g for g in self.unknown_groups if not (cancels and cancels(g))]
+        if needed and self.is_average_row:
+            raise RowsNeededError(
+                f"This needs each row's {needed[0].name!r}, which the fit has not kept. Pass a "
+                "table as data=, save the fit with rows=True, or pass group_effects=False for a "
+                "typical group."
+            )
+        if needed:
+            raise GroupsNeededError(
+                f"The answer depends on the random effects of {needed[0].name!r}, and {self.name} "
+                f"lacks {listed(term_inputs([needed[0].by]))}. Add that to it, or pass "
+                "group_effects=False for a typical group."
+            )
+        if self.unknown_offset and not cancels:
+            if self.is_average_row:
+                raise RowsNeededError.of("the offset")
+            raise RowsNeededError(
+                f"The answer depends on the offset, which came as an array, so {self.name} cannot "
+                "bring it. Make it a column of both tables, and fit with its name as offset."
+            )
+
+
 def population_of(
     fit: Fit,
-    by: Any = None,
     data: Any = None,
     weights: Any = None,
-    by_exposure: bool = False,
-    filler: dict[str, Any] | None = None,
+    scale: str = "fitted",
+    group_effects: bool = True,
+    **reading: Any,
 ) -> Population:
-    """Return the rows of `data`, or else the training rows.
+    """Return the rows of `data`, or else the training rows. `reading` is for `_of_table`.
 
-    With `by_exposure`, a row of counts has the weight of its exposure. `filler` gives a value to a
-    column that is about to be set anyway, and that `data` therefore need not have.
+    By default a row counts by its cases. On the link scale, a count's exposure counts too.
     """
+    schema = fit.problem.schema.for_groups(group_effects)
     if data is not None:
-        population, vector = _of_table(fit, data, filler or {})
+        population = _of_table(fit, schema, data, **reading)
     elif (rows := fit.averaged_rows) is not None:
-        population, vector = _of_training(rows)
+        population = _of_training(schema, rows)
     else:
-        population, vector = _of_statistics(fit)
+        population = _of_statistics(fit, schema)
 
     if weights is not None:
-        population = population._replace(weights=_weights(population, vector, weights))
-    elif by_exposure and fit.problem.family and not fit.problem.family.bounded:
-        exposure = np.exp(population.rows.offset - population.rows.offset.max())
-        population = population._replace(weights=population.weights * exposure)
-    if by is not None:
-        column = population.read([by])[by] if isinstance(by, str) else vector(by, "by")
-        population = _divided(fit, population, column)
-    if not all(map(len, population.members())):
-        raise InputError("Every row of the table, or of one subgroup, has a weight of zero.")
-    return population
+        weights = _given_weights(population, weights)
+    else:
+        weights = population.weights if data is None else _cases(population)
+        family = fit.problem.family
+        if scale == "link" and family and not family.bounded:
+            weights = weights * _exposures(population)
+    if not weights.any():
+        raise InputError(f"There is no row with a weight above zero in {population.name}.")
+    return replace(population, weights=weights)
 
 
-Vector = Callable[[Any, str], pd.Series]  # It pairs the values of an argument with the rows.
-
-
-def _of_training(rows: Design) -> tuple[Population, Vector]:
+def _of_training(schema: Schema, rows: Design) -> Population:
     def read(names: Sequence[str]) -> pd.DataFrame:
         columns = {name: rows.table_column(name) for name in names}
         if lacking := [name for name, column in columns.items() if column is None]:
             raise RowsNeededError.of(f"the column {listed(lacking)}")
         return pd.DataFrame(columns, rows.labels, copy=False)
 
-    def vector(values: Any, name: str) -> pd.Series:
-        return aligned(rows, values, name).iloc[:, 0]
+    own = rows.marginal()
+    groups = {"level": own.level, "varying": own.varying} if schema.groups else {}
+    sizes = {"counts": own.counts, "weights": own.weights, "columns": own.columns}
+    plain = Rows(own.X, own.y, offset=own.offset, Z=own.Z, **sizes, **groups)
+    return Population(schema, plain, rows.observations, read, lambda v, n: aligned(rows, v, n))
 
-    return Population(rows, read, rows.observations, np.zeros(len(rows.y), int)), vector
 
-
-def _of_statistics(fit: Fit) -> tuple[Population, Vector]:
+def _of_statistics(fit: Fit, schema: Schema) -> Population:
     def read(names: Sequence[str]) -> pd.DataFrame:
         if names:
             raise RowsNeededError.of(f"the column {listed(names)}")
         return pd.DataFrame(index=[0])
 
-    def vector(values: Any, name: str) -> pd.Series:
+    def pair(values: Any, name: str) -> pd.DataFrame:
         raise RowsNeededError.of("the training rows")
 
-    statistics = fit.problem.statistics
-    rows = Rows((statistics.origin + statistics.plain_mean)[None, :-1])
-    return Population(rows, read, np.ones(1), np.zeros(1, int), is_average_row=True), vector
+    statistics, terms = fit.problem.statistics, fit.problem.groups.terms
+    return Population(
+        schema,
+        Rows((statistics.origin + statistics.plain_mean)[None, :-1]),
+        np.ones(1),
+        read,
+        pair,
+        unknown_groups=tuple(g for g in schema.groups if g.effects != (INTERCEPT,)),
+        unknown_offset=schema.has_offset,
+        is_average_row=True,
+        level_shares={
+            term.sites[0]: np.divide(grouping.counts, sum(grouping.counts))
+            for grouping, term in zip(schema.groups, terms, strict=False)
+            if grouping.effects == (INTERCEPT,)
+        },
+    )
 
 
-def _of_table(fit: Fit, data: Any, filler: dict[str, Any]) -> tuple[Population, Vector]:
-    schema = fit.problem.schema
-    if schema.unnamed_offset:
-        raise InputError(
-            "data cannot bring an offset that the fit had as an array. Make it a column of both "
-            "tables, and fit with its name as offset."
-        )
-    table = table_of(schema, data, filler)
-    missing = "impute" if schema.imputes else "drop"
-    blocks = list(read_new_rows(schema, table, missing, any_group=True, in_blocks=False)[1])
-    if not blocks:
-        raise InputError("data has no complete row to average over.")
-    ((kept, rows),) = blocks
+def _of_table(
+    fit: Fit,
+    schema: Schema,
+    data: Any,
+    name: str = "data",
+    placeholders: Mapping[str, Any] = {},
+    missing: str = "drop",
+    new_levels: str = "raise",
+) -> Population:
+    """Read a table. It may lack the columns that will be set, which have `placeholders`."""
+    present = as_table(data).names if has_names(data) else placeholders
+    lacking = {column: value for column, value in placeholders.items() if column not in present}
+    table = table_of(schema, data, lacking)
+    offset = schema.row_arguments.get("offset")
+    if offset and offset not in table.names:
+        raise InputError(f"{name} lacks the fit's offset. Add the column {offset!r} to it.")
+    _, blocks = read_new_rows(
+        schema,
+        table if lacking else data,  # A sparse matrix stays sparse only if it is passed as it is.
+        "impute" if schema.imputes else missing,
+        offset=0.0 if schema.unnamed_offset else None,
+        new_levels=new_levels,
+        any_group=True,
+        in_blocks=False,
+        extrapolation=fit.problem.extrapolation(ignored=placeholders),
+    )
+    if not (read_rows := list(blocks)):
+        raise InputError(f"{name} has no complete row to average over.")
+    ((kept, rows),) = read_rows
     if dropped := len(table.labels) - len(kept):
-        warn(f"Dropped {dropped:,} of the {len(table.labels):,} rows of data for missing values.")
+        warn(f"Dropped {dropped:,} of the {len(table.labels):,} rows of {name} for missing values.")
 
     def read(names: Sequence[str]) -> pd.DataFrame:
-        return table.read(tuple(names), slice(None)).iloc[kept]
+        frame = table.read(tuple(names), slice(None))
+        return frame.iloc[kept] if dropped else frame
 
-    def vector(values: Any, name: str) -> pd.Series:
+    def pair(values: Any, called: str) -> pd.DataFrame:
+        labels = table.labels
         every = Design(
-            X=np.empty((len(table.labels), 0)),
-            schema=schema,
-            labels=table.labels,
-            dropped=table.labels[:0],
+            X=np.empty((len(labels), 0)), schema=schema, labels=labels, dropped=labels[:0]
         )
-        return aligned(every, values, name).iloc[kept, 0]
+        return aligned(every, values, called).iloc[kept]
 
-    sizes = [schema.row_arguments.get(name) for name in ("counts", "trials")]
-    cases = np.ones(len(kept))
-    for name in (name for name in sizes if name and name in table.names):
-        cases = cases * _checked(read([name])[name], name)
-    absent = frozenset(term_inputs([g.by for g in schema.groups])).difference(table.names)
-    return Population(rows, read, cases, np.zeros(len(kept), int), absent=absent), vector
+    return Population(
+        schema,
+        with_unseen_draws(fit, rows),
+        np.ones(len(kept)),
+        read,
+        pair,
+        name,
+        tuple(g for g in schema.groups if not set(term_inputs([g.by])) <= set(table.names)),
+        schema.unnamed_offset,
+        table.names,
+    )
 
 
-def _weights(population: Population, vector: Vector, weights: Any) -> Array:
+def with_noise(fit: Fit, population: Population) -> Population:
+    """Add to a table's rows what the sd of their noise depends on, or refuse."""
+    if population.columns is None:
+        return population
+    schema, arguments = population.schema, population.schema.noise_arguments
+    for argument, column in [*arguments.items(), *(("", name) for name in schema.noise.inputs)]:
+        if column not in population.columns:
+            remedy = (
+                f"Add the column {column!r} to {population.name}"
+                if column
+                else f"The fit had {argument} as an array, which a table cannot bring. Fit with a "
+                "column's name"
+            )
+            raise RowsNeededError(
+                f"The mean of a row on the original scale depends on its noise. {remedy}, or pass "
+                "scale='median'."
+            )
+    frame = population.read(list(dict.fromkeys([*arguments.values(), *schema.noise.inputs])))  # type: ignore[list-item]
+    values = row_values(arguments, frame, zero_sigma=True)  # type: ignore[arg-type]
+    incomplete(frame, values, "raise", filled=schema.fillable)
+    Z = np.asarray(schema.noise.encode(frame)) - fit.problem.noise_centre
+    noise = {"weights": precisions(values), "Z": Z, "absolute": "row_sigma" in values}
+    return replace(population, rows=replace(population.rows, **noise))  # type: ignore[arg-type]
+
+
+def _cases(population: Population) -> Array:
+    """Return the number of cases in each row of a table, from the fit's counts and trials."""
+    cases, arguments = population.weights, population.schema.row_arguments
+    for argument in [name for name in ("counts", "trials") if name in arguments]:
+        column = arguments[argument]
+        if column and column in (population.columns or ()):
+            cases = cases * _checked(population.column(column), column)
+        elif len(cases) > 1:
+            source = f"add the column {column!r} to it, or " if column else ""
+            raise WeightsNeededError(
+                f"The fit's rows have {argument}, and those of {population.name} are not known. "
+                f"To average over cases, {source}pass their numbers as weights=. To count the rows "
+                "equally, pass weights=1."
+            )
+    return cases
+
+
+def _exposures(population: Population) -> Array:
+    offset = population.rows.offset
+    if population.unknown_offset and len(offset) > 1:
+        raise WeightsNeededError(
+            f"On the link scale a row counts by its exposure, which {population.name} cannot "
+            "bring, since the offset came as an array. Pass the exposures as weights=, or "
+            "weights=1."
+        )
+    return np.exp(offset - offset.max())
+
+
+def _given_weights(population: Population, weights: Any) -> Array:
     if isinstance(weights, str):
-        return _checked(population.read([weights])[weights], "weights")
-    if np.ndim(weights) == 0:
+        return _checked(population.named(weights, "weights"), "weights")
+    if not pd.api.types.is_list_like(weights) and not hasattr(weights, "__len__"):
         return _checked(pd.Series(weights, range(len(population.weights))), "weights")
-    return _checked(vector(weights, "weights"), "weights")
+    frame = population.pair(weights, "weights")
+    if frame.shape[1] != 1:
+        raise InputError(
+            f"weights has {frame.shape[1]} columns, but a row has one weight. Pass one column, or "
+            "their product."
+        )
+    return _checked(frame.iloc[:, 0], "weights")
 
 
 def _checked(column: pd.Series, name: str) -> Array:
@@ -170,15 +319,3 @@ def _checked(column: pd.Series, name: str) -> Array:
     if not np.all((values >= 0) & (values < np.inf)):
         raise InputError(f"{name} must be finite in every row, and not negative.")
     return values
-
-
-def _divided(fit: Fit, population: Population, column: pd.Series) -> Population:
-    """Divide the rows by the values of a column. A missing value is a subgroup of its own."""
-    codes, values = pd.factorize(column.mask(missing_in(column)), True, use_na_sentinel=False)
-    if len(values) > MOST_SUBGROUPS:
-        raise InputError(
-            f"by has {len(values):,} different values, and the limit is {MOST_SUBGROUPS}. Cut it "
-            "into a few bands first, as in by=pd.qcut(table['age'], 3)."
-        )
-    subgroups = pd.Index(values.tolist(), name=column.name, tupleize_cols=False)
-    return population._replace(subgroup=codes, subgroups=subgroups)

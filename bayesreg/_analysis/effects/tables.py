@@ -1,138 +1,41 @@
-"""The tables of marginal means and marginal effects."""
+"""The tables of marginal means and marginal effects. Their notes are in `attrs["notes"]`."""
 
 import itertools
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._data.tables.column_types import label
-from ..._util.errors import InputError, check_choice, tail_probabilities
+from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.predictor import Predictor
-from ..predict.transform import Transform, of_linear_predictor
+from ..predict.transform import transform_of
 from ..summaries.summary import marginals
-from .averages import Intervention
-from .population import Population, RowsNeededError, population_of
-from .variables import Variable, check_predictor, declared_variable, numbers_of, variable_of
+from . import notes
+from .question import Margins, Question
 
 _MOST_PAIRED = 100
 
 
-class Margins(NamedTuple):
-    """The draws behind a table, by value, subgroup and draw."""
-
-    values: pd.Index
-    subgroups: pd.Index | None
-    draws: Array
-
-    def table(self, prob: float, pairwise: bool = False) -> pd.DataFrame:
-        index, draws = self.values, self.draws.reshape(-1, self.draws.shape[-1])
-        if self.subgroups is not None:
-            index = pd.MultiIndex.from_product([index, self.subgroups])
-        if pairwise:
-            index, draws = _pairs(index, draws)
-        mean, sd, lower, _, upper = marginals(draws.T, prob)
-        columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns | {"prob_positive": np.mean(draws > 0, axis=1)}, index)
-
-
-class Question(NamedTuple):
-    """A predictor, the rows to average over, and the scale of the answer.
-
-    Without `random_slopes`, the effect is that in the population of groups, and not in the fitted
-    ones.
-    """
-
-    fit: Fit
-    variable: Variable
-    population: Population
-    transform: Transform
-    random_slopes: bool = True
-
-    @classmethod
-    def of(
-        cls,
-        fit: Fit,
-        column: str,
-        by: Any = None,
-        at: Any = None,
-        scale: str = "fitted",
-        data: Any = None,
-        weights: Any = None,
-        random_slopes: bool = True,
-    ) -> "Question":
-        check_predictor(fit.problem.schema, column)
-        if isinstance(by, str) and by == column:
-            raise InputError(f"by must be another column than {column!r}, which is being set.")
-        transform, filler = of_linear_predictor(fit.problem, scale), {}
-        if declared := declared_variable(fit.problem.schema, column):
-            filler = {column: declared.values[0]}
-        elif at is not None:
-            with suppress(InputError):  # It may hold labels, which an expression compares.
-                filler = {column: numbers_of(column, at)[0]}
-        population = population_of(fit, by, data, weights, scale == "link", filler)
-        variable = variable_of(fit, column, population, at)
-        return cls(fit, variable, population, transform, random_slopes)
-
-    def means(self, predictor: Predictor | None = None) -> Margins:
-        """Return the adjusted means. `predictor` may hold fewer draws than the fit."""
-        variable, population = self.variable, self.population
-
-        values = pd.Index(variable.values, name=variable.name, tupleize_cols=False)
-        return Margins(values, population.subgroups, self._setting(predictor).means(variable))
-
-    def warn_of_extrapolation(self) -> None:
-        if not self.variable.is_factor:
-            values = np.array(self.variable.values, float)
-            self.fit.problem.extrapolation().warn_of(self.variable.name, values)
-
-    def effects(self) -> Margins:
-        """Return each level's difference from the first, or the average slope of a number."""
-        variable, population = self.variable, self.population
-        if variable.is_factor:
-            values, subgroups, draws = self.means()
-            return Margins(values[1:], subgroups, draws[1:] - draws[0])
-        if len(variable.values) == 2 or population.is_average_row:
-            draws = self._secant()
-        else:
-            draws = self._setting().slopes()
-        return Margins(pd.Index([variable.name]), population.subgroups, draws[None])
-
-    def _setting(self, predictor: Predictor | None = None) -> Intervention:
-        fit, variable, population, transform, random_slopes = self
-        return Intervention(fit, variable.name, population, transform, predictor, random_slopes)
-
-    def _secant(self) -> Array:
-        """Return the slope between the two values of a column, or that of a straight line."""
-        values, draws = self.variable.values, self.means().draws
-        if not is_straight(values, draws):
-            raise RowsNeededError.of(f"the values of {self.variable.name!r}")
-        return (draws[-1] - draws[0]) / (values[-1] - values[0])
-
-
-def is_straight(values: list[float], draws: Array) -> bool:
-    """Return whether the means at these values lie on a straight line, in every draw."""
-    slopes = np.diff(draws, axis=0) / np.diff(values)[:, None, None]
-    return bool(np.ptp(slopes, axis=0).max() <= 1e-6 * np.abs(slopes).max())
-
-
-def marginal_means(fit: Fit, prob: float, pairwise: bool, **question: Any) -> pd.DataFrame:
+def marginal_means(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) -> pd.DataFrame:
     _check(prob, pairwise)
-    asked = Question.of(fit, **question)
-    schema = fit.problem.schema
-    if asked.population.is_average_row and schema.has_offset and not pairwise:
-        raise RowsNeededError.of("the offset")
-    means = asked.means()
-    asked.warn_of_extrapolation()
-    return means.table(prob, pairwise)
+    if pairwise == "ratio":
+        _check_ratio_scale(fit, asked["scale"])
+    question = Question.of(fit, **asked)
+    means = question.means(
+        differences=pairwise not in (False, "ratio") and not question.by.dividers
+    )
+    question.warn_of_extrapolation()
+    return _table(question, asked["scale"], means, prob, pairwise, notes.unadjusted(question))
 
 
-def marginal_effects(fit: Fit, prob: float, pairwise: bool, **question: Any) -> pd.DataFrame:
+def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) -> pd.DataFrame:
     _check(prob, pairwise)
-    return Question.of(fit, **question).effects().table(prob, pairwise)
+    question = Question.of(fit, **asked, for_effects=True)
+    effects = question.effects()
+    caveats = notes.no_interaction(question) + notes.left_out(question, effects)
+    return _table(question, asked["scale"], effects, prob, pairwise, caveats)
 
 
 def treatment_column(fit: Fit) -> str | None:
@@ -144,19 +47,74 @@ def treatment_column(fit: Fit) -> str | None:
     return inputs.pop() if len(inputs) == 1 else None
 
 
-def _check(prob: float, pairwise: bool) -> None:
+def _table(
+    question: Question,
+    scale: str,
+    margins: Margins,
+    prob: float,
+    pairwise: bool | str,
+    caveats: list[str],
+) -> pd.DataFrame:
+    """Summarise the draws. `caveats` are about the gaps between subgroups."""
+    index, draws = _crossed(margins), margins.draws.reshape(-1, margins.draws.shape[-1])
+    if pairwise:
+        index, draws = _pairs(index, draws, pairwise == "ratio")
+        for caveat in caveats:  # The table then shows the very numbers that could mislead.
+            warn(caveat)
+    with np.errstate(invalid="ignore"):
+        mean, sd, lower, _, upper = marginals(draws.T, prob)
+    positive = np.mean(draws > (1 if pairwise == "ratio" else 0), axis=1)
+    columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "prob_positive": positive}
+    table = pd.DataFrame(columns, index)
+    table.attrs["notes"] = notes.of_scale(question.scale, scale) + caveats
+    return table
+
+
+def _check(prob: float, pairwise: bool | str) -> None:
     tail_probabilities(prob)
-    check_choice("pairwise", pairwise, True, False)
+    check_choice("pairwise", pairwise, True, False, "ratio")
 
 
-def _pairs(index: pd.Index, draws: Array) -> tuple[pd.Index, Array]:
-    """Subtract each row from every later one."""
+def _check_ratio_scale(fit: Fit, scale: str) -> None:
+    """Refuse a ratio of logarithms or the like, which is easily mistaken for one of means."""
+    if fit.problem.family and scale == "link":
+        raise InputError(
+            "A ratio of values on the link scale has no meaning. Leave out scale for ratios of "
+            "probabilities or counts. Differences on the link scale are logs of ratios already."
+        )
+    transform = None if fit.problem.family else transform_of(fit.problem.schema)
+    if transform and not transform.is_linear and scale in ("fitted", "link"):
+        raise InputError(
+            f"These would be ratios of {fit.problem.schema.response}. For ratios of the means of "
+            f"{transform.name!r}, pass scale='original'."
+        )
+
+
+def _crossed(margins: Margins) -> pd.Index:
+    """Return the index of the values crossed with the cells of `by`."""
+    values, cells, _ = margins
+    if cells is None:
+        return values
+    inner = cells[np.tile(np.arange(len(cells)), len(values))]
+    levels = map(inner.get_level_values, range(inner.nlevels))
+    return pd.MultiIndex.from_arrays([values.repeat(len(cells)), *levels])
+
+
+def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]:
+    """Compare each row with every earlier one."""
     if not 2 <= len(index) <= _MOST_PAIRED:
         raise InputError(
             f"pairwise needs a table of 2 to {_MOST_PAIRED} rows, and this one has {len(index):,}. "
             "Choose the rows with at= and by=."
         )
     names = [", ".join(map(label, row if isinstance(row, tuple) else [row])) for row in index]
+    for name, below in zip(names, draws[:-1], strict=False) if ratio else ():
+        if below.min() <= 0 <= below.max():
+            raise InputError(
+                f"The row {name!r} may be zero, so a ratio to it has no mean or useful interval. "
+                "Take differences with pairwise=True."
+            )
     first, second = np.transpose(list(itertools.combinations(range(len(index)), 2)))
-    labels = [f"{names[j]} - {names[i]}" for i, j in zip(first, second, strict=True)]
-    return pd.Index(labels, name="contrast"), draws[second] - draws[first]
+    sign, compare = ("/", np.divide) if ratio else ("-", np.subtract)
+    labels = [f"{names[j]} {sign} {names[i]}" for i, j in zip(first, second, strict=True)]
+    return pd.Index(labels, name="contrast"), compare(draws[second], draws[first])

@@ -1,4 +1,7 @@
-"""A predictor as the user knows it: one column of the table, with its levels or its range."""
+"""A predictor as the user knows it: one column of the table, with its levels or its range.
+
+These are facts of the training rows, whichever rows an average is taken over.
+"""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -6,17 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..._data.design import Design
 from ..._data.encoding.factor import Factor
 from ..._data.encoding.levels import level_codes
 from ..._data.formula.expressions import declared_column
+from ..._data.ranges import Range, range_of
 from ..._data.schema import Schema
-from ..._data.tables.column_types import floats, kind, label, missing_in
+from ..._data.tables.column_types import is_numeric, label, missing_in
+from ..._data.tables.frames import as_table
 from ..._util.errors import InputError, unknown_name
 from ..._util.types import Array
 from ..fit import Fit
 from .oscillations import unaliased
-from .population import Population, RowsNeededError, population_of
+from .population import Population, RowsNeededError
 
 GRID = 25
 MOST_VALUES = 1000
@@ -31,6 +35,7 @@ class Variable(NamedTuple):
         is_factor: Whether the values are levels.
         missing_level: The level that stands for a missing value, if there is one.
         period: The period of its terms, if the values are those of one period.
+        extent: The range of a number in the training rows.
     """
 
     name: str
@@ -38,10 +43,29 @@ class Variable(NamedTuple):
     is_factor: bool
     missing_level: str | None = None
     period: float | None = None
+    extent: Range = Range(np.nan, np.nan, np.nan)
 
     @property
     def is_continuous(self) -> bool:
         return not self.is_factor and len(self.values) > 2
+
+    @property
+    def distinct(self) -> list[Any]:
+        """All its levels or values, or nothing for a number that has many."""
+        return self.values if self.is_factor else list(self.extent.values)
+
+    def cell(self, value: Any) -> Any:
+        """Return what a row of the table holds where it has this value."""
+        return None if value == self.missing_level else value
+
+    def positions(self, column: pd.Series) -> Array:
+        """Return the position of each row's value among the values, or −1."""
+        codes, present = pd.factorize(column.mask(missing_in(column)))
+        known = {label(value): k for k, value in enumerate(self.values)}
+        if not self.is_factor:
+            present = [float(value) for value in present]
+        at = [known.get(label(value), -1) for value in (*present, self.missing_level)]
+        return np.array(at)[codes]
 
     def folded(self, x: Array) -> Array:
         """Move some values of a periodic number into its one period."""
@@ -60,23 +84,19 @@ class Variable(NamedTuple):
 
     def at(self, wanted: Any) -> "Variable":
         """Return it with the values that the user asked for."""
-        wanted = [wanted] if np.ndim(wanted) == 0 else list(wanted)
-        if not self.is_factor:
-            return self._replace(values=numbers_of(self.name, wanted))
-        if not wanted:
-            raise InputError(f"at must list some levels of {self.name!r}.")
-        levels = tuple(map(label, self.values))
-        codes = level_codes(pd.Series(wanted, dtype=object), self.name, levels)
-        return self._replace(values=[self.values[code] for code in codes])
-
-
-def numbers_of(name: str, wanted: Any) -> list[float]:
-    values = np.atleast_1d(wanted)
-    if values.dtype.kind not in "biuf" or values.ndim > 1 or not np.isfinite(values).all():
-        raise InputError(f"{name!r} holds numbers, so at must list finite numbers, not {wanted!r}.")
-    if not len(values):
-        raise InputError(f"at must list some values of {name!r}.")
-    return values.tolist()
+        wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+        if not wanted or any(map(pd.api.types.is_list_like, wanted)):
+            raise InputError(f"at must be a flat list of some values of {self.name!r}.")
+        if self.is_factor:
+            levels = tuple(map(label, self.values))
+            codes = level_codes(pd.Series(wanted, dtype=object), self.name, levels)
+            return self._replace(values=[self.values[code] for code in codes])
+        values = np.array(wanted)
+        if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+            raise InputError(
+                f"{self.name!r} holds numbers, so at must list finite numbers, not {wanted!r}."
+            )
+        return self._replace(values=values.tolist(), period=None)
 
 
 def check_predictor(schema: Schema, column: Any) -> None:
@@ -93,10 +113,27 @@ def factor_of(schema: Schema, column: str) -> Factor | None:
     return None
 
 
-def declared_variable(schema: Schema, column: str) -> Variable | None:
-    """Return the column with the levels that the fit learned, if it is a factor."""
-    if (factor := factor_of(schema, column)) is None:
-        return None
+def variable_of(fit: Fit, column: str, data: Any = None, at: Any = None) -> Variable:
+    """Return a predictor with its default values.
+
+    `data`, or else the numbers in `at`, stand in for what the fit has not kept.
+    """
+    schema, rows = fit.problem.schema, fit.averaged_rows
+    if factor := factor_of(schema, column):
+        return levels_of(column, factor)
+    if rows is not None and (cells := rows.table_column(column)) is not None:
+        return _of_cells(schema, column, pd.Series(cells))
+    if extent := _remembered(fit, column):
+        return _of_range(schema, column, extent)
+    if data is not None and column in (table := as_table(data)).names:
+        return _of_cells(schema, column, table.read((column,), slice(None))[column], every=False)
+    if at is not None and column not in schema.label_columns:
+        wanted = Variable(column, [], False).at(at)
+        return wanted._replace(extent=range_of(pd.Series(wanted.values, dtype=float)))
+    raise RowsNeededError.of(f"the values of {column!r}")
+
+
+def levels_of(name: str, factor: Factor) -> Variable:
     missing = factor.missing_level if factor.marks_missing(-1) else None
     levels: list[Any] = [level for level in factor.parts if level != missing]
     if factor.by_value and set(levels) <= {"False", "True"}:
@@ -105,63 +142,40 @@ def declared_variable(schema: Schema, column: str) -> Variable | None:
         with suppress(ValueError):
             numbers = pd.to_numeric(levels).tolist()
             levels = numbers if list(map(label, numbers)) == levels else levels
-    return Variable(column, levels + [missing] * bool(missing), True, missing)
+    return Variable(name, [*levels, missing] if missing else levels, True, missing)
 
 
-def variable_of(fit: Fit, column: str, population: Population, at: Any = None) -> Variable:
-    """Return the column with the values in `at`, or else with those that it has in these rows."""
-    variable = declared_variable(fit.problem.schema, column)
-    if variable is None:
-        try:
-            variable = _observed(column, population.read([column])[column])
-        except RowsNeededError:
-            if at is not None and all(not isinstance(value, str) for value in np.ravel(at)):
-                return Variable(column, numbers_of(column, at), False)
-            variable = _remembered(fit, column)
-        if len(variable.values) == 1 and not isinstance(population.rows, Design):
-            with suppress(RowsNeededError):  # Such rows as the treated ones have a single value.
-                variable = variable_of(fit, column, population_of(fit))
-    if at is not None:
-        variable = variable.at(at)
-    elif variable.is_continuous and len(variable.values) == GRID:
-        values, period = unaliased(fit.problem.schema, column, variable.values, MOST_VALUES)
-        variable = variable._replace(values=values, period=period)
-    if len(variable.values) > MOST_VALUES:
-        raise InputError(
-            f"That is {len(variable.values):,} values of {column!r}, and the limit is "
-            f"{MOST_VALUES:,}. Choose some with at=."
-        )
-    return variable
-
-
-def _observed(name: str, column: pd.Series) -> Variable:
+def _of_cells(schema: Schema, name: str, column: pd.Series, every: bool = True) -> Variable:
+    """Describe a column. Unless these are `every` training row, a number may have other values."""
     column = column[~missing_in(column)]
     if not len(column):
-        raise InputError(f"{name!r} has no value in these rows. Give its values as at=.")
-    if kind(column) != "number":
+        raise InputError(f"{name!r} has no value in these rows.")
+    if not is_numeric(column):
         return Variable(name, pd.factorize(column, sort=True)[1].tolist(), True)
-    values = floats(column)
-    distinct = np.unique(values[:1000])
-    if len(distinct) <= GRID and len(distinct := np.unique(values)) <= GRID:
-        return Variable(name, distinct.tolist(), False)
-    return Variable(name, np.linspace(values.min(), values.max(), GRID).tolist(), False)
+    extent = range_of(column)
+    return _of_range(schema, name, extent if every else extent._replace(values=()))
 
 
-def _remembered(fit: Fit, name: str) -> Variable:
-    """Return a numeric column as a fit without rows knows it."""
-    moments = moments_of(fit, name)
-    if name in fit.problem.ranges:
-        low, high, _ = fit.problem.ranges[name]
-    elif moments:  # The older saved formats do not record the range.
-        low, high = moments[0] + np.array([-2, 2]) * moments[1]
-        low, high = (
-            (0, 1) if np.isclose(moments[1] ** 2, moments[0] * (1 - moments[0])) else (low, high)
-        )
-    else:
-        raise RowsNeededError.of(f"the values of {name!r}")
+def _of_range(schema: Schema, name: str, extent: Range) -> Variable:
+    if 0 < len(extent.values) <= GRID:
+        truths = isinstance(extent.values[0], bool)
+        return Variable(name, list(extent.values), truths, extent=extent)
+    grid = np.linspace(extent.low, extent.high, GRID).tolist()
+    values, period = unaliased(schema, name, grid, MOST_VALUES)
+    return Variable(name, values, False, period=period, extent=extent)
+
+
+def _remembered(fit: Fit, name: str) -> Range | None:
+    """Return the range of a numeric column as a fit without rows knows it."""
+    extent, moments = fit.problem.ranges.get(name), moments_of(fit, name)
+    if not moments or (extent and extent.values):
+        return extent
+    mean, sd = moments
     # Only a column with two values has the largest variance that its range allows.
-    two = moments and np.isclose(moments[1] ** 2, (moments[0] - low) * (high - moments[0]), atol=0)
-    return Variable(name, np.linspace(low, high, 2 if two else GRID).tolist(), False)
+    low, high = (extent.low, extent.high) if extent else (0.0, 1.0)
+    if np.isclose(sd**2, (mean - low) * (high - mean), atol=0):
+        return Range(low, high, sd, tuple(sorted({low, high})))
+    return extent or Range(mean - 2 * sd, mean + 2 * sd, sd)
 
 
 def moments_of(fit: Fit, name: str) -> tuple[float, float] | None:
@@ -183,10 +197,20 @@ def level_counts(fit: Fit, variable: Variable, population: Population) -> Array:
             counts = np.append(statistics.count - counts.sum(), counts)
         if len(counts) == len(variable.values):
             return np.round(counts, 6) + 0.0
-    if not variable.is_factor and (moments := moments_of(fit, variable.name)):
-        share = (moments[0] - variable.values[0]) / np.ptp(variable.values)
+    if len(variable.extent.values) == 2 and (moments := moments_of(fit, variable.name)):
+        share = (moments[0] - variable.extent.low) / (variable.extent.high - variable.extent.low)
         return np.round(statistics.count * np.array([1 - share, share]), 6)
     with suppress(RowsNeededError):
-        column = population.read([variable.name])[variable.name]
-        return np.array([population.rows.observations[column == v].sum() for v in variable.values])
+        at = variable.positions(population.column(variable.name))
+        return np.bincount(at + 1, population.rows.observations, len(variable.values) + 1)[1:]
     return np.full(len(variable.values), np.inf)
+
+
+def needs_typical_group(fit: Fit, column: str) -> bool:
+    """Return whether a result that nobody asked for gives this predictor for a typical group.
+
+    With a random slope, the interval for the fitted groups alone would be too narrow for a reader
+    who thinks of groups in general. Without the rows, no average over random slopes is known.
+    """
+    slopes = {n for g in fit.problem.schema.groups for part in g.parts for n in part.slopes.inputs}
+    return column in slopes or bool(slopes and fit.averaged_rows is None)

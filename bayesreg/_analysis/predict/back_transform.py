@@ -25,7 +25,7 @@ def summarize_undone(
     """
     result = np.full((len(rows.X), 8), np.nan)
     noise = predictor.even_noise
-    has_mean, has_sd = (_has_moment(predictor, order * transform.growth) for order in (1, 2))
+    has_mean, has_sd = (has_moment(predictor, order * transform.growth) for order in (1, 2))
 
     def fill(block: slice) -> None:
         part, out = rows.take(block), result[block]
@@ -46,7 +46,7 @@ def summarize_undone(
     return result
 
 
-def _has_moment(predictor: Predictor, order: float) -> bool:
+def has_moment(predictor: Predictor, order: float) -> bool:
     """Return whether the noise has this moment.
 
     Infinity means an exponential one, and NaN a pole.

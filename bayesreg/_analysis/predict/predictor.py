@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,6 +11,7 @@ from ..._core.additive_noise import AdditiveNoise
 from ..._core.joint import JointModel
 from ..._core.observation import ObservationModel
 from ..._data.rows import Rows
+from ..._engine.mode.quadratic import Mode
 from ..._linalg import batched
 from ..._linalg.sparse import is_sparse
 from ..._util.threads import parallel_map, slices
@@ -27,6 +28,13 @@ class Predictor:
 
     joint: JointModel
     draws: Values  # These include any random effects.
+
+    @classmethod
+    def at_mode(cls, joint: JointModel, mode: Mode) -> Self:
+        """Return the predictor whose one draw is the MAP. Every hyperparameter must be fixed."""
+        values = {"intercept": mode.intercept, "coef": mode.coef, **mode.effects}
+        values |= joint.likelihood.hyperparameters
+        return cls(joint, {name: np.asarray(value)[None, None] for name, value in values.items()})
 
     @property
     def model(self) -> ObservationModel:
@@ -60,16 +68,45 @@ class Predictor:
         draws = {name: part for name, part in self.draws.items() if name != "intercept"}
         return replace(self, draws=draws | {"coef": draws["coef"][..., at]})
 
-    def total(self, rows: Rows, weights: Array) -> Array:
-        """Return the draws of a weighted sum of η over the rows, without drawing each row's η."""
-        total = self.values["coef"] @ (weights @ rows.X) + weights @ rows.offset
-        total += weights.sum() * self.values["intercept"]
-        if rows.level is not None:
-            columns = iter(rows.varying.T)
-            for k, level in enumerate(rows.level.T):
-                present, at = np.unique(level, return_inverse=True)
-                for effect in self.effects_of(k, present):
-                    total += np.bincount(at, weights * next(columns)) @ effect
+    def at_mean(self) -> Self:
+        """Return the predictor whose one draw is the posterior mean."""
+        means = {name: part.mean(axis=(0, 1), keepdims=True) for name, part in self.draws.items()}
+        return replace(self, draws=means)
+
+    def totals(
+        self, rows: Rows, weights: Array, subgroup: Array, count: int, at: Array | None = None
+    ) -> Array:
+        """Return weighted sums of η by subgroup and draw, without drawing each row's η.
+
+        Each weight belongs to one of `count` subgroups, and to the row at its position in `at`.
+        """
+        from scipy.sparse import csc_array
+
+        n = len(rows.X)
+        if at is None:
+            sums = csc_array((weights, subgroup, np.arange(n + 1)), (count, n))
+        else:
+            sums = csc_array((weights, (subgroup, at)), (count, n))
+
+        def times(matrix: Any) -> Array:
+            return (sums @ matrix.csr).toarray() if is_sparse(matrix) else sums @ matrix
+
+        total = times(rows.X) @ self.values["coef"].T + times(rows.offset[:, None])
+        total += np.bincount(subgroup, weights, count)[:, None] * self.values["intercept"]
+        if rows.unseen:
+            total += times(rows.unseen.X) @ rows.unseen.draws
+        if rows.level is None:
+            return total
+        owner, columns = np.repeat(np.arange(n), np.diff(sums.indptr)), iter(rows.varying.T)
+        for k, (term, level) in enumerate(zip(self.joint.groups.terms, rows.level.T, strict=True)):
+            new = np.unique(level[level < 0])
+            codes = np.where(level < 0, term.levels + np.searchsorted(new, level), level)
+            width = term.levels + len(new)
+            cells = sums.indices.astype(int) * width + codes[owner]
+            for site, of_new in zip(term.sites, self.effects_of(k, new), strict=True):
+                by_level = np.bincount(cells, sums.data * next(columns)[owner], count * width)
+                known, others = np.hsplit(by_level.reshape(count, width), [term.levels])
+                total += known @ self.values[site].T + others @ of_new
         return total
 
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:

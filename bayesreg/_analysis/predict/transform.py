@@ -39,6 +39,11 @@ class Transform(NamedTuple):
         return not self.steps
 
     @property
+    def is_linear(self) -> bool:
+        """Whether it only shifts and scales."""
+        return all(step.growth == 1 for step in self.steps)
+
+    @property
     def increasing(self) -> bool:
         return sum(not step.increasing for step in self.steps) % 2 == 0
 

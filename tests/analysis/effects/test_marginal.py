@@ -5,26 +5,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from analysis.effects.by_hand import assert_summarises, by_hand
 from numpy.testing import assert_allclose
 from sklearn.metrics import brier_score_loss, roc_auc_score
 from support import ERRORS, reference
 
 import bayesreg as br
-from bayesreg._analysis.effects import averages
 from bayesreg._cli import main
-
-
-def by_hand(posterior, table, column, values, weights=None, **options):
-    """The draws of each adjusted mean, by value."""
-    draws = (posterior.predict_draws(table.assign(**{column: v}), **options) for v in values)
-    return np.array([np.average(d, axis=2, weights=weights).ravel() for d in draws])
-
-
-def assert_summarises(result, draws, rtol=1e-8):
-    lower, upper = np.quantile(draws, [0.025, 0.975], axis=1)
-    expected = [draws.mean(1), draws.std(1, ddof=1), lower, upper, np.mean(draws > 0, 1)]
-    assert list(result) == ["mean", "sd", "lower", "upper", "prob_positive"]
-    assert_allclose(result, np.transpose(expected), rtol=rtol, atol=1e-9)
 
 
 def test_the_wages_agree_with_r():
@@ -44,7 +31,7 @@ def test_the_wages_agree_with_r():
 
 CASES = {
     "interactions": (br.Ridge(), "y ~ g * bs(x, df=4) + z:x + h", {}),
-    "log response": (br.LeastSquares(), "log(y + 9) ~ log(x) * g + z", {"scale": "original"}),
+    "log response": (br.LeastSquares(), "log(y + 9) ~ log(x) * g + z", {"scale": "median"}),
     "logistic": (br.Ridge(family="binomial"), "I(y > 4) ~ x * g + z", {}),
     "random slopes": (br.Ridge(), "y ~ x + z + (1 + x | g)", {}),
     "offset": (br.LeastSquares(), "y ~ z + x:h + C(g) + offset(log(x))", {}),
@@ -62,33 +49,19 @@ def test_they_are_averages_of_predictions(name, table):
     assert pairs.index.tolist() == ["b - a", "c - a", "c - b"]
     assert_summarises(pairs, levels[[1, 2, 2]] - levels[[0, 0, 1]])
 
-    result = posterior.marginal_means("x", table.h, at=[2, 7], weights=table.w, **options)
+    result = posterior.marginal_means(
+        "x", table.h.rename("part"), at=[2, 7], weights=table.w, **options
+    )
     assert result.index.tolist() == [(2, "u"), (2, "v"), (7, "u"), (7, "v")]
     for level, rows in table.groupby("h"):
         means = by_hand(posterior, rows, "x", [2, 7], rows.w, **options)
-        assert_summarises(result.xs(level, level="h"), means)
+        assert_summarises(result.xs(level, level="part"), means)
 
     inner = table[table.x.between(1.5, 8.5)]
     below, above = by_hand(posterior, inner, "x", [inner.x - 1e-6, inner.x + 1e-6], **options)
     slope = posterior.marginal_effects("x", data=inner, **options)
     assert slope.index.tolist() == ["x"]
     assert_summarises(slope, (above - below)[None] / 2e-6, rtol=1e-4)
-
-
-@pytest.mark.slow
-def test_a_subsample_is_far_within_the_posterior_sd(monkeypatch):
-    random = np.random.default_rng(0)
-    X = random.normal(size=(30_000, 3))
-    y = random.random(30_000) < 1 / (1 + np.exp(-X @ [1, 2, -1]))
-    posterior = br.LeastSquares(family="binomial").fit(X, y, draws=500)
-    monkeypatch.setattr(averages, "_BUDGET", 0)
-    few = posterior.marginal_means("x0", at=[-1, 1]), posterior.marginal_effects("x0")
-    monkeypatch.setattr(averages, "_BUDGET", 1e12)
-    every = posterior.marginal_means("x0", at=[-1, 1]), posterior.marginal_effects("x0")
-    for ours, exact in zip(few, every, strict=True):
-        assert not ours.equals(exact)
-        assert np.all(abs(ours["mean"] - exact["mean"]) < 0.02 * exact["sd"])
-        assert_allclose(ours["sd"], exact["sd"], rtol=0.05)
 
 
 def test_rows_count_by_their_cases(table):
@@ -143,7 +116,10 @@ def test_without_rows_it_gives_what_the_statistics_determine(table):
         (lambda p: p.marginal_means("X"), "no predictor 'X'. Did you mean 'x'"),
         (lambda p: p.marginal_means("g", at=["d"]), "has not seen"),
         (lambda p: p.marginal_means("x", at=["a"]), "finite numbers"),
-        (lambda p: p.marginal_means("g", "h"), "'h', which the fit has not kept"),
+        (lambda p: p.marginal_means("g", "h"), r"'h' is not a predictor.*by=table\['h'\]"),
+        (lambda p: p.marginal_means("x", at=[[1, 2], [3]]), "flat list"),
+        (lambda p: p.marginal_means("x", weights=np.ones((90, 2))), "2 columns"),
+        (lambda p: p.marginal_means("g", pairwise="odds"), "pairwise must be"),
         (lambda p: p.marginal_means("g", "x"), "limit is 50"),
         (lambda p: p.marginal_means("g", "g"), "another column"),
         (lambda p: p.marginal_means("g", weights=-1), "not negative"),

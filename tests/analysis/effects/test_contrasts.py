@@ -27,13 +27,14 @@ def experiment():
 
 def test_weights_give_the_contrast_per_person(experiment):
     expected = (B.k.sum() - A.k.sum()) / A.n.sum()
-    for weights in ("n", A.n.to_numpy(), (B.n, A.n)):
+    for weights in (None, "n", A.n.to_numpy(), (B.n, A.n)):
         row = experiment.contrast(B, A, weights=weights).iloc[0]
         assert abs(row["mean"] - expected) < ERRORS * row["mcse"]
         assert row["map"] == pytest.approx(expected)
-    with pytest.warns(br.ModelWarning, match="count equally.*weights='n'"):
-        equal = experiment.contrast(B, A)
-    assert equal.equals(experiment.contrast(B, A, weights=1))
+    equal = experiment.contrast(B, A, weights=1)["map"].item()
+    assert equal == pytest.approx(np.mean((B.k.to_numpy() - A.k) / A.n))
+    with pytest.raises(br.InputError, match=r"have trials.*add the column 'n'.*weights=1"):
+        experiment.contrast(B.drop(columns="n"), A)
     assert experiment.contrast(B[:1], A[:1])["map"].item() == pytest.approx(0.008)
     with pytest.raises(br.InputError, match="weight above zero"):
         experiment.contrast(B, A, weights=0)
@@ -55,6 +56,14 @@ def test_the_report_averages_over_people(experiment, tmp_path):
         ratio, _, _, points = numbers_after(words, page, 4)
         assert ratio == pytest.approx(1.075, abs=0.004)
         assert points == pytest.approx(0.67, abs=0.03)
+
+
+def test_a_report_asks_for_weights_that_its_rows_lack(experiment, tmp_path):
+    b, a = B.drop(columns="n"), A.drop(columns="n")
+    with pytest.raises(br.InputError, match=r"\(rows_a, rows_b, weights\)"):
+        report(experiment, tmp_path, contrasts={"B or A": (b, a)})
+    page = first_screen(report(experiment, tmp_path, contrasts={"B or A": (b, a, A.n.to_numpy())}))
+    assert numbers_after("B or A", page, 4)[3] == pytest.approx(0.67, abs=0.03)
 
 
 def test_an_exposure_weighs_a_treatments_rows(tmp_path):

@@ -1,0 +1,91 @@
+"""What a reader must be told of a table or a figure of effects."""
+
+from ..._data.encoding.encoding import term_inputs, term_text
+from ..._data.formula.expressions import quoted
+from ..._data.schema import Schema
+from ..._util.errors import listed, warn
+from .question import Margins, Question
+from .scales import Scale
+from .variables import factor_of
+
+
+def of_scale(scale: Scale, asked: str) -> list[str]:
+    """Say if the values are medians, and warn if means were asked for."""
+    if not scale.is_median:
+        return []
+    name = scale.transform.name
+    note = f"These are averages of each row's median {name!r}, and not of its mean."
+    if asked == "original":
+        note += (
+            f" On its original scale {name!r} has such heavy tails that its mean is infinite, or "
+            "depends on a few draws. Pass scale='median' to ask for the medians."
+        )
+        warn(note)
+    return [note]
+
+
+def unadjusted(question: Question) -> list[str]:
+    """Say which gaps between adjusted means are not adjusted."""
+    if not (names := question.by.dividers):
+        return []
+    return [
+        f"The gaps between the subgroups of {listed(names)} are not adjusted: each subgroup keeps "
+        "its own rows, with their other columns."
+    ]
+
+
+def no_interaction(question: Question) -> list[str]:
+    """Say where the model itself rules out a difference between the subgroups' effects."""
+    schema, column = question.population.schema, question.variable.name
+    notes, modifiers = [], _modifiers(schema, column)
+    for name in question.by.dividers:
+        if name in modifiers:
+            continue
+        if name == column:
+            lacking, term = f"no curve in {column!r}", f"s({quoted(column)})"
+        elif name in question.by.unnamed:
+            if modifiers:
+                continue
+            lacking, term = f"no interaction of {column!r} with anything", "one"
+        else:
+            lacking = f"no interaction of {column!r} with {name!r}"
+            term = f"{_term(schema, column)} * {_term(schema, name)}"
+        causes = "their mix of the other columns"
+        causes += "" if question.scale.is_linear else " and the curve of the scale"
+        notes.append(
+            f"The model has {lacking}, so this table cannot show whether the effect differs "
+            f"between those subgroups. Any gap comes only from {causes}. To find out, add {term} "
+            "to the formula."
+        )
+    return notes
+
+
+def left_out(question: Question, effects: Margins) -> list[str]:
+    """Say which subgroups have no slope."""
+    if (every := question.by.labels) is None or effects.cells is None:
+        return []
+    if not (lacking := every[~every.isin(effects.cells)].tolist()):
+        return []
+    return [
+        f"{question.variable.name!r} is missing in every row of the subgroup {listed(lacking)}, "
+        "which therefore has no slope."
+    ]
+
+
+def _modifiers(schema: Schema, column: str) -> set[str]:
+    """Return the columns on which a column's effect depends, with itself if it is a curve."""
+    together = [term_inputs([term]) for term in schema.features.terms]
+    together += [factor.inputs for factor in schema.offsets]
+    for grouping in schema.groups:
+        by = term_inputs([grouping.by])
+        together += [by, *((*by, name) for part in grouping.parts for name in part.slopes.inputs)]
+    found = {name for names in together if column in names for name in names if name != column}
+    curved = any(factor.computed and column in factor.inputs for factor in schema.factors)
+    return found | {column} if curved else found
+
+
+def _term(schema: Schema, name: str) -> str:
+    """Spell a column as the model has it, or as a factor if the model lacks it."""
+    if factor := factor_of(schema, name):
+        return term_text((factor,))
+    return quoted(name) if name in schema.inputs else f"C({quoted(name)})"
