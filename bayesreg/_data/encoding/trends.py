@@ -60,7 +60,15 @@ def _dates_in(column: pd.Series, factor: Factor) -> DateColumn | None:
     try:
         dates = read_dates(column)
     except InputError as error:
-        if isinstance(error, AmbiguousDatesError) or like_dates(labels.tolist()):
+        if isinstance(error, AmbiguousDatesError) or _begins_with_dates(column, labels.tolist()):
             raise
         return None
     return DateColumn(str(column.name), dates.are_durations, dates.day_first)
+
+
+def _begins_with_dates(column: pd.Series, labels: list[str]) -> bool:
+    try:
+        read_dates(column[:1])
+    except InputError:
+        return like_dates(labels)
+    return True

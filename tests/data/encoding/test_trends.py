@@ -80,6 +80,9 @@ def test_what_is_refused():
         estimate.predict({"date": ["2041-01-01"]})
     with pytest.raises(br.InputError, match=r"holds dates.*name it in a formula"):
         FLAT.map("y ~ .", TABLE)
+    months = pd.date_range("2020", periods=79, freq="MS").strftime("%b %Y")
+    with pytest.raises(br.InputError, match="'unknown', which is not a date"):
+        FLAT.map("y ~ date", TABLE.assign(date=[*months, "unknown"]))
     with pytest.raises(br.InputError, match="the day or the month first"):
         FLAT.map("y ~ s(date)", TABLE[:4].assign(date=SPELLINGS["day first"]))
 
