@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._data.design import Design
+from .._data.tables.column_types import floats, is_numeric, label
 from .._util.errors import InputError
 from .._util.threads import ignoring
 from .._util.types import Array, Values
@@ -16,7 +17,8 @@ from .predict.prediction import check_matrix_size
 from .predict.prior_predictive import prior_predictive
 from .summaries.prior_draws import prior_groups
 
-_MOST_SIMULATED = 10**7  # values in the group `prior_predictive`
+_MOST_SIMULATED = 10**7  # values in the group `prior_predictive`, or in a matrix of data
+_MOST_COLUMNS = 100
 
 
 def _arviz() -> tuple[Any, bool]:
@@ -83,9 +85,7 @@ def sample_groups(fit: Fit, copy: bool = True) -> dict[str, Any]:
     }
 
 
-def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> Any:
-    import xarray as xr
-
+def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool, mean: bool) -> Any:
     groups, design = sample_groups(fit), fit.problem.rows
     if prior:
         dimensions, labels = _axes(fit)
@@ -95,11 +95,9 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
             groups |= _prior_predictive(fit, design)
     if not fit.problem.names:  # ArviZ cannot summarise an empty variable
         groups["posterior"] = groups["posterior"].drop_dims("feature")
-    if not (log_likelihood or predictive):
+    if not (log_likelihood or predictive or mean):
         if design is not None and not design.has_counts and "observed_data" not in groups:
-            groups["observed_data"] = xr.Dataset(
-                {"y": ("row", design.y.copy())}, {"row": _labels(design.labels)}
-            )
+            groups |= _data_groups(fit.problem.training, np.arange(len(design.y)))
         return _container(groups)
 
     design = fit.problem.training
@@ -113,13 +111,17 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
     check_matrix_size(predictor.count, int(counts.sum()), "Use loo(), which works in blocks.")
     copies = np.repeat(np.arange(len(counts)), counts.astype(int))
     y, labels = design.y[copies], {"row": _labels(design.labels[copies])}
-    groups["observed_data"] = xr.Dataset({"y": ("row", y)}, labels)
+    groups |= _data_groups(design, copies)
 
     def group(values: Array) -> Any:
         return _dataset(
             {"y": values.T.reshape(*fit.draws["coef"].shape[:2], -1)}, {"y": "row"}, labels
         )
 
+    if mean:
+        rows = design.marginal()
+        means = predictor.model.mean(predictor.linear_predictor(rows), rows.against_draws())
+        groups["posterior"] = groups["posterior"].assign(mu=group(means[copies])["y"])
     if log_likelihood:
         density = np.empty((len(y), predictor.count))
         for at, rows in given_the_rest(fit.problem, predictor, copies):
@@ -132,10 +134,40 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool) -> A
     return _container(groups)
 
 
-def _prior_predictive(fit: Fit, design: Design) -> dict[str, Any]:
-    """Return that group with the observed data, or nothing if the rows cannot be listed by case."""
+def _data_groups(design: Design, copies: Array) -> dict[str, Any]:
+    """Return the response and the predictors of these rows.
+
+    Each predictor is a variable, which is what ArviZ's plots take. Many are one matrix, `X`.
+    """
     import xarray as xr
 
+    schema, labels = design.schema, {"row": _labels(design.labels[copies])}
+    groups = {"observed_data": xr.Dataset({"y": ("row", design.y[copies])}, labels)}
+    if len(schema.inputs) <= _MOST_COLUMNS:
+        columns = {name: design.table_column(name) for name in schema.inputs}
+        variables: dict[str, Any] = {
+            "row_" if name == "row" else variable_name(name): ("row", _values(column[copies]))
+            for name, column in columns.items()
+            if column is not None
+        }
+    elif len(copies) * design.X.shape[1] <= _MOST_SIMULATED:
+        variables = {"X": (("row", "feature"), np.asarray(design.X[copies]))}
+        labels["feature"] = np.array(schema.features.names, dtype=object)
+    else:
+        variables = {}
+    return groups | {"constant_data": xr.Dataset(variables, labels)} if variables else groups
+
+
+def _values(column: Any) -> Array:
+    """Return a column as numbers, or else as text in which a missing value is empty."""
+    if is_numeric(series := pd.Series(column)):
+        return floats(series)
+    codes, levels = pd.factorize(series)
+    return np.array([*(storable(label(level)) for level in levels), ""], dtype=object)[codes]
+
+
+def _prior_predictive(fit: Fit, design: Design) -> dict[str, Any]:
+    """Return that group with the observed data, or nothing if the rows cannot be listed by case."""
     count = int(
         min(fit.predictor.count, _MOST_SIMULATED // max(design.counts.sum(), design.X.shape[1]))
     )
@@ -146,10 +178,8 @@ def _prior_predictive(fit: Fit, design: Design) -> dict[str, Any]:
     chains = len(fit.draws["coef"]) if count == fit.predictor.count else 1
     labels = {"row": _labels(design.labels[copies])}
     simulated = _dataset({"y": y.reshape(chains, -1, len(copies))}, {"y": "row"}, labels)
-    return {
-        "prior_predictive": simulated.assign_attrs(flat_parameters=held),
-        "observed_data": xr.Dataset({"y": ("row", design.y[copies])}, labels),
-    }
+    predictive = simulated.assign_attrs(flat_parameters=held)
+    return {"prior_predictive": predictive} | _data_groups(design, copies)
 
 
 def _labels(labels: Any) -> Array:

@@ -1,5 +1,6 @@
 """How results look in a terminal and in a notebook."""
 
+import math
 import re
 import textwrap
 from abc import ABC, abstractmethod
@@ -12,6 +13,7 @@ from .._util.console import encodable
 
 _MOST_ROWS = 40
 _OPTIONAL = ("inclusion", "frequency")  # columns that only some rows have
+_LOCATIONS = ("mean", "median", "lower", "upper", "map")  # Their digits follow the row's sd.
 _FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
 _FORMATS["log_marginal_likelihood"] = "{:.2f}"
 
@@ -26,6 +28,13 @@ def number(value: float, digits: int = 4) -> str:
     if 10**digits <= abs(value) + 0.5 < 1e9:
         return f"{value:.0f}"
     return f"{value:.{digits}g}"
+
+
+def digits_for(value: float, sd: float) -> int:
+    """Return the significant digits that show a value to the second digit of its sd, or else 4."""
+    if not (0 < sd < abs(value) < math.inf):
+        return 4
+    return min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(sd)) + 2, 4), 16)
 
 
 class Statements(dict[str, str]):
@@ -66,12 +75,21 @@ class Display(NamedTuple):
         return textwrap.shorten(self.title, 200, placeholder=" …)")
 
     def _cells(self) -> pd.DataFrame:
-        def text(name: Any, value: float) -> str:
+        def text(name: Any, value: float, sd: float | None) -> str:
             if name in _OPTIONAL and pd.isna(value):
                 return ""
-            return _FORMATS[name].format(value) if name in _FORMATS else number(value)
+            if name in _FORMATS:
+                return _FORMATS[name].format(value)
+            if name not in _LOCATIONS:
+                return number(value)
+            # A point estimate has no sd to go by, and gets as many digits as R would print.
+            return number(value, 7 if sd is None else digits_for(value, sd))
 
-        cells = {name: [text(name, v) for v in column] for name, column in self.table.items()}
+        sds = self.table.get("sd", [None] * len(self.table))
+        cells = {
+            name: [text(name, value, sd) for value, sd in zip(column, sds, strict=True)]
+            for name, column in self.table.items()
+        }
         keys = (key if isinstance(key, tuple) else (key,) for key in self.table.index)
         labels = ([number(v, 6) if isinstance(v, float) else printable(v) for v in k] for k in keys)
         return pd.DataFrame(cells, index=[", ".join(parts) for parts in labels])

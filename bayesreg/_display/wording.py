@@ -1,15 +1,15 @@
 """The sentences in which results state the model, the data and the choices that were made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
+import pandas as pd
 
 from .._analysis.selection.select import SelectionResult
-from .._analysis.summaries.statements import treatment_lines
+from .._analysis.summaries.statements import stated_argument, treatment_lines
 from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
 from .._data.encoding.encoding import term_label
-from .._data.row_columns import describe_argument
 from .._util.errors import listed
 from .._util.types import Array
 
@@ -39,8 +39,7 @@ def data_lines(problem: Problem) -> list[str]:
         )
     if data._unweighted:
         lines.append(f"Left out for a weight or count of zero: {data._unweighted:,} rows.")
-    for name, column in arguments.items():
-        lines.append(f"Rows have {describe_argument(name, column)}.")
+    lines += [f"Rows have {stated_argument(problem.schema, name)}." for name in arguments]
     if groupings := problem.schema.groups:
         lines.append(
             f"Random effects: {'; '.join(f'{g.size:,} levels of {g.name!r}' for g in groupings)}."
@@ -107,8 +106,56 @@ def link_name(problem: Problem) -> str:
     return "log odds" if problem.family.bounded else "log rate"
 
 
+def map_line(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
+    """Return the printed remark on a MAP, if it needs one. Every hyperparameter must be fixed."""
+    sentences, shrunk = [], problem.columns.shrunk
+    if problem.likelihood.robust:
+        held = ", at the median hyperparameters" if learned else ""
+        sentences.append(f"The MAP is the highest mode found{held}.")
+    elif learned:
+        sentences.append("The MAP is at the median hyperparameters.")
+    if _has_zeros(problem):
+        zeros = f"{int(np.sum(coef[shrunk] == 0)):,} of {len(shrunk):,}"
+        owner = "Its" if sentences else "The MAP's"
+        sentences.append(f"{owner} zeros ({zeros}) do not rule out effects.")
+    return [" ".join(sentences)] if sentences else []
+
+
+def _has_zeros(problem: Problem) -> bool:
+    return problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted)
+
+
+def standardised_rows(problem: Problem, labels: Collection[str]) -> list[str]:
+    """Return those rows of a summary that are in the units of standardised columns."""
+    if not problem.choices.standardized:
+        return []
+    names = [problem.prior.scale_site, *(() if problem.prior.no_mode else problem.penalty.names)]
+    return [f"({name})" for name in names if f"({name})" in labels]
+
+
+def penalty_note(problem: Problem, table: pd.DataFrame) -> list[str]:
+    """Say what the strength of the prior in a summary refers to, and how to pass it back.
+
+    Every hyperparameter must be fixed.
+    """
+    if not (rows := standardised_rows(problem, table.index)):
+        return []
+    note = f"{' and '.join(rows)} {'refer' if rows[1:] else 'refers'} to standardised columns."
+    names = () if problem.prior.no_mode else problem.penalty.names
+    penalties = {name: table["map"][f"({name})"] for name in names if f"({name})" in rows}
+    likelihood = problem.likelihood
+    plain = likelihood.compresses or (problem.family and not likelihood.hyperparameters)
+    others = problem.has_variance_components or len(problem.columns.custom) or problem.treatment
+    if not (penalties and plain) or others:
+        return [note]
+    if problem.choices.by_term:
+        return [f"{note} To get this MAP again, pass the penalties in map_estimate.penalty."]
+    given = ", ".join(f"{name}={value:.6g}" for name, value in penalties.items())
+    return [f"{note} To get this MAP again, pass {given}, standardize=True."]
+
+
 def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
-    """Return the notes on a MAP estimate, for a problem with every hyperparameter fixed."""
+    """Return the report's notes on a MAP, for a problem with every hyperparameter fixed."""
     notes, shrunk = [], problem.columns.shrunk
     if learned:
         scales = set(learned) & set(problem.groups.hyperparameters)
@@ -123,7 +170,7 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
             "Under Student-t noise there may be several modes. The MAP is the highest that "
             "reweighted least squares reached from several starts."
         )
-    if problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted):
+    if _has_zeros(problem):
         notes.append(
             f"The MAP sets {int(np.sum(coef[shrunk] == 0))} of {len(shrunk)} coefficients to zero. "
             "A zero does not show that there is no effect, so read its credible interval."

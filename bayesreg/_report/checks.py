@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._analysis.checks.misfit import chi_square_sentence
 from .._analysis.checks.residuals import Validation, reliable, residuals_of
 from .._analysis.checks.sensitivity import sensitivity
 from .._analysis.fit import Fit
@@ -64,7 +65,7 @@ def model_adequacy(
 ) -> list[Block]:
     blocks: list[Block] = []
     if fit.diagnostics.chi_square:
-        blocks.append(fit.diagnostics._lines()[1])
+        blocks.append(chi_square_sentence(*fit.diagnostics.chi_square))
     if fit.problem.rows is None:
         return [*blocks, _NO_ROWS]
     held = reliable(validation)

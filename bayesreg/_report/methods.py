@@ -5,9 +5,8 @@ import re
 import numpyro.distributions as dist
 
 from .._analysis.fit import Fit
-from .._analysis.summaries.statements import treatment_lines
+from .._analysis.summaries.statements import stated_argument, treatment_lines
 from .._analysis.validation.held_out import HeldOut
-from .._data.row_columns import describe_argument
 from .._display.display import number
 from .._util.errors import listed
 from .page import Block, Code, Facts, Table
@@ -85,10 +84,8 @@ def imputation(fit: Fit) -> list[Block]:
 
 
 def _arguments(fit: Fit, *names: str) -> str:
-    arguments = fit.problem.schema.row_arguments.items()
-    return " and ".join(
-        describe_argument(name, column) for name, column in arguments if name in names
-    )
+    schema = fit.problem.schema
+    return " and ".join(stated_argument(schema, n) for n in schema.row_arguments if n in names)
 
 
 def _standardisation(fit: Fit) -> str:

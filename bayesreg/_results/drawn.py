@@ -13,6 +13,7 @@ from .._analysis.fit import Fit
 from .._analysis.predict import prediction
 from .._analysis.summaries import summary
 from .._analysis.summaries.group_effects import group_effects as level_effects
+from .._display import wording
 from .._display.display import Displayed
 from .._display.labels import labelled
 from .._util.types import Array
@@ -62,9 +63,20 @@ class DrawsResult(Displayed):
         Returns:
             A data frame with a row for each parameter, and the columns `mean`, `sd`, `lower`,
             `upper`, `map`, `prob_positive`, `mcse`, `ess` and `r_hat`. The spike and slab adds
-            `inclusion`.
+            `inclusion`. A penalised factor with two levels has a further row for their difference.
         """
-        return summary.summarize(self._fit, prob, standardized, exponentiate=exponentiate)
+        table = summary.with_differences(self._fit, prob, standardized, exponentiate)
+        table.attrs["notes"] = wording.penalty_note(self._fit.at_medians, table)
+        return NotedFrame.of(table)
+
+    def covariance(self) -> pd.DataFrame:
+        """Give the posterior covariance matrix, as for propagating errors.
+
+        Returns:
+            A square data frame, labelled as `summary` is. It has the intercept, the coefficients
+            and then the other scalar parameters that were learned.
+        """
+        return summary.covariance(self._fit)
 
     def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """Summarise the random effects, which are each level's departures from the common fit.

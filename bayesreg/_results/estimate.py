@@ -126,7 +126,7 @@ class Estimate(Displayed):
         if problem.joint.intercept:
             first = pd.DataFrame(0.0, ["(intercept)"], table.columns).assign(map=intercept)
             table = pd.concat([first, table])
-        notes = [*wording.map_notes(problem, self.coef, self._learned)]
+        notes = wording.map_line(problem, self.coef, self._learned)
         notes += [finding.text for finding in [binary_response(problem)] if finding]
         title = f"MAP estimate of {problem.choices.call}"
         return Display(title, wording.data_lines(problem), table, notes)

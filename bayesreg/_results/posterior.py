@@ -109,12 +109,15 @@ class Posterior(DrawsResult):
     ) -> pd.DataFrame:
         """Infer the value of a predictor that gave each new reading, as in a calibration curve.
 
+        The curve must be monotone over the training data.
+
         Args:
-            y: One reading of the response, or a vector of them.
+            y: One reading of the response in its raw units, or a vector of them. Under a family it
+                is a probability or an expected count, so 0.5 gives the median effective dose.
             prob: The probability of the intervals.
             column: The predictor to infer, which is needed only if several are numeric.
             at: The values of the other predictors, as a dict or a table.
-            row_sigma: The known noise sd of each reading.
+            row_sigma: The known noise sd of each reading, on the scale of the fitted response.
             weights: The relative precision of each reading, which is m for a mean of m readings.
             offset: The offset of each reading.
 
@@ -192,20 +195,25 @@ class Posterior(DrawsResult):
         return MarginalLikelihood(self._fit)
 
     def to_arviz(
-        self, log_likelihood: bool = False, predictive: bool = False, prior: bool = False
+        self,
+        log_likelihood: bool = False,
+        predictive: bool = False,
+        prior: bool = False,
+        mean: bool = False,
     ) -> Any:
-        """Convert the fit for use with ArviZ.
+        """Convert the fit for use with ArviZ. If it has its rows, they are in `constant_data`.
 
         Args:
             log_likelihood: Whether to add each row's log likelihood.
             predictive: Whether to add posterior predictive draws for the training rows.
             prior: Whether to add prior draws and the log prior, for the parameters that are not
                 flat, and prior predictive draws for the training rows.
+            mean: Whether to add each training row's mean response to the posterior, as `mu`.
 
         Returns:
             An `InferenceData` under ArviZ 0.23, and a `DataTree` under ArviZ 1.
         """
-        return arviz.to_arviz(self._fit, log_likelihood, predictive, prior)
+        return arviz.to_arviz(self._fit, log_likelihood, predictive, prior, mean)
 
     def plot_coefficients(self, prob: float = 0.95, standardized: bool = True) -> "Figure":
         """Plot each coefficient's credible interval and its MAP.
@@ -342,7 +350,10 @@ class Posterior(DrawsResult):
         if fit.problem.choices.plug_in_sigma:
             notes.append(f"σ is {fit.priors[fit.problem.likelihood.sigma_site]}.")
         if fit.mode:
-            notes += wording.map_notes(fit.at_medians, fit.mode.coef, fit.learned)
+            notes += wording.map_line(fit.at_medians, fit.mode.coef, fit.learned)
+        notes += wording.penalty_note(fit.at_medians, table)
+        standardised = wording.standardised_rows(fit.at_medians, table.index)
+        table = table.rename(index={row: f"{row[:-1]}, standardised)" for row in standardised})
         pooled = studies.printed(fit, prob) if meta.is_meta(fit, meta_analysis) else []
         return Display(
             f"Posterior of {fit.problem.choices.call}",

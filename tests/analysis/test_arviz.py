@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from support import x5, y5
 
 import bayesreg as br
@@ -34,3 +34,35 @@ def test_row_labels_reach_a_netcdf_file(index, first, tmp_path):
         with xr.open_dataset(tmp_path / "fit.nc", group="observed_data") as saved:
             assert saved.row.values[0] == first
             assert_array_equal(saved.y, y5)
+
+
+def test_the_predictors_and_the_mean_serve_arviz(table, tmp_path):
+    import arviz
+    import matplotlib.pyplot as plt
+
+    table.loc[3, "g"], table["k"] = None, 1 + np.arange(90) % 2
+    posterior = br.LeastSquares().fit("y ~ log(x) + z + g", table, counts="k", missing="impute")
+    data, cases = (
+        posterior.to_arviz(predictive=True, mean=True),
+        table.loc[table.index.repeat(table.k)],
+    )
+    assert_array_equal(data["constant_data"]["x"], cases.x)
+    assert_array_equal(data["constant_data"]["g"], cases.g.fillna(""))
+    mu = posterior.predict_draws(cases).to_numpy()
+    assert_allclose(data["posterior"]["mu"], mu)
+    data.to_netcdf(str(tmp_path / "fit.nc"))
+    if arviz.__version__.startswith("0."):
+        axes = arviz.plot_lm("y", data, x="x", y_model="mu", num_samples=5)
+        assert_allclose(np.sort(axes[0, 0].lines[0].get_xdata()), np.sort(cases.x))
+    else:
+        assert arviz.plot_lm(data, x="x", y="mu", y_obs="y", group="posterior").viz
+        explained, sigma = mu.var(axis=2, ddof=1), posterior.draws["sigma"].to_numpy()
+        r2 = arviz.bayesian_r2(data, pred_mean="mu", scale="sigma", summary=False)
+        assert_allclose(np.mean(r2), np.mean(explained / (explained + sigma**2)), rtol=1e-3)
+    plt.close("all")
+
+
+def test_many_predictors_are_one_matrix():
+    X = np.random.default_rng(0).normal(size=(20, 150))
+    data = br.Ridge(sigma=1.0, prior_scale=1.0).fit(X, X[:, 0]).to_arviz()
+    assert_array_equal(data["constant_data"]["X"], X)

@@ -142,8 +142,16 @@ def cases():
     }
 
 
-def answers(posterior, formula, options, rows):
-    """All that a user can ask of a loaded fit, as JSON holds it."""
+def answers(posterior, formula, options, rows, labels=None):
+    """All that a user can ask of a loaded fit, as JSON holds it.
+
+    `labels` are the rows of the summary in the release, to which a later one may have added.
+    """
+
+    def summary(*arguments, **options):
+        table = posterior.summary(*arguments, **options)
+        return table[table.index.isin(labels)] if labels else table
+
     new = wider_table(6, seed=1)
     complete = new.assign(dose=new.u, colour=new.g)
     new = new if options.get("missing") == "impute" else complete
@@ -152,13 +160,13 @@ def answers(posterior, formula, options, rows):
     new = new if formula else new[["x", "z", "u"]].to_numpy()
     words = {
         "names": posterior.names,
-        "labels": posterior.summary().index.tolist(),
+        "labels": summary().index.tolist(),
         "draws": {name: list(draws.dims) for name, draws in posterior.draws.items()},
         "title": repr(posterior).split("Response")[0].split(),
     }
     numbers = {
-        "summary": posterior.summary(),
-        "standardized": posterior.summary(0.8, standardized=True),
+        "summary": summary(),
+        "standardized": summary(0.8, standardized=True),
         "prediction": posterior.predict(new, **noise),
         "observations": posterior.predict_draws(new, observation=True, **noise)[0, :3],
         "contrast": posterior.contrast(new[:2], new[2:], weights=1),

@@ -41,7 +41,13 @@ def test_answers_are_those_of_the_release(name, tmp_path):
     pinned, old = PINNED[name], br.load(HERE / f"{name}.nc")
     old.save(tmp_path / "again.nc", rows=pinned["rows"])
     for posterior in (old, br.load(tmp_path / "again.nc")):
-        found = answers(posterior, pinned["formula"], pinned["options"], pinned["rows"])
+        found = answers(
+            posterior,
+            pinned["formula"],
+            pinned["options"],
+            pinned["rows"],
+            pinned["words"]["labels"],
+        )
         assert found["words"] == pinned["words"]
         assert found["numbers"].keys() == pinned["numbers"].keys()
         for key, expected in pinned["numbers"].items():

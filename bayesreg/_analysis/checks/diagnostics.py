@@ -13,7 +13,7 @@ from ..._engine.mcmc.run import Run
 from ..._util.console import encodable
 from ..summaries.inclusion import largest_error
 from .dispersion import misdispersion
-from .misfit import binary_response, chi_square, excess_scatter
+from .misfit import binary_response, chi_square, chi_square_sentence, excess_scatter
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,16 +55,21 @@ class Diagnostics:
         return [finding.text for finding in self._findings if finding.severity is severity]
 
     def _lines(self) -> list[str]:
-        verdict = "Diagnostics are fine" if self.ok else "DO NOT TRUST THIS FIT YET"
-        if self.ok and (self.cautions or not self._check().checked):
-            verdict = "The sampler converged"
-        lines = [
-            f"{verdict}: largest R̂ {self.max_r_hat:.3f}, smallest ESS {self.min_ess:,.0f}, "
+        sampling = (
+            f"largest R̂ {self.max_r_hat:.3f}, smallest ESS {self.min_ess:,.0f}, "
             f"{self.divergences:,} divergences."
-        ]
+        )
+        problems = [f for f in self._findings if f.severity is not Severity.CAUTION]
+        causes = dict.fromkeys(finding.headline_for(finding.column) for finding in problems)
+        lines = [f"DO NOT TRUST THIS FIT YET: {', and '.join(causes)}."] if causes else []
+        if self._texts(Severity.SAMPLING):
+            lines.append(f"The sampler has {sampling}")
+        elif causes or self.cautions or not self._check().checked:
+            lines.append(f"The sampler converged: {sampling}")
+        else:
+            lines.append(f"Diagnostics are fine: {sampling}")
         if self.chi_square:
-            value, dof = self.chi_square
-            lines.append(f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}).")
+            lines.append(chi_square_sentence(*self.chi_square))
         if self.inclusion_mcse is not None:
             lines.append(
                 "The inclusion probabilities have a Monte Carlo error of at most "

@@ -8,6 +8,8 @@ from scipy.special import chdtrc
 from ..._core.findings import Finding
 from ..._core.problem import Problem
 from ..._core.refusals import least_squares_residual, within_groups
+from ..._data.schema import Schema
+from ..predict.transform import transform_of
 
 
 def binary_response(problem: Problem) -> Finding | None:
@@ -50,6 +52,12 @@ def chi_square(problem: Problem) -> tuple[float, float] | None:
     return (float(residual / problem.sigma) ** 2, float(dof)) if dof >= 1 else None
 
 
+def chi_square_sentence(value: float, dof: float) -> str:
+    chance = chdtrc(dof, value)
+    p = "< 1e-300" if chance < 1e-300 else f"= {chance:.{2 if chance < 0.99 else 4}g}"
+    return f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}, p {p})."
+
+
 def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None:
     """Report a χ² that is both significant and large.
 
@@ -67,6 +75,7 @@ def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None
         "row_sigma": "Check that row_sigma holds standard deviations, not variances.",
         "row_cov": "Check that row_cov holds variances and covariances, in the order of the rows.",
     }[problem.schema.known_noise]
+    remedy = " ".join([*_transform_advice(problem.schema), remedy])
     if problem.schema.known_noise and direction == "more":
         remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
         remedy = problem.prior.extending(remedy)
@@ -76,3 +85,17 @@ def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None
         f"{dof:,.10g} df), so the intervals are too {effect}.",
         remedy,
     )
+
+
+def _transform_advice(schema: Schema) -> list[str]:
+    """Name a transformed response as the likely cause of a bad χ²."""
+    transform = transform_of(schema)
+    if transform and transform.is_identity:
+        return []
+    advice = [
+        f"A likely cause is the transform: {schema.known_noise or 'sigma'} must be on the scale of "
+        f"{schema.response}, and not in the units of the raw values."
+    ]
+    if transform and transform.log_base and math.isclose(transform.log_base, math.e):
+        advice.append(f"Under a natural log, divide each raw sd by its {transform.name}.")
+    return advice

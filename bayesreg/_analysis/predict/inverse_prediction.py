@@ -1,19 +1,26 @@
 """Inverse prediction (calibration), from a new reading of y back to the x that gave it."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._data.encoding.factor import Factor
+from ..._data.new_rows import read_new_rows
+from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._data.tables.frames import as_frame, numeric_column
 from ..._data.tables.row_values import paired
 from ..._util.errors import InputError, listed, tail_probabilities, unknown_name, warn
-from ..._util.types import Array
+from ..._util.types import Array, Numeric
 from ..fit import Fit
+from .monotone_curve import MonotoneCurve
 from .prediction import observed_cases
 from .transform import Transform, on_scale, read_transform
+
+RowsAt = Callable[[Array], Rows]  # the rows of one reading, at some values of the unknown column
 
 
 def inverse_predict(
@@ -21,27 +28,26 @@ def inverse_predict(
 ) -> pd.DataFrame:
     """Find the x at which the prediction interval contains the reading.
 
-    Under a flat prior that is Fieller's interval. The mean is linear in u, the factor that reads x,
-    so each draw of a new observation equals the reading at one u.
+    Under a flat prior that is Fieller's interval. Under a family the reading is a value of the
+    mean, so it has no noise.
     """
-    if fit.problem.family:
-        raise InputError(
-            "inverse_predict is for a continuous response. For the x at which the linear predictor "
-            "has some "
-            'value, use derive, as in lambda p: -p["(intercept)"] / p["x"] for even odds.'
-        )
-    if fit.problem.schema.timeline:
+    problem, tails = fit.problem, tail_probabilities(prob)
+    if problem.schema.timeline:
         raise InputError(
             "inverse_predict takes a reading to be independent of the fit's rows, which under "
             "AR1Noise it is not. Use predict on a grid, and see where its interval holds the "
             "reading."
         )
-    schema, predictor, tails = fit.problem.schema, fit.predictor, tail_probabilities(prob)
+    if problem.family and not (options["row_sigma"] is None and options["weights"] is None):
+        raise InputError(
+            "Under a family a reading is a value of the mean, so it takes no row_sigma or weights."
+        )
+    schema, column = problem.schema, _unknown(problem.schema, column)
     offset = schema.row_arguments.get("offset") if options["offset"] is None else options["offset"]
-    column, factor, to_x = _unknown(schema, column, offset if isinstance(offset, str) else None)
+    line = _straight_in(schema, column, offset if isinstance(offset, str) else None)
     of_noise = {*schema.noise.inputs, *(v for v in options.values() if isinstance(v, str))}
     readings = _readings(y)
-    target = _as_fitted(schema, readings)
+    targets = _as_fitted(fit, readings)
     others = _others(at, readings, [name for name in schema.inputs if name != column])
     options = {
         name: option
@@ -49,38 +55,91 @@ def inverse_predict(
         else paired(option, name, y, readings.index)
         for name, option in options.items()
     }
-    result = np.empty((len(readings), 3))
-    for i in range(len(readings)):
-        of_reading = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
-        two = others.iloc[[i, i]].assign(**{column: to_x.inverse(np.array([0.5, 1.0]))})
-        rows, u = observed_cases(fit, two, **of_reading), factor.numbers(two)[:, 0]
-        slope = predictor.values["coef"] @ (rows.X[1] - rows.X[0]) / (u[1] - u[0])
-        if schema.groups:
-            slope += np.diff(predictor.of_groups(rows), axis=0)[0] / (u[1] - u[0])
-        slope += np.diff(rows.offset) / (u[1] - u[0])
-        gap = target[i] - predictor.linear_predictor(rows)[0]
-        if column in of_noise:  # The noise is evaluated at the most likely x.
-            likely = to_x.inverse(u[0] + np.median(gap / slope))
-            try:
-                rows = observed_cases(fit, two.assign(**{column: likely}), **of_reading)
-            except InputError:
-                raise InputError(
-                    f"The reading {readings.iloc[i]:g} points to {column} = {likely:.3g}, where "
-                    "the noise terms are not defined. Leave that reading out."
-                ) from None
-        error = predictor.scale(rows)[0] * predictor.even_noise
-        result[i] = u[0] + _crossings(gap - error, slope, tails)
-    unbounded = np.isinf(result[:, 1])
-    if unbounded.any():
+    result, curves = np.empty((len(readings), 3)), dict[Any, MonotoneCurve]()
+    for i, target in enumerate(targets):
+        own = {name: v[i] if isinstance(v, np.ndarray) else v for name, v in options.items()}
+        rows_at = partial(_rows, fit, others.iloc[[i]], column, own)
+        if line:
+            result[i] = _on_line(fit, rows_at, *line, target, tails, column in of_noise)
+            continue
+        if (key := repr([*others.iloc[i], *own.values()])) not in curves:
+            curves[key] = MonotoneCurve(problem, column, partial(_draws, fit, rows_at), tails)
+        result[i] = curves[key].inverse(target)
+    _warn_of_limits(fit, column, result, prob, is_line=bool(line))
+    if line:
+        result = line[1].inverse(result)[:, [0, 1, 2] if line[1].increasing else [0, 2, 1]]
+    return pd.DataFrame(
+        np.c_[readings, result], readings.index, ["reading", "median", "lower", "upper"]
+    )
+
+
+def _rows(fit: Fit, others: pd.DataFrame, column: str, options: dict[str, Any], x: Array) -> Rows:
+    frame = others.iloc[np.zeros(len(x), int)].assign(**{column: x})
+    if not fit.problem.family:
+        return observed_cases(fit, frame, **options)
+    ((_, rows),) = read_new_rows(fit.problem.schema, frame, offset=options["offset"])[1]
+    return rows
+
+
+def _errors(fit: Fit, rows: Rows) -> Array:
+    """Return draws of the noise of a reading."""
+    if fit.problem.family:
+        return np.zeros((1, 1))
+    return fit.predictor.scale(rows) * fit.predictor.even_noise
+
+
+def _draws(fit: Fit, rows_at: RowsAt, x: Array) -> tuple[Array, Numeric]:
+    rows = rows_at(x)
+    return fit.predictor.linear_predictor(rows), _errors(fit, rows)
+
+
+def _on_line(
+    fit: Fit,
+    rows_at: RowsAt,
+    factor: Factor,
+    to_x: Transform,
+    target: float,
+    tails: tuple[float, float],
+    noise_varies: bool,
+) -> Array:
+    """Return the median and the limits of u, the factor that reads x, in which the mean is linear.
+
+    Each draw of a new observation then equals the reading at one u.
+    """
+    predictor, x = fit.predictor, to_x.inverse(np.array([0.5, 1.0]))
+    rows, u = rows_at(x), factor.numbers(pd.DataFrame({to_x.name: x}))[:, 0]
+    slope = predictor.values["coef"] @ (rows.X[1] - rows.X[0]) + np.diff(rows.offset)
+    if fit.problem.schema.groups:
+        slope += np.diff(predictor.of_groups(rows), axis=0)[0]
+    slope, gap = slope / (u[1] - u[0]), target - predictor.linear_predictor(rows)[0]
+    if noise_varies:  # The noise is evaluated at the most likely x.
+        likely = to_x.inverse(u[0] + np.median(gap / slope))
+        try:
+            rows = rows_at(np.array([likely]))
+        except InputError:
+            raise InputError(
+                f"A reading points to {to_x.name} = {likely:.3g}, where the noise terms are not "
+                "defined. Leave that reading out."
+            ) from None
+    return u[0] + _crossings(gap - _errors(fit, rows)[0], slope, tails)
+
+
+def _warn_of_limits(fit: Fit, column: str, result: Array, prob: float, is_line: bool) -> None:
+    unbounded = ~np.isfinite(result).all(axis=1)
+    if is_line and unbounded.any():
         warn(
             f"The slope in {column!r} is too uncertain to infer that variable from y. Its "
             f"{100 * prob:g}% interval contains zero, so the interval for {column!r} is unbounded. "
             "Add standards over a wider range."
         )
-    median, *limits = to_x.inverse(result).T
-    lower, upper = limits if to_x.increasing else limits[::-1]
-    table = {"reading": readings, "median": median, "lower": lower, "upper": upper}
-    return pd.DataFrame(table, index=readings.index)
+    elif not is_line:
+        low, high = fit.problem.ranges[column][:2]
+        if count := np.sum(unbounded | (result[:, 0] < low) | (result[:, 0] > high)):
+            warn(
+                f"For {count:,} of {len(result):,} readings, the curve is flat or the data end "
+                f"before {column!r} is settled. The data ran from {low:.4g} to {high:.4g}, and a "
+                "value beyond them extrapolates the curve. Add standards over a wider range."
+            )
 
 
 def _crossings(gap: Array, slope: Array, tails: tuple[float, float]) -> Array:
@@ -94,10 +153,8 @@ def _crossings(gap: Array, slope: Array, tails: tuple[float, float]) -> Array:
     return meets[order][[np.argmax(share >= 0.5), np.argmax(share >= tails[0]), last]]
 
 
-def _unknown(
-    schema: Schema, column: str | None, offset: str | None
-) -> tuple[str, Factor, Transform]:
-    """Return the column to find, the one factor that reads it, and that factor's inverse."""
+def _unknown(schema: Schema, column: str | None) -> str:
+    """Return the column to find."""
     features = schema.features
     factors = features.factors or [Factor(name) for name in features.names]
     factors = [f for f in factors if not (f.categorical or f.indicator)]
@@ -110,22 +167,21 @@ def _unknown(
     column = numbers[0] if column is None else column
     if column not in numbers:
         raise unknown_name("numeric column", column, numbers)
-    grouped = [
-        f for grouping in schema.groups for f in grouping.factors if f not in features.factors
-    ]
-    readers = [f for f in (*features.factors, *schema.offsets, *grouped) if column in f.inputs]
-    readers = readers or [Factor(column)]
-    factor, *more = [f for f in readers if not f.indicator]
-    if offset == column and factor.computed:
-        readers += (more := [Factor(f"offset({column})")])
+    return column
+
+
+def _straight_in(
+    schema: Schema, column: str, offset: str | None
+) -> tuple[Factor, Transform] | None:
+    """Return the one factor that reads the column and its inverse, if the mean is linear in it."""
+    own = schema.features.factors
+    grouped = [f for grouping in schema.groups for f in grouping.factors if f not in own]
+    readers = [f for f in (*own, *schema.offsets, *grouped) if column in f.inputs]
+    factor, *more = [f for f in readers if not f.indicator] or [Factor(column)]
+    if more or factor.parts or (offset == column and factor.computed):
+        return None
     to_x = read_transform(factor.name, factor.state) if factor.computed else Transform(column)
-    if more or factor.parts or to_x is None:
-        raise InputError(
-            f"inverse_predict needs a mean that is linear in {column!r}, or in one transform of "
-            f"it such as its log, and this fit has {listed(f.name for f in readers)}. Use predict "
-            "on a grid, and see where obs_lower and obs_upper cross the reading."
-        )
-    return column, factor, to_x
+    return to_x and (factor, to_x)
 
 
 def _readings(y: Any) -> pd.Series:
@@ -138,7 +194,17 @@ def _readings(y: Any) -> pd.Series:
     return pd.Series(values, frame.index)
 
 
-def _as_fitted(schema: Schema, readings: pd.Series) -> Array:
+def _as_fitted(fit: Fit, readings: pd.Series) -> Array:
+    """Return the readings on the scale of the linear predictor."""
+    schema, family = fit.problem.schema, fit.problem.family
+    if family:
+        with np.errstate(all="ignore"):
+            if np.isfinite(targets := family.link(readings.to_numpy())).all():
+                return targets
+        raise InputError(
+            "Under a family, y is a value of the mean: a probability strictly between 0 and 1, "
+            "such as 0.5 for the median effective dose, or an expected count above 0."
+        )
     transform = on_scale(schema, "original")
     if transform.is_identity:
         return readings.to_numpy()

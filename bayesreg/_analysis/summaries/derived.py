@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._core.level_pairs import LevelPairs
 from ..._util.errors import InputError, unknown_name, warn
 from ..._util.types import Array, Values
 from ..fit import Fit, parameter_labels
@@ -101,6 +102,9 @@ def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> tuple
         draws = np.reshape(value, (count if np.size(value) != len(labels) else 1, len(labels)))
         draws = np.broadcast_to(draws, (count, len(labels)))
         places |= {label: (draws, column) for column, label in enumerate(labels)}
+    pairs, coef = LevelPairs.of(fit.problem), np.atleast_2d(values["coef"])
+    differences = coef[:, pairs.first + 1] - coef[:, pairs.first]
+    places |= {pairs.names[j + 1]: (differences, k) for k, j in enumerate(pairs.first)}
     with np.errstate(all="ignore"):
         results = [function(_Draw(places, draw)) for draw in range(count)]
     named = [r if isinstance(r, Mapping) else {"derived": r} for r in results]

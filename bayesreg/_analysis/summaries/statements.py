@@ -6,7 +6,10 @@ from ..._core.columns import scale_site
 from ..._core.hyperparameters import is_learned
 from ..._core.problem import Problem
 from ..._core.serialisation import describe
+from ..._data.row_columns import describe_argument
+from ..._data.schema import Schema
 from ..._util.errors import listed
+from ..predict.transform import transform_of
 
 
 def state_priors(problem: Problem) -> dict[str, str]:
@@ -79,3 +82,11 @@ def treatment_lines(problem: Problem) -> list[str]:
             "the effect at zero or at the first level."
         )
     return lines
+
+
+def stated_argument(schema: Schema, name: str) -> str:
+    """Describe an argument of the rows. Known errors of a transformed response get their scale."""
+    text, transform = describe_argument(name, schema.row_arguments[name]), transform_of(schema)
+    if name == schema.known_noise and not (transform and transform.is_identity):
+        return f"{text}, on the scale of {schema.response}"
+    return text

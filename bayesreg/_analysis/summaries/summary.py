@@ -8,8 +8,9 @@ import pandas as pd
 
 from ..._core.columns import scale_site
 from ..._core.level_pairs import LevelPairs
-from ..._core.refusals import check_mode
+from ..._core.refusals import MAX_VALUES, check_mode
 from ..._engine.mcmc.convergence import Mixing, mixing, standard_error
+from ..._engine.mcmc.run import side_by_side
 from ..._engine.mode.quadratic import Mode
 from ..._util.errors import InputError, check_choice, tail_probabilities
 from ..._util.threads import slices
@@ -72,10 +73,7 @@ def summarize(
     problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
     if columns is None and problem.schema.features.smooths:
         columns = problem.schema.features.outside_smooths
-    long = {
-        name for name, hyper in problem.displays.items() if hyper.dimension and not hyper.prefix
-    }
-    draws = {name: values for name, values in fit.draws.items() if name not in long}
+    draws = _shown_draws(fit)
     modes: Values = joint.hyperparameters | (
         {"intercept": mode.intercept, "coef": mode.coef} if mode else {}
     )
@@ -120,6 +118,35 @@ def summarize(
                 row = describe_draws(weight[..., None], [f"({name})"], prob)
                 table = pd.concat([table, row.assign(map=median)])
     return table
+
+
+def _shown_draws(fit: Fit) -> Values:
+    """Return the draws without any hyperparameter that has an entry for each coefficient."""
+    long = {n for n, hyper in fit.problem.displays.items() if hyper.dimension and not hyper.prefix}
+    return {name: values for name, values in fit.draws.items() if name not in long}
+
+
+def with_differences(fit: Fit, prob: float, standardized: bool, exponentiate: bool) -> pd.DataFrame:
+    """Return the summary, with the `LevelPairs` as differences too, after the coefficients."""
+    table = summarize(fit, prob, standardized, exponentiate=exponentiate)
+    if not len(second := LevelPairs.of(fit.problem).first + 1):
+        return table
+    differences = summarize(as_differences(fit)[0], prob, standardized, second, exponentiate)
+    end = 1 + len(fit.problem.schema.features.outside_smooths)  # Such a fit has an intercept.
+    return pd.concat([table[:end], differences[1 : 1 + len(second)], table[end:]])
+
+
+def covariance(fit: Fit) -> pd.DataFrame:
+    draws = _shown_draws(fit)
+    labels = parameter_labels(fit.problem, draws)
+    if len(labels) ** 2 > MAX_VALUES:
+        raise InputError(
+            f"The covariance of {len(labels):,} parameters exceeds the limit of {MAX_VALUES:,} "
+            "values. Take that of a few from the draws."
+        )
+    flat = side_by_side(draws).reshape(fit.predictor.count, -1)
+    centred = flat - flat.mean(axis=0)
+    return pd.DataFrame(centred.T @ centred / max(len(flat) - 1, 1), labels, labels)
 
 
 def _ratio_base(fit: Fit) -> float:

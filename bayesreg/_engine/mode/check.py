@@ -19,7 +19,7 @@ from .solve import unfolded_mode
 _MOST_VALUES = 10**7  # Larger data is replaced by a few rows with the same likelihood.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Check:
     """The result of `Estimate.check`.
 
@@ -36,6 +36,14 @@ class Check:
 
     def __bool__(self) -> bool:
         return self.ok
+
+    def __repr__(self) -> str:
+        verdict, limit = ("agrees", "within") if self.ok else ("DOES NOT AGREE", "against")
+        return (
+            f"The MAP {verdict} with its closed form (to {self.closed_form:.1g}) and with the peak "
+            f"of the NumPyro model (to {self.density:.1g}), {limit} a tolerance of "
+            f"{self.tolerance:.1g}."
+        )
 
 
 def check(problem: Problem, mode: Mode) -> Check:

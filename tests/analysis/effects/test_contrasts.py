@@ -108,8 +108,9 @@ def test_inverse_prediction_allows_for_an_offset_in_the_same_column(table):
     )
     reading = posterior.predict({"x": 5.0})["mean"].item()
     assert posterior.inverse_predict(reading)["median"].item() == pytest.approx(5, abs=0.005)
-    with pytest.raises(br.InputError, match=r"offset\(x\)"):
-        br.LeastSquares().fit("y ~ log(x)", table, offset="x").inverse_predict(1.0)
+    bent = table.assign(y=table.x + np.log(table.x) + table.z / 50)
+    found = br.LeastSquares().fit("y ~ log(x)", bent, offset="x").inverse_predict(5 + np.log(5))
+    assert found["median"].item() == pytest.approx(5, abs=0.01)
 
 
 def test_a_lognormal_has_its_moments_in_every_row():

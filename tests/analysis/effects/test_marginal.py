@@ -199,7 +199,11 @@ def test_two_levels_are_printed_as_one_difference(table):
     assert_allclose(
         [float(mean), float(sd)], posterior.marginal_effects("h").iloc[0, :2], rtol=1e-3
     )
-    assert {"h[u]", "h[v]"} <= set(posterior.summary().index)
+    summary = posterior.summary()
+    assert summary.index[1:8].tolist() == ["x", "h[u]", "h[v]", "g[a]", "g[b]", "g[c]", "h[T.v]"]
+    assert_allclose(summary.loc["h[T.v]"][:4], posterior.marginal_effects("h").iloc[0, :4])
+    assert summary.loc["h[T.v]", "map"] == summary.loc["h[v]", "map"] - summary.loc["h[u]", "map"]
+    assert_allclose(posterior.derive(lambda p: p["h[T.v]"])["mean"], summary.loc["h[T.v]", "mean"])
     assert "h[u]" not in repr(posterior.map_estimate)
 
 

@@ -79,7 +79,7 @@ def test_what_has_no_meaning_is_refused(fits):
         (lambda: fits["ill"].predict(NEW, weights=2), "no meaning"),
         (lambda: fits["claims"].predict(NEW, trials=2), "only under family='binomial'"),
         (lambda: fits["ill"].predict_draws(NEW, observation=True, scale="link"), "no value"),
-        (lambda: fits["ill"].inverse_predict(1), "use derive"),
+        (lambda: fits["ill"].inverse_predict(1), "strictly between 0 and 1"),
         (lambda: br.compare({"a": fits["claims"], "b": gaussian}), "density"),
         (lambda: br.compare({"a": fits["claims"], "b": fits["won"]}), "different rows or resp"),
     ]:

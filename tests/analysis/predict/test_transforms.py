@@ -161,8 +161,6 @@ def test_inverse_prediction_inverts_predict(table):
     ]:
         with pytest.raises(br.InputError, match=message):
             posterior.inverse_predict(4, **options)
-    with pytest.raises(br.InputError, match="linear in 'x'"):
-        br.LeastSquares().fit("y ~ x + I(x^2)", table).inverse_predict(4)
 
 
 def test_an_uncertain_slope_gives_no_interval():
