@@ -52,7 +52,8 @@ def check_limits_known(column: pd.Series, name: str) -> None:
         UNKNOWN_LIMIT,
         "That is a value beyond a limit, and the fit needs the limit. In a file for the command, "
         "write it as in <0.5. In Python, give the limit as the response, and mark the row with "
-        "censored=. Leaving such rows out would bias the slopes.",
+        "censored=. Leaving such rows out would bias the slopes, unless the cell means that "
+        "nothing was measured. In that case make it a missing value, as --na does.",
     )
 
 

@@ -115,4 +115,6 @@ def test_the_codes_describe_the_column_under_a_falling_transform():
     assert "y at exactly 0.0909091, its smallest value" in caution
     assert "a column that is -1" in caution
     at_floor = 1 * (table.y == 1 / 11)
-    assert_fits(FLAT.map("I(1 / y) ~ x", table, censored=-at_floor), 1 / table.y, at_floor)
+    estimate = FLAT.map("I(1 / y) ~ x", table, censored=-at_floor)
+    assert_fits(estimate, 1 / table.y, at_floor)
+    assert f"at or below y in {at_floor.sum()} rows" in repr(estimate)

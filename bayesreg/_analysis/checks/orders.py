@@ -58,9 +58,8 @@ def table_columns(cases: Cases) -> dict[str, pd.Series]:
     columns = cases.predictors | cases.others
     for date in cases.problem.schema.dates:
         if date.name in columns:
-            columns[date.name] = pd.Series(
-                date.dates(date.days(columns[date.name])), name=date.name
-            )
+            days = date.days(columns[date.name])
+            columns[date.name] = pd.Series(date.dates(days), name=date.name)
     return columns
 
 

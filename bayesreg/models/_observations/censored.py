@@ -19,6 +19,7 @@ from ..._analysis.predict.transform import transform_of
 from ..._core.hyperparameters import Start, is_vague
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
+from ..._data.design import Design
 from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._data.statistics.compressed import Compressed
@@ -127,7 +128,11 @@ class CensoredErrors(NormalErrors):
     def notes(self, rows: Rows | None) -> list[str]:
         if rows is None:
             return ["Predictions are of the uncensored value."]
-        below, above = (rows.counts @ (self.unbounded(rows) == side) for side in (-1, 1))
+        codes = self.unbounded(rows)
+        if isinstance(rows, Design) and not rows.schema.event:  # Give the sides of the column.
+            transform = transform_of(rows.schema)
+            codes = -codes if transform and not transform.increasing else codes
+        below, above = (rows.counts @ (codes == side) for side in (-1, 1))
         sides = {"below": below, "above": above}
         counted = [
             f"at or {side} y in {count:,.10g} rows" for side, count in sides.items() if count
