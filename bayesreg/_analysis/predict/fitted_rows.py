@@ -38,13 +38,14 @@ def fitted_among(
         ends = np.full(series.max() + 1, -1)
         ends[series[in_place]] = place[in_place]
         fitted = place <= ends[series]
-        return _if_clear(fitted, _are_distinctive(marks[fitted], series[fitted]))
+        return _if_clear(fitted, _are_distinctive(marks[fitted], series[fitted]), "")
 
     distinctive = _are_distinctive(theirs, known.columns[SERIES])
     own = problem.rows.labels.to_flat_index()
     if own.is_unique and (fitted := confirmed(own.get_indexer(labels.to_flat_index()))).any():
         vary = len(np.unique(theirs)) > len(problem.last_rows.y)
-        return _if_clear(fitted, distinctive or (vary and fitted.sum() == len(own)))
+        clear = distinctive or (vary and fitted.sum() == len(own))
+        return _if_clear(fitted, clear, " To forecast them, give them an index of their own.")
     if distinctive and not in_place.any() and len(np.unique(marks)) == len(marks) > 1:
         found = pd.Index(np.unique(theirs)).get_indexer(marks, "nearest", tolerance=tolerance)
         return np.full(len(marks), np.all(found >= 0) and len(np.unique(theirs)) == len(theirs))
@@ -61,12 +62,12 @@ def _are_distinctive(marks: Array, series: Array) -> bool:
     return len(np.unique(marks)) > max(len(marks) / 2, len(np.unique(series)))
 
 
-def _if_clear(fitted: Array, clear: bool) -> Array:
+def _if_clear(fitted: Array, clear: bool, remedy: str) -> Array:
     if fitted.any() and not clear:
         raise InputError(
             "These rows have the same predictors as rows of the fit, which has no column of times. "
             "So they could be those rows, or the next ones. Fit with AR1Noise(time=…), or --time "
             "on the command line. For the regression's own prediction, pass group_effects=False "
-            "(--no-group-effects)."
+            f"(--no-group-effects).{remedy}"
         )
     return fitted
