@@ -141,9 +141,12 @@ def check_sides(codes: Array, y: Array, counts: Array) -> None:
     ):
         z, limits = side * y, codes == side
         at_end = counts[limits & (z <= z[exact].min())].sum()
-        # Early losses from a trial lie at that end too, but its other limits reach the far end.
-        if at_end >= max(3, counts[limits].sum() / 5) and (
-            np.average(z[exact] > z[limits].max(), weights=counts[exact]) >= 0.25
+        # Early losses from a trial lie at that end too, but they vary, or others reach the far end.
+        shared = 3 * len(np.unique(z[limits])) <= counts[limits].sum()
+        if (
+            shared
+            and at_end >= max(3, counts[limits].sum() / 5)
+            and np.average(z[exact] > z[limits].max(), weights=counts[exact]) >= 0.25
         ):
             raise InputError(
                 f"{at_end:,.10g} rows are censored as at or {word} y, but they have the {end} "

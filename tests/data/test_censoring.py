@@ -101,6 +101,14 @@ def test_codes_that_are_contradicted_are_refused(formula, table, options, messag
         FLAT.map(formula, table, **options)
 
 
+def test_early_losses_are_not_taken_for_a_reversed_side():
+    time, lost = np.exp(4 + 0.1 * x), 10 * FOLLOWED
+    table = pd.DataFrame({"x": x, "time": np.minimum(time, lost), "status": time < lost})
+    assert_fits(FLAT.map("Surv(time, status) ~ x", table), np.log(table.time), 1 - table.status)
+    weekly = table.assign(time=np.where(table.status, time, np.ceil(lost / 7) * 7))
+    assert_fits(FLAT.map("Surv(time, status) ~ x", weekly), np.log(weekly.time), 1 - table.status)
+
+
 def test_what_cannot_be_censored_refuses_surv():
     with pytest.raises(br.InputError, match="Surv needs every row"):
         br.compress("Surv(time, status) ~ x", TIMES)
