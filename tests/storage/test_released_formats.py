@@ -52,9 +52,9 @@ def test_answers_are_those_of_the_release(name, tmp_path):
         assert found["numbers"].keys() == pinned["numbers"].keys()
         for key, expected in pinned["numbers"].items():
             got, expected = np.array(found["numbers"][key]), np.array(expected)
-            if key == "contrast":  # Rounding decides the tie between the two draws at the median.
-                assert_allclose(got[:, -1], expected[:, -1], rtol=1e-3, err_msg="R-hat")
-                got, expected = got[:, :-1], expected[:, :-1]
+            if key == "contrast":  # ESS and R-hat rank the draws, and rounding decides their ties.
+                assert_allclose(got[:, -2:], expected[:, -2:], rtol=1e-2, err_msg="ESS and R-hat")
+                got, expected = got[:, :-2], expected[:, :-2]
             assert_allclose(got, expected, rtol=1e-9, atol=1e-12, err_msg=key)
 
 

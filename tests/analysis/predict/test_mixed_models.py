@@ -126,7 +126,7 @@ def test_a_known_group_has_its_effect_and_a_new_one_the_populations(fitted):
 
 def test_a_contrast_takes_in_the_groups_that_it_names(fitted):
     a, b = ({"x": [x], "z": [0.0]} for x in (3.0, 1.0))
-    assert_allclose(fitted.contrast(a, b)["mean"], 2 * fitted.coef[0])
+    assert_allclose(fitted.contrast(a, b, group_effects=False)["mean"], 2 * fitted.coef[0])
     own = fitted.group_effects("g").query("effect == 'x'").loc["g03"]
     found = fitted.contrast(a | {"g": ["g03"]}, b | {"g": ["g03"]}).iloc[0]
     assert_allclose(found["mean"], 2 * (fitted.coef[0] + own["mean"]))

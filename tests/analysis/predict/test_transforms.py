@@ -64,8 +64,10 @@ def test_the_original_scale_is_lognormal(table):
     assert draws.name == "price"
     assert_allclose(draws, np.exp(posterior.predict_draws(new)))
     contrast = posterior.contrast(new[:2], new[2:], scale="original").iloc[0]
-    assert contrast["mean"] == pytest.approx(float(draws[..., :2].mean() - draws[..., 2:].mean()))
-    at_map = np.exp(np.asarray(posterior.map_estimate.predict(new)))
+    assert contrast["mean"] == pytest.approx(found["mean"][:2].mean() - found["mean"][2:].mean())
+    medians = posterior.contrast(new[:2], new[2:], scale="median").iloc[0]
+    assert medians["mean"] == pytest.approx(float(draws[..., :2].mean() - draws[..., 2:].mean()))
+    at_map = np.exp(np.asarray(posterior.map_estimate.predict(new)) + 0.6**2 / 2)
     assert contrast["map"] == pytest.approx(at_map[:2].mean() - at_map[2:].mean())
     with pytest.raises(br.InputError, match="scale must be"):
         posterior.predict(new, scale="dollars")

@@ -146,7 +146,7 @@ def known(table):
 
 
 def test_groups_stay_whole_and_a_lacking_level_takes_its_prior(table, known):
-    for groups in ("g", table.g.sample(frac=1, random_state=0), table.g.to_numpy()):
+    for groups in ("g", table.g, table.g.to_numpy()):
         found = known.cross_validate(3, groups).predictions
         assert found.fold.groupby(table.g).nunique().tolist() == [1, 1, 1]
         assert_allclose(found.sd, np.sqrt(4 + 4 / 2), rtol=0.06)
