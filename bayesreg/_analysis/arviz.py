@@ -119,8 +119,8 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool, mean
         )
 
     if mean:
-        rows = design.marginal()
-        means = predictor.model.mean(predictor.linear_predictor(rows), rows.against_draws())
+        own = design.marginal()
+        means = predictor.model.mean(predictor.linear_predictor(own), own.against_draws())
         groups["posterior"] = groups["posterior"].assign(mu=group(means[copies])["y"])
     if log_likelihood:
         density = np.empty((len(y), predictor.count))

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._core.level_pairs import LevelPairs
 from .._results.posterior import Posterior
 
 
@@ -27,6 +28,8 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     result = {"format": 1, "model": problem.choices.call, "response": problem.schema.response}
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
     result["coef"] = {name: rows.pop(name) for name in posterior.names if name in rows}
+    pairs = LevelPairs.of(problem)
+    result["differences"] = {pairs.names[j]: rows.pop(pairs.names[j]) for j in pairs.first + 1}
     for name, hyper in problem.displays.items():
         if hyper.prefix:
             result[name] = {label: rows.pop(f"({hyper.prefix}: {label})") for label in hyper.labels}

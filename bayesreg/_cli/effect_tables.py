@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from .._analysis.effects.subgroups import MOST_SUBGROUPS
-from .._data.tables.column_types import label
+from .._data.tables.dates import written
 from .._data.tables.frames import check_columns
 from .._display.display import Display
 from .._results.posterior import Posterior
@@ -79,6 +79,6 @@ def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Return a table as a list of rows, with their labels as text."""
     records = []
     for key, row in zip(table.index, by_row(table.reset_index(drop=True)).values(), strict=True):
-        value, *by = map(label, key if isinstance(key, tuple) else [key])
+        value, *by = map(written, key if isinstance(key, tuple) else [key])
         records.append({"value": value} | ({"by": by if by[1:] else by[0]} if by else {}) | row)
     return records

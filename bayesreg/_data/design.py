@@ -289,8 +289,7 @@ def _inputs(schema: Schema, frame: pd.DataFrame) -> dict[str, Any]:
 
     Dates become numbers of days, unless some term reads them as they are.
     """
-    raw = {n for f in schema.factors for n in f.inputs if not (f.dates or f.indicator)}
-    frame = in_days(frame, [date for date in schema.dates if date.name not in raw])
+    frame = in_days(frame, schema.counted_dates)
     plain, types = schema.features.plain_columns, zip(frame.columns, frame.dtypes, strict=True)
     truths = {name for name, dtype in types if dtype.kind == "b"}
     return {n: frame[n].array.copy() for n in schema.inputs if n not in plain or n in truths}

@@ -33,6 +33,7 @@ class Extrapolation:
             low, high = self._ranges[name][:2]
             if name in schema.features.logged and low > 0:  # Towards zero a logarithm has no end.
                 self._limits[0, k] = low * (low / high) ** (0.5 + 10 / max(cases, 1))
+        self._dates = {date.name: date for date in schema.dates}
         self._rows, self._by_column = 0, Counter[str]()
         self._cases, self._extreme = cases, False
 
@@ -53,10 +54,17 @@ class Extrapolation:
             low, high = self._limits[:, self._names.index(name)]
             if len(far := values[(values < low) | (values > high)]):
                 warn(
-                    f"{far[0]:g} lies far outside the training data in {name!r}, which ran from "
-                    f"{self._ranges[name].low:.4g} to {self._ranges[name].high:.4g}. The means "
-                    "there extrapolate, and assume that the model still holds."
+                    f"{self._written(name, far[0], 6)} lies far outside the training data in "
+                    f"{name!r}, which ran from {self._span(name)}. The means there extrapolate, "
+                    "and assume that the model still holds."
                 )
+
+    def _span(self, name: str) -> str:
+        return " to ".join(self._written(name, end, 4) for end in self._ranges[name][:2])
+
+    def _written(self, name: str, value: float, digits: int) -> str:
+        date = self._dates.get(name)
+        return date.dates(value).astype(str)[0] if date else f"{value:.{digits}g}"
 
     def _far_cells(self, frame: pd.DataFrame, X: Any) -> Iterator[tuple[Array, Array, Array]]:
         """Yield the rows, the columns and the values of the cells beyond the limits."""
@@ -80,11 +88,10 @@ class Extrapolation:
         if not self._extreme and max(self._by_column.values(), default=0) <= by_chance:
             return []
         (name, _), *others = self._by_column.most_common()
-        low, high = self._ranges[name][:2]
         more = f", and in {len(others)} more column{'s' * (len(others) > 1)}" * bool(others)
         return [
             f"{self._rows:,} of {total:,} rows lie far outside the training data in {name!r}, "
-            f"which ran from {low:.4g} to {high:.4g}{more}. Their predictions extrapolate, and "
+            f"which ran from {self._span(name)}{more}. Their predictions extrapolate, and "
             "their intervals assume that the model still holds there. Check their units, or fit "
             "data that covers them."
         ]

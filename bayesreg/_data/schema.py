@@ -52,6 +52,12 @@ class Schema:
         return dates_of(self.factors)
 
     @property
+    def counted_dates(self) -> tuple[DateColumn, ...]:
+        """Those of them that no term reads as dates, so that their days can stand for them."""
+        raw = {n for f in self.factors for n in f.inputs if not (f.dates or f.indicator)}
+        return tuple(date for date in self.dates if date.name not in raw)
+
+    @property
     def known_noise(self) -> str | None:
         """The argument that gave every row's variance, if one did."""
         return next((name for name in ("row_sigma", "row_cov") if name in self.row_arguments), None)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .._data.tables.dates import written
 from .._util.console import encodable
 
 _MOST_ROWS = 40
@@ -91,7 +92,10 @@ class Display(NamedTuple):
             for name, column in self.table.items()
         }
         keys = (key if isinstance(key, tuple) else (key,) for key in self.table.index)
-        labels = ([number(v, 6) if isinstance(v, float) else printable(v) for v in k] for k in keys)
+        labels = (
+            [number(v, 6) if isinstance(v, float) else printable(written(v)) for v in k]
+            for k in keys
+        )
         return pd.DataFrame(cells, index=[", ".join(parts) for parts in labels])
 
 

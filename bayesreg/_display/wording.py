@@ -53,6 +53,9 @@ def data_lines(problem: Problem) -> list[str]:
         time = repr(timeline.time) if timeline.time else "the order of the rows"
         steps = f" in steps of {timeline.step_name}" if timeline.step_name else ""
         lines.append(f"Time is {time}{steps}{series}.")
+    for date in problem.schema.dates:
+        start = "" if date.durations else " since 1970-01-01"
+        lines.append(f"{date.name!r} is counted in days{start}, so a slope is per day.")
     lines += treatment_lines(problem)
     if problem.choices.standardized:
         lines.append(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
@@ -14,7 +15,8 @@ from .._analysis.effects.population import RowsNeededError
 from .._analysis.effects.question import Question
 from .._analysis.fit import Fit
 from .._analysis.summaries.summary import marginals
-from .._data.tables.column_types import floats, label
+from .._data.tables.column_types import floats
+from .._data.tables.dates import written
 from .._display.labels import mean_name, name_of
 from .._util.errors import InputError, tail_probabilities
 from .._util.types import Array
@@ -46,6 +48,7 @@ class Panel(NamedTuple):
         observed: The data, if it is known.
         is_probability: Whether the means are probabilities, and the data zeros and ones.
         logarithmic: Whether the number's axis is logarithmic.
+        is_date: Whether the number counts the days since 1970 began, as Matplotlib's dates do.
         log_response: Whether the means are those of a response that was fitted by its logarithm.
     """
 
@@ -58,6 +61,7 @@ class Panel(NamedTuple):
     observed: Observed | None
     is_probability: bool
     logarithmic: bool
+    is_date: bool
     log_response: bool
 
 
@@ -103,7 +107,7 @@ def panel_of(
     _, subgroups, draws = question.at(variable).means(predictor)
     summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
     bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:2]))
-    levels = [plain(label(value), 24, browser) for value in variable.values]
+    levels = [plain(written(value), 24, browser) for value in variable.labels]
     family, response = fit.problem.family, mean_name(fit, scale)
     return Panel(
         plain(name_of(fit, variable.name), 36, browser)
@@ -116,6 +120,7 @@ def panel_of(
         _observed(question, scale),
         bool(family and family.bounded and scale != "link"),
         logarithmic,
+        bool(variable.date and not variable.date.durations),
         bool(question.scale.transform.log_base and not family),
     )
 
@@ -123,7 +128,7 @@ def panel_of(
 def _legend(fit: Fit, cells: pd.Index, browser: bool) -> list[str]:
     """Return the title of the legend, and then its entries."""
     rows = [[name_of(fit, str(name)) for name in cells.names]]
-    rows += [list(map(label, cell if cells.nlevels > 1 else [cell])) for cell in cells]
+    rows += [list(map(written, cell if cells.nlevels > 1 else [cell])) for cell in cells]
     return [", ".join(plain(text, 24, browser) for text in row) for row in rows]
 
 
@@ -193,6 +198,9 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
     if panel.logarithmic:
         axes.set_xscale("log")
         _log_ticks(axes.xaxis, with_data)
+    elif panel.is_date:
+        locator = AutoDateLocator(minticks=2, maxticks=7 if with_data else 5)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
         axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
     if with_data and _spans_decades(panel):

@@ -11,7 +11,8 @@ from .._analysis.effects.question import Question, is_straight
 from .._analysis.effects.scales import Scale
 from .._analysis.effects.variables import factor_of, level_counts, moments_of, needs_typical_group
 from .._analysis.fit import Fit
-from .._data.tables.column_types import floats, label
+from .._data.tables.column_types import floats
+from .._data.tables.dates import written
 from .._display.display import number
 from .._display.labels import name_of
 from .._plots.effects import COLOURS, Panel, panel_of
@@ -94,12 +95,14 @@ class MainEffect:
         if min(rises[rises > 0].sum(), -rises[rises < 0].sum()) > 0.05 * np.ptp(self.means):
             return None
         low, high = self._round_values()
-        return self._compared(f"{number(high, 6)} against {number(low, 6)}", low, high)
+        ends = self.variable.at([high, low]).labels
+        words = (written(end) if self.variable.date else number(end, 6) for end in ends)
+        return self._compared(" against ".join(words), low, high)
 
     def between(self, one: int, other: int) -> Comparison:
         """Compare the values at these two positions."""
         values, counts = self.variable.values, self.counts[[one, other]]
-        words = f"{label(values[one])} against {label(values[other])}"
+        words = " against ".join(map(written, self.variable.labels[[one, other]]))
         if np.isfinite(counts).all():
             words += f" ({counts[0]:,.10g} and {counted(counts[1], 'case')})"
         return self._compared(words, values[other], values[one])
@@ -144,7 +147,12 @@ class MainEffect:
         low, high = self.variable.values[0], self.variable.values[-1]
         sd = np.std(self._quantiles((np.arange(50) + 0.5) / 50)) or (high - low) / 4
         step = 10.0 ** np.floor(np.log10(2.5 * sd))  # It is round, and within the range.
-        return self._compared(f"each increase of {step:,.15g}", low, high, step / (high - low))
+        words = (
+            f"each {counted(step, 'day')}"
+            if self.variable.date
+            else f"each increase of {step:,.15g}"
+        )
+        return self._compared(words, low, high, step / (high - low))
 
     def _round_values(self) -> tuple[float, float]:
         """Return two round values near the quartiles, or further out if those are equal."""

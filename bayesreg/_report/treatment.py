@@ -33,7 +33,8 @@ def printed(fit: Fit, prob: float) -> list[str]:
         if question.variable.is_factor:
             steps = [f"{label(value)} against {label(levels[0])}" for value in values]
         else:
-            steps = ["1 against 0" if levels == [0, 1] else "per unit"]
+            unit = "day" if question.variable.date else "unit"
+            steps = ["1 against 0" if levels == [0, 1] else f"per {unit}"]
         on = f"the {mean_name(fit, scale)}" if fit.problem.family else fit.problem.schema.response
         on += f", {comparisons.TYPICAL}," if is_typical else ""
         return [

@@ -93,7 +93,7 @@ def _transform_advice(schema: Schema) -> list[str]:
     if transform and transform.is_identity:
         return []
     advice = [
-        f"A likely cause is the transform: {schema.known_noise or 'sigma'} must be on the scale of "
+        "A likely cause is the transform: the stated noise must be on the scale of "
         f"{schema.response}, and not in the units of the raw values."
     ]
     if transform and transform.log_base and math.isclose(transform.log_base, math.e):

@@ -60,16 +60,17 @@ def no_interaction(question: Question) -> list[str]:
     return notes
 
 
-def left_out(question: Question, effects: Margins) -> list[str]:
-    """Say which subgroups have no slope."""
-    if (every := question.by.labels) is None or effects.cells is None:
-        return []
-    if not (lacking := every[~every.isin(effects.cells)].tolist()):
-        return []
-    return [
-        f"{question.variable.name!r} is missing in every row of the subgroup {listed(lacking)}, "
-        "which therefore has no slope."
-    ]
+def of_slopes(question: Question, effects: Margins) -> list[str]:
+    """Give the unit of a slope in time, and say which subgroups have no slope."""
+    name, every, notes = question.variable.name, question.by.labels, []
+    if question.variable.date:
+        notes.append(f"The slope in {name!r} is per day.")
+    if every is not None and len(lacking := every[~every.isin(effects.cells)]):
+        notes.append(
+            f"{name!r} is missing in every row of the subgroup {listed(lacking.tolist())}, which "
+            "therefore has no slope."
+        )
+    return notes
 
 
 def _modifiers(schema: Schema, column: str) -> set[str]:

@@ -18,6 +18,7 @@ from ..._data.encoding.grouping import INTERCEPT, Grouping
 from ..._data.new_rows import read_new_rows, table_of
 from ..._data.rows import Rows
 from ..._data.schema import Schema
+from ..._data.tables.dates import in_days
 from ..._data.tables.frames import as_table, has_names, numeric_column
 from ..._data.tables.row_values import incomplete, precisions, row_values
 from ..._util.errors import InputError, listed, warn
@@ -224,7 +225,7 @@ def _of_table(
         warn(f"Dropped {dropped:,} of the {len(table.labels):,} rows of {name} for missing values.")
 
     def read(names: Sequence[str]) -> pd.DataFrame:
-        frame = table.read(tuple(names), slice(None))
+        frame = in_days(table.read(tuple(names), slice(None)), schema.counted_dates)
         return frame.iloc[kept] if dropped else frame
 
     def pair(values: Any, called: str) -> pd.DataFrame:

@@ -86,7 +86,7 @@ class Question:
 
         named = [v for name in subgroups.names_in(by) if (v := settable(name))]
         named += [] if for_effects and whole.is_continuous else [whole]
-        placeholders = {v.name: v.values[0] for v in named}
+        placeholders = {v.name: v.labels[0] for v in named}
         population = population_of(
             fit, data, weights, scale, group_effects, placeholders=placeholders
         )
@@ -94,20 +94,15 @@ class Question:
         if column in columns and columns[column] is None:
             raise InputError(f"by must be another column than {column!r}, which is being set.")
         cells = subgroups.cells_of(columns, population, settable)
-        dependents = {}
-        for v in (whole, *cells.variables):
-            if v.is_factor and (names := confounding.determined_by(v.name)):
-                if both := [n for n in names if n == column or columns.get(n, n) is None]:
-                    raise InputError(
-                        f"{v.name!r} determines {both[0]!r}, so most of their combinations cannot "
-                        "exist. Ask about one of them."
-                    )
-                source = population if fit.averaged_rows is None else population_of(fit)
-                dependents[v.name] = _at_each_level(v, source.read([v.name, *names]))
+        asked = {column, *(name for name, values in columns.items() if values is None)}
+        dependents = {
+            factor.name: _dependents(fit, population, factor, names, asked)
+            for factor in (whole, *cells.variables)
+            if factor.is_factor and (names := confounding.determined_by(factor.name))
+        }
         on_scale, population = scale_of(fit, scale, population)
-        anchors = [
-            whole.values[k] for k in np.unique(np.linspace(0, len(whole.values) - 1, 3, dtype=int))
-        ]
+        ends = np.unique(np.linspace(0, len(whole.values) - 1, 3, dtype=int))
+        anchors = [whole.values[k] for k in ends]
         return cls(fit, variable, population, on_scale, cells, anchors, dependents)
 
     def at(self, variable: Variable) -> Self:
@@ -127,18 +122,14 @@ class Question:
             )
         of = self._intervention(differences)
         averages = Averages(of, self.scale, predictor, by.subgroup, self._shares())
-        last = by.settings[-1]
-        anchors = (
-            [self._setting(value, last) for value in self.anchors]
-            if not self.scale.is_linear
-            else []
-        )
-        levels = np.eye(len(anchors))
-        drawn = averages.subsample(anchors, np.vstack([levels, np.diff(levels, axis=0)]))
+        drawn = None
+        if not self.scale.is_linear:
+            anchors = [self._setting(value, by.settings[-1]) for value in self.anchors]
+            levels = np.eye(len(anchors))
+            drawn = averages.subsample(anchors, np.vstack([levels, np.diff(levels, axis=0)]))
         settings = [self._setting(value, s) for value in variable.values for s in by.settings]
         draws = averages.under(settings, drawn).reshape(len(variable.values), -1, predictor.count)
-        values = pd.Index(variable.values, name=variable.name, tupleize_cols=False)
-        return Margins(values, by.labels, draws[:, by.order])
+        return Margins(variable.labels, by.labels, draws[:, by.order])
 
     def effects(self) -> Margins:
         """Return each level's difference from the first, or the average slope of a number."""
@@ -207,8 +198,17 @@ class Question:
         return setting
 
 
-def _at_each_level(factor: Variable, frame: pd.DataFrame) -> dict[Any, Setting]:
-    """Return the other columns' values in the first row of each level."""
+def _dependents(
+    fit: Fit, population: Population, factor: Variable, names: list[str], asked: set[str]
+) -> dict[Any, Setting]:
+    """Return these columns' values at each level of the factor that determines them."""
+    if both := asked.intersection(names):
+        raise InputError(
+            f"{factor.name!r} determines {listed(sorted(both))}, so most of their combinations "
+            "cannot exist. Ask about one of them."
+        )
+    source = population if fit.averaged_rows is None else population_of(fit)
+    frame = source.read([factor.name, *names])
     levels, first = np.unique(factor.positions(frame[factor.name]), return_index=True)
     rows = frame.drop(columns=factor.name).iloc[first].to_dict("records")
     return {factor.cell(factor.values[k]): row for k, row in zip(levels, rows, strict=True)}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..._data.ranges import FEW
 from ..._data.tables.column_types import floats, is_numeric, label, missing_in
+from ..._data.tables.dates import in_days
 from ..._data.tables.frames import has_names
 from ..._util.errors import InputError
 from ..._util.types import Array
@@ -104,6 +105,8 @@ def _is_predictor(name: str, column: pd.Series, population: Population) -> bool:
         return False
     try:
         own = population.column(name)
+        if column.dtype.kind in "mM":
+            column = in_days(column.to_frame(name), population.schema.counted_dates)[name]
     except RowsNeededError:
         return False
     if is_numeric(own) and is_numeric(column):
@@ -125,7 +128,7 @@ def cells_of(
         if column is None and (variable := settable(name)):
             check_count(name, len(variable.distinct) or np.inf)
             variables.append(variable._replace(values=variable.distinct))
-            values[name] = variable.distinct
+            values[name] = variables[-1].labels.tolist()
         else:
             codes[name], values[name] = _coded(name, column, population)
     combinations, subgroup = np.empty((1, 0), int), np.zeros(len(population.weights), int)
@@ -166,6 +169,9 @@ def check_count(name: str, count: float) -> None:
 def _coded(name: str, column: pd.Series | None, population: Population) -> tuple[Array, list[Any]]:
     """Return each row's code and the values in order. A missing value is a subgroup of its own."""
     factor = factor_of(population.schema, name) if column is None else None
+    dates = [
+        date for date in population.schema.counted_dates if date.name == name and column is None
+    ]
     column = population.column(name) if column is None else column
     codes, values = pd.factorize(column.mask(missing_in(column)), True, use_na_sentinel=False)
     check_count(name, len(values))
@@ -175,7 +181,7 @@ def _coded(name: str, column: pd.Series | None, population: Population) -> tuple
         if np.all(known >= 0):
             present = np.unique(known)
             return np.searchsorted(present, known)[codes], [variable.values[k] for k in present]
-    return codes, values.tolist()
+    return codes, (dates[0].dates(values) if dates else values).tolist()
 
 
 def _combined(codes: list[Array]) -> tuple[Array, Array]:

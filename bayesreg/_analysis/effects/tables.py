@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.tables.column_types import label
+from ..._data.tables.dates import written
 from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
@@ -34,8 +34,11 @@ def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) 
     _check(prob, pairwise)
     question = Question.of(fit, **asked, for_effects=True)
     effects = question.effects()
-    caveats = notes.no_interaction(question) + notes.left_out(question, effects)
-    return _table(question, asked["scale"], effects, prob, pairwise, caveats)
+    table = _table(
+        question, asked["scale"], effects, prob, pairwise, notes.no_interaction(question)
+    )
+    table.attrs["notes"] += notes.of_slopes(question, effects)
+    return table
 
 
 def treatment_column(fit: Fit) -> str | None:
@@ -107,7 +110,7 @@ def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]
             f"pairwise needs a table of 2 to {_MOST_PAIRED} rows, and this one has {len(index):,}. "
             "Choose the rows with at= and by=."
         )
-    names = [", ".join(map(label, row if isinstance(row, tuple) else [row])) for row in index]
+    names = [", ".join(map(written, row if isinstance(row, tuple) else [row])) for row in index]
     for name, below in zip(names, draws[:-1], strict=False) if ratio else ():
         if below.min() <= 0 <= below.max():
             raise InputError(

@@ -15,6 +15,7 @@ from ..._data.formula.expressions import declared_column
 from ..._data.ranges import Range, range_of
 from ..._data.schema import Schema
 from ..._data.tables.column_types import is_numeric, label, missing_in
+from ..._data.tables.dates import DateColumn
 from ..._data.tables.frames import as_table
 from ..._util.errors import InputError, unknown_name
 from ..._util.types import Array
@@ -36,6 +37,7 @@ class Variable(NamedTuple):
         missing_level: The level that stands for a missing value, if there is one.
         period: The period of its terms, if the values are those of one period.
         extent: The range of a number in the training rows.
+        date: How to read and write its values, if they are dates that are counted in days.
     """
 
     name: str
@@ -44,6 +46,14 @@ class Variable(NamedTuple):
     missing_level: str | None = None
     period: float | None = None
     extent: Range = Range(np.nan, np.nan, np.nan)
+    date: DateColumn | None = None
+
+    @property
+    def labels(self) -> pd.Index:
+        """Its values as the user would write them."""
+        if self.date:
+            return self.date.dates(self.values).rename(self.name)
+        return pd.Index(self.values, name=self.name, tupleize_cols=False)
 
     @property
     def is_continuous(self) -> bool:
@@ -92,6 +102,8 @@ class Variable(NamedTuple):
             codes = level_codes(pd.Series(wanted, dtype=object), self.name, levels)
             return self._replace(values=[self.values[code] for code in codes])
         values = np.array(wanted)
+        if self.date and values.dtype.kind not in "biuf":
+            values = self.date.days(pd.Series(wanted, name=self.name))
         if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
             raise InputError(
                 f"{self.name!r} holds numbers, so at must list finite numbers, not {wanted!r}."
@@ -122,15 +134,25 @@ def variable_of(fit: Fit, column: str, data: Any = None, at: Any = None) -> Vari
     if factor := factor_of(schema, column):
         return levels_of(column, factor)
     if rows is not None and (cells := rows.table_column(column)) is not None:
-        return _of_cells(schema, column, pd.Series(cells))
-    if extent := _remembered(fit, column):
-        return _of_range(schema, column, extent)
-    if data is not None and column in (table := as_table(data)).names:
-        return _of_cells(schema, column, table.read((column,), slice(None))[column], every=False)
-    if at is not None and column not in schema.label_columns:
+        variable = _of_cells(schema, column, pd.Series(cells))
+    elif extent := _remembered(fit, column):
+        variable = _of_range(schema, column, extent)
+    elif data is not None and column in (table := as_table(data)).names:
+        variable = _of_cells(
+            schema, column, table.read((column,), slice(None))[column], every=False
+        )
+    elif at is not None and column not in schema.label_columns:
         wanted = Variable(column, [], False).at(at)
-        return wanted._replace(extent=range_of(pd.Series(wanted.values, dtype=float)))
-    raise RowsNeededError.of(f"the values of {column!r}")
+        variable = wanted._replace(extent=range_of(pd.Series(wanted.values, dtype=float)))
+    else:
+        raise RowsNeededError.of(f"the values of {column!r}")
+    if date := next((date for date in schema.counted_dates if date.name == column), None):
+        whole_days = np.unique(np.round(variable.values)).tolist()
+        on_days = len(whole_days) == len(variable.values) and not np.any(
+            np.mod(variable.extent[:2], 1)
+        )
+        return variable._replace(values=whole_days if on_days else variable.values, date=date)
+    return variable
 
 
 def levels_of(name: str, factor: Factor) -> Variable:

@@ -167,6 +167,11 @@ def _unknown(schema: Schema, column: str | None) -> str:
     column = numbers[0] if column is None else column
     if column not in numbers:
         raise unknown_name("numeric column", column, numbers)
+    if column in (date.name for date in schema.dates):
+        raise InputError(
+            f"inverse_predict finds a number, and {column!r} holds dates. Fit a column of days "
+            "since some start in its place."
+        )
     return column
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..._util.errors import InputError
 from ..._util.types import Array
-from .column_types import floats, is_numeric, is_text, missing_in
+from .column_types import floats, is_numeric, is_text, label, missing_in
 
 DAY = 86_400 * 10**6  # microseconds
 FORMAT_REMEDY = (
@@ -93,6 +93,13 @@ def in_days(frame: pd.DataFrame, dates: Sequence[DateColumn]) -> pd.DataFrame:
     for date in present:
         frame[date.name] = date.days(frame[date.name])
     return frame
+
+
+def written(value: Any) -> str:
+    """Write a value of a column. A date at midnight needs no time."""
+    if isinstance(value, pd.Timestamp) and value == value.normalize():
+        return value.date().isoformat()
+    return label(value)
 
 
 def microseconds(times: Any) -> Array:

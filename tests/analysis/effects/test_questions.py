@@ -340,3 +340,25 @@ def test_the_command_sets_by_and_says_how_to_read_subgroups(table, tmp_path, cap
     printed = capsys.readouterr()
     assert "limit is 50" in printed.err
     assert not printed.out
+
+
+def test_a_trend_is_asked_about_in_dates(table, tmp_path):
+    table["date"] = pd.date_range("2020-01-01", periods=90, freq="7D")
+    table["y"] += np.arange(90) / 10
+    posterior, days = EXACT.fit("y ~ date * h + z", table), ["2020-03-01", "2021-01-01"]
+    draws = by_hand(posterior, table, "date", pd.to_datetime(days))
+    text = table.assign(date=table.date.astype(str))
+    for fit in (posterior, reloaded(posterior, tmp_path)):
+        for rows in (text, table.drop(columns="date")):
+            assert_summarises(fit.marginal_means("date", at=days, data=rows), draws)
+        slope = fit.marginal_effects("date", data=text)
+        assert_summarises(slope, np.diff(draws, axis=0) / 306, rtol=1e-6)
+        assert "per day" in repr(slope)
+    grid = posterior.marginal_means("date").index
+    assert grid[[0, -1]].tolist() == [table.date.min(), table.date.max()]
+    pairs = posterior.marginal_means("date", at=days, pairwise=True)
+    assert pairs.index.tolist() == ["2021-01-01 - 2020-03-01"]
+    figure = posterior.plot_effect("date")
+    figure.canvas.draw()
+    assert "2021" in [tick.get_text() for tick in figure.axes[0].get_xticklabels()]
+    assert "date: each 100 days" in first_screen(report(posterior, tmp_path))

@@ -31,6 +31,7 @@ def test_a_trend_has_its_slope_per_day(name):
     slope, intercept = np.polyfit(DAYS, TABLE.y, 1)
     estimate = FLAT.map("y ~ date", table)
     assert_allclose([estimate.intercept, *estimate.coef], [intercept, slope])
+    assert "'date' is counted in days since 1970-01-01" in repr(estimate)
     for new in (table, TABLE):  # The second row is 04/01/2020, which is unclear by itself.
         assert_allclose(estimate.predict(new[1:2]), intercept + slope * DAYS[1])
     assert_allclose(estimate._problem.schema.dates[0].dates(DAYS) == DATES, True)
@@ -76,7 +77,7 @@ def test_what_is_refused():
     estimate = FLAT.map("y ~ date", TABLE)
     with pytest.raises(br.InputError, match="must hold dates"):
         estimate.predict({"date": [2021]})
-    with pytest.warns(br.ModelWarning, match="far outside the training data in 'date'"):
+    with pytest.warns(br.ModelWarning, match="'date', which ran from 2020-01-01 to 2020-08-25"):
         estimate.predict({"date": ["2041-01-01"]})
     with pytest.raises(br.InputError, match=r"holds dates.*name it in a formula"):
         FLAT.map("y ~ .", TABLE)
