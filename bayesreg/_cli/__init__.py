@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from .._util.audience import command_line
 from .._util.errors import InputError, NotANumberError
 from .arguments import parse
 
@@ -19,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if hasattr(stream, "reconfigure"):  # σ and R̂ must not stop a terminal that lacks them
             stream.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), command_line():
             warnings.showwarning = _show_warning
             module = importlib.import_module(f".{arguments.command}_command", __name__)
             getattr(module, arguments.command)(arguments)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._util.audience import flag
 from .._util.errors import InputError, NotANumberError
 from .._util.types import Array
 from .encoding.factor import Factor
@@ -50,10 +51,10 @@ def check_limits_known(column: pd.Series, name: str) -> None:
         column,
         name,
         UNKNOWN_LIMIT,
-        "That is a value beyond a limit, and the fit needs the limit. In a file for the command, "
-        "write it as in <0.5. In Python, give the limit as the response, and mark the row with "
-        "censored=. Leaving such rows out would bias the slopes, unless the cell means that "
-        "nothing was measured. In that case make it a missing value, as --na does.",
+        "That is a value beyond a limit, and the fit needs the limit. Give the limit as the "
+        f"response, and mark the row with censored={flag('a cell such as <0.5')}. Leaving such "
+        "rows out would bias the slopes, unless the cell means that "
+        f"nothing was measured. In that case make it a missing value{flag('--na')}.",
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from .._util.audience import flag
 from .._util.errors import InputError
 from .design import Design, design, no_rows
 from .formula.parser import group_terms, has_survival
@@ -65,7 +66,7 @@ def check_not_imputing(missing: str) -> None:
     if isinstance(missing, str) and missing == "impute":
         raise InputError(
             "Imputation needs the medians of all rows, which chunks and a Compressed lack. Fit the "
-            "table whole (--no-stream on the command line), fill in the missing values first, or "
+            f"table whole{flag('--no-stream')}, fill in the missing values first, or "
             "drop incomplete rows."
         )
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._linalg.sparse import from_scipy, is_sparse
+from .._util.audience import flag
 from .._util.errors import InputError, check_choice, listed, warn
 from .._util.threads import slices
 from .._util.types import Array
@@ -54,8 +55,8 @@ def read_new_rows(
     check_choice("new_levels", new_levels, "raise", "prior")
     if missing == "impute" and not schema.imputes:
         raise InputError(
-            "This fit did not learn values to impute. Fit it with missing='impute' (--missing "
-            "impute on the command line)."
+            "This fit did not learn values to impute. Fit it with missing='impute'"
+            f"{flag('--missing impute')}."
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
     imputable = () if schema.imputes else schema.features.inputs
@@ -209,8 +210,8 @@ def _encode(features: Encoding, frame: pd.DataFrame, new_levels: str) -> tuple[A
         return features.encode(frame), None
     except UnseenLevelError as error:
         raise InputError(
-            f"{error} If the factor is penalised, a posterior's predict(…, new_levels='prior') "
-            "(--new-levels prior on the command line) draws a new level's effect from its prior."
+            f"{error} If the factor is penalised, a posterior's predict(…, new_levels='prior')"
+            f"{flag('--new-levels prior')} draws a new level's effect from its prior."
         ) from None
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from .._util.audience import flag
 from .._util.errors import InputError, warn
 from .._util.types import Array, Values
 from .encoding.factor import Factor
@@ -234,7 +235,7 @@ def _check_not_digits_of_dates(column: pd.Series, times: Array) -> None:
                 raise InputError(
                     f"The numbers in {column.name!r} look like dates or times of day, since they "
                     f"jump from {times[at]} to {times[at + 1]}. Write them as 2024-01-31, 2024-W05 "
-                    "or 09:45:00, give --date-format on the command line, or number the steps."
+                    f"or 09:45:00{flag('or give --date-format')}, or number the steps."
                 )
 
 

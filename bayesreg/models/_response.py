@@ -16,6 +16,7 @@ from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed
 from .._data.tables.frames import row_name
 from .._data.tables.row_values import check_whole
+from .._util.audience import flag
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
 from ._defaults import REVISIONS
@@ -70,7 +71,7 @@ def check_response(family: str, formula: Any) -> None:
     if family == Binomial.name and isinstance(formula, str) and _WITH_TRIALS.match(formula):
         raise InputError(
             "Write the number of successes alone left of the tilde, as in 'k ~ x', and give the "
-            "successes and failures together as trials='n' (--trials n on the command line)."
+            f"successes and failures together as trials='n'{flag('--trials n')}."
         )
 
 

@@ -10,6 +10,7 @@ from ..._core.findings import Finding
 from ..._data.formula.expressions import quoted
 from ..._data.tables.column_types import missing_in
 from ..._data.timeline import TimeColumns, Timeline
+from ..._util.audience import flag
 from ..._util.errors import InputError, ModelWarning
 from ..._util.threads import ignoring
 from ..._util.types import Array
@@ -95,7 +96,7 @@ def _finding(cases: Cases, order: Order, rho: float) -> Finding:
     call = ", ".join(f"{option}={name!r}" for option, name in named.items() if name)
     flags = "".join(f" --{option} {shlex.quote(name)}" for option, name in named.items() if name)
     if problem.likelihood.compresses and not problem.schema.noise_arguments:
-        remedy = f"Use noise=AR1Noise({call}), or --ar1{flags} on the command line."
+        remedy = f"Use noise=AR1Noise({call}){flag(f'--ar1{flags}')}."
         remedy += _obstacle(cases, order)
     else:
         remedy = _smooth_of_time(cases, order)

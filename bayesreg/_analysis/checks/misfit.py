@@ -9,6 +9,7 @@ from ..._core.findings import Finding
 from ..._core.problem import Problem
 from ..._core.refusals import least_squares_residual, within_groups
 from ..._data.schema import Schema
+from ..._util.audience import flag
 from ..predict.transform import transform_of
 
 
@@ -30,7 +31,7 @@ def binary_response(problem: Problem) -> Finding | None:
         f"{problem.schema.response!r} has only two values, as a binary response does. A linear "
         "model can give it probabilities below 0 or above 1, and its intervals are unreliable.",
         problem.prior.extending(
-            "Use logistic regression: family='binomial', or --family binomial on the command line."
+            f"Use logistic regression: family='binomial'{flag('--family binomial')}."
         ),
     )
 
@@ -77,7 +78,9 @@ def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None
     }[problem.schema.known_noise]
     remedy = " ".join([*_transform_advice(problem.schema), remedy])
     if problem.schema.known_noise and direction == "more":
-        remedy += " For real scatter between rows use NormalNoise(scatter=True), or --scatter."
+        remedy += (
+            f" For real scatter between rows use NormalNoise(scatter=True){flag('--scatter')}."
+        )
         remedy = problem.prior.extending(remedy)
     return Finding(
         "stated noise",

@@ -8,6 +8,7 @@ import pandas as pd
 from ..._core.problem import Problem
 from ..._data.rows import Rows
 from ..._data.timeline import SERIES, TIME, places
+from ..._util.audience import flag
 from ..._util.errors import InputError
 from ..._util.types import Array
 
@@ -66,8 +67,8 @@ def _if_clear(fitted: Array, clear: bool, remedy: str) -> Array:
     if fitted.any() and not clear:
         raise InputError(
             "These rows have the same predictors as rows of the fit, which has no column of times. "
-            "So they could be those rows, or the next ones. Fit with AR1Noise(time=…), or --time "
-            "on the command line. For the regression's own prediction, pass group_effects=False "
-            f"(--no-group-effects).{remedy}"
+            "So they could be those rows, or the next ones. Fit with AR1Noise(time=…)"
+            f"{flag('--time')}. For the regression's own prediction, pass group_effects=False"
+            f"{flag('--no-group-effects')}.{remedy}"
         )
     return fitted

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from ..._util.audience import flag
 from ..._util.errors import InputError
 from ..._util.types import Array
 from ..formula.expressions import declared_column
@@ -31,8 +32,8 @@ def imputing(terms: Sequence[Term], frame: pd.DataFrame, counts: Array | None) -
         column, missing = frame[name], missing_in(frame[name])
         if missing.all():
             raise InputError(
-                f"Column {name!r} is empty, so there is nothing to impute from. Leave it out "
-                "(--exclude on the command line)."
+                f"Column {name!r} is empty, so there is nothing to impute from. Leave it out"
+                f"{flag('--exclude')}."
             )
         twin = patterns.setdefault(np.packbits(missing).tobytes(), name)
         if as_level:

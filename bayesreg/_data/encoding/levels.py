@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 
+from ..._util.audience import flag
 from ..._util.errors import DoubtfulFactorWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..formula.expressions import quoted
@@ -230,8 +231,8 @@ def _numbers(
             f"is mostly numbers, but {example}. Correct that value, or leave it empty if missing."
         )
     return (
-        f"looks numeric, but {example}. For decimal commas read the file with decimal=',' "
-        "(--decimal , on the command line); remove units and thousands separators."
+        f"looks numeric, but {example}. For decimal commas read the file with decimal=','"
+        f"{flag('--decimal ,')}; remove units and thousands separators."
     )
 
 
@@ -239,6 +240,6 @@ def _identifiers(n: int, labels: Sequence[str]) -> str | None:
     if len(labels) > max(10, n / 2) or len(labels) == n >= 6:
         return (
             f"has {len(labels):,} different values in {n:,} rows ({listed(labels, 2)}), as an ID "
-            "or free text would. Leave it out (--exclude on the command line)."
+            f"or free text would. Leave it out{flag('--exclude')}."
         )
     return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._util.audience import flag
 from ..._util.errors import InputError, listed
 from ..._util.types import Array
 from ..encoding.levels import factorize, near_duplicates, ordered
@@ -52,7 +53,7 @@ def check_no_outcomes(y: Any, name: str) -> None:
     if len(labels) == 2 and pd.to_numeric(labels, errors="coerce").isna().all():
         raise InputError(
             f"The response {name!r} must hold numbers, but has the two labels {listed(labels)}. "
-            "For a binary response use family='binomial', or --family binomial on the command line."
+            f"For a binary response use family='binomial'{flag('--family binomial')}."
         )
 
 

@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._util.audience import flag
 from ..._util.errors import InputError
 from ..._util.types import Array
 from .column_types import floats, is_numeric, is_text, label, missing_in
 
 DAY = 86_400 * 10**6  # microseconds
-FORMAT_REMEDY = (
-    "Write them as 2024-01-31, or give their format, as in pd.to_datetime(…, format='%d/%m/%Y') "
-    "or --date-format '%d/%m/%Y' on the command line."
-)
 _PLAIN = r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?"
 _DURATION = r"-?\d+ days?\b|\d+:\d\d:\d\d(?:\.\d+)?$"
 _WITH_YEAR = r"(?<!\d)(?:\d{4}|\d{8})(?!\d)"
@@ -132,9 +129,17 @@ def read_dates(column: pd.Series, day_first: bool | None = None) -> Dates:
     if (unread := local.isna() | (zoned != zoned[0])).any():
         raise InputError(
             f"{column.name!r} has {text[unread.argmax()]!r}, which is not a date with its year in "
-            f"four digits, or is not written like the others. {FORMAT_REMEDY}"
+            f"four digits, or is not written like the others. {_format_remedy()}"
         )
     return Dates(local[codes], _parsed(iso)[codes] if zoned[0] else None, day_first)
+
+
+def _format_remedy() -> str:
+    day_first = "'%d/%m/%Y'"
+    return (
+        "Write them as 2024-01-31, or give their format, as in "
+        f"pd.to_datetime(…, format={day_first}){flag(f'--date-format {day_first}')}."
+    )
 
 
 def _parsed(text: pd.Series) -> pd.DatetimeIndex:
@@ -169,6 +174,6 @@ def _day_first(text: pd.Series, known: bool | None) -> bool | None:
     if not orders and (unclear := np.abs(first - second) > 0).any():
         raise AmbiguousDatesError(
             f"The dates in {text.name!r}, such as {text[unclear.argmax()]!r}, could have the day "
-            f"or the month first. {FORMAT_REMEDY}"
+            f"or the month first. {_format_remedy()}"
         )
     return next(iter(orders), None)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._linalg.sparse import is_sparse
+from ..._util.audience import flag
 from ..._util.errors import InputError, listed, warn
 from ..._util.threads import slices
 from ..._util.types import Array
@@ -22,7 +23,6 @@ MOST_COUNTED = 1e10
 """The greatest count, or number of trials. Beyond it their log density loses its last digits."""
 
 
-_IMPUTE = " A model fitted with missing='impute' (--missing impute) fills in its predictors."
 _NOT_IMPUTED = " The fit imputes its predictors, but never a group's label, an offset or a weight."
 
 
@@ -188,12 +188,16 @@ def incomplete(
         if lacking.any() and not (isinstance(column, pd.Series) and name in filled):
             if missing == "raise":
                 more = f" and {lacking.sum() - 1:,} more" if lacking.sum() > 1 else ""
-                hint = _IMPUTE if name in imputable else _NOT_IMPUTED if filled else ""
+                hint = _NOT_IMPUTED if filled else ""
+                if name in imputable:
+                    hint = (
+                        f" A model fitted with missing='impute'{flag('--missing impute')} fills in "
+                        "its predictors."
+                    )
                 raise InputError(
                     f"{called} has a missing value in "
                     f"{row_name(frame.index, int(lacking.argmax()))}{more}. Fill it in, or leave "
-                    "out incomplete rows with missing='drop' (--drop-missing on the command "
-                    f"line).{hint}"
+                    f"out incomplete rows with missing='drop'{flag('--drop-missing')}.{hint}"
                 )
             rows |= lacking
             columns.append(name)
