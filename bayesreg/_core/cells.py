@@ -12,6 +12,7 @@ import numpy as np
 from .._data.design import Design
 from .._data.folds import case_count
 from .._data.statistics.compressed import SufficientStatistics
+from .._util.streams import Stream
 from .problem import Problem
 
 _MOST_CELLS = 1000
@@ -59,7 +60,7 @@ def _by_exposure(rows: Design, seed: int) -> Design:
 
     By Poisson thinning, the counts of the pieces are independent and Poisson.
     """
-    random = np.random.default_rng([seed, 1])
+    random = Stream.POISSON_THINNING.of(seed)
     events = random.multinomial(rows.y.astype(np.int64), np.full(_PIECES, 1 / _PIECES))
     pieces = rows.take(np.repeat(np.arange(len(rows.y)), _PIECES))
     return replace(pieces, y=1.0 * events.ravel(), offset=pieces.offset - np.log(_PIECES))

@@ -105,6 +105,10 @@ def is_learned(hyperparameter: Any) -> bool:
 
 
 def bounds(distribution: dist.Distribution) -> tuple[float, float]:
-    support = getattr(distribution.support, "base_constraint", distribution.support)
+    return ends(distribution.support)
+
+
+def ends(constraint: Any) -> tuple[float, float]:
+    support = getattr(constraint, "base_constraint", constraint)
     lower, upper = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
     return float(np.min(lower)), float(np.max(upper))

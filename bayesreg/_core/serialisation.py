@@ -10,10 +10,16 @@ from numpyro.distributions import constraints, transforms
 
 from .correlations import Correlations
 from .hyperparameters import HalfStudentT, Improper
+from .support import Bounded
 
 _BUILT = dist.Distribution | transforms.Transform
 _DOMAINS = ("positive", "nonnegative", "unit_interval", "real")
-_PACKAGE_PRIORS = {"half-t": HalfStudentT, "improper": Improper, "correlations": Correlations}
+_PACKAGE_PRIORS = {
+    "half-t": HalfStudentT,
+    "improper": Improper,
+    "correlations": Correlations,
+    "bounded": Bounded,
+}
 
 
 def _arguments(thing: Any) -> Iterator[tuple[str, Any]]:
@@ -36,6 +42,8 @@ def describe(thing: Any, digits: int | None = 4) -> str:
         return (
             f"HalfCauchy(scale={scale})" if thing.df == 1 else f"HalfStudentT(df=3, scale={scale})"
         )
+    if isinstance(thing, Bounded):
+        return describe(thing.prior, digits)
     if isinstance(thing, Improper):
         return "1/σ (Jeffreys)" if thing.power else "flat"
     if isinstance(thing, list | tuple) and thing:

@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 
 from .._core.hyperparameters import bounds, is_learned
 from .._core.serialisation import describe
+from .._core.support import with_true_support
 from .._data.tables.row_values import LARGEST
 from .._util.errors import InputError
 
@@ -74,12 +75,13 @@ def checked_hyperparameter(name: str, value: Any, *words: str) -> Any:
     if value is None or (isinstance(value, str) and value in words):
         return value
     if is_learned(value):
-        if value.shape() != () or value.is_discrete or bounds(value)[0] < 0:
-            raise InputError(
-                f"The prior for {name} must be one continuous distribution on positive numbers, "
-                f"such as HalfNormal(1.0), not {describe(value)}."
-            )
-        return value
+        is_scalar = value.shape() == () and not value.is_discrete
+        if is_scalar and bounds(prior := with_true_support(value))[0] >= 0:
+            return prior
+        raise InputError(
+            f"The prior for {name} must be one continuous distribution on positive numbers, "
+            f"such as HalfNormal(1.0), not {describe(value)}."
+        )
     number = value.item() if getattr(value, "shape", None) == () else value
     if is_number(number) and 1 / LARGEST <= float(number) <= LARGEST:
         return float(number)

@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpyro.infer.util import log_density
-from support import ROOT, assert_moments, assert_same_posterior, grid_moments, x5, y5
+from support import ROOT, assert_moments, assert_same_posterior, grid_moments, plain_nuts, x5, y5
 
 import bayesreg as br
 from bayesreg._engine.targets.plain import Unchanged
@@ -186,3 +186,27 @@ def test_its_arguments_can_be_traced(name):
             return log_density(function, (), arguments, sites)[0]
 
         assert float(jax.jit(density)(arguments)) == pytest.approx(float(density(arguments)))
+
+
+@pytest.mark.parametrize(
+    ("model", "old", "new"),
+    [
+        (RIDGE, "Normal(0.0, s", "dist.HalfNormal(s"),
+        (br.Ridge(sigma=1), "Normal(0.0, s * columns.unit)", "dist.Uniform(-s, s)"),
+        (br.Ridge(sigma=1), '"prior_scale", prior_scale', '"prior_scale", dist.Uniform(5, 6)'),
+    ],
+    ids=["positive", "bounded by another site", "hyperparameter"],
+)
+@pytest.mark.slow
+def test_draws_outside_the_support_that_it_declares_are_refused(model, old, new, monkeypatch):
+    edit(monkeypatch, "ridge", old, new)
+    with pytest.raises(TypeError, match=r"every value that was drawn.*under NumPyro's MCMC"):
+        model.fit(x5, -y5, warmup=100, draws=100)
+
+
+@pytest.mark.slow
+def test_numpyros_own_sampler_respects_that_support(monkeypatch):
+    edit(monkeypatch, "ridge", "Normal(0.0, s", "dist.HalfNormal(s")
+    positive = SLOPES[SLOPES > 0]
+    expected = grid_moments(-5 * (positive + 1.5) ** 2 - 2 * positive**2, positive)
+    assert_moments(plain_nuts(RIDGE, x5, -y5)["coef"], *expected)

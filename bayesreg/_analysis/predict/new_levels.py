@@ -10,11 +10,12 @@ import numpy as np
 from ..._core.columns import Columns
 from ..._core.hyperparameters import is_learned
 from ..._core.tracing import compiling
+from ..._util import streams
 from ..._util.errors import InputError
 from ..._util.types import Array, Values
 from ..fit import Fit
 from ..summaries.inclusion import selects
-from ..summaries.prior_draws import draw_sites, unknown_prior
+from ..summaries.prior_draws import draw_sites, prior_key, unknown_prior
 
 
 def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
@@ -32,7 +33,7 @@ def unseen_draws(fit: Fit, names: Sequence[str], terms: Sequence[str]) -> Array:
         for row, name, term in zip(result, names, terms, strict=True):
             columns = Columns(np.zeros(1, int), units[term], none.astype(int), none, none, 1)
             joint = replace(problem.joint, prior=replace(problem.prior, columns=columns))
-            key = jax.random.fold_in(jax.random.key(fit.settings.seed), zlib.crc32(name.encode()))
+            key = jax.random.fold_in(prior_key(fit.settings.seed), zlib.crc32(name.encode()))
             keys = jax.random.split(key, count + len(vectors))
             local: Values = {}
             for site, key in zip(vectors, keys[count:], strict=True):  # their entries are alike
@@ -48,7 +49,7 @@ def _of_slab(fit: Fit, name: str, term: str, unit: Array) -> Array:
     """Draw from the slab, but return zero in the draws that exclude the whole term."""
     problem, values = fit.problem, fit.predictor.values
     kept = values["coef"][:, problem.schema.features.term_of.index(term)] != 0
-    random = np.random.default_rng([fit.settings.seed, zlib.crc32(name.encode())])
+    random = streams.named(fit.settings.seed, name)
     return kept * unit * problem.joint.scales(values)[1] * random.standard_normal(len(kept))
 
 

@@ -14,8 +14,9 @@ from ..._core.tracing import compiling
 from ..._engine.initialise.variational_irls import typical_sigma
 from ..._linalg import batched
 from ..._util.errors import listed
+from ..._util.streams import Stream
 from ..._util.types import Array, Values
-from ..summaries.prior_draws import draw_sites, proper_part
+from ..summaries.prior_draws import draw_sites, prior_key, proper_part
 from .correlated import replicated
 from .prediction import check_matrix_size
 from .predictor import Predictor
@@ -29,14 +30,14 @@ class Simulated(NamedTuple):
 def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> Simulated:
     """Simulate the responses of the training rows at the positions `which`."""
     check_matrix_size(count, max(len(which), len(problem.names)), "Ask for fewer draws.")
-    random, (joint, proper) = np.random.default_rng([seed, 4]), proper_part(problem)
+    random, (joint, proper) = Stream.PRIOR_PREDICTIVE.of(seed), proper_part(problem)
     held = {
         n: typical_sigma(problem)
         for n, prior in joint.learned.items()
         if isinstance(prior, Improper)
     }
     with compiling():
-        keys = jax.random.split(jax.random.key(seed), count)
+        keys = jax.random.split(prior_key(seed), count)
         sites = draw_sites(joint, {name: np.full(count, v) for name, v in held.items()}, keys)
         draws = {name: np.asarray(part) for name, part in sites.items()}
     if isinstance(joint.prior, SelectionPrior):

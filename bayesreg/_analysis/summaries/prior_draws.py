@@ -13,6 +13,7 @@ from ..._core.hyperparameters import Improper
 from ..._core.joint import JointModel
 from ..._core.problem import Problem, UnknownModel
 from ..._core.tracing import compiling
+from ..._util import streams
 from ..._util.errors import InputError
 from ..._util.types import Array, Numeric, Values
 from ..fit import Fit
@@ -45,7 +46,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     # Coefficients measured in units of a flat σ have a density given σ, but no draws.
     drawable = [name for name in names if not (name == "coef" and flat and joint.prior.in_sigmas)]
     with compiling():
-        keys = jax.random.split(jax.random.key(fit.settings.seed), fit.predictor.count)
+        keys = jax.random.split(prior_key(fit.settings.seed), fit.predictor.count)
         held = {name: drawn[name] for name in drawn.keys() - drawable}
         groups = {
             "prior": (draw_sites(joint, held, keys), drawable),
@@ -57,6 +58,11 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
         for group, (arrays, kept) in groups.items()
         if kept
     }
+
+
+def prior_key(seed: int) -> Numeric:
+    """Return the JAX key for draws from the prior, whichever generator is JAX's default."""
+    return jax.random.wrap_key_data(streams.prior_key_data(seed), impl="threefry2x32")
 
 
 def proper_part(problem: Problem) -> tuple[JointModel, Array]:

@@ -1,6 +1,5 @@
 """A fit's marginal likelihood, and which pairs of fits a Bayes factor can compare."""
 
-import zlib
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..._core.hyperparameters import HalfStudentT, Improper, is_learned
 from ..._core.problem import Problem
 from ..._core.serialisation import describe
 from ..._engine.evidence.marginal_likelihood import Evidence, estimate
+from ..._util import streams
 from ..._util.errors import InputError, listed
 from ..._util.threads import serial_blas
 from ..fit import Fit
@@ -27,10 +27,10 @@ def evidence_of(fit: Fit, factor: float = 1.0) -> Evidence:
         return Evidence(np.nan, np.nan, "the sampler did not converge")
     problem = fit.problem if factor == 1 else _widened(fit.problem, factor)
     # Two models get different random numbers, so that their errors are independent.
-    model = zlib.crc32(repr([problem.choices.call, problem.schema.formula, problem.names]).encode())
+    model = repr([problem.choices.call, problem.schema.formula, problem.names])
     settings = replace(fit.settings, draws=max(fit.settings.draws, 2000 // fit.settings.chains))
     with serial_blas():
-        return estimate(problem, settings, np.random.default_rng([fit.settings.seed, model]))
+        return estimate(problem, settings, streams.named(fit.settings.seed, model))
 
 
 def check_covered(fit: Fit) -> None:

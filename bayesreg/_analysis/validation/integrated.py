@@ -17,6 +17,7 @@ from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
+from ..._util.streams import Stream
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
 from ..fit import Fit
@@ -196,7 +197,7 @@ def _prior_sds(fit: Fit, problem: Problem, predictor: Predictor) -> Array:
     # Given θ, the precision is inverse Gaussian (Park & Casella 2008).
     if distribution == "laplace":
         size = np.maximum(np.abs(predictor.values["coef"][:, columns.shrunk]) / sds, 1e-6)
-        sds = sds * np.random.default_rng([fit.settings.seed, 2]).wald(1 / size, 1.0) ** -0.5
+        sds = sds * Stream.LAPLACE_VARIANCES.of(fit.settings.seed).wald(1 / size, 1.0) ** -0.5
     custom_sd = columns.at(
         {n: predictor.values[n][:, None] for n in columns.smooth_scales}
     ).custom_sd

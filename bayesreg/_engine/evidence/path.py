@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from ..._core.problem import Problem
 from ..._util.errors import ConvergenceWarning, warn
 from ..._util.progress import Progress
+from ..._util.streams import Stream
 from ..._util.types import Array
 from ..gaussian.spectral import SpectralApproximation
 from ..initialise.initial_fit import initial_fit
@@ -42,7 +43,7 @@ def posterior_along(problem: Problem, grid: Array, seed: int) -> PosteriorPath:
     """The grid holds multiples of the problem's own penalty."""
     if is_exact(problem):
         return _exact(problem, grid)
-    random, settings = np.random.default_rng([seed, 3]), Settings(seed=seed, progress=False)
+    random, settings = Stream.PATH.of(seed), Settings(seed=seed, progress=False)
     summaries, values, unmixed = [], [], []
     with Progress("Sampling along the path", len(grid)) as bar:
         for factor in grid:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from ..._core.problem import Problem
+from ..._util import streams
 from ..._util.types import Array, Numeric, Values
 
 _MOST_ROWS = 1500
@@ -20,7 +21,7 @@ def other_residuals(problem: Problem, residual: Array) -> list[Array]:
     X, training = problem.training.X, problem.training
     likelihood = problem.noise
     intercept = problem.joint.intercept
-    random = np.random.default_rng(0)
+    random = streams.fixed()
     centre, spread = problem.statistics.centre(intercept), problem.statistics.spread(intercept)[:-1]
     values, fixed = likelihood.heaviest(training)
     root = np.ones(len(X)) / likelihood.scale(values, training)

@@ -9,16 +9,17 @@ from ..._core.findings import Severity
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.progress import Progress
+from ..._util.streams import Stream
 from .choice import choose_sampler
 from .convergence import MAX_R_HAT, MIN_ESS
 from .nuts import joined
 from .run import MOST_THINNING, Run, Settings
+from .within_support import check_support
 
 
 def sample(problem: Problem, settings: Settings) -> Run:
     check_learnable(problem)
-    # Data simulated from `default_rng(seed)` would otherwise be the very noise of the draws.
-    random = np.random.default_rng([settings.seed, 1])
+    random = Stream.SAMPLER.of(settings.seed)
     with Progress("Sampling", shown=settings.progress) as bar:
         sampler = choose_sampler(problem, settings, random, bar)
         began = time.perf_counter()
@@ -41,6 +42,7 @@ def sample(problem: Problem, settings: Settings) -> Run:
                 break
             del run
             run = sampler.collect(records)
+    check_support(problem.joint, run.draws)
     note = f"To mix well, the chains ran {thinning} times as long and kept one draw in {thinning}."
     return run._replace(notes=(*run.notes, note)) if thinning > 1 else run
 

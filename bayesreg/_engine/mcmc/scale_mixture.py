@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ..._core.prior import NonSmoothPrior
+from ..._util import streams
 from ..._util.types import Array, Numeric
 from ..gaussian.approximation import padded
 from ..targets.densities import SCALE
@@ -60,7 +61,7 @@ class ScaleMixtureChains(Chains):
         scale = record.parameters.pop(SCALE)
         sigma = self._joint.likelihood.sigma(self._joint.fixed | record.parameters)
 
-        random, ratio = np.random.default_rng(np.asarray(chain.key)), sigma / scale
+        random, ratio = streams.of_chain(chain.key), sigma / scale
         w = random.standard_normal(len(sds))
         residual = y / scale - (A @ w) @ axes - ratio * random.standard_normal(len(y))
         t = sds * (w + (axes @ (residual / (squares + ratio**2))) @ A)

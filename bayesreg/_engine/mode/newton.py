@@ -12,6 +12,7 @@ import numpy as np
 from ..._core.family import pooled
 from ..._core.penalty import Penalty
 from ..._core.problem import Problem
+from ..._util import streams
 from ..._util.errors import ConvergenceWarning, warn
 from ..._util.types import Array, Numeric
 from .quadratic import Mode, least_squares, log_prior
@@ -56,7 +57,7 @@ class Newton:
         problem, n = self._problem, len(self._rows.y)
         if n < _MANY * (len(problem.names) + 1) or problem.groups or len(problem.reduced.flat):
             return
-        some = problem.training.take(np.sort(np.random.default_rng(0).choice(n, n // 10)))
+        some = problem.training.take(np.sort(streams.fixed().choice(n, n // 10)))
         if np.ptp(some.y):
             rough = Newton(replace(problem, rows=some), 10.0)
             rough.descend(penalty, 0.5, 10)

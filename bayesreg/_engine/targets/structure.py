@@ -18,6 +18,7 @@ from ..._core.joint import JointModel, Unobserved
 from ..._core.prior import NonSmoothPrior, SelectionPrior
 from ..._core.serialisation import describe
 from ..._core.tracing import tracing
+from ..._util import streams
 from ..._util.types import Array, Numeric, Values
 
 
@@ -31,7 +32,7 @@ class PriorStructure(NamedTuple):
 
 
 def structure_of(joint: JointModel) -> PriorStructure:
-    random, columns, units = np.random.default_rng(0), joint.prior.columns, []
+    random, columns, units = streams.fixed(), joint.prior.columns, []
     for _ in range(2):
         values = _random_values(joint, random) | {"coef": random.normal(size=columns.count)}
         sites, linear = _probe(joint, values, values["coef"], random)
@@ -55,7 +56,7 @@ def structure_of(joint: JointModel) -> PriorStructure:
 
 def verify_selection_prior(joint: JointModel) -> None:
     """Refuse a function that is not the spike and slab, whose sampler never runs it."""
-    prior, columns, random = joint.prior, joint.prior.columns, np.random.default_rng(0)
+    prior, columns, random = joint.prior, joint.prior.columns, streams.fixed()
     assert isinstance(prior, SelectionPrior)
     for first in range(2):
         included, slab = (np.arange(columns.terms) + first) % 2, random.normal(size=columns.count)
@@ -87,6 +88,12 @@ def verify_selection_prior(joint: JointModel) -> None:
 
 def unsupported(joint: JointModel, needed: str) -> TypeError:
     return TypeError(f"{joint.function.__name__} is not {needed}. Run it under NumPyro's MCMC.")
+
+
+def sites_at(joint: JointModel, values: Values) -> dict[str, Any]:
+    """Return the function's priors at these values, and at any value of its other sites."""
+    with handlers.substitute(substitute_fn=_anything):
+        return joint.prior_sites(values)
 
 
 def _random_values(joint: JointModel, random: np.random.Generator) -> Values:
@@ -161,7 +168,7 @@ def _is_local(joint: JointModel, values: Values, name: str) -> bool:
             sites = joint.prior_sites(values | {name: values[name] * factor})
         return np.asarray(shrinkage_of(sites["coef"]["fn"]).scale)
 
-    some, before = np.random.default_rng(0).random(count) < 0.5, sds(1.0)
+    some, before = streams.fixed().random(count) < 0.5, sds(1.0)
     return all(np.array_equal(sds(1.0 + moved) != before, moved) for moved in (some, ~some))
 
 

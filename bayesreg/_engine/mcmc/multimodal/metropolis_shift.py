@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from ...._util import streams
 from ...._util.types import Array
 from ...initialise.initial_fit import InitialFit
 from ...initialise.rare_columns import Shift, shifts
@@ -69,7 +70,7 @@ class MetropolisShift:
         return [move] if shifts and (move := cls(chains, shifts))._steps else []
 
     def step(self, chain: Chain) -> Chain:
-        random = np.random.default_rng(chain.key)
+        random = streams.of_chain(chain.key)
         for step in random.permutation(self._steps)[: _AT_ONCE * chain.started]:
             # It goes forward from even multiples of the step and back from odd ones, and so is
             # its own inverse.
@@ -83,5 +84,5 @@ class MetropolisShift:
     def _probe(self, position: Array) -> tuple[float, Array]:
         """Return the log density at a position, and its intercept and coefficients."""
         chain, record = self._chains.evaluate(position, self._chains.chains[0].key)
-        draw = self._chains.finish(record.parameters, 1, np.random.default_rng(0))
+        draw = self._chains.finish(record.parameters, 1, streams.fixed())
         return -chain.potential, np.append(draw["intercept"], draw["coef"])

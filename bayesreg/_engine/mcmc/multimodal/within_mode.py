@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from ...._util import streams
 from ...._util.types import Array, Values
 from ...targets.plans import Plan
 from ..kernel import Chain, Transitions, tuning
@@ -75,7 +76,7 @@ class WithinModeNUTS(Chains):
         finite = all(np.isfinite(part).all() for part in block.parameters.values())
         raw = block.parameters if finite else jax.tree.map(np.ones_like, block.parameters)
         with np.errstate(all="ignore"):
-            draws = self.finish(raw, count, np.random.default_rng(chain.key))
+            draws = self.finish(raw, count, streams.of_chain(chain.key))
             return chain, block._replace(parameters=draws), finite & self.cells.hold(self, draws)
 
     def _advance(self, chain: Chain, acceptance: float, count: int) -> tuple[Chain, Transitions]:
