@@ -53,11 +53,18 @@ class Switch:
 
 @contextmanager
 def float64() -> Iterator[None]:
-    """Switch JAX to double precision. Its settings are per thread, so every thread enters this."""
+    """Switch JAX to double precision, and set aside any of its checks that the caller turned on.
+
+    Its settings are per thread, so every thread enters this.
+    """
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        jax.disable_jit(False),
+        jax.transfer_guard("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
     ):
         yield
 
@@ -90,9 +97,14 @@ def cpu_device() -> Any:
 
 
 def _after_fork() -> None:
+    """Note whether JAX had started or was starting, and wait for no lock.
+
+    A public call would start JAX, or wait for a thread that does not exist in the child.
+    """
     global _forked, _TRACING
-    bridge = sys.modules.get("jax._src.xla_bridge")  # Any public call would also start JAX.
-    _forked, _TRACING = getattr(bridge, "backends_are_initialized", bool)(), threading.RLock()
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    starting = getattr(bridge, "_backend_lock", threading.Lock()).locked()
+    _forked, _TRACING = starting or bool(getattr(bridge, "_backends", ())), threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):

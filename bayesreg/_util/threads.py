@@ -3,6 +3,9 @@
 Chains and blocks of rows run in parallel. BLAS threads under them would compete with each other,
 and would make the last bits of a result depend on the number of cores. Only a factorisation that
 takes seconds gets the BLAS threads back.
+
+Some builds of BLAS have one limit for the process, which overlapping users share. Others, such as
+OpenBLAS with OpenMP, have a limit for each thread, which that thread must set and restore itself.
 """
 
 import os
@@ -12,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads the BLAS that the controller must see)
 from threadpoolctl import ThreadpoolController
@@ -26,21 +29,37 @@ _LARGE = 2e9  # long side × short side², for about a tenth of a second of QR
 
 _lock = threading.Lock()
 _users: list[int] = []  # the thread of each `serial_blas` that is open
-_limit: Any = None
+_limit: Any = None  # It restores the limit of the process.
+
+
+class _ThisThread(threading.local):
+    limit: Any = None  # It restores the thread's own limit, while that is held.
+
+
+_this_thread = _ThisThread()
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+class _Libraries(NamedTuple):
+    """The loaded builds of BLAS, by what their limit applies to."""
+
+    by_process: ThreadpoolController
+    by_thread: ThreadpoolController
 
 
 @cache
-def _no_libraries() -> ThreadpoolController:
-    return _controller().select(user_api=[])
+def _libraries() -> _Libraries:
+    """Find the libraries. That tries out their limits, so the first call must hold the lock."""
+    blas = ThreadpoolController().select(user_api="blas")
+    scopes = {
+        each["filepath"]: each["thread_limit_scope"] for each in blas.info(debugging_info=True)
+    }
+    by_thread = [path for path, scope in scopes.items() if scope == "current_thread"]
+    by_process = [path for path in scopes if path not in by_thread]
+    return _Libraries(blas.select(filepath=by_process), blas.select(filepath=by_thread))
 
 
 @contextmanager
@@ -50,9 +69,14 @@ def serial_blas() -> Iterator[None]:
         if not _users:
             _hold()
         _users.append(threading.get_ident())
+    if outermost := _this_thread.limit is None:
+        _hold_this_thread()
     try:
         yield
     finally:
+        if outermost:
+            _this_thread.limit.restore_original_limits()
+            _this_thread.limit = None
         with _lock:
             _users.remove(threading.get_ident())
             if not _users:
@@ -68,10 +92,12 @@ def cores_for(shape: tuple[int, ...]) -> Iterator[None]:
     with _lock:
         if alone := set(_users) == {threading.get_ident()}:
             _restore()
+            _this_thread.limit.restore_original_limits()
     try:
         yield
     finally:
         if alone:
+            _libraries().by_thread.limit(limits=1)
             with _lock:
                 _restore()  # an inner use may have taken them away already
                 _hold()
@@ -80,7 +106,11 @@ def cores_for(shape: tuple[int, ...]) -> Iterator[None]:
 def _hold() -> None:
     global _limit
     with _then_released():
-        _limit = _controller().limit(limits=1, user_api="blas")
+        _limit = _libraries().by_process.limit(limits=1)
+
+
+def _hold_this_thread() -> None:
+    _this_thread.limit = _libraries().by_thread.limit(limits=1)
 
 
 def _restore() -> None:
@@ -96,7 +126,7 @@ def _then_released() -> Iterator[None]:
     leaves such a block. The thread that restores the limit may not be the one that set it.
     """
     yield
-    with _no_libraries().limit():
+    with _libraries().by_process.select(user_api=[]).limit():
         pass
 
 
@@ -141,7 +171,7 @@ def parallel_map(
     with serial_blas():
         if workers <= 1:
             return [counted(item) for item in items]
-        pool = ThreadPoolExecutor(workers)
+        pool = ThreadPoolExecutor(workers, initializer=_hold_this_thread)
         try:
             return list(pool.map(counted, items))
         finally:
@@ -154,3 +184,12 @@ def slices(n: int, size: int) -> list[slice]:
     """Return consecutive slices of at most `size` that cover range(n)."""
     size = max(size, 1)
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()  # The thread that held the old one does not exist in the child.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -399,7 +399,7 @@ class Model(Options, ABC):
         Returns:
             A pair `(function, kwargs)`. To predict, call the function with `y=None` and a new `X`.
         """
-        if not jax.config.read("jax_enable_x64"):
+        if jax.dtypes.canonicalize_dtype(float) != np.float64:
             warn(
                 "JAX is in float32, which is too imprecise for many regressions. Call "
                 "numpyro.enable_x64()."

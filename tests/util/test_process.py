@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.dataframe as dd
 import pytest
 from support import ROOT, x5, y5
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info
 
 import bayesreg as br
-from bayesreg._util.threads import serial_blas
+from bayesreg._util import threads
+from bayesreg._util.threads import cores_for, parallel_map, serial_blas
 
 
 def blas_threads():
@@ -43,6 +44,41 @@ def test_the_last_of_overlapping_users_restores_blas():
         left.set()
         assert during.result() == {1}
     assert blas_threads() == before
+
+
+@pytest.mark.parametrize("scope", ["as installed", "by thread"])
+def test_every_thread_holds_blas_and_gets_its_own_setting_back(scope, monkeypatch):
+    """scikit-learn's OpenMP has a limit for each thread, as an OpenBLAS built on it has."""
+    limits = blas_threads
+    if scope == "by thread":
+        openmp = ThreadpoolController().select(user_api="openmp")
+        libraries = threads._libraries()._replace(by_thread=openmp)
+        monkeypatch.setattr(threads, "_libraries", lambda: libraries)
+
+        def limits():
+            return {found["num_threads"] for found in openmp.info()}
+
+    def second():
+        with serial_blas():
+            entered.set()
+            left.wait()
+            during = limits()
+        return during, limits()
+
+    entered, left, before = threading.Event(), threading.Event(), limits()
+    assert max(before) > 1
+    with serial_blas():
+        assert parallel_map(lambda _: limits(), range(4)) == [{1}] * 4
+        with cores_for((10**4, 10**4)), serial_blas():
+            assert limits() == before
+        assert limits() == {1}
+    with ThreadPoolExecutor(1) as pool:
+        with serial_blas():
+            other = pool.submit(second)
+            entered.wait()
+        left.set()
+        assert other.result() == ({1}, before)
+    assert limits() == before
 
 
 @pytest.mark.filterwarnings("ignore:LOO.* is unreliable")
@@ -83,6 +119,63 @@ in_a_child()
     done = run(script)
     assert done.stdout == "[True] True\n"
     assert "get_context('spawn')" in done.stderr.splitlines()[-1]
+
+
+@pytest.mark.slow
+def test_a_fork_while_jax_is_starting_does_not_hang():
+    script = """
+import multiprocessing, threading, jax.extend.backend, bayesreg as br
+from concurrent.futures import ThreadPoolExecutor
+model, starting, forked = br.Ridge(), threading.Event(), threading.Event()
+def slow_backend():
+    starting.set()
+    forked.wait()
+def fit():
+    model.fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6])
+jax.extend.backend.register_backend_factory("slow", slow_backend, priority=-1, fail_quietly=True)
+with ThreadPoolExecutor(1) as pool:
+    pool.submit(jax.devices)
+    starting.wait()
+    child = multiprocessing.get_context("fork").Process(target=fit)
+    child.start()
+    forked.set()
+child.join(60)
+print(child.exitcode)
+child.kill()
+"""
+    done = run(script)
+    assert done.stdout == "1\n"
+    assert "get_context('spawn')" in done.stderr
+
+
+@pytest.mark.slow
+def test_jaxs_settings_and_experimental_modules_do_not_matter(tmp_path, monkeypatch):
+    script = """
+import sys, jax, numpyro, bayesreg as br
+if sys.argv[1:]:
+    for name, value in {
+        "disable_jit": True, "transfer_guard": "disallow", "debug_nans": True, "debug_infs": True,
+        "default_prng_impl": "rbg",
+    }.items():
+        jax.config.update(f"jax_{name}", value)
+    for name in ("xla_metadata", "serialize_executable"):
+        sys.modules[f"jax.experimental.{name}"] = vars(jax.experimental).pop(name, None) and None
+table = {"x": [-2, -1, 0, 1, 2, 3], "g": list("ababab"), "y": [-1, 1, 2, 2, 6, 5]}
+posterior = br.Ridge().fit("y ~ x + g", table, seed=2**64)
+print(
+    posterior.coef[0],
+    posterior.predict({"x": [0], "g": ["c"]}, new_levels="prior")["mean"].item(),
+    posterior.to_arviz(prior=True).prior["sigma"].median().item(),
+    posterior.log_marginal_likelihood().value,
+    posterior.map_estimate.check().ok * 1,
+)
+"""
+    monkeypatch.setenv("BAYESREG_CACHE", str(tmp_path))
+    unusual = run(script, "unusual")
+    assert unusual.returncode == 0, unusual.stderr
+    assert not list(tmp_path.iterdir())
+    found, expected = (list(map(float, done.stdout.split())) for done in (unusual, run(script)))
+    assert found == pytest.approx(expected, abs=0.1)
 
 
 def test_a_save_that_fills_the_disk_names_the_file_and_leaves_nothing(tmp_path):

@@ -2,7 +2,8 @@
 
 JAX's own cache is a setting of the whole process, saves the compiling but not the tracing, and
 never repairs an entry. An entry here is machine code, so it is kept only in a private folder.
-Whatever goes wrong with one, the sampler is compiled as if there were none.
+Whatever goes wrong with one, the sampler is compiled as if there were none. That includes a JAX
+without the experimental module that serialises it, which is therefore imported where it is used.
 """
 
 import hashlib
@@ -18,10 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 import numpyro
 import platformdirs
-from jax.experimental import serialize_executable
 
 from ..._core.tracing import compiling
 from ..._util.atomic import replacing
@@ -90,7 +91,7 @@ class _Stored:
         function = self._compiled = self._compile()
         with suppress(Exception):
             fingerprint()  # The code may have been patched since the entry was named.
-            content = pickle.dumps(serialize_executable.serialize(function))
+            content = _dump(function)
             function = _load(content, self._device)
             self._unsaved = {function: content}
         self._current = function
@@ -117,7 +118,7 @@ def _machine() -> list[Any]:
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         features = {line for line in lines if line.startswith(("flags", "Features"))}
         processor = sorted(features) or processor
-    versions = [sys.version, jax.lib.__version__, *(m.__version__ for m in (jax, numpyro, np))]
+    versions = [sys.version, *(m.__version__ for m in (jaxlib, jax, numpyro, np))]
     settings = repr(sorted(jax.config.values.items()))
     return [processor, versions, settings, os.environ.get("XLA_FLAGS"), jax.device_count("cpu")]
 
@@ -153,7 +154,15 @@ def _read(entry: Path) -> bytes:
     return content[32:]
 
 
+def _dump(function: Any) -> bytes:
+    from jax.experimental import serialize_executable
+
+    return pickle.dumps(serialize_executable.serialize(function))
+
+
 def _load(content: bytes, device: Any) -> Any:
+    from jax.experimental import serialize_executable
+
     if b"lapack_" in content:
         # JAX loads LAPACK when it lowers a call for the CPU, and not when it loads an executable.
         jax.jit(jax.lax.linalg.cholesky).trace(np.eye(1)).lower(lowering_platforms=("cpu",))

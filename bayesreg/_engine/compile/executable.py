@@ -6,13 +6,13 @@ compiles nothing. Everything runs in float64, and the caller's JAX settings stay
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from ..._core.tracing import compiling, cpu_device, float64
 from ..._util.types import Array, Numeric
@@ -57,6 +57,8 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
         return advance([part.reshape(s).astype(dtype) for part, (s, dtype) in pairs], *arguments)
 
     def fused(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
+        from jax.experimental.xla_metadata import set_xla_metadata
+
         # On a small problem XLA spends longer scheduling operations than running them. This hint
         # has it emit the whole loop as one native function, which is up to eight times faster.
         # XLA aborts the process if such a function has an unused argument, so the leaves go as one.
@@ -71,13 +73,11 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), target.latent)
     variance = np.eye(size) if target.sweeps else chain.position
     arguments = leaves, chain, variance, np.float64(0), np.int64(0)
-    lowered = jax.jit(fused if fuse else advance).lower(*arguments)
-    try:
-        return lowered.compile(_COMPILER_OPTIONS)
-    except jax.errors.JaxRuntimeError:
-        if not fuse:
-            raise
-    return _compile(structure, shapes, size, device, False)  # Some operation cannot be fused.
+    if fuse:
+        # JAX may lack the experimental hint, and XLA may be unable to fuse some operation.
+        with suppress(ImportError, jax.errors.JaxRuntimeError):
+            return jax.jit(fused).lower(*arguments).compile(_COMPILER_OPTIONS)
+    return jax.jit(advance).lower(*arguments).compile(_COMPILER_OPTIONS)
 
 
 def bind(
