@@ -15,6 +15,7 @@ import numpyro.distributions as dist
 from .._data.design import Design
 from .._data.rows import Rows
 from .._data.schema import Schema
+from .._util.errors import listed
 from .._util.types import Array, Numeric, Values
 from .correlated_normal import Axes
 from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
@@ -57,6 +58,23 @@ class ObservationModel(Pytree, ABC):
 
     def observe(self, mean: Numeric, noise: Values, y: Numeric, **arguments: Numeric) -> None:
         """Declare the site `y`. `mean` lacks the offset, and `noise` is from `parameters`."""
+        if unknown := sorted(arguments.keys() - self.keywords):
+            hint = ""
+            if "row_scale" in self.keywords:
+                hint = " For a known σ_i or a weight, pass row_sigma or weights to numpyro_model()."
+            raise TypeError(
+                f"The model's function has no keyword {listed(unknown)}. The keywords that "
+                f"describe its rows are {listed(sorted(self.keywords), 20)}.{hint}"
+            )
+        self.declare(mean, noise, y, **arguments)
+
+    @property
+    def keywords(self) -> set[str]:
+        """The keywords by which a model's function takes the values of its rows."""
+        return {"counts", "offset", "level", "varying", *self.columns}
+
+    def declare(self, mean: Numeric, noise: Values, y: Numeric, **arguments: Numeric) -> None:
+        """Do the work of `observe`, given keywords that are all known."""
         rows = Rows.from_arguments(y, **arguments)
         with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=rows.counts):
             numpyro.sample("y", self.distribution(mean + rows.offset, noise, rows), obs=y)

@@ -42,6 +42,7 @@ from ._defaults import REVISIONS
 from ._groups import group_scale
 from ._observations.families import Binomial
 from ._options import Options, checked_hyperparameter, custom_priors, one_name
+from ._placeholder import check_priors_are_stated, with_response
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options
 from ._treatment import resolve_with_treatment
@@ -325,6 +326,7 @@ class Model(Options, ABC):
 
         A flat prior has no draws. So the intercept is set so that the average row has the mean of
         y, an unpenalised coefficient is held at 0, and a σ with an improper prior at the sd of y.
+        If no prior takes its size from y, then y may be left out, or be a constant.
 
         Args:
             X: The predictors as an array or a table, or a formula such as "y ~ a + b".
@@ -351,7 +353,10 @@ class Model(Options, ABC):
 
         draws, seed = check_count("draws", draws, 1), check_count("seed", seed, 0)
         with serial_blas():
-            problem = with_plug_in_sigma(self._problem(X, y, missing, **row_arguments(locals())))
+            rows = row_arguments(locals())
+            problem = self._problem(*with_response(X, y), missing, to_fit=False, **rows)
+            check_priors_are_stated(problem, default_scale=not self._shrinkage().strengths)
+            problem = with_plug_in_sigma(problem)
             labels = problem.training.labels.to_flat_index().to_numpy()
             simulated, held = prior_predictive(problem, np.arange(len(labels)), draws, seed)
         coordinates = {"draw": np.arange(draws), "row": labels}
@@ -418,6 +423,7 @@ class Model(Options, ABC):
         y: Any,
         missing: str = "raise",
         draws: int = Settings.chains * Settings.draws,
+        to_fit: bool = True,
         **arguments: Any,
     ) -> Problem:
         def check_width(columns: int) -> None:
@@ -435,6 +441,8 @@ class Model(Options, ABC):
         data, design = settle_bases(self, data, design)
         flat = np.zeros(len(data._schema.features.names), bool)
         problem = self._resolved(data, design and design.detached(), flat)
+        if to_fit:
+            check_overlap(problem)
         refusals.check_draws(draws, problem.groups.count, "random effects")
         return problem
 
@@ -446,16 +454,15 @@ class Model(Options, ABC):
     def _problem_on(self, rows: Design) -> Problem:
         """Return the problem for some of a fit's rows, with every default learned again."""
         data, flat = with_reference_levels(Compressed._of(rows))
-        return self._resolved(data, rows, flat, quiet=True)
+        problem = self._resolved(data, rows, flat, quiet=True)
+        check_overlap(problem)
+        return problem
 
     def _resolved(
         self, data: Compressed, rows: Design | None, flat: Array, quiet: bool = False
     ) -> Problem:
         resolver = resolve if self.treatment is None else resolve_with_treatment
-        problem = resolver(self, data, rows, flat, quiet)
-        if problem.likelihood.needs_newton:
-            check_overlap(problem)
-        return problem
+        return resolver(self, data, rows, flat, quiet)
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:

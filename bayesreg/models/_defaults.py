@@ -8,6 +8,8 @@ import numpyro.distributions as dist
 class Defaults(NamedTuple):
     noise_floor: bool  # whether known noise is a lower bound on the size of a default scale
     dispersion: dist.Distribution
+    levels_alike: bool = False  # whether one Normal for a whole factor applies to each level
+    smooths_by_spacing: bool = False  # whether a smooth's prior allows for wide gaps in its x
 
 
 REVISIONS = {
@@ -20,3 +22,4 @@ REVISIONS = {
 """The revisions of the defaults, by their numbers in saved fits. To change a default, add a
 revision.
 """
+REVISIONS[3] = REVISIONS[2]._replace(levels_alike=True, smooths_by_spacing=True)

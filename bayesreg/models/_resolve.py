@@ -21,6 +21,8 @@ from .._data.statistics.compressed import Compressed
 from .._util.errors import InputError, listed, warn
 from .._util.types import Array, Values
 from . import model_class
+from ._custom_priors import custom_normals, with_all_levels
+from ._defaults import REVISIONS
 from ._groups import check_groups, resolve_groups
 from ._response import resolve_response
 from ._smooths import smooth_priors, warn_of_flat_group
@@ -64,13 +66,16 @@ def resolve(
     shrinkage, intercept = model._shrinkage(), model.intercept and data._schema.intercept
     flat, strengths = _flat_columns(shrinkage, data._schema.features, intercept)
     flat |= unpenalized
+    priors, defaults = model.priors or {}, REVISIONS[model._revision]
+    if defaults.levels_alike:
+        flat &= ~with_all_levels(priors, data._schema.features, flat, unpenalized, intercept)
     empty = _empty_cells(data, flat)
     features = data._schema.features.without_redundant(np.flatnonzero(flat).tolist(), intercept)
     kept = np.arange(len(flat)) if features.kept is None else np.array(features.kept, dtype=int)
     data, rows = _select(data, rows, features, kept)
     statistics, schema = data._statistics, data._schema
 
-    custom_mean, custom_sd = _custom_priors(model.priors or {}, features)
+    custom_mean, custom_sd = custom_normals(priors, features)
     if not np.isnan(custom_sd[curved := features.curved_columns]).all():
         raise InputError("A smooth has a prior of its own, so leave it out of priors.")
     custom_mean[curved], custom_sd[curved] = 0.0, 1.0
@@ -112,7 +117,7 @@ def resolve(
     def vague(size: float) -> dist.Distribution:
         return sizes.vague(3, response.row_spread / size)
 
-    scales, guesses = smooth_priors(features, statistics.spread(False), vague)
+    scales, guesses = smooth_priors(features, statistics.spread(False), vague, defaults)
     prior = chosen._prior(
         columns.with_smooths(features.smooths, scales).at(guesses), strengths, sizes
     )
@@ -206,31 +211,6 @@ def _empty_cells(data: Compressed, among: Array) -> list[str]:
     crossed = {term_label(t) for t in features.terms if sum(f.categorical for f in t) > 1}
     zero = np.flatnonzero(among & (data._statistics.spread(False)[:-1] == 0)) if crossed else ()
     return [features.names[j] for j in zero if features.term_of[j] in crossed]
-
-
-def _custom_priors(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
-    """Return the prior mean and sd of each column, which are NaN if it has no custom prior."""
-    mean, sd = np.full((2, len(features.names)), np.nan)
-    by_columns = {}
-    for name, prior in priors.items():
-        if name.strip("()").lower() == "intercept" and name not in features.term_of:
-            raise InputError(
-                "The intercept is always flat. To give it a prior, pass intercept=False, and name "
-                "a column of ones in priors."
-            )
-        columns = features.find(name)
-        if tuple(columns) in by_columns:
-            raise InputError(f"priors names {name!r} twice, in two spellings. Keep one.")
-        if prior.batch_shape not in ((), (len(columns),)):
-            raise InputError(
-                f"The prior for {name!r} has {prior.batch_shape[0]} entries for "
-                f"{listed(features.names[j] for j in columns)}. Give one, or one for each."
-            )
-        by_columns[tuple(columns)] = prior
-    # A column's prior overrides its term's.
-    for which in sorted(by_columns, key=len, reverse=True):
-        mean[list(which)], sd[list(which)] = by_columns[which].loc, by_columns[which].scale
-    return mean, sd
 
 
 def _select(

@@ -1,5 +1,6 @@
 """The priors of smooth terms. Each one's curved columns share a Gaussian prior and its sd."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -8,11 +9,13 @@ import pandas as pd
 
 from .._core.columns import scale_site
 from .._data.design import Design
-from .._data.encoding.encoding import Encoding
+from .._data.encoding.encoding import Encoding, term_label
 from .._data.formula.expressions import quoted
+from .._data.formula.smooths import local_size
 from .._data.statistics.by_level import MOST_COLUMNS
 from .._util.errors import InputError, warn
 from .._util.types import Array, Values
+from ._defaults import Defaults
 
 
 def typical_sizes(features: Encoding, sizes: Array) -> dict[str, float]:
@@ -29,7 +32,7 @@ def typical_sizes(features: Encoding, sizes: Array) -> dict[str, float]:
 
 
 def smooth_priors(
-    features: Encoding, sizes: Array, vague: Callable[[float], Any]
+    features: Encoding, sizes: Array, vague: Callable[[float], Any], defaults: Defaults
 ) -> tuple[Values, Values]:
     """Return each smooth's prior for its sd, and a first guess at that sd.
 
@@ -40,8 +43,21 @@ def smooth_priors(
             f"With a smooth the limit is {MOST_COLUMNS:,} columns, and the design has "
             f"{len(features.names):,}. Select fewer, lower k, or use a spline such as ns(x, df=5)."
         )
-    priors = {scale_site(n): vague(size) for n, size in typical_sizes(features, sizes).items()}
+    typical = typical_sizes(features, sizes)
+    if defaults.smooths_by_spacing:
+        typical = {name: size * _local_size(features, name) for name, size in typical.items()}
+    priors = {scale_site(name): vague(size) for name, size in typical.items()}
     return priors, {site: float(prior.scale) / 2 or 1.0 for site, prior in priors.items()}
+
+
+def _local_size(features: Encoding, name: str) -> float:
+    label = features.term_of[features.smooths[name].curved[0]]
+    (term,) = (term for term in features.terms if term_label(term) == label)
+    (smooth,) = (factor for factor in term if factor.is_smooth)
+    if smooth.period:  # Its knots are evenly spaced.
+        return 1.0
+    basis = next(call for call in json.loads(smooth.state)["calls"] if call and "knots" in call)
+    return local_size(*(np.array(basis[part]["array"]) for part in ("knots", "values")))
 
 
 def warn_of_flat_group(rows: Design) -> None:

@@ -229,3 +229,74 @@ def test_an_offset_in_contrasts_and_in_the_reports_effects(table, tmp_path):
     said = {h.name: h.comparison for h in headlines(both._fit, 0.95).shown}
     assert said["x"].subject == "x: each increase of 1"
     assert said["x"].linear.mean() == pytest.approx(both.coef[1] + 1)
+
+
+NARROW = dist.Normal(0.0, 0.5)
+
+
+def respelled(table):
+    """Return the table with other first levels in g and h."""
+    return table.assign(g=table.g.replace("a", "z"), h=table.h.replace("u", "w"))
+
+
+def test_a_prior_on_a_whole_factor_gives_each_level_that_prior(table):
+    model = br.LeastSquares(sigma=1.5, priors={"g": NARROW})
+    levels = (table.g.to_numpy()[:, None] == np.array(list("abc"))) * 1.0
+    exact = br.closed_form.ridge_log_marginal_likelihood(
+        levels, table.y, prior_scale=0.5, sigma=1.5
+    )
+    for data in (table, respelled(table)):
+        assert model.fit("y ~ g", data).log_marginal_likelihood().value == pytest.approx(exact)
+
+
+@pytest.mark.parametrize(
+    ("formula", "terms"),
+    [
+        ("y ~ g + x", ["g"]),
+        ("y ~ h + x", ["h"]),
+        ("y ~ g * h", ["g:h"]),
+        ("y ~ g * h", ["g", "h", "g:h"]),
+        ("y ~ g * h", ["h", "g:h"]),
+        ("y ~ x * g", ["x:g"]),
+        ("y ~ x * g", ["g"]),
+        ("y ~ x * h", ["x", "x:h"]),
+        ("y ~ h / g", ["h:g"]),
+        ("y ~ 0 + g + h", ["g", "h"]),
+        ("y ~ C(g) * bs(x, df=4)", ["C(g):bs(x, df=4)"]),
+    ],
+)
+@pytest.mark.parametrize("kind", [br.LeastSquares, br.Ridge])
+def test_the_spelling_of_levels_does_not_matter(kind, formula, terms, table):
+    options = (
+        {"unpenalized": terms, "prior_scale": 1, "standardize": False} if kind is br.Ridge else {}
+    )
+    model = kind(sigma=3.0, priors=dict.fromkeys(terms, NARROW), **options)
+    one, other = (model.map(formula, data).predict(data) for data in (table, respelled(table)))
+    assert_allclose(one, other, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("options", "formula", "message", "named"),
+    [
+        ({"priors": {"h": dist.Normal(2, 0.5)}}, "y ~ h", r"mean other than 0.*'h\[T.v\]'", "h"),
+        ({"priors": {"x": NARROW}}, "y ~ x * h", "Give 'x:h' a prior too", "h"),
+        ({"priors": {"g": NARROW}}, "y ~ 0 + g + h", "Give 'h' a prior too", "h"),
+        ({"priors": {"g": NARROW}, "treatment": "g"}, "y ~ g + x", r"'g\[T.b\]', 'g\[T.c\]'", "g"),
+    ],
+)
+def test_a_prior_that_needs_a_reference_level_asks_for_one(options, formula, message, named, table):
+    model = br.LeastSquares(sigma=3.0, **options)
+    with pytest.raises(br.InputError, match=rf"{message}.*C\({named}, levels="):
+        model.map(formula, table)
+    fits = []
+    for data in (table, respelled(table)):
+        levels = data[named].groupby(table[named]).first().tolist()
+        declared = formula.replace(named, f"C({named}, levels={levels})")
+        fits.append(model.map(declared, data).predict(data))
+    assert_allclose(*fits)
+
+
+def test_a_saved_fit_is_refitted_with_the_reference_level_that_it_had(table):
+    model = br.LeastSquares(sigma=1.0, priors={"g": NARROW})
+    assert model._with_revision(2).map("y ~ g", table).names == ["g[T.b]", "g[T.c]"]
+    assert model.map("y ~ g", table).names == ["g[a]", "g[b]", "g[c]"]

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from numpyro import handlers
 from numpyro.infer.util import log_density
 from support import ROOT, assert_moments, assert_same_posterior, grid_moments, plain_nuts, x5, y5
 
@@ -210,3 +211,14 @@ def test_numpyros_own_sampler_respects_that_support(monkeypatch):
     positive = SLOPES[SLOPES > 0]
     expected = grid_moments(-5 * (positive + 1.5) ** 2 - 2 * positive**2, positive)
     assert_moments(plain_nuts(RIDGE, x5, -y5)["coef"], *expected)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("keyword", ["row_sigma", "trials"])
+def test_an_unknown_keyword_is_refused(name, keyword):
+    with jax.enable_x64(True):
+        function, arguments = model_class(name)().numpyro_model(np.c_[x5, x5**2], y5)
+        sites = {"intercept": 1.0, "coef": np.ones(2), "sigma": 1.0}
+        run = handlers.substitute(handlers.seed(function, 0), sites)
+        with pytest.raises(TypeError, match=f"no keyword '{keyword}'.*'row_scale'"):
+            run(**arguments, **{keyword: np.ones(5)})

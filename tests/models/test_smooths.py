@@ -82,6 +82,35 @@ def test_bands_cover_and_a_straight_truth_stays_straight():
     assert np.mean(bends) < 0.5
 
 
+@pytest.mark.parametrize(
+    "far", [[100.0], [-1e4, 1e4], 50 + TABLE.x[:60]], ids=["one", "two", "many"]
+)
+def test_distant_rows_do_not_stiffen_the_prior_among_the_others(far):
+    def departure(x):
+        """Return the curve's rms departure from a line over the near rows, at the prior's scale."""
+        y = np.resize([-1.0, 1], len(x))
+        problem = br.LeastSquares()._problem("y ~ s(x, k=20)", {"x": x, "y": y})
+        curves, line = problem.rows.X[:200, 1:], np.c_[np.ones(200), TABLE.x]
+        curves = curves - line @ np.linalg.lstsq(line, curves)[0]
+        return problem.joint.learned["sd s(x, k=20)"].scale * np.sqrt(np.sum(curves**2) / 200)
+
+    assert departure(TABLE.x.to_numpy()) == pytest.approx(1)
+    assert 0.5 < departure(np.append(TABLE.x, far)) < 2
+
+
+@pytest.mark.slow
+def test_bands_cover_despite_a_distant_row():
+    covered, grid = [], np.linspace(0.02, 0.98, 49)
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        x = np.append(random.uniform(size=100), 100)
+        y = np.sin(2 * np.pi * x) + 0.7 * random.normal(size=101)
+        band = br.Ridge().fit("y ~ s(x)", {"x": x, "y": y}).predict({"x": grid})
+        truth = np.sin(2 * np.pi * grid)
+        covered.append(np.mean((band["lower"] < truth) & (truth < band["upper"])))
+    assert np.mean(covered) > 0.86
+
+
 @pytest.mark.slow
 def test_each_level_has_its_own_curve_and_scale():
     table = TABLE.assign(y=np.where(TABLE.g == "a", 2 * np.sin(TABLE.x), 3) + TABLE.e)

@@ -48,13 +48,18 @@ def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> S
     coef[:, proper] = draws.get("coef", 0.0)
     draws |= {name: np.full(count, value) for name, value in held.items()} | {"coef": coef}
     if problem.joint.intercept:
-        draws["intercept"] = (
-            _level(problem) - coef @ (statistics.origin + statistics.plain_mean)[:-1]
-        )
+        level = _level(problem) if _has_level(problem) else 0.0
+        draws["intercept"] = level - coef @ (statistics.origin + statistics.plain_mean)[:-1]
     draws |= _random_effects(problem, problem.joint.fixed | draws, count, random)
     predictor = Predictor(problem.joint, {name: part[None] for name, part in draws.items()})
     with np.errstate(over="ignore"):
         return Simulated(replicated(problem, predictor, which, random).T, _statement(problem, held))
+
+
+def _has_level(problem: Problem) -> bool:
+    """Return whether y can place the intercept. All zeros, or all successes, cannot."""
+    rows, family = problem.training, problem.family
+    return bool(rows.y.any()) and not (family and family.bounded and np.all(rows.y == rows.trials))
 
 
 def _level(problem: Problem) -> float:
@@ -78,7 +83,12 @@ def _random_effects(
 
 
 def _statement(problem: Problem, held: Values) -> str:
-    parts = ["the intercept so that the average row has the mean of y"] * problem.joint.intercept
+    parts = []
+    if problem.joint.intercept:
+        level = (
+            "the mean of y" if _has_level(problem) else "a linear predictor of 0 plus its offset"
+        )
+        parts.append(f"the intercept so that the average row has {level}")
     if len(flat := problem.reduced.flat):
         parts.append(f"the coefficients of {listed(problem.names[j] for j in flat)} at 0")
     if problem.treatment and problem.treatment.adjusted:

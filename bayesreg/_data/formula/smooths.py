@@ -30,14 +30,7 @@ def learned_smooth(
         knots, identity = np.linspace(0, period, size + 1), np.eye(size)[[*range(size), 0]]
     periodic = period is not None
 
-    # The second derivative is linear between the knots, so its square has an exact integral.
-    steps = np.diff(unit := _unit(knots, knots))
-    second = _spline(knots, identity, periodic)(unit, 2)
-    overlap = (
-        np.diag(np.append(steps, 0) + np.append(0, steps)) / 3
-        + (np.diag(steps, 1) + np.diag(steps, -1)) / 6
-    )
-    _, roughness, directions = np.linalg.svd(np.linalg.cholesky(overlap).T @ second)
+    _, roughness, directions = np.linalg.svd(_penalty_root(knots, identity, periodic))
     rank = size - (1 if periodic else 2)
     curves = (identity @ directions[:rank].T / roughness[:rank])[:, ::-1]
     curves *= np.where(np.cos(np.arange(len(knots))) @ curves < 0, -1, 1)
@@ -64,6 +57,31 @@ def smooth_basis(x: Array, knots: Array, values: Array, periodic: bool) -> Array
     if not periodic and (beyond := at != inside).any():
         basis[beyond] += spline(inside[beyond], 1) * (at - inside)[beyond, None]
     return basis
+
+
+def local_size(knots: Array, values: Array) -> float:
+    """Return how far the curve departs from a line where the rows are dense, at an sd of 1.
+
+    That is about 1, unless a few wide gaps between the knots, such as the one before an outlier,
+    account for most of the departure. The curve's second derivative is white noise. At an intensity
+    of τ², its mean squared departure over a length L is τ²L³/420. Here L is the length that the
+    knots would span if every gap were the median one.
+    """
+    intensity = np.sum(_penalty_root(knots, values[:, -1], periodic=False) ** 2)
+    length = np.median(np.diff(_unit(knots, knots))) * (len(knots) - 1)
+    size = float(np.sqrt(intensity * length**3 / 420))
+    return size if size < 0.25 else 1.0  # A heavy-tailed prior can bear a smaller error.
+
+
+def _penalty_root(knots: Array, values: Array, periodic: bool) -> Array:
+    """Return R, for which RᵀR holds the integrals of the products of the second derivatives."""
+    # The second derivative is linear between the knots, so its square has an exact integral.
+    steps = np.diff(unit := _unit(knots, knots))
+    overlap = (
+        np.diag(np.append(steps, 0) + np.append(0, steps)) / 3
+        + (np.diag(steps, 1) + np.diag(steps, -1)) / 6
+    )
+    return np.linalg.cholesky(overlap).T @ _spline(knots, values, periodic)(unit, 2)
 
 
 def _unit(x: Array, knots: Array) -> Array:

@@ -19,6 +19,8 @@ from .penalties.l2 import L2
 
 
 def check_overlap(original: Problem) -> None:
+    if not original.likelihood.needs_newton:
+        return
     rows, response, family = original.training, original.schema.response, original.family
     y, ends = rows.y, original.likelihood.unbounded(rows)
     if original.joint.intercept and abs(ends.sum()) == len(y):

@@ -24,11 +24,15 @@ class LocationScale(AdditiveNoise):
     sigma_site, scatter_site = "sigma", "scatter"
     formula: ClassVar[str]
 
-    def observe(
+    @property
+    def keywords(self) -> set[str]:
+        return super().keywords | {"row_scale", "Z", "row_axes"}
+
+    def declare(
         self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
     ) -> None:
         if row_axes is None:
-            return super().observe(mean, noise, y, **arguments)
+            return super().declare(mean, noise, y, **arguments)
         rows = Rows.from_arguments(y, **arguments)
         scale = self.scale(noise, rows, jnp)
         numpyro.sample("y", CorrelatedNormal(mean + rows.offset, scale, row_axes), obs=y)
@@ -164,7 +168,7 @@ class _Compressed(NormalErrors):
     leftover: Numeric
     dof: Numeric
 
-    def observe(
+    def declare(
         self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
     ) -> None:
         squares, sigma = (y - mean) @ (y - mean) + self.leftover, noise["sigma"]

@@ -5,6 +5,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from support import assert_mean, assert_moments
 
 import bayesreg as br
@@ -62,3 +63,44 @@ def test_counts_with_an_exposure_have_the_observed_total():
     model = br.Ridge(family="poisson", prior_scale=1e-6)
     totals = model.prior_predictive("y ~ x + offset(log(t))", table).sum("row")
     assert_mean(totals.to_numpy()[None], table.y.sum())
+
+
+@pytest.mark.parametrize(
+    ("model", "formula", "remedy"),
+    [
+        (br.Ridge(), "y ~ x", "give 'prior_scale', 'sigma' as"),
+        (br.Ridge(sigma=1.0), "y ~ x", "give 'prior_scale' as"),
+        (br.SpikeSlab(sigma=1.0), "y ~ x + z", "give 'prior_scale' as"),
+        (br.Lasso(penalty=1.0), "y ~ x", "give 'sigma' as"),
+        (br.LeastSquares(), "y ~ x", "give 'sigma' as"),
+        (br.LeastSquares(sigma=1.0), "y ~ x + (1 | g)", "give 'group_scale' as"),
+        (br.LeastSquares(sigma=1.0), "y ~ s(x)", "a plausible mean and sd.$"),
+    ],
+    ids=str,
+)
+def test_default_priors_need_a_real_response(model, formula, remedy, table):
+    for data in (table.assign(y=0.0), table.assign(y=3.0), table.drop(columns="y")):
+        with pytest.raises(br.InputError, match=f"missing or constant.*{remedy}"):
+            model.prior_predictive(formula, data)
+
+
+def test_stated_priors_need_no_response(table):
+    model = br.Ridge(prior_scale=0.5, sigma=dist.HalfNormal(2.0))
+    y = model.prior_predictive(table[["x"]], draws=4000, seed=2**64).to_numpy()
+    variance = 0.25 * (table.x - table.x.mean()) ** 2 + 4
+    assert_moments(y[None, :, :6], 0.0, np.sqrt(variance[:6].to_numpy()))
+    for formula, data, level in [
+        ("~ x", table, 0),
+        ("log(price) ~ .", {"x": table.x}, 0),
+        ("y ~ x", table.assign(y=7.0), 7),
+    ]:
+        found = model.prior_predictive(formula, data, draws=4000, seed=2**64)
+        assert_allclose(found, y + level, atol=1e-9)
+
+
+@pytest.mark.parametrize(("family", "mean"), [("binomial", 0.5), ("poisson", 1.0)])
+def test_a_placeholder_of_zeros_is_not_taken_for_a_rate_of_zero(family, mean, table):
+    model = br.Ridge(family=family, prior_scale=1e-6)
+    y = model.prior_predictive("y ~ x", table.assign(y=0))
+    assert_mean(y.mean("row").to_numpy()[None], mean)
+    assert "a linear predictor of 0" in y.attrs["flat_parameters"]

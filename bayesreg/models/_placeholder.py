@@ -1,0 +1,55 @@
+"""A prior predictive check before there is a response, which is then missing or a constant."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.hyperparameters import HalfStudentT, Improper
+from .._core.problem import Problem
+from .._data.formula.parser import parse_formula
+from .._data.statistics.compressed import Compressed
+from .._data.tables.frames import as_frame, as_table
+from .._util.errors import InputError, listed
+
+
+def with_response(X: Any, y: Any) -> tuple[Any, Any]:
+    """Return the data, with zeros as the response if it has none."""
+    if not isinstance(X, str):
+        lacking = y is None and not isinstance(X, Compressed)
+        return X, np.zeros(len(as_table(X).labels)) if lacking else y
+    left, tilde, right = X.partition("~")
+    if y is None or not tilde:
+        return X, y
+    names = as_table(y).names
+    if left.strip() and set(names).intersection(parse_formula(X, names).response.inputs):
+        return X, y
+    name = left.strip().replace("`", "") or "y"
+    while name in names:
+        name += "_"
+    return f"`{name}` ~{right}", as_frame(y).assign(**{name: 0.0})
+
+
+def check_priors_are_stated(problem: Problem, default_scale: bool) -> None:
+    """Refuse a constant response if any prior takes its size from the response.
+
+    `default_scale` says that the model has no option that sets the size of the coefficients.
+    """
+    if np.ptp(problem.training.y):
+        return
+    learned = problem.joint.learned
+    sized = {name for name in learned if isinstance(learned[name], HalfStudentT | Improper)}
+    if problem.choices.plug_in_sigma:
+        sized.add(problem.likelihood.sigma_site)
+    if default_scale and len(problem.columns.shrunk) and not problem.family:
+        sized.add(problem.prior.scale_site)
+    if not sized:
+        return
+    options = {*problem.likelihood.hyperparameters, *problem.prior.options}
+    needed = {"group_scale" if name in problem.groups.hyperparameters else name for name in sized}
+    remedy = "Give a response with a plausible mean and sd"
+    if needed <= options | {"group_scale"}:
+        remedy += f", or give {listed(sorted(needed))} as numbers or NumPyro distributions"
+    raise InputError(
+        f"The response is missing or constant, and the default priors of {listed(sorted(sized))} "
+        f"take their size from it. {remedy}."
+    )
