@@ -36,6 +36,7 @@ __all__ = [
     "compare",
     "compress",
     "load",
+    "textbook",
 ]
 
 # Names are imported on first use, so that `bayesreg --help` and Dask workers do not wait for JAX.
@@ -51,7 +52,7 @@ _MODULES = {
 }
 
 if _typing.TYPE_CHECKING:
-    from . import closed_form
+    from . import closed_form, textbook
     from ._data.intake import compress
     from ._data.statistics.compressed import Compressed
     from ._results.estimate import Estimate
@@ -82,7 +83,7 @@ else:
     def _imported(name: str) -> object:
         # ArviZ 1 leaves a lazy NumPyro behind, which breaks if a submodule is imported first.
         getattr(_sys.modules.get("numpyro"), "distributions", None)
-        if name in ("closed_form", "sklearn"):
+        if name in ("closed_form", "sklearn", "textbook"):
             return _importlib.import_module(f".{name}", __name__)
         for saved, kind in _models.CATALOGUE.items():
             if name == kind:

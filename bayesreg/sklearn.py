@@ -1,5 +1,6 @@
 """Any model of this package as a scikit-learn regressor or classifier."""
 
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -9,14 +10,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._core.refusals import NoNoiseError
+from ._core.prior import NonSmoothPrior
+from ._core.refusals import NoNoiseError, check_mode
 from ._data.rows import Rows
+from ._data.tables.frames import as_table
 from ._data.tables.lazy import computed_together
 from ._linalg.sparse import from_scipy, is_scipy_sparse, is_sparse
-from ._util.errors import InputError, unknown_name, warn
+from ._util.errors import InputError, NonUniqueModeWarning, check_choice, unknown_name, warn
+from ._util.threads import ignoring
 from ._util.types import Array
 from .models._base import Model
 from .models._options import Options
+from .models.noise import AR1Noise
 from .models.ridge import Ridge
 
 __all__ = ["BayesClassifier", "BayesRegressor"]
@@ -95,7 +100,12 @@ class _Estimator(BaseEstimator):
                 )
         settings = {name: getattr(self, name) for name in ("draws", "chains", "warmup", "seed")}
         settings |= {"counts": sample_weight, "progress": False}
-        self.posterior_ = model.fit(self._named(X), y, **settings)
+        with nullcontext() if self._uses_map else ignoring(NonUniqueModeWarning, ""):
+            self.posterior_ = model.fit(self._named(X), y, **settings)
+
+    @property
+    def _uses_map(self) -> bool:
+        return False
 
     def _expected(self, X: Any) -> Array:
         """Return the posterior mean of a probability or of an expected count."""
@@ -109,10 +119,12 @@ class _Estimator(BaseEstimator):
 
 
 class BayesRegressor(RegressorMixin, _Estimator):
-    """A scikit-learn regressor that fits the posterior, and predicts with its mean.
+    """A scikit-learn regressor that fits the posterior, and predicts with its mean or its MAP.
 
     Args:
         model: Any model of this package. The default is `Ridge()`.
+        estimate: What `coef_` and `predict` use: the posterior "mean", or the "map", which is
+            sparse for the lasso.
         draws: The number of draws to keep from each chain.
         chains: The number of chains.
         warmup: The number of warm-up iterations of each chain, or None to choose it automatically.
@@ -120,8 +132,32 @@ class BayesRegressor(RegressorMixin, _Estimator):
 
     Attributes:
         posterior_: The `Posterior`.
-        coef_, intercept_: The posterior means.
+        coef_, intercept_: The posterior means, or the MAP. A column that only gives the time or the
+            series of `AR1Noise` has a coefficient of 0.
     """
+
+    def __init__(
+        self,
+        model: Model | None = None,
+        *,
+        estimate: str = "mean",
+        draws: int = 1000,
+        chains: int = 4,
+        warmup: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(model, draws=draws, chains=chains, warmup=warmup, seed=seed)
+        self.estimate = estimate
+
+    @property
+    def penalty(self) -> str | None:
+        """This is "l1" for a sparse MAP, so that `SelectFromModel` keeps every nonzero entry."""
+        sparse = isinstance(self.model, Model) and issubclass(self.model._kind(), NonSmoothPrior)
+        return "l1" if sparse and self._uses_map else None
+
+    @property
+    def _uses_map(self) -> bool:
+        return self.estimate == "map"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.
@@ -134,10 +170,14 @@ class BayesRegressor(RegressorMixin, _Estimator):
         Returns:
             The fitted estimator.
         """
+        check_choice("estimate", self.estimate, "mean", "map")
+        if self._uses_map:
+            check_mode(self._model()._kind())
         X, y, sample_weight = _training_data(X, y, sample_weight)
         X, y = validate_data(
             self, X, y, y_numeric=True, dtype=float, accept_sparse="csr", ensure_min_samples=2
         )
+        self._fits_exactly = False
         try:
             self._fit(self._model(), X, y, sample_weight)
         except NoNoiseError:
@@ -145,22 +185,32 @@ class BayesRegressor(RegressorMixin, _Estimator):
             size = float(np.sqrt(np.cov(y, aweights=sample_weight, ddof=0)))
             model = replace(self._model(), sigma=1e-6 * (size or 1.0))
             warn(
-                "The columns fit y exactly, so σ cannot be learned. It is fixed at "
-                f"{model.sigma:.3g}."
+                "The columns fit y exactly, so σ cannot be learned. The predictions interpolate "
+                "the rows, and have no sd or interval. For those, give the model a sigma."
             )
+            self._fits_exactly = True
             self._fit(model, X, y, sample_weight)
         except InputError:
             _check_total_weight(sample_weight)  # The model's advice names arguments of its own.
             raise
-        self.coef_, self.intercept_ = self.posterior_.coef, self.posterior_.intercept
+        point = self._point()
+        self.coef_, self.intercept_ = point.coef, point.intercept
+        if len(point.coef) < X.shape[1]:
+            columns = as_table(self._named(X)).names
+            self.coef_ = (
+                pd.Series(point.coef, point.names).reindex(columns, fill_value=0.0).to_numpy()
+            )
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """Predict with the posterior mean.
+        """Predict with the posterior mean, or with the MAP.
+
+        Under `AR1Noise` with a column of times, a row that comes after the training rows is a
+        forecast. Without that column, every row is predicted from the regression alone.
 
         Args:
             X: The new rows.
-            return_std: Whether to return the sd of a new observation too.
+            return_std: Whether to return the posterior sd of a new observation too.
 
         Returns:
             An array of means, or a pair of arrays of means and sds.
@@ -171,13 +221,49 @@ class BayesRegressor(RegressorMixin, _Estimator):
         numbers = validate_data(self, X, ensure_all_finite=False, **options)
         with np.errstate(invalid="ignore"):
             mean = numbers @ self.coef_ + self.intercept_
-        if self.posterior_._fit.problem.family:
-            mean = self._expected(X)
         if not np.isfinite(mean).all():  # A NaN shows in the product, which saves a pass over X.
             validate_data(self, X, **options)
-        if return_std:
-            return mean, self.posterior_.predict(self._named(numbers))["obs_sd"].to_numpy()
-        return mean
+        family = self.posterior_._fit.problem.family
+        if self._uses_map and (family or self._forecasts):
+            mean = self._point().predict(self._named(numbers))
+        elif family:
+            mean = self._expected(X)
+        elif self._forecasts:
+            mean = self.posterior_.predict(self._named(numbers))["mean"].to_numpy()
+        return (mean, self._predictive(numbers)["obs_sd"].to_numpy()) if return_std else mean
+
+    def predict_interval(self, X: Any, prob: float = 0.95) -> Array:
+        """Give the posterior's prediction interval for a new observation at each row.
+
+        Args:
+            X: The new rows.
+            prob: The probability of the interval, which is equal-tailed.
+
+        Returns:
+            An array of shape (rows, 2), with the lower and the upper limits.
+        """
+        check_is_fitted(self)
+        X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
+        return self._predictive(X, prob)[["obs_lower", "obs_upper"]].to_numpy()
+
+    def _point(self) -> Any:
+        return self.posterior_.map_estimate if self._uses_map else self.posterior_
+
+    @property
+    def _forecasts(self) -> bool:
+        """Whether the rows have times. In scikit-learn, a row's position must not matter."""
+        noise = self.posterior_.model.noise
+        return isinstance(noise, AR1Noise) and noise.time is not None
+
+    def _predictive(self, X: Array, prob: float = 0.95) -> pd.DataFrame:
+        if self._fits_exactly:
+            raise InputError(
+                "The columns fit y exactly, so σ could not be learned, and a prediction has no sd "
+                "or interval. Give the model a sigma, as in Ridge(sigma=1.0). If resampling has "
+                "repeated rows, draw them without replacement."
+            )
+        # Without random effects, this option only turns forecasting on or off.
+        return self.posterior_.predict(self._named(X), prob, group_effects=self._forecasts)
 
 
 class BayesClassifier(ClassifierMixin, _Estimator):

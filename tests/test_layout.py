@@ -20,7 +20,7 @@ MODULES = {
 }
 LAYERS = [
     {"_util"},
-    {"closed_form", "_linalg"},
+    {"closed_form", "textbook", "_linalg"},
     {"_data"},
     {"_core"},
     {"_engine"},
@@ -87,6 +87,7 @@ def test_only_the_models_name_a_prior_or_a_hyperparameter():
     # Exports, flags, closed forms and the keys of old files are promised by name; and the console
     # spells out Greek letters.
     allowed = {"__init__", "_cli.model", "closed_form", "_storage.format1", "_util.console"}
+    allowed.add("textbook")  # It holds two models of its own.
     assert {name for name in found if not name.startswith("models.")} == allowed
 
 
@@ -136,7 +137,8 @@ def public_objects():
     from bayesreg._analysis.checks.diagnostics import Diagnostics
     from bayesreg._results.selection import Projection, Selection
 
-    found = [getattr(m, n) for m in (br, br.closed_form, bayesreg.sklearn) for n in m.__all__]
+    modules = br, br.closed_form, br.textbook, bayesreg.sklearn
+    found = [getattr(module, name) for module in modules for name in module.__all__]
     for thing in [*found, Selection, Projection, Diagnostics]:
         if inspect.ismodule(thing):
             continue

@@ -1,15 +1,20 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from sklearn.feature_selection import SelectFromModel
+from sklearn.linear_model import Lasso, PoissonRegressor, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
-from support import assert_same_posterior, x5, y5
+from statsmodels.regression.linear_model import OLS
+from support import ERRORS, assert_same_posterior, regression_data, x5, y5
 
 import bayesreg as br
 from bayesreg.sklearn import BayesClassifier, BayesRegressor
@@ -17,7 +22,9 @@ from bayesreg.sklearn import BayesClassifier, BayesRegressor
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning", "ignore::bayesreg.ConvergenceWarning")
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [BayesRegressor, BayesClassifier])
+@pytest.mark.parametrize(
+    "kind", [BayesRegressor, partial(BayesRegressor, estimate="map"), BayesClassifier]
+)
 def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None, on_fail=None)
     assert len(results) > 50
@@ -72,6 +79,88 @@ def test_an_exact_fit_warns_and_interpolates():
     assert_allclose(regressor.coef_, [2, 0], atol=1e-5)
 
 
+def test_a_resampled_wide_table_gives_predictions_and_refuses_their_sd():
+    X, y = regression_data(12, 30)
+    again = np.r_[0:12, 0:3]
+    with pytest.warns(br.ModelWarning, match="fit y exactly"):
+        regressor = BayesRegressor().fit(X[again], y[again])
+    assert_allclose(regressor.predict(X), y, atol=1e-4)
+    for spread in (partial(regressor.predict, return_std=True), regressor.predict_interval):
+        with pytest.raises(br.InputError, match=r"no sd or interval\. Give the model a sigma"):
+            spread(X)
+    regressor.set_params(model__sigma=1.0).fit(X[again], y[again])
+    assert np.all(regressor.predict(X, return_std=True)[1] > 1)
+
+
+def test_the_interval_is_the_classical_one():
+    X, y = regression_data(40, 3)
+    found = BayesRegressor(br.LeastSquares()).fit(X, y).predict_interval(X[:5], prob=0.8)
+    ones = np.c_[np.ones(40), X]
+    peer = OLS(y, ones).fit().get_prediction(ones[:5])
+    # A limit is a mean over the draws, which vary by less than the sd of the fitted value and of σ.
+    error = np.hypot(peer.se_mean, 1.3 * peer.se_obs / np.sqrt(2 * 36)) / np.sqrt(1000)
+    assert np.all(np.abs(found - peer.conf_int(obs=True, alpha=0.2)) < ERRORS * error[:, None])
+
+
+def test_the_map_stands_for_scikit_learns_lasso(diabetes):
+    X, y = StandardScaler().fit_transform(diabetes[0]), diabetes[1]
+    ours = BayesRegressor(br.Lasso(penalty=2 * 442 * 3.0), estimate="map")
+    theirs = Lasso(alpha=3.0, tol=1e-12)
+    chosen = [SelectFromModel(estimator).fit(X, y) for estimator in (ours, theirs)]
+    assert chosen[0].get_support().tolist() == chosen[1].get_support().tolist()
+    ours, theirs = (selector.estimator_ for selector in chosen)
+    assert 0 < np.count_nonzero(ours.coef_) < 10
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    assert_allclose(ours.predict(X), theirs.predict(X))
+
+
+@pytest.mark.slow
+def test_the_map_of_a_count_model_predicts_counts():
+    X, y = regression_data(40, 3)
+    y = np.abs(y).round()
+    ours = BayesRegressor(br.Ridge(family="poisson", penalty=4.0), estimate="map").fit(X, y)
+    theirs = PoissonRegressor(alpha=0.1, tol=1e-10, solver="newton-cholesky").fit(X, y)
+    assert_allclose(ours.predict(X), theirs.predict(X), rtol=1e-6)
+
+
+def test_only_the_map_warns_that_it_is_not_unique():
+    model, X = br.Lasso(penalty=1.0, sigma=1.0), np.c_[x5, x5]
+    BayesRegressor(model).fit(X, y5)
+    with pytest.warns(br.ModelWarning, match="not unique"):
+        BayesRegressor(model, estimate="map").fit(X, y5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimate": "mode"}, "'mean', 'map'"),
+        ({"model": br.Horseshoe(), "estimate": "map"}, "MAP"),
+    ],
+)
+def test_an_estimate_that_does_not_exist_is_refused(options, message):
+    with pytest.raises(br.InputError, match=message):
+        BayesRegressor(**options).fit(np.c_[x5, x5**2], y5)
+
+
+@pytest.mark.parametrize("estimate", ["mean", "map"])
+@pytest.mark.parametrize("time", ["t", None])
+def test_autocorrelated_errors_give_one_prediction(time, estimate):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"t": np.arange(203), "x": random.normal(size=203)})
+    y = X.x + lfilter([0.6], [1, -0.8], random.normal(size=203))
+    X = X if time else X[["x"]]
+    model = br.LeastSquares(sigma=1.0, noise=br.AR1Noise(time, rho=0.8))
+    regressor = BayesRegressor(model, estimate=estimate).fit(X[:200], y[:200])
+    line = X.to_numpy() @ regressor.coef_ + regressor.intercept_
+    carried = 0.8 ** np.arange(1, 4) if time else np.zeros(3)
+    mean, sd = regressor.predict(X[200:], return_std=True)
+    assert_allclose(mean, line[200:] + carried * (y[199] - line[199]))
+    assert_allclose(sd, np.sqrt(1 - carried**2), rtol=0.04)  # The line adds a little.
+    half = np.diff(regressor.predict_interval(X[200:]))[:, 0] / 2
+    assert_allclose(half, 1.96 * sd, rtol=0.01)
+    assert_allclose(regressor.predict(X[:5]), line[:5])
+
+
 @pytest.fixture
 def two_classes(diabetes):
     X = diabetes[0][["bmi", "bp", "s2"]][:120]
@@ -110,7 +199,8 @@ def test_the_models_options_are_nested_parameters(kind):
     estimator = kind(br.Lasso(prior_scale=2.0, noise=br.StudentNoise(5)))
     params = estimator.get_params()
     assert (params["model__prior_scale"], params["model__noise__nu"]) == (2, 5)
-    assert set(estimator.get_params(deep=False)) == {"model", "draws", "chains", "warmup", "seed"}
+    shallow = estimator.get_params(deep=False).keys() - {"estimate"}
+    assert shallow == {"model", "draws", "chains", "warmup", "seed"}
     assert kind().set_params(**params).model == estimator.model
     changed = clone(estimator).set_params(model__prior_scale=3.0, model__noise__nu=7)
     assert changed.model == br.Lasso(prior_scale=3.0, noise=br.StudentNoise(7))

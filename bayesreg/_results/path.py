@@ -109,6 +109,34 @@ class Path(Displayed):
             warn(doubt)
         return Estimate._of(self._problem.rescaled(self.penalties[self.cv_error.argmin()]))
 
+    @cached_property
+    def best_1se(self) -> Estimate:
+        """The `Estimate` at the largest penalty within one `cv_se` of the smallest `cv_error`.
+
+        This is the one-standard-error rule, which glmnet calls `lambda.1se`.
+        """
+        at = self._within_one_se()
+        if doubt := self._unfinished():
+            warn(doubt)
+        elif at == self.penalties.argmax() and self._can_shrink_more(at):
+            warn(
+                f"The grid ends at {self.penalties[at]:.4g}, which is still within one standard "
+                "error of the best, so a larger penalty may be too. Pass larger penalties."
+            )
+        return Estimate._of(self._problem.rescaled(self.penalties[at]))
+
+    def _can_shrink_more(self, at: int) -> bool:
+        """Return whether the shrunk coefficients keep over 1% of their largest size on the path."""
+        shrunk, intercept = self._problem.columns.shrunk, self._problem.joint.intercept
+        sds = self._problem.statistics.spread(intercept)[shrunk]
+        sizes = np.linalg.norm(self.coef[:, shrunk] * sds, axis=1)
+        return not self._empty[at] and bool(sizes[at] > 0.01 * sizes.max())
+
+    def _within_one_se(self) -> int:
+        error, se = self._cross_validated()
+        near = error <= (error + se)[error.argmin()]
+        return int(np.where(near, self.penalties, 0).argmax())
+
     def plot(self) -> "Figure":
         """Plot the largest standardised coefficients and the cross-validated error.
 
@@ -159,8 +187,12 @@ class Path(Displayed):
         notes = []
         if self._held_out is not None:
             best = int(self.cv_error.argmin())
-            table, shown = table.assign(cv_error=self.cv_error, cv_se=self.cv_se), shown | {best}
-            notes.append(f"The smallest cross-validated error is at {self.penalties[best]:.4g}.")
+            table = table.assign(cv_error=self.cv_error, cv_se=self.cv_se)
+            shown |= {best, simpler := self._within_one_se()}
+            notes.append(
+                f"The smallest cross-validated error is at {self.penalties[best]:.4g}. The largest "
+                f"penalty within one standard error of it is {self.penalties[simpler]:.4g}."
+            )
             notes += filter(None, [self._unfinished()])
         if self._posterior is not None:
             evidence = self.log_marginal_likelihood

@@ -34,6 +34,10 @@ class DoubtfulFactorWarning(ModelWarning):
     """A categorical column looks like IDs or dates."""
 
 
+class NonUniqueModeWarning(ModelWarning):
+    """Several coefficient vectors share the mode. The posterior is not affected."""
+
+
 def warn(message: str, category: type[Warning] = ModelWarning) -> None:
     """Warn at the first line outside this package, however deep the call."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -8,7 +8,7 @@ from enum import Enum, unique
 
 import numpy as np
 
-from .types import Array
+from .types import Array, Numeric
 
 
 @unique
@@ -44,7 +44,7 @@ def of_chain(key: Array) -> np.random.Generator:
     return np.random.default_rng(np.asarray(key))
 
 
-def prior_key_data(seed: int) -> Array:
+def prior_key_data(seed: int) -> Numeric:
     """Return the data of the JAX key for draws from the prior. A key holds only 64 bits."""
     if seed < 2**64:
         return np.array(divmod(seed, 2**32), np.uint32)

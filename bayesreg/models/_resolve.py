@@ -51,6 +51,12 @@ class Sizes(NamedTuple):
     # intercept it even rises, so that a heavy-tailed prior would leave the posterior improper.
     separable: bool
 
+    def positive_spread(self) -> float:
+        """Return `y_spread`, for a default prior that cannot be built from zero."""
+        if not self.y_spread:
+            raise refusals.constant_response(self.response)
+        return self.y_spread
+
     def vague(self, df: int, scale: float) -> dist.Distribution:
         """The default prior of a scale."""
         if self.separable:

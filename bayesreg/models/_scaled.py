@@ -12,7 +12,6 @@ from .._core.columns import Columns
 from .._core.hyperparameters import Start
 from .._core.penalty import Penalty
 from .._core.prior import Prior, RoughEstimate
-from .._core.refusals import constant_response
 from .._core.tracing import Switch
 from .._util.errors import InputError, check_choice
 from .._util.types import Numeric, Values
@@ -81,15 +80,13 @@ class Sparse(Shrinking):
                 raise InputError(f"expected_nonzero must be a positive number, not {expected!r}.")
             self._set("expected_nonzero", np.asarray(expected).item())
 
-    def _expected(self, count: int, what: str, sizes: Sizes) -> float:
+    def _expected(self, count: int, what: str) -> float:
         expected = self.expected_nonzero or min(count / 2, 10)
         if expected >= count:
             raise InputError(
                 f"expected_nonzero is {expected:g}, but must be below the number of penalised "
                 f"{what}, {count}. If all of them matter, use Ridge."
             )
-        if not sizes.y_spread:
-            raise constant_response(sizes.response)
         return expected
 
 

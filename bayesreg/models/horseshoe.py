@@ -84,11 +84,12 @@ class Horseshoe(Sparse):
 
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         count = max(sizes.columns, 1)
-        expected = self._expected(count, "columns", sizes)
+        expected = self._expected(count, "columns")
+        spread = sizes.positive_spread()
         priors = {  # τ₀ = p₀/(p − p₀)/√n lets about p₀ coefficients escape
             "prior_scale": HalfStudentT(1, expected / (count - expected) / sizes.weight**0.5),
             "local_scale": HalfStudentT(1, np.ones(len(columns.unit))),
-            "slab_scale": sizes.y_spread if sizes.separable else slab_prior(2 * sizes.y_spread),
+            "slab_scale": spread if sizes.separable else slab_prior(2 * spread),
         }
         return HorseshoePrior(priors, columns, in_sigmas=True)
 

@@ -111,13 +111,13 @@ class SpikeSlab(Sparse):
                 f"The term {list(numbers)[widths.argmax()]!r} has {widths.max():,} columns, and "
                 f"SpikeSlab's limit is {_WIDEST_TERM}. Leave it unpenalized, or merge levels."
             )
-        expected = self._expected(len(numbers), "terms", sizes)
-        # A half-Cauchy would let the slab shrink onto the spike, where every term could be "in".
-        scale = LogNormal(
-            np.log(sizes.y_spread / max(expected, 1) ** 0.5), 0.75, validate_args=False
-        )
+        expected = self._expected(len(numbers), "terms")
+        if not strengths:
+            # A half-Cauchy would let the slab shrink onto the spike, where any term could be "in".
+            median = sizes.positive_spread() / max(expected, 1) ** 0.5
+            strengths = {"prior_scale": LogNormal(np.log(median), 0.75, validate_args=False)}
         share = Beta(1.0, len(numbers) / expected - 1, validate_args=False)
-        priors = {"prior_scale": scale, "share": share} | strengths
+        priors = strengths | {"share": share}
         return SpikeSlabPrior(priors, replace(columns, term=term, terms=len(numbers)))
 
 

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from ..._core.hyperparameters import Improper
 from ..._core.level_pairs import LevelPairs
 from ..._core.problem import Problem
-from ..._util.errors import ConvergenceWarning, InputError, listed, warn
+from ..._util.errors import ConvergenceWarning, InputError, NonUniqueModeWarning, listed, warn
 from ..._util.types import Array
 from ..gaussian.marginal import Marginal, net_of
 from ..initialise.initial_fit import initial_fit
@@ -54,7 +54,8 @@ def find_mode(problem: Problem, near: Mode | None = None) -> Mode:
                 "For a factor, read the differences between levels, which are unique."
                 if min(map(terms.count, terms)) > 1
                 else "Interpret them together, or remove one."
-            )
+            ),
+            NonUniqueModeWarning,
         )
     return mode
 
