@@ -10,6 +10,7 @@ from numpyro.distributions import constraints, transforms
 
 from .correlations import Correlations
 from .hyperparameters import HalfStudentT, Improper
+from .level_differences import LevelDifferences
 from .support import Bounded
 
 _BUILT = dist.Distribution | transforms.Transform
@@ -19,6 +20,7 @@ _PACKAGE_PRIORS = {
     "improper": Improper,
     "correlations": Correlations,
     "bounded": Bounded,
+    "level differences": LevelDifferences,
 }
 
 

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 class Defaults(NamedTuple):
     noise_floor: bool  # whether known noise is a lower bound on the size of a default scale
     dispersion: dist.Distribution
-    levels_alike: bool = False  # whether one Normal for a whole factor applies to each level
+    levels_alike: bool = False  # whether a prior for a whole factor includes its first level
     smooths_by_spacing: bool = False  # whether a smooth's prior allows for wide gaps in its x
 
 

@@ -24,6 +24,7 @@ from . import model_class
 from ._custom_priors import custom_normals, with_all_levels
 from ._defaults import REVISIONS
 from ._groups import check_groups, resolve_groups
+from ._noise_levels import with_levels_alike
 from ._response import resolve_response
 from ._smooths import smooth_priors, warn_of_flat_group
 
@@ -128,7 +129,10 @@ def resolve(
         columns.with_smooths(features.smooths, scales).at(guesses), strengths, sizes
     )
     groups = resolve_groups(model.group_scale, schema, vague)
-    joint = JointModel.of(prior, response.likelihood, intercept, groups)
+    likelihood = response.likelihood
+    if defaults.levels_alike and rows:
+        likelihood = with_levels_alike(likelihood, rows)
+    joint = JointModel.of(prior, likelihood, intercept, groups)
     centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
     rows = replace(rows, Z=rows.Z - centre) if rows and len(centre) else rows
     by_term = bool(np.any(size != spread))

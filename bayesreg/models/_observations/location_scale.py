@@ -11,6 +11,7 @@ from scipy import special
 from ..._core.additive_noise import AdditiveNoise
 from ..._core.correlated_normal import CorrelatedNormal
 from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
+from ..._core.level_differences import LevelDifferences
 from ..._core.observation import ObservationModel
 from ..._core.serialisation import describe
 from ..._data.rows import Rows
@@ -104,8 +105,11 @@ class LocationScale(AdditiveNoise):
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         shown = {"sigma": HyperparameterDisplay(hidden=True)} if schema.known_noise else {}
         if "noise_coef" in self.hyperparameters:
-            sd = describe(getattr(self.hyperparameters["noise_coef"], "scale", None))
+            prior = self.hyperparameters["noise_coef"]
+            sd = describe(getattr(prior, "scale", None))
             text = f"Normal(0, {sd}), which is 1 per sd of its term"
+            if isinstance(prior, LevelDifferences):
+                text += ", and correlated so that the levels of a factor are alike"
             shown["noise_coef"] = HyperparameterDisplay(
                 text, "noise_term", schema.noise.names, "noise"
             )
