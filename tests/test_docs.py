@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from support import ERRORS, ROOT, reference
 
+import bayesreg as br
 from bayesreg._cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -82,7 +83,16 @@ def test_the_measurement_error_example_gives_the_pearson_york_posterior():
 
 
 def test_the_readme_shows_the_lasso_as_it_is():
-    source = (ROOT / "bayesreg/models/lasso.py").read_text("utf-8")
+    source = (ROOT / "bayesreg/textbook.py").read_text("utf-8")
     body = blocks(ROOT / "README.md", "py")[0].split(":\n", 1)[1]
     assert body.count("\n") > 5
-    assert body in source
+    assert source.endswith(body)
+
+
+def test_the_readmes_error_bars_fit_without_a_caution():
+    example, shown = blocks(ROOT / "README.md", "python")[0], []
+    exec(example[example.index("scattering =") :], {"br": br, "print": shown.append})
+    (posterior,) = shown
+    assert posterior.diagnostics.ok
+    assert not posterior.diagnostics.cautions
+    assert posterior.diagnostics.chi_square == pytest.approx((3.2, 7), abs=0.05)

@@ -5,16 +5,15 @@ remaining differences would hold that level nearer to the others than they are t
 term that takes one Normal as a whole keeps all its levels, unless the user named the reference.
 """
 
-import ast
 from typing import Any
 
 import numpy as np
 
 from .._data.encoding.encoding import Encoding, term_label
 from .._data.encoding.factor import Factor
-from .._data.formula.expressions import parse, quoted
 from .._util.errors import InputError, listed
 from .._util.types import Array
+from ._references import declaration, has_arbitrary_reference
 
 
 def custom_normals(priors: dict[str, Any], features: Encoding) -> tuple[Array, Array]:
@@ -50,7 +49,7 @@ def with_all_levels(
     The `contrasted` columns belong to a treatment, which always has a reference level.
     """
     term_of = np.array(features.term_of)
-    if not (priors and flat.any() and any(map(_has_arbitrary_reference, features.factors))):
+    if not (priors and flat.any() and any(map(has_arbitrary_reference, features.factors))):
         return np.zeros(len(flat), bool)
 
     def coded(flat: Array) -> Encoding:
@@ -61,7 +60,7 @@ def with_all_levels(
     kept = set()
     for label, prior in whole.items():
         term, own = terms[label], term_of == label
-        factors = list(filter(_has_arbitrary_reference, term))
+        factors = list(filter(has_arbitrary_reference, term))
         if factors and usual.term_of.count(label) < own.sum():
             if np.any(prior.loc):
                 raise _needs_a_reference(label, "has a mean other than 0", factors[0], usual)
@@ -71,13 +70,13 @@ def with_all_levels(
         # Another term may have dropped a level in favour of this one, as x:g does for x.
         without = coded(flat & ~own)
         for other in terms.keys() - {label} - by_column:
-            further = [f for f in terms[other] if _has_arbitrary_reference(f) and f not in term]
+            further = [f for f in terms[other] if has_arbitrary_reference(f) and f not in term]
             if further and without.term_of.count(other) > usual.term_of.count(other):
                 if other not in whole:
                     raise _at_the_reference(label, other, further[0])
                 kept |= {label, other}
     for label in sorted(kept.intersection(term_of[contrasted])):
-        for factor in filter(_has_arbitrary_reference, terms[label]):
+        for factor in filter(has_arbitrary_reference, terms[label]):
             raise _needs_a_reference(label, "concerns a treatment", factor, usual)
     return np.isin(term_of, list(kept))
 
@@ -97,23 +96,12 @@ def _named_terms(priors: dict[str, Any], features: Encoding) -> tuple[dict[str, 
     return {label: whole[label] for label in whole if label not in by_column}, by_column
 
 
-def _has_arbitrary_reference(factor: Factor) -> bool:
-    """Return whether it has levels, and is not written as C(g, levels=…)."""
-    call = parse(factor.name) if factor.computed else None
-    declared = isinstance(call, ast.Call) and any(word.arg == "levels" for word in call.keywords)
-    return factor.categorical and not declared
-
-
-def _declaration(factor: Factor) -> str:
-    return f"C({quoted(factor.inputs[0])}, levels=[…])"
-
-
 def _needs_a_reference(label: str, reason: str, factor: Factor, features: Encoding) -> InputError:
     contrasts = (features.names[j] for j in features.find(label))
     return InputError(
         f"The prior for {label!r} {reason}, so it depends on which level of {factor.name!r} is the "
         f"reference. Give it for the differences {listed(contrasts)} by name, or choose the "
-        f"reference by writing {_declaration(factor)} in the formula."
+        f"reference by writing {declaration(factor)} in the formula."
     )
 
 
@@ -121,5 +109,5 @@ def _at_the_reference(label: str, other: str, factor: Factor) -> InputError:
     return InputError(
         f"While {other!r} has a flat prior, the prior for {label!r} would hold only at the level "
         f"of {factor.name!r} that happens to come first. Give {other!r} a prior too, or choose "
-        f"that level by writing {_declaration(factor)} in the formula."
+        f"that level by writing {declaration(factor)} in the formula."
     )

@@ -25,6 +25,7 @@ from ._custom_priors import custom_normals, with_all_levels
 from ._defaults import REVISIONS
 from ._groups import check_groups, resolve_groups
 from ._noise_levels import with_levels_alike
+from ._references import check_uncorrelated_slopes
 from ._response import resolve_response
 from ._smooths import smooth_priors, warn_of_flat_group
 
@@ -146,6 +147,8 @@ def resolve(
         problem.levels.check_size()
     if problem.groups:
         check_groups(problem, quiet)
+    for grouping in schema.groups if defaults.levels_alike else ():
+        check_uncorrelated_slopes(grouping)
     return problem
 
 

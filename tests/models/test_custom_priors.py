@@ -6,6 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 import statsmodels.formula.api as smf
+from models.spelling import respelled
 from numpy.testing import assert_allclose
 from numpyro.infer import MCMC, NUTS
 from scipy import stats
@@ -234,11 +235,6 @@ def test_an_offset_in_contrasts_and_in_the_reports_effects(table, tmp_path):
 NARROW = dist.Normal(0.0, 0.5)
 
 
-def respelled(table):
-    """Return the table with other first levels in g and h."""
-    return table.assign(g=table.g.replace("a", "z"), h=table.h.replace("u", "w"))
-
-
 def test_a_prior_on_a_whole_factor_gives_each_level_that_prior(table):
     model = br.LeastSquares(sigma=1.5, priors={"g": NARROW})
     levels = (table.g.to_numpy()[:, None] == np.array(list("abc"))) * 1.0
@@ -300,3 +296,13 @@ def test_a_saved_fit_is_refitted_with_the_reference_level_that_it_had(table):
     model = br.LeastSquares(sigma=1.0, priors={"g": NARROW})
     assert model._with_revision(2).map("y ~ g", table).names == ["g[T.b]", "g[T.c]"]
     assert model.map("y ~ g", table).names == ["g[a]", "g[b]", "g[c]"]
+
+
+def test_uncorrelated_random_slopes_need_every_level_or_a_reference(table):
+    model, table = br.LeastSquares(sigma=1.0, group_scale=0.5), table.assign(k=np.arange(90) % 6)
+    with pytest.raises(br.InputError, match=r"separate term \(0 \+ g \|\| k\).*C\(g, levels="):
+        model.map("y ~ x + (1 + g || k)", table)
+    formula = "y ~ x + (1 | k) + (0 + g || k)"
+    assert_allclose(*(model.map(formula, data).predict(data) for data in (table, respelled(table))))
+    declared = model.map("y ~ x + (1 + C(g, levels=['b', 'a', 'c']) || k)", table)
+    assert declared.group_effects()["effect"].nunique() == 3

@@ -9,12 +9,12 @@ import numpyro.distributions as dist
 import pytest
 from numpyro import handlers
 from numpyro.infer.util import log_density
-from support import ROOT, assert_moments, assert_same_posterior, grid_moments, plain_nuts, x5, y5
+from support import assert_moments, assert_same_posterior, grid_moments, plain_nuts, x5, y5
 
 import bayesreg as br
 from bayesreg._engine.targets.plain import Unchanged
 from bayesreg._engine.targets.plans import make_plans
-from bayesreg.models import CATALOGUE, lasso, model_class, ridge
+from bayesreg.models import CATALOGUE, model_class, ridge
 
 SLOPES = np.linspace(-3, 5, 16001)
 LIKELIHOOD = -5 * (SLOPES - 1.5) ** 2  # of x5 and y5, at σ = 1
@@ -103,11 +103,6 @@ def test_the_spike_and_slab_verifies_its_function(old, new, monkeypatch):
     edit(monkeypatch, "spike_slab", old, new)
     with pytest.raises(TypeError, match="under NumPyro's MCMC"):
         br.SpikeSlab().fit(np.c_[x5, x5**2], y5)
-
-
-def test_the_readme_shows_the_function_as_it_is():
-    body = inspect.getsource(lasso.lasso).split('"""\n')[1]
-    assert body in (ROOT / "README.md").read_text(encoding="utf-8")
 
 
 RIDGE, LASSO = br.Ridge(prior_scale=0.5, sigma=1), br.Lasso(prior_scale=0.5, sigma=1)

@@ -3,15 +3,12 @@
 import jax
 import numpy as np
 import pytest
+from models.spelling import respelled
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import assert_same_posterior
 
 import bayesreg as br
-
-
-def respelled(table):
-    return table.assign(g=table.g.replace("a", "z"), h=table.h.replace("u", "w"))
 
 
 def problem_of(terms, table):
