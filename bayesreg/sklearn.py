@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ._core.prior import NonSmoothPrior
 from ._core.refusals import NoNoiseError, check_mode
 from ._data.rows import Rows
-from ._data.tables.frames import as_table
+from ._data.tables.frames import as_frame, as_table
 from ._data.tables.lazy import computed_together
 from ._linalg.sparse import from_scipy, is_scipy_sparse, is_sparse
 from ._util.errors import InputError, NonUniqueModeWarning, check_choice, unknown_name, warn
@@ -87,6 +87,8 @@ class _Estimator(BaseEstimator):
 
     def _named(self, X: Array) -> Any:
         names = getattr(self, "feature_names_in_", None)
+        if names is None and isinstance(self._model().noise, AR1Noise) and not is_scipy_sparse(X):
+            return as_frame(X)  # Only names can tell the time from the predictors.
         if names is None or is_scipy_sparse(X):  # The columns are then matched by position.
             return X
         return pd.DataFrame(X, columns=names, copy=False)

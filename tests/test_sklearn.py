@@ -143,15 +143,15 @@ def test_an_estimate_that_does_not_exist_is_refused(options, message):
 
 
 @pytest.mark.parametrize("estimate", ["mean", "map"])
-@pytest.mark.parametrize("time", ["t", None])
+@pytest.mark.parametrize("time", ["t", "x0", None])
 def test_autocorrelated_errors_give_one_prediction(time, estimate):
     random = np.random.default_rng(0)
     X = pd.DataFrame({"t": np.arange(203), "x": random.normal(size=203)})
     y = X.x + lfilter([0.6], [1, -0.8], random.normal(size=203))
-    X = X if time else X[["x"]]
+    X = {"t": X, "x0": X.to_numpy(), None: X[["x"]]}[time]
     model = br.LeastSquares(sigma=1.0, noise=br.AR1Noise(time, rho=0.8))
     regressor = BayesRegressor(model, estimate=estimate).fit(X[:200], y[:200])
-    line = X.to_numpy() @ regressor.coef_ + regressor.intercept_
+    line = np.asarray(X) @ regressor.coef_ + regressor.intercept_
     carried = 0.8 ** np.arange(1, 4) if time else np.zeros(3)
     mean, sd = regressor.predict(X[200:], return_std=True)
     assert_allclose(mean, line[200:] + carried * (y[199] - line[199]))

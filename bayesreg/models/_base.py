@@ -19,6 +19,7 @@ from .._core.findings import warn_of
 from .._core.observation import function_arguments
 from .._core.prior import Prior
 from .._core.problem import Problem
+from .._core.tracing import float64
 from .._data.design import Design
 from .._data.encoding.encoding import MAX_COLUMNS
 from .._data.intake import read
@@ -42,7 +43,7 @@ from ._defaults import REVISIONS
 from ._groups import group_scale
 from ._observations.families import Binomial
 from ._options import Options, checked_hyperparameter, custom_priors, one_name
-from ._placeholder import check_priors_are_stated, with_response
+from ._placeholder import check_priors_are_stated, needs_a_response, with_response
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options
 from ._treatment import resolve_with_treatment
@@ -354,7 +355,10 @@ class Model(Options, ABC):
         draws, seed = check_count("draws", draws, 1), check_count("seed", seed, 0)
         with serial_blas():
             rows = row_arguments(locals())
-            problem = self._problem(*with_response(X, y), missing, to_fit=False, **rows)
+            try:
+                problem = self._problem(*with_response(X, y), missing, to_fit=False, **rows)
+            except refusals.NoNoiseError:  # A default prior could not even be built.
+                raise needs_a_response() from None
             check_priors_are_stated(problem, default_scale=not self._shrinkage().strengths)
             problem = with_plug_in_sigma(problem)
             labels = problem.training.labels.to_flat_index().to_numpy()
@@ -462,7 +466,8 @@ class Model(Options, ABC):
         self, data: Compressed, rows: Design | None, flat: Array, quiet: bool = False
     ) -> Problem:
         resolver = resolve if self.treatment is None else resolve_with_treatment
-        return resolver(self, data, rows, flat, quiet)
+        with float64():  # Some of NumPyro's distributions compute with JAX as they are built.
+            return resolver(self, data, rows, flat, quiet)
 
 
 def _fit(problem: Problem, settings: Settings) -> Fit:

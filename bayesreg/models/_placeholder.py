@@ -1,5 +1,6 @@
 """A prior predictive check before there is a response, which is then missing or a constant."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -42,14 +43,19 @@ def check_priors_are_stated(problem: Problem, default_scale: bool) -> None:
         sized.add(problem.likelihood.sigma_site)
     if default_scale and len(problem.columns.shrunk) and not problem.family:
         sized.add(problem.prior.scale_site)
-    if not sized:
-        return
-    options = {*problem.likelihood.hyperparameters, *problem.prior.options}
-    needed = {"group_scale" if name in problem.groups.hyperparameters else name for name in sized}
+    if sized:
+        grouped = problem.groups.hyperparameters
+        needed = {"group_scale" if name in grouped else name for name in sized}
+        options = {*problem.likelihood.hyperparameters, *problem.prior.options, "group_scale"}
+        raise needs_a_response(needed if needed <= options else ())
+
+
+def needs_a_response(options: Collection[str] = ()) -> InputError:
+    """Return the refusal. `options` are those that would state every prior, if any can."""
     remedy = "Give a response with a plausible mean and sd"
-    if needed <= options | {"group_scale"}:
-        remedy += f", or give {listed(sorted(needed))} as numbers or NumPyro distributions"
-    raise InputError(
-        f"The response is missing or constant, and the default priors of {listed(sorted(sized))} "
-        f"take their size from it. {remedy}."
+    if options:
+        remedy += f", or give {listed(sorted(options))} as numbers or NumPyro distributions"
+    return InputError(
+        "The response is missing or constant, and the default priors take their size from it. "
+        f"{remedy}."
     )

@@ -161,6 +161,7 @@ if sys.argv[1:]:
     for name in ("xla_metadata", "serialize_executable"):
         sys.modules[f"jax.experimental.{name}"] = vars(jax.experimental).pop(name, None) and None
 table = {"x": [-2, -1, 0, 1, 2, 3], "g": list("ababab"), "y": [-1, 1, 2, 2, 6, 5]}
+br.SpikeSlab().prior_predictive("y ~ x + g", table, seed=2**64)
 posterior = br.Ridge().fit("y ~ x + g", table, seed=2**64)
 print(
     posterior.coef[0],

@@ -71,6 +71,7 @@ def test_counts_with_an_exposure_have_the_observed_total():
         (br.Ridge(), "y ~ x", "give 'prior_scale', 'sigma' as"),
         (br.Ridge(sigma=1.0), "y ~ x", "give 'prior_scale' as"),
         (br.SpikeSlab(sigma=1.0), "y ~ x + z", "give 'prior_scale' as"),
+        (br.Horseshoe(), "y ~ x + z", "a plausible mean and sd.$"),
         (br.Lasso(penalty=1.0), "y ~ x", "give 'sigma' as"),
         (br.LeastSquares(), "y ~ x", "give 'sigma' as"),
         (br.LeastSquares(sigma=1.0), "y ~ x + (1 | g)", "give 'group_scale' as"),
