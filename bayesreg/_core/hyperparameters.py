@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from .._util.types import Array, Numeric
+from .tracing import float64
 
 FLAT = dist.ImproperUniform(constraints.real, (), (), validate_args=False)
 """The flat prior p(x) ∝ 1."""
@@ -105,7 +106,8 @@ def is_learned(hyperparameter: Any) -> bool:
 
 
 def bounds(distribution: dist.Distribution) -> tuple[float, float]:
-    return ends(distribution.support)
+    with float64():  # Some distributions compute their support with JAX.
+        return ends(distribution.support)
 
 
 def ends(constraint: Any) -> tuple[float, float]:

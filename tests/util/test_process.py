@@ -162,6 +162,7 @@ if sys.argv[1:]:
         sys.modules[f"jax.experimental.{name}"] = vars(jax.experimental).pop(name, None) and None
 table = {"x": [-2, -1, 0, 1, 2, 3], "g": list("ababab"), "y": [-1, 1, 2, 2, 6, 5]}
 br.SpikeSlab().prior_predictive("y ~ x + g", table, seed=2**64)
+br.Ridge(noise=br.StudentNoise()).numpyro_model("y ~ x", table)
 posterior = br.Ridge().fit("y ~ x + g", table, seed=2**64)
 print(
     posterior.coef[0],
