@@ -3,7 +3,6 @@
 import functools
 import importlib
 import os
-import pickle
 import pkgutil
 import subprocess
 import sys
@@ -127,7 +126,7 @@ def test_an_entry_that_loads_but_fails_to_run_is_replaced(folder):
     (entry,) = folder.iterdir()
     # This executable is whole and has a valid checksum, but takes an argument of another shape.
     other = jax.jit(lambda x: x).lower(np.zeros(2, np.float32)).compile()
-    cache._write(entry, pickle.dumps(cache.serialize_executable.serialize(other)))
+    cache._write(entry, cache._dump(other))
     for _ in range(2):
         assert doubling(compiled)(np.float32(4)) == 8
         assert len(compiled) == 2
