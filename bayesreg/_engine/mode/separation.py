@@ -52,6 +52,8 @@ def check_overlap(original: Problem) -> None:
     names = [original.names[j] for j in culprits if j < len(original.names)]
     subject = f"The unpenalised column(s) {listed(names)}"
     terms = [original.schema.features.term_of[j] for j in culprits if j < len(original.names)]
+    if original.treatment:  # Its prior must name the differences between its levels.
+        terms = names
     examples = ", ".join(f"{term!r}: dist.Normal(0, 2.5)" for term in dict.fromkeys(terms))
     priors = f"priors such as {{{examples}}}"
     remedy = f"Penalise them with Ridge or Lasso, give them {priors}, or merge rare levels."
