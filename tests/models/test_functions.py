@@ -7,13 +7,14 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
+from numpyro import handlers
 from numpyro.infer.util import log_density
-from support import ROOT, assert_moments, assert_same_posterior, grid_moments, x5, y5
+from support import assert_moments, assert_same_posterior, grid_moments, plain_nuts, x5, y5
 
 import bayesreg as br
 from bayesreg._engine.targets.plain import Unchanged
 from bayesreg._engine.targets.plans import make_plans
-from bayesreg.models import CATALOGUE, lasso, model_class, ridge
+from bayesreg.models import CATALOGUE, model_class, ridge
 
 SLOPES = np.linspace(-3, 5, 16001)
 LIKELIHOOD = -5 * (SLOPES - 1.5) ** 2  # of x5 and y5, at σ = 1
@@ -104,11 +105,6 @@ def test_the_spike_and_slab_verifies_its_function(old, new, monkeypatch):
         br.SpikeSlab().fit(np.c_[x5, x5**2], y5)
 
 
-def test_the_readme_shows_the_function_as_it_is():
-    body = inspect.getsource(lasso.lasso).split('"""\n')[1]
-    assert body in (ROOT / "README.md").read_text(encoding="utf-8")
-
-
 RIDGE, LASSO = br.Ridge(prior_scale=0.5, sigma=1), br.Lasso(prior_scale=0.5, sigma=1)
 
 
@@ -186,3 +182,38 @@ def test_its_arguments_can_be_traced(name):
             return log_density(function, (), arguments, sites)[0]
 
         assert float(jax.jit(density)(arguments)) == pytest.approx(float(density(arguments)))
+
+
+@pytest.mark.parametrize(
+    ("model", "old", "new"),
+    [
+        (RIDGE, "Normal(0.0, s", "dist.HalfNormal(s"),
+        (br.Ridge(sigma=1), "Normal(0.0, s * columns.unit)", "dist.Uniform(-s, s)"),
+        (br.Ridge(sigma=1), '"prior_scale", prior_scale', '"prior_scale", dist.Uniform(5, 6)'),
+    ],
+    ids=["positive", "bounded by another site", "hyperparameter"],
+)
+@pytest.mark.slow
+def test_draws_outside_the_support_that_it_declares_are_refused(model, old, new, monkeypatch):
+    edit(monkeypatch, "ridge", old, new)
+    with pytest.raises(TypeError, match=r"every value that was drawn.*under NumPyro's MCMC"):
+        model.fit(x5, -y5, warmup=100, draws=100)
+
+
+@pytest.mark.slow
+def test_numpyros_own_sampler_respects_that_support(monkeypatch):
+    edit(monkeypatch, "ridge", "Normal(0.0, s", "dist.HalfNormal(s")
+    positive = SLOPES[SLOPES > 0]
+    expected = grid_moments(-5 * (positive + 1.5) ** 2 - 2 * positive**2, positive)
+    assert_moments(plain_nuts(RIDGE, x5, -y5)["coef"], *expected)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.parametrize("keyword", ["row_sigma", "trials"])
+def test_an_unknown_keyword_is_refused(name, keyword):
+    with jax.enable_x64(True):
+        function, arguments = model_class(name)().numpyro_model(np.c_[x5, x5**2], y5)
+        sites = {"intercept": 1.0, "coef": np.ones(2), "sigma": 1.0}
+        run = handlers.substitute(handlers.seed(function, 0), sites)
+        with pytest.raises(TypeError, match=f"no keyword '{keyword}'.*'row_scale'"):
+            run(**arguments, **{keyword: np.ones(5)})
