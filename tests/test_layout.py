@@ -91,6 +91,13 @@ def test_only_the_models_name_a_prior_or_a_hyperparameter():
     assert {name for name in found if not name.startswith("models.")} == allowed
 
 
+def test_only_one_module_starts_a_stream_of_random_numbers():
+    starts = re.compile(r"\b(default_rng|RandomState|PRNGKey|random\.key)\(")
+    assert {name for name, tree in MODULES.items() if starts.search(ast.unparse(tree))} == {
+        "_util.streams"
+    }
+
+
 def test_the_tests_mirror_the_package():
     def name(folder, root):
         return "/".join(part.lstrip("_") for part in folder.relative_to(root).parts)

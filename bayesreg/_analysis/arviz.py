@@ -8,7 +8,9 @@ import pandas as pd
 
 from .._data.design import Design
 from .._data.tables.column_types import floats, is_numeric, label
+from .._util import streams
 from .._util.errors import InputError
+from .._util.streams import Stream
 from .._util.threads import ignoring
 from .._util.types import Array, Values
 from .fit import Fit
@@ -128,7 +130,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool, mean
             density[at] = predictor.log_likelihood(rows)
         groups["log_likelihood"] = group(density)
     if predictive:
-        random = np.random.default_rng([fit.settings.seed, 1])
+        random = Stream.REPLICATED_ROWS.of(fit.settings.seed)
         replicas = replicated(fit.problem, predictor, copies, random)
         groups["posterior_predictive"] = group(replicas)
     return _container(groups)
@@ -199,7 +201,7 @@ def loo_result(labels: Any, pointwise: Array, pareto_k: Array, **totals: Any) ->
     """Build the object that `arviz.loo` returns, from results that were computed in blocks."""
     import xarray as xr
 
-    made_up = np.random.default_rng(0).uniform(size=(4, 250, 2))
+    made_up = streams.fixed().uniform(size=(4, 250, 2))
     group = _dataset({"y": made_up}, {"y": "row"}, {"row": np.arange(2)})
     data = _container({"posterior": group, "log_likelihood": group})
     result = _arviz()[0].loo(data, pointwise=True, reff=1.0)

@@ -26,7 +26,6 @@ class Family(ObservationModel):
         regression: The word that completes "… regression".
         bounded: Whether y counts successes, so that its mean is a probability.
         divisible: Whether a row is a sum of independent parts of the same family.
-        remedy: What to do about overdispersion.
     """
 
     bare: bool = static(default=False)
@@ -34,7 +33,10 @@ class Family(ObservationModel):
     regression: ClassVar[str]
     bounded: ClassVar[bool]
     divisible: ClassVar[bool] = True
-    remedy: ClassVar[str]
+
+    @abstractmethod
+    def remedy(self) -> str:
+        """Say what to do about overdispersion."""
 
     @abstractmethod
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric: ...

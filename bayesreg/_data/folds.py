@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._util.errors import InputError
+from .._util.streams import Stream
 from .._util.types import Array
 from .design import Design
 from .timeline import TIME
@@ -76,7 +77,7 @@ def deal(
     equally random, but the folds that a seed gives are part of each method's reproducible results.
     Without `groups`, each value of `strata` is spread evenly over the folds.
     """
-    random, copies = np.random.default_rng(seed), rows.whole_counts
+    random, copies = Stream.NEW_ROWS.of(seed), rows.whole_counts
     available = int(copies.sum() if groups is None else groups.max() + 1)
     if folds > available:
         what = "groups" if groups is not None else "rows" if copies.max() == 1 else "cases"

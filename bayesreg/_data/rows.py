@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._util import streams
 from .._util.types import Array, Numeric, Values
 from .covariance import Covariance
 from .encoding.unseen import Unseen
@@ -119,7 +120,7 @@ class Rows:
     @property
     def uniforms(self) -> Array:
         """A fixed uniform number for each row, which randomised residuals use."""
-        return np.random.default_rng(zlib.crc32(self.y.tobytes())).random(self.y.shape)
+        return streams.fixed(zlib.crc32(self.y.tobytes())).random(self.y.shape)
 
     def sample_of_cases(self, most: int) -> Array:
         """Return the row of each case, or of a fixed random sample. A row repeats by its count."""
@@ -154,4 +155,4 @@ def sample_positions(count: int, most: int) -> Array:
     """Return all positions below `count`, or a fixed random sample of `most` of them, in order."""
     if count <= most:
         return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+    return np.sort(streams.fixed().choice(count, most, replace=False))

@@ -18,6 +18,7 @@ from .._analysis.summaries.summary import marginals
 from .._data.tables.column_types import floats
 from .._data.tables.dates import written
 from .._display.labels import mean_name, name_of
+from .._util import streams
 from .._util.errors import InputError, tail_probabilities
 from .._util.types import Array
 from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, blank, plain, points, tidy
@@ -254,7 +255,7 @@ def _levels(axes: Any, panel: Panel, with_data: bool) -> None:
             axes.plot(shares, shares.index, "x", color=GREY, label="observed share")
             axes.legend(frameon=False, fontsize=9)
         else:
-            jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(y)) / count
+            jitter = streams.fixed().uniform(-0.2, 0.2, len(y)) / count
             points(axes, y, place + jitter, color="#BBBBBB", zorder=1)
     if panel.is_probability:
         axes.xaxis.set_major_formatter(PercentFormatter(1))

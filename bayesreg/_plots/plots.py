@@ -16,6 +16,7 @@ from .._core.refusals import check_mode
 from .._data.rows import Rows, sample_positions
 from .._display.labels import name_of, response_name, term_name
 from .._display.wording import link_name
+from .._util import streams
 from .._util.errors import InputError, tail_probabilities
 from .._util.types import Array
 from . import discrete, figures
@@ -132,7 +133,7 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
 def predictive(fit: Fit, browser: bool = False) -> Figure:
     design = fit.problem.training
     which = design.sample_of_cases(_MOST_POINTS)
-    few, random = fit.predictor.thinned(40), np.random.default_rng(0)
+    few, random = fit.predictor.thinned(40), streams.fixed()
     simulated = replicated(fit.problem, few, which, random).T
     rows = design.marginal().take(which)
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians

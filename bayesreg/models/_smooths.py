@@ -11,9 +11,9 @@ from .._core.columns import scale_site
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding, term_label
 from .._data.formula.expressions import quoted
+from .._data.formula.functions import check_smooth_width
 from .._data.formula.smooths import local_size
-from .._data.statistics.by_level import MOST_COLUMNS
-from .._util.errors import InputError, warn
+from .._util.errors import warn
 from .._util.types import Array, Values
 from ._defaults import Defaults
 
@@ -38,11 +38,8 @@ def smooth_priors(
 
     `vague` gives the default prior of an sd from the size of what it multiplies.
     """
-    if features.smooths and len(features.names) > MOST_COLUMNS:
-        raise InputError(
-            f"With a smooth the limit is {MOST_COLUMNS:,} columns, and the design has "
-            f"{len(features.names):,}. Select fewer, lower k, or use a spline such as ns(x, df=5)."
-        )
+    if features.smooths:
+        check_smooth_width(len(features.names))
     typical = typical_sizes(features, sizes)
     if defaults.smooths_by_spacing:
         typical = {name: size * _local_size(features, name) for name, size in typical.items()}

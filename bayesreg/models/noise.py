@@ -8,6 +8,7 @@ import numpyro.distributions as dist
 
 from .._core.hyperparameters import HalfStudentT, bounds, is_learned
 from .._core.serialisation import describe
+from .._core.support import with_true_support
 from .._data.design import Design
 from .._data.schema import Schema
 from .._data.timeline import TimeColumns, neighbours
@@ -182,6 +183,8 @@ class AR1Noise(Noise, kw_only=False):
                 raise InputError(f"{option} must name a column. Its values belong in the table.")
         if self.time is not None and self.time == self.series:
             raise InputError("time and series must be different columns.")
+        if is_learned(self.rho) and self.rho.shape() == ():
+            self._set("rho", with_true_support(self.rho))
         rho = self.rho
         if is_number(rho) and -1 < rho < 1:
             self._set("rho", float(rho))

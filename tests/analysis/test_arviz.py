@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
-from support import x5, y5
+from support import assert_moments, x5, y5
 
 import bayesreg as br
 
@@ -66,3 +66,9 @@ def test_many_predictors_are_one_matrix():
     X = np.random.default_rng(0).normal(size=(20, 150))
     data = br.Ridge(sigma=1.0, prior_scale=1.0).fit(X, X[:, 0]).to_arviz()
     assert_array_equal(data["constant_data"]["X"], X)
+
+
+def test_replicated_rows_have_noise_that_is_independent_of_the_draws():
+    posterior = br.LeastSquares(sigma=1.0).fit("y ~ 1", {"y": [0.0, 1, -1, 0.4]})
+    replicated = posterior.to_arviz(predictive=True).posterior_predictive["y"].to_numpy()
+    assert_moments(replicated, 0.1, np.full(4, np.sqrt(1 + 1 / 4)))

@@ -81,3 +81,10 @@ def test_a_mixture_without_gaps_is_sampled():
         return np.logaddexp(*(stats.gamma.logpdf(sigma, a, scale=1 / 3) for a in (4, 9)))
 
     assert_moments(posterior.draws.sigma, *sigma_moments(log_prior, 0, 20))
+
+
+def test_the_prior_of_rho_has_its_true_support():
+    prior = dist.TransformedDistribution(
+        dist.Uniform(0.0, np.log(3)), transforms.SigmoidTransform()
+    )
+    assert bounds(br.AR1Noise(rho=prior).rho) == pytest.approx((0.5, 0.75))

@@ -217,3 +217,11 @@ def test_an_unknown_keyword_is_refused(name, keyword):
         run = handlers.substitute(handlers.seed(function, 0), sites)
         with pytest.raises(TypeError, match=f"no keyword '{keyword}'.*'row_scale'"):
             run(**arguments, **{keyword: np.ones(5)})
+
+
+def test_autocorrelated_errors_refuse_a_keyword_that_they_would_ignore():
+    with jax.enable_x64(True):
+        function, arguments = br.Ridge(noise=br.AR1Noise()).numpyro_model(x5, y5)
+        sites = {"intercept": 1.0, "coef": np.ones(1), "sigma": 1.0, "prior_scale": 1.0, "rho": 0.5}
+        with pytest.raises(TypeError, match="no keyword 'row_scale'"):
+            handlers.substitute(function, sites)(**arguments, row_scale=np.ones(5))

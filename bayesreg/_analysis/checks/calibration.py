@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core.family import Family
 from ..._data.rows import sample_positions
+from ..._util import streams
 from ..._util.types import Array
 from ..fit import Fit
 from ..validation.held_out import HeldOut
@@ -51,7 +52,7 @@ class Forecasts(NamedTuple):
         eta, share = family.link(predicted), rows.counts / parts
         variance = family.variance(eta, fit.medians, rows)
         blur = np.minimum(draws.std(axis=1), _MOST_BLUR)
-        rank = np.random.default_rng(0).normal(eta, blur, (parts, len(eta))).ravel()
+        rank = streams.fixed().normal(eta, blur, (parts, len(eta))).ravel()
         whole = rows.trials * share, predicted, rows.y * share, variance * share
         size, predicted, y, variance = (np.tile(part, parts) for part in whole)
         return cls(size, predicted, y, variance, rank)

@@ -10,6 +10,7 @@ from ..._core.problem import Problem
 from ..._data.formula.expressions import quoted
 from ..._data.rows import Rows, sample_positions
 from ..._engine.mcmc.run import Run
+from ..._util import streams
 from ..._util.types import Array
 from ..predict.predictor import Predictor
 
@@ -65,7 +66,7 @@ def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], A
     rows = problem.training.marginal().take(which)
     copies = rows.counts
     observed = of(few, rows, y[which, None]).mean(axis=1)
-    simulated = of(few, rows, few.observations(rows, np.random.default_rng(0)))
+    simulated = of(few, rows, few.observations(rows, streams.fixed()))
     error = np.sqrt(copies @ simulated.var(axis=1)) / copies.sum()
     observed, expected = (np.average(v, weights=copies) for v in (observed, simulated.mean(axis=1)))
     return Excess(observed, expected, (observed - expected) / error if error else 0.0)
@@ -82,7 +83,7 @@ def misdispersion(problem: Problem, run: Run) -> Finding | None:
             return cause_of_it
         cause = f"The counts are overdispersed: they vary {excess.ratio:,.1f} {allowed}"
         return Finding(
-            "overdispersion", f"{cause}, so the intervals are too narrow.", family.remedy
+            "overdispersion", f"{cause}, so the intervals are too narrow.", family.remedy()
         )
     if excess.ratio < 0.4 and excess.sds < -CLEAR:
         cause = f"The counts are underdispersed: they vary {excess.ratio:.2g} {allowed}"

@@ -8,6 +8,7 @@ import pandas as pd
 from ..._data.encoding.factor import Factor
 from ..._data.formula.expressions import quoted
 from ..._data.schema import Schema
+from ..._util import streams
 from ..._util.errors import InputError
 
 _PER_TURN = 3  # A curve needs this many values from one turning point to the next.
@@ -42,7 +43,7 @@ def _turns(curves: list[Factor], name: str, low: float, high: float) -> int:
     if not curves:
         return 0
     # Random values cannot fall into step with a cycle.
-    frame = pd.DataFrame({name: np.sort(np.random.default_rng(0).uniform(low, high, _PROBES))})
+    frame = pd.DataFrame({name: np.sort(streams.fixed().uniform(low, high, _PROBES))})
     values = np.hstack([curve.numbers(frame) for curve in curves])
     steps = np.diff(values, axis=0)
     signs = np.sign(steps) * (np.abs(steps) > 1e-12 * np.abs(values).max(axis=0))

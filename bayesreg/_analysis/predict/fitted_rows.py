@@ -8,6 +8,7 @@ import pandas as pd
 from ..._core.problem import Problem
 from ..._data.rows import Rows
 from ..._data.timeline import SERIES, TIME, places
+from ..._util import streams
 from ..._util.audience import flag
 from ..._util.errors import InputError
 from ..._util.types import Array
@@ -55,7 +56,7 @@ def fitted_among(
 
 def _marks(rows: Rows, series: Array) -> Array:
     """Return a number for each row, which differs if the series or any predictor does."""
-    mix = np.random.default_rng(0).uniform(1, 2, rows.X.shape[1] + 1)
+    mix = streams.fixed().uniform(1, 2, rows.X.shape[1] + 1)
     return rows.X @ mix[1:] + rows.offset + mix[0] * series
 
 

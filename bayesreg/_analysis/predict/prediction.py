@@ -14,6 +14,7 @@ from ..._data.row_columns import ROW_COLUMNS, row_arguments
 from ..._data.rows import Rows
 from ..._util.errors import InputError, check_count, listed, tail_probabilities, warn
 from ..._util.progress import Progress
+from ..._util.streams import Stream
 from ..._util.types import Array
 from ..fit import Fit
 from .back_transform import summarize_undone
@@ -61,7 +62,7 @@ def predict_draws(
 ) -> Any:
     import xarray as xr
 
-    predictor, random = fit.predictor, np.random.default_rng(check_count("seed", seed, 0))
+    predictor, random = fit.predictor, Stream.NEW_ROWS.of(check_count("seed", seed, 0))
     transform = of_linear_predictor(fit.problem, scale)
     if observation and fit.problem.family:
         if scale == "link":

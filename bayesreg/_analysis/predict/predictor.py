@@ -14,6 +14,7 @@ from ..._data.rows import Rows
 from ..._engine.mode.quadratic import Mode
 from ..._linalg import batched
 from ..._linalg.sparse import is_sparse
+from ..._util import streams
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
 from .quantiles import quantiles, tail_quantiles, tails_of_sum
@@ -171,7 +172,7 @@ class Predictor:
         if len(new := np.flatnonzero(levels < 0)):
             even = np.tile(ndtri((np.arange(self.count) + 0.5) / self.count), (len(sites), 1))
         for j in new:
-            z = np.random.default_rng([k, -levels[j]]).permuted(even, axis=1)
+            z = streams.fixed([k, -levels[j]]).permuted(even, axis=1)
             effects[:, j] = batched.applied(self.roots[k], z)
         return effects
 
@@ -219,7 +220,7 @@ class Predictor:
 
         Every row gets the same ones, so its interval does not depend on the other rows.
         """
-        ranks = np.random.default_rng(0).permutation(self.count)
+        ranks = streams.fixed().permutation(self.count)
         return self.noise.standard_quantile((ranks + 0.5) / self.count, self.values)
 
     def summarize(
@@ -275,9 +276,7 @@ class Predictor:
         if "trials" in self.model.columns and np.all(rows.trials == 1):
             return 1.0 * (1 - mean < tails)
         drawn = [
-            self.model.sample(
-                np.random.default_rng(0), row, self.values, Rows(None, columns={"trials": m})
-            )
+            self.model.sample(streams.fixed(), row, self.values, Rows(None, columns={"trials": m}))
             for row, m in zip(eta, np.broadcast_to(rows.trials, len(eta)), strict=True)
         ]
         return np.sort(drawn, axis=1)[:, np.ceil(np.array(tails) * self.count).astype(int) - 1]

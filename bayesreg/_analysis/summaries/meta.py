@@ -12,6 +12,7 @@ from ..._core.hyperparameters import bounds, is_learned
 from ..._core.tracing import compiling
 from ..._data.design import Design
 from ..._data.rows import Rows
+from ..._util import streams
 from ..._util.errors import InputError, check_choice
 from ..._util.types import Array
 from ..fit import Fit
@@ -105,9 +106,7 @@ def studies(fit: Fit) -> Studies:
     reliability, residual = tau[:, None] ** 2 / total, rows.y[at] - eta
     # Under heavy tails a far study's variances are both larger, by the inverse of its weight.
     inflation = 1 / predictor.noise.weight((residual / np.sqrt(total)).T, predictor.values).T
-    noise = predictor.noise.standard_sample(
-        np.random.default_rng(0), eta.T.shape, predictor.values
-    ).T
+    noise = predictor.noise.standard_sample(streams.fixed(), eta.T.shape, predictor.values).T
     shrunken = eta + reliability * residual + np.sqrt(reliability * inflation) * sigma * noise
     return Studies(at, rows.y[at], sigma, weight[at] / weight.sum(), shrunken)
 

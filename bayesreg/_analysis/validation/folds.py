@@ -11,6 +11,7 @@ from ..._data.alignment import aligned
 from ..._data.design import Design
 from ..._data.folds import Fold, Subset, deal, forward_in_time
 from ..._data.timeline import SERIES
+from ..._util import streams
 from ..._util.errors import InputError, check_count
 from ..._util.types import Array
 
@@ -79,5 +80,5 @@ def _codes_of_term(rows: Design, name: str) -> Array:
             f"values themselves, as in groups=table[{name!r}]."
         ) from None
     mix = np.zeros(len(features.names))
-    mix[columns] = np.random.default_rng(0).uniform(1, 2, len(columns))
+    mix[columns] = streams.fixed().uniform(1, 2, len(columns))
     return pd.factorize(rows.X @ mix)[0]

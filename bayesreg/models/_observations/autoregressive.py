@@ -48,7 +48,11 @@ class AutoregressiveErrors(NormalErrors):
     name, correlation_site = "ar1", "rho"
     formula = "Normal({mean}, {scale}), where errors k steps apart have the correlation rho^k"
 
-    def observe(
+    @property
+    def keywords(self) -> set[str]:
+        return super().keywords - {"row_scale", "counts", "row_axes"} | {SERIES, TIME}
+
+    def declare(
         self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
     ) -> None:
         series, time = arguments[SERIES], arguments[TIME]

@@ -13,6 +13,7 @@ from ..._core.observation import ObservationModel
 from ..._data.rows import Rows
 from ..._data.schema import Schema
 from ..._engine.initialise.hyperpriors import log_scale_prior
+from ..._util.audience import flag
 from ..._util.types import Array, Numeric, Values
 from .location_scale import NormalErrors
 
@@ -46,7 +47,6 @@ class Binomial(StandardFamily):
     name, regression, bounded, columns = "binomial", "logistic", True, ("trials",)
     unbounded_rows = "has the same outcome"
     formula = "Binomial({m}, logistic({eta}))"
-    remedy = "Number the rows in a column, and add the random effect (1 | row) to the formula."
     link, inverse_link = staticmethod(special.logit), staticmethod(special.expit)  # type: ignore[assignment]
 
     def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
@@ -58,6 +58,9 @@ class Binomial(StandardFamily):
 
     def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
         return np.pi**2 / 3
+
+    def remedy(self) -> str:
+        return "Number the rows in a column, and add the random effect (1 | row) to the formula."
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         """Return y·η − m·log(1 + exp(η)), in a form that stays accurate for extreme η."""
@@ -85,7 +88,6 @@ class Poisson(StandardFamily):
     name, regression, bounded, largest_steps = "poisson", "Poisson", False, (-4.0, 2.0)
     unbounded_rows = "is zero"
     formula = "Poisson(exp({eta}))"
-    remedy = "Use family='negative_binomial' (--family negative_binomial on the command line)."
     link = staticmethod(np.log)  # type: ignore[assignment]
 
     @staticmethod
@@ -102,6 +104,9 @@ class Poisson(StandardFamily):
         """Use the log-normal approximation of Nakagawa, Johnson and Schielzeth (2017)."""
         mean = np.average(self.inverse_link(eta), axis=0, weights=rows.counts.ravel())
         return np.log1p(1 / mean + values.get("dispersion", 0.0))
+
+    def remedy(self) -> str:
+        return f"Use family='negative_binomial'{flag('--family negative_binomial')}."
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         return rows.y * eta - (self.inverse_link(eta) if xp is np else xp.exp(eta))
@@ -125,10 +130,6 @@ class NegativeBinomial(Poisson):
 
     name, regression, divisible = "negative_binomial", "negative-binomial", False
     formula = "NegativeBinomial(mean μ = exp({eta}), variance μ + dispersion·μ²)"
-    remedy = (
-        "If you gave dispersion, leave it out to learn it. Otherwise look for outliers, and for a "
-        "predictor or a random effect that is missing."
-    )
 
     @classmethod
     def of(cls, dispersion: Any) -> Self:
@@ -141,6 +142,12 @@ class NegativeBinomial(Poisson):
     def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
         mean = self.inverse_link(eta)
         return mean + values["dispersion"] * mean**2
+
+    def remedy(self) -> str:
+        return (
+            "If you gave dispersion, leave it out to learn it. Otherwise look for outliers, and "
+            "for a predictor or a random effect that is missing."
+        )
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         y, r = rows.y, 1 / values["dispersion"]

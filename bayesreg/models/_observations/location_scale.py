@@ -16,6 +16,7 @@ from ..._core.observation import ObservationModel
 from ..._core.serialisation import describe
 from ..._data.rows import Rows
 from ..._data.schema import Schema
+from ..._util.audience import flag
 from ..._util.types import Array, Numeric, Values
 
 
@@ -136,7 +137,7 @@ class LocationScale(AdditiveNoise):
             options.append("scatter=True")
             flags.append("--scatter")
         call = f"{'Student' if robust else 'Normal'}Noise({', '.join(options)})"
-        return f"{call}, or {' '.join(flags)} on the command line"
+        return call + flag(" ".join(flags))
 
 
 class NormalErrors(LocationScale):
