@@ -113,7 +113,7 @@ class _Estimator(BaseEstimator):
         """Return the posterior mean of a probability or of an expected count."""
         check_is_fitted(self)
         X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
-        fit = self.posterior_._fit
+        fit = self.posterior_._drawn
         etas = (
             fit.predictor.linear_predictor(Rows(X[at])) for at in fit.predictor.blocks(X.shape[0])
         )
@@ -225,7 +225,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
             mean = numbers @ self.coef_ + self.intercept_
         if not np.isfinite(mean).all():  # A NaN shows in the product, which saves a pass over X.
             validate_data(self, X, **options)
-        family = self.posterior_._fit.problem.family
+        family = self.posterior_._drawn.problem.family
         if self._uses_map and (family or self._forecasts):
             mean = self._point().predict(self._named(numbers))
         elif family:

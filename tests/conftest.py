@@ -35,7 +35,9 @@ def pytest_configure(config):
     """The run has a cache of compiled samplers of its own, which its workers share."""
     for notice in () if STRICT else NOTICES:
         config.addinivalue_line("filterwarnings", f"ignore::{notice.__name__}")
-    if not hasattr(config, "workerinput"):
+    if kept := os.environ.get("BAYESREG_TEST_CACHE"):  # CI's runs in one environment share theirs.
+        os.environ["BAYESREG_CACHE"] = kept
+    elif not hasattr(config, "workerinput"):
         folder = os.environ["BAYESREG_CACHE"] = tempfile.mkdtemp(prefix="bayesreg-tests-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 

@@ -17,6 +17,7 @@ from .._data.statistics.by_level import ByLevel
 from .._data.statistics.by_series import BySeries
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.statistics.partialled_out import PartialledOut
+from .._data.statistics.unchanged import are_unchanged
 from .._data.timeline import neighbours
 from .._util.errors import InputError
 from .._util.types import Array, Values
@@ -71,6 +72,7 @@ class Problem:
         treatment: The column under study, if there is one.
         levels: The statistics of each level or series, if there are any and there are rows.
         stored_last_rows: For a saved fit without its rows, the `last_rows`.
+        rows_edited: Whether the rows were given up, because the caller has since changed them.
     """
 
     data: Compressed
@@ -83,6 +85,7 @@ class Problem:
     treatment: Treatment | None = None
     levels: ByLevel | None = None
     stored_last_rows: Rows | None = None
+    rows_edited: bool = False
 
     @classmethod
     def of(cls, data: Compressed, rows: Design | None, joint: JointModel, *rest: Any) -> Self:
@@ -90,6 +93,17 @@ class Problem:
         kind = BySeries if joint.likelihood.correlation_site else ByLevel if joint.groups else None
         levels = kind(rows, data._statistics.origin) if rows and kind else None
         return replace(cls(data, rows, joint, reduced, *rest), levels=levels)
+
+    def kept_for_later(self) -> Self:
+        """Return the problem with its own copy of the few rows that forecasts need."""
+        at_risk = self.rows and self.rows.borrowed and self.schema.timeline
+        return replace(self, stored_last_rows=self.last_rows) if at_risk else self
+
+    def verified(self) -> Self:
+        """Return the user's problem, without its rows if they have been edited since the fit."""
+        if not (self.rows and self.rows.borrowed) or are_unchanged(self.rows, self.statistics):
+            return self
+        return replace(self, rows=None, levels=None, rows_edited=True)
 
     def on(self, data: Compressed, rows: Design | None, joint: JointModel) -> Self:
         """Return a problem with the same choices and model, but this data and joint density."""
@@ -110,7 +124,7 @@ class Problem:
     @cached_property
     def ranges(self) -> Ranges:
         """The range of each numeric predictor. The older saved formats lack them without rows."""
-        return self.data._ranges or (ranges_of(self.rows) if self.rows else {})
+        return self.data._ranges or (ranges_of(rows) if (rows := self.verified().rows) else {})
 
     def extrapolation(self, ignored: Collection[str] = ()) -> Extrapolation:
         """Return a new count of the rows far outside the training data, in the other columns."""
@@ -184,9 +198,8 @@ class Problem:
         if design is None or (self.likelihood.compresses and not (rows or self.groups)):
             design = None
         else:
-            design.check_unchanged()
             X = self.treatment.appended(design.X)
-            design = replace(design, schema=schema, X=X, checksum=None)
+            design = replace(design, schema=schema, X=X, borrowed=False)
         prior = replace(self.prior, columns=replace(self.columns, count=len(names)))
         data = replace(self.data, _schema=schema, _statistics=statistics)
         joint = replace(self.joint, prior=prior)
@@ -272,12 +285,16 @@ class Problem:
     @property
     def training(self) -> Design:
         """The training rows, or an error if the problem has only their statistics."""
+        if self.rows_edited:
+            raise InputError(
+                "X was changed in place after the fit, which keeps no copy of an array this "
+                "large. Fit again, or fit a copy."
+            )
         if self.rows is None:
             raise InputError(
                 "This needs the training rows, but this fit has none. It was fitted to compressed "
                 "data, was saved without rows=True, or is a projection."
             )
-        self.rows.check_unchanged()
         return self.rows
 
     @property

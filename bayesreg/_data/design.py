@@ -1,7 +1,6 @@
 """Reading the user's data into a design: a numeric row for each observation that is used."""
 
 import itertools
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
@@ -39,6 +38,8 @@ from .tables.row_values import (
 )
 from .timeline import TimeColumns, Timeline
 
+_MOST_COPIED = 2**25  # bytes
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Design(Rows):
@@ -49,13 +50,13 @@ class Design(Rows):
     dropped: pd.Index  # the labels of the rows that were left out for missing values
     unweighted: int = 0  # the number of rows that were left out for a weight or count of zero
     kept: Array | None = None  # which of the table's rows these are, if not all
-    checksum: int | None = None  # a checksum of X, if it is too large to copy
+    borrowed: bool = False  # whether X may be the caller's own array, since it is too large to copy
     inputs: Mapping[str, Any] = field(default_factory=dict)  # the table's columns that X lacks
 
     def take(self, which: Array | slice) -> Self:
         inputs = {name: column[which] for name, column in self.inputs.items()}
         rows, labels = super().take(which), self.labels[which]
-        rows = replace(rows, labels=labels, inputs=inputs, checksum=None, kept=None)
+        rows = replace(rows, labels=labels, inputs=inputs, borrowed=False, kept=None)
         return rows.correlated(self.row_cov and self.row_cov.take(which, rows.labels))
 
     def table_column(self, name: str) -> Any:
@@ -72,20 +73,13 @@ class Design(Rows):
         return replace(self, row_cov=row_cov, weights=1 / row_cov.variances) if row_cov else self
 
     def detached(self) -> Self:
-        """Return a design that later edits to the caller's arrays cannot silently change."""
+        """Return a design with its own copy of the caller's arrays, or with X as `borrowed`."""
         rows = replace(self, **self._mapped(np.copy, "Z", "level", "varying"))
-        if is_sparse(self.X):  # It was copied when it was read.
+        if is_sparse(self.X) or self.schema.features.terms:  # It was built when it was read.
             return rows
-        if self.X.nbytes <= 2**25:
+        if self.X.nbytes <= _MOST_COPIED:
             return replace(rows, X=self.X.copy())
-        return replace(rows, checksum=_checksum(self.X))
-
-    def check_unchanged(self) -> None:
-        if self.checksum is not None and self.checksum != _checksum(self.X):
-            raise InputError(
-                "X was changed in place after the fit, which keeps no copy of an array this "
-                "large. Fit again, or fit a copy."
-            )
+        return replace(rows, borrowed=True)
 
 
 class Emptied(NamedTuple):
@@ -100,11 +94,6 @@ def no_rows() -> InputError:
         "There are no rows to fit: the data is empty, or every row has a missing value or zero "
         "weight."
     )
-
-
-def _checksum(X: Array) -> int:
-    """Hash up to a thousand evenly spaced rows, which is enough to notice a rescaled column."""
-    return zlib.crc32(X[:: max(1, len(X) // 1000, X.size // 2**20)].tobytes())
 
 
 def design(

@@ -30,6 +30,8 @@ def data_lines(problem: Problem) -> list[str]:
     if outcomes := problem.schema.outcomes:
         lines.append(f"The event is {outcomes[1]!r}, and the other outcome is {outcomes[0]!r}.")
     lines += problem.likelihood.notes(problem.rows)
+    if problem.rows_edited:
+        lines.append("X was changed in place after the fit, so its rows can no longer be read.")
     if data._dropped:
         lines.append(f"Dropped for missing values: {data._dropped:,} rows.")
     if imputed := [fill.column for fill in problem.schema.imputed]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._analysis import arviz
+from .._analysis.checks.cautions import verified
 from .._analysis.effects import contrasts, tables
 from .._analysis.fit import Fit
 from .._analysis.predict import prediction
@@ -26,27 +27,31 @@ if TYPE_CHECKING:
 
 class DrawsResult(Displayed):
     def __init__(self, fit: Fit) -> None:
-        self._fit = fit
+        self._drawn = fit  # This serves whatever does not read the training rows.
+
+    @property
+    def _fit(self) -> Fit:
+        return verified(self._drawn)
 
     @property
     def names(self) -> list[str]:
         """The names of the features, in the order of `coef`."""
-        return self._fit.problem.names
+        return self._drawn.problem.names
 
     @property
     def coef(self) -> Array:
         """The posterior mean of the coefficients θ, as an array of shape (p,)."""
-        return self._fit.draws["coef"].mean(axis=(0, 1))
+        return self._drawn.draws["coef"].mean(axis=(0, 1))
 
     @property
     def intercept(self) -> float:
         """The posterior mean of the intercept, or 0 for a model without one."""
-        return float(np.mean(self._fit.draws.get("intercept", 0.0)))
+        return float(np.mean(self._drawn.draws.get("intercept", 0.0)))
 
     @property
     def draws(self) -> "xr.Dataset":
         """The draws of every parameter, as an xarray Dataset by chain and draw."""
-        return arviz.sample_groups(self._fit)["posterior"]
+        return arviz.sample_groups(self._drawn)["posterior"]
 
     def summary(
         self, prob: float = 0.95, standardized: bool = False, *, exponentiate: bool = False
@@ -65,8 +70,8 @@ class DrawsResult(Displayed):
             `upper`, `map`, `prob_positive`, `mcse`, `ess` and `r_hat`. The spike and slab adds
             `inclusion`. A penalised factor with two levels has a further row for their difference.
         """
-        table = summary.with_differences(self._fit, prob, standardized, exponentiate)
-        table.attrs["notes"] = wording.penalty_note(self._fit.at_medians, table)
+        table = summary.with_differences(self._drawn, prob, standardized, exponentiate)
+        table.attrs["notes"] = wording.penalty_note(self._drawn.at_medians, table)
         return NotedFrame.of(table)
 
     def covariance(self) -> pd.DataFrame:
@@ -76,7 +81,7 @@ class DrawsResult(Displayed):
             A square data frame, labelled as `summary` is. It has the intercept, the coefficients
             and then the other scalar parameters that were learned.
         """
-        return summary.covariance(self._fit)
+        return summary.covariance(self._drawn)
 
     def group_effects(self, grouping: str | None = None, prob: float = 0.95) -> pd.DataFrame:
         """Summarise the random effects, which are each level's departures from the common fit.
@@ -89,7 +94,7 @@ class DrawsResult(Displayed):
             A data frame indexed by level, with the columns `effect`, `count`, `mean`, `sd`,
             `lower`, `upper` and `map`.
         """
-        return level_effects(self._fit, grouping, prob)
+        return level_effects(self._drawn, grouping, prob)
 
     def predict(
         self,
@@ -133,7 +138,7 @@ class DrawsResult(Displayed):
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         options |= {"trials": trials, "group_effects": group_effects}
-        return prediction.predict(self._fit, X, prob, scale, new_levels=new_levels, **options)
+        return prediction.predict(self._drawn, X, prob, scale, new_levels=new_levels, **options)
 
     def predict_draws(
         self,
@@ -176,7 +181,7 @@ class DrawsResult(Displayed):
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
         options |= {"trials": trials, "group_effects": group_effects}
         return prediction.predict_draws(
-            self._fit, X, observation, seed, scale, new_levels=new_levels, **options
+            self._drawn, X, observation, seed, scale, new_levels=new_levels, **options
         )
 
     def contrast(
@@ -209,7 +214,9 @@ class DrawsResult(Displayed):
             A data frame with one row, and the columns of `summary`.
         """
         options = {"new_levels": new_levels, "weights": weights, "group_effects": group_effects}
-        return NotedFrame.of(contrasts.contrast(self._fit, rows_a, rows_b, prob, scale, **options))
+        return NotedFrame.of(
+            contrasts.contrast(self._drawn, rows_a, rows_b, prob, scale, **options)
+        )
 
     def marginal_means(
         self,

@@ -115,7 +115,9 @@ class Estimate(Displayed):
             A record with `ok`, the two distances `closed_form` and `density`, and their
             `tolerance`.
         """
-        return check(self._problem, Mode(self.intercept, self.coef, effects=self._effects))
+        return check(
+            self._problem.verified(), Mode(self.intercept, self.coef, effects=self._effects)
+        )
 
     def _display(self) -> Display:
         problem, penalty = self._problem, self._problem.penalty

@@ -107,7 +107,9 @@ class Path(Displayed):
         """The `Estimate` at the penalty with the smallest `cv_error`."""
         if doubt := self._unfinished():
             warn(doubt)
-        return Estimate._of(self._problem.rescaled(self.penalties[self.cv_error.argmin()]))
+        return Estimate._of(
+            self._problem.verified().rescaled(self.penalties[self.cv_error.argmin()])
+        )
 
     @cached_property
     def best_1se(self) -> Estimate:
@@ -123,7 +125,7 @@ class Path(Displayed):
                 f"The grid ends at {self.penalties[at]:.4g}, which is still within one standard "
                 "error of the best, so a larger penalty may be too. Pass larger penalties."
             )
-        return Estimate._of(self._problem.rescaled(self.penalties[at]))
+        return Estimate._of(self._problem.verified().rescaled(self.penalties[at]))
 
     def _can_shrink_more(self, at: int) -> bool:
         """Return whether the shrunk coefficients keep over 1% of their largest size on the path."""

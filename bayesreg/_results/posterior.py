@@ -33,7 +33,7 @@ class Posterior(DrawsResult):
     @property
     def map_estimate(self) -> Estimate | None:
         """The MAP of the same model, or None for the horseshoe and the spike and slab."""
-        fit = self._fit
+        fit = self._drawn
         mode = fit.mode
         return mode and Estimate(
             mode.coef, mode.intercept, fit.at_medians, fit.learned, mode.effects
@@ -42,17 +42,17 @@ class Posterior(DrawsResult):
     @property
     def model(self) -> Any:
         """The model that was fitted, with its hyperpriors, which can be fitted to other rows."""
-        return self._fit.problem.refittable
+        return self._drawn.problem.refittable
 
     @property
     def priors(self) -> dict[str, str]:
         """A dict that states the likelihood and every prior, with the numbers that were used."""
-        return Statements(self._fit.priors)
+        return Statements(self._drawn.priors)
 
     @property
     def diagnostics(self) -> Diagnostics:
         """The convergence diagnostics, with `ok`, any `problems` and any `cautions`."""
-        return diagnostics_of(self._fit)
+        return diagnostics_of(self._drawn)
 
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """Compare the MAP of each coefficient with its posterior.
@@ -64,7 +64,7 @@ class Posterior(DrawsResult):
             A data frame with the columns `map`, `mean`, `median`, `lower`, `upper`, `map_is_zero`
             and `gap_in_sd`, which is (MAP − mean)/sd.
         """
-        return summary.compare_map(self._fit, prob)
+        return summary.compare_map(self._drawn, prob)
 
     def importance(self, prob: float = 0.95) -> pd.DataFrame:
         """Rank the terms by the sd, over the rows, of their part of the linear predictor.
@@ -94,7 +94,7 @@ class Posterior(DrawsResult):
         Returns:
             A data frame with the columns of `summary`, and the `median`.
         """
-        return derived.derive(self._fit, function, prob)
+        return derived.derive(self._drawn, function, prob)
 
     def inverse_predict(
         self,
@@ -125,7 +125,7 @@ class Posterior(DrawsResult):
             A data frame with the columns `reading`, `median`, `lower` and `upper`.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset}
-        return inverse_prediction.inverse_predict(self._fit, y, column, at, prob, **options)
+        return inverse_prediction.inverse_predict(self._drawn, y, column, at, prob, **options)
 
     def cross_validate(self, folds: Any = 10, groups: Any = None, seed: int = 0) -> CrossValidation:
         """Refit the model without each fold, and score its predictions of that fold.
@@ -170,7 +170,7 @@ class Posterior(DrawsResult):
         Returns:
             A data frame with the columns `terms`, `size`, `probability` and `mcse`.
         """
-        return inclusion.top_models(self._fit.problem, self._fit.draws["coef"], count)
+        return inclusion.top_models(self._drawn.problem, self._drawn.draws["coef"], count)
 
     def loo(self) -> Any:
         """Estimate the leave-one-out predictive density by Pareto-smoothed importance sampling.
@@ -334,7 +334,7 @@ class Posterior(DrawsResult):
         from .._report import document
 
         search = getattr(selection, "_search", None)
-        if selection is not None and not (search and search.fit.run is self._fit.run):
+        if selection is not None and not (search and search.fit.run is self._drawn.run):
             raise InputError("selection must be the result of this posterior's own select().")
         options: Any = {"search": search, "meta_analysis": meta_analysis, "labels": labels}
         document.write(self._fit, path, title, prob, contrasts, new_data, derived, **options)
@@ -364,7 +364,7 @@ class Posterior(DrawsResult):
                 *treatment.printed(fit, prob),
                 *notes,
                 *fit.run.notes,
-                *self.diagnostics._lines(),
+                *diagnostics_of(fit)._lines(),
             ],
         )
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .._analysis.checks.cautions import cautions_of
+from .._analysis.checks.cautions import cautions_of, verified
 from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
 from .._analysis.summaries import summary
@@ -61,7 +61,7 @@ class Selection(Displayed):
             )
         rmse, excess = search.table.loc[size, ["rmse", "rmse_diff"]]
         kept = search.candidates.columns(search.order[:size])
-        return Projection(submodel(search.fit, kept, (rmse, rmse - excess)))
+        return Projection(submodel(verified(search.fit), kept, (rmse, rmse - excess)))
 
     def plot(self) -> "Figure":
         """Plot the held-out elpd and error at each size, relative to the full model's.

@@ -448,7 +448,7 @@ class Model(Options, ABC):
         if to_fit:
             check_overlap(problem)
         refusals.check_draws(draws, problem.groups.count, "random effects")
-        return problem
+        return problem.kept_for_later()
 
     @staticmethod
     def _unshrunk(columns: Columns) -> Prior:

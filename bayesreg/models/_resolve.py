@@ -235,7 +235,7 @@ def _select(
     if len(kept) < len(data._schema.features.names):
         data = replace(data, _statistics=data._statistics.columns(kept))
     if rows and len(kept) < rows.X.shape[1]:
-        rows = replace(rows, X=rows.X[:, kept], checksum=None)
+        rows = replace(rows, X=rows.X[:, kept], borrowed=False)
     return replace(data, _schema=schema), rows and replace(rows, schema=schema)
 
 

@@ -44,8 +44,8 @@ def test_the_report_holds_what_a_referee_needs(diabetes, diabetes_lasso, tmp_pat
     ("noise", "advice"),
     [
         (lambda x, random: random.normal(size=400), None),
-        (lambda x, random: np.exp(0.6 * x) * random.normal(size=400), "--noise-terms"),
-        (lambda x, random: random.standard_t(2, 400), "--robust"),
+        (lambda x, random: np.exp(0.6 * x) * random.normal(size=400), "NormalNoise(terms="),
+        (lambda x, random: random.standard_t(2, 400), "StudentNoise()"),
         (lambda x, random: x**2 + random.normal(size=400), "s(x0)"),
     ],
 )
@@ -87,7 +87,7 @@ def test_a_bad_fit_says_so_at_the_top(diabetes, tmp_path):
     top, rest = report(misfit, tmp_path).split("</header>")
     assert verdict(top) == "bad"
     assert "stated errors" in top
-    assert "--scatter" in rest
+    assert "scatter=True" in rest
 
 
 def test_a_loaded_fit_without_rows_gives_what_it_can(diabetes_lasso, tmp_path):

@@ -11,6 +11,7 @@ from scipy import stats
 from support import ERRORS, x5, y5
 
 import bayesreg as br
+from bayesreg._cli import main
 
 
 def flat(result):
@@ -107,3 +108,16 @@ def test_the_remarks_on_the_map_are_one_line_and_its_check_is_a_sentence(diabete
     assert lines[0].endswith(f"Its zeros ({zeros} of 10) do not rule out effects.")
     check = diabetes_lasso.map_estimate.check()
     assert re.fullmatch(r"The MAP agrees with its closed form .* tolerance of \S+\.", repr(check))
+
+
+def test_only_the_command_names_its_flags(table, tmp_path, capsys):
+    table["ill"] = 1 * (table.y > 4)
+    with pytest.warns(br.ModelWarning, match="family='binomial'"):
+        assert "--" not in repr(br.LeastSquares().fit("ill ~ x", table))
+    with pytest.raises(br.InputError) as refusal:
+        br.LeastSquares().fit("y ~ x", table.assign(x=table.x.mask(table.z > 1)))
+    assert "--" not in str(refusal.value)
+    table.to_csv(file := tmp_path / "table.csv", index=False)
+    with pytest.warns(br.ModelWarning, match="--family binomial"):
+        main(["fit", str(file), "--formula", "ill ~ x", "--model", "least-squares"])
+    assert "--family binomial" in " ".join(capsys.readouterr().out.split())

@@ -60,8 +60,19 @@ def cautions_of(fit: Fit) -> Cautions:
     return fit.stored_cautions or _FOUND[fit]
 
 
+def verified(fit: Fit) -> Fit:
+    """Return the fit, without its rows if they have been edited. It keeps any cautions so far."""
+    if (problem := fit.problem.verified()) is fit.problem:
+        return fit
+    return replace(fit, problem=problem, stored_cautions=_FOUND.get(fit))
+
+
 def diagnostics_of(fit: Fit) -> Diagnostics:
-    return replace(fit.diagnostics, _check=partial(cautions_of, fit))
+    return replace(fit.diagnostics, _check=partial(_cautions_when_asked, fit))
+
+
+def _cautions_when_asked(fit: Fit) -> Cautions:
+    return cautions_of(fit if fit in _FOUND else verified(fit))
 
 
 def findings(fit: Fit) -> list[Finding]:

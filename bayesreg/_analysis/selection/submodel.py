@@ -57,7 +57,7 @@ def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
         if n in rows.inputs or n not in schema.features.plain_columns
     }
     inputs = {name: column for name, column in inputs.items() if column is not None}
-    rows = replace(rows, schema=schema, X=rows.X[:, kept], inputs=inputs, checksum=None)
+    rows = replace(rows, schema=schema, X=rows.X[:, kept], inputs=inputs, borrowed=False)
     found, checked = cautions_of(fit)
     found = tuple(finding for finding in found if finding.code != "shrinkage")
     parts["stored_cautions"] = Cautions((AFTER_SELECTION, *found), checked)

@@ -74,7 +74,7 @@ def _flat_part(problem: Problem) -> Problem:
     schema = replace(problem.schema, features=features, groups=())
     data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(flat))
     offset = 0.0 if problem.family else rows.offset
-    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=offset, checksum=None)
+    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=offset, borrowed=False)
     prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
     noise = problem.likelihood.guess(typical_sigma(problem), rows)
     joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(noise)

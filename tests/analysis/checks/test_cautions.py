@@ -145,7 +145,7 @@ DAYS = pd.Series(pd.date_range("2020-01-01", periods=200))
 UNTIDY_TIMES = {
     "one missing": (DAYS.mask(DAYS.index == 5), "First fill in 'date'"),
     "one repeated": (DAYS.mask(DAYS.index == 5, DAYS[4]), "row 5 .*have the same 'date'"),
-    "day first": (DAYS.dt.strftime("%d/%m/%Y"), r"command line\.$"),
+    "day first": (DAYS.dt.strftime("%d/%m/%Y"), r"AR1Noise\(time='\w+'\)\.$"),
     "decimal years": (2000 + DAYS.index / 12, "multiply by the number of steps"),
 }
 

@@ -155,8 +155,3 @@ def test_a_fit_does_not_follow_later_edits_to_the_data():
     estimate = RIDGE.map(X, y)
     X *= 2
     assert estimate.check().ok
-    X = np.random.default_rng(0).normal(size=(600_000, 8))  # too large to be copied
-    posterior = br.Ridge(penalty=1.0).fit(X, X[:, 0] + np.roll(X[:, 1], 1))
-    X[:, 3] *= 2
-    with pytest.raises(br.InputError, match="changed in place"):
-        posterior.loo()
