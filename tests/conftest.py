@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_diabetes
+from support import STRICT
 
 import bayesreg as br
 
@@ -21,8 +22,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# Only CI is strict, and fails on a skip or on a notice that a library is going to change.
-STRICT = bool(os.environ.get("BAYESREG_STRICT_TESTS"))
 NOTICES = DeprecationWarning, PendingDeprecationWarning, FutureWarning
 
 _compilations = []

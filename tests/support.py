@@ -5,6 +5,7 @@ suite's thousand or so together have one of under 1% whenever the draws change.
 """
 
 import json
+import os
 from pathlib import Path
 
 import jax
@@ -13,10 +14,13 @@ import pandas as pd
 import pytest
 from numpyro import infer
 
+import bayesreg as br
 from bayesreg._engine.mcmc.convergence import standard_error
 
 ROOT = Path(__file__).parents[1]
 ERRORS = 4.5
+# Only CI is strict, and fails on a skip or on a notice that a library is going to change.
+STRICT = bool(os.environ.get("BAYESREG_STRICT_TESTS"))
 
 x5 = np.array([-2.0, -1, 0, 1, 2])
 y5 = np.array([-1.0, 1, 2, 2, 6])
@@ -67,6 +71,8 @@ def grid_moments(log_density, values):
 def reference(name):
     folder = ROOT / "../shared/reference" / name
     if not folder.is_dir():
+        if STRICT and folder.parents[1].is_dir():
+            pytest.fail(f"{name} is missing from the reference data")
         pytest.skip(f"the reference data {name} is not beside this checkout")
     table = pd.read_csv(folder / "data.csv", engine="pyarrow")  # which rounds correctly
     return table, json.loads((folder / "expected.json").read_text())
@@ -80,3 +86,10 @@ def plain_nuts(model, *data, draws=2000, **rows):
         mcmc = infer.MCMC(kernel, num_warmup=500, num_samples=draws, progress_bar=False)
         mcmc.run(jax.random.key(0), **kwargs)
         return jax.tree.map(np.asarray, mcmc.get_samples(group_by_chain=True))
+
+
+def map_estimates(posterior):
+    """The MAP in a list, which is empty only under a prior that has no mode."""
+    has_mode = not isinstance(posterior.model, br.Horseshoe | br.SpikeSlab)
+    assert (posterior.map_estimate is not None) == has_mode
+    return [posterior.map_estimate] if has_mode else []

@@ -59,6 +59,7 @@ def test_berkey_with_correlated_outcomes():
             assert_allclose(posterior.diagnostics.chi_square, (fit["QE"], fit["QE_df"]))
 
 
+@pytest.mark.slow
 def test_konstantopoulos_with_studies_in_districts():
     table, expected = reference("metafor_konstantopoulos")
     for fit in expected["reference"]["fits"]:

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from support import regression_data
+from support import map_estimates, regression_data
 
 import bayesreg as br
 
@@ -164,7 +164,7 @@ def test_any_finite_input_gives_a_finite_answer_or_an_input_error(model):
         columns = ["mean", "sd", "lower", "upper"]
         assert np.isfinite(posterior.summary()[columns]).all(axis=None)
         assert np.isfinite(predicted[columns]).all(axis=None)
-        assert posterior.map_estimate is None or np.isfinite(posterior.map_estimate.coef).all()
+        assert all(np.isfinite(estimate.coef).all() for estimate in map_estimates(posterior))
         answered += 1
     assert answered >= 20
 

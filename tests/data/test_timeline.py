@@ -147,7 +147,7 @@ def test_plain_numbers_may_cross_a_round_number():
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (every("MS").strftime("%d/%m/%Y"), "the day or the month first.*--date-format"),
+        (every("MS").strftime("%d/%m/%Y"), "the day or the month first.*format="),
         (every("MS", "1974-01-01").strftime("%b-%y"), "'Jan-74'.*year in four digits"),
         ([f"{year}-{year % 100 + 1:02}" for year in range(2011, 2071)], "'2012-13'"),
         (["13/01/2020", "01/14/2020", *every("D")[2:].strftime("%d/%m/%Y")], "another order"),

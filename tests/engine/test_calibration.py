@@ -15,7 +15,7 @@ from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
     [
         "flat, weighted",
         pytest.param("ridge, wide", marks=pytest.mark.slow),
-        "lasso, weighted",
+        pytest.param("lasso, weighted", marks=pytest.mark.slow),
         pytest.param("elastic net, tall", marks=pytest.mark.slow),
         pytest.param("horseshoe, tall", marks=pytest.mark.slow),
         pytest.param("ridge, scatter", marks=pytest.mark.slow),

@@ -52,6 +52,7 @@ def test_an_own_prior_does_not_scale_with_a_learned_sigma():
     assert posterior.map_estimate.check().ok
 
 
+@pytest.mark.slow
 def test_an_own_prior_that_contradicts_the_data_gives_two_modes():
     x, y = np.tile(x5, 4), np.tile(x5, 4) + 0.1 * np.cos(np.arange(20))
     slope = np.linspace(0, 12, 60001)

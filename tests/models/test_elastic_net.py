@@ -58,6 +58,7 @@ def test_the_ends_are_the_lasso_and_ridge(ratio, kind):
     assert_allclose(a.best.coef, b.best.coef, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_posterior_equals_quadrature():
     """With σ = 1 the slope's likelihood is Normal(1.5, 1/10). The scale's prior is the default."""
     slope, s = np.linspace(-2, 4, 3001)[:, None], np.geomspace(1e-3, 1e3, 1500)

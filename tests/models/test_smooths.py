@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from report.reading import first_screen, report, text
 from scipy.interpolate import CubicSpline
-from support import assert_same_posterior, plain_nuts, reference
+from support import assert_same_posterior, map_estimates, plain_nuts, reference
 
 import bayesreg as br
 from bayesreg._data.formula.smooths import learned_smooth
@@ -151,7 +151,7 @@ def test_the_posterior_equals_the_plain_models(name, tmp_path):
     assert_same_posterior(posterior.draws["coef"], plain["coef"])
     site = "sd s(x, k=5)"
     assert_same_posterior(np.sqrt(posterior.draws[site]), np.sqrt(plain[site]))
-    assert posterior.map_estimate is None or posterior.map_estimate.check().ok
+    assert all(estimate.check().ok for estimate in map_estimates(posterior))
     assert "s(x, k=5)[" not in text(report(posterior, tmp_path))
 
 

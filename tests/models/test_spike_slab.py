@@ -82,6 +82,7 @@ def test_factors_weights_and_flat_columns_equal_the_plain_function_summed_over_s
     assert_mean(draws["intercept"], mass @ peaks[:, 0])
 
 
+@pytest.mark.slow
 def test_twins_share_the_probability_and_the_whole_product_works(tmp_path):
     twins = TABLE.assign(twin=TABLE.z + 0.02 * TABLE.b)
     posterior = br.SpikeSlab(expected_nonzero=1).fit("y ~ a + z + twin + f + g", twins, **SHORT)

@@ -231,6 +231,7 @@ def test_it_removes_the_bias_that_an_unpenalised_treatment_takes_from_confounder
     assert abs(adjusted) < ERRORS < plain
 
 
+@pytest.mark.slow
 def test_a_large_sparse_matrix_gives_the_dense_answers_and_is_saved(tmp_path):
     random = np.random.default_rng(0)
     X = random.normal(size=(43_000, 100)) * (random.random((43_000, 100)) < 0.03)

@@ -184,6 +184,7 @@ def test_the_report_states_what_was_imputed(table, tmp_path):
         assert words in text(page)
 
 
+@pytest.mark.slow
 def test_the_readers_part_has_labels_and_no_code(table, tmp_path):
     table["paid"] = np.where(table.y > 4, "yes", "no")
     posterior = br.Ridge(family="binomial").fit("I(paid == 'no') ~ ns(x, df=3) + z * h", table)

@@ -110,6 +110,7 @@ def test_the_remarks_on_the_map_are_one_line_and_its_check_is_a_sentence(diabete
     assert re.fullmatch(r"The MAP agrees with its closed form .* tolerance of \S+\.", repr(check))
 
 
+@pytest.mark.filterwarnings("always::bayesreg.ModelWarning")
 def test_only_the_command_names_its_flags(table, tmp_path, capsys):
     table["ill"] = 1 * (table.y > 4)
     with pytest.warns(br.ModelWarning, match="family='binomial'"):
@@ -118,6 +119,5 @@ def test_only_the_command_names_its_flags(table, tmp_path, capsys):
         br.LeastSquares().fit("y ~ x", table.assign(x=table.x.mask(table.z > 1)))
     assert "--" not in str(refusal.value)
     table.to_csv(file := tmp_path / "table.csv", index=False)
-    with pytest.warns(br.ModelWarning, match="--family binomial"):
-        main(["fit", str(file), "--formula", "ill ~ x", "--model", "least-squares"])
-    assert "--family binomial" in " ".join(capsys.readouterr().out.split())
+    main(["fit", str(file), "--formula", "ill ~ x", "--model", "least-squares"])
+    assert all("--family binomial" in " ".join(text.split()) for text in capsys.readouterr())

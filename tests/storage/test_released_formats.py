@@ -35,7 +35,7 @@ def test_every_earlier_format_is_pinned_by_files_of_that_format():
 @pytest.mark.filterwarnings("ignore:.* predicted as new groups")
 @pytest.mark.filterwarnings("ignore:.* far outside the training data")
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=pytest.mark.slow if k % 4 else []) for k, n in enumerate(PINNED)]
+    "name", [pytest.param(n, marks=pytest.mark.slow if k % 6 else []) for k, n in enumerate(PINNED)]
 )
 def test_answers_are_those_of_the_release(name, tmp_path):
     pinned, old = PINNED[name], br.load(HERE / f"{name}.nc")

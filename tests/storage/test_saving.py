@@ -14,7 +14,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
-from support import ROOT
+from support import ROOT, map_estimates
 
 import bayesreg as br
 from bayesreg._analysis.arviz import _arviz
@@ -71,7 +71,7 @@ def test_a_fit_survives_saving_pickle_and_joblib(model, formula, table, tmp_path
         assert_same_fit(posterior, copy, table)
     assert pickle.loads(pickle.dumps(model)) == model
     assert whole.loo().pareto_k.identical(posterior.loo().pareto_k)
-    assert small.map_estimate is None or small.map_estimate.check().ok
+    assert all(estimate.check().ok for estimate in map_estimates(small))
     assert b"case 17" not in (tmp_path / "small.nc").read_bytes()
     with pytest.raises(br.InputError, match="needs the training rows"):
         small.loo()

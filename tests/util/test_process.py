@@ -82,6 +82,7 @@ def test_every_thread_holds_blas_and_gets_its_own_setting_back(scope, monkeypatc
 
 
 @pytest.mark.filterwarnings("ignore:LOO.* is unreliable")
+@pytest.mark.slow
 def test_work_on_threads_leaves_filters_and_styles_alone(table, tmp_path):
     import matplotlib
 

@@ -258,8 +258,8 @@ def with_noise(fit: Fit, population: Population) -> Population:
             remedy = (
                 f"Add the column {column!r} to {population.name}"
                 if column
-                else f"The fit had {argument} as an array, which a table cannot bring. Fit with a "
-                "column's name"
+                else f"The fit had {schema.known_noise or argument} as an array, which a table "
+                "cannot bring. Use the training rows"
             )
             raise RowsNeededError(
                 f"The mean of a row on the original scale depends on its noise. {remedy}, or pass "
@@ -304,8 +304,10 @@ def _exposures(population: Population) -> Array:
 def _given_weights(population: Population, weights: Any) -> Array:
     if isinstance(weights, str):
         return _checked(population.named(weights, "weights"), "weights")
-    if not pd.api.types.is_list_like(weights) and not hasattr(weights, "__len__"):
-        return _checked(pd.Series(weights, range(len(population.weights))), "weights")
+    if np.isscalar(weights) or getattr(weights, "ndim", None) == 0:
+        return _checked(
+            pd.Series(np.asarray(weights).item(), range(len(population.weights))), "weights"
+        )
     frame = population.pair(weights, "weights")
     if frame.shape[1] != 1:
         raise InputError(

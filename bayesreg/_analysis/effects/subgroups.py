@@ -71,10 +71,11 @@ def columns_of(by: Any, population: Population) -> dict[str, pd.Series | None]:
             else:
                 found.append((name, None if _is_predictor(name, column, population) else column))
     names = [name for name, _ in found]
+    if twice := [name for name, column in found if column is None and names.count(name) > 1]:
+        raise InputError(f"by has {twice[0]!r} twice. Give each column once, under its own name.")
     return {
         name if names.count(name) == 1 else f"{name} {k + 1}": column
         for k, (name, column) in enumerate(found)
-        if column is not None or name not in names[:k]
     }
 
 
@@ -84,19 +85,12 @@ def _parts(by: Any, population: Population) -> Sequence[Any]:
         return []
     if not isinstance(by, list | tuple):
         return [by]
-    if any(
-        pd.api.types.is_list_like(part) or (hasattr(part, "dtype") and np.ndim(part)) for part in by
-    ):
+    if any(map(pd.api.types.is_list_like, by)):
         return by
     known = {*population.schema.inputs, *(population.columns or ())}
-    texts = all(isinstance(part, str) for part in by)
-    if (
-        texts
-        and len(set(by)) == len(by)
-        and (known >= set(by) or len(by) < len(population.weights))
-    ):
-        return by
-    return [by]
+    if len(by) < len(population.weights):  # It is too short to label the rows.
+        return by if all(isinstance(part, str) for part in by) and len(by) < 10 else [by]
+    return by if known >= set(by) and len(set(by)) == len(by) else [by]
 
 
 def _is_predictor(name: str, column: pd.Series, population: Population) -> bool:

@@ -61,7 +61,8 @@ def test_print_json_report_and_saved_fit_have_the_same_list(tmp_path, monkeypatc
     posterior.save("fit.nc")
     assert br.load("fit.nc").diagnostics.cautions == [caution]
     assert main(["fit", "walks.csv", "--target", "y", "--model", "ridge", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["diagnostics"]["cautions"] == [caution]
+    with_flag = caution.replace("AR1Noise()", "AR1Noise() (--ar1 on the command line)")
+    assert json.loads(capsys.readouterr().out)["diagnostics"]["cautions"] == [with_flag]
 
 
 def test_the_time_and_the_series_of_an_unsorted_panel_are_named():

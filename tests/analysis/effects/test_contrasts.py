@@ -58,6 +58,7 @@ def test_the_report_averages_over_people(experiment, tmp_path):
         assert points == pytest.approx(0.67, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_report_asks_for_weights_that_its_rows_lack(experiment, tmp_path):
     b, a = B.drop(columns="n"), A.drop(columns="n")
     with pytest.raises(br.InputError, match=r"\(rows_a, rows_b, weights\)"):

@@ -119,6 +119,7 @@ def test_without_rows_it_gives_what_the_statistics_determine(table):
         (lambda p: p.marginal_means("g", "h"), r"'h' is not a predictor.*by=table\['h'\]"),
         (lambda p: p.marginal_means("x", at=[[1, 2], [3]]), "flat list"),
         (lambda p: p.marginal_means("x", weights=np.ones((90, 2))), "2 columns"),
+        (lambda p: p.marginal_means("x", ["g", "g"]), "'g' twice"),
         (lambda p: p.marginal_means("g", pairwise="odds"), "pairwise must be"),
         (lambda p: p.marginal_means("g", "x"), "limit is 50"),
         (lambda p: p.marginal_means("g", "g"), "another column"),

@@ -65,6 +65,7 @@ def test_flat_coefficients_counts_and_a_known_covariance():
     assert_estimates(br.Ridge(prior_scale=0.7).fit("y ~ x + z", TABLE, row_cov=V), expected)
 
 
+@pytest.mark.slow
 def test_learned_scales_equal_quadrature():
     @np.vectorize
     def density(sigma, scale):

@@ -30,6 +30,7 @@ def test_ridges_is_exact(n, p, compilations):
         assert path.log_marginal_likelihood[k] == pytest.approx(evidence)
 
 
+@pytest.mark.slow
 def test_the_lassos_equals_separate_fits_and_compiles_once(compilations):
     X, y = regression_data(40, 3)
     path = br.Lasso(standardize=False).path(X, y, penalties=[60.0, 5.0], posterior=True)

@@ -50,6 +50,7 @@ def two_lines():
     return x, np.where(np.arange(25) < 13, x, -x) + 0.1 * random.normal(size=25)
 
 
+@pytest.mark.slow
 def test_two_lines_are_drawn_in_proportion(tmp_path):
     x, y = two_lines()
     x[12], y[12] = 1.0, 0.2

@@ -18,6 +18,7 @@ def test_the_precision_is_inverse_gaussian(t):
     assert stats.kstest(precision, exact.cdf).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_one_informative_column_among_a_thousand_equals_quadrature():
     """The data say nothing of the other coefficients, so they integrate out."""
     x, y = np.array([-2.0, -1, 0, 1, 2]), np.array([-1.0, 1, 2, 2, 6])

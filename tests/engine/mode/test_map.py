@@ -209,7 +209,7 @@ def test_map_under_learned_hyperparameters_is_that_of_the_fit(diabetes, diabetes
     assert_array_equal(estimate.coef, diabetes_lasso.map_estimate.coef)
     penalty = 2 * float(draws.sigma.median()) ** 2 / float(draws.prior_scale.median())
     assert_allclose(estimate.penalty, penalty * diabetes[0].std(ddof=0))
-    assert "does not show that there is no effect" in repr(estimate)
+    assert "do not rule out effects" in repr(estimate)
     assert "predictors that have no effect" in " ".join(repr(diabetes_lasso).split())
 
 

@@ -16,6 +16,7 @@ from support import (
     assert_moments,
     assert_same_posterior,
     grid_moments,
+    map_estimates,
     plain_nuts,
     reference,
 )
@@ -115,7 +116,7 @@ def test_the_posterior_equals_the_plain_models(name, tmp_path):
     posterior, plain = model.fit(formula, TABLE), plain_nuts(model, formula, TABLE)
     for site in plain.keys() & {"coef", "rho", "1 | g", "1 | h"}:
         assert_same_posterior(posterior.draws[site], plain[site])
-    assert posterior.map_estimate is None or posterior.map_estimate.check().ok
+    assert all(estimate.check().ok for estimate in map_estimates(posterior))
     assert "one step ahead" in first_screen(report(posterior, tmp_path))
 
 

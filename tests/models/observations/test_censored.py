@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from report.reading import report, text, verdict
 from scipy import optimize, stats
 from scipy.special import logsumexp
-from support import ERRORS, assert_moments, grid_moments, reference
+from support import ERRORS, assert_moments, grid_moments, map_estimates, reference
 
 import bayesreg as br
 from bayesreg._analysis.checks.residuals import residuals_of
@@ -118,7 +118,7 @@ def test_every_prior_recovers_the_slope_through_a_log(model, right, tmp_path):
     posterior = model.fit(f"log(y) ~ {right}", TABLE.assign(y=np.exp(TABLE.y)), censored="c")
     row = posterior.summary().loc["x"]
     assert abs(row["mean"] - 2) < 3 * row["sd"] < 0.5
-    assert posterior.map_estimate is None or posterior.map_estimate.check().ok
+    assert all(estimate.check().ok for estimate in map_estimates(posterior))
     assert verdict(report(posterior, tmp_path)) == "good"
 
 
