@@ -119,10 +119,9 @@ def map_line(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[st
         sentences.append(f"The MAP is the highest mode found{held}.")
     elif learned:
         sentences.append("The MAP is at the median hyperparameters.")
-    if _has_zeros(problem):
-        zeros = f"{int(np.sum(coef[shrunk] == 0)):,} of {len(shrunk):,}"
+    if _has_zeros(problem) and (zeros := int(np.sum(coef[shrunk] == 0))):
         owner = "Its" if sentences else "The MAP's"
-        sentences.append(f"{owner} zeros ({zeros}) do not rule out effects.")
+        sentences.append(f"{owner} zeros ({zeros:,} of {len(shrunk):,}) do not rule out effects.")
     return [" ".join(sentences)] if sentences else []
 
 
