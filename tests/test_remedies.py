@@ -91,7 +91,7 @@ def test_the_noise_that_a_finding_names_removes_it(kind, code, y):
     data = "y ~ x + z", TABLE.assign(y=y)
     (remedy,) = (f.remedy for f in findings(kind().fit(*data)._fit) if f.code == code)
     noise = eval(
-        re.search(r"\w+Noise\(.*?\)(?=, or --)", remedy)[0], {n: getattr(br, n) for n in br.__all__}
+        re.search(r"\w+Noise\(.*?\)(?=\.)", remedy)[0], {n: getattr(br, n) for n in br.__all__}
     )
     kind = br.Horseshoe if "use Horseshoe" in remedy else kind
     assert code not in [f.code for f in findings(kind(noise=noise).fit(*data)._fit)]

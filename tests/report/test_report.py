@@ -186,7 +186,7 @@ def test_advice_keeps_the_noise_that_the_fit_has():
         found = findings(br.LeastSquares(noise=noise).fit(table, "y")._fit)
         details = [finding.text for finding in found if code == finding.code]
         return details and eval(
-            re.search(r"\w+Noise\(.*\)(?=, or --)", details[0])[0],
+            re.search(r"\w+Noise\(.*\)(?=\.$)", details[0])[0],
             {"StudentNoise": br.StudentNoise},
         )
 

@@ -175,12 +175,12 @@ def test_a_table_that_is_sorted_by_its_censoring_is_not_called_autocorrelated():
 
 @pytest.mark.slow
 def test_the_smooth_of_time_that_is_advised_can_be_fitted_and_is_not_advised_again():
-    table = serial().assign(date=DAYS, t=DAYS.index, w=1 + DAYS.index % 2 / 10)
+    table = serial().assign(date=DAYS, w=1 + DAYS.index % 2 / 10)
     first, then = (
         br.Ridge().fit(formula, table, weights="w").diagnostics.cautions[0]
-        for formula in ("y ~ x", "y ~ x + s(t)")
+        for formula in ("y ~ x", "y ~ x + s(date)")
     )
-    assert "s(t), where t numbers the steps" in first
+    assert "add a smooth of time: s(date)." in first
     assert "Raise the k" in then
 
 

@@ -261,12 +261,13 @@ def test_values_far_outside_the_data_get_a_warning(table):
 
 
 @pytest.mark.slow
-def test_rows_without_their_group_have_the_fixed_slope(table):
+def test_a_typical_group_has_the_fixed_slope(table):
     model = br.LeastSquares(sigma=1.3, group_scale=0.5)
     posterior = model.fit("y ~ z + (1 + z || g) + (1 | h)", table)
     for columns in (["z"], ["z", "h"]):
-        slope = posterior.marginal_effects("z", data=table[columns])["mean"].item()
-        means = posterior.marginal_means("z", at=[0, 1], data=table[columns], pairwise=True)
+        rows = {"data": table[columns], "group_effects": False}
+        slope = posterior.marginal_effects("z", **rows)["mean"].item()
+        means = posterior.marginal_means("z", at=[0, 1], pairwise=True, **rows)
         assert_allclose([slope, means["mean"].item()], posterior.coef[0], rtol=1e-6)
 
 

@@ -260,7 +260,7 @@ def test_the_report_names_a_column_that_a_factor_determines(strains, tmp_path):
     page = first_screen(report(EXACT.fit("y ~ geno + strain + z", strains), tmp_path))
     assert "geno never varies while strain stays the same" in page
     assert "The effect of strain includes that of geno" in page
-    mixed = br.LeastSquares().fit("y ~ geno + z + (1 | strain)", strains).marginal_effects("geno")
+    mixed = br.LeastSquares().fit("y ~ geno + (1 | strain)", strains).marginal_effects("geno")
     assert mixed["lower"].item() < 10 < mixed["upper"].item()
 
 
