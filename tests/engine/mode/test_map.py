@@ -210,7 +210,7 @@ def test_map_under_learned_hyperparameters_is_that_of_the_fit(diabetes, diabetes
     penalty = 2 * float(draws.sigma.median()) ** 2 / float(draws.prior_scale.median())
     assert_allclose(estimate.penalty, penalty * diabetes[0].std(ddof=0))
     assert "do not rule out effects" in repr(estimate)
-    assert "predictors that have no effect" in " ".join(repr(diabetes_lasso).split())
+    assert "at the median hyperparameters" in " ".join(repr(diabetes_lasso).split())
 
 
 def test_the_penalty_that_zeroes_everything_gives_exact_zeros():
