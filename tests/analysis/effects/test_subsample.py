@@ -58,7 +58,7 @@ def test_the_sd_is_that_of_predictions_averaged_by_hand(name, monkeypatch):
     assert all(np.count_nonzero(weights) < len(table) for weights in drawn)
 
     alone = posterior.marginal_means("x", at=[1.5], scale="original")
-    assert_allclose(alone, means[-1:], rtol=1e-12)
+    assert_allclose(alone, means.iloc[-1:], rtol=1e-12)
 
 
 def test_a_subsample_keeps_its_promise():
