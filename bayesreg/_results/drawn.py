@@ -71,7 +71,9 @@ class DrawsResult(Displayed):
             `inclusion`. A penalised factor with two levels has a further row for their difference.
         """
         table = summary.with_differences(self._drawn, prob, standardized, exponentiate)
-        table.attrs["notes"] = wording.penalty_note(self._drawn.at_medians, table)
+        problem = self._drawn.at_medians
+        table.attrs["notes"] = wording.penalty_note(problem, table)
+        table.attrs["noted_rows"] = wording.standardised_rows(problem, table.index)
         return NotedFrame.of(table)
 
     def covariance(self) -> pd.DataFrame:

@@ -88,6 +88,7 @@ def test_known_errors_of_a_transformed_response_state_their_scale(tmp_path):
 def test_the_printed_penalty_comes_with_the_call_that_gives_its_map(kind, options, rows, diabetes):
     posterior = kind(**options).fit(*diabetes, **rows)
     assert "(prior_scale, standardised)" in repr(posterior)
+    assert "standardised" not in repr(posterior.summary()[:3])
     for printed in (flat(posterior), flat(posterior.summary())):
         call = re.search(r"To get this MAP again, pass (.*?True)\.", printed)[1]
         again = kind(**options, **eval(f"dict({call})")).map(*diabetes, **rows)
