@@ -26,6 +26,7 @@ from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, blank, pl
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY
 _LINES, _MARKERS = ("-", "--", "-.", ":", "-", "--"), "osD^vP"
 _MOST_LEVELS, _MOST_POINTS, _POINTS_OF_CURVE = 60, 2000, 52
+_MOST_TICKS = 300
 
 
 class Observed(NamedTuple):
@@ -216,7 +217,8 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
                 x, y = _binned(x, y)
             points(axes, x, y, color=COLOURS[k] if panel.subgroups else GREY, zorder=1)
     if not with_data or observed.y is None or panel.is_probability:
-        rug = np.unique(observed.x[:300])
+        ranks = np.linspace(0, len(observed.x) - 1, min(len(observed.x), _MOST_TICKS), dtype=int)
+        rug = np.unique(np.sort(observed.x)[ranks])
         style = {"color": GREY, "alpha": 0.5, "ms": 5, "transform": axes.get_xaxis_transform()}
         axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
 

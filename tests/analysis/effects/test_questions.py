@@ -362,3 +362,12 @@ def test_a_trend_is_asked_about_in_dates(table, tmp_path):
     figure.canvas.draw()
     assert "2021" in [tick.get_text() for tick in figure.axes[0].get_xticklabels()]
     assert "date: each 100 days" in first_screen(report(posterior, tmp_path))
+
+
+@pytest.mark.slow
+def test_the_ticks_of_a_sorted_table_span_all_its_rows():
+    x = np.linspace(0, 1, 1000)
+    model = br.LeastSquares(family="binomial")
+    posterior = model.fit("ill ~ x", {"x": x, "ill": np.arange(1000) % 3 == 0})
+    ticks = posterior.plot_effect("x").axes[0].lines[-1].get_xdata()
+    assert (ticks.min(), ticks.max()) == (0, 1)
