@@ -14,7 +14,7 @@ from .._util.errors import InputError, NotANumberError
 from .._util.types import Array
 from .encoding.factor import Factor
 from .formula.expressions import quoted
-from .tables.column_types import floats, is_numeric, missing_in
+from .tables.column_types import floats, is_numeric
 from .tables.frames import Table, as_frame, row_name
 
 _NOT_DETECTED = r"(?i:n\.?d\.?|n/d|bdl|blo?q|not detected|non-?detect)"
@@ -66,7 +66,7 @@ def _refuse_cells(column: pd.Series, name: str, pattern: str, remedy: str) -> No
 
 def codes_of_events(event: Factor, frame: pd.DataFrame) -> Array:
     """Return 0 for an event and 1 for none. As in R, the status is 0/1, 1/2 or a truth value."""
-    known = ~np.any([missing_in(frame[name]) for name in event.inputs], axis=0)
+    known = ~event.lacking(frame)
     status, codes = event.values(frame[known]), np.full(len(frame), np.nan)
     written = event.name if event.computed else quoted(event.name)
     if not is_numeric(status):

@@ -25,7 +25,7 @@ from .row_columns import ROW_COLUMNS, row_arguments
 from .rows import Rows
 from .schema import Schema as Schema
 from .tables.binary import Outcomes, check_no_outcomes, coded, coded_vector
-from .tables.column_types import is_numeric, missing_in
+from .tables.column_types import is_numeric
 from .tables.dates import in_days
 from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
 from .tables.row_values import (
@@ -153,7 +153,7 @@ def design(
         values["censored"] = roles.event.side * censoring.codes_of_events(roles.event.status, frame)
     elif "censored" in values:
         censoring.check_name(arguments["censored"], values["censored"], table)
-        blank = _blank(roles.response, frame) if roles.response else np.isnan(values["y"])
+        blank = roles.response.lacking(frame) if roles.response else np.isnan(values["y"])
         censoring.check_limits_given(
             values["censored"], blank & _counted(values, frame), frame.index
         )
@@ -257,10 +257,6 @@ def _check_response_cells(response: Factor, frame: pd.DataFrame) -> None:
         check_no_outcomes(frame[response.name], response.name)
     for name in _without(response.inputs, response.label_inputs):
         censoring.check_no_limits(frame[name], name)
-
-
-def _blank(factor: Factor, frame: pd.DataFrame) -> Array:
-    return np.any([missing_in(frame[name]) for name in factor.inputs], axis=0)
 
 
 def _sides(values: dict[str, Array], roles: "_Roles", frame: pd.DataFrame) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +71,8 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Compar
         )
 
     def of(name: str, a: Any, b: Any, weights: Any = None, is_typical: bool = False) -> Comparison:
-        ask = partial(contrast_draws, fit, a, b, weights=weights, group_effects=not is_typical)
+        options = {"weights": weights, "group_effects": not is_typical}
+        ask = cache(partial(contrast_draws, fit, a, b, **options))
 
         def difference(scale: str) -> tuple[Array, Scale]:
             found = ask(scale)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..._data.encoding.grouping import combinations_of
 from ..._data.ranges import FEW
 from ..._data.tables.column_types import floats, is_numeric, label, missing_in
 from ..._data.tables.dates import in_days
@@ -120,16 +121,17 @@ def cells_of(
     variables, values, codes = [], {}, {}
     for name, column in columns.items():
         if column is None and (variable := settable(name)):
-            check_count(name, len(variable.distinct) or np.inf)
+            _check_few(name, len(variable.distinct) or np.inf)
             variables.append(variable._replace(values=variable.distinct))
             values[name] = variables[-1].labels.tolist()
         else:
             codes[name], values[name] = _coded(name, column, population)
     combinations, subgroup = np.empty((1, 0), int), np.zeros(len(population.weights), int)
     if codes:
-        combinations, subgroup = _combined(list(codes.values()))
+        subgroup, by_column = combinations_of(list(codes.values()))
+        combinations = np.transpose(by_column)
     chosen = list(itertools.product(*(range(len(v.values)) for v in variables)))
-    check_count(" and ".join(columns), len(chosen) * len(combinations))
+    _check_few(" and ".join(columns), len(chosen) * len(combinations))
 
     names = [*(variable.name for variable in variables), *codes]
     every = pd.DataFrame([(*a, *b) for a in chosen for b in combinations], columns=names)
@@ -152,7 +154,7 @@ def cells_of(
     )
 
 
-def check_count(name: str, count: float) -> None:
+def _check_few(name: str, count: float) -> None:
     if count > MOST_SUBGROUPS:
         raise InputError(
             f"by ({name}) has too many different values, as the limit is {MOST_SUBGROUPS}. Cut it "
@@ -168,7 +170,7 @@ def _coded(name: str, column: pd.Series | None, population: Population) -> tuple
     ]
     column = population.column(name) if column is None else column
     codes, values = pd.factorize(column.mask(missing_in(column)), True, use_na_sentinel=False)
-    check_count(name, len(values))
+    _check_few(name, len(values))
     if factor:  # The order is that of the model's levels, whatever type holds them here.
         variable = levels_of(name, factor)
         known = variable.positions(pd.Series(values))
@@ -176,11 +178,3 @@ def _coded(name: str, column: pd.Series | None, population: Population) -> tuple
             present = np.unique(known)
             return np.searchsorted(present, known)[codes], [variable.values[k] for k in present]
     return codes, (dates[0].dates(values) if dates else values).tolist()
-
-
-def _combined(codes: list[Array]) -> tuple[Array, Array]:
-    """Return the combinations of codes that occur, and each row's position among them."""
-    combined = np.zeros(len(codes[0]), int)
-    for column in codes:
-        _, first, combined = np.unique(combined * (column.max() + 1) + column, True, True)
-    return np.column_stack([column[first] for column in codes]), combined

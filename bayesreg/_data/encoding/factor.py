@@ -188,6 +188,10 @@ class Factor:
         """Return the values before encoding, whether they are numbers or labels."""
         return self._column(self._evaluate(frame)[0], frame)
 
+    def lacking(self, frame: pd.DataFrame) -> Array:
+        """Return which rows have a missing value in a column that it reads."""
+        return np.any([missing_in(frame[name]) for name in self.inputs], axis=0)
+
     def extended(self, frame: pd.DataFrame) -> Self:
         """Get this factor with the table's unseen levels appended, or itself if there are none."""
         frame = frame if self.missing_level is None else self._present(frame)[1]

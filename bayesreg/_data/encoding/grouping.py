@@ -65,7 +65,7 @@ class Grouping:
         `filled` imputes slopes.
         """
         by = tuple(factor.as_levels(frame, counts) for factor in terms[0].by)
-        level, cells = _distinct([factor.numbers(frame)[:, 0] for factor in by])
+        level, cells = combinations_of([factor.numbers(frame)[:, 0] for factor in by])
         parts = []
         for term in terms:
             slopes = Encoding.learn(
@@ -147,7 +147,7 @@ class Grouping:
         self, frame: pd.DataFrame
     ) -> tuple[Array, tuple[tuple[int, ...], ...], tuple[str, ...]]:
         wider = tuple(factor.extended(frame) for factor in self.by)
-        codes, cells = _distinct([factor.numbers(frame)[:, 0] for factor in wider])
+        codes, cells = combinations_of([factor.numbers(frame)[:, 0] for factor in wider])
         return codes, cells, _labels(wider, cells)
 
     @cached_property
@@ -168,7 +168,7 @@ def spans(groupings: Iterable[Grouping]) -> list[slice]:
     return list(itertools.starmap(slice, itertools.pairwise(ends)))
 
 
-def _distinct(codes: list[Array]) -> tuple[Array, tuple[tuple[int, ...], ...]]:
+def combinations_of(codes: list[Array]) -> tuple[Array, tuple[tuple[int, ...], ...]]:
     """Return an index for each row's combination of codes, and those combinations in order."""
     combined = np.zeros(len(codes[0]), np.int64)
     for column in codes:
