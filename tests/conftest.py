@@ -1,6 +1,8 @@
+import importlib
 import os
 import shutil
 import tempfile
+import warnings
 
 import jax
 import numpy as np
@@ -34,6 +36,10 @@ def pytest_configure(config):
     """The run has a cache of compiled samplers of its own, which its workers share."""
     for notice in () if STRICT else NOTICES:
         config.addinivalue_line("filterwarnings", f"ignore::{notice.__name__}")
+    if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
+        # ArviZ 0.23 writes a file at its first import of each day, and workers would race for it.
+        with warnings.catch_warnings(action="ignore"):
+            importlib.import_module("arviz")
     if kept := os.environ.get("BAYESREG_TEST_CACHE"):  # CI's runs in one environment share theirs.
         os.environ["BAYESREG_CACHE"] = kept
     elif not hasattr(config, "workerinput"):
