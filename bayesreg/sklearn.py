@@ -225,10 +225,10 @@ class BayesRegressor(RegressorMixin, _Estimator):
             mean = numbers @ self.coef_ + self.intercept_
         if not np.isfinite(mean).all():  # A NaN shows in the product, which saves a pass over X.
             validate_data(self, X, **options)
-        family = self.posterior_._drawn.problem.family
-        if self._uses_map and (family or self._forecasts):
+        linked = self.posterior_._drawn.problem.kind.linked
+        if self._uses_map and (linked or self._forecasts):
             mean = self._point().predict(self._named(numbers))
-        elif family:
+        elif linked:
             mean = self._expected(X)
         elif self._forecasts:
             mean = self.posterior_.predict(self._named(numbers))["mean"].to_numpy()

@@ -10,6 +10,7 @@ from .._data.design import Design
 from .._data.rows import Rows
 from .._util.types import Array, Numeric, Values
 from .hyperparameters import Start
+from .kinds import Kind
 from .observation import ObservationModel
 
 
@@ -20,6 +21,7 @@ class AdditiveNoise(ObservationModel):
     that is added to each row's known variance.
     """
 
+    kind = Kind()
     scatter_site: ClassVar[str]
 
     @abstractmethod
@@ -97,9 +99,6 @@ class AdditiveNoise(ObservationModel):
     def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
         curvature = self.working_weights(values, rows, rows.y - eta) / self.sigma(values) ** 2
         return curvature * (rows.y - eta), curvature
-
-    def has_density(self, rows: Rows) -> Array:
-        return self.unbounded(rows) == 0
 
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the residuals in units of each row's noise scale."""

@@ -23,13 +23,21 @@ _PIECES = 20  # An exposure is split into this many pieces.
 
 def divided(problem: Problem, seed: int) -> Problem:
     """Get the same likelihood with each cell split into cases, or `problem` if it has no cells."""
-    rows, family = problem.rows, problem.family
-    if rows is None or family is None or not family.divisible:
-        return problem
-    sized = "trials" in rows.columns if family.bounded else rows.schema.has_offset
-    if not (sized and _are_cells(rows)):
-        return problem
-    rows = _by_trial(rows) if family.bounded else _by_exposure(rows, seed)
+    rows = problem.rows
+    if rows is None or not (problem.likelihood.divisible and problem.kind.has_exposure):
+        return by_trial(problem)
+    are_cells = rows.schema.has_offset and _are_cells(rows)
+    return _on(problem, _by_exposure(rows, seed)) if are_cells else problem
+
+
+def by_trial(problem: Problem) -> Problem:
+    """Get the same likelihood with each cell of trials split into cases, or else `problem`."""
+    rows = problem.rows
+    are_cells = rows is not None and "trials" in rows.columns and _are_cells(rows)
+    return _on(problem, _by_trial(problem.training)) if are_cells else problem
+
+
+def _on(problem: Problem, rows: Design) -> Problem:
     data = replace(problem.data, _statistics=SufficientStatistics.of(rows))
     return replace(problem.on(data, rows, problem.joint), treatment=problem.treatment)
 

@@ -1,4 +1,4 @@
-"""Observation models for a binary response or a count, whose mean is linked to η."""
+"""Observation models whose mean is linked to η, as in a generalised linear model."""
 
 from abc import abstractmethod
 from dataclasses import replace
@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from .._data.design import Design
 from .._data.rows import Rows
 from .._util.types import Array, Numeric, Values
+from .kinds import Linked
 from .observation import ObservationModel
 from .tracing import static
 
@@ -23,16 +24,15 @@ class Family(ObservationModel):
 
     Attributes:
         bare: Whether `observe` leaves out the terms that depend on y alone, which is quicker.
-        regression: The word that completes "… regression".
-        bounded: Whether y counts successes, so that its mean is a probability.
-        divisible: Whether a row is a sum of independent parts of the same family.
     """
 
     bare: bool = static(default=False)
 
-    regression: ClassVar[str]
-    bounded: ClassVar[bool]
-    divisible: ClassVar[bool] = True
+    kind: ClassVar[Linked]
+
+    @property
+    def bounded(self) -> bool:
+        return self.kind.has_outcomes
 
     @abstractmethod
     def remedy(self) -> str:
@@ -66,23 +66,25 @@ class Family(ObservationModel):
 
     def cdf_range(self, eta: Numeric, values: Values, rows: Rows) -> tuple[Array, Array]:
         up_to = self.cdf(eta, values, rows)
-        return up_to - np.exp(self.log_density(eta, values, rows)), up_to
-
-    def has_density(self, rows: Rows) -> Array:
-        return np.zeros(len(rows.y), bool)
+        mass = np.exp(self.log_density(eta, values, rows)) if self.kind.discrete else 0.0
+        return up_to - mass, up_to
 
     def centred(self, rows: Design, origin: float) -> Design:
         return replace(rows, offset=rows.offset + origin)
 
     def start(self, rows: Rows) -> Array:
-        return self.link((rows.y + 0.5) / (rows.trials + self.bounded))
+        return self.link(rows.y / rows.trials)
+
+    def typical(self, rows: Rows) -> float:
+        return self.start(pooled(rows)).item()
 
     def unbounded(self, rows: Rows) -> Array:
-        return 1.0 * ((rows.y == rows.trials) & self.bounded) - (rows.y == 0)
+        least, most = self.kind.limits
+        return 1.0 * (rows.y == most * rows.trials) - (rows.y == least)
 
     def saturated(self, values: Values, rows: Rows) -> Array:
         with np.errstate(divide="ignore"):
-            return np.clip(self.link(rows.y / rows.trials), -100, 100)
+            return np.nan_to_num(self.link(rows.y / rows.trials), posinf=100, neginf=-100)
 
     def guess(self, sigma: float, rows: Rows) -> Values:
         return dict(self.hyperparameters)
@@ -90,10 +92,6 @@ class Family(ObservationModel):
     def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
         """Get draws of any hyperparameter that absorbs what a `projected` η leaves unexplained."""
         return {}
-
-    def notes(self, rows: Rows | None) -> list[str]:
-        scale = "odds" if self.bounded else "expected count"
-        return [f"The coefficients are changes in the log of the {scale}."]
 
 
 def pooled(rows: Rows) -> Rows:

@@ -19,6 +19,7 @@ from .._util.errors import listed
 from .._util.types import Array, Numeric, Values
 from .correlated_normal import Axes
 from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
+from .kinds import Kind
 from .tracing import Pytree
 
 # A working response lies within this many noise units of η, since more would cost digits.
@@ -31,12 +32,17 @@ class ObservationModel(Pytree, ABC):
     Attributes:
         hyperparameters: By the name of its site, a number if fixed and a distribution if learned.
         name: Its name in saved fits.
+        kind: The kind of response that it describes, which gives results their words and units.
+        label: Its name in a sentence.
+        regression: The word that completes "… regression", if it has one.
         columns: The entries of `ROW_COLUMNS` that it reads, besides those that all models do.
         sigma_site: The hyperparameter that scales the noise of all rows.
         correlation_site: The hyperparameter that correlates the errors in time, if there is one.
         gaussian: Whether y is Gaussian given η, so that the coefficients can be integrated out.
-        robust: Whether it discounts outliers, so that the posterior may have several modes. A
-            model that is neither Gaussian nor robust must be log-concave in η.
+        normal_errors: Whether y − η is Gaussian, even if not every y is observed.
+        robust: Whether it discounts outliers, so that the posterior may have several modes. Under
+            any other model the log density must be concave in η, or nearly so.
+        divisible: Whether a row is a sum of independent parts that follow the same model.
         largest_steps: How far one step of IRLS may lower and raise η, in units of the noise.
         unbounded_rows: What is true of the response in the rows that `unbounded` marks.
     """
@@ -44,11 +50,16 @@ class ObservationModel(Pytree, ABC):
     hyperparameters: Values
 
     name: ClassVar[str]
+    kind: ClassVar[Kind]
+    label: ClassVar[str]
+    regression: ClassVar[str] = ""
     columns: ClassVar[tuple[str, ...]] = ()
     sigma_site: ClassVar[str]
     correlation_site: ClassVar[str] = ""
     gaussian: ClassVar[bool] = False
+    normal_errors: ClassVar[bool] = False
     robust: ClassVar[bool] = False
+    divisible: ClassVar[bool] = False
     largest_steps: ClassVar[tuple[float, float]] = (-4.0, 4.0)
     unbounded_rows: ClassVar[str] = ""
 
@@ -98,9 +109,13 @@ class ObservationModel(Pytree, ABC):
     @abstractmethod
     def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric: ...
 
-    @abstractmethod
     def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
-        """Return the variance of the noise on the scale of η, averaged over the rows."""
+        """Return the variance of the noise on the scale of η, averaged over the rows.
+
+        By default that is the inverse of the information, as the delta method has it.
+        """
+        variance = self.scale(values, rows) ** 2 / self.information(eta, values, rows)
+        return np.average(np.broadcast_to(variance, eta.shape), 0, rows.counts.ravel())
 
     @abstractmethod
     def scale(self, values: Values, rows: Rows, xp: Any = np) -> Numeric:
@@ -126,9 +141,16 @@ class ObservationModel(Pytree, ABC):
     def slopes(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
         """Return the derivative of `log_density` in η, and the curvature that IRLS uses."""
 
-    @abstractmethod
     def has_density(self, rows: Rows) -> Array:
         """Return which rows have a density as their likelihood, and not a probability."""
+        return np.full(len(rows.y), not self.kind.discrete) & (self.unbounded(rows) == 0)
+
+    def pseudo_response(self, eta: Array, values: Values, rows: Rows) -> Array:
+        """Return the y whose slope at any other η is the expected slope of a y drawn at this one.
+
+        Fitting it minimises the Kullback–Leibler divergence. Usually it is the mean.
+        """
+        return self.mean(eta, rows)
 
     def pit(self, eta: Numeric, values: Values, rows: Rows) -> Array:
         """Return the randomised probability integral transform, which should be uniform."""
@@ -149,7 +171,7 @@ class ObservationModel(Pytree, ABC):
 
     def information(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the Fisher information on each row's η, in the unit that `scale` gives."""
-        expected = replace(rows, y=self.mean(eta, rows))
+        expected = replace(rows, y=self.pseudo_response(eta, values, rows))
         return self.slopes(eta, values, expected)[1] * self.scale(values, rows) ** 2
 
     def working(self, eta: Array, values: Values, rows: Rows) -> tuple[Array, Array]:
@@ -182,6 +204,10 @@ class ObservationModel(Pytree, ABC):
         """Return a finite η that nearly fits each row."""
         return rows.y
 
+    def typical(self, rows: Rows) -> float:
+        """Return a finite η, with its offset, that nearly fits all the rows together."""
+        return float(np.average(rows.y, 0, rows.counts))
+
     def unbounded(self, rows: Rows) -> Array:
         """Return −1 or 1 if a row's likelihood keeps rising as η goes that way, or else 0."""
         return np.zeros(len(rows.y))
@@ -213,15 +239,23 @@ class ObservationModel(Pytree, ABC):
 
     def notes(self, rows: Rows | None) -> list[str]:
         """Return sentences for the printed result that say how the response is read."""
-        return []
+        return self.kind.notes()
 
-    @abstractmethod
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         """Say how to show the hyperparameters that are vectors, or have an unusual prior."""
+        return {}
 
     @abstractmethod
     def statement(self, mean: str, schema: Schema) -> str:
         """Return the distribution of y as a formula, in which `mean` stands for η."""
+
+    def has_moment(self, order: float, values: Values) -> bool:
+        """Say if y − η has this moment. Infinity means an exponential one, and NaN a pole."""
+        return not np.isnan(order)
+
+    def discounts(self, eta: Array, values: Values, rows: Rows) -> Array | None:
+        """Return each row's weight beside that of a row with no residual, if outliers get less."""
+        return None
 
     @property
     def known(self) -> bool:

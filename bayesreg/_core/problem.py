@@ -26,6 +26,7 @@ from .columns import Columns
 from .family import Family
 from .hyperparameters import HyperparameterDisplay
 from .joint import JointModel
+from .kinds import Kind
 from .observation import ObservationModel
 from .penalty import Penalty
 from .prior import Prior
@@ -144,6 +145,10 @@ class Problem:
     @property
     def likelihood(self) -> ObservationModel:
         return self.joint.likelihood
+
+    @property
+    def kind(self) -> Kind:
+        return self.likelihood.kind
 
     @property
     def family(self) -> Family | None:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from .._analysis.fit import Fit
-from .._analysis.predict.transform import transform_of
+from .._analysis.predict.transform import transform_of, undoable
 from .._data.formula import expressions
 from .._util.errors import InputError, unknown_name
 
@@ -56,8 +56,8 @@ def term_name(fit: Fit, term: str) -> str:
 def response_name(fit: Fit, undone: bool = False) -> str:
     """Name the response as it was fitted, or the column that it transforms if that is `undone`."""
     schema = fit.problem.schema
-    transform = transform_of(schema)
-    if transform and (undone or transform.is_identity) and not fit.problem.family:
+    transform = undoable(fit.problem)
+    if transform and (undone or transform.is_identity):
         name = fit.labels.get(transform.name) or fit.labels.get(schema.response, transform.name)
     elif schema.response in fit.labels or not _response_inputs(fit):
         name = fit.labels.get(schema.response, schema.response)
@@ -68,13 +68,8 @@ def response_name(fit: Fit, undone: bool = False) -> str:
 
 def mean_name(fit: Fit, scale: str) -> str:
     """Name what a prediction on this scale measures."""
-    family, name = fit.problem.family, response_name(fit, scale in ("original", "median"))
-    if family is None:
-        return name
-    event = f"that {name}" if re.search(" is | [<>≤≥] ", name) else f"of {name}"
-    if family.bounded:
-        return f"{'log odds' if scale == 'link' else 'probability'} {event}"
-    return f"{'log of the ' * (scale == 'link')}expected {name}"
+    kind, name = fit.problem.kind, response_name(fit, scale in ("original", "median"))
+    return kind.link_name(name) if scale == "link" else kind.mean_name(name)
 
 
 def _response_inputs(fit: Fit) -> tuple[str, ...]:

@@ -106,9 +106,7 @@ def event(problem: Problem) -> str:
 
 def link_name(problem: Problem) -> str:
     """Name what the linear predictor measures."""
-    if problem.family is None:
-        return problem.schema.response
-    return "log odds" if problem.family.bounded else "log rate"
+    return problem.kind.link_unit(problem.schema.response)
 
 
 def map_line(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
@@ -148,7 +146,7 @@ def penalty_note(problem: Problem, table: pd.DataFrame) -> list[str]:
     names = () if problem.prior.no_mode else problem.penalty.names
     penalties = {name: table["map"][f"({name})"] for name in names if f"({name})" in rows}
     likelihood = problem.likelihood
-    plain = likelihood.compresses or (problem.family and not likelihood.hyperparameters)
+    plain = likelihood.compresses
     others = problem.has_variance_components or len(problem.columns.custom) or problem.treatment
     if not (penalties and plain) or others:
         return [note]
@@ -171,8 +169,8 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
         notes.append(f"The MAP holds {names} at the posterior median.")
     if problem.likelihood.robust:
         notes.append(
-            "Under Student-t noise there may be several modes. The MAP is the highest that "
-            "reweighted least squares reached from several starts."
+            f"Under {problem.likelihood.label} there may be several modes. The MAP is the highest "
+            "that reweighted least squares reached from several starts."
         )
     if _has_zeros(problem):
         notes.append(

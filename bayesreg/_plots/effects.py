@@ -110,7 +110,7 @@ def panel_of(
     summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
     bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:2]))
     levels = [plain(written(value), 24, browser) for value in variable.labels]
-    family, response = fit.problem.family, mean_name(fit, scale)
+    kind, response = fit.problem.kind, mean_name(fit, scale)
     return Panel(
         plain(name_of(fit, variable.name), 36, browser)
         + ", over one period" * bool(variable.period),
@@ -120,10 +120,10 @@ def panel_of(
         bands,
         [] if subgroups is None else _legend(fit, subgroups, browser),
         _observed(question, scale),
-        bool(family and family.bounded and scale != "link"),
+        kind.is_share and scale != "link",
         logarithmic,
         bool(variable.date and not variable.date.durations),
-        bool(question.scale.transform.log_base and not family),
+        bool(question.scale.transform.log_base and not kind.discrete),
     )
 
 
@@ -145,10 +145,10 @@ def _observed(question: Question, scale: str) -> Observed | None:
             x = variable.folded(floats(column))
         else:
             x = np.where((positions := variable.positions(column)) < 0, np.nan, positions)
-        y = (rows.y / rows.trials)[at]
-        if not question.fit.problem.family:
+        y, linked = (rows.y / rows.trials)[at], question.fit.problem.kind.linked
+        if not linked:
             y = question.scale.transform.inverse(y)
-        known, on_scale = np.isfinite(x), not (question.fit.problem.family and scale == "link")
+        known, on_scale = np.isfinite(x), not (linked and scale == "link")
         cell = question.by.cell_of_rows(population, at)
         known &= cell >= 0
         return Observed(x[known], y[known] if on_scale else None, cell[known])

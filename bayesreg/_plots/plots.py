@@ -76,17 +76,16 @@ def map_vs_posterior(
 
 
 def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = False) -> Figure:
-    family, forecasts = fit.problem.family, Forecasts.of(fit, held)
-    assert family
+    kind, forecasts = fit.problem.kind, Forecasts.of(fit, held)
     bins, z = forecasts.bins(), special.ndtri(tail_probabilities(prob)[1])
-    ends = np.clip(bins.observed + np.outer([-z, z], bins.error), 0, 1 if family.bounded else None)
-    name = "probability" if family.bounded else plain(response_name(fit), 28, browser)
-    roc = forecasts.roc() if family.bounded else None
+    ends = np.clip(bins.observed + np.outer([-z, z], bins.error), *kind.limits)
+    name = "probability" if kind.has_outcomes else plain(response_name(fit), 28, browser)
+    roc = forecasts.roc() if kind.has_outcomes else None
     return discrete.calibration(bins.predicted, bins.observed, ends, name, roc)
 
 
 def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
-    if fit.problem.family:
+    if fit.problem.kind.discrete:  # Its points would lie in a few rows, and hide each other.
         return calibration(fit, prob, None)
     design, schema = fit.problem.training, fit.problem.schema
     which = design.sample_of_cases(_MOST_POINTS)
@@ -116,7 +115,7 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
         rows, max(len(rows.y), 100_000)
     )
     n = len(fitted)
-    if fit.problem.family:
+    if fit.problem.kind.linked:
         which = sample_positions(n, _MOST_POINTS)
         expected = special.ndtri((np.arange(len(which)) + 0.5) / len(which))
         labels = "quantile residual", "normal quantile"
@@ -137,7 +136,7 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     simulated = replicated(fit.problem, few, which, random).T
     rows = design.marginal().take(which)
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
-    draw = discrete.frequencies if fit.problem.family else figures.predictive
+    draw = discrete.frequencies if fit.problem.kind.discrete else figures.predictive
     return draw(
         fit.problem.likelihood.completed(eta, values, rows),
         simulated,

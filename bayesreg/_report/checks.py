@@ -17,7 +17,7 @@ from .._display.display import number
 from .._display.labels import name_of, response_name
 from .._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
 from .._util.errors import InputError
-from . import continuous_response, discrete_response
+from . import additive_accuracy, linked_accuracy
 from .page import Alert, Block, Facts, Table, first, supported
 
 _MOST_ROWS = 25
@@ -25,6 +25,11 @@ _NO_ROWS = (
     "Residuals, the predictive check and LOO need the training rows, which this fit does not "
     "include."
 )
+
+
+def accuracy_of(fit: Fit) -> Any:
+    """Return the module that describes the accuracy of this kind of response."""
+    return linked_accuracy if fit.problem.kind.linked else additive_accuracy
 
 
 def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
@@ -69,7 +74,7 @@ def model_adequacy(
     if fit.problem.rows is None:
         return [*blocks, _NO_ROWS]
     held = reliable(validation)
-    section = discrete_response if fit.problem.family else continuous_response
+    section = accuracy_of(fit)
     blocks += section.figures(fit, findings, held, prob)
     if validation is None:
         return [*blocks, "There are too few rows or draws to leave any row out."]
@@ -97,12 +102,11 @@ def precision(fit: Fit, held: HeldOut | None, prob: float) -> str:
             f"On cases left out of both the fit and the choice of terms, the typical error (root "
             f"mean square) in {response_name(fit)} was {short}, against {full} for the full model."
         )
-    if fit.problem.rows is None and not fit.problem.family:
-        return continuous_response.precision_without_rows(fit, prob)
+    if fit.problem.rows is None and (text := accuracy_of(fit).precision_without_rows(fit, prob)):
+        return text
     if held is None:
         return "That is not known: check the fit on rows that it has not seen."
-    section = discrete_response if fit.problem.family else continuous_response
-    return section.precision(fit, held, prob)
+    return accuracy_of(fit).precision(fit, held, prob)
 
 
 def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
@@ -128,12 +132,11 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
         "it sums to the effective number of parameters."
     )
     blocks: list[Block] = [Table([*head, "influence"], rows, note)]
-    if fit.problem.likelihood.robust:
-        noise, values = fit.problem.noise, fit.medians
-        weight = noise.weight(residual, values) / noise.weight(np.zeros(1), values)
+    noise, eta = fit.problem.likelihood, fit.predictor.mean_linear_predictor(design)
+    if (weight := noise.discounts(eta, fit.medians, design)) is not None:
         discounted = np.argsort(weight)[: int(np.sum(weight < 0.2))]
         blocks.append(
-            f"Student-t noise discounted {len(discounted):,} row(s) to under a fifth of the weight "
+            f"{noise.label} discounted {len(discounted):,} row(s) to under a fifth of the weight "
             "of a row with no residual."
         )
         if len(discounted):

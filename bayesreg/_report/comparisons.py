@@ -79,9 +79,9 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Compar
             return found.draws, found.scale
 
         try:
-            linear, family = ask("link"), fit.problem.family
-            if family and not family.bounded and abs(linear.offset) > 1e-9:
-                # A rate is per unit of exposure, and counts under two exposures do not compare.
+            linear = ask("link")
+            if fit.problem.kind.has_exposure and abs(linear.offset) > 1e-9:
+                # A rate is per unit of exposure, and totals under two exposures do not compare.
                 subject = f"{name}, {TYPICAL}" if is_typical else name
                 return Comparison(subject, linear.draws - linear.offset)
             return Comparison.of(fit, name, difference, is_typical)

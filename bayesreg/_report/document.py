@@ -18,7 +18,7 @@ from .._analysis.summaries.derived import Function, derived_draws
 from .._analysis.summaries.importance import importance
 from .._analysis.summaries.summary import as_differences, marginals
 from .._analysis.validation.held_out import HeldOut
-from .._core.cells import divided
+from .._core.cells import by_trial
 from .._core.findings import Finding
 from .._display.labels import labelled, name_of
 from .._util.atomic import check_writable, replacing
@@ -76,13 +76,13 @@ def write(
     predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
 
     # The cells of a table of trials are checked as the cases that they stand for.
-    binomial = fit.problem.family and fit.problem.family.bounded
-    by_case = replace(fit, problem=divided(fit.problem, 0)) if binomial else fit
+    cases = by_trial(fit.problem)
+    by_case = fit if cases is fit.problem else replace(fit, problem=cases)
 
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         validation = validate(by_case)
         findings, held = findings_of(original), reliable(validation)
-        if held and not (findings or fit.problem.family or cautions_of(original).checked):
+        if held and not (findings or fit.problem.kind.discrete or cautions_of(original).checked):
             findings = list(filter(None, [undercoverage(held)]))  # Only refits could measure this.
         bar.advance()
         shown, columns = as_differences(fit)
@@ -167,8 +167,7 @@ def _overview(
     if problem.groups and (shares := groups.headlines(fit, prob)):
         parts["How much the groups differ"] = [Sentences(shares)]
     if problem.names or not pooled:  # Otherwise a new study's interval says it.
-        heading = "How well it predicts" if problem.family else "How far off one prediction may be"
-        parts[heading] = [checks.precision(by_case, held, prob)]
+        parts[checks.accuracy_of(fit).HEADING] = [checks.precision(by_case, held, prob)]
     inputs = problem.schema.features.inputs
     on = f" on {counted(len(inputs), 'predictor')}" * bool(inputs)
     subtitle = (
@@ -182,7 +181,7 @@ def _overview(
             "What goes with" if problem.names else "Meta-analysis of" if pooled else "The level of"
         )
     judged = verdict.verdict(by_case, findings, held)
-    return Overview(f"{title} {units.name}", subtitle.strip(), judged, parts)
+    return Overview(f"{title} {units.subject}", subtitle.strip(), judged, parts)
 
 
 def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Effect]:

@@ -36,7 +36,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
     of = (
         "that the predictors leave unexplained" if fit.problem.names else f"of {Units.of(fit).name}"
     )
-    of += f", on the scale of the {link_name(fit.problem)}" * bool(fit.problem.family)
+    of += f", on the scale of the {link_name(fit.problem)}" if fit.problem.kind.linked else ""
     return [
         estimate(
             f"Of the variance {of}, the {counted(grouping.size, 'level')} of "

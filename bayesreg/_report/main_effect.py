@@ -129,7 +129,7 @@ class MainEffect:
                     break
         panel = panel_of(question, scale, prob, browser=True)
         # The rows would hide the intervals of levels.
-        if panel.levels is not None and not self.fit.problem.family:
+        if panel.levels is not None and not self.fit.problem.kind.discrete:
             panel = panel._replace(observed=None)
         remarks = [text for text, holds in (("commonest", at), (TYPICAL, self.is_typical)) if holds]
         return panel._replace(name=f"{panel.name} ({', '.join(remarks)})") if remarks else panel

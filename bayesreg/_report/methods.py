@@ -14,9 +14,9 @@ from .units import counted
 
 
 def model_name(fit: Fit) -> str:
-    prior, family = fit.problem.prior, fit.problem.family
-    kinds = [prior.regression] * bool(prior.scale_site or not family)
-    return f"Bayesian {' '.join(kinds + ([family.regression] if family else []))} regression"
+    prior, family = fit.problem.prior, fit.problem.likelihood.regression
+    words = [prior.regression if prior.scale_site or not family else "", family]
+    return f"Bayesian {' '.join(filter(None, words))} regression"
 
 
 def model_and_data(fit: Fit) -> list[Block]:

@@ -38,8 +38,8 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     for name, column in fit.problem.schema.row_arguments.items():
         if name in keywords and has_names(data) and column in data:
             keywords[name] = column
-    units, unseen = Units.of(fit), ""
-    plain = bool(units.transform.is_identity or fit.problem.family)
+    units, kind, unseen = Units.of(fit), fit.problem.kind, ""
+    plain = units.transform.is_identity or kind.linked
     options: dict[str, Any] = keywords | {
         "scale": "fitted" if plain else "original",
         "moments": False,
@@ -67,9 +67,9 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     note += " A prediction is a median: half of such cases lie above it." * (not plain)
     note += " A row with a missing value has no prediction." * bool(table["lower"].isna().any())
     such = f"{'average' if plain else 'median'} of such cases"
-    predicted = units.centre if fit.problem.family else f"predicted {units.name}"
+    predicted = units.centre if kind.linked else f"predicted {units.name}"
     head = [table.index.name or "row", predicted, such, "one such case"]
-    if fit.problem.family and fit.problem.family.bounded and not keywords["trials"]:
+    if kind.has_outcomes and not keywords["trials"]:
         head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
         note = note.replace("Both are", "These are")
     alerts = filter(
@@ -157,7 +157,7 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
     mode, names = fit.mode, fit.problem.names
     if mode is None or not names:
         return [fit.problem.prior.no_mode or ""] if names else []
-    penalty, family = fit.at_medians.penalty, fit.problem.family
+    penalty, linked = fit.at_medians.penalty, fit.problem.kind.linked
     gap = (mode.coef - summary.mean) / np.where(summary.sd > 0, summary.sd, np.inf)
     at = shown[np.argsort(-np.abs(gap[shown]))[:_MOST_ROWS]] if len(shown) > 13 else shown
     errors = standard_error(fit.draws["coef"][..., at]) if len(at) else ()
@@ -171,14 +171,14 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
         ]
         for j, error in zip(at, errors, strict=True)
     ]
-    note = (
-        first(len(shown), len(rows), "widest gaps")
-        + f"The MAP minimises {'the deviance' if family else 'Σω_i r_i²'} + Σ{penalty.formula}"
-        + f", plus {'σ²' * (not family)}(θ_j − mean)²/sd² for each custom prior or smooth"
-        * bool(len(fit.problem.columns.custom))
-        + f", plus {'σ²' * (not family)}uᵀΣ⁻¹u for each group's effects" * bool(fit.problem.groups)
-        + ", with λ in the data's own units."
-    )
+    misfit, variance = ("the deviance", "") if linked else ("Σω_i r_i²", "σ²")
+    note = first(len(shown), len(rows), "widest gaps")
+    note += f"The MAP minimises {misfit} + Σ{penalty.formula}"
+    if len(fit.problem.columns.custom):
+        note += f", plus {variance}(θ_j − mean)²/sd² for each custom prior or smooth"
+    if fit.problem.groups:
+        note += f", plus {variance}uᵀΣ⁻¹u for each group's effects"
+    note += ", with λ in the data's own units."
     assert original.mode
     notes = wording.map_notes(original.at_medians, original.mode.coef, fit.learned)
     caption = "Each coefficient's posterior beside its MAP."
@@ -193,7 +193,7 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
         check = check_estimate(original.at_medians, original.mode)
     except InputError as error:
         return [*blocks, f"The MAP was not checked. {error}"]
-    exact = "the solution of its optimality conditions" if family else "the closed form"
+    exact = "the solution of its optimality conditions" if linked else "the closed form"
     result = (
         f"check() {'passed' if check.ok else 'FAILED'}: the MAP differs from {exact} by "
         f"{check.closed_form:.0e}, and from the peak of the NumPyro model's density by "

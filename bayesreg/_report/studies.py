@@ -22,7 +22,7 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
     if not meta.has_scatter(fit):
         return [pooled, Effect(_common_effect(fit))]
     _, lower, upper = alike(*centre_and_ends(units.level(pool.new_study), prob))
-    kind = "a scale" if problem.likelihood.robust else "an sd"
+    kind = "an sd" if problem.likelihood.normal_errors else "a scale"
     left = " beyond what the moderators explain," * bool(problem.names)
     differ = f"The true {response_name(fit)} differs between studies{left} with {kind} τ of"
     share = "The share of a typical study's variance that this makes up, I², is"
@@ -79,9 +79,9 @@ def section(fit: Fit, prob: float) -> list[Block]:
         * (len(rows) < len(labels))
         + "A shrunken effect is the study's true effect in the light of all the others, with its "
         f"{100 * prob:g}% interval."
-        + " Under Student-t noise those intervals are a little wide."
-        * fit.problem.likelihood.robust
     )
+    if not (noise := fit.problem.likelihood).normal_errors:
+        note += f" Under {noise.label} those intervals are a little wide."
     head = [
         labels.name or "study",
         "reported effect",

@@ -21,7 +21,7 @@ def printed(fit: Fit, prob: float) -> list[str]:
     """Return the rows of `marginal_effects` for the treatment, as sentences."""
     if (column := treatment_column(fit)) is None:
         return []
-    is_typical = needs_typical_group(fit, column)
+    is_typical, is_linked = needs_typical_group(fit, column), fit.problem.kind.linked
     for scale in ("fitted", "link"):  # The first may need rows that the fit has not kept.
         try:
             question = Question.of(fit, column, scale=scale, group_effects=not is_typical)
@@ -35,7 +35,7 @@ def printed(fit: Fit, prob: float) -> list[str]:
         else:
             unit = "day" if question.variable.date else "unit"
             steps = ["1 against 0" if levels == [0, 1] else f"per {unit}"]
-        on = f"the {mean_name(fit, scale)}" if fit.problem.family else fit.problem.schema.response
+        on = f"the {mean_name(fit, scale)}" if is_linked else fit.problem.schema.response
         on += f", {comparisons.TYPICAL}," if is_typical else ""
         return [
             f"The average effect of {column} ({step}) on {on} is {cell(row, prob, mean=True)}."

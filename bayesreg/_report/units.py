@@ -1,6 +1,6 @@
 """Numbers in the reader's units: per cent for a log response, and dollars for log(price)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import Transform, read_transform, transform_of
 from .._analysis.summaries.summary import marginals
-from .._core.family import Family
-from .._display.labels import mean_name, response_name
+from .._core.kinds import Linked
+from .._display.labels import response_name
 from .._util.types import Array
 from .page import Effect, supported
 
@@ -22,8 +22,8 @@ class Units:
     @classmethod
     def of(cls, fit: Fit) -> "Units":
         problem, fitted = fit.problem, Transform(response_name(fit))
-        if problem.family:
-            return RatioUnits.of(fit)
+        if isinstance(problem.kind, Linked):
+            return RatioUnits.of_kind(problem.kind, fit)
         transform = (transform_of(problem.schema) or fitted)._replace(name=response_name(fit, True))
         if (rows := fit.averaged_rows) is not None:
             return cls(transform, float(np.median(rows.y[rows.sample_of_cases(100_000)])))
@@ -34,6 +34,11 @@ class Units:
     @property
     def name(self) -> str:
         return self.transform.name
+
+    @property
+    def subject(self) -> str:
+        """What the report is about, for its title."""
+        return self.name
 
     @property
     def centre(self) -> str:
@@ -103,32 +108,34 @@ class Units:
 
 @dataclass(frozen=True)
 class RatioUnits(Units):
-    """The units under a link function, which makes every effect a ratio of odds or of rates."""
+    """The units under a link function, which makes every effect a ratio."""
 
-    family: Family
-    mean_name: str
+    kind: Linked
+    inverse_link: Callable[[Array], Array]
+    response: str
 
     @classmethod
-    def of(cls, fit: Fit) -> "RatioUnits":
-        family = fit.problem.family
-        assert family
-        log = read_transform("log(y)")
+    def of_kind(cls, kind: Linked, fit: Fit) -> "RatioUnits":
+        response, log = response_name(fit), read_transform("log(y)")
         assert log
-        odds = mean_name(fit, "link").removeprefix("log ")
-        name = f"the {odds}" if family.bounded else f"the rate of {response_name(fit)}"
-        return cls(log._replace(name=name), np.nan, family, mean_name(fit, "fitted"))
+        ratios = log._replace(name=kind.multiplied(response))
+        return cls(ratios, np.nan, kind, fit.problem.likelihood.inverse_link, response)
+
+    @property
+    def subject(self) -> str:
+        return self.name if self.kind.discrete else self.response
 
     @property
     def centre(self) -> str:
-        return self.mean_name
+        return self.kind.mean_name(self.response)
 
     @property
     def note(self) -> str:
-        points = f" Percentage points are those of the {self.centre}." * self.family.bounded
+        points = f" Percentage points are those of the {self.centre}." if self.kind.is_share else ""
         return f"A ratio of 1 means no difference.{points}"
 
     def level(self, fitted: Array | float) -> Array:
-        return self.family.inverse_link(np.asarray(fitted))
+        return self.inverse_link(np.asarray(fitted))
 
     @property
     def mean_scale(self) -> str | None:
@@ -140,20 +147,15 @@ class RatioUnits(Units):
 
     def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
         ratios = np.maximum(centre_and_ends(1 + self.change(linear) / 100, prob), 1e-16)
-        cells = {f"{_ratio(self.family)} ratio": "{} ({} to {})".format(*_ratios_alike(ratios))}
+        cells = {self.kind.ratio: "{} ({} to {})".format(*_ratios_alike(ratios))}
         if of_means is not None:
-            head = "percentage points" if self.family.bounded else self.centre
-            text = cell(100**self.family.bounded * of_means, prob, mean=True)
-            cells[f"difference in {head}"] = _signed(text)
+            head, factor = ("percentage points", 100) if self.kind.is_share else (self.centre, 1)
+            cells[f"difference in {head}"] = _signed(cell(factor * of_means, prob, mean=True))
         return cells
 
 
 def _signed(text: str) -> str:
     return text if text.startswith("−") else f"+{text}"
-
-
-def _ratio(family: Family) -> str:
-    return "odds" if family.bounded else "rate"
 
 
 def _ratios_alike(ratios: Array) -> list[str]:

@@ -31,7 +31,7 @@ def verdict(fit: Fit, findings: list[Finding], held: HeldOut | None) -> Verdict:
     else:
         reason = (
             "The computation converged, the residuals show no clear misfit, and the "
-            f"{'predictions' if fit.problem.family else 'intervals'} "
+            f"{'predictions' if fit.problem.kind.discrete else 'intervals'} "
             f"held for rows that were left out ({held.method})."
         )
         return Verdict("good", "The fit passed its checks.", [reason])

@@ -39,7 +39,7 @@ class CrossValidation(Displayed):
         self.rmse = float(np.sqrt(np.average(table["residual"] ** 2, weights=weights)))
         self.coverage = float(np.average(inside, weights=weights))
         self.auc = self.brier = None
-        if fit.problem.family and fit.problem.family.bounded:
+        if fit.problem.kind.has_outcomes:
             size = weights * np.broadcast_to(rows.trials, len(rows.y))[table.index]
             predicted = table["mean"].to_numpy()
             events = weights * table["observed"].to_numpy()

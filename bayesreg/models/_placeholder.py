@@ -41,7 +41,7 @@ def check_priors_are_stated(problem: Problem, default_scale: bool) -> None:
     sized = {name for name in learned if isinstance(learned[name], HalfStudentT | Improper)}
     if problem.choices.plug_in_sigma:
         sized.add(problem.likelihood.sigma_site)
-    if default_scale and len(problem.columns.shrunk) and not problem.family:
+    if default_scale and len(problem.columns.shrunk) and not problem.kind.linked:
         sized.add(problem.prior.scale_site)
     if sized:
         grouped = problem.groups.hyperparameters

@@ -11,7 +11,6 @@ import numpyro.distributions as dist
 
 from .._core import refusals
 from .._core.columns import Columns
-from .._core.family import Family
 from .._core.hyperparameters import HalfStudentT
 from .._core.joint import JointModel
 from .._core.problem import Choices, Problem
@@ -118,7 +117,7 @@ def resolve(
         int(varying.sum()),
         round(np.sum((spread[varying] / size[varying]) ** 2)),
         features.term_of,
-        isinstance(response.likelihood, Family),
+        response.likelihood.kind.linked,
     )
     chosen = model if shrunk.any() else model_class("least-squares")()
 

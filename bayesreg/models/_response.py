@@ -14,8 +14,6 @@ from .._data.formula.parser import has_survival
 from .._data.row_columns import ROW_COLUMNS
 from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed
-from .._data.tables.frames import row_name
-from .._data.tables.row_values import check_whole
 from .._util.audience import flag
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
@@ -90,8 +88,8 @@ def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
         )
     for name in ("row_sigma", "weights", "row_cov") if family else ():
         if name in arguments:
-            size = "trials for a row's size" if kind.columns else "the log exposure as the offset"
-            raise _no_noise(name, model.family, f"Use counts for repeated rows, and {size}.")
+            size = f", and {kind.kind.sized_by}" if kind.kind.sized_by else ""
+            raise _no_noise(name, model.family, f"Use counts for repeated rows{size}.")
 
 
 def observation_model(base: Any, arguments: Collection[str]) -> Any:
@@ -106,7 +104,7 @@ def observation_model(base: Any, arguments: Collection[str]) -> Any:
 
 def _no_noise(option: str, family: str, remedy: str) -> InputError:
     return InputError(
-        f"{option} describes the noise of a continuous response, and under family={family!r} a "
+        f"{option} describes the noise that is added to a mean, and under family={family!r} a "
         f"row's variance follows from its mean. {remedy}"
     )
 
@@ -119,7 +117,7 @@ def resolve_response(
     if kind := FAMILIES.get(model.family):
         assert rows is not None
         dispersion = defaults.dispersion if model.dispersion is None else model.dispersion
-        return _counted(kind.of(dispersion), rows)
+        return _under_link(kind.of(dispersion), rows)
     statistics, schema, sigma = data._statistics, data._schema, model.sigma
     # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
     size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
@@ -157,30 +155,8 @@ def _relative_sds(data: Compressed, rows: Design | None) -> Array:
     return np.array([np.average(precision, weights=rows.counts), median]) ** -0.5
 
 
-def _counted(family: Family, rows: Design) -> Response:
-    name, y, m = repr(rows.schema.response), rows.y, rows.trials
-    if not family.bounded:
-        hint = "For a rate, fit the count itself, with the log of its exposure as the offset."
-        check_whole(y, rows.labels, f"The count {name}", hint)
-    elif not rows.columns and (wrong := (y != 0) & (y != 1)).any():
-        raise InputError(
-            f"{name} is {y[wrong][0]:g} in {row_name(rows.labels, int(wrong.argmax()))}, and a "
-            "binary response is 0 or 1, truth values or two labels. For numbers of successes give "
-            f"trials. For other codes, name the event, as in 'I(y == {y.max():g}) ~ …'."
-        )
-    elif rows.columns:
-        if rows.schema.outcomes:
-            raise InputError(
-                f"{name} has two labels, so each row is one trial. Use counts instead."
-            )
-        hint = "Give the number of successes, and not their proportion."
-        check_whole(y, rows.labels, f"The number of successes {name}", hint)
-        if (wrong := y > m).any():
-            at = int(wrong.argmax())
-            raise InputError(
-                f"{name} has {y[at]:g} successes in {rows.trials[at]:g} trials in "
-                f"{row_name(rows.labels, at)}. trials counts the successes and failures together."
-            )
+def _under_link(family: Family, rows: Design) -> Response:
+    family.kind.validate(rows)
     # The information in the rows if nothing explains y, as Piironen & Vehtari (2017) advise.
     information = family.information(
         family.start(pooled(rows)), family.guess(1.0, rows), Rows(None)

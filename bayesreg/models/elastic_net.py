@@ -120,7 +120,7 @@ class ElasticNet(Scaled):
         sigma, scale = problem.joint.scales(problem.joint.hyperparameters)
         l1, l2 = problem.prior.penalty(scale, sigma).weights
         y_spread = problem.statistics.spread(problem.joint.intercept)[-1] or 1.0
-        y_spread = 1.0 if problem.family else y_spread
+        y_spread = 1.0 if problem.kind.linked else y_spread
         prior = problem.prior.with_penalty(Elastic(l1, l2 / y_spread), sigma)
         return replace(problem, joint=replace(problem.joint, prior=prior))
 

@@ -143,8 +143,7 @@ def population_of(
         weights = _given_weights(population, weights)
     else:
         weights = population.weights if data is None else _cases(population)
-        family = fit.problem.family
-        if scale == "link" and family and not family.bounded:
+        if scale == "link" and fit.problem.kind.has_exposure:
             weights = weights * _exposures(population)
     if not weights.any():
         raise InputError(f"There is no row with a weight above zero in {population.name}.")

@@ -11,7 +11,6 @@ from ..._data.rows import sample_positions
 from ..._util.errors import check_choice
 from ..._util.types import Array, Numeric
 from ..fit import Fit
-from ..predict.back_transform import has_moment
 from ..predict.predictor import Predictor
 from ..predict.transform import Transform, of_linear_predictor
 from ..summaries.derived import lacking_moments
@@ -62,17 +61,16 @@ def scale_of(fit: Fit, scale: str, population: Population) -> tuple[Scale, Popul
     """Return the scale that the user named, and the rows with whatever it needs of them."""
     check_choice("scale", scale, "fitted", "original", "median", "link")
     problem = fit.problem
-    if scale == "median" and problem.family:
-        check_choice("Under a family, scale", scale, "fitted", "link")
+    check_choice("Under this family, scale", scale, *problem.kind.scales)
     transform = of_linear_predictor(problem, "original" if scale == "median" else scale)
     if transform.is_linear:
         return Scale(transform), population
     if population.is_average_row:
         raise RowsNeededError.of("the training rows")
-    if problem.family:
+    if problem.kind.linked:  # The inverse link gives the mean itself.
         return Scale(transform), population
-    medians = Scale(transform, is_median=True)
-    if scale == "median" or not has_moment(fit.predictor, transform.growth):
+    medians, values = Scale(transform, is_median=True), fit.predictor.values
+    if scale == "median" or not problem.likelihood.has_moment(transform.growth, values):
         return medians, population
     population = with_noise(fit, population)
     means = _integrated(fit.predictor, transform, population)

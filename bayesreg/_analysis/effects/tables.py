@@ -10,7 +10,7 @@ from ..._data.tables.dates import written
 from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.transform import transform_of
+from ..predict.transform import undoable
 from ..summaries.summary import marginals
 from . import notes
 from .question import Margins, Question
@@ -80,12 +80,12 @@ def _check(prob: float, pairwise: bool | str) -> None:
 
 def _check_ratio_scale(fit: Fit, scale: str) -> None:
     """Refuse a ratio of logarithms or the like, which is easily mistaken for one of means."""
-    if fit.problem.family and scale == "link":
+    if fit.problem.kind.linked and scale == "link":
         raise InputError(
             "A ratio of values on the link scale has no meaning. Leave out scale for ratios of "
-            "probabilities or counts. Differences on the link scale are logs of ratios already."
+            "the means. Differences on the link scale are logs of ratios already."
         )
-    transform = None if fit.problem.family else transform_of(fit.problem.schema)
+    transform = undoable(fit.problem)
     if transform and not transform.is_linear and scale in ("fitted", "link"):
         raise InputError(
             f"These would be ratios of {fit.problem.schema.response}. For ratios of the means of "

@@ -24,8 +24,8 @@ def summarize_undone(
     too, so it is that of a new observation.
     """
     result = np.full((len(rows.X), 8), np.nan)
-    noise = predictor.even_noise
-    has_mean, has_sd = (has_moment(predictor, order * transform.growth) for order in (1, 2))
+    noise, model = predictor.even_noise, predictor.model
+    has_mean, has_sd = (model.has_moment(k * transform.growth, predictor.values) for k in (1, 2))
 
     def fill(block: slice) -> None:
         part, out = rows.take(block), result[block]
@@ -33,7 +33,7 @@ def summarize_undone(
         if observation:
             scale = predictor.scale(part)
             mean, _, sd, *limits = _describe(transform.inverse(eta + scale * noise), tails)
-            if (exponential := transform.exponential) and not predictor.noise.robust:
+            if (exponential := transform.exponential) and model.normal_errors:
                 mean, sd = _lognormal_moments(transform.inverse(eta), scale, *exponential)
             out[:, 0], out[:, 5] = mean if has_mean else np.nan, sd if has_sd else np.nan
             out[:, 6], out[:, 7] = limits
@@ -44,18 +44,6 @@ def summarize_undone(
 
     parallel_map(fill, predictor.blocks(len(rows.X)), most=8)
     return result
-
-
-def has_moment(predictor: Predictor, order: float) -> bool:
-    """Return whether the noise has this moment.
-
-    Infinity means an exponential one, and NaN a pole.
-    """
-    if not predictor.noise.robust:
-        return not np.isnan(order)
-    # A Student-t has the moments below ν, and its variance is ν/(ν − 2).
-    variance = np.max(predictor.noise.standard_variance(predictor.values))
-    return bool(order == 0 or (variance < np.inf and order * (variance - 1) < 2 * variance))
 
 
 def _lognormal_moments(

@@ -38,7 +38,7 @@ def inverse_predict(
             "AR1Noise it is not. Use predict on a grid, and see where its interval holds the "
             "reading."
         )
-    if problem.family and not (options["row_sigma"] is None and options["weights"] is None):
+    if problem.kind.linked and not (options["row_sigma"] is None and options["weights"] is None):
         raise InputError(
             "Under a family a reading is a value of the mean, so it takes no row_sigma or weights."
         )
@@ -75,7 +75,7 @@ def inverse_predict(
 
 def _rows(fit: Fit, others: pd.DataFrame, column: str, options: dict[str, Any], x: Array) -> Rows:
     frame = others.iloc[np.zeros(len(x), int)].assign(**{column: x})
-    if not fit.problem.family:
+    if not fit.problem.kind.linked:
         return observed_cases(fit, frame, **options)
     ((_, rows),) = read_new_rows(fit.problem.schema, frame, offset=options["offset"])[1]
     return rows
@@ -83,7 +83,7 @@ def _rows(fit: Fit, others: pd.DataFrame, column: str, options: dict[str, Any], 
 
 def _errors(fit: Fit, rows: Rows) -> Array:
     """Return draws of the noise of a reading."""
-    if fit.problem.family:
+    if fit.problem.kind.linked:
         return np.zeros((1, 1))
     return fit.predictor.scale(rows) * fit.predictor.even_noise
 
@@ -201,15 +201,13 @@ def _readings(y: Any) -> pd.Series:
 
 def _as_fitted(fit: Fit, readings: pd.Series) -> Array:
     """Return the readings on the scale of the linear predictor."""
-    schema, family = fit.problem.schema, fit.problem.family
-    if family:
+    schema, kind = fit.problem.schema, fit.problem.kind
+    if kind.linked:
         with np.errstate(all="ignore"):
-            if np.isfinite(targets := family.link(readings.to_numpy())).all():
+            if np.isfinite(targets := fit.problem.likelihood.link(readings.to_numpy())).all():
                 return targets
-        raise InputError(
-            "Under a family, y is a value of the mean: a probability strictly between 0 and 1, "
-            "such as 0.5 for the median effective dose, or an expected count above 0."
-        )
+        limits = "strictly between 0 and 1, such as 0.5" if kind.is_share else "above 0"
+        raise InputError(f"Under a family, y is a value of the {kind.mean_name('y')}, {limits}.")
     transform = on_scale(schema, "original")
     if transform.is_identity:
         return readings.to_numpy()

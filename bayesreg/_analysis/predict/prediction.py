@@ -30,8 +30,8 @@ def predict(
 ) -> pd.DataFrame:
     """Return the table of `Posterior.predict`. With `moments`, warn of any that are withheld."""
     tails, predictor = tail_probabilities(prob), fit.predictor
-    transform, family = of_linear_predictor(fit.problem, scale), fit.problem.family
-    undone, bare = scale == "original" and not family, scale == "link" and bool(family)
+    transform, linked = of_linear_predictor(fit.problem, scale), fit.problem.kind.linked
+    undone, bare = scale == "original" and not linked, scale == "link" and linked
     if "extrapolation" not in options:
         options["extrapolation"] = fit.problem.extrapolation()
     labels, blocks = _read(fit, X, **options)
@@ -64,7 +64,7 @@ def predict_draws(
 
     predictor, random = fit.predictor, Stream.NEW_ROWS.of(check_count("seed", seed, 0))
     transform = of_linear_predictor(fit.problem, scale)
-    if observation and fit.problem.family:
+    if observation and fit.problem.kind.linked:
         if scale == "link":
             raise InputError("An observation has no value on the link scale. Leave out scale.")
         transform = Transform(transform.name)
@@ -112,8 +112,8 @@ def _read(
     for name in row_arguments(options):
         if ROW_COLUMNS[name].needs and name not in problem.likelihood.columns:
             raise InputError(f"{name} has a meaning only under {ROW_COLUMNS[name].needs}.")
-        if problem.family and name in ("row_sigma", "weights"):
-            raise InputError(f"{name} has no meaning under family={problem.family.name!r}.")
+        if problem.kind.linked and name in ("row_sigma", "weights"):
+            raise InputError(f"{name} has no meaning under family={problem.likelihood.name!r}.")
     if options["weights"] is not None and problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
     schema = problem.schema.for_groups(group_effects)

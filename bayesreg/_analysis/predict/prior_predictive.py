@@ -58,8 +58,8 @@ def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> S
 
 def _has_level(problem: Problem) -> bool:
     """Return whether y can place the intercept. All zeros, or all successes, cannot."""
-    rows, family = problem.training, problem.family
-    return bool(rows.y.any()) and not (family and family.bounded and np.all(rows.y == rows.trials))
+    rows = problem.training
+    return bool(rows.y.any() and np.any(rows.y < problem.kind.limits[1] * rows.trials))
 
 
 def _level(problem: Problem) -> float:
@@ -67,7 +67,7 @@ def _level(problem: Problem) -> float:
     rows = problem.training
     total = pooled(rows)
     level = problem.likelihood.link(total.y / total.trials).item()
-    if problem.family and not problem.family.bounded:  # The average row has the mean exposure.
+    if problem.kind.has_exposure:  # The average row has the mean exposure.
         return level - logsumexp(rows.offset, b=rows.counts / rows.counts.sum())
     return level - np.average(rows.offset, weights=rows.observations)
 

@@ -102,6 +102,14 @@ def transform_of(schema: Schema, positive: bool = False) -> Transform | None:
     return read_transform(name, schema.response_state, positive)
 
 
+def undoable(problem: Problem) -> Transform | None:
+    """Return the response's transform if results can be taken back through it.
+
+    Under a link they cannot, since the inverse link gives the mean of the response as fitted.
+    """
+    return None if problem.kind.linked else transform_of(problem.schema)
+
+
 def on_scale(schema: Schema, scale: str) -> Transform:
     """Return the transform whose inverse gives results on this scale."""
     check_choice("scale", scale, "fitted", "original")
@@ -123,10 +131,10 @@ def of_linear_predictor(problem: Problem, scale: str) -> Transform:
     check_choice("scale", scale, "fitted", "original", "link")
     if scale == "link":
         return Transform(problem.schema.response)
-    if problem.family is None:
+    if not problem.kind.linked:
         return on_scale(problem.schema, scale)
-    growth = 0.0 if problem.family.bounded else np.inf
-    undone = Step(problem.family.inverse_link, lambda z: np.nan, growth)
+    growth = 0.0 if problem.kind.is_share else np.inf
+    undone = Step(problem.likelihood.inverse_link, lambda z: np.nan, growth)
     return Transform(problem.schema.response, (undone,))
 
 

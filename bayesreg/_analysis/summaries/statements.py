@@ -27,7 +27,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
     if joint.intercept:
         stated["intercept"] = "flat"
 
-    in_sigmas = prior.in_sigmas and not problem.family
+    in_sigmas = prior.in_sigmas and not problem.kind.linked
     scale = prior.scale_site + f" · {likelihood.sigma_site}" * in_sigmas
     parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
     parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term

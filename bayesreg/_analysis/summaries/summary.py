@@ -152,7 +152,7 @@ def covariance(fit: Fit) -> pd.DataFrame:
 def _ratio_base(fit: Fit) -> float:
     """Return the factor by which a unit of η multiplies the odds, the rate or the response."""
     transform = transform_of(fit.problem.schema)
-    if base := np.e if fit.problem.family else transform and transform.log_base:
+    if base := np.e if fit.problem.kind.linked else transform and transform.log_base:
         return base
     raise InputError(
         "exponentiate gives ratios under a family, or for a response such as log(y). This model's "

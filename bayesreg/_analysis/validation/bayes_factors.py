@@ -65,6 +65,11 @@ def check_comparable(first: Problem, second: Problem) -> None:
             "they have no Bayes factor. Fit both to the same response in the same rows, in the "
             "same order, after dropping any row that is incomplete for either."
         )
+    if first.kind.discrete != second.kind.discrete:
+        raise InputError(
+            "One fit gives the response a probability and the other a density, so they have no "
+            "Bayes factor. Compare the rmse of their cross_validate() instead."
+        )
     links = [problem.likelihood.inverse_link(np.float64(1)) for problem in (first, second)]
     if links[0] != links[1] or not np.array_equal(
         a.columns.get("censored", 0), b.columns.get("censored", 0)

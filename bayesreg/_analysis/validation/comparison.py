@@ -22,7 +22,7 @@ _COLUMNS = ["rank", "elpd", "se", "p_loo", "elpd_diff", "diff_se", "unreliable_r
 
 def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     designs = {name: fit.problem.training for name, fit in fits.items()}
-    transformed = not any(fit.problem.family for fit in fits.values())
+    transformed = not any(fit.problem.kind.discrete for fit in fits.values())
     jacobians = _jacobians(designs, transformed)
     dense = {name: fit.problem.likelihood.has_density(designs[name]) for name, fit in fits.items()}
     if odd := [name for name in fits if not np.array_equal(dense[name], dense[next(iter(fits))])]:

@@ -9,6 +9,7 @@ from scipy import special
 
 from ..._core.family import Family
 from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds
+from ..._core.kinds import Binary, Count
 from ..._core.observation import ObservationModel
 from ..._data.rows import Rows
 from ..._data.schema import Schema
@@ -44,7 +45,8 @@ class StandardFamily(Family):
 class Binomial(StandardFamily):
     """The number of successes in m trials, each with the probability 1/(1 + exp(−η))."""
 
-    name, regression, bounded, columns = "binomial", "logistic", True, ("trials",)
+    name, regression, kind = "binomial", "logistic", Binary()
+    columns, divisible = ("trials",), True
     unbounded_rows = "has the same outcome"
     formula = "Binomial({m}, logistic({eta}))"
     link, inverse_link = staticmethod(special.logit), staticmethod(special.expit)  # type: ignore[assignment]
@@ -58,6 +60,9 @@ class Binomial(StandardFamily):
 
     def latent_variance(self, eta: Array, values: Values, rows: Rows) -> Numeric:
         return np.pi**2 / 3
+
+    def start(self, rows: Rows) -> Array:
+        return self.link((rows.y + 0.5) / (rows.trials + 1))
 
     def remedy(self) -> str:
         return "Number the rows in a column, and add the random effect (1 | row) to the formula."
@@ -85,7 +90,8 @@ class Binomial(StandardFamily):
 class Poisson(StandardFamily):
     """A count with the mean μ = exp(η), and the variance μ."""
 
-    name, regression, bounded, largest_steps = "poisson", "Poisson", False, (-4.0, 2.0)
+    name, regression, kind = "poisson", "Poisson", Count()
+    largest_steps, divisible = (-4.0, 2.0), True
     unbounded_rows = "is zero"
     formula = "Poisson(exp({eta}))"
     link = staticmethod(np.log)  # type: ignore[assignment]
@@ -104,6 +110,9 @@ class Poisson(StandardFamily):
         """Use the log-normal approximation of Nakagawa, Johnson and Schielzeth (2017)."""
         mean = np.average(self.inverse_link(eta), axis=0, weights=rows.counts.ravel())
         return np.log1p(1 / mean + values.get("dispersion", 0.0))
+
+    def start(self, rows: Rows) -> Array:
+        return self.link((rows.y + 0.5) / rows.trials)
 
     def remedy(self) -> str:
         return f"Use family='negative_binomial'{flag('--family negative_binomial')}."

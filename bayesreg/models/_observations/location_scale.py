@@ -141,9 +141,9 @@ class LocationScale(AdditiveNoise):
 
 
 class NormalErrors(LocationScale):
-    name = "normal"
+    name, label = "normal", "Gaussian noise"
     formula = "Normal({mean}, {scale})"
-    gaussian = True
+    gaussian = normal_errors = True
 
     def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution:
         return dist.Normal(eta, self.scale(values, rows, jnp))
@@ -192,7 +192,7 @@ def above_two() -> dist.Distribution:
 
 
 class StudentErrors(LocationScale):
-    name = "student"
+    name, label = "student", "Student-t noise"
     formula = "StudentT(ν, {mean}, {scale})"
     robust = True
 
@@ -225,6 +225,13 @@ class StudentErrors(LocationScale):
 
     def weight(self, t: Array, values: Values) -> Array:
         return (values["nu"] + 1) / (values["nu"] + t**2)
+
+    def has_moment(self, order: float, values: Values) -> bool:
+        """A Student-t has the moments below ν."""
+        return bool(order == 0 or np.min(values["nu"]) > max(order, 2))
+
+    def discounts(self, eta: Array, values: Values, rows: Rows) -> Array:
+        return 1 / (1 + self.residuals(eta, values, rows) ** 2 / values["nu"])
 
     def _shape(self, t: Array, counts: Array, held: Values) -> Values:
         if "nu" in held:

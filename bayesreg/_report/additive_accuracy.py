@@ -1,4 +1,4 @@
-"""What the report says of how well a fit predicts a continuous response."""
+"""What the report says of how well a fit predicts a response that is η plus noise."""
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -15,6 +15,8 @@ from .._util.types import Array
 from . import groups
 from .page import Block, picture
 from .units import Units, rough, slope_of
+
+HEADING = "How far off one prediction may be"
 
 
 def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float) -> list[Block]:

@@ -1,4 +1,4 @@
-"""What the report says of how well a fit predicts a binary response or a count."""
+"""What the report says of how well a fit predicts a response under a link function."""
 
 import numpy as np
 
@@ -10,24 +10,28 @@ from .._core.findings import Finding
 from .._display.labels import response_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
+from .additive_accuracy import scores as coverages
 from .groups import grouping_names
 from .page import Block, picture
 from .units import percentage, rough
 
+HEADING = "How well it predicts"
+_PREDICTIVE = "Predictive check: the data should look like data simulated from the fit."
+
+
+def precision_without_rows(fit: Fit, prob: float) -> None:
+    """Under a link, the model has no one figure for the error of a prediction."""
+
 
 def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     problem = fit.problem
-    sentences = (_ranking if _is_binary(fit) else _counts)(fit, held, prob)
+    sentences = (_ranking if problem.kind.has_outcomes else _typical_case)(fit, held, prob)
     sentences.append(f"This was measured on rows left out of the fit ({held.method}).")
     if problem.groups:
         sentences.append(
             f"It is for a known {grouping_names(fit)}. A new one is harder to predict."
         )
     return " ".join(sentences)
-
-
-def _is_binary(fit: Fit) -> bool:
-    return bool(fit.problem.family and fit.problem.family.bounded)
 
 
 def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
@@ -55,23 +59,29 @@ def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
     return bool((fit.problem.names or fit.problem.groups) and np.isfinite(forecasts.auc))
 
 
-def _counts(fit: Fit, held: HeldOut, prob: float) -> list[str]:
+def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     rows, counts = fit.problem.training.take(held.positions), held.scores.counts
     y, order = rows.y, np.argsort(held.scores.predicted)
     middle = order[[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2, "right")]]
     mean, *_, low, high = fit.predictor.summarize(
         rows.take(middle), tail_probabilities(prob), True
     )[0]
-    exposure = np.exp(rows.offset - rows.offset.max())
-    plain = y - exposure * (counts @ y) / (counts @ exposure)
-    against = (
-        f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for one common rate"
-    )
+    kind = fit.problem.kind
+    if kind.discrete:
+        interval = f"from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time"
+    else:
+        interval = f"from {rough(low)} to {rough(high)}, {100 * prob:g}% of the time"
+    error = f"The typical error (root mean square) was {rough(held.rmse)}"
+    if fit.problem.names:
+        offset = rows.offset if kind.has_exposure else np.zeros(len(y))
+        exposure = np.exp(offset - offset.max())
+        plain = y - exposure * (counts @ y) / (counts @ exposure)
+        common = "one common rate" if offset.any() else "a plain average"
+        error += f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for {common}"
     return [
-        f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}. A new count "
-        f"there lies from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time.",
-        f"The typical error (root mean square) was {rough(held.rmse)}"
-        f"{against * bool(fit.problem.names)}.",
+        f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}. A new "
+        f"{kind.noun} there lies {interval}.",
+        f"{error}.",
     ]
 
 
@@ -79,23 +89,28 @@ def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float
     problem, blocks = fit.problem, list[Block]()
     rows = "Left-out rows" if held else "The fit's own rows"
     caption = f"{rows}, in bins of similar predictions. The line should cross most of the bars."
-    if _is_binary(fit):
+    if fit.problem.kind.has_outcomes:
         caption += " The further the ROC curve bows upwards, the better the fit tells cases apart."
     if problem.names or problem.groups:
         blocks.append(picture(lambda: plots.calibration(fit, prob, held, browser=True), caption))
-    if dispersion.is_testable(problem):
+    if not problem.kind.discrete:
+        caption = "Residuals should form a level band (left) and follow the line (right)."
+        blocks.append(picture(lambda: plots.residuals(fit), caption))
+    elif dispersion.is_testable(problem):
         ratio = dispersion.spread(problem, fit.run).ratio
-        caption = "Predictive check: the data should look like data simulated from the fit."
-        blocks += [
-            f"The counts vary {ratio:,.2f} times as much about the fit as simulated ones do.",
-            picture(lambda: plots.predictive(fit, browser=True), caption),
-        ]
-    return blocks
+        blocks.append(
+            f"The counts vary {ratio:,.2f} times as much about the fit as simulated ones do."
+        )
+    else:  # Any fit reproduces the share of each outcome.
+        return blocks
+    return [*blocks, picture(lambda: plots.predictive(fit, browser=True), _PREDICTIVE)]
 
 
 def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
+    if not fit.problem.kind.discrete:
+        return coverages(fit, held, prob)
     forecasts = Forecasts.of(fit, held)
-    if not (_is_binary(fit) and _ranks(fit, forecasts)):
+    if not (fit.problem.kind.has_outcomes and _ranks(fit, forecasts)):
         return {}
     plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
     return {

@@ -1,0 +1,226 @@
+"""The kind of a response: which values are valid, and the words and units of its results.
+
+An observation model names its kind, and keeps the mathematics. The layers above ask the kind, so
+they need not know which models exist. Two models of one kind, such as the Poisson and the negative
+binomial, are described, checked and drawn alike.
+"""
+
+import re
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .._data.design import Design
+from .._data.tables.frames import row_name
+from .._data.tables.row_values import check_whole
+from .._util.errors import InputError
+from .._util.types import Array
+
+
+class Kind:
+    """The defaults describe any real number, which is η plus noise.
+
+    Attributes:
+        linked: Whether the mean is a curve in η, so that effects on η are logs of ratios. If not,
+            η is in the units of y, and a transform of y in the formula can be undone.
+        discrete: Whether the values are whole numbers, which have a probability and no density.
+        has_outcomes: Whether each trial is a yes or a no, so that a fit can rank the cases.
+        has_exposure: Whether an offset is the log of an exposure, which multiplies the mean.
+        limits: The range of the mean of one trial.
+        scales: The scales on which its means can be compared.
+        noun: What one value is called.
+    """
+
+    linked: ClassVar[bool] = False
+    discrete: ClassVar[bool] = False
+    has_outcomes: ClassVar[bool] = False
+    has_exposure: ClassVar[bool] = False
+    limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    scales: ClassVar[tuple[str, ...]] = ("fitted", "original", "median", "link")
+    noun: ClassVar[str] = "value"
+
+    def validate(self, rows: Design) -> None:
+        """Refuse a response with a value outside the range, and give its row and a remedy."""
+
+    def inside(self, mean: Array) -> Array:
+        """Clip a mean to the range in which the link is finite."""
+        return np.clip(mean, self.limits[0] + 1e-300, self.limits[1] - 1e-12)
+
+    @property
+    def is_share(self) -> bool:
+        """Whether the mean lies from 0 to 1, so that its changes are in percentage points."""
+        return self.limits == (0, 1)
+
+    def mean_name(self, response: str) -> str:
+        """Name the mean of this response."""
+        return response
+
+    def link_name(self, response: str) -> str:
+        """Name what η measures."""
+        return response
+
+    def link_unit(self, response: str) -> str:
+        """Name the unit of η in a word or two, for an axis or a table."""
+        return response
+
+    def notes(self) -> list[str]:
+        """Return sentences for the printed result that say how to read the coefficients."""
+        return []
+
+
+class Linked(Kind):
+    """A response whose mean is a curve in η, such that e^θ is a ratio.
+
+    Attributes:
+        logged: The word for that of which η is the log.
+        ratio: The name of e^θ.
+        sized_by: The argument that gives a row its size, in words.
+    """
+
+    linked, scales = True, ("fitted", "original", "link")
+    logged: ClassVar[str]
+    ratio: ClassVar[str]
+    sized_by: ClassVar[str] = ""
+
+    def mean_name(self, response: str) -> str:
+        return f"expected {response}"
+
+    def multiplied(self, response: str) -> str:
+        """Name what e^θ multiplies."""
+        return f"the {self.logged} of {response}"
+
+    def link_name(self, response: str) -> str:
+        return f"log of the {self.mean_name(response)}"
+
+    def link_unit(self, response: str) -> str:
+        return f"log {self.logged}"
+
+    def notes(self) -> list[str]:
+        return [f"The coefficients are changes in the log of the {self.logged}."]
+
+
+class Binary(Linked):
+    """A yes or a no, or the number of times that a yes came up in some trials."""
+
+    discrete, has_outcomes, limits, noun = True, True, (0.0, 1.0), "count"
+    logged, ratio, sized_by = "odds", "odds ratio", "trials for a row's size"
+
+    def validate(self, rows: Design) -> None:
+        name, y = repr(rows.schema.response), rows.y
+        if "trials" not in rows.columns:
+            _refuse(
+                rows,
+                (y != 0) & (y != 1),
+                "a binary response is 0 or 1, truth values or two labels. For numbers of successes "
+                f"give trials. For other codes, name the event, as in 'I(y == {y.max():g}) ~ …'.",
+            )
+            return
+        if rows.schema.outcomes:
+            raise InputError(
+                f"{name} has two labels, so each row is one trial. Use counts instead."
+            )
+        hint = "Give the number of successes, and not their proportion."
+        check_whole(y, rows.labels, f"The number of successes {name}", hint)
+        if (wrong := y > rows.trials).any():
+            at = int(wrong.argmax())
+            raise InputError(
+                f"{name} has {y[at]:g} successes in {rows.trials[at]:g} trials in "
+                f"{row_name(rows.labels, at)}. trials counts the successes and failures together."
+            )
+
+    def inside(self, mean: Array) -> Array:
+        return np.clip(mean, 1e-12, 1 - 1e-12)
+
+    def mean_name(self, response: str) -> str:
+        return f"probability {_event(response)}"
+
+    def multiplied(self, response: str) -> str:
+        return f"the odds {_event(response)}"
+
+    def link_name(self, response: str) -> str:
+        return f"log odds {_event(response)}"
+
+
+class Count(Linked):
+    """A whole number of events, with no upper limit."""
+
+    discrete, has_exposure, limits, noun = True, True, (0.0, np.inf), "count"
+    logged, ratio, sized_by = "rate", "rate ratio", "the log exposure as the offset"
+
+    def validate(self, rows: Design) -> None:
+        hint = "For a rate, fit the count itself, with the log of its exposure as the offset."
+        check_whole(rows.y, rows.labels, f"The count {rows.schema.response!r}", hint)
+
+    def inside(self, mean: Array) -> Array:
+        return np.maximum(mean, 1e-12)
+
+    def notes(self) -> list[str]:
+        return ["The coefficients are changes in the log of the expected count."]
+
+
+class Positive(Linked):
+    """An amount above zero, such as a cost or a duration."""
+
+    has_exposure, limits = True, (0.0, np.inf)
+    logged, ratio = "mean", "ratio of means"
+
+    def validate(self, rows: Design) -> None:
+        y, name = rows.y, rows.schema.response
+        _refuse(
+            rows,
+            y < 0,
+            "this family is for amounts above zero. Correct that value, or use family='gaussian'.",
+        )
+        _refuse(
+            rows,
+            y == 0,
+            "this family is for amounts above zero. If zero means none, fit whether "
+            f"{name!r} is above zero with family='binomial', and the other rows with this family.",
+        )
+
+
+class Proportion(Linked):
+    """A share strictly between 0 and 1 that was measured, and not counted in trials."""
+
+    limits, noun = (0.0, 1.0), "proportion"
+    logged, ratio = "odds", "odds ratio"
+
+    def validate(self, rows: Design) -> None:
+        y, between = rows.y, "a proportion must lie strictly between 0 and 1."
+        is_percentage = y.min() >= 0 and 2 < y.max() <= 100
+        _refuse(
+            rows,
+            (y < 0) | (y > 1),
+            f"{between} If these are percentages, divide them by 100, as in 'I(y / 100) ~ …'."
+            if is_percentage
+            else f"{between} Correct that value, or divide the column by its upper limit.",
+        )
+        _refuse(
+            rows,
+            (y == 0) | (y == 1),
+            f"{between} If it is a number of successes over a number of trials, fit the successes "
+            "with family='binomial' and trials. If it was rounded to that limit, move it inside by "
+            "half the unit of rounding.",
+        )
+
+    def link_name(self, response: str) -> str:
+        return f"log odds of the {self.mean_name(response)}"
+
+    def notes(self) -> list[str]:
+        return ["The coefficients are changes in the log odds of the mean, log(μ/(1 − μ))."]
+
+
+def _event(response: str) -> str:
+    """Join the name of an event to a word such as "probability", as English grammar needs."""
+    is_clause = re.search(" is | [<>≤≥] ", response)
+    return f"that {response}" if is_clause else f"of {response}"
+
+
+def _refuse(rows: Design, wrong: Any, reason: str) -> None:
+    if wrong.any():
+        at, count = int(wrong.argmax()), int(wrong.sum())
+        more = f" (the first of {count:,} such rows)" if count > 1 else ""
+        raise InputError(
+            f"{rows.schema.response!r} is {rows.y[at]:.10g} in {row_name(rows.labels, at)}{more}, "
+            f"and {reason}"
+        )
