@@ -11,12 +11,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from scipy.linalg import blas, lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._core.tracing import compiling, tracing
+from ..._engine.gaussian.spectral import SpectralApproximation
 from ..._util.streams import Stream
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
@@ -114,9 +115,7 @@ class _System:
 
     def project(self, which: Array, wide: bool = True) -> _Projected:
         reduced = self.reduced
-        X = np.asarray(self.X[which]) - reduced.centre[:-1]
-        flat = solve_triangular(reduced.flat_R, X[:, reduced.flat].T, trans="T").T
-        X = X[:, reduced.kept] - flat @ reduced.flat_X
+        flat, X = reduced.of_rows(self.X[which])
         y = self.y[which] - reduced.centre[-1] - flat @ reduced.flat_y - X @ self.prior_mean
         within = None
         if wide and len(reduced.X) < X.shape[1]:
@@ -126,13 +125,12 @@ class _System:
 
     def along(self, unit: Array, ratio: Array, sigma: Array) -> Callable[[Array], Array]:
         """Return the moments for prior sds of ratio·σ·unit, with one SVD for all the draws."""
-        left, singular, basis = np.linalg.svd(self.reduced.X * unit, full_matrices=False)
-        variance = 1 / (ratio**-2.0 + singular[:, None] ** 2)
-        mean = variance * (singular * (self.target @ left))[:, None]
+        spectral = SpectralApproximation.of(self.reduced.X, self.target, 0.0, unit, 0 * unit)
+        mean, variance = (part.T for part in spectral.moments(ratio[:, None]))
 
         def moments(which: Array) -> Array:
             rows = self.project(which, wide=False)
-            X = (rows.X * unit) @ basis.T
+            X = (rows.X * unit) @ spectral.basis.T
             spread = sigma**2 * (rows.variance[:, None] + X**2 @ variance)
             return np.array([rows.y[:, None] - X @ mean, spread])
 

@@ -1,7 +1,7 @@
 """A regression with the intercept and the flat columns partialled out (Frisch–Waugh–Lovell)."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -88,6 +88,15 @@ class PartialledOut:
             full = full[..., np.argsort(order)]
         intercept = self.centre[-1] - full @ self.centre[:-1]
         return (intercept if noise is None else intercept + self.intercept_sd * noise[..., 0]), full
+
+    def of_rows(self, X: Any) -> tuple[Array, Array]:
+        """Return the flat and the kept columns of these rows, after the same partialling out.
+
+        The flat ones are orthonormal over the training rows, and their coefficients are `flat_y`.
+        """
+        X = np.asarray(X) - self.centre[:-1]
+        flat = solve_triangular(self.flat_R, X[:, self.flat].T, trans="T").T
+        return flat, X[:, self.kept] - flat @ self.flat_X
 
     def residual(self, X: Array, target: Array, coef: Array) -> Array:
         """Return the residuals of these rows, computed on centred data for precision."""

@@ -78,14 +78,12 @@ def _exact(problem: Problem, grid: Array) -> PosteriorPath:
     unit = structure_of(problem.joint).unit
     reduced, scales = problem.shrunk_only(sigma), scale / np.sqrt(grid)[:, None]
     spectral = SpectralApproximation.of(reduced.X, reduced.y, reduced.leftover, unit, 0 * unit)
-    gain = (scales / sigma * spectral.singular) ** 2
-    along = (scales / sigma) ** 2 * spectral.singular * spectral.y / (1 + gain)
-    mean = reduced.complete(unit * (along @ spectral.basis))[1]
+    mean = reduced.complete(spectral.mean(scales / sigma))[1]
 
     # The flat coefficients are linear in the shrunk ones and in noise of their own.
     origin = reduced.complete(0 * unit)[1]
     directions = (reduced.complete(unit * spectral.basis)[1] - origin) ** 2
-    variance = scales**2 / (1 + gain) @ directions
+    variance = sigma**2 * spectral.moments(scales / sigma)[1] @ directions
     inverse = np.linalg.inv(reduced.flat_R)
     variance[:, reduced.flat] += sigma**2 * np.sum(inverse**2, axis=1)
     if len(spectral.basis) < len(unit):  # Outside the basis, the coefficients keep their prior.
@@ -94,8 +92,7 @@ def _exact(problem: Problem, grid: Array) -> PosteriorPath:
         prior[reduced.flat] = (inverse @ reduced.flat_X) ** 2 @ unit**2
         variance += scales**2 * np.maximum(prior - directions.sum(axis=0), 0)
 
-    squares = spectral.total_squares(scales / sigma) / sigma**2
-    value = -(np.log1p(gain).sum(axis=1) + squares) / 2 - reduced.dof * np.log(sigma)
+    value = spectral.log_marginal_likelihood(scales, sigma, np) - reduced.dof * np.log(sigma)
     value += gaussian_constant(problem, reduced) + np.log(sigma / problem.columns.custom_sd).sum()
     lower, upper = (mean + ndtri(tail) * np.sqrt(variance) for tail in TAILS)
     return PosteriorPath(mean, lower, upper, value)

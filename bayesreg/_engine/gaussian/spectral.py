@@ -88,10 +88,25 @@ class SpectralApproximation(GaussianApproximation):
         """Return yᵀ(I + (s/σ)²·XXᵀ)⁻¹y, to which the best σ² at this ratio s/σ is proportional."""
         return (self.y**2 / (1 + (ratio * self.singular) ** 2)).sum(axis=-1) + self.leftover
 
-    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric, xp: Any = jnp) -> Numeric:
         """Return the log marginal likelihood. Valid only when the offset is zero."""
-        log_det = jnp.log1p((scale / sigma * self.singular) ** 2).sum()
+        log_det = xp.log1p((scale / sigma * self.singular) ** 2).sum(axis=-1)
         return -0.5 * (log_det + self.total_squares(scale / sigma) / sigma**2)
+
+    def moments(self, ratio: Numeric) -> tuple[Array, Array]:
+        """Return the posterior mean of basis·θ/profile, and its variance in units of σ².
+
+        `ratio` is s/σ, or a column of such ratios. Valid only when the offset is zero.
+        """
+        variance = ratio**2 / (1 + (ratio * self.singular) ** 2)
+        return variance * self.singular * self.y, variance
+
+    def mean(self, ratio: Numeric) -> Array:
+        """Return the posterior mean of θ, which is ridge's estimate."""
+        return self.profile * (self.moments(ratio)[0] @ self.basis)
+
+    def degrees_of_freedom(self, ratio: float) -> float:
+        return float(self.moments(ratio)[1] @ self.singular**2)
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric, xp: Any = jnp) -> Transformed:
         gain = scale / sigma * self.singular

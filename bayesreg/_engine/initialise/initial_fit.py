@@ -20,6 +20,7 @@ from ..gaussian.marginal import Marginal, net_of
 from ..gaussian.spectral import SpectralApproximation
 from ..targets.densities import Smoothing
 from ..targets.structure import PriorStructure, structure_of
+from .irls import IRLS, NoiseIRLS
 from .rare_columns import uphill
 from .robust_starts import other_residuals
 from .scale_peaks import Peak, peaks
@@ -103,10 +104,10 @@ def initial_fits(
         fits = [_linearised(problem, structure, known)]
     else:
         starts = [near] if near else _gaussian(problem, structure, _of_prior(problem, known))
-        fits = [_alternate(problem, structure, known, fit, fit.residual) for fit in starts]
+        fits = [_from_residuals(problem, structure, known, fit, fit.residual) for fit in starts]
         if problem.likelihood.robust and not near:
             others = other_residuals(problem, fits[0].residual)
-            fits += [_alternate(problem, structure, known, None, other) for other in others]
+            fits += [_from_residuals(problem, structure, known, None, other) for other in others]
             fits = [_off_saddles(problem, structure, known, fit) for fit in fits]
     return [fit for i, fit in enumerate(fits) if all(_apart(fit, other) for other in fits[:i])]
 
@@ -121,7 +122,7 @@ def _off_saddles(
     problem: Problem, structure: PriorStructure, known: Values, fit: InitialFit
 ) -> InitialFit:
     better = uphill(problem, fit.values, fit.residual, fit.coef)
-    return fit if better is None else _alternate(problem, structure, known, fit, better)
+    return fit if better is None else _from_residuals(problem, structure, known, fit, better)
 
 
 def _of_prior(problem: Problem, known: Values) -> Values:
@@ -197,9 +198,7 @@ def _ungrouped(
 
 def _rough(spectral: SpectralApproximation, peak: Peak) -> RoughEstimate:
     ratio = peak.scale / peak.sigma
-    gain = (ratio * spectral.singular) ** 2
-    w = ratio**2 * spectral.singular * spectral.y / (1 + gain)
-    return RoughEstimate(*peak, spectral.profile * (w @ spectral.basis), np.sum(gain / (1 + gain)))
+    return RoughEstimate(*peak, spectral.mean(ratio), spectral.degrees_of_freedom(ratio))
 
 
 def _propagate(start: InitialFit, known: Values) -> InitialFit:
@@ -262,51 +261,41 @@ def _propagate(start: InitialFit, known: Values) -> InitialFit:
     )
 
 
-def _alternate(
+def _reweighted(
+    problem: Problem,
+    structure: PriorStructure,
+    known: Values,
+    irls: IRLS,
+    fit: InitialFit | None = None,
+) -> InitialFit:
+    """Fit the coefficients under the working weights and update those weights, in turn."""
+    model = problem.likelihood
+    for _ in range(irls.most_steps):
+        held = _of_prior(problem, known) | {model.sigma_site: model.sigma(irls.values)}
+        working = problem.reweighted(irls.weights, irls.response)
+        fit = _gaussian(working, structure, held, fit and fit.rough.scale)[0]
+        if irls.update(fit.residual, fit.used):
+            break
+    assert fit is not None
+    return fit._replace(noise=irls.noise)
+
+
+def _from_residuals(
     problem: Problem,
     structure: PriorStructure,
     known: Values,
     fit: InitialFit | None,
     residual: Array,
 ) -> InitialFit:
-    """Estimate the noise from the residuals and the coefficients under its weights, in turn."""
-    rows = problem.training
-    likelihood, count = problem.noise, problem.statistics.count
-    covariance = problem.training.row_cov
-    relative = np.abs(residual) * np.sqrt(rows.precisions)
-    sigma = fit.rough.sigma if fit else 1.5 * np.median(relative) or relative.mean() or 1.0
-    values = {n: known.get(n, guess) for n, guess in likelihood.guess(sigma, rows).items()}
-    weights = np.ones(len(residual))
-    for _ in range(12):
-        # Residuals are smaller than the noise by the share of the rows that the fit has used up.
-        spare = max(problem.reduced.dof - (fit.used if fit else 0), 1.0) / count
-        residual = residual / np.sqrt(min(spare, 1.0))
-        residual = covariance.axes @ residual if covariance else residual
-        noise = likelihood.refined(values, residual, rows, known)
-        values = {name: start.value for name, start in noise.items()}
-        previous, weights = weights, likelihood.working_weights(values, rows, residual)
-        held = _of_prior(problem, known) | {likelihood.sigma_site: likelihood.sigma(values)}
-        fit = _gaussian(problem.reweighted(weights), structure, held, fit and fit.rough.scale)[0]
-        residual = fit.residual
-        if np.mean(np.abs(np.log(weights / previous))) < 0.01:
-            break
-    assert fit is not None
-    return fit._replace(noise=noise)
+    """Fit additive noise, starting from these residuals and from any `fit` that is near them."""
+    sigma, used = (fit.rough.sigma, fit.used) if fit else (None, 0.0)
+    irls = NoiseIRLS(problem, known, residual, sigma, used)
+    return _reweighted(problem, structure, known, irls, fit)
 
 
 def _linearised(problem: Problem, structure: PriorStructure, known: Values) -> InitialFit:
-    """Approximate each row's likelihood by a Gaussian and refit the coefficients, in turn."""
-    model, fit = problem.likelihood, None
-    irls = VariationalIRLS(problem, model.condition(known))
-    for _ in range(25):
-        held = _of_prior(problem, known) | {model.sigma_site: model.sigma(irls.values)}
-        working = problem.reweighted(*irls.working())
-        fit = _gaussian(working, structure, held, fit and fit.rough.scale)[0]
-        used = fit.used + len(problem.reduced.flat) + problem.joint.intercept
-        if irls.move(problem.training.net_response - fit.residual, used) < 0.05:
-            break
-    assert fit is not None
-    binary = problem.family and problem.family.bounded
-    stretch = irls.uncertain_share * fit.rough.used / max(used, 1) if binary else None
-    last = irls.working() if model.known else None
-    return fit._replace(noise=irls.noise, stretch=stretch, working=last)
+    """Fit any other likelihood, by approximating that of each row by a Gaussian."""
+    irls = VariationalIRLS(problem, known)
+    fit = _reweighted(problem, structure, known, irls)
+    working = (irls.weights, irls.response) if problem.likelihood.known else None
+    return fit._replace(stretch=irls.stretch(fit.rough.used, fit.used), working=working)

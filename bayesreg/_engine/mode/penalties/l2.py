@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .... import closed_form
 from ...._core.penalty import Penalty
@@ -67,9 +66,8 @@ class L2(Penalty):
         weights = rows.precisions * np.minimum(rows.counts, 1)
         target = rows.net_response - reduced.centre[-1]
         for block in slices(len(rows.y), 2**20 // (rows.X.shape[1] + len(grid))):
-            X, weight = rows.X[block] - reduced.centre[:-1], weights[block]
-            flat = solve_triangular(reduced.flat_R, X[:, reduced.flat].T, trans="T").T
-            scores = (X[:, reduced.kept] - flat @ reduced.flat_X) * self._root @ basis.T / singular
+            (flat, X), weight = reduced.of_rows(rows.X[block]), weights[block]
+            scores = X * self._root @ basis.T / singular
             spare = 1 - weight * (reduced.intercept_sd**2 + np.sum(flat**2, axis=1))
             usable = spare > 1e-9  # the rest alone determine an unpenalised coefficient
             spare -= weight * np.sum(scores**2, axis=1)
