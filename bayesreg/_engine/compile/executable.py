@@ -22,10 +22,27 @@ from ..mcmc.kernel import Chain, Transitions, advance_chain
 from ..targets.densities import Reparameterised, Target
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
-_COMPILER_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+_OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
+# Together these can halve the time to compile, and the kernel runs no slower.
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_parallel_codegen_split_count": 1,
+    "xla_llvm_disable_expensive_passes": True,
+}
 
-# XLA does not document the hint in `_compiled`, so only tested versions of JAX get it.
+# XLA does not document the hint in `_compile`, so only tested versions of JAX get it.
 _FUSE_BELOW = (0, 13)
+
+
+@lru_cache
+def _options(platform: str) -> dict[str, Any]:
+    """Return the compiler's options, without those that this version of XLA does not know."""
+    options = dict(_OPTIONS)
+    for name, value in _CPU_OPTIONS.items() if platform == "cpu" else ():
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: None).lower().compile({name: value})
+            options[name] = value
+    return options
 
 
 @lru_cache(maxsize=64)
@@ -76,8 +93,8 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     if fuse:
         # JAX may lack the experimental hint, and XLA may be unable to fuse some operation.
         with suppress(ImportError, jax.errors.JaxRuntimeError):
-            return jax.jit(fused).lower(*arguments).compile(_COMPILER_OPTIONS)
-    return jax.jit(advance).lower(*arguments).compile(_COMPILER_OPTIONS)
+            return jax.jit(fused).lower(*arguments).compile(_options(device.platform))
+    return jax.jit(advance).lower(*arguments).compile(_options(device.platform))
 
 
 def bind(
