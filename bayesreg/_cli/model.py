@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from .._util.errors import InputError
-from ..models import CATALOGUE, FLAGS, model_class
+from ..models import CATALOGUE, FAMILY_CATALOGUE, FLAGS, model_class
 
 
 def add_model_flags(fit: argparse.ArgumentParser) -> None:
@@ -17,11 +17,8 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
         default="lasso",
         help="the prior on the coefficients (default: lasso)",
     )
-    add(
-        "--family",
-        choices=("gaussian", "binomial", "poisson", "negative_binomial"),
-        help="binomial for logistic regression, and the last two for counts (default: gaussian)",
-    )
+    uses = ", ".join(f"{name} for {use}" for name, (_, use) in FAMILY_CATALOGUE.items())
+    add("--family", choices=("gaussian", *FAMILY_CATALOGUE), help=f"{uses} (default: gaussian)")
     for name, (metavar, text) in FLAGS.items():
         add(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=text)
     add(
@@ -34,7 +31,7 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
     add(
         "--sigma", type=_sigma, metavar="S", help="the noise sd, or its prior: 'jeffreys' or 'flat'"
     )
-    add("--dispersion", type=float, metavar="A", help="fix the negative binomial's dispersion")
+    add("--dispersion", type=float, metavar="A", help="fix the dispersion of a family that has one")
     add("--ar1", action="store_true", help="autocorrelated errors, which follow an AR(1) process")
     add("--time", metavar="COL", help="the times for --ar1 (default: the order of the rows)")
     add("--series", metavar="COL", help="the column that separates independent series for --ar1")

@@ -17,6 +17,13 @@ CATALOGUE = {
 """Each model's class, by the name that the command and saved fits use, which also names its file.
 """
 
+FAMILY_CATALOGUE = {
+    "binomial": ("Binomial", "yes or no"),
+    "poisson": ("Poisson", "counts"),
+    "negative_binomial": ("NegativeBinomial", "overdispersed counts"),
+}
+"""Each family's class and its use, by its name, which also names its file in `_observations`."""
+
 FLAGS = {
     "penalty": ("L", "fix the penalty λ; by default the prior's scale is learned"),
     "prior_scale": ("S", "fix the prior's scale s"),
@@ -35,3 +42,7 @@ FLAGS = {
 def model_class(name: str) -> Any:
     kind = CATALOGUE[name]
     return getattr(import_module(f".{name.replace('-', '_')}", __name__), kind)
+
+
+def family_class(name: str) -> Any:
+    return getattr(import_module(f"._observations.{name}", __name__), FAMILY_CATALOGUE[name][0])

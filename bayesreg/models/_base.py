@@ -41,11 +41,10 @@ from ._bases import settle_bases
 from ._cost import warn_if_long
 from ._defaults import REVISIONS
 from ._groups import group_scale
-from ._observations.families import Binomial
 from ._options import Options, checked_hyperparameter, custom_priors, one_name
 from ._placeholder import check_priors_are_stated, needs_a_response, with_response
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
-from ._response import IMPROPER_POWERS, check_arguments, check_options
+from ._response import IMPROPER_POWERS, check_arguments, check_options, has_outcomes
 from ._treatment import resolve_with_treatment
 from .noise import Noise, NormalNoise
 
@@ -440,7 +439,7 @@ class Model(Options, ABC):
 
         rows = row_arguments(arguments)
         check_arguments(self, X, rows)
-        reading = self.noise._reading | {"two_labels": self.family == Binomial.name}
+        reading = self.noise._reading | {"two_labels": has_outcomes(self.family)}
         data, design = read(X, y, check_width, **rows, missing=missing, **reading)
         data, design = settle_bases(self, data, design)
         flat = np.zeros(len(data._schema.features.names), bool)

@@ -17,14 +17,17 @@ from .._data.statistics.compressed import Compressed
 from .._util.audience import flag
 from .._util.errors import InputError, check_choice
 from .._util.types import Array
+from . import FAMILY_CATALOGUE, family_class
 from ._defaults import REVISIONS
 from ._observations.autoregressive import AutoregressiveErrors
 from ._observations.censored import CensoredErrors
-from ._observations.families import FAMILIES, Binomial, NegativeBinomial
+from ._observations.families import DispersedFamily
 from ._observations.location_scale import NormalErrors, StudentErrors
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
+
+FAMILIES = {name: family_class(name) for name in FAMILY_CATALOGUE}
 
 _ADDITIVE = NormalErrors, StudentErrors, CensoredErrors, AutoregressiveErrors
 OBSERVATION_MODELS: dict[str, Any] = {kind.name: kind for kind in _ADDITIVE} | FAMILIES
@@ -56,17 +59,23 @@ def check_options(model: Any) -> None:
     ]:
         if present and model.family in FAMILIES:
             raise _no_noise(option, model.family, "Leave it out.")
-    if model.dispersion is not None and model.family != NegativeBinomial.name:
-        hint = " For the sd of the noise, give sigma." * (model.family not in FAMILIES)
+    dispersed = [name for name, kind in FAMILIES.items() if issubclass(kind, DispersedFamily)]
+    if model.dispersion is not None and model.family not in dispersed:
+        hint = "" if model.family in FAMILIES else " For the sd of the noise, give sigma."
         raise InputError(
-            f"dispersion is for family='negative_binomial', and the family is {model.family!r}. "
-            f"Leave it out, or change the family.{hint}"
+            f"dispersion is for family={' or '.join(map(repr, dispersed))}, and the family is "
+            f"{model.family!r}. Leave it out, or change the family.{hint}"
         )
+
+
+def has_outcomes(family: str | None) -> bool:
+    """Return whether the family is for a yes or a no, so that two labels can be its response."""
+    return family in FAMILIES and FAMILIES[family].kind.has_outcomes
 
 
 def check_response(family: str, formula: Any) -> None:
     """Refuse the ways in which R, brms and Bambi write successes among trials."""
-    if family == Binomial.name and isinstance(formula, str) and _WITH_TRIALS.match(formula):
+    if has_outcomes(family) and isinstance(formula, str) and _WITH_TRIALS.match(formula):
         raise InputError(
             "Write the number of successes alone left of the tilde, as in 'k ~ x', and give the "
             f"successes and failures together as trials='n'{flag('--trials n')}."

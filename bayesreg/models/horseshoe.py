@@ -59,10 +59,10 @@ class Horseshoe(Sparse):
 
     Args:
         expected_nonzero: A guess at how many coefficients matter. The default is half, up to 10.
-        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        family: The distribution of y, such as "gaussian", "binomial", "poisson" or "gamma".
         sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
             default is a half-t₃ prior with the scale of y.
-        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+        dispersion: The α of a family that has one, such as the negative binomial: a number, or a
             NumPyro distribution. By default √α has an exponential prior with mean 2.
         noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         unpenalized: The columns or terms that get a flat prior, as the intercept does.

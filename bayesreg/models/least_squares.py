@@ -45,10 +45,10 @@ class LeastSquares(Model):
     classical t intervals.
 
     Args:
-        family: The distribution of y: "gaussian", "binomial", "poisson" or "negative_binomial".
+        family: The distribution of y, such as "gaussian", "binomial", "poisson" or "gamma".
         sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
             default is Jeffreys' prior for plain Gaussian noise, and otherwise a half-t₃.
-        dispersion: The negative binomial's α, where the variance is μ + α·μ², as a number or a
+        dispersion: The α of a family that has one, such as the negative binomial: a number, or a
             NumPyro distribution. By default √α has an exponential prior with mean 2.
         noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.

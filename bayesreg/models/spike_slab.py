@@ -70,7 +70,7 @@ class SpikeSlab(Sparse):
 
     def __post_init__(self) -> None:
         if self.dispersion is not None:
-            raise _cannot_take("dispersion, which is for family='negative_binomial'")
+            raise _cannot_take("dispersion, which only some families have")
         super().__post_init__()
         self._set("prior_scale", checked_hyperparameter("prior_scale", self.prior_scale))
         for option, present in [

@@ -16,7 +16,7 @@ from bayesreg._core.tracing import tracing
 from bayesreg._data.rows import Rows
 from bayesreg._engine.mode.check import check
 from bayesreg._engine.mode.quadratic import Mode
-from bayesreg.models._observations.families import FAMILIES
+from bayesreg.models._response import FAMILIES
 
 random = np.random.default_rng(0)
 X = random.normal(size=(120, 3)) + 0.4 * random.normal(size=(120, 1)) + [0, 5, -1]
