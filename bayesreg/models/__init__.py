@@ -21,6 +21,8 @@ FAMILY_CATALOGUE = {
     "binomial": ("Binomial", "yes or no"),
     "poisson": ("Poisson", "counts"),
     "negative_binomial": ("NegativeBinomial", "overdispersed counts"),
+    "gamma": ("Gamma", "amounts above zero"),
+    "beta": ("Beta", "proportions"),
 }
 """Each family's class and its use, by its name, which also names its file in `_observations`."""
 
