@@ -281,7 +281,9 @@ def _row_by_row(
     )
     data = function_arguments(rows) | {"counts": rows.counts}
     for name in data.keys() - {"X", "row_axes"}:
-        data[name] = padded(data[name], length, float(name == "row_scale"))
+        # A copy of the first row's response has a finite density under any likelihood.
+        is_copied = name in ("y", "row_scale", *joint.likelihood.columns)
+        data[name] = padded(data[name], length, data[name][0] if is_copied else 0.0)
     data["X"] = operator((rows.X - centre[:-1])[:, order], length)
     approximation, unit = _approximation(fit, structure), _unit(structure)
     target = Reparameterised(joint, coordinates, approximation, unit, fit.smoothing, data, flats)
