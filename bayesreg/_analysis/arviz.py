@@ -14,7 +14,7 @@ from .._util.streams import Stream
 from .._util.threads import ignoring
 from .._util.types import Array, Values
 from .fit import Fit
-from .predict.correlated import given_the_rest, replicated
+from .predict.correlated import errors_of
 from .predict.prediction import check_matrix_size
 from .predict.prior_predictive import prior_predictive
 from .summaries.prior_draws import prior_groups
@@ -126,12 +126,12 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool, mean
         groups["posterior"] = groups["posterior"].assign(mu=group(means[copies])["y"])
     if log_likelihood:
         density = np.empty((len(y), predictor.count))
-        for at, rows in given_the_rest(fit.problem, predictor, copies):
+        for at, rows in errors_of(fit.problem, predictor).given_the_rest(copies):
             density[at] = predictor.log_likelihood(rows)
         groups["log_likelihood"] = group(density)
     if predictive:
         random = Stream.REPLICATED_ROWS.of(fit.settings.seed)
-        replicas = replicated(fit.problem, predictor, copies, random)
+        replicas = errors_of(fit.problem, predictor).replicated(copies, random)
         groups["posterior_predictive"] = group(replicas)
     return _container(groups)
 

@@ -62,9 +62,9 @@ def chosen_model(arguments: argparse.Namespace) -> Any:
         "noise": noise(scatter=arguments.scatter, terms=arguments.noise_terms)
     }
     if arguments.ar1:
-        if options["noise"] != NormalNoise():
-            raise InputError("--ar1 cannot be combined with --robust, --noise-terms or --scatter.")
-        options["noise"] = AR1Noise(arguments.time, arguments.series)
+        if arguments.robust or arguments.scatter:
+            raise InputError("--ar1 cannot be combined with --robust or --scatter.")
+        options["noise"] = AR1Noise(arguments.time, arguments.series, terms=arguments.noise_terms)
     elif arguments.time or arguments.series:
         raise InputError("--time and --series describe autocorrelated errors, so give --ar1 too.")
     shared = "family", "standardize", "unpenalized", "treatment", "sigma", "dispersion"

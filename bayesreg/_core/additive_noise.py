@@ -64,6 +64,11 @@ class AdditiveNoise(ObservationModel):
         """Get the option that adds these noise terms or heavy tails, or None if there is none."""
 
     @property
+    def terms_site(self) -> str:
+        """The hyperparameter γ in the factor exp(z_i·γ) of each row's scale, if there is one."""
+        return ""
+
+    @property
     def least_df(self) -> float:
         """The lower bound of ν under Student-t noise. For other noise it is the default bound."""
         return 2.0

@@ -166,8 +166,8 @@ class ObservationModel(Pytree, ABC):
         return (rows.y - self.mean(eta, rows)) / np.sqrt(self.variance(eta, values, rows) + 1e-300)
 
     def whitening(self, values: Values, rows: Rows) -> Any:
-        """Return a sparse matrix that makes the errors independent, or None if they already are."""
-        return rows.row_cov and rows.row_cov.axes
+        """Return a sparse matrix that makes errors/`scale` independent, or None if they are."""
+        return None
 
     def information(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the Fisher information on each row's η, in the unit that `scale` gives."""

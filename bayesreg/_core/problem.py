@@ -248,8 +248,8 @@ class Problem:
         That is exact for Gaussian errors. For others it has the same gradient at these residuals.
         """
         if isinstance(self.levels, BySeries):
-            rho = values[self.likelihood.correlation_site]
-            return self.with_statistics(self.levels.whitened(self.statistics, rho))
+            rho, gamma = values[self.likelihood.correlation_site], values.get(self.noise.terms_site)
+            return self.with_statistics(self.levels.whitened(self.statistics, rho, gamma))
         if self.likelihood.compresses:
             return self
         return self.reweighted(self.noise.working_weights(values, self.training, residual))

@@ -7,7 +7,7 @@ from scipy import special
 from .._analysis.checks.calibration import Forecasts
 from .._analysis.checks.residuals import Residuals, quantile_residuals, residuals_of
 from .._analysis.fit import Fit
-from .._analysis.predict.correlated import replicated
+from .._analysis.predict.correlated import errors_of
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import group_effects, meta, summary
 from .._analysis.summaries.collinearity import CollinearSet
@@ -133,7 +133,7 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     design = fit.problem.training
     which = design.sample_of_cases(_MOST_POINTS)
     few, random = fit.predictor.thinned(40), streams.fixed()
-    simulated = replicated(fit.problem, few, which, random).T
+    simulated = errors_of(fit.problem, few).replicated(which, random).T
     rows = design.marginal().take(which)
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     draw = discrete.frequencies if fit.problem.kind.discrete else figures.predictive

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.checks.misfit import binary_response
-from .._analysis.predict.forecasts import forecast
+from .._analysis.predict.forecasts import read_rows
 from .._analysis.predict.predictor import Predictor
 from .._analysis.predict.transform import of_linear_predictor
 from .._analysis.summaries import group_effects
 from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
-from .._data.new_rows import read_new_rows, table_of
 from .._display import wording
 from .._display.display import Display, Displayed
 from .._engine.mode.check import Check, check
@@ -82,15 +81,10 @@ class Estimate(Displayed):
             count.
         """
         transform = of_linear_predictor(self._problem, scale)
-        problem, schema = self._problem, self._problem.schema.for_groups(group_effects)
-        X = table_of(schema, X) if schema.timeline else X
-        labels, blocks = read_new_rows(
-            schema, X, missing, offset=offset, extrapolation=problem.extrapolation()
-        )
-        mode = Mode(self.intercept, self.coef, effects=self._effects)
+        problem, mode = self._problem, Mode(self.intercept, self.coef, effects=self._effects)
         predictor = Predictor.at_mode(problem.joint, mode)
-        if schema.timeline and group_effects:
-            blocks = forecast(problem, predictor, X, blocks)
+        options = {"missing": missing, "offset": offset, "extrapolation": problem.extrapolation()}
+        labels, blocks = read_rows(problem, predictor, X, group_effects, **options)
         eta = np.full(len(labels), np.nan)
         for positions, rows in blocks:
             eta[positions] = predictor.mean_linear_predictor(rows)

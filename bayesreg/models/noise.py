@@ -61,8 +61,7 @@ class IndependentNoise(Noise):
             none = is_number(self.scatter) and self.scatter == 0
             scatter = None if none else checked_hyperparameter("scatter", self.scatter)
             self._set("scatter", scatter or False)
-        if self.terms is not None and not isinstance(self.terms, str):
-            self._set("terms", names("terms", self.terms) or None)
+        self._set("terms", _checked_terms(self.terms))
         if self.scatter is not False and self.terms is not None:
             raise InputError(
                 "scatter adds to known σ_i, and terms learns σ_i that are unknown: choose one."
@@ -114,10 +113,7 @@ class IndependentNoise(Noise):
         values = {"sigma": sigma} | self._shape()
         if self.scatter is not False:
             values["scatter"] = HalfStudentT(3, y_spread) if self.scatter is True else self.scatter
-        if rows is not None and self.terms is not None:
-            # One sd of a term multiplies the noise by e at one prior sd.
-            values["noise_coef"] = dist.Normal(0.0, 1 / _spreads(rows), validate_args=False)
-        return values
+        return values if rows is None or self.terms is None else values | _prior_of_terms(rows)
 
     def _shape(self) -> Values:
         """Return the hyperparameters of the standard distribution."""
@@ -169,11 +165,14 @@ class AR1Noise(Noise, kw_only=False):
         series: The column that separates independent series. By default there is one series.
         rho: The correlation ρ at a distance of one step, as a number or a NumPyro distribution. The
             default is uniform on (−1, 1), or on (0, 1) if nearly every gap is even.
+        terms: The predictors z of a heteroscedastic noise, log σ_i = log σ + z_i·γ, as a formula
+            such as "~ x + g" or a list of columns. A forecast then needs their columns too.
     """
 
     time: str | None = None
     series: str | None = None
     rho: Any = None
+    terms: str | Sequence[str | int] | None = None
 
     _kind = AutoregressiveErrors
 
@@ -183,6 +182,7 @@ class AR1Noise(Noise, kw_only=False):
                 raise InputError(f"{option} must name a column. Its values belong in the table.")
         if self.time is not None and self.time == self.series:
             raise InputError("time and series must be different columns.")
+        self._set("terms", _checked_terms(self.terms))
         if is_learned(self.rho) and self.rho.shape() == ():
             self._set("rho", with_true_support(self.rho))
         rho = self.rho
@@ -201,14 +201,14 @@ class AR1Noise(Noise, kw_only=False):
 
     @property
     def _reading(self) -> dict[str, Any]:
-        return {"time_columns": TimeColumns(self.time, self.series)}
+        return {"time_columns": TimeColumns(self.time, self.series), "noise_terms": self.terms}
 
     def _check_arguments(self, arguments: Collection[str]) -> None:
         for name in (name for name in arguments if name != "offset"):
             raise InputError(
-                "AR1Noise gives every row the same variance and an exact response, so it cannot be "
-                f"combined with {name}. Leave one out. A smooth of time, as in s(t), can take up "
-                "slow changes under any noise."
+                f"AR1Noise cannot be combined with {name}. Leave one out. Its terms let the sd "
+                "differ between rows, and under any other noise a smooth of time, as in s(t), can "
+                "take up slow changes."
             )
 
     def _hyperparameters(self, sigma: Any, rows: Design | None, y_spread: float) -> Values:
@@ -223,14 +223,19 @@ class AR1Noise(Noise, kw_only=False):
         gap = gap[gap > 0]
         signed = np.sum((gap % 2 == 1) & (gap <= np.median(gap))) >= min(10, len(gap) / 4)
         default = dist.Uniform(-1.0 if signed else 0.0, 1.0, validate_args=False)
-        return {"sigma": sigma, "rho": default if self.rho is None else self.rho}
+        values = {"sigma": sigma, "rho": default if self.rho is None else self.rho}
+        return values if self.terms is None else values | _prior_of_terms(rows)
 
 
 NOISES = {noise._kind.name: noise for noise in (NormalNoise, StudentNoise, AR1Noise)}
 
 
-def _spreads(rows: Design) -> Any:
-    """Return the sd of each noise term."""
+def _checked_terms(terms: Any) -> Any:
+    return terms if terms is None or isinstance(terms, str) else names("terms", terms) or None
+
+
+def _prior_of_terms(rows: Design) -> Values:
+    """Return the prior of γ. At one prior sd, one sd of a term multiplies the noise by e."""
     terms = np.array(rows.schema.noise.names)
     if not len(terms):
         raise InputError("The noise terms have no column that varies. Name one, or drop terms.")
@@ -241,4 +246,5 @@ def _spreads(rows: Design) -> Any:
             "too large or too small to use. Remove or rescale it."
         )
     centred = rows.Z - np.average(rows.Z, axis=0, weights=rows.counts)
-    return np.sqrt(np.average(centred**2, axis=0, weights=rows.counts))
+    sds = np.sqrt(np.average(centred**2, axis=0, weights=rows.counts))
+    return {"noise_coef": dist.Normal(0.0, 1 / sds, validate_args=False)}

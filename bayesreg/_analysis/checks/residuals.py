@@ -10,7 +10,7 @@ from ..._data.rows import Rows, sample_positions
 from ..._util.threads import slices
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.correlated import given_the_rest, whitened
+from ..predict.correlated import errors_of
 from ..validation.held_out import HeldOut, held_out
 from ..validation.loo import LeftOut, leave_out
 from .calibration import inside
@@ -41,11 +41,7 @@ def residuals_of(fit: Fit) -> Residuals:
     model = fit.problem.likelihood
     values = fit.medians
     eta = fit.predictor.mean_linear_predictor(design)
-    standardised = (
-        whitened(fit.at_medians, design.y - eta)
-        if design.row_cov
-        else model.residuals(eta, values, design)
-    )
+    standardised = model.residuals(eta, values, design)
     return Residuals(np.arange(len(eta)), model.mean(eta, design), standardised)
 
 
@@ -86,7 +82,7 @@ def validate(fit: Fit) -> Validation | None:
         return Validation(held, held.scores, held.positions)
     # A row is influential to the extent that its log likelihood varies between draws.
     few, variance = fit.predictor.thinned(100), np.empty(n)
-    for places, rows in given_the_rest(fit.problem, few, np.arange(n)):
+    for places, rows in errors_of(fit.problem, few).given_the_rest(np.arange(n)):
         for block in slices(len(places), 5000):
             variance[places[block]] = few.log_likelihood(rows.take(block)).var(axis=1)
     suspects = np.argsort(-variance)[:100]

@@ -1,4 +1,4 @@
-"""Under a known covariance, a row's error given the errors of other rows."""
+"""A row's error given the errors of other rows, for each way in which errors can be correlated."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,104 +8,112 @@ import numpy as np
 
 from ..._core.problem import Problem
 from ..._data.covariance import Covariance, product
+from ..._data.design import Design
+from ..._data.folds import Fold
 from ..._data.rows import Rows
 from ..._util.threads import slices
 from ..._util.types import Array
-from .forecasts import given_neighbours
+from .forecasts import Parts, given_neighbours
 from .predictor import Predictor
 
 _MOST_VALUES = 10**7
 
 
-def given_the_rest(
-    problem: Problem, predictor: Predictor, which: Array
-) -> Iterator[tuple[Array, Rows]]:
-    """Yield the training rows at `which` in parts, each conditional on all the other rows.
+def errors_of(problem: Problem, predictor: Predictor) -> "Errors":
+    """Return the errors of the problem's training rows, under the draws of `predictor`."""
+    if covariance := problem.training.row_cov:
+        return _KnownCovariance(problem, predictor, covariance)
+    return (_Autoregression if problem.schema.timeline else Errors)(problem, predictor)
 
-    Each part comes with its places in `which`. For the precision matrix Q and the residuals r, row
-    i has the variance 1/Q_ii, and the mean r_i − (Qr)_i/Q_ii (Bürkner, Gabry & Vehtari 2021).
+
+class Errors:
+    """Independent errors, about which other rows say nothing.
+
+    A subclass sets the `conditional` of the rows that it yields, after which they can be scored
+    as if they were independent.
     """
-    design, rows = problem.training, problem.training.marginal()
-    if problem.schema.timeline:
-        yield from given_neighbours(rows, predictor, rows.take(which))
-        return
-    if design.row_cov is None:
-        for part in slices(len(which), 2**22 // (design.X.shape[1] + 1)):
-            yield np.arange(*part.indices(len(which))), rows.take(which[part])
-        return
-    columns = design.row_cov.axes.T.tocsr()
-    for at in _parts(design.row_cov.block, design.row_cov.block[which], predictor.count):
-        pull, precision = _weighed(problem, predictor, columns[which[at]])
-        current = rows.take(which[at])
-        residual = current.y[:, None] - predictor.linear_predictor(current)
-        yield at, replace(current, conditional=(residual - pull / precision, precision**-0.5))
+
+    def __init__(self, problem: Problem, predictor: Predictor) -> None:
+        self._rows, self._predictor = problem.training.marginal(), predictor
+
+    def given_the_rest(self, which: Array) -> Parts:
+        """Yield the training rows at `which`, each conditional on all the other training rows."""
+        for part in slices(len(which), 2**22 // (self._rows.X.shape[1] + 1)):
+            yield np.arange(*part.indices(len(which))), self._rows.take(which[part])
+
+    def given_the_fitted(self, held: Rows, fold: Fold, every: Design) -> Parts:
+        """Yield the rows that a `fold` of `every` row has `held` out, given its training rows."""
+        yield np.arange(len(held.y)), held
+
+    def replicated(self, which: Array, random: np.random.Generator) -> Array:
+        """Draw new responses for these training rows, with the same correlation of their errors."""
+        return self._predictor.observations(self._rows.take(which), random)
 
 
-def given_the_fitted(
-    fitted: Problem, predictor: Predictor, rows: Rows, covariances: Any
-) -> Iterator[tuple[Array, Rows]]:
-    """Yield held-out rows in parts, conditional on the fitted rows with which they covary."""
-    known = fitted.training.row_cov
-    assert known is not None
-    along = (covariances @ known.axes.T).tocsr()
-    nearest = np.append(along.indices, 0)[along.indptr[:-1]]
-    for at in _parts(known.block, known.block[nearest], predictor.count):
-        shift, explained = _weighed(fitted, predictor, along[at])
-        part = rows.take(at)
-        yield (
-            at,
-            replace(part, conditional=(shift, np.sqrt(predictor.scale(part) ** 2 - explained))),
-        )
+class _Autoregression(Errors):
+    """AR(1) errors, of which only the nearest on each side matter."""
+
+    def given_the_rest(self, which: Array) -> Parts:
+        return given_neighbours(self._rows, self._predictor, self._rows.take(which))
+
+    def given_the_fitted(self, held: Rows, fold: Fold, every: Design) -> Parts:
+        return given_neighbours(self._rows, self._predictor, held)
 
 
-def replicated(
-    problem: Problem, predictor: Predictor, which: Array, random: np.random.Generator
-) -> Array:
-    """Draw new responses for these training rows, with the same correlation of their errors."""
-    rows = problem.training.marginal().take(which)
-    if (covariance := problem.training.row_cov) is None:
-        return predictor.observations(rows, random)
+class _KnownCovariance(Errors):
+    """Errors that are independent along the axes of a covariance matrix."""
 
-    def errors(axes: Array) -> Array:
-        standard = random.standard_normal((len(axes), predictor.count))
-        return _sds(predictor, covariance, axes) * standard
+    def __init__(self, problem: Problem, predictor: Predictor, covariance: Covariance) -> None:
+        super().__init__(problem, predictor)
+        self._covariance = covariance
 
-    return predictor.linear_predictor(rows) + product(covariance.axes.T.tocsr()[which], errors)
+    def given_the_rest(self, which: Array) -> Parts:
+        """Use the precision matrix Q and the residuals r (Bürkner, Gabry & Vehtari 2021).
 
+        The error of row i has the variance 1/Q_ii, and the mean r_i − (Qr)_i/Q_ii.
+        """
+        columns = self._covariance.axes.T.tocsr()
+        for at in self._parts(which):
+            pull, precision = self._weighed(columns[which[at]])
+            rows = self._rows.take(which[at])
+            shift = self._residuals(which[at]) - pull / precision
+            yield at, replace(rows, conditional=(shift, precision**-0.5))
 
-def whitened(problem: Problem, residual: Array) -> Array:
-    """Return V^−½·r, the whitening that stays closest to each row. The noise must be fixed."""
-    covariance = problem.training.row_cov
-    assert covariance is not None
-    rotated = Rows(None, weights=1 / covariance.variances)
-    scale = problem.likelihood.scale(problem.joint.hyperparameters, rotated)
-    return covariance.axes.T @ (covariance.axes @ residual / scale)
+    def given_the_fitted(self, held: Rows, fold: Fold, every: Design) -> Parts:
+        assert every.row_cov is not None
+        covariances = every.row_cov.matrix[fold.test.positions][:, fold.train.positions]
+        along = (covariances @ self._covariance.axes.T).tocsr()
+        for at in self._parts(np.append(along.indices, 0)[along.indptr[:-1]]):
+            rows, (shift, explained) = held.take(at), self._weighed(along[at])
+            sd = np.sqrt(self._predictor.scale(rows) ** 2 - explained)
+            yield at, replace(rows, conditional=(shift, sd))
 
+    def replicated(self, which: Array, random: np.random.Generator) -> Array:
+        def errors(axes: Array) -> Array:
+            return self._sds(axes) * random.standard_normal((len(axes), self._predictor.count))
 
-def _sds(predictor: Predictor, covariance: Covariance, axes: Array) -> Array:
-    return predictor.scale(Rows(axes, weights=1 / covariance.variances[axes]))
+        eta = self._predictor.linear_predictor(self._rows.take(which))
+        return eta + product(self._covariance.axes.T.tocsr()[which], errors)
 
+    def _residuals(self, which: Array) -> Array:
+        return self._predictor.errors(self._rows.take(which))
 
-def _parts(block: Array, wanted: Array, draws: int) -> Iterator[Array]:
-    """Split the places in `wanted` so that each part's blocks of rows fit in memory."""
-    present, at = np.unique(wanted, return_inverse=True)
-    part = (np.cumsum(np.bincount(block)[present]) * draws // _MOST_VALUES)[at]
-    return (np.flatnonzero(part == k) for k in np.unique(part))
+    def _sds(self, axes: Array) -> Array:
+        return self._predictor.scale(Rows(axes, weights=1 / self._covariance.variances[axes]))
 
+    def _parts(self, which: Array) -> Iterator[Array]:
+        """Split the places in `which` so that the blocks of each part's rows fit in memory."""
+        block = self._covariance.block
+        present, at = np.unique(block[which], return_inverse=True)
+        part = (np.cumsum(np.bincount(block)[present]) * self._predictor.count // _MOST_VALUES)[at]
+        return (np.flatnonzero(part == k) for k in np.unique(part))
 
-def _weighed(problem: Problem, predictor: Predictor, along: Any) -> tuple[Array, Array]:
-    """Return along·(axes·r/v) and along²·(1/v), where v holds the variances along the axes."""
-    design, cases = problem.training, problem.training.marginal()
-    covariance = design.row_cov
-    assert covariance is not None
+    def _weighed(self, along: Any) -> tuple[Array, Array]:
+        """Return along·(axes·r/v) and along²·(1/v), where v holds the variances along the axes."""
 
-    def precision(axes: Array) -> Array:
-        return _sds(predictor, covariance, axes) ** -2
+        def weighted(axes: Array) -> Array:
+            return self._covariance.rotated(axes, self._residuals) * self._sds(axes) ** -2
 
-    def residuals(rows: Array) -> Array:
-        return design.y[rows, None] - predictor.linear_predictor(cases.take(rows))
-
-    if not along.nnz:
-        return np.zeros((along.shape[0], 1)), np.zeros((along.shape[0], 1))
-    pull = product(along, lambda axes: covariance.rotated(axes, residuals) * precision(axes))
-    return pull, product(along**2, precision)
+        if not along.nnz:
+            return np.zeros((along.shape[0], 1)), np.zeros((along.shape[0], 1))
+        return product(along, weighted), product(along**2, lambda axes: self._sds(axes) ** -2)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from ..._core.refusals import MAX_VALUES
-from ..._data.new_rows import read_new_rows, table_of
 from ..._data.row_columns import ROW_COLUMNS, row_arguments
 from ..._data.rows import Rows
 from ..._util.errors import InputError, check_count, listed, tail_probabilities, warn
@@ -18,7 +17,7 @@ from ..._util.streams import Stream
 from ..._util.types import Array
 from ..fit import Fit
 from .back_transform import summarize_undone
-from .forecasts import forecast
+from .forecasts import read_rows
 from .new_levels import unseen_draws
 from .transform import Transform, of_linear_predictor
 
@@ -105,7 +104,6 @@ def _read(
     X: Any,
     noise: bool = True,
     group_effects: bool = True,
-    paths: bool = False,
     **options: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     problem = fit.problem
@@ -116,10 +114,7 @@ def _read(
             raise InputError(f"{name} has no meaning under family={problem.likelihood.name!r}.")
     if options["weights"] is not None and problem.schema.known_noise:
         raise InputError("This fit has known σ_i, so a new row's noise is given by row_sigma.")
-    schema = problem.schema.for_groups(group_effects)
-    X = table_of(schema, X) if schema.timeline else X
-    whole = paths and bool(schema.timeline)  # A path of correlated errors is drawn in one piece.
-    labels, blocks = read_new_rows(schema, X, noise=noise, in_blocks=not whole, **options)
+    labels, blocks = read_rows(problem, fit.predictor, X, group_effects, noise, **options)
 
     def prepared(positions: Array, rows: Rows) -> tuple[Array, Rows]:
         if rows.weights is not None and not rows.weights.all() and noise:
@@ -127,13 +122,9 @@ def _read(
             raise InputError(
                 f"weights is 0 at position {at}: that observation's noise is infinite."
             )
-        Z = None if rows.Z is None else rows.Z - problem.noise_centre
-        return positions, with_unseen_draws(fit, replace(rows, Z=Z))
+        return positions, with_unseen_draws(fit, rows)
 
-    parts: Iterator[tuple[Array, Rows]] = itertools.starmap(prepared, blocks)
-    if schema.timeline and group_effects:
-        parts = forecast(problem, fit.predictor, X, parts, MAX_VALUES if whole else 2**21)
-    return labels, parts
+    return labels, itertools.starmap(prepared, blocks)
 
 
 def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:

@@ -153,6 +153,10 @@ class Predictor:
             eta += rows.conditional[0]
         return eta + rows.offset[:, None] if rows.offset.any() else eta
 
+    def errors(self, rows: Rows) -> Array:
+        """Return y − η."""
+        return rows.y[:, None] - self.linear_predictor(rows)
+
     def of_groups(self, rows: Rows) -> Array:
         """Return what the random effects add to the linear predictor."""
         total, columns = np.zeros((len(rows.level), self.count)), iter(rows.varying.T)

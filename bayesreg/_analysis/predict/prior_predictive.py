@@ -17,7 +17,7 @@ from ..._util.errors import listed
 from ..._util.streams import Stream
 from ..._util.types import Array, Values
 from ..summaries.prior_draws import draw_sites, prior_key, proper_part
-from .correlated import replicated
+from .correlated import errors_of
 from .prediction import check_matrix_size
 from .predictor import Predictor
 
@@ -53,7 +53,8 @@ def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> S
     draws |= _random_effects(problem, problem.joint.fixed | draws, count, random)
     predictor = Predictor(problem.joint, {name: part[None] for name, part in draws.items()})
     with np.errstate(over="ignore"):
-        return Simulated(replicated(problem, predictor, which, random).T, _statement(problem, held))
+        responses = errors_of(problem, predictor).replicated(which, random)
+        return Simulated(responses.T, _statement(problem, held))
 
 
 def _has_level(problem: Problem) -> bool:

@@ -31,7 +31,7 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
     """Return the moments of a `Conditional`, with each row's smallest group integrated out."""
     design, rows = problem.training, problem.training.marginal()
     levels, result = rows.level, np.zeros((2, len(which), predictor.count))
-    result[0] = design.y[which, None] - predictor.linear_predictor(rows.take(which))
+    result[0] = predictor.errors(rows.take(which))
     sizes = np.array([np.bincount(level)[level[which]] for level in levels.T])
     smallest = problem.by_level.first if design.row_cov else sizes.argmin(axis=0)
     for k, span in enumerate(spans(problem.schema.groups)):
@@ -42,7 +42,7 @@ def moments(problem: Problem, predictor: Predictor, which: Array) -> Array:
             members = order[ends[j] : ends[j + 1]]
             group = rows.take(members)
             Z, noise = group.varying[:, span], predictor.scale(group) ** 2
-            rest = design.y[members, None] - predictor.linear_predictor(group)
+            rest = predictor.errors(group)
             rest += Z @ predictor.effects_of(k, j[None])[:, 0]
             Z = np.einsum("ie,efs->fis", Z, predictor.roots[k])  # the columns of z
             if covariance := design.row_cov:

@@ -15,7 +15,7 @@ from ..._util.threads import parallel_map
 from ..._util.types import Array
 from ..arviz import loo_result
 from ..fit import Fit
-from ..predict.correlated import given_the_rest
+from ..predict.correlated import errors_of
 from ..predict.predictor import Predictor
 from .integrated import Conditional, conditional
 from .psis import smoothed, smoothed_means
@@ -120,7 +120,7 @@ def _reweighted(
             below, mean, observed = predictor.comparison(part, eta)
             result[3:, at] = [_average(v, weights) for v in (below, mean, observed - mean)]
 
-    for places, rows in given_the_rest(problem, predictor, which):
+    for places, rows in errors_of(problem, predictor).given_the_rest(which):
         blocks = predictor.blocks(len(places))
         parallel_map(partial(fill, places, rows), blocks, most=8, progress=bar)
     return LeftOut(*result, counts, np.full(len(which), np.inf))  # type: ignore[call-arg]

@@ -1,6 +1,6 @@
 """Cross-validation by refitting, in which every default and hyperparameter is learned again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -28,8 +28,7 @@ from ..._util.progress import Progress
 from ..._util.threads import serial_blas, slices
 from ..._util.types import Array
 from ..fit import Fit, draw
-from ..predict.correlated import given_the_fitted
-from ..predict.forecasts import given_neighbours
+from ..predict.correlated import errors_of
 from ..predict.prediction import COLUMNS
 from ..predict.predictor import Predictor
 from .folds import folds_of
@@ -146,9 +145,10 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
                 run = draw(problem, replace(settings, seed=settings.seed + 1 + k))
             except InputError as error:
                 held = listed(rows.labels[fold.test.positions].tolist(), 3)
+                copies = "" if fold.test.counts is None else "some copies of "
                 raise InputError(
-                    f"Without {'some copies of ' * (fold.test.counts is not None)}the rows {held} "
-                    f"the model cannot be fitted. {error} Or choose other folds."
+                    f"Without {copies}the rows {held} the model cannot be fitted. {error} "
+                    "Or choose other folds."
                 ) from None
             diverged = np.mean(run.statistics.get("diverging", 0)) > 0.01
             unmixed = any(finding.severity is Severity.SAMPLING for finding in run.findings)
@@ -168,17 +168,12 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
 def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
     rows, tables = fit.problem.training, []
     for k, refit in enumerate(refitted(fit, folds)):
-        (problem, predictor, fold, rough), cases = refit, refit.cases(rows)
-        used, test = fold.train.positions, fold.test.positions
-        parts: Iterable[tuple[Array, Rows]] = [(np.arange(len(test)), cases)]
-        if rows.row_cov:
-            parts = given_the_fitted(problem, predictor, cases, rows.row_cov.matrix[test][:, used])
-        elif problem.schema.timeline:
-            parts = given_neighbours(problem.training, predictor, cases)
+        problem, predictor, fold, rough = refit
+        parts = errors_of(problem, predictor).given_the_fitted(refit.cases(rows), fold, rows)
         scores = (_score(predictor, part).set_axis(at) for at, part in parts)
         table = pd.concat(scores).sort_index()
         table = table.assign(fold=k, count=fold.test.counts_in(rows), rough=rough)
-        tables.append(table.set_axis(test))
+        tables.append(table.set_axis(fold.test.positions))
     return pd.concat(tables).sort_index(kind="stable")
 
 

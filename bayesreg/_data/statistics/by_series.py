@@ -3,6 +3,7 @@
 A row that follows another after Δ steps is whitened as (a − r·a′)/√(1 − r²), where a′ is its
 predecessor and r = ρ^Δ. That is linear in the pair [a, a′]. So one QR factorisation of all the
 pairs with the same Δ serves for every ρ, and the cost of a likelihood does not depend on the rows.
+With noise terms z, each row is first divided by exp(z·γ), so the pairs must share their z too.
 """
 
 from collections.abc import Callable
@@ -29,12 +30,14 @@ class Pairs(NamedTuple):
         gap: The number of steps between the two of a pair, or 0 for the first row of a series.
         copies: How many real pairs each stands for in the determinant.
         level: Each pair's level of the largest grouping.
+        terms: The columns of the noise terms, laid out as `both` is.
     """
 
     both: Array
     gap: Array
     copies: Array
     level: Array
+    terms: Array
 
 
 def correlations(rho: Numeric, gap: Numeric, xp: Any = np) -> Numeric:
@@ -77,19 +80,22 @@ class BySeries(ByLevel):
 
     @cached_property
     def pairs(self) -> Pairs:
-        previous, gap = neighbours(dict(self.rows.columns))
+        (previous, gap), Z = neighbours(dict(self.rows.columns)), self.rows.Z
         if self.first is not None:
             A = np.hstack([self._varying(self.first), self._dense(slice(None))])
-            both = np.vstack([A, A[previous]]).T
-            return Pairs(both, 1.0 * gap, np.ones(len(gap)), self._level(self.first))
-        order, gaps, copies = np.argsort(gap, kind="stable"), list[float](), list[float]()
-        parts = []
-        for at in np.split(order, np.flatnonzero(np.diff(gap[order])) + 1):
-            parts.append(self._factor(at, previous[at]))
-            gaps += [float(gap[at[0]])] * len(parts[-1])
-            copies += [len(at) / len(parts[-1])] * len(parts[-1])
-        both = np.vstack(np.hsplit(np.vstack(parts), 2)).T
-        return Pairs(both, np.array(gaps), np.array(copies), np.zeros(len(gaps), int))
+            both, terms = (np.vstack([part, part[previous]]).T for part in (A, Z))
+            return Pairs(both, 1.0 * gap, np.ones(len(gap)), self._level(self.first), terms)
+        width = self.crossed + len(self.origin) + 1
+        single, alike = _alike(np.column_stack([gap, Z, Z[previous]]), 2 * width)
+        parts = [np.hstack([self._dense(single), self._dense(previous[single])])]
+        like, copies = [single], [np.ones(len(single))]  # `like` is a real row for each pair.
+        for at in alike:
+            parts.append(factor := self._factor(at, previous[at]))
+            like.append(at[: len(factor)])
+            copies.append(np.full(len(factor), len(at) / len(factor)))
+        both, at = np.vstack(np.hsplit(np.vstack(parts), 2)).T, np.concatenate(like)
+        terms = np.vstack([Z[at], Z[previous[at]]]).T
+        return Pairs(both, 1.0 * gap[at], np.concatenate(copies), np.zeros(len(at), int), terms)
 
     @cached_property
     def _crossed(self) -> list[Any]:
@@ -108,8 +114,6 @@ class BySeries(ByLevel):
     def _factor(self, at: Array, before: Array) -> Array:
         """Return a short matrix with the cross-products of these rows beside their predecessors."""
         width, ones = self.crossed + len(self.origin) + 1, self.crossed
-        if len(at) <= 2 * width:
-            return np.hstack([self._dense(at), self._dense(before)])
         response = self.rows.net_response
 
         def predictors(of: Array | slice) -> list[Array]:
@@ -124,11 +128,24 @@ class BySeries(ByLevel):
         R = factorize(_Blocks(block, (len(at), len(origin) - 1)), response[before], None, origin)
         return R[:, np.insert(np.arange(1, len(origin) + 1), [ones, width - 1 + ones], 0)]
 
-    def whitened(self, statistics: SufficientStatistics, rho: float) -> SufficientStatistics:
-        """Return the statistics of the rows after whitening them at this ρ."""
+    def whitened(
+        self, statistics: SufficientStatistics, rho: float, gamma: Array | None
+    ) -> SufficientStatistics:
+        """Return the statistics of the rows after whitening them at this ρ, and at any γ."""
         both = self.pairs.both[-len(self.origin) - 1 :]
+        both = both if gamma is None else both * np.exp(-gamma @ self.pairs.terms)
         rows = innovations(both, correlations(rho, self.pairs.gap)).T
         return replace(statistics, factor=triangle(np.asfortranarray(rows)))
+
+
+def _alike(keys: Array, most: int) -> tuple[Array, list[Array]]:
+    """Return the rows whose key at most `most` rows share, and the rows of each other key."""
+    order = np.lexsort(keys.T)
+    starts = np.flatnonzero(np.append(True, np.diff(keys[order], axis=0).any(axis=1)))
+    sizes = np.diff(starts, append=len(order))
+    many = sizes > most
+    sets = [order[at : at + size] for at, size in zip(starts[many], sizes[many], strict=True)]
+    return order[np.repeat(~many, sizes)], sets
 
 
 def _as_slice(at: Array) -> Array | slice:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from ..._core.additive_noise import AdditiveNoise
 from ..._core.problem import Problem
 from ..._core.tracing import static
 from ..._data.statistics.by_series import BySeries, correlations, innovations
@@ -21,19 +22,22 @@ class SerialEffects(Effects):
 
     Attributes:
         varying: The largest grouping's columns, laid out as `within` is.
-        gap, pair_copies, level: Those of `Pairs`.
+        gap, pair_copies, level, terms: Those of `Pairs`.
         site: The name of ρ.
+        terms_site: The name of the noise terms' coefficients γ, if there are any.
     """
 
     varying: Numeric = None
     gap: Numeric = None
     pair_copies: Numeric = None
     level: Numeric = None
+    terms: Numeric = None
     site: str = static(default="")
+    terms_site: str = static(default="")
 
     @classmethod
-    def of_series(cls, series: BySeries, site: str) -> Self:
-        both, gap, copies, level = series.pairs
+    def of_series(cls, series: BySeries, noise: AdditiveNoise) -> Self:
+        both, gap, copies, level, terms = series.pairs
         first = None if series.first is None else series.groups[series.first]
         size, levels = (len(first.effects), first.size) if first else (0, 1)
         R = np.zeros((max(size, 1), max(size, 1), levels))
@@ -44,10 +48,11 @@ class SerialEffects(Effects):
             "gap": gap,
             "pair_copies": copies,
             "level": level,
+            "terms": terms,
+            "site": noise.correlation_site,
+            "terms_site": noise.terms_site,
         }
-        return cls(
-            R, between, both[size:], np.ones(levels), series.first, others, **pairs, site=site
-        )
+        return cls(R, between, both[size:], np.ones(levels), series.first, others, **pairs)
 
     def fusable_at(self, width: int) -> bool:
         return self.first is None and super().fusable_at(width)
@@ -64,7 +69,7 @@ class SerialEffects(Effects):
         more = -count % 2 ** max(count.bit_length() - 4, 3)
         halves: dict[str, Any] = {
             n: np.insert(getattr(self, n), np.repeat([count, 2 * count], more), 0.0, axis=1)
-            for n in ("within", "varying")
+            for n in ("within", "varying", "terms")
         }
         rest: dict[str, Any] = {
             n: np.pad(getattr(self, n), (0, more)) for n in ("gap", "pair_copies", "level")
@@ -73,10 +78,15 @@ class SerialEffects(Effects):
 
     def at(self, values: Values, xp: Any) -> Effects:
         r = correlations(values[self.site], self.gap, xp)
-        within, log_det = innovations(self.within, r, xp), self.pair_copies @ xp.log1p(-(r**2)) / 2
-        R, between = self.R, self.between
+        within, varying, log_det = self.within, self.varying, xp.log1p(-(r**2)) / 2
+        if self.terms_site:
+            log_scale = values[self.terms_site] @ self.terms
+            within, varying = within * xp.exp(-log_scale), varying * xp.exp(-log_scale)
+            log_det += log_scale[: len(r)]
+        R, between, within = self.R, self.between, innovations(within, r, xp)
         if self.first is not None:
-            R, between, within = self._split(innovations(self.varying, r, xp), within, xp)
+            R, between, within = self._split(innovations(varying, r, xp), within, xp)
+        log_det = self.pair_copies @ log_det
         kept = {field.name: getattr(self, field.name) for field in fields(Effects)}
         return replace(Effects(**kept), R=R, between=between, within=within, log_det=log_det)
 
@@ -104,5 +114,5 @@ class SerialEffects(Effects):
 def effects_for(problem: Problem) -> Effects:
     """Return the factors of a problem whose covariance has parameters besides σ."""
     if isinstance(problem.levels, BySeries):
-        return SerialEffects.of_series(problem.levels, problem.likelihood.correlation_site)
+        return SerialEffects.of_series(problem.levels, problem.noise)
     return Effects.of(problem.by_level) if problem.groups else Effects.ungrouped(problem.statistics)

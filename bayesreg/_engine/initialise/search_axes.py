@@ -20,11 +20,13 @@ class Axis(ABC):
         limits: The lowest and the highest value of each coordinate.
         width: A rough posterior sd, in which the search takes its steps.
         stretch: The length of a unit of this axis in the sampler's own coordinate.
+        root: For a vector, any matrix that turns the position into its value.
     """
 
     limits: list[tuple[float, float]]
     width: float
     stretch = 1.0
+    root: Array | None = None
 
     @abstractmethod
     def at(self, position: Array, earlier: Values) -> tuple[Numeric, float]:
@@ -73,6 +75,19 @@ class Autocorrelation(Axis):
     def at(self, position: Array, earlier: Values) -> tuple[Numeric, float]:
         rho = np.tanh(self._first + position[0])
         return rho, np.log1p(-(rho**2)) + log_correlation_prior(self._prior, rho)
+
+
+class NoiseTerms(Axis):
+    """The coefficients γ of the centred noise terms Z, in units that move log σ_i by an sd of 1."""
+
+    def __init__(self, prior: Any, Z: Array, width: float) -> None:
+        self._sd, self.width, self.limits = prior.scale, width, [(-5.0, 5.0)] * Z.shape[1]
+        information = (Z.T @ Z + np.diag(self._sd**-2.0) / 2) / len(Z)
+        self.root = np.linalg.cholesky(np.linalg.inv(information))
+
+    def at(self, position: Array, earlier: Values) -> tuple[Numeric, float]:
+        value = self.root @ position
+        return value, -np.sum((value / self._sd) ** 2) / 2
 
 
 class PartialCorrelations(Axis):

@@ -1,6 +1,7 @@
 """The most probable variance components under a Gaussian prior on θ.
 
-They are σ, the prior's scale, the scales of random effects and smooths, and ρ.
+They are σ, the prior's scale, the scales of random effects and smooths, and for AR(1) errors ρ and
+the coefficients of any noise terms.
 """
 
 from collections.abc import Iterator
@@ -14,7 +15,14 @@ from ..._data.statistics.by_series import BySeries
 from ..._util.types import Array, Values
 from ..gaussian.approximation import padded
 from ..gaussian.serial import effects_for
-from .search_axes import Autocorrelation, Axis, InnovationScale, PartialCorrelations, Scale
+from .search_axes import (
+    Autocorrelation,
+    Axis,
+    InnovationScale,
+    NoiseTerms,
+    PartialCorrelations,
+    Scale,
+)
 
 _WIDTH = 0.25  # a rough posterior sd for the log of a random effect's or a smooth's sd
 
@@ -45,7 +53,9 @@ def most_probable(problem: Problem, unit: Array, known: Values) -> dict[str, Sta
     spread = np.clip(np.array(curvatures) / 0.05**2, 1.0, 2 * problem.statistics.count) ** -0.5
     starts = {name: Start(value) for name, value in search.values(at)[0].items()}
     for name, axis, part in search.split(spread):
-        starts[name] = starts[name]._replace(spread=axis.stretch * float(part.mean()))
+        starts[name] = starts[name]._replace(
+            spread=axis.stretch * float(part.mean()), root=axis.root
+        )
     return starts
 
 
@@ -61,6 +71,8 @@ class _Search:
         likelihood, scale = problem.likelihood, problem.prior.scale_site
         names = [*filter(None, [likelihood.correlation_site]), likelihood.sigma_site, scale]
         names += [*problem.groups.scales, *problem.columns.smooth_scales]
+        if likelihood.correlation_site and problem.noise.terms_site:  # They are not in the weights.
+            names.append(problem.noise.terms_site)
         self._known = {} if len(unit) else {scale: 1.0}
         self._known |= {name: known[name] for name in names if name in known}
         typical = _typical_scales(problem, unit, mean)
@@ -74,6 +86,8 @@ class _Search:
             return PartialCorrelations(prior, _WIDTH)
         if name == rho:
             return Autocorrelation(prior, precise, gap)
+        if rho and name == problem.noise.terms_site:
+            return NoiseTerms(prior, problem.training.Z, precise)
         is_sigma, is_scale = name == problem.likelihood.sigma_site, name == problem.prior.scale_site
         if is_sigma and is_vague(prior) and rho and rho not in self._known:
             return InnovationScale(prior, typical[name], precise, rho, gap)

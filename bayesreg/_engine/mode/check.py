@@ -11,6 +11,7 @@ from ..._core.joint import JointModel
 from ..._core.observation import function_arguments
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
+from ..._data.rows import Rows
 from ..._util.types import Array, Numeric, Values
 from ..gaussian.marginal import net_of
 from .quadratic import Mode
@@ -55,9 +56,12 @@ def check(problem: Problem, mode: Mode) -> Check:
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
     centre = np.append(centre[:-1], 0.0) if problem.family else centre  # y is not on its scale
     centred_intercept = intercept - centre[-1] + centre[:-1] @ coef
-    data, weights, response = _centred_rows(problem, centre, centred_intercept, coef, mode.effects)
+    centred, weights, response = _centred_rows(
+        problem, centre, centred_intercept, coef, mode.effects
+    )
+    data = function_arguments(centred)
     standard, custom = problem.groups.standardised(mode.effects), problem.custom_prior_rows(sigma)
-    A, Z = _weighted(problem, data | {"y": response}, weights)
+    A, Z = _weighted(problem, centred, response, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
     rows, shares = closed_form._absorbed(A, Z) if problem.groups else (A, np.empty((0, len(A.T))))
@@ -111,19 +115,18 @@ def _slope(
     return jax.grad(density, (0, 1))(at, standard)
 
 
-def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, Any]:
+def _weighted(problem: Problem, rows: Rows, y: Array, weights: Array) -> tuple[Array, Any]:
     """Return √Ω·[1, X, y], and √Ω·ZΛ/σ, whose coefficients have a penalty of 1."""
-    A = np.column_stack([np.ones(len(data["y"])), data["X"], data["y"]])
+    A = np.column_stack([np.ones(len(y)), rows.X, y])
     root = np.sqrt(weights * A[:, 0])
-    rows = problem.rows if "row_axes" in data or problem.likelihood.correlation_site else None
-    whitening = rows and problem.likelihood.whitening(problem.joint.hyperparameters, rows)
+    whitening = problem.likelihood.whitening(problem.joint.hyperparameters, rows)
     if whitening is None and not problem.groups:
         return A * root[:, None], A[:, :0]
     from scipy import sparse
 
     weigh, parts = sparse.diags_array(root), [sparse.csr_array((len(A), 0))]
     if whitening is not None:
-        weigh = weigh @ whitening
+        weigh = whitening @ weigh
     for k, term in enumerate(problem.groups.terms):
         spread = sparse.kron(
             term.root(problem.groups.hyperparameters), sparse.eye_array(term.levels)
@@ -134,8 +137,8 @@ def _weighted(problem: Problem, data: Values, weights: Array) -> tuple[Array, An
 
 def _centred_rows(
     problem: Problem, centre: Array, intercept: float, coef: Array, effects: Values
-) -> tuple[Values, Array, Array]:
-    """Return the data of the model's function, and each row's working weight and response.
+) -> tuple[Rows, Array, Array]:
+    """Return the rows measured from `centre`, and each one's working weight and response.
 
     If those depend on the estimate, it equals their closed form exactly when it is optimal.
     """
@@ -149,4 +152,4 @@ def _centred_rows(
         rows = replace(rows, X=rows.X - centre[:-1])
     eta = -net_of(problem, -intercept - rows.X @ coef, effects)
     weights, response = likelihood.working(eta, problem.joint.hyperparameters, rows)
-    return function_arguments(rows), weights * rows.counts, response
+    return rows, weights * rows.counts, response

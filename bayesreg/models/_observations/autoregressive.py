@@ -1,6 +1,7 @@
 """Gaussian errors that follow a first-order autoregression in each series.
 
-Two errors of one series have the correlation ρ^|t − t′|, and σ is their marginal sd.
+Two errors of one series have the correlation ρ^|t − t′|, and σ is their marginal sd. With noise
+terms that sd is σ·exp(z_i·γ), and the errors divided by their sds follow the autoregression.
 """
 
 from typing import Any
@@ -20,7 +21,10 @@ from .location_scale import NormalErrors
 
 
 class AutoregressiveNormal(dist.Distribution):
-    """A multivariate normal whose errors, in `order`, have the lag-1 correlations r."""
+    """A multivariate normal whose errors have the sds `scale`.
+
+    Each has the correlation r with the one before it in `order`.
+    """
 
     support = constraints.real_vector
     pytree_data_fields = ("mean_", "scale", "r", "order")
@@ -30,9 +34,9 @@ class AutoregressiveNormal(dist.Distribution):
         super().__init__(event_shape=np.shape(mean), validate_args=False)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
-        errors = jnp.asarray(value - self.mean_)[..., self.order]
-        expected = self.r * jnp.roll(errors, 1, -1)
-        return dist.Normal(expected, self.scale * jnp.sqrt(1 - self.r**2)).log_prob(errors).sum(-1)
+        errors = jnp.asarray((value - self.mean_) / self.scale)[..., self.order]
+        given_the_last = dist.Normal(self.r * jnp.roll(errors, 1, -1), jnp.sqrt(1 - self.r**2))
+        return (given_the_last.log_prob(errors) - jnp.log(self.scale)).sum(-1)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Numeric:
         def step(before: Numeric, now: tuple[Numeric, Numeric]) -> tuple[Numeric, Numeric]:
@@ -60,16 +64,13 @@ class AutoregressiveErrors(NormalErrors):
         order = xp.lexsort((time, series))
         gap = xp.append(0, xp.diff(time[order]) * (xp.diff(series[order]) == 0))
         r = correlations(noise["rho"], 1.0 * gap, jnp)
-        mean = mean + arguments.get("offset", 0.0)
-        numpyro.sample("y", AutoregressiveNormal(mean, noise["sigma"], r, order), obs=y)
+        rows = Rows.from_arguments(y, **arguments)
+        scale = self.scale(noise, rows, jnp)
+        numpyro.sample("y", AutoregressiveNormal(mean + rows.offset, scale, r, order), obs=y)
 
     def whitening(self, values: Values, rows: Rows) -> Any:
         previous, gap = neighbours(dict(rows.columns))
         return whitening_matrix(previous, correlations(values["rho"], gap))
-
-    def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
-        """Return the standardised innovations, which are independent if the model is right."""
-        return self.whitening(values, rows) @ super().residuals(eta, values, rows)
 
     def sample(self, random: np.random.Generator, eta: Array, values: Values, rows: Rows) -> Array:
         """Draw a path for each series. Its scale may grow along the path, as a forecast's does."""
@@ -79,9 +80,10 @@ class AutoregressiveErrors(NormalErrors):
             return eta + scale * errors
         previous = neighbours(dict(rows.columns))[0]
         time, errors = np.ravel(rows.columns[TIME]), scale * errors
+        marginal = np.broadcast_to(self.scale(values, Rows(None, Z=rows.Z)), eta.shape)
         for i in np.lexsort([time, np.ravel(rows.columns[SERIES])]):
             if (before := previous[i]) >= 0:
-                r = values["rho"] ** (time[i] - time[before])
+                r = values["rho"] ** (time[i] - time[before]) * marginal[i] / marginal[before]
                 fresh = np.sqrt(np.maximum(1 - (r * scale[before] / scale[i]) ** 2, 0))
                 errors[i] = r * errors[before] + fresh * errors[i]
         return eta + errors
@@ -90,6 +92,5 @@ class AutoregressiveErrors(NormalErrors):
         return None
 
     def notes(self, rows: Rows | None) -> list[str]:
-        return [
-            "The errors are AR(1): sigma is their marginal sd, and rho their lag-1 correlation."
-        ]
+        sd = "marginal sd at the mean of the noise terms" if self.terms_site else "marginal sd"
+        return [f"The errors are AR(1): sigma is their {sd}, and rho their lag-1 correlation."]

@@ -30,6 +30,10 @@ class LocationScale(AdditiveNoise):
     def keywords(self) -> set[str]:
         return super().keywords | {"row_scale", "Z", "row_axes"}
 
+    @property
+    def terms_site(self) -> str:
+        return "noise_coef" if "noise_coef" in self.hyperparameters else ""
+
     def declare(
         self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
     ) -> None:
@@ -44,11 +48,27 @@ class LocationScale(AdditiveNoise):
             return rows.conditional[1]
         scale = 1.0 if rows.absolute else values["sigma"]
         scale = scale if rows.weights is None else scale / xp.sqrt(rows.weights)
-        if "noise_coef" in self.hyperparameters and not rows.absolute:
+        if self.terms_site and not rows.absolute:
             scale = scale * xp.exp(rows.Z @ values["noise_coef"].T)
         if "scatter" in self.hyperparameters:
             scale = xp.sqrt(scale**2 + values["scatter"] ** 2)
         return scale
+
+    def whitening(self, values: Values, rows: Rows) -> Any:
+        if rows.row_cov is None:
+            return None
+        scale = self.scale(values, rows)  # These are the sds along the covariance's axes.
+        return (rows.row_cov.axes * scale * (1 / scale[:, None])).tocsr()
+
+    def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
+        """Return the standardised residuals, whitened if the errors are correlated."""
+        residuals = super().residuals(eta, values, rows)
+        if (whitening := self.whitening(values, rows)) is None:
+            return residuals
+        # Rotating back gives V^−½·r, which is the whitening that stays closest to each row.
+        return (
+            rows.row_cov.axes.T @ (whitening @ residuals) if rows.row_cov else whitening @ residuals
+        )
 
     def compressed(self, leftover: float, dof: float) -> ObservationModel:
         return _Compressed(self.hyperparameters, leftover, dof)
@@ -105,7 +125,7 @@ class LocationScale(AdditiveNoise):
 
     def displays(self, schema: Schema) -> dict[str, HyperparameterDisplay]:
         shown = {"sigma": HyperparameterDisplay(hidden=True)} if schema.known_noise else {}
-        if "noise_coef" in self.hyperparameters:
+        if self.terms_site:
             prior = self.hyperparameters["noise_coef"]
             sd = describe(getattr(prior, "scale", None))
             text = f"Normal(0, {sd}), which is 1 per sd of its term"
@@ -118,13 +138,13 @@ class LocationScale(AdditiveNoise):
 
     def statement(self, mean: str, schema: Schema) -> str:
         if schema.known_noise == "row_cov":
-            scatter = " + scatter²·I" * ("scatter" in self.hyperparameters)
+            scatter = " + scatter²·I" if "scatter" in self.hyperparameters else ""
             return f"MultivariateNormal({mean}, row_cov{scatter})"
         scale = "sigma"
         if "row_sigma" in schema.row_arguments:
             scale = "√(σ_i² + scatter²)" if "scatter" in self.hyperparameters else "σ_i"
-        scale += " · exp((z_i − z̄)·noise_coef)" * ("noise_coef" in self.hyperparameters)
-        scale += " / √w_i" * ("weights" in schema.row_arguments)
+        scale += " · exp((z_i − z̄)·noise_coef)" if self.terms_site else ""
+        scale += " / √w_i" if "weights" in schema.row_arguments else ""
         return self.formula.format(mean=mean, scale=scale)
 
     def remedy(self, terms: list[str], robust: bool = False) -> str | None:

@@ -23,6 +23,8 @@ from support import (
 
 import bayesreg as br
 from bayesreg._cli import main
+from bayesreg._engine.initialise.initial_fit import initial_fit
+from bayesreg._engine.mode.solve import find_mode
 
 
 def correlation(table, rho):
@@ -41,7 +43,7 @@ def panel():
 
 
 TABLE = panel()
-NOISE = br.AR1Noise("t", "g")
+NOISE, CHANGING = br.AR1Noise("t", "g"), br.AR1Noise("t", "g", terms="z")
 ONE = TABLE.assign(t=range(70), g="a")
 ONE["y"] = 1 + ONE.x + np.linalg.cholesky(correlation(ONE, 0.7)) @ ONE.z
 
@@ -90,6 +92,12 @@ COMBINATIONS = {
     "lasso, groups across series": (br.Lasso, {}, "y ~ x + z + (1 | h)"),
     "elastic net, a smooth": (br.ElasticNet, {}, "y ~ x + s(z, k=4)"),
     "lasso, both groupings": (br.Lasso, {}, "y ~ x + (1 | g) + (1 | h)"),
+    "ridge, noise terms, groups": (br.Ridge, {"noise": CHANGING}, "y ~ x + z + (1 | g)"),
+    "lasso, a noise level for each series": (
+        br.Lasso,
+        {"noise": br.AR1Noise("t", "g", terms="g")},
+        "y ~ x",
+    ),
     "horseshoe": (br.Horseshoe, {}, "y ~ x + z + h"),
     "a treatment": (br.Ridge, {"treatment": "x"}, "y ~ x + z + h"),
 }
@@ -112,9 +120,9 @@ def test_a_long_series_under_a_weak_lasso_equals_the_flat_posterior():
 @pytest.mark.parametrize("name", COMBINATIONS)
 def test_the_posterior_equals_the_plain_models(name, tmp_path):
     kind, options, formula = COMBINATIONS[name]
-    model = kind(noise=NOISE, **options)
+    model = kind(**{"noise": NOISE} | options)
     posterior, plain = model.fit(formula, TABLE), plain_nuts(model, formula, TABLE)
-    for site in plain.keys() & {"coef", "rho", "1 | g", "1 | h"}:
+    for site in plain.keys() & {"coef", "rho", "noise_coef", "1 | g", "1 | h"}:
         assert_same_posterior(posterior.draws[site], plain[site])
     assert all(estimate.check().ok for estimate in map_estimates(posterior))
     assert "one step ahead" in first_screen(report(posterior, tmp_path))
@@ -233,6 +241,87 @@ def test_folds_go_forward_in_time():
     assert np.abs(gap).max() < ERRORS * np.sqrt(1 / 400 + 1 / 4000)
 
 
+UNEVEN = TABLE.assign(y=1 + TABLE.x + (TABLE.y - 1 - TABLE.x) * np.exp(0.4 * TABLE.z))
+
+
+def covariance(table, sigma, rho, gamma):
+    sd = sigma * np.exp(gamma * (table.z.to_numpy() - TABLE.z.mean()))
+    return np.outer(sd, sd) * correlation(table, rho)
+
+
+@pytest.fixture(scope="module")
+def changing():
+    return br.LeastSquares(sigma=dist.HalfNormal(2.0), noise=CHANGING).fit("y ~ x", UNEVEN)
+
+
+@pytest.mark.parametrize(
+    ("terms", "rho", "gamma", "coef"),
+    [  # These are from gls(y ~ x, corAR1(form = ~ t | g)), with varExp(~ z) or varIdent(~ 1 | g).
+        ("z", 0.690874223601, [0.423701050421], [0.890754166243, 0.999417737967]),
+        (
+            "g",
+            0.662835915668,
+            np.log([0.993706993025, 0.941020758442, 1.194560319476]),
+            [0.855181244396, 0.932858871077],
+        ),
+    ],
+)
+def test_noise_terms_give_nlmes_estimates(terms, rho, gamma, coef):
+    model = br.LeastSquares(sigma="jeffreys", noise=br.AR1Noise("t", "g", rho, terms))
+    problem = model._problem("y ~ x", UNEVEN)
+    mode = find_mode(problem.condition({"sigma": 1.0, "noise_coef": np.array(gamma)}))
+    assert_allclose([mode.intercept, *mode.coef], coef, rtol=1e-9)
+    # The prior of γ has a weight of about 1 in 140 beside these rows.
+    assert_allclose(initial_fit(problem).components["noise_coef"].value, gamma, atol=0.01)
+
+
+def test_the_posterior_with_noise_terms_equals_that_by_quadrature(changing):
+    A, sigma = np.column_stack([np.ones(70), UNEVEN.x, UNEVEN.y]), np.linspace(0.5, 3, 100)
+    rho, gamma = np.meshgrid(np.linspace(0.1, 0.98, 45), np.linspace(0, 0.85, 30))
+    rho, gamma, density, slope = rho.reshape(-1, 1), gamma.reshape(-1, 1), [], []
+    for r, g in zip(rho[:, 0], gamma[:, 0], strict=True):
+        root = np.linalg.cholesky(covariance(UNEVEN, 1.0, r, g))
+        R = np.linalg.qr(linalg.solve_triangular(root, A, lower=True), "r")
+        log_det = np.log(np.diag(root)).sum() + np.log(abs(R[0, 0] * R[1, 1]))
+        squares = (R[2, 2] / sigma) ** 2 + (sigma / 2) ** 2 + (g * TABLE.z.std(ddof=0)) ** 2
+        density.append(-log_det - 68 * np.log(sigma) - squares / 2)
+        slope.append([R[1, 2] / R[1, 1]])
+    density = np.array(density)
+    for name, grid in {"rho": rho, "noise_coef": gamma, "sigma": sigma}.items():
+        assert_moments(changing.draws[name], *grid_moments(density, grid))
+    assert_mean(changing.draws["coef"], grid_moments(density, np.array(slope))[0])
+    assert changing.map_estimate.check().ok
+
+
+def test_predictions_with_noise_terms_are_those_of_the_dense_normal(changing, tmp_path):
+    new = pd.DataFrame({"t": [2015, 2016], "g": "a", "x": [0.5, -1.0], "z": [1.5, -1.0]})
+    names = "intercept", "coef", "sigma", "rho", "noise_coef"
+    draws = np.column_stack([changing.draws[name].to_numpy().ravel() for name in names])[::8]
+    means, covariances, left_out = [], [], []
+    for intercept, slope, *noise in draws:
+        V = covariance(pd.concat([UNEVEN, new]), *noise)
+        precision, errors = np.linalg.inv(V[:70, :70]), UNEVEN.y - intercept - slope * UNEVEN.x
+        pull, diagonal = precision @ errors.to_numpy(), np.diag(precision)
+        means.append(intercept + slope * new.x + V[70:, :70] @ pull)
+        covariances.append(V[70:, 70:] - V[70:, :70] @ precision @ V[:70, 70:])
+        left_out.append(stats.norm.logpdf(pull / diagonal, 0, diagonal**-0.5))
+    expected = np.asarray(changing.predict_draws(new))
+    assert_allclose(expected.reshape(-1, 2)[::8], means)
+    density = changing.to_arviz(log_likelihood=True).log_likelihood["y"].to_numpy()
+    assert_allclose(density.reshape(-1, 70)[::8], left_out)
+    paths = np.asarray(changing.predict_draws(new, observation=True)) - expected
+    assert_mean(paths[..., :, None] * paths[..., None, :], np.mean(covariances, axis=0))
+
+    forecast = changing.predict(new)
+    assert_allclose(
+        changing.map_estimate.predict(new), forecast["mean"], atol=0.1 * forecast.sd.min()
+    )
+    changing.save(tmp_path / "fit.nc")
+    assert br.load(tmp_path / "fit.nc").predict(new).equals(forecast)
+    with pytest.warns(br.ModelWarning, match="no column 'z'"):
+        assert changing.predict(new.drop(columns="z"))["obs_sd"].isna().all()
+
+
 def test_the_command_fits_and_forecasts(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     TABLE[["y", "x", "t", "g"]].to_csv("past.csv", index=False)
@@ -250,6 +339,16 @@ def test_the_command_fits_and_forecasts(tmp_path, monkeypatch, capsys):
     assert_allclose(
         pd.read_csv("out.csv")["obs_sd"], br.load("fit.nc").predict(new)["obs_sd"], rtol=1e-5
     )
+
+
+def test_the_command_takes_noise_terms(tmp_path):
+    UNEVEN.to_csv(tmp_path / "past.csv", index=False)
+    flags = "--formula y~x --model least-squares --ar1 --time t --series g --noise-terms z"
+    assert (
+        main(["fit", str(tmp_path / "past.csv"), *flags.split(), "--save", str(tmp_path / "f.nc")])
+        == 0
+    )
+    assert br.load(tmp_path / "f.nc").model.noise == CHANGING
 
 
 @pytest.mark.parametrize(
