@@ -89,10 +89,6 @@ class Family(ObservationModel):
     def guess(self, sigma: float, rows: Rows) -> Values:
         return dict(self.hyperparameters)
 
-    def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
-        """Get draws of any hyperparameter that absorbs what a `projected` η leaves unexplained."""
-        return {}
-
 
 def pooled(rows: Rows) -> Rows:
     """Return one row with the total response and the total number of trials of all the rows."""

@@ -231,6 +231,10 @@ class ObservationModel(Pytree, ABC):
         """
         return {name: Start(value) for name, value in values.items()}
 
+    def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
+        """Get draws of any hyperparameter that absorbs what a `projected` η leaves unexplained."""
+        return {}
+
     def check_schema(self, schema: Schema) -> None:
         """Refuse a response that this model cannot read."""
 

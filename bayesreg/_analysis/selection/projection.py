@@ -15,8 +15,9 @@ from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._data.rows import Rows, sample_positions
 from ..._engine.gaussian.marginal import Marginal
+from ..._engine.mode.step_halving import halved
 from ..._util.threads import slices
-from ..._util.types import Array, Values
+from ..._util.types import Array, Numeric, Values
 from ..predict.predictor import Predictor
 
 NEGLIGIBLE = 1e-7  # A column with less than this share of its norm to itself is dependent.
@@ -129,7 +130,7 @@ class Projector:
 
 
 class LinkProjector(Projector):
-    """The projection under a link function.
+    """The projection under a link function, which fits the full model's `pseudo_response`.
 
     The posterior mean is projected by Newton's method, and the draws about it to first order. With
     `exact`, each draw is projected by Newton's method too.
@@ -139,27 +140,48 @@ class LinkProjector(Projector):
 
     def __init__(self, problem: Problem, predictor: Predictor) -> None:
         super().__init__(problem, predictor)
-        assert self.problem.family
-        self._family, self._cases = self.problem.family, problem.training.marginal()
-        self._eta = predictor.mean_linear_predictor(self._cases)
-        self._gap = np.zeros(len(self._eta))  # from that η to the submodel's
+        self._model, self._values = self.problem.likelihood, self.problem.joint.hyperparameters
+        self._cases = rows = problem.training.marginal()
+        self._eta = predictor.mean_linear_predictor(rows)
+        self._goal = replace(rows, y=self._model.pseudo_response(self._eta, self._values, rows))
+        # The submodel is held as its change in η and in the random effects. It starts with no
+        # columns, but the first step is taken from the full model, which is usually nearer.
+        centre = problem.statistics.centre(problem.joint.intercept)[:-1]
+        self._gap = centre @ self.mean - rows.X @ self.mean
+        self._effects = {site: 0 * mean for site, mean in predictor.mean_effects.items()}
+        self._about, self._height = 0 * self._eta, self._height_of(self._gap, self._effects)
 
     def move_to(self, kept: Array) -> None:
-        family, rows, values = self._family, self._cases, self.problem.joint.hyperparameters
-        self.kept, goal = kept, replace(rows, y=family.mean(self._eta, rows))
+        """Move to these columns, which must include the present ones."""
+        self.kept, rows = kept, self._cases
         for _ in range(50):
-            slopes = family.slopes(self._eta + self._gap, values, goal)
-            working = family.newton_step(self._gap, values, goal, *slopes)
+            slopes = self._model.slopes(self._eta + self._about, self._values, self._goal)
+            working = self._model.newton_step(self._about, self._values, self._goal, *slopes)
             self.metric = ProjectionMetric(self.problem.reweighted(*working), True)
             intercept, change, effects = self.metric.change(self.mean[None], kept, True)
-            step = intercept + rows.X @ change[0] - self._gap
+            gap, effects = intercept + rows.X @ change[0], {s: e[0] for s, e in effects.items()}
             if effects:
-                first = {site: part[0] for site, part in effects.items()}
-                step += self.problem.groups.contribution(first, rows.level, rows.varying)
-            self._gap += np.clip(step, -3, 1.5 + 1.5 * family.bounded)
-            information = rows.counts * slopes[1] + 1e-300
+                gap += self.problem.groups.contribution(effects, rows.level, rows.varying)
+            step, information = gap - self._about, rows.counts * slopes[1] + 1e-300
+            self._move_towards(gap, effects)
             if np.average(step**2, weights=information) < 1e-3 and np.abs(step).max() < 1:
                 break
+
+    def _move_towards(self, gap: Array, effects: Values) -> None:
+        def between(share: float) -> tuple[Array, Values]:
+            moved = {s: old + share * (effects[s] - old) for s, old in self._effects.items()}
+            return self._gap + share * (gap - self._gap), moved
+
+        share, self._height = halved(lambda share: self._height_of(*between(share)), self._height)
+        self._gap, self._effects = between(share)
+        self._about = self._gap
+
+    def _height_of(self, gap: Array, effects: Values) -> Numeric:
+        """Return the expected log likelihood, plus the log prior of the change in the effects."""
+        fit = self._goal.counts @ self._model.kernel(self._eta + gap, self._values, self._goal)
+        return (
+            fit - sum(np.sum(z**2) for z in self.problem.groups.standardised(effects).values()) / 2
+        )
 
     def _finished(
         self, few: Predictor, moved: Values, change: Array, exact: bool
@@ -181,7 +203,7 @@ class LinkProjector(Projector):
                 moved["coef"][at] += change[:, 1:]
                 if few.joint.intercept:
                     moved["intercept"][at] += change[:, 0]
-            widened = self._family.widened(full.values, eta, projected, rows.against_draws())
+            widened = self._model.widened(full.values, eta, projected, rows.against_draws())
             for name, value in widened.items():
                 moved.setdefault(name, np.empty(few.count))[at] = value
         return few.joint, moved
@@ -190,7 +212,6 @@ class LinkProjector(Projector):
         self, eta: Array, projected: Array, rows: Rows, values: Values
     ) -> tuple[Array, Array]:
         """Return the change in b and θ that brings `projected` nearest to η, and the result."""
-        family = self._family
         intercept, inverse = self.problem.joint.intercept, self.metric.basis(self.kept)[1]
         centre = self.metric.statistics.centre(intercept)[self.kept]
         axes = np.block(
@@ -198,19 +219,28 @@ class LinkProjector(Projector):
         )
         axes = axes[:, int(not intercept) :]
         A = np.c_[np.ones(len(projected)), rows.X] @ axes
-        goal = replace(rows, y=family.mean(eta, rows))
+        goal = replace(rows, y=self._model.pseudo_response(eta, values, rows))
         total = np.zeros((projected.shape[1], A.shape[1]))
+
+        def height_at(share: Numeric) -> Array:
+            return rows.counts[:, 0] @ self._model.kernel(projected + share * shift, values, goal)
+
+        largest = np.inf
         for _ in range(50 if A.size else 0):
-            slope, curvature = ((p * rows.counts).T for p in family.slopes(projected, values, goal))
+            slopes = self._model.slopes(projected, values, goal)
+            slope, curvature = ((part * rows.counts).T for part in slopes)
             hessian = (A.T * (curvature[:, None] + 1e-14)) @ A
             step = np.linalg.solve(hessian, (slope @ A)[..., None])[..., 0]
             size = np.abs(shift := A @ step.T).max(axis=0)
-            pace = 1 / np.maximum(size / 2, 1)
-            total, projected = total + pace[:, None] * step, projected + pace * shift
-            if size.max() < 1e-4:
+            share = 1 / np.maximum(size / 2, 1)
+            before, largest = largest, size.max()
+            if largest > min(0.5, before / 2):  # Short steps that shrink quickly need no guard.
+                share = halved(height_at, height_at(0.0), share)[0]
+            total, projected = total + share[:, None] * step, projected + share * shift
+            if largest < 1e-4:
                 break
         return total @ axes.T, projected
 
 
 def projector_of(problem: Problem, predictor: Predictor) -> Projector:
-    return (LinkProjector if problem.family else Projector)(problem, predictor)
+    return (LinkProjector if problem.kind.linked else Projector)(problem, predictor)

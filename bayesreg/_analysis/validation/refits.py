@@ -16,7 +16,7 @@ from ..._data.rows import Rows
 from ..._data.statistics.compressed import SufficientStatistics
 from ..._data.timeline import SERIES, TIME
 from ..._engine.mcmc.convergence import ROUGH_R_HAT
-from ..._engine.mode.solve import with_plug_in_sigma
+from ..._engine.mode.plug_in_sigma import with_plug_in_sigma
 from ..._util.errors import (
     ConvergenceWarning,
     InputError,

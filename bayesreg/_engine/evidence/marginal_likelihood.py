@@ -90,10 +90,10 @@ def _log_density(plan: Plan, positions: Array) -> Array:
 
 def _omitted(problem: Problem, plan: Plan) -> float:
     """Return the log of the factors that the plan's density leaves out."""
-    if family := problem.family:
-        return float(np.sum(problem.training.counts * family.constant(problem.training)))
-    if not problem.likelihood.has_statistics:
-        return 0.0
+    if not (model := problem.likelihood).has_statistics:  # The sampler may use just the kernel.
+        rows = problem.training
+        anywhere = model.start(rows), plan.initial_fit.values, rows
+        return float(rows.counts @ (model.log_density(*anywhere) - model.kernel(*anywhere)))
     total = gaussian_constant(problem, plan.initial_fit.problem.reduced)
     if isinstance(problem.prior, NonSmoothPrior) and (padded := np.sum(plan.spread == 0)):
         l1, l2 = problem.prior.rates  # Each padded coefficient brings its prior's density at zero.

@@ -54,7 +54,8 @@ def check(problem: Problem, mode: Mode) -> Check:
         coef = treatment.unfolded(coef, unfolded_mode(problem, mode).coef[len(coef) :])
     joint, statistics, penalty = problem.joint, problem.statistics, problem.penalty
     centre, sigma = statistics.centre(joint.intercept), problem.sigma
-    centre = np.append(centre[:-1], 0.0) if problem.family else centre  # y is not on its scale
+    if not joint.likelihood.gaussian:  # The mean of y may be on another scale, or far from η.
+        centre = np.append(centre[:-1], intercept + centre[:-1] @ coef)
     centred_intercept = intercept - centre[-1] + centre[:-1] @ coef
     centred, weights, response = _centred_rows(
         problem, centre, centred_intercept, coef, mode.effects
@@ -98,8 +99,9 @@ def check(problem: Problem, mode: Mode) -> Check:
     level = np.linalg.norm(ones) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
     size = np.linalg.norm(y) or level or 1.0
     level += np.sqrt(squares) @ np.abs(coef) + np.abs(custom[:, -1]).sum()
-    if problem.family:  # each row's slope is y less its mean, however small its weight
-        level += statistics.count / np.linalg.norm(ones)
+    if joint.likelihood.needs_newton:  # A slope may be a difference of terms far above its weight.
+        scale = joint.likelihood.scale(joint.hyperparameters, centred)
+        level += sigma**2 * np.sum(centred.counts / scale) / np.linalg.norm(ones)
     tolerance = 1e-9 + 1e-14 * level / size
     differences = float(apart / size), float(steps.max() / size)
     return Check(bool(np.max(differences) <= tolerance), *differences, float(tolerance))

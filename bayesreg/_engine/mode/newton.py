@@ -1,7 +1,7 @@
-"""The mode of a log-concave likelihood, such as that of a GLM, by Newton's method (IRLS).
+"""The mode of a likelihood that has only one, such as that of a GLM, by Newton's method (IRLS).
 
 Each step is the exact Gaussian MAP for a working response and weights, and so has exact zeros. The
-deviance is convex, so halving any step that does not lower it leads to the one minimum.
+weights are positive, so every step starts uphill, and is halved until it ends no lower.
 """
 
 from dataclasses import replace
@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._core.family import pooled
 from ..._core.penalty import Penalty
 from ..._core.problem import Problem
 from ..._util import streams
 from ..._util.errors import ConvergenceWarning, warn
 from ..._util.types import Array, Numeric
 from .quadratic import Mode, least_squares, log_prior
+from .step_halving import halved
 
 _MANY = 1000  # With this many rows for each column, a tenth of them give a cheap start.
 
@@ -68,14 +68,18 @@ class Newton:
         self._move(penalty, _between(before, self.point.mode, 2.0), 1)
 
     def descend(self, penalty: Penalty, tolerance: float, most: int = 200) -> bool:
-        """Iterate, and return whether a step fell below `tolerance`.
+        """Iterate, and return whether a step fell below `tolerance` and left a far smaller error.
 
-        The error left is about its square.
+        Under the exact curvature that error is about the square of the step. Under any other, such
+        as the Fisher information, each step is only a fixed share of the one before.
         """
+        size = np.inf
         for _ in range(most):
             self._last = self.working()
             self._solution = least_squares(self._last, penalty, self._solution.coef)[0]
-            if self._move(penalty, self._solution) < tolerance:
+            before, size = size, self._move(penalty, self._solution)
+            at_rounding_error = size >= before
+            if size < tolerance and (at_rounding_error or size**2 / before < tolerance ** (5 / 3)):
                 return True
         return False
 
@@ -89,15 +93,19 @@ class Newton:
         """Move towards `goal` by step halving, and return the size of the whole step."""
         now, new = self.point, self._at(goal)
         step = new.linear_predictor - now.linear_predictor
-        size = float(np.abs(step / self._model.scale(self._values, self._rows)).max())
-        height = now.fit + log_prior(self._problem, penalty, now.mode)
-        for k in range(tries):
-            new = self._at(_between(now.mode, goal, 0.5**k)) if k else new
-            reached = new.fit + log_prior(self._problem, penalty, new.mode)
-            if reached >= height - 1e-12 * abs(height):
-                self.point = new
-                break
-        return size
+
+        def height_at(share: float) -> float:
+            nonlocal new
+            if share < 1:
+                new = self._at(_between(now.mode, goal, float(share)))
+            return self._height(penalty, new)
+
+        if halved(height_at, self._height(penalty, now), tries=tries)[0]:
+            self.point = new
+        return float(np.abs(step / self._model.scale(self._values, self._rows)).max())
+
+    def _height(self, penalty: Penalty, point: Point) -> float:
+        return point.fit + log_prior(self._problem, penalty, point.mode)
 
     def _at(self, mode: Mode) -> Point:
         rows, eta = self._rows, mode.intercept + self._rows.X @ mode.coef
@@ -110,12 +118,7 @@ class Newton:
         if not self._problem.joint.intercept:
             return 0.0
         rows = replace(self._rows, counts=self._copies)
-        start = (
-            self._model.start(pooled(rows)).item()
-            if self._problem.family
-            else np.average(rows.y, 0, rows.counts)
-        )
-        return float(start - np.average(rows.offset, 0, rows.counts))
+        return self._model.typical(rows) - float(np.average(rows.offset, 0, rows.counts))
 
 
 def _between(one: Mode, other: Mode, share: float) -> Mode:

@@ -21,7 +21,7 @@ from .penalties.l2 import L2
 def check_overlap(original: Problem) -> None:
     if not original.likelihood.needs_newton:
         return
-    rows, response, family = original.training, original.schema.response, original.family
+    rows, response = original.training, original.schema.response
     y, ends = rows.y, original.likelihood.unbounded(rows)
     if original.joint.intercept and abs(ends.sum()) == len(y):
         which = original.likelihood.unbounded_rows
@@ -43,7 +43,7 @@ def check_overlap(original: Problem) -> None:
     if (direction := _separating(X, ends)) is None:
         return
     culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
-    if family and family.bounded:
+    if original.kind.has_outcomes:
         finding = (
             f"separate the outcomes of {response!r}: they predict some rows perfectly (separation)"
         )
@@ -73,8 +73,9 @@ def _flat_part(problem: Problem) -> Problem:
     features = Encoding(tuple(problem.names[j] for j in flat))
     schema = replace(problem.schema, features=features, groups=())
     data = replace(problem.data, _schema=schema, _statistics=problem.statistics.columns(flat))
-    offset = 0.0 if problem.family else rows.offset
-    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=offset, borrowed=False)
+    # An offset cannot cause separation, but it can hide it. Additive noise takes it out of y here.
+    rows = problem.likelihood.centred(rows, 0.0)
+    rows = replace(rows, schema=schema, X=rows.X[:, flat], offset=0.0, borrowed=False)
     prior = replace(problem.prior, columns=Columns(none, none, none, none, none, len(flat)))
     noise = problem.likelihood.guess(typical_sigma(problem), rows)
     joint = replace(problem.joint, prior=prior, groups=NO_RANDOM_EFFECTS).condition(noise)

@@ -7,10 +7,13 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 from scipy.special import expit
 from support import reference
 
 import bayesreg as br
+from bayesreg._analysis.predict.predictor import Predictor
+from bayesreg._analysis.selection.projection import projector_of
 from bayesreg._cli import main
 
 random = np.random.default_rng(0)
@@ -157,6 +160,33 @@ def test_a_familys_projection_is_the_glm_of_each_draws_means(family):
         assert_allclose([flat(small.draws[n])[s, 0] for n in ("intercept", "coef")], exact, 0, 1e-6)
     if family != "binomial":
         assert small.draws["dispersion"].mean() > 1.3 * posterior.draws["dispersion"].mean()
+
+
+@pytest.mark.parametrize("family", ["gamma", "beta"])
+def test_the_projection_minimises_the_kullback_leibler_divergence(family):
+    def distribution(eta):
+        if family == "gamma":
+            return stats.gamma(10, scale=np.exp(eta) / 10)
+        return stats.beta(10 * expit(eta), 10 * expit(-eta))
+
+    problem = br.Ridge(prior_scale=1.0, family=family, dispersion=0.1)._problem(
+        X, expit(TABLE.y.to_numpy())
+    )
+    coef = np.array([[0.1, 0.7, 0.0, -0.6], [0.0, 0.5, 0.2, -0.3]])
+    full = Predictor(problem.joint, {"intercept": np.zeros((1, 2)), "coef": coef[None]})
+    projector = projector_of(problem, full)
+    projector.move_to(np.array([1]))
+    found = projector.projected(full, exact=True).values
+    # This rule integrates over the quantiles of y, with its nodes dense in both tails.
+    z = np.linspace(-7, 7, 57)[:, None]
+    y, weights = distribution(X @ coef[0]).ppf(stats.norm.cdf(z)), stats.norm.pdf(z)
+    y = np.clip(y, 1e-300, 1 - 1e-16 if family == "beta" else None)
+    best = optimize.minimize(
+        lambda b: -np.mean(weights * distribution(b[0] + b[1] * X[:, 1]).logpdf(y)),
+        [0, 0],
+        tol=1e-8,
+    )
+    assert_allclose([found["intercept"][0], found["coef"][0, 0]], best.x, atol=1e-4)
 
 
 def test_refusals(tmp_path):

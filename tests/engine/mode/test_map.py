@@ -218,3 +218,13 @@ def test_the_penalty_that_zeroes_everything_gives_exact_zeros():
     top = 2 * np.abs((X - X.mean(axis=0)).T @ y).max()
     assert not br.Lasso(penalty=top).map(X, y).coef.any()
     assert np.count_nonzero(br.Lasso(penalty=top * (1 - 1e-9)).map(X, y).coef) == 1
+
+
+def test_the_mode_is_exact_where_newtons_method_converges_only_linearly():
+    """Far from a row, the beta's log density is convex, and another curvature takes its place."""
+    random = np.random.default_rng(1)
+    X = random.standard_t(4, size=(40, 4))
+    mean = 1 / (1 + np.exp(-1 - X @ [1, -0.7, 0, 0.3]))
+    y = np.append(1e-9, random.beta(1e3 * mean, 1e3 * (1 - mean))[1:].clip(0, 1 - 1e-12))
+    for kind in (br.Ridge, br.Lasso):
+        assert kind(penalty=2.0, family="beta", dispersion=1e-3).map(X, y).check().ok
