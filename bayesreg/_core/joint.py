@@ -74,7 +74,8 @@ class JointModel(Pytree):
         names = [
             n for n in single if n in self.likelihood.hyperparameters or n in self.prior.options
         ]
-        return names + ["group_scale"] * any(name in self.groups.hyperparameters for name in single)
+        of_groups = any(name in self.groups.hyperparameters for name in single)
+        return [*names, "group_scale"] if of_groups else names
 
     def condition(self, values: Values) -> Self:
         """Return the model with these values, or priors, for the hyperparameters that they name."""

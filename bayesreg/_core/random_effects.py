@@ -116,16 +116,21 @@ class RandomEffects(Pytree):
         updated = {name: values.get(name, old) for name, old in self.hyperparameters.items()}
         return replace(self, hyperparameters=updated)
 
-    def anonymous(self) -> tuple[Self, dict[str, str]]:
-        """Return these effects without their names and numbers of levels, and each scale's name.
+    def anonymous(self, with_levels: bool) -> tuple[Self, dict[str, str]]:
+        """Return these effects with numbers for names, and the new name of each scale and site.
 
-        A density with the effects integrated out needs neither, and would be compiled for each.
+        A density with the effects integrated out does not need the numbers of levels either.
         """
         terms = tuple(
-            RandomEffectTerm(str(k), 0, tuple(map(str, range(len(term.effects)))), term.linked)
+            term._replace(
+                name=str(k),
+                levels=term.levels if with_levels else 0,
+                effects=tuple(map(str, range(len(term.effects)))),
+            )
             for k, term in enumerate(self.terms)
         )
-        names = dict(zip(self.scales, replace(self, terms=terms).scales, strict=True))
+        new = replace(self, terms=terms)
+        names = dict(zip(self.scales + self.sites, new.scales + new.sites, strict=True))
         return type(self)({names[n]: v for n, v in self.hyperparameters.items()}, terms), names
 
     def roots(self, values: Values, xp: Any = np) -> list[Numeric]:

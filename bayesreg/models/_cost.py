@@ -1,10 +1,13 @@
-"""A warning at the start of a fit that will take minutes, which says what would be quicker."""
+"""A warning at the start of a fit that will take minutes, which says what would be quicker.
 
-from .._core.hyperparameters import is_learned
+Each part is in seconds for a default run on one core. The constants are measured, and good to a
+factor of about three.
+"""
+
 from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
 from .._engine.mcmc.run import Settings
-from .._engine.targets.plans import is_very_wide
+from .._engine.route import Approximation, Data, Method, Route, choose_route
 from .._util.errors import warn
 from .._util.threads import cores
 
@@ -12,17 +15,20 @@ _LONG = 120.0  # seconds
 
 
 def warn_if_long(problem: Problem, settings: Settings) -> None:
-    prior, noise, factorising = _seconds(problem)
+    route, (rank, shrunk) = choose_route(problem), problem.reduced.X.shape
     length = settings.chains * (settings.draws + problem.prior.warmup) / 4600
-    prior, noise = (part * length / min(cores(), settings.chains) for part in (prior, noise))
-    groups = _of_groups(problem) * length / min(cores(), settings.chains)
+    length /= min(cores(), settings.chains)
+    prior, noise, groups = (
+        length * seconds(problem, route) for seconds in (_of_prior, _of_noise, _of_groups)
+    )
+    factorising = 3e-10 * rank**2 * shrunk
     if (total := prior + noise + groups + factorising) < _LONG:
         return
     quicker = [
         option
         for option, saved in (
             ("Ridge", prior),
-            ("fewer rows or columns" if problem.family else "plain NormalNoise()", noise),
+            ("fewer rows or columns" if problem.kind.linked else "plain NormalNoise()", noise),
             ("fewer random effects", groups),
         )
         if saved > total / 4
@@ -37,12 +43,29 @@ def warn_if_long(problem: Problem, settings: Settings) -> None:
     )
 
 
-def _of_groups(problem: Problem) -> float:
-    """Estimate the seconds that random effects add. Every step factorises a matrix for them."""
-    if not (problem.levels and problem.joint.learned):
+def _of_prior(problem: Problem, route: Route) -> float:
+    rank, shrunk = problem.reduced.X.shape
+    if not route.one_scale:  # Every step factorises a matrix.
+        return 6e-6 * rank**2 * shrunk
+    if route.method is Method.SCALE_MIXTURE:
+        return 2e-7 * (rank + 100) * rank * shrunk
+    return 1e-4 * rank * shrunk if isinstance(problem.prior, NonSmoothPrior) else 0.0
+
+
+def _of_noise(problem: Problem, route: Route) -> float:
+    rows, columns = problem.data._rows, len(problem.names)
+    # With this many rows for each parameter, a surrogate usually passes its trial.
+    if route.tries_surrogate and rows >= 200 * (columns + problem.groups.count):
+        return (1.5e-4 + 4e-7 * columns) * rows
+    return 6e-5 * rows * columns if route.data is Data.ROWS else 0.0
+
+
+def _of_groups(problem: Problem, route: Route) -> float:
+    """Estimate what random effects and AR(1) errors add. Every step solves their equations."""
+    if not (levels := problem.levels) or route.method is Method.EXACT:
         return 0.0
-    levels = problem.by_level
-    width = levels.crossed + min(len(problem.names), 48) + 2
+    solved = len(problem.reduced.kept) if route.approximation is Approximation.MIXED else 0
+    width = levels.crossed + len(problem.reduced.flat) + solved + 2
     effects = problem.groups.count - levels.crossed
     if problem.likelihood.correlation_site and effects:  # Each step whitens all the rows.
         effects = problem.data._rows
@@ -50,23 +73,3 @@ def _of_groups(problem: Problem) -> float:
     alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
     effects = min(effects, 30 * width) if alike and problem.likelihood.compresses else effects
     return 3e-6 * width**2 * (effects + 3 * width) + 1e-4 * width * effects
-
-
-def _seconds(problem: Problem) -> tuple[float, float, float]:
-    """Estimate the seconds that the prior and the noise add on one core, and that any fit takes.
-
-    The constants are measured, and good to a factor of about three.
-    """
-    rank, shrunk = problem.reduced.X.shape
-    prior = noise = 0.0
-    if any(is_learned(value) and value.shape() for value in problem.prior.hyperparameters.values()):
-        prior = 6e-6 * rank**2 * shrunk  # a scale for each coefficient
-    elif isinstance(problem.prior, NonSmoothPrior):
-        by_gibbs = problem.likelihood.compresses and is_very_wide(problem)
-        prior = (2e-7 * (rank + 100) if by_gibbs else 1e-4) * rank * shrunk
-    rows, columns = problem.data._rows, len(problem.names)
-    if problem.family and problem.family.known and rows >= 200 * (columns + problem.groups.count):
-        noise = (1.5e-4 + 4e-7 * columns) * rows  # A surrogate needs one pass for each draw.
-    elif not (problem.likelihood.compresses or problem.likelihood.correlation_site):
-        noise = 6e-5 * rows * columns
-    return prior, noise, 3e-10 * rank**2 * shrunk

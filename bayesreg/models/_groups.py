@@ -157,10 +157,12 @@ def _check_single_rows(
     problem: Problem, term: RandomEffectTerm, grouping: Grouping, quiet: bool
 ) -> None:
     """A row alone in its level has the variance sd² + σ²/w, so only unequal w separate the two."""
-    if max(grouping.counts) > 1 or INTERCEPT not in term.effects or problem.family:
+    if max(grouping.counts) > 1 or INTERCEPT not in term.effects or problem.kind.linked:
         return
     likelihood, site = problem.noise, term.sds[term.effects.index(INTERCEPT)]
-    learned = {*problem.joint.learned, *[likelihood.sigma_site] * problem.choices.plug_in_sigma}
+    learned = set(problem.joint.learned)
+    if problem.choices.plug_in_sigma:
+        learned.add(likelihood.sigma_site)
     if site not in learned:
         return
     finding = f"Each of the {grouping.size:,} levels of {term.name!r} has one row"

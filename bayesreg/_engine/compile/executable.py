@@ -108,13 +108,11 @@ def bind(
         leaf.astype(float, copy=False) if leaf.dtype.kind == "f" and leaf.ndim < 2 else leaf
         for leaf in leaves
     ]
-    largest = max(leaf.size for leaf in leaves)
     by_row = isinstance(target, Reparameterised) and target.flats is not None
     with compiling():
         # A long loop of tiny steps stays on the CPU. Only a large row-by-row likelihood may leave.
-        device = jax.local_devices()[0] if by_row and largest >= 10**6 else cpu_device()
-        small = device.platform == "cpu" and largest <= 64**2 and target.fusable
-        fuse = small and jax.__version_info__ < _FUSE_BELOW
+        device = jax.local_devices()[0] if by_row and target.largest >= 10**6 else cpu_device()
+        fuse = device.platform == "cpu" and target.is_small and jax.__version_info__ < _FUSE_BELOW
         shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         kernel = _compiled(_code(target.joint.function), structure, shapes, size, device, fuse)
         leaves = jax.device_put(leaves, device)

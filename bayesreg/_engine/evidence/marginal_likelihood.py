@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import erfcx
 
-from ..._core.prior import NonSmoothPrior
 from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._core.tracing import compiling
@@ -22,8 +20,10 @@ from ..mcmc.choice import following
 from ..mcmc.convergence import ROUGH_R_HAT
 from ..mcmc.hamiltonian import HamiltonianSampler
 from ..mcmc.run import Run, Settings
-from ..targets.densities import ScaleMixture, Target
-from ..targets.plans import Plan, make_plans
+from ..route import Method
+from ..targets.densities import Target
+from ..targets.planning import Plan
+from ..targets.plans import make_plans
 from ..targets.structure import unsupported
 from .bridge import log_normaliser
 
@@ -43,9 +43,9 @@ class Evidence(NamedTuple):
 def estimate(problem: Problem, settings: Settings, random: np.random.Generator) -> Evidence:
     check_learnable(problem)
     plans = make_plans(problem)
-    if plans[0].findings:
+    if plans[0].route.method is Method.PLAIN:
         raise unsupported(problem.joint, "the standard linear model that this integral needs")
-    if isinstance(plans[0].target, ScaleMixture):
+    if plans[0].route.method is Method.SCALE_MIXTURE:
         return Evidence(np.nan, np.nan, "there are too many coefficients to integrate over")
     with Progress("Integrating", shown=settings.progress) as bar:
         sampler = following(plans, problem, settings, random, bar)
@@ -55,7 +55,7 @@ def estimate(problem: Problem, settings: Settings, random: np.random.Generator) 
             run = sampler.collect(records := sampler.draw(settings.draws))
     if not isinstance(sampler, HamiltonianSampler):  # Everything is integrated out exactly.
         value = _log_density(plans[0], np.empty((1, 0))).item()
-        return Evidence(value + _omitted(problem, plans[0]), 0.0, run=run)
+        return Evidence(value + _omitted(problem, plans[0]) - plans[0].log_padding, 0.0, run=run)
     if len(sampler.plans) > 1:
         return Evidence(np.nan, np.nan, "the posterior has several modes", run)
     if run.statistics["diverging"].any() or np.any(run.mixing.r_hat > ROUGH_R_HAT):
@@ -63,7 +63,7 @@ def estimate(problem: Problem, settings: Settings, random: np.random.Generator) 
 
     (plan,) = sampler.plans
     value, mcse = log_normaliser(
-        records.position[..., plan.spread > 0],
+        records.position[..., plan.moving],
         run.statistics["lp"],
         lambda positions: _log_density(plan, positions),
         random,
@@ -72,7 +72,7 @@ def estimate(problem: Problem, settings: Settings, random: np.random.Generator) 
         return Evidence(
             np.nan, np.nan, "the posterior is too far from Gaussian, in too many dimensions", run
         )
-    return Evidence(value + _omitted(problem, plan), mcse, run=run)
+    return Evidence(value + _omitted(problem, plan) - plan.log_padding, mcse, run=run)
 
 
 @jax.jit
@@ -82,10 +82,8 @@ def _log_densities(target: Target, positions: Numeric) -> Numeric:
 
 def _log_density(plan: Plan, positions: Array) -> Array:
     """Evaluate the target where its padded coordinates are zero."""
-    whole = np.zeros((len(positions), len(plan.spread)))
-    whole[:, plan.spread > 0] = positions
     with compiling():
-        return np.asarray(_log_densities(plan.target, whole))
+        return np.asarray(_log_densities(plan.target, plan.placed(positions)))
 
 
 def _omitted(problem: Problem, plan: Plan) -> float:
@@ -94,12 +92,7 @@ def _omitted(problem: Problem, plan: Plan) -> float:
         rows = problem.training
         anywhere = model.start(rows), plan.initial_fit.values, rows
         return float(rows.counts @ (model.log_density(*anywhere) - model.kernel(*anywhere)))
-    total = gaussian_constant(problem, plan.initial_fit.problem.reduced)
-    if isinstance(problem.prior, NonSmoothPrior) and (padded := np.sum(plan.spread == 0)):
-        l1, l2 = problem.prior.rates  # Each padded coefficient brings its prior's density at zero.
-        area = np.sqrt(2 * np.pi / l2) * erfcx(l1 / np.sqrt(2 * l2)) if l2 else 2 / l1
-        total += padded * np.log(area)
-    return float(total)
+    return float(gaussian_constant(problem, plan.initial_fit.problem.reduced))
 
 
 def gaussian_constant(problem: Problem, reduced: PartialledOut) -> float:

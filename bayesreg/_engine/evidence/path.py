@@ -36,7 +36,7 @@ def is_exact(problem: Problem) -> bool:
 
 def probable_sigma(problem: Problem) -> float:
     """Return the most probable σ if it and the prior's scale are both learned."""
-    return initial_fit(problem, {}).rough.sigma
+    return initial_fit(problem, {}).estimate.sigma
 
 
 def posterior_along(problem: Problem, grid: Array, seed: int) -> PosteriorPath:

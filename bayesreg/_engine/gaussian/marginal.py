@@ -10,19 +10,20 @@ from scipy.linalg import solve_triangular
 
 from ..._core.problem import Problem
 from ..._core.random_effects import NO_RANDOM_EFFECTS
-from ..._linalg import batched
 from ..._util.types import Array, Values
-from .serial import effects_for
+from .serial import equations_for
 
 
 class Marginal:
     """The `problem` with the effects integrated out, at the σ and the scales in `values`."""
 
     def __init__(self, problem: Problem, values: Values) -> None:
-        self._effects = effects = effects_for(problem).at(values, np)
+        self._equations = equations = equations_for(problem).at(values, np)
         self._roots, self._sigma = problem.groups.roots(values), problem.likelihood.sigma(values)
-        width, count = effects.width - effects.crossed, effects.crossed
-        upper, _ = effects.triangle(self._roots, self._sigma, np.ones(width), np.empty((0, width)))
+        width, count = equations.width - equations.crossed, equations.crossed
+        upper, _ = equations.triangle(
+            self._roots, self._sigma, np.ones(width), np.empty((0, width))
+        )
         self._crossed, self._border = upper[:count, :count], upper[:count, count:]
         self.problem = problem.with_statistics(
             replace(problem.statistics, factor=upper[count:, count:])
@@ -38,26 +39,24 @@ class Marginal:
     ) -> Values:
         """Return the effects' mode given b and θ (Henderson's solution), or a `random` draw."""
         noise = random.standard_normal if random else np.zeros
-        origin, effects, roots = self.problem.statistics.origin, self._effects, self._roots
+        origin, equations, roots = self.problem.statistics.origin, self._equations, self._roots
         parameters = np.append(intercept - origin[-1] + origin[:-1] @ coef, coef)
         pull = self._border @ np.append(-parameters, 1.0) / self._sigma
         z = solve_triangular(self._crossed, pull + noise(len(pull)))
-        others = effects.from_standard(z, roots, np)
-        by_grouping = effects.of_others(others, roots)
-        if effects.first is not None:
-            standard, _ = effects.of_first(
-                roots, self._sigma, np.append(others, parameters), noise(effects.R.shape[1:]), np
-            )
-            by_grouping[effects.first] = roots[effects.first] @ standard
+        others = equations.coefficients(z, roots, self._sigma, np)
+        by_grouping = equations.of_others(others, roots)
+        if normals := {k: noise(shape) for k, shape in equations.eliminated.shapes.items()}:
+            given = np.append(others, parameters)
+            standard, _ = equations.eliminated.draw(roots, self._sigma, given, normals, np)
+            by_grouping |= {k: roots[k] @ part for k, part in standard.items()}
         every = (effect for k in sorted(by_grouping) for effect in by_grouping[k])
         return dict(zip(self.problem.groups.sites, every, strict=True))
 
     @property
     def used(self) -> float:
         """The approximate number of degrees of freedom that the effects take."""
-        root = batched.root_of_one_plus(self._effects.gain(self._roots, self._sigma, np), np)
-        diagonal = np.append(np.diagonal(root), np.diag(self._crossed))
-        return float(np.sum(1 - diagonal**-2.0))
+        eliminated = self._equations.eliminated.degrees_of_freedom(self._roots, self._sigma)
+        return eliminated + float(np.sum(1 - np.diag(self._crossed) ** -2.0))
 
 
 def net_of(problem: Problem, residual: Array, effects: Values) -> Array:

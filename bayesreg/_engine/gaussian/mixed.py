@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from ..._core.joint import JointModel
 from ..._util.types import Numeric, Values
 from .approximation import GaussianApproximation, Transformed
-from .effects import Effects
+from .equations import MixedModelEquations
+from .regression import Regression, regression_of
 
 
 class MixedApproximation(GaussianApproximation):
@@ -18,7 +19,7 @@ class MixedApproximation(GaussianApproximation):
     first, and the others have sd = scale·profile.
     """
 
-    effects: Effects
+    equations: MixedModelEquations
     mean: Numeric
     custom_sd: Numeric
     profile: Numeric
@@ -29,32 +30,28 @@ class MixedApproximation(GaussianApproximation):
 
     @property
     def factorises(self) -> bool:
-        return not self.effects.fusable_at(self.effects.width)
+        return not self.equations.fusable_at(self.equations.width)
 
     def at(self, joint: JointModel, values: Values) -> Self:
         roots, custom_sd = joint.groups.roots(values, jnp), joint.prior.columns.at(values).custom_sd
-        return replace(self, effects=self.effects.at(values, jnp), roots=roots, custom_sd=custom_sd)
+        equations = self.equations.at(values, jnp)
+        return replace(self, equations=equations, roots=roots, custom_sd=custom_sd)
 
     def log_marginal_likelihood(self, scale: Numeric, sigma: Numeric) -> Numeric:
-        assert self.roots is not None
-        sds = self._sds(scale)
-        return self.effects.log_marginal_likelihood(self.roots, sigma, sds, self.offset)
+        return self._regression(scale, sigma).log_integral()
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
-        w, log_det = self.effects.solved(self._factor(scale, sigma), z)
-        return Transformed(
-            self.mean + self._sds(scale) * w, log_det + jnp.log(self._sds(scale)).sum()
-        )
+        regression = self._regression(scale, sigma)
+        w, log_det = regression.transform(z)
+        return Transformed(self.mean + regression.sds * w, log_det + jnp.log(regression.sds).sum())
 
     def drawn(self, scale: Numeric, sigma: Numeric, z: Numeric) -> tuple[Numeric, Numeric]:
-        """Draw the unknowns of `Effects.factor` that come before θ, and θ itself."""
-        unknowns, _ = self.effects.solved(self._factor(scale, sigma), z)
-        before, w = jnp.split(unknowns, [len(z) - len(self.mean)])
-        return before, self.mean + self._sds(scale) * w
+        """Draw the unknowns of the regression that come before θ, and θ itself."""
+        regression = self._regression(scale, sigma)
+        before, w = jnp.split(regression.transform(z)[0], [len(z) - len(self.mean)])
+        return before, self.mean + regression.sds * w
 
-    def _sds(self, scale: Numeric) -> Numeric:
-        return jnp.concatenate([self.custom_sd, scale * self.profile])
-
-    def _factor(self, scale: Numeric, sigma: Numeric) -> Numeric:
+    def _regression(self, scale: Numeric, sigma: Numeric) -> Regression:
         assert self.roots is not None
-        return self.effects.factor(self.roots, sigma, self._sds(scale), self.offset)
+        sds = jnp.concatenate([self.custom_sd, scale * self.profile])
+        return regression_of(self.equations, self.roots, sigma, sds, self.offset)

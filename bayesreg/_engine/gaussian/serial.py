@@ -11,14 +11,15 @@ from ..._core.problem import Problem
 from ..._core.tracing import static
 from ..._data.statistics.by_series import BySeries, correlations, innovations
 from ..._util.types import Numeric, Values
-from .effects import Effects
+from .elimination.one_grouping import OneGrouping
+from .equations import MixedModelEquations
 
 
-class SerialEffects(Effects):
-    """Pairs of rows that `at` whitens, and so turns into plain `Effects`.
+class SerialEquations(MixedModelEquations):
+    """Pairs of rows that `at` whitens, and so turns into plain `MixedModelEquations`.
 
     `within` holds the rows and then their predecessors, so any change of columns applies to both.
-    `R` and `between` only have the right shapes.
+    `eliminated` only has the right shapes.
 
     Attributes:
         varying: The largest grouping's columns, laid out as `within` is.
@@ -52,10 +53,11 @@ class SerialEffects(Effects):
             "site": noise.correlation_site,
             "terms_site": noise.terms_site,
         }
-        return cls(R, between, both[size:], np.ones(levels), series.first, others, **pairs)
+        largest = OneGrouping(R, between, np.ones(levels), series.first)
+        return cls(largest, both[size:], others, **pairs)
 
     def fusable_at(self, width: int) -> bool:
-        return self.first is None and super().fusable_at(width)
+        return not self.eliminated.shapes and super().fusable_at(width)
 
     def pooled(self) -> Self:
         return self
@@ -76,23 +78,26 @@ class SerialEffects(Effects):
         }
         return replace(self, **halves, **rest)
 
-    def at(self, values: Values, xp: Any) -> Effects:
+    def at(self, values: Values, xp: Any) -> MixedModelEquations:
         r = correlations(values[self.site], self.gap, xp)
         within, varying, log_det = self.within, self.varying, xp.log1p(-(r**2)) / 2
         if self.terms_site:
             log_scale = values[self.terms_site] @ self.terms
             within, varying = within * xp.exp(-log_scale), varying * xp.exp(-log_scale)
             log_det += log_scale[: len(r)]
-        R, between, within = self.R, self.between, innovations(within, r, xp)
-        if self.first is not None:
+        largest, within = self.eliminated, innovations(within, r, xp)
+        if largest.shapes:
             R, between, within = self._split(innovations(varying, r, xp), within, xp)
+            largest = replace(largest, R=R, between=between)
         log_det = self.pair_copies @ log_det
-        kept = {field.name: getattr(self, field.name) for field in fields(Effects)}
-        return replace(Effects(**kept), R=R, between=between, within=within, log_det=log_det)
+        kept = {field.name: getattr(self, field.name) for field in fields(MixedModelEquations)}
+        return replace(
+            MixedModelEquations(**kept), eliminated=largest, within=within, log_det=log_det
+        )
 
     def _split(self, Z: Numeric, A: Numeric, xp: Any) -> tuple[Numeric, Numeric, Numeric]:
         """Project each level's rows of A on those of Z, by modified Gram–Schmidt."""
-        size, levels = len(Z), len(self.copies)
+        size, levels = len(Z), len(self.eliminated.copies)
         columns, rows = xp.concatenate([Z, A]), []
 
         def by_level(parts: Numeric) -> Numeric:
@@ -111,8 +116,10 @@ class SerialEffects(Effects):
         return both[:, :size] * np.tri(size).T[..., None], both[:, size:], columns[size:]
 
 
-def effects_for(problem: Problem) -> Effects:
-    """Return the factors of a problem whose covariance has parameters besides σ."""
+def equations_for(problem: Problem) -> MixedModelEquations:
+    """Return the equations of a problem whose covariance has parameters besides σ."""
     if isinstance(problem.levels, BySeries):
-        return SerialEffects.of_series(problem.levels, problem.noise)
-    return Effects.of(problem.by_level) if problem.groups else Effects.ungrouped(problem.statistics)
+        return SerialEquations.of_series(problem.levels, problem.noise)
+    if problem.groups:
+        return MixedModelEquations.of(problem.by_level)
+    return MixedModelEquations.ungrouped(problem.statistics)

@@ -14,7 +14,7 @@ from ..._core.problem import Problem
 from ..._data.statistics.by_series import BySeries
 from ..._util.types import Array, Values
 from ..gaussian.approximation import padded
-from ..gaussian.serial import effects_for
+from ..gaussian.serial import equations_for
 from .search_axes import (
     Autocorrelation,
     Axis,
@@ -65,9 +65,10 @@ class _Search:
     def __init__(self, problem: Problem, unit: Array, known: Values) -> None:
         self._problem, self._unit = problem, unit
         mean = padded(problem.columns.custom_mean, len(problem.reduced.kept))
-        effects = effects_for(problem).pooled()
-        self._effects = effects = effects.reduced(problem.reduced, problem.statistics.origin, mean)
-        self._prior_rows = np.eye(len(mean), effects.width - effects.crossed, effects.flats)
+        equations = equations_for(problem).pooled()
+        equations = equations.reduced(problem.reduced, problem.statistics.origin, mean)
+        self._equations = equations
+        self._prior_rows = np.eye(len(mean), equations.width - equations.crossed, equations.flats)
         likelihood, scale = problem.likelihood, problem.prior.scale_site
         names = [*filter(None, [likelihood.correlation_site]), likelihood.sigma_site, scale]
         names += [*problem.groups.scales, *problem.columns.smooth_scales]
@@ -111,14 +112,14 @@ class _Search:
 
     def cost(self, at: Array) -> float:
         """Return minus the log posterior density."""
-        (values, height), problem, effects = self.values(at), self._problem, self._effects
+        (values, height), problem, equations = self.values(at), self._problem, self._equations
         sigma, scale = problem.joint.scales(values)
         sds = np.concatenate([problem.columns.at(values).custom_sd, scale * self._unit, [1.0]])
-        sizes = np.append(np.ones(effects.flats), sds / sigma)
-        upper, log_det = effects.at(values, np).triangle(
+        sizes = np.append(np.ones(equations.flats), sds / sigma)
+        upper, log_det = equations.at(values, np).triangle(
             problem.groups.roots(values), sigma, sizes, self._prior_rows
         )
-        diagonal = padded(np.abs(np.diag(upper)), effects.width)
+        diagonal = padded(np.abs(np.diag(upper)), equations.width)
         log_det += np.log(diagonal[:-1]).sum() + problem.reduced.dof * np.log(sigma)
         return float(log_det + diagonal[-1] ** 2 / 2 - height)
 

@@ -1,20 +1,16 @@
-"""The one place that chooses a sampler, and the moves that go with it.
-
-The density that Hamiltonian samplers move on is chosen by `targets.plans`.
-"""
+"""Build the sampler for a problem's route, with the moves that go with it."""
 
 import numpy as np
 
-from ..._core.prior import SelectionPrior
 from ..._core.problem import Problem
 from ..._util.progress import Progress
-from ..targets.densities import ScaleMixture
-from ..targets.plans import Plan, make_plans
+from ..route import Method, choose_route
+from ..targets.planning import Plan
+from ..targets.plans import make_plans
 from ..targets.structure import verify_selection_prior
 from ..targets.surrogate import Surrogate
 from .hamiltonian import ExactSampler, HamiltonianSampler, PlanSampler
 from .local_scales.hmc import FixedLengthHMC
-from .local_scales.target import GibbsLocalScales
 from .multimodal.metropolis_shift import MetropolisShift, beyond_shifts
 from .multimodal.mode_jumping import ModeJumping, modes_that_matter
 from .nuts import Chains
@@ -23,21 +19,21 @@ from .run import Sampler, Settings
 from .scale_mixture import ScaleMixtureChains
 from .spike_slab.sampler import SpikeSlabSampler
 
-_CHAINS: dict[type, type[Chains]] = {
-    GibbsLocalScales: FixedLengthHMC,
-    ScaleMixture: ScaleMixtureChains,
+_CHAINS: dict[Method, type[Chains]] = {
+    Method.LOCAL_SCALES: FixedLengthHMC,
+    Method.SCALE_MIXTURE: ScaleMixtureChains,
 }
 
 
 def choose_sampler(
     problem: Problem, settings: Settings, random: np.random.Generator, bar: Progress
 ) -> Sampler:
-    if isinstance(problem.prior, SelectionPrior):
+    if choose_route(problem).method is Method.SUBSETS:
         verify_selection_prior(problem.joint)
         return SpikeSlabSampler(problem, settings, random, bar)
     plans = make_plans(problem)
-    if surrogate := Surrogate.of(problem, plans, random):
-        ResampledSampler.reserve(bar, settings.chains, settings.draws)
+    if plans[0].route.tries_surrogate and (surrogate := Surrogate.of(problem, plans[0], random)):
+        ResampledSampler.reserve(bar, surrogate, settings)
         # The weights cost far more than the transitions, so these may as well take small steps.
         inner = following(surrogate.plans, surrogate.problem, settings, random, bar, 0.95)
         if (resampled := ResampledSampler(inner, surrogate, plans[0], random)).is_reliable:
@@ -54,7 +50,7 @@ def following(
     least_acceptance: float = 0.0,
 ) -> PlanSampler:
     """Return the sampler that moves on the densities of these plans."""
-    if not len(plans[0].spread):
+    if not len(plans[0].sds):
         return ExactSampler(plans[0], settings, random)
 
     def warmed_up(
@@ -66,7 +62,7 @@ def following(
             plans, pilots = modes_that_matter(plans, settings.chains, random, length, acceptance)
             if len(plans) > 1:
                 return plans, ModeJumping(pilots, random, bar.advance)
-        kind = _CHAINS.get(type(plans[0].target), Chains)
+        kind = _CHAINS.get(plans[0].route.method, Chains)
         chains = kind(plans[0], settings.chains, random, bar.advance)
         chains.moves += MetropolisShift.needed_by(chains)
         chains.warm_up(length, max(acceptance, least_acceptance))

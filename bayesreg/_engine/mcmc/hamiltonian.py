@@ -4,16 +4,21 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from ..._core.findings import Finding
 from ..._core.prior import Prior
 from ..._core.problem import Problem
 from ..._core.refusals import check_noise_remains
+from ..._core.tracing import compiling
 from ..._util.errors import InputError
-from ..._util.types import Values
+from ..._util.types import Numeric, Values
 from ..gaussian.smooths import degrees_of_freedom
-from ..targets.plans import Plan, make_plans
+from ..route import Approximation
+from ..targets.densities import Target
+from ..targets.planning import Plan
+from ..targets.plans import make_plans
 from .convergence import MAX_R_HAT, MIN_ESS, ROUGH_R_HAT, Mixing, mixing
 from .kernel import MAX_DEPTH, STATISTICS, Transitions
 from .multimodal.mode_jumping import ModeJumping
@@ -44,13 +49,24 @@ class ExactSampler(PlanSampler):
         self._plan, self.settings, self._random = plan, settings, random
 
     def draw(self, count: int) -> Values:
-        return self._plan.finish({}, self.settings.chains * count, self._random)
+        plan, total, draws = self._plan, self.settings.chains * count, {}
+        if plan.route.approximation is not Approximation.SPECTRAL:  # That one draws in NumPy.
+            keys = self._random.integers(2**32, size=(total, 2), dtype=np.uint32)
+            with compiling():
+                draws = jax.tree.map(np.asarray, _exact_draws(plan.target, keys))
+        return plan.finish(draws, total, self._random)
 
     def finished(self, records: Values) -> tuple[Values, Values]:
         return records, {}
 
     def collect(self, records: Values) -> Run:
         return collected(self._plan, records, {}, 0, self.settings)._replace(exact=True)
+
+
+@jax.jit
+def _exact_draws(target: Target, keys: Numeric) -> Values:
+    keys = jax.random.wrap_key_data(keys, impl="threefry2x32")
+    return jax.vmap(lambda key: target.parameters(np.empty(0), key))(keys)
 
 
 class HamiltonianSampler(PlanSampler):
@@ -136,9 +152,9 @@ class HamiltonianSampler(PlanSampler):
 
 def collected(plan: Plan, flat: Values, statistics: Values, warmup: int, settings: Settings) -> Run:
     """Cut the `flat` draws into chains, and diagnose them."""
-    problem = plan.initial_fit.problem
-    joint, sigma_site = problem.joint, problem.likelihood.sigma_site
-    first = ["intercept"] * joint.intercept + ["coef"]
+    gaussian = plan.initial_fit.problem
+    joint, sigma_site = gaussian.joint, gaussian.likelihood.sigma_site
+    first = ["intercept", "coef"] if joint.intercept else ["coef"]
     first += [n for n in (sigma_site, joint.prior.scale_site, *joint.groups.scales) if n in flat]
     draws = by_chain(flat, [*first, *joint.learned], settings.chains)
     effects = by_chain(flat, joint.groups.sites, settings.chains)
@@ -149,14 +165,15 @@ def collected(plan: Plan, flat: Values, statistics: Values, warmup: int, setting
             "magnitude from what the data need. Check their units."
         )
     if joint.likelihood.robust and sigma_site in draws:
-        check_noise_remains(problem, float(np.median(draws[sigma_site])))
+        check_noise_remains(gaussian, float(np.median(draws[sigma_site])))
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together, findings = Mixing(*map(np.concatenate, zip(*parts, strict=True))), plan.findings
     if not joint.likelihood.has_statistics:  # Otherwise the effects were drawn given the rest.
         findings += _unmixed(effects, settings.rough)
-    (sigma, scale, *_), profile = plan.initial_fit.rough, plan.initial_fit.spectral.profile
-    edf = degrees_of_freedom(problem, sigma, scale * profile, draws)
-    return Run(draws, statistics, together, plan.route, warmup, (), findings, effects, edf=edf)
+    (sigma, scale, *_), profile = plan.initial_fit.estimate, plan.initial_fit.spectral.profile
+    edf = degrees_of_freedom(gaussian, sigma, scale * profile, draws)
+    route = plan.route.description
+    return Run(draws, statistics, together, route, warmup, (), findings, effects, edf=edf)
 
 
 def _unmixed(effects: Values, rough: bool) -> tuple[Finding, ...]:

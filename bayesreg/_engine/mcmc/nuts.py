@@ -11,7 +11,7 @@ import numpy as np
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from ..compile.executable import bind
-from ..targets.plans import Finish, Plan
+from ..targets.planning import Finish, Plan
 from .kernel import Chain, Transitions, block_length, tuning
 
 
@@ -27,12 +27,12 @@ class Chains:
     def __init__(
         self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
     ) -> None:
-        size = len(plan.spread)
+        size = len(plan.moving)
         self.plan, self.kernel = plan, bind(plan.target, size)
         self.finish: Finish = plan.finish
         self._tick, self.moves = tick, list[Move]()
-        self.variance = rounded(plan.spread**2)
-        self.step_size = int(np.count_nonzero(plan.spread)) ** -0.25
+        self.variance = rounded(plan.placed(plan.sds**2))
+        self.step_size = len(plan.sds) ** -0.25
         self.chains = [
             Chain.at(
                 np.sqrt(self.variance) * random.uniform(-1.5, 1.5, size),

@@ -13,10 +13,11 @@ import numpy as np
 
 from ..._util.progress import Progress
 from ..._util.types import Array, Values
-from ..targets.plans import Plan
+from ..route import Method
+from ..targets.planning import Plan
 from ..targets.surrogate import Surrogate, are_even
 from .hamiltonian import PlanSampler, collected
-from .run import Run, Sampler
+from .run import Run, Sampler, Settings
 
 _BATCH = 400  # Weights are found for about this many draws at a time, over all chains.
 
@@ -46,9 +47,11 @@ class ResampledSampler(Sampler):
         self._place = random.random(self._chains)  # each walk's distance along `_ahead`
 
     @staticmethod
-    def reserve(bar: Progress, chains: int, draws: int) -> None:
-        """Add the first batch to the bar, and the few more draws that the walk may need."""
-        bar.extend(2 * (_BATCH + chains) + chains * draws // 20)
+    def reserve(bar: Progress, surrogate: Surrogate, settings: Settings) -> None:
+        """Add to the bar the transitions beyond one for each draw that is asked for."""
+        asked = settings.chains * settings.draws
+        weighted = asked + asked // 20 + 2 * (_BATCH + settings.chains)
+        bar.extend(_thinning(surrogate) * weighted - asked)
 
     def draw(self, count: int) -> Weighted:
         batches = [self._ahead]
@@ -75,13 +78,9 @@ class ResampledSampler(Sampler):
         statistics = dict(records.statistics)
         if statistics:
             statistics["lp"] = statistics["lp"] + records.log_weights
-        route = (
-            "resampling by the exact likelihood, of draws made under its Gaussian approximation "
-            f"({self._surrogate.plans[0].route})"
-        )
-        inner, plan = self._inner, self._exact._replace(route=route)
-        run = collected(plan, draws, statistics, inner.warmup, inner.settings)
-        return run._replace(notes=inner.notes)
+        inner, route = self._inner, self._surrogate.plans[0].route
+        run = collected(self._exact, draws, statistics, inner.warmup, inner.settings)
+        return run._replace(route=route.description_as_surrogate, notes=inner.notes)
 
     def more_careful(self, run: Run) -> Self | None:
         inner = self._inner.more_careful(run)
@@ -90,13 +89,26 @@ class ResampledSampler(Sampler):
 
     def _batch(self, most: int = _BATCH) -> Weighted:
         count = min(most, _BATCH // self._chains + 1)
-        flat, statistics = self._inner.finished(self._inner.draw(count))
+        inner, thinning = self._inner, _thinning(self._surrogate)
+        records = inner.draw(count * thinning)
+        flat, statistics = inner.finished(
+            inner.thinned(records, thinning) if thinning > 1 else records
+        )
         shape = self._chains, count
         draws = {name: part.reshape(*shape, *part.shape[1:]) for name, part in flat.items()}
         return Weighted(draws, statistics, self._surrogate.log_weights(flat).reshape(shape))
 
     def _lengths(self, records: Weighted) -> Array:
         return np.exp(np.minimum(records.log_weights - self._log_step, 30.0))
+
+
+def _thinning(surrogate: Surrogate) -> int:
+    """Return how many transitions of the surrogate's chain to make for each weighted draw.
+
+    NUTS on a single scale gives only one effective draw in four, and costs far less than a weight.
+    """
+    plan = surrogate.plans[0]
+    return 4 if plan.route.method is Method.COLLAPSED and len(plan.sds) == 1 else 1
 
 
 def _taken(records: Weighted, at: Array) -> Weighted:

@@ -15,7 +15,7 @@ from ..._util import streams
 from ..._util.types import Array, Numeric
 from ..gaussian.approximation import padded
 from ..targets.densities import SCALE
-from ..targets.plans import Plan
+from ..targets.planning import Plan
 from .kernel import Chain, Transitions
 from .nuts import Chains, joined
 
@@ -33,10 +33,10 @@ class ScaleMixtureChains(Chains):
         self._unit, self._y = problem.columns.unit, problem.reduced.y
         self._X = np.ascontiguousarray(problem.reduced.X * self._unit)
         z = random.standard_normal((chains, len(self._unit)))
-        starts = fit.spectral.draws(np.array(fit.rough.scale), np.array(fit.rough.sigma), z)
+        starts = fit.spectral.draws(np.array(fit.estimate.scale), np.array(fit.estimate.sigma), z)
         self.chains = [
             chain._replace(latent=variances(t, *self._rates, random))
-            for chain, t in zip(self.chains, starts / self._unit / fit.rough.scale, strict=True)
+            for chain, t in zip(self.chains, starts / self._unit / fit.estimate.scale, strict=True)
         ]
         self._pace = 1
 

@@ -24,7 +24,7 @@ class Coordinates(Pytree):
     @classmethod
     def of(cls, joint: JointModel, starts: dict[str, Start]) -> tuple[Self, Array]:
         """Return the coordinates, and a guess at the posterior sd of each."""
-        centre, spread = {}, []
+        centre, sds = {}, []
         for name, prior in joint.learned.items():
             start = starts[name]
             value = np.asarray(start.value, float)
@@ -32,9 +32,9 @@ class Coordinates(Pytree):
                 centre[name] = to_free(value, np)
             else:
                 centre[name], start = cls._placed(prior, value, start)
-            spread.append(np.full(centre[name].size, start.spread))
+            sds.append(np.full(centre[name].size, start.spread))
         mixing = {name: starts[name].root for name in centre if starts[name].root is not None}
-        return cls(centre, mixing), np.concatenate([[], *spread])
+        return cls(centre, mixing), np.concatenate([[], *sds])
 
     @staticmethod
     def _placed(prior: Any, value: Array, start: Start) -> tuple[Array, Start]:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
@@ -16,6 +17,8 @@ from ..._core.tracing import Pytree
 from ..._data.rows import Rows
 from ..._util.types import Numeric, Values
 from ..gaussian.approximation import GaussianApproximation
+from ..gaussian.elimination.one_grouping import Roots
+from ..gaussian.equations import MixedModelEquations
 from ..gaussian.spectral import SpectralApproximation
 from .coordinates import Coordinates
 
@@ -45,6 +48,16 @@ class Target(Pytree, ABC):
     def fusable(self) -> bool:
         """Whether XLA can emit it as one function, which excludes factorisations and scatters."""
         return not self.approximation.factorises
+
+    @property
+    def largest(self) -> int:
+        """The size of its largest array."""
+        return max(map(np.size, jax.tree.leaves(self)))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether XLA can fuse it, and would otherwise spend more time scheduling than running."""
+        return self.fusable and self.largest <= 64**2
 
     def rounded(self) -> "Target":
         """Return the density that leapfrog steps follow, which may be a quicker, rounded one."""
@@ -109,10 +122,10 @@ class ScaleMixture(Collapsed):
         return replace(self.approximation, singular=self.latent[0], y=self.latent[1])
 
 
-class Smoothing(Pytree):
+class KinkCorrection(Pytree):
     """How strongly to apply `NonSmoothPrior.smooth` to each shrunk coefficient.
 
-    Smoothing bends the coordinates, which is harmful where the likelihood is much narrower than
+    That bends the coordinates, which is harmful where the likelihood is much narrower than
     the prior. So it fades as s/σ grows.
     """
 
@@ -132,6 +145,7 @@ class FlatApproximation(Pytree):
     root: Numeric
     intercept_sd: Numeric
     log_det: Numeric  # the log determinant of `root` and `intercept_sd`
+    count: Numeric  # of the parameters, without any padding
 
 
 class Reparameterised(Target):
@@ -140,7 +154,7 @@ class Reparameterised(Target):
     The data is centred. It is either compressed, or else the rows with the flat columns first.
     """
 
-    smoothing: Smoothing | None
+    kink: KinkCorrection | None
     data: Values  # the keywords of the model's function
     flats: FlatApproximation | None
 
@@ -151,18 +165,17 @@ class Reparameterised(Target):
     def _unpack(self, position: Numeric) -> tuple[Values, Numeric]:
         values, log_jacobian = self._hyperparameters(position)
         joint, flats, columns = self.joint, self.flats, self.joint.prior.columns
-        sigma, scale, flat = joint.likelihood.sigma(values), self.scale(values), 0
+        sigma, scale = joint.likelihood.sigma(values), self.scale(values)
         if flats is not None:
             rows = Rows.from_arguments(None, self.data.get("row_scale"), Z=self.data.get("Z"))
             noise = joint.likelihood.scale(values, rows, jnp)
             sigma = jnp.sum(flats.reference / noise**2) ** -0.5
-            flat = len(flats.mean) + joint.intercept
         ends = self.coordinates.size, len(position) - len(columns.custom) - len(columns.shrunk)
         _, before, z = jnp.split(position, ends)
         coef, log_det = self.approximation.at(joint, values).transform(scale, sigma, z)
-        if self.smoothing is not None:
+        if self.kink is not None:
             custom, size = len(columns.custom), scale * columns.unit
-            strength = self.smoothing.strength(scale / sigma)
+            strength = self.kink.strength(scale / sigma)
             t, log_slope = joint.prior.smooth(coef[custom:] / size, strength)  # type: ignore[attr-defined]
             coef, log_det = jnp.concatenate([coef[:custom], size * t]), log_det + log_slope.sum()
         values["intercept"] = jnp.zeros(())
@@ -174,7 +187,7 @@ class Reparameterised(Target):
             values["intercept"] += (
                 sigma * flats.intercept_sd * z_flat[0] if joint.intercept else 0.0
             )
-            log_det += flat * jnp.log(sigma) + flats.log_det
+            log_det += flats.count * jnp.log(sigma) + flats.log_det
         return values | {"coef": coef}, log_det + log_jacobian
 
     def _before(
@@ -191,3 +204,20 @@ class Reparameterised(Target):
         values, _ = self._unpack(position)
         intercept = {} if self.flats is None else {"intercept": values["intercept"]}
         return self._learned(values) | intercept | {"coef": values["coef"]}
+
+
+class WithEffects(Reparameterised):
+    """A target with reparameterised coefficients, and the equations of the effects given those."""
+
+    equations: MixedModelEquations
+    mean: Numeric  # from which `equations` measures θ
+
+    @property
+    def fusable(self) -> bool:
+        unknowns = self.equations.crossed + self.equations.flats
+        return super().fusable and self.equations.fusable_at(unknowns + 1)
+
+    def _given(self, values: Values, coef: Numeric) -> tuple[MixedModelEquations, Roots]:
+        """Return the equations at these coefficients, and each grouping's Λ."""
+        equations = self.equations.condition(coef - self.mean).at(values, jnp)
+        return equations, self.joint.groups.roots(values, jnp)

@@ -5,7 +5,7 @@ step with the exact density then accepts each transition, so the posterior is un
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,7 @@ import numpy as np
 
 from ..._util.types import Numeric
 from ..gaussian.spectral import SpectralApproximation
-from ..initialise.initial_fit import InitialFit
 from .densities import Reparameterised, Target
-
-_LARGE = 2**15  # A matrix with fewer entries stays in a processor's cache.
-_PRECISE = 1e4  # The rounding error in the log density is about 1e-7 times the signal over σ.
-_SPARE = 20  # With fewer residual degrees of freedom, a learned σ may come close to zero.
 
 
 class SinglePrecision(Reparameterised):
@@ -28,20 +23,9 @@ class SinglePrecision(Reparameterised):
     rounded_basis: Numeric
 
     @classmethod
-    def if_quicker(cls, target: Target, fit: InitialFit) -> Target:
-        spectral, reduced = target.approximation, fit.shrunk_only
-        sigma, scale, coef, _ = fit.rough
-        if not (
-            isinstance(target, Reparameterised) and isinstance(spectral, SpectralApproximation)
-        ):
-            return target
-        learned = target.joint.likelihood.sigma_site in target.joint.learned
-        if spectral.basis.size < _LARGE or (learned and reduced.dof < len(coef) + _SPARE):
-            return target
-        size = np.linalg.norm(coef / fit.spectral.profile) + scale * len(coef) ** 0.5
-        if spectral.singular.max() * size > _PRECISE * sigma:
-            return target
-        return cls(**vars(target), rounded_basis=spectral.basis.astype(np.float32))
+    def of(cls, target: Target) -> Self:
+        assert isinstance(target.approximation, SpectralApproximation)
+        return cls(**vars(target), rounded_basis=target.approximation.basis.astype(np.float32))
 
     def rounded(self) -> Target:
         spectral = replace(self.approximation, basis=_Rounded(self.rounded_basis))

@@ -4,6 +4,7 @@ The function is run on random rows at random values, and what it does is recorde
 consulted, so editing the function changes the posterior on every route.
 """
 
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -31,6 +32,7 @@ class PriorStructure(NamedTuple):
     as_declared: bool = False  # Its priors are those that its `Prior` describes, with one scale.
 
 
+@lru_cache(maxsize=4)  # A fit asks several times.
 def structure_of(joint: JointModel) -> PriorStructure:
     random, columns, units = streams.fixed(), joint.prior.columns, []
     for _ in range(2):
@@ -112,7 +114,7 @@ def _probe(
     likelihood = Unobserved(joint.likelihood)
 
     def of_groups(**arguments: Array) -> Array:
-        return joint.groups.effects() + effects * _are_equal(arguments, rows)
+        return joint.groups.effects() + (effects if _are_equal(arguments, rows) else 0 * effects)
 
     groups = {"groups": SimpleNamespace(effects=of_groups)} if joint.groups else {}
     with tracing(), handlers.substitute(substitute_fn=_anything):
@@ -127,7 +129,8 @@ def _probe(
     if len(likelihood.calls) != 1:
         return sites, False
     ((mean, noise, observed, arguments),) = likelihood.calls
-    error = np.asarray(mean) - values.get("intercept", 0) - X @ coef - effects * bool(joint.groups)
+    error = np.asarray(mean) - values.get("intercept", 0) - X @ coef
+    error -= effects if joint.groups else 0.0
     expected = {name: values.get(name, v) for name, v in joint.likelihood.hyperparameters.items()}
     exact = np.all(np.abs(error) <= 1e-12 * (np.abs(X) @ np.abs(coef) + 10))
     same_rows = _are_equal(arguments | {"y": observed}, rows | {"y": y})

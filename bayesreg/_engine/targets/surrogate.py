@@ -14,9 +14,9 @@ from ..._core.problem import Problem
 from ..._data.rows import Rows
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
-from .plans import Plan, make_plans
+from .planning import Plan
+from .plans import make_plans
 
-_LEAST_ROWS = 1000  # With fewer, NUTS on the rows themselves is as quick.
 _PILOT = 60  # This many Gaussian draws rule out most surrogates before anything is compiled.
 _MOST_SD, _MOST_GAP = 0.5, 1.8  # These limit the log weights' sd, and their distance from the mean.
 
@@ -33,12 +33,10 @@ class Surrogate:
         self._response, self._precision = response, rows.counts * weights / exact.sigma**2
 
     @classmethod
-    def of(cls, exact: Problem, plans: list[Plan], random: np.random.Generator) -> Self | None:
-        """Return the surrogate for a problem with these plans, or None if it would be poor."""
-        working = plans[0].initial_fit.working
-        if working is None or len(working[0]) < _LEAST_ROWS or plans[0].findings:
-            return None
-        surrogate = cls(exact, *working)
+    def of(cls, exact: Problem, plan: Plan, random: np.random.Generator) -> Self | None:
+        """Return the surrogate for a problem with this plan, or None if it would be poor."""
+        assert plan.initial_fit.working is not None
+        surrogate = cls(exact, *plan.initial_fit.working)
         pilot = surrogate.plans[0].initial_fit.draws(_PILOT, random)
         close = len(surrogate.plans) == 1 and are_even(surrogate.log_weights(pilot))
         return surrogate if close else None

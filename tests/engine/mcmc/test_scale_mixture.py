@@ -7,8 +7,8 @@ from scipy import stats
 from support import assert_moments, assert_same_posterior, grid_moments, plain_nuts, regression_data
 
 import bayesreg as br
+from bayesreg._engine import route
 from bayesreg._engine.mcmc.scale_mixture import variances
-from bayesreg._engine.targets import plans
 
 
 @pytest.mark.parametrize("t", [-3.0, 0.01, 1e-12])
@@ -39,7 +39,7 @@ def test_one_informative_column_among_a_thousand_equals_quadrature():
     [(br.Lasso, {"unpenalized": [1]}), (br.ElasticNet, {"scale_by_sigma": True})],
 )
 def test_it_equals_nuts_on_the_plain_model(kind, options, monkeypatch):
-    monkeypatch.setattr(plans, "_VERY_WIDE", 0)  # Plain NUTS is reliable only on fewer columns.
+    monkeypatch.setattr(route, "_VERY_WIDE", 0)  # Plain NUTS is reliable only on fewer columns.
     model = kind(sigma=dist.LogNormal(0, 0.4), prior_scale=dist.LogNormal(-2, 0.4), **options)
     data, weights = regression_data(9, 40), np.linspace(0.5, 2, 9)
     posterior = model.fit(*data, weights=weights)

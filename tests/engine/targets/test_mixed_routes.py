@@ -18,8 +18,10 @@ from support import assert_moments
 import bayesreg as br
 from bayesreg._core.correlations import Correlations, matrix
 from bayesreg._core.tracing import tracing
-from bayesreg._engine.targets.mixed_models import CollapsedMixed, EffectsMarginalised
+from bayesreg._engine.gaussian.elimination.sparsely_crossed import SparselyCrossed
+from bayesreg._engine.targets.absorbed import CollapsedMixed, EffectsMarginalised
 from bayesreg._engine.targets.plans import make_plans
+from bayesreg._engine.targets.row_by_row import NonCentred
 
 TABLE = grouped_table(30, levels=6)
 WIDE = TABLE.join(
@@ -30,6 +32,7 @@ TWENTY = f"y ~ {' + '.join(f'c{j}' for j in range(18))} + x + z + (1 | g)"
 ROWS = {"weights": "w", "counts": "k", "offset": "o"}
 OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
 THREE = "y ~ x + z + v + (1 + x + z | g)"
+CROSSED = "y ~ x + z + v + (1 + x | g) + (1 + z | h)"
 SCATTER = br.NormalNoise(scatter=True)
 ROUTES = {
     "ridge": (br.Ridge(**OWN), "y ~ x + z + v + (1 | g) + (1 + x | h)", ROWS),
@@ -44,6 +47,7 @@ ROUTES = {
     "wide ridge": (br.Ridge(), MANY, {"weights": "w"}),
     "wide elastic net, Student-t": (br.ElasticNet(noise=br.StudentNoise()), MANY, {}),
     "Student-t": (br.Lasso(noise=br.StudentNoise(), unpenalized=["x"]), FORMULA, ROWS),
+    "Student-t, crossed": (br.LeastSquares(noise=br.StudentNoise()), CROSSED, {}),
     "noise terms": (br.Ridge(noise=br.NormalNoise(terms="x"), intercept=False), FORMULA, {}),
     "row_cov within groups": (br.Lasso(), FORMULA, {"row_cov": blocks_covariance(TABLE.g)}),
     "row_cov across groups": (
@@ -69,9 +73,9 @@ def test_density_equals_the_plain_models(route):
     problem = model._problem(formula, table, **rows)
     plan = make_plans(problem)[0]
     target, reduced = plan.target, plan.initial_fit.problem.reduced
-    assert route != "by QR" or target.approximation.effects.by_qr
+    assert route != "by QR" or target.approximation.equations.by_qr
     assert "twenty" not in route or target.fusable
-    assert "sparse" not in route or target.effects.touched is not None
+    assert "sparse" not in route or isinstance(target.equations.eliminated, SparselyCrossed)
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}
 
@@ -80,16 +84,23 @@ def test_density_equals_the_plain_models(route):
     def learned(values):
         return {names.get(name, name): part for name, part in target._learned(values).items()}
 
+    placing, flats = plan.placed(np.eye(len(plan.sds))), len(reduced.flat)
+    first_kept = target.joint.prior.columns.count - len(target.joint.prior.columns.proper)
+    kept = first_kept + np.arange(len(reduced.kept))  # The other columns are flat, or padding.
+
     def moved(position):
         """What NUTS moves, in the user's terms; and zeros for what is integrated out."""
+        position = position @ placing
         if isinstance(target, CollapsedMixed):
             values = learned(target._hyperparameters(position)[0])
             return values, shapes | {"coef": np.zeros(len(problem.names))}
         values = target._unpack(position)[0]
         drawn = learned(values)
         if isinstance(target, EffectsMarginalised):
-            return drawn | {"kept": values["coef"]}, shapes | {"flat": np.zeros(len(reduced.flat))}
-        coef = values["coef"][np.argsort(np.r_[reduced.flat, reduced.kept])]
+            return drawn | {"kept": values["coef"][kept]}, shapes | {"flat": np.zeros(flats)}
+        coef = values["coef"][np.r_[:flats, kept][np.argsort(np.r_[reduced.flat, reduced.kept])]]
+        for term, padded in zip(problem.groups.terms, target.joint.groups.terms, strict=True):
+            values[term.standard] = values[padded.standard][:, : term.levels]
         values["intercept"] += reduced.centre[-1] - coef @ reduced.centre[:-1]
         return drawn | {name: values[name] for name in shapes} | {"coef": coef}, {}
 
@@ -114,11 +125,11 @@ def test_density_equals_the_plain_models(route):
                 given(peak) - jnp.linalg.slogdet(curvature)[1] / 2 + jnp.linalg.slogdet(jacobian)[1]
             )
 
-        positions = np.random.default_rng(0).normal(size=(4, len(plan.spread))) * plan.spread
+        positions = np.random.default_rng(0).normal(size=(4, len(plan.sds))) * plan.sds
         quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
         plain, ours = (
             jax.jit(plain, **quick),
-            jax.jit(jax.value_and_grad(type(target).log_density, argnums=1), **quick),
+            jax.jit(jax.value_and_grad(lambda t, at: t.log_density(at @ placing), 1), **quick),
         )
         ours = partial(ours, target)  # an argument, as in the kernel
         expected = np.array([plain(position) for position in positions])
@@ -127,6 +138,8 @@ def test_density_equals_the_plain_models(route):
         assert np.ptp(expected - [ours(at)[0] for at in positions]) < (
             1e-3 if "QR" in route else 1e-6
         )
+        if isinstance(target, NonCentred):  # The marginal likelihood needs the constant too.
+            assert abs(expected[0] - ours(positions[0])[0] + plan.log_padding) < 1e-5
         x, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(x)[1] @ step, ours(x + step)[0] - ours(x - step)[0], rtol=1e-3)
 

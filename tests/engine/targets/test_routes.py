@@ -48,6 +48,7 @@ ROUTES = {
     "censored": (br.Lasso(unpenalized=[1]), TALL, "censored"),
     "binomial": (br.Lasso(family="binomial", unpenalized=[1], priors=OWN), TALL, "trials"),
     "poisson": (br.Horseshoe(family="poisson", intercept=False), WIDE, None),
+    "student, flat": (br.LeastSquares(noise=br.StudentNoise()), (25, 3), "weights"),
     "negative binomial": (br.Ridge(family="negative_binomial"), TALL, None),
 }
 QUICK = "flat", "ridge", "lasso"
@@ -78,14 +79,13 @@ def test_density_equals_the_plain_models(route):
     others = np.arange(0) if collapsed else np.arange(p) if by_row else problem.reduced.kept
     free_bias = model.intercept and not by_row
 
-    spread = plan.spread[plan.spread > 0]  # The rest is padding, which stays at zero.
-    moving, padding = len(spread), np.zeros(len(plan.spread) - len(spread))
-    spread = spread if target.latent is None else np.r_[spread, 1 + target.latent]
+    moving, placing = len(plan.sds), plan.placed(np.eye(len(plan.sds)))
+    sds = plan.sds if target.latent is None else np.r_[plan.sds, 1 + target.latent]
 
     def at(target, position):
         """What Gibbs sweeps move comes last."""
         position, latent = jnp.split(position, [moving])
-        return target.at_latent(latent), jnp.append(position, padding)
+        return target.at_latent(latent), position @ placing
 
     with tracing():
         function, kwargs = model.numpyro_model(X, y, **options)
@@ -93,11 +93,12 @@ def test_density_equals_the_plain_models(route):
         def moved(position):
             values = dict(type(target).parameters(*at(target, position), jax.random.key(0)))
             if by_row:  # back to the user's column order and origin, by the route's own rule
-                identity = {"coef": np.eye(p + 1, p), "intercept": np.zeros(p + 1)}
-                back = plan.finish(identity, p + 1, None)
-                shift = values["coef"] @ (back["intercept"][:p] - back["intercept"][p])
-                values["intercept"] += back["intercept"][p] + shift
-                values["coef"] = values["coef"] @ back["coef"][:p]
+                k = len(values["coef"])
+                identity = {"coef": np.eye(k + 1, k), "intercept": np.zeros(k + 1)}
+                back = plan.finish(identity, k + 1, None)
+                shift = values["coef"] @ (back["intercept"][:k] - back["intercept"][k])
+                values["intercept"] += back["intercept"][k] + shift
+                values["coef"] = values["coef"] @ back["coef"][:k]
             elif not collapsed:
                 values["coef"] = values["coef"][: len(others)]
             drop = {"coef", SCALE} if collapsed else set() if model.intercept else {"intercept"}
@@ -123,7 +124,7 @@ def test_density_equals_the_plain_models(route):
             )
 
         random = np.random.default_rng(0)
-        positions = random.normal(size=(5, len(spread))) * spread
+        positions = random.normal(size=(5, len(sds))) * sds
         quick = {"compiler_options": {"xla_backend_optimization_level": 0}}
         plain = jax.jit(plain, **quick)
         ours = jax.value_and_grad(lambda *given: type(target).log_density(*at(*given)), argnums=1)
@@ -133,10 +134,10 @@ def test_density_equals_the_plain_models(route):
         gap = expected - [ours(position)[0] for position in positions]
         assert np.ptp(gap) < 1e-5
         whole = jax.jit(jax.grad(type(target).log_density, argnums=1), **quick)
-        if len(padding):
-            assert not whole(target, np.append(positions[0], padding))[moving:].any()
+        if not plan.moving.all():
+            assert not whole(target, plan.placed(positions[0]))[~plan.moving].any()
         if by_row and not problem.family:  # jumps between modes need the constant too
-            assert abs(gap[0]) < 1e-5
+            assert abs(gap[0] + plan.log_padding) < 1e-5
         x, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(x)[1] @ step, ours(x + step)[0] - ours(x - step)[0], rtol=1e-3)
 

@@ -8,6 +8,7 @@ from support import assert_moments, grid_moments, regression_data, x5, y5
 
 import bayesreg as br
 from bayesreg._core.tracing import tracing
+from bayesreg._engine import route
 from bayesreg._engine.targets.plans import make_plans
 from bayesreg._engine.targets.single_precision import SinglePrecision
 
@@ -17,7 +18,7 @@ def test_the_rounded_density_is_close_to_the_exact_one_in_any_units(shape, unit)
     X, y = regression_data(*shape)
     (plan,) = make_plans(br.Lasso(sigma=unit)._problem(X / unit, y * unit))
     assert isinstance(plan.target, SinglePrecision)
-    position = np.random.default_rng(0).normal(size=len(plan.spread)) * plan.spread
+    position = plan.placed(np.random.default_rng(0).normal(size=len(plan.sds)) * plan.sds)
 
     def both(target):
         return [jax.value_and_grad(t.log_density)(position) for t in (target, target.rounded())]
@@ -35,11 +36,12 @@ def test_double_precision_is_kept_where_sigma_may_be_tiny_beside_the_signal(shap
 
 
 def test_the_metropolis_step_corrects_even_a_gross_rounding_error(monkeypatch):
-    def planted(target, fit):
+    def planted(target):
         basis = (0.8 * target.approximation.basis).astype(np.float32)
         return SinglePrecision(**vars(target), rounded_basis=basis)
 
-    monkeypatch.setattr(SinglePrecision, "if_quicker", planted)
+    monkeypatch.setattr(route, "_CACHED", 0)
+    monkeypatch.setattr(SinglePrecision, "of", planted)
     posterior = br.Lasso(prior_scale=0.5, sigma=1).fit(x5, y5, draws=3000)
     assert posterior.diagnostics.min_ess < 0.4 * 12_000  # Many transitions were rejected.
     slopes = np.linspace(-2, 4, 6001)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...targets.plans import Plan
+from ...targets.planning import Plan
 from ..kernel import LONGEST_STEP, Transitions
 from ..nuts import Chains, rounded
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ...._util import streams
 from ...._util.types import Array
-from ...initialise.initial_fit import InitialFit
 from ...initialise.rare_columns import Shift, shifts
-from ...targets.plans import Plan
+from ...initialise.result import InitialFit
+from ...targets.planning import Plan
 from ..kernel import Chain
 from ..nuts import Chains
 
@@ -30,7 +30,7 @@ def beyond_shifts(plans: list[Plan]) -> list[Plan]:
 
     def distance(fit: InitialFit) -> float:
         weights = first.problem.noise.working_weights(first.values, rows, first.residual)
-        squares = weights * (fit.residual - first.residual) ** 2 / first.rough.sigma**2
+        squares = weights * (fit.residual - first.residual) ** 2 / first.estimate.sigma**2
         return np.delete(squares, shifted).sum()
 
     rows = first.problem.training
@@ -50,7 +50,8 @@ class MetropolisShift:
 
     def __init__(self, chains: Chains, shifts: list[Shift]) -> None:
         self._chains, self._steps = chains, []
-        size, first = len(chains.variance), chains.plan.target.coordinates.size
+        plan = chains.plan
+        size, first = len(plan.sds), plan.target.coordinates.size
         height, centre = self._probe(np.zeros(size))
         probes = (self._probe(1e-4 * np.eye(1, size, k)[0])[1] for k in range(first, size))
         inverse = np.linalg.pinv(np.array([(probe - centre) / 1e-4 for probe in probes]).T, 0)
@@ -61,7 +62,7 @@ class MetropolisShift:
             ]
             step *= shift.step / (self._probe(step)[1] - centre)[at]  # A smoothed kink bends it.
             if self._probe(step)[0] - height > _LOWEST:
-                self._steps.append(step)
+                self._steps.append(plan.placed(step))
 
     @classmethod
     def needed_by(cls, chains: Chains) -> list[Self]:
@@ -82,7 +83,8 @@ class MetropolisShift:
         return chain
 
     def _probe(self, position: Array) -> tuple[float, Array]:
-        """Return the log density at a position, and its intercept and coefficients."""
+        """Return the log density at these moving coordinates, with b and θ there."""
+        position = self._chains.plan.placed(position)
         chain, record = self._chains.evaluate(position, self._chains.chains[0].key)
         draw = self._chains.finish(record.parameters, 1, streams.fixed())
         return -chain.potential, np.append(draw["intercept"], draw["coef"])

@@ -15,7 +15,7 @@ from ...._core.findings import Finding
 from ...._util.errors import listed
 from ...._util.threads import parallel_map
 from ...._util.types import Array, Values
-from ...targets.plans import Plan
+from ...targets.planning import Plan
 from ..convergence import MIN_ESS, mixing
 from ..kernel import Transitions
 from ..nuts import joined
@@ -49,13 +49,13 @@ def modes_that_matter(
     plans: list[Plan], chains: int, random: np.random.Generator, length: int, acceptance: float
 ) -> tuple[list[Plan], list[_Pilot]]:
     """Return the plans of the modes that may hold some mass, and their pilot runs if several do."""
-    size, cells, rough, pilots = len(plans[0].spread), Cells(plans[0]), {}, []
+    size, cells, rough, pilots = len(plans[0].sds), Cells(plans[0]), {}, []
     for plan in plans:
         within = WithinModeNUTS(plan, chains, random, lambda count: None)
         within.cells = cells
         centre = within.at(np.zeros(size), within.chains[0].key)
         # The density at an initial fit times its width is a rough mass. A pilot gives a better one.
-        mass = np.nan_to_num(np.log(plan.spread).sum() - centre.chain.potential, nan=-np.inf)
+        mass = np.nan_to_num(np.log(plan.sds).sum() - centre.chain.potential, nan=-np.inf)
         rough[within] = cells.places(centre.block.parameters)[0], mass
     highest = max(mass for _, mass in rough.values())
     kept = [sampler for sampler in rough if rough[sampler][1] >= highest - 50 - 2 * size]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._util import streams
 from ...._util.types import Array, Values
-from ...targets.plans import Plan
+from ...targets.planning import Plan
 from ..kernel import Chain, Transitions, tuning
 from ..nuts import Chains, joined
 
@@ -17,7 +17,7 @@ class Cells:
 
     def __init__(self, plan: Plan) -> None:
         problem = plan.initial_fit.problem
-        self._statistics, self._sigma = problem.statistics, plan.initial_fit.rough.sigma
+        self._statistics, self._sigma = problem.statistics, plan.initial_fit.estimate.sigma
         self._scales = [name for name, prior in problem.joint.learned.items() if not prior.shape()]
         self._intercept = problem.joint.intercept
         self.centres: dict[Chains, Array] = {}

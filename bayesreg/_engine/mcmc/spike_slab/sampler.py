@@ -10,6 +10,7 @@ from ...._core.problem import Problem
 from ...._util.progress import Progress
 from ...._util.threads import parallel_map, slices
 from ...._util.types import Array
+from ...route import choose_route
 from ..convergence import Mixing, mixing
 from ..run import Run, Sampler, Settings, by_chain
 from .add_delete_swap import AddDeleteSwap, Draw, Pace
@@ -20,7 +21,6 @@ RARE = 0.05
 anything.
 """
 
-_ROUTE = "moves that add, drop and swap terms, with the coefficients integrated out"
 _MOST_MOVES = 10  # for each draw
 _HEAVY = 5000  # From this many columns, NumPy's loops are long enough for threads to help.
 
@@ -107,7 +107,8 @@ def _collect(
         _of_coef(problem, part, included) if name == "coef" else mixing(part[..., None])
         for name, part in draws.items()
     ]
-    return Run(draws, {}, Mixing(*map(np.concatenate, zip(*parts, strict=True))), _ROUTE, warmup)
+    route = choose_route(problem).description
+    return Run(draws, {}, Mixing(*map(np.concatenate, zip(*parts, strict=True))), route, warmup)
 
 
 def _of_coef(problem: Problem, coef: Array, included: Array) -> Mixing:
