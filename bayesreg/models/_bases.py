@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def _completed_terms(model: Any, whole: Encoding, intercept: bool) -> set[str]:
 def _may_complete(term: Term, whole: Encoding, intercept: bool) -> bool:
     """Test if the added columns change only the prior and not the curves that can be fitted."""
     bases = [factor for factor in term if factor.completed]
-    terms = [set(other) for other in whole.terms] + [set()] * intercept
+    terms = [set(other) for other in whole.terms] + ([set()] if intercept else [])
     margins = (
         set(term).difference(removed)
         for size in range(1, len(bases) + 1)
@@ -85,6 +85,17 @@ def _terms_named(name: str, whole: Encoding) -> Iterator[str]:
             yield whole.term_of[whole.find(spelling)[0]]
 
 
+class _Reading(NamedTuple):
+    """What a sequence of penalties or scales says of the terms, when matched to some columns."""
+
+    penalized: set[str]
+    flat: set[str]
+
+    @property
+    def splits_a_term(self) -> bool:
+        return not self.penalized.isdisjoint(self.flat)
+
+
 def _covered_by(
     option: str,
     strength: tuple[float, ...],
@@ -93,24 +104,27 @@ def _covered_by(
     none: float,
     intercept: bool,
 ) -> set[str]:
-    """Return the terms whose added columns a sequence includes, as a result's `penalty` does."""
+    """Return the terms whose added columns a sequence includes, as a result's `penalty` does.
 
-    def read(features: Encoding) -> tuple[int, set[str]]:
-        """Score the fit (0 none, 1 with a split term, 2 good), and name the penalised terms."""
+    If its length fits both with those columns and without, it must leave whole terms unpenalised
+    in just one of the two readings.
+    """
+
+    def read(features: Encoding) -> _Reading | None:
         try:
             flat: Array = per_feature(option, strength, features, none, intercept) == none
         except InputError:
-            return 0, set()
+            return None
         term_of = np.array(features.term_of)
-        penalized = set(term_of[~flat])
-        return 1 + penalized.isdisjoint(term_of[flat]), penalized
+        return _Reading(set(term_of[~flat]), set(term_of[flat]))
 
-    fit_without, _ = read(whole.completed_in(set()))
-    fit_with, penalized = read(whole.completed_in(labels))
-    if fit_with == fit_without == 2 and labels & penalized:
+    written, completed = read(whole.completed_in(())), read(whole.completed_in(labels))
+    if completed is None or labels.isdisjoint(completed.penalized):
+        return set()
+    if written and written.splits_a_term == completed.splits_a_term:
         raise InputError(
             f"The {len(strength)} values of {option} could count either the first column of each "
             "spline or the first level of each unpenalised factor. Give a dict by column or term, "
             "such as dict(zip(estimate.names, estimate.penalty))."
         )
-    return penalized if fit_with > fit_without else set()
+    return set() if written and completed.splits_a_term else completed.penalized

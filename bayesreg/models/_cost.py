@@ -6,6 +6,7 @@ factor of about three.
 
 from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
+from .._data.statistics.by_series import BySeries
 from .._engine.mcmc.run import Settings
 from .._engine.route import Approximation, Data, Method, Route, choose_route
 from .._util.errors import warn
@@ -67,8 +68,8 @@ def _of_groups(problem: Problem, route: Route) -> float:
     solved = len(problem.reduced.kept) if route.approximation is Approximation.MIXED else 0
     width = levels.crossed + len(problem.reduced.flat) + solved + 2
     effects = problem.groups.count - levels.crossed
-    if problem.likelihood.correlation_site and effects:  # Each step whitens all the rows.
-        effects = problem.data._rows
+    if isinstance(levels, BySeries):  # Each step whitens every pair of rows that did not compress.
+        effects = len(levels.pairs.gap)
     # Levels of one size are taken together, unless weights or slopes set them apart.
     alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
     effects = min(effects, 30 * width) if alike and problem.likelihood.compresses else effects

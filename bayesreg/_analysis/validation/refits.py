@@ -135,7 +135,7 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions tolerate slower mixing than a coefficient's interval, so no refit is extended.
     warmup = fit.run.warmup or fit.settings.warmup
-    settings = replace(fit.settings, warmup=warmup, progress=False, rough=True)
+    settings = replace(fit.settings, warmup=warmup, progress=False, for_predictions=True)
     # A sampler is compiled for each number of rows, which dealing copies would leave to chance.
     doubtful, length = 0, max(len(fold.train.positions) for fold in folds)
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():

@@ -23,7 +23,7 @@ class Settings:
     warmup: int | None = None
     seed: int = 0
     progress: bool | str = "auto"
-    rough: bool = False  # Only predictions will be read, which tolerate slower mixing.
+    for_predictions: bool = False  # Only predictions will be read, which tolerate slower mixing.
 
     @property
     def automatic(self) -> bool:

@@ -66,3 +66,15 @@ def test_a_penalised_basis_is_not_pinned_at_its_first_edge(term, tmp_path):
     # A given penalty is for R's columns, and a flat prior needs independent ones.
     for model in (br.Ridge(penalty=1.0), br.LeastSquares()):
         assert len(model.map(f"y ~ {term}", table).names) == 20
+
+
+def test_a_sequence_of_penalties_is_read_in_one_way_or_refused():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.uniform(size=60), "g": list("abc") * 20})
+    table["y"] = np.sin(6 * table.x) + random.normal(size=60)
+    formula = "y ~ bs(x, df=4) + g"
+    # Seven values are either five for the basis and two for g, or four and three.
+    assert len(br.Ridge(penalty=[1] * 5 + [0] * 2).map(formula, table).penalty.nonzero()[0]) == 5
+    assert br.Ridge(penalty=[1] * 7).map(formula, table).names[-3:] == ["g[a]", "g[b]", "g[c]"]
+    with pytest.raises(br.InputError, match="could count either"):
+        br.Ridge(penalty=[1, 0, 1, 1, 1, 0, 0]).map(formula, table)

@@ -100,7 +100,7 @@ def _collect(
     a, b = float(share.concentration1) + sizes, float(share.concentration0) + subsets.count - sizes
     values = {"intercept": intercept, "coef": coef, joint.likelihood.sigma_site: sigma}
     values |= {prior.scale_site: scale, prior.share_site: random.beta(a, b)}
-    wanted = {"coef", *["intercept"] * joint.intercept, *joint.learned}
+    wanted = {"coef", *joint.learned} | ({"intercept"} if joint.intercept else set())
     draws = by_chain(values, [name for name in values if name in wanted], len(chains))
     included = _included(chains, subsets.count)
     parts = [
