@@ -10,6 +10,7 @@ for additive noise, so the families are calibrated without a bias.
 
 import argparse
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -97,6 +98,8 @@ ROUTES = {
     "logistic horseshoe": Route("horseshoe", 30, 5, "none", 300, family="binomial"),
     "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),
     "negative-binomial ridge": Route("ridge", 25, 3, "none", 500, family="negative_binomial"),
+    "gamma lasso": Route("lasso", 20, 3, "none", 500, family="gamma"),
+    "beta ridge, groups": Route("ridge", 20, 2, "none", 300, groups="(1 | g)", family="beta"),
     "spike and slab, tall": Route("spike and slab", 15, 5, "weights", 500),
     "spike and slab, wide": Route("spike and slab", 12, 40, replications=500, shared=2.0),
 }
@@ -234,6 +237,16 @@ def replicate(route, seed):
     if route.family == "binomial":
         rows["trials"] = random.integers(1, 9, n) if route.noise == "trials" else None
         y = random.binomial(rows["trials"] if route.noise == "trials" else 1, expit(line(truth)))
+    elif route.family in ("gamma", "beta"):
+        # Under the default prior, some y would be too near a limit for a float to tell.
+        alpha = truth["dispersion"] = 0.1 * np.exp(0.7 * random.normal())
+        model = replace(model, dispersion=dist.LogNormal(np.log(0.1), 0.7))
+        if route.family == "gamma":
+            rows["offset"] = random.normal(size=n)
+            y = np.exp(line(truth) + rows["offset"]) * random.gamma(1 / alpha, alpha, n)
+        else:
+            mean = expit(line(truth))
+            y = np.clip(random.beta(mean / alpha, (1 - mean) / alpha), 1e-300, 1 - 2**-53)
     elif linked:
         rows["offset"] = random.normal(size=n)
         rate = np.exp(line(truth) + rows["offset"])

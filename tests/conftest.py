@@ -14,6 +14,7 @@ from sklearn.datasets import load_diabetes
 from support import STRICT
 
 import bayesreg as br
+from bayesreg._engine.compile import executable
 
 settings.register_profile(
     "seeded",
@@ -32,14 +33,21 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
+def prepare_for_workers():
+    # ArviZ 0.23 writes a file at its first import of each day, and workers would race for it.
+    with warnings.catch_warnings(action="ignore"):
+        importlib.import_module("arviz")
+    # The sampler's options halve the time that the tests' own JAX programs take to compile.
+    flags = (f"--{name}={str(value).lower()}" for name, value in executable._options("cpu").items())
+    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
+
+
 def pytest_configure(config):
     """The run has a cache of compiled samplers of its own, which its workers share."""
     for notice in () if STRICT else NOTICES:
         config.addinivalue_line("filterwarnings", f"ignore::{notice.__name__}")
     if config.getoption("numprocesses", None) and not hasattr(config, "workerinput"):
-        # ArviZ 0.23 writes a file at its first import of each day, and workers would race for it.
-        with warnings.catch_warnings(action="ignore"):
-            importlib.import_module("arviz")
+        prepare_for_workers()
     if kept := os.environ.get("BAYESREG_TEST_CACHE"):  # CI's runs in one environment share theirs.
         os.environ["BAYESREG_CACHE"] = kept
     elif not hasattr(config, "workerinput"):

@@ -78,14 +78,23 @@ def reference(name):
     return table, json.loads((folder / "expected.json").read_text())
 
 
-def plain_nuts(model, *data, draws=2000, **rows):
-    """Draws by NumPyro's own MCMC on the model's function, of shape (chain, draw, …)."""
+def numpyros_draws(function, kwargs, draws=2000, acceptance=0.95, warmup=500):
+    """Draws by NumPyro's own MCMC, of shape (chain, draw, …), from one compiled program."""
+
+    def run(key):
+        kernel = infer.NUTS(function, target_accept_prob=acceptance)
+        mcmc = infer.MCMC(kernel, num_warmup=warmup, num_samples=draws, progress_bar=False)
+        mcmc.run(key, **kwargs)
+        return mcmc.get_samples(group_by_chain=True)
+
     with jax.enable_x64(True):
-        function, kwargs = model.numpyro_model(*data, **rows)
-        kernel = infer.NUTS(function, target_accept_prob=0.95)
-        mcmc = infer.MCMC(kernel, num_warmup=500, num_samples=draws, progress_bar=False)
-        mcmc.run(jax.random.key(0), **kwargs)
-        return jax.tree.map(np.asarray, mcmc.get_samples(group_by_chain=True))
+        return jax.tree.map(np.asarray, jax.jit(run)(jax.random.key(0)))
+
+
+def plain_nuts(model, *data, draws=2000, acceptance=0.95, **rows):
+    """NumPyro's own draws from the model's function."""
+    with jax.enable_x64(True):
+        return numpyros_draws(*model.numpyro_model(*data, **rows), draws, acceptance)
 
 
 def map_estimates(posterior):

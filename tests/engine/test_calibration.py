@@ -9,30 +9,35 @@ from bayesreg._engine.compile import executable
 from bayesreg._engine.targets.coordinates import Coordinates
 from benchmarks.calibration import FALSE_ALARM, ROUTES, calibrate
 
+REPLICATIONS = 250  # The planted errors below are caught with this many.
 
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
         "flat, weighted",
-        pytest.param("ridge, wide", marks=pytest.mark.slow),
-        pytest.param("lasso, weighted", marks=pytest.mark.slow),
-        pytest.param("elastic net, tall", marks=pytest.mark.slow),
-        pytest.param("horseshoe, tall", marks=pytest.mark.slow),
-        pytest.param("ridge, scatter", marks=pytest.mark.slow),
-        pytest.param("lasso, censored", marks=pytest.mark.slow),
-        pytest.param("ridge, slopes by group", marks=pytest.mark.slow),
-        pytest.param("ridge, a smooth", marks=pytest.mark.slow),
-        pytest.param("ridge, AR(1)", marks=pytest.mark.slow),
-        pytest.param("lasso, crossed groups", marks=pytest.mark.slow),
-        pytest.param("ridge, row_cov, scatter, groups", marks=pytest.mark.slow),
-        pytest.param("logistic ridge, own prior", marks=pytest.mark.slow),
-        pytest.param("logistic lasso, many rows", marks=pytest.mark.slow),
-        pytest.param("negative-binomial ridge", marks=pytest.mark.slow),
-        pytest.param("spike and slab, wide", marks=pytest.mark.slow),
+        "ridge, wide",
+        "lasso, weighted",
+        "elastic net, tall",
+        "horseshoe, tall",
+        "ridge, scatter",
+        "lasso, censored",
+        "ridge, slopes by group",
+        "ridge, a smooth",
+        "ridge, AR(1)",
+        "lasso, crossed groups",
+        "ridge, row_cov, scatter, groups",
+        "logistic ridge, own prior",
+        "logistic lasso, many rows",
+        "negative-binomial ridge",
+        "gamma lasso",
+        "beta ridge, groups",
+        "spike and slab, wide",
     ],
 )
 def test_ranks_are_uniform(name):
-    p, worst = calibrate(ROUTES[name], 100)
+    p, worst = calibrate(ROUTES[name], REPLICATIONS)
     assert p > FALSE_ALARM, worst
 
 
@@ -45,7 +50,7 @@ def test_n_in_place_of_n_minus_one_is_caught(monkeypatch):
         return replace(reduced, dof=reduced.dof + 1)
 
     monkeypatch.setattr(PartialledOut, "of", planted)
-    assert calibrate(ROUTES["flat, weighted"], 250)[0] < FALSE_ALARM
+    assert calibrate(ROUTES["flat, weighted"], REPLICATIONS)[0] < FALSE_ALARM
 
 
 @pytest.mark.slow
@@ -56,4 +61,4 @@ def test_a_dropped_jacobian_is_caught(monkeypatch):
     monkeypatch.setattr(
         executable, "_compiled", executable.lru_cache(executable._compiled.__wrapped__)
     )
-    assert calibrate(ROUTES["ridge, tall"], 150)[0] < FALSE_ALARM
+    assert calibrate(ROUTES["ridge, tall"], REPLICATIONS)[0] < FALSE_ALARM

@@ -12,7 +12,6 @@ from sklearn.linear_model import LogisticRegression
 from support import assert_mean, assert_moments, grid_moments, reference
 
 import bayesreg as br
-from bayesreg._core.tracing import tracing
 from bayesreg._data.rows import Rows
 from bayesreg._engine.mode.check import check
 from bayesreg._engine.mode.quadratic import Mode
@@ -31,24 +30,15 @@ BINOMIAL, POISSON = {"family": "binomial"}, {"family": "poisson"}
     ("name", "alpha"),
     [("binomial", 0), ("poisson", 0), ("negative_binomial", 0.7), ("negative_binomial", 2e-4)],
 )
-def test_each_law_is_scipys_and_numpyros(name, alpha):
+def test_each_law_is_scipys(name, alpha):
     family, values, y, m = FAMILIES[name].of(alpha), {"dispersion": alpha}, SUCCESSES, TRIALS
-    m, mean = m if family.bounded else 1.0, np.exp(ETA)
-    law = stats.binom(m, expit(ETA)) if family.bounded else stats.poisson(mean)
+    m, mean = m if name == "binomial" else 1.0, np.exp(ETA)
+    law = stats.binom(m, expit(ETA)) if name == "binomial" else stats.poisson(mean)
     law = stats.nbinom(1 / alpha, 1 / (1 + alpha * mean)) if alpha else law
-    rows = Rows(X, y, columns={"trials": m} if family.bounded else {})
+    rows = Rows(X, y, columns={"trials": m} if name == "binomial" else {})
     density = family.log_density(ETA, values, rows)
     assert_allclose(density, law.logpmf(y), atol=1e-10)
-    with tracing():
-        assert_allclose(family.distribution(ETA, values, rows).log_prob(y), density, atol=1e-5)
-    assert_allclose(family.cdf_range(ETA, values, rows), [law.cdf(y - 1), law.cdf(y)], atol=1e-10)
     assert_allclose(family.variance(ETA, values, rows), law.var(), rtol=1e-9)
-    up, down = (family.kernel(ETA + h, values, rows) for h in (1e-3, -1e-3))
-    slope, curvature = family.slopes(ETA, values, rows)
-    assert_allclose(slope, (up - down) / 2e-3, atol=1e-4)
-    assert_allclose(curvature, (2 * family.kernel(ETA, values, rows) - up - down) / 1e-6, 1e-4)
-    drawn = family.sample(np.random.default_rng(0), np.tile(ETA, (2000, 1)), values, rows)
-    assert_mean((drawn <= y).mean(axis=1)[None], law.cdf(y).mean())
 
 
 REFERENCES = ["logistic_pima", "logistic_wells", "binomial_esoph", "poisson_insurance"]

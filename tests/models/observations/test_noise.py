@@ -1,12 +1,10 @@
 """Learned, scattered and heavy-tailed noise, and the horseshoe."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from numpyro.infer import MCMC, NUTS
 from statsmodels.datasets import engel
-from support import ERRORS, assert_same_posterior, regression_data
+from support import ERRORS, assert_same_posterior, plain_nuts, regression_data
 
 import bayesreg as br
 from benchmarks.workloads import simulate
@@ -102,12 +100,7 @@ def test_shifts_and_units_change_nothing_else(model):
 def test_agrees_with_a_long_run_of_the_plain_model(model):
     X, y = regression_data(40, 3, noise=0.5)
     ours = model.fit(X, y).draws
-    with jax.enable_x64(True):
-        function, arguments = model.numpyro_model(X, y)
-        kernel = NUTS(function, target_accept_prob=0.99)
-        plain = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
-        plain.run(jax.random.key(0), **arguments)
-        theirs = {name: np.asarray(v)[None] for name, v in plain.get_samples().items()}
+    theirs = plain_nuts(model, X, y, draws=6000, acceptance=0.99)
     assert theirs.keys() == ours.keys()
     for name in theirs:
         change = np.log if name.endswith("scale") else np.asarray  # a half-Cauchy has no mean
