@@ -82,6 +82,7 @@ ROUTES = {
     "lasso, AR(1), a smooth, groups": Route(
         "lasso", 25, 2, "ar1", 200, groups="(1 | g)", smooth=True
     ),
+    "ridge, AR(1), noise terms": Route("ridge", 25, 2, "ar1, terms", 500),
     "lasso, row_cov": Route("lasso", 12, 3, "row_cov"),
     "ridge, row_cov, scatter, groups": Route(
         "ridge", 15, 2, "row_cov, scatter", 200, groups="(1 | g)"
@@ -149,7 +150,7 @@ def replicate(route, seed):
     if route.noise == "scatter":
         noise["scatter"] = learned("scatter", 0.7, 0.7)
         scale = np.hypot(scale, truth["scatter"])
-    if route.noise == "terms":
+    if "terms" in route.noise:
         noise["terms"], truth["noise_coef"] = [0], random.normal(size=1) / X[:, 0].std()
         scale = scale * np.exp((X[:, 0] - X[:, 0].mean()) * truth["noise_coef"])
     errors = random.normal(size=n)
@@ -177,12 +178,13 @@ def replicate(route, seed):
             truth[site] = truth[f"sd {site}"] * (r * z[0] + np.sqrt(1 - r**2) * z[1])
             varying[site] = levels[name], X[:, 0]
 
-    if route.noise == "ar1":  # Some steps are missing, and each level of g is a series.
+    if "ar1" in route.noise:  # Some steps are missing, and each level of g is a series.
         rho, time = random.uniform(-1, 1), random.permutation(n + 5)[:n]
         series = levels.get("g", np.zeros(n))
         within = rho ** np.abs(time[:, None] - time) * (series[:, None] == series)
         errors, truth["rho"] = np.linalg.cholesky(within) @ errors, rho
-        options["noise"] = br.AR1Noise("t", "g" if levels else None, dist.Uniform(-1.0, 1.0))
+        prior, terms = dist.Uniform(-1.0, 1.0), "x0" if noise else None
+        options["noise"] = br.AR1Noise("t", "g" if levels else None, prior, terms)
         levels["t"] = time
     table, terms = {f"x{j}": X[:, j] for j in range(p)} | levels, [f"x{j}" for j in range(p)]
     if route.smooth:
