@@ -32,6 +32,8 @@ class HyperparameterDisplay(NamedTuple):
         labels: For a vector, the labels of its entries.
         prefix: The prefix of those entries in a summary, or None to leave them out.
         hidden: Whether it is an internal constant that means nothing to users.
+        subject: What a paper would call it, if not by its name.
+        prior_in_words: Its prior as a paper would state it, if that is not a plain distribution.
     """
 
     text: str | None = None
@@ -39,6 +41,8 @@ class HyperparameterDisplay(NamedTuple):
     labels: Sequence[str] = ()
     prefix: str | None = None
     hidden: bool = False
+    subject: str = ""
+    prior_in_words: str = ""
 
 
 class Start(NamedTuple):

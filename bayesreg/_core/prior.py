@@ -66,6 +66,7 @@ class Prior(Pytree, ABC):
         in_sigmas: Whether the common scale is measured in units of σ.
         name: The name of its model in the catalogue and in saved fits.
         regression: The word that completes "Bayesian … regression".
+        in_words: The prior as a paper would name it.
         formula: The prior as a formula, with {scale} for the common scale.
         scale_site: The hyperparameter that scales all shrunk coefficients.
         no_mode: The reason that there is no MAP estimate, or None if there is one.
@@ -81,6 +82,7 @@ class Prior(Pytree, ABC):
 
     name: ClassVar[str]
     regression: ClassVar[str]
+    in_words: ClassVar[str]
     formula: ClassVar[str]
     scale_site: ClassVar[str]
     no_mode: ClassVar[str | None] = None

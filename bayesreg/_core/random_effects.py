@@ -174,7 +174,14 @@ class RandomEffects(Pytree):
                     f"{names[j]}, {names[i]} | {term.name}"
                     for i, j in correlations.pairs(len(among))
                 ]
-                shown[site] = HyperparameterDisplay("LKJ(1)", f"{site} pair", labels, "corr")
+                shown[site] = HyperparameterDisplay(
+                    "LKJ(1)",
+                    f"{site} pair",
+                    labels,
+                    "corr",
+                    subject="the correlations of the random effects",
+                    prior_in_words="an LKJ prior with shape 1",
+                )
         return shown
 
 

@@ -24,7 +24,7 @@ _PACKAGE_PRIORS = {
 }
 
 
-def _arguments(thing: Any) -> Iterator[tuple[str, Any]]:
+def arguments_of(thing: Any) -> Iterator[tuple[str, Any]]:
     stored = {"base_distribution": "base_dist"}
     for name in inspect.signature(type(thing).__init__).parameters:
         value = getattr(thing, stored.get(name, name), None)
@@ -53,7 +53,7 @@ def describe(thing: Any, digits: int | None = 4) -> str:
     if isinstance(thing, _BUILT):
         parts = (
             f"{name}={describe(value, digits)}"
-            for name, value in _arguments(thing)
+            for name, value in arguments_of(thing)
             if name != "domain" or not digits
         )
         return f"{type(thing).__name__}({', '.join(parts)})"
@@ -71,7 +71,7 @@ def recorded(thing: Any) -> Any:
         name = matching[0] if matching else type(thing).__name__
         if _class(name) is not type(thing):
             return {"foreign": describe(thing)}
-        return {"call": name, "with": {key: recorded(value) for key, value in _arguments(thing)}}
+        return {"call": name, "with": {key: recorded(value) for key, value in arguments_of(thing)}}
     if isinstance(thing, constraints.Constraint):
         return {"domain": _domain(thing)} if _domain(thing) else {"foreign": repr(thing)}
     if isinstance(thing, dict):

@@ -106,6 +106,19 @@ class Timeline:
             raise _misplaced(column, between, "between two of the fit's steps")
         return steps
 
+    def times_of(self, steps: Array, series: Array) -> pd.Index:
+        """Invert `steps_of`. Months come back as periods, and rows in order are counted from 1."""
+        phases = np.array(self.phases or [0]).take(series, mode="clip")
+        times = self.origin + self.step * steps.astype(np.int64) + phases
+        if self.unit == "number":
+            return pd.Index(times if self.time else times + 1)
+        if self.unit == "month":
+            return pd.PeriodIndex.from_ordinals(times - (12 * 1970 + 1), freq="M")
+        if self.unit in _CLOCKS:
+            return pd.Index(times.astype("m8[us]" if self.unit == "duration" else "M8[us]"))
+        frequency = pd.tseries.frequencies.to_offset(self.unit)
+        return pd.PeriodIndex.from_ordinals(times * frequency.n, freq=frequency)
+
     def _fitted_to(self, column: pd.Series, series: Array) -> tuple[Self, Array]:
         """Return the timeline with its unit and its step, and the times in that unit."""
         if isinstance(column.dtype, pd.PeriodDtype):

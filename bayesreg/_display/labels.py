@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import transform_of, undoable
+from .._data.encoding.factor import Factor
 from .._data.formula import expressions
 from .._util.errors import InputError, unknown_name
+
+ROW = "(row)"  # The label under this key says what one row stands for.
 
 _SIGNS = {" == ": " is ", " != ": " is not ", " >= ": " ≥ ", " <= ": " ≤ ", " & ": " and "}
 _SIGNS |= {" | ": " or ", " ** ": "^", " * ": " × ", "np.": "", "'": "", "`": ""}
@@ -22,7 +25,8 @@ def labelled(fit: Fit, labels: Mapping[str, str] | None) -> Fit:
         raise InputError('labels must be a dict from columns to text, such as {"bmi": "BMI"}.')
     schema = fit.problem.schema
     known = [*schema.inputs, *schema.source, *schema.noise.inputs, schema.response]
-    known += [*filter(None, schema.row_arguments.values()), *_response_inputs(fit)]
+    known += [*filter(None, schema.row_arguments.values()), *_response_inputs(fit), ROW]
+    known += schema.timeline.inputs if schema.timeline else []
     for name in labels.keys() - set(known):
         raise unknown_name("column of the model", name, dict.fromkeys(known))
     return replace(fit, labels=dict(labels))
@@ -40,17 +44,18 @@ def name_of(fit: Fit, text: str) -> str:
 def term_name(fit: Fit, term: str) -> str:
     """Name a term by the columns that it reads, and say if it is a curve or an interaction."""
     terms = {":".join(f.name for f in t): t for t in fit.problem.schema.features.terms}
-    names = []
-    for factor in terms.get(term, ()):
-        name = " and ".join(name_of(fit, column) for column in factor.inputs)
-        if factor.indicator:
-            name = f"whether {name} is missing"
-        elif factor.computed and factor.parts and not factor.categorical:
-            name = f"the curve in {name}"
-        elif factor.computed and not expressions.declared_column(factor.name):
-            name = _in_words(fit, factor.name)
-        names.append(name)
-    return " × ".join(names) or name_of(fit, term)
+    return " × ".join(factor_name(fit, f) for f in terms.get(term, ())) or name_of(fit, term)
+
+
+def factor_name(fit: Fit, factor: Factor) -> str:
+    name = " and ".join(name_of(fit, column) for column in factor.inputs)
+    if factor.indicator:
+        return f"whether {name} is missing"
+    if factor.computed and factor.parts and not factor.categorical:
+        return f"the curve in {name}"
+    if factor.computed and not expressions.declared_column(factor.name):
+        return _in_words(fit, factor.name)
+    return name
 
 
 def response_name(fit: Fit, undone: bool = False) -> str:

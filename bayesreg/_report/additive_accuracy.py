@@ -6,13 +6,17 @@ from scipy.special import ndtri, stdtrit
 from .._analysis.checks.cases import FEWEST_CASES
 from .._analysis.checks.residuals import unseen_residuals
 from .._analysis.fit import Fit
+from .._analysis.validation.concordance import concordance
 from .._analysis.validation.held_out import FORWARD, HeldOut
 from .._core.findings import Finding
 from .._data.folds import case_count
+from .._display.display import number
+from .._display.labels import response_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
 from .._util.types import Array
 from . import groups
+from .counting import case_noun
 from .page import Block, picture
 from .units import Units, rough, slope_of
 
@@ -37,6 +41,17 @@ def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float
 
 
 def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
+    if not is_censored(fit):
+        return coverages(held, prob) | error(fit, held)
+    share = concordance(fit, held)
+    return {} if share is None else {"Concordance": f"{share:.3f} (Harrell's C)"}
+
+
+def error(fit: Fit, held: HeldOut) -> dict[str, str]:
+    return {"Error": f"{number(held.rmse, 3)} in {response_name(fit)} (root mean square)"}
+
+
+def coverages(held: HeldOut, prob: float) -> dict[str, str]:
     return {
         f"{100 * level:g}% intervals": f"cover {held.coverage(level):.1%} of left-out rows"
         for level in (0.5, prob)
@@ -44,6 +59,8 @@ def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
 
 
 def precision(fit: Fit, held: HeldOut, prob: float) -> str:
+    if is_censored(fit):
+        return _censored(fit, held, prob)
     units = Units.of(fit)
     counts, rows = held.scores.counts, fit.problem.training.marginal()
     scale = fit.problem.likelihood.scale(fit.medians, rows.take(held.positions))
@@ -59,7 +76,8 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
         reach = max(reach, np.median((bands[:, 6] - bands[:, 5]) / 2 / scale))
     low, width, high = (reach * _quantile(scale, counts, level) for level in (0.05, 0.5, 0.95))
     uneven = high > 1.5 * low
-    sentences = [_expect(units, width, "a typical new case" if uneven else "one new case", prob)]
+    which = "a typical" if uneven else "one"
+    sentences = [_expect(units, width, f"{which} new {case_noun(fit)}", prob)]
     if uneven:
         sentences.append(
             f"That ranges from {units.within(low)} for the most predictable cases to "
@@ -75,6 +93,29 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
         sentences.append("Each was predicted with the help of the rows correlated with it.")
     if site := fit.problem.likelihood.correlation_site:
         sentences.append(_forecasts(fit, held, fit.medians[site], prob))
+    if fit.problem.groups:
+        sentences.append(groups.new_group(fit, prob))
+    return " ".join(sentences)
+
+
+def is_censored(fit: Fit) -> bool:
+    return not fit.problem.likelihood.has_density(fit.problem.training).all()
+
+
+def _censored(fit: Fit, held: HeldOut, prob: float) -> str:
+    """The error of a censored row is unknown, so give a score that needs only the rows' order."""
+    scale = np.median(fit.problem.likelihood.scale(fit.medians, fit.problem.training))
+    reach = ndtri(tail_probabilities(prob)[1]) * scale
+    sentences = [
+        _expect(Units.of(fit), float(reach), f"one new {case_noun(fit)}", prob),
+        "That is the model's own figure, since the errors of censored cases cannot be measured.",
+    ]
+    if (share := concordance(fit, held)) is not None:
+        sentences.append(
+            f"Given two cases whose order is known, the fit puts them in the right order "
+            f"{share:.0%} of the time (the concordance), where a guess would do so half the time. "
+            f"This was measured on rows left out of the fit ({held.method})."
+        )
     if fit.problem.groups:
         sentences.append(groups.new_group(fit, prob))
     return " ".join(sentences)
@@ -119,7 +160,9 @@ def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
         f"This was measured on rows left out of the fit ({held.method}). Their typical error "
         f"({measure}) was {rough(missed)}"
     )
-    return text + f", against {rough(plain)} for a plain average" * bool(fit.problem.names) + "."
+    return (
+        f"{text}, against {rough(plain)} for a plain average." if fit.problem.names else f"{text}."
+    )
 
 
 def precision_without_rows(fit: Fit, prob: float) -> str:
@@ -140,7 +183,9 @@ def precision_without_rows(fit: Fit, prob: float) -> str:
             "them. Check it on rows that it has not seen."
         )
     reach = problem.noise.standard_quantile(np.array(tail_probabilities(prob)[1]), values)
-    sentence = _expect(Units.of(fit), float(reach * np.sqrt(noise + unsure)), "one new case", prob)
+    sentence = _expect(
+        Units.of(fit), float(reach * np.sqrt(noise + unsure)), f"one new {case_noun(fit)}", prob
+    )
     return f"{sentence} This is the model's own figure, which no held-out rows have tested."
 
 

@@ -1,5 +1,6 @@
 """The report's sections on whether the fit can be trusted."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -60,9 +61,14 @@ def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
     return [method, Alert(f"The prior matters here. {worst}") if shift.max() > 1 else worst, table]
 
 
-def remedies(fit: Fit, findings: list[Finding]) -> list[Block]:
-    texts = [*fit.diagnostics._texts(Severity.SAMPLING), *(finding.text for finding in findings)]
-    return list(map(Alert, texts))
+def remedies(fit: Fit, findings: list[Finding], accepted: Mapping[int, str]) -> list[Block]:
+    blocks: list[Block] = [*map(Alert, fit.diagnostics._texts(Severity.SAMPLING))]
+    for k, finding in enumerate(findings):
+        is_accepted = k in accepted
+        blocks.append(
+            f"{finding.cause} Accepted: {accepted[k]}" if is_accepted else Alert(finding.text)
+        )
+    return blocks
 
 
 def model_adequacy(
@@ -82,7 +88,6 @@ def model_adequacy(
         note = f"There is no reliable measure of the error on new rows. {validation.held.note}"
         return [*blocks, Alert(note)]
     facts, scores = section.scores(fit, held, prob), held.scores
-    facts["Error"] = f"{number(held.rmse, 3)} in {fit.problem.schema.response} (root mean square)"
     if not unreliable(fit, scores).any():  # One doubtful row can be most of this sum.
         elpd, error = np.array(scores.total(scores.elpd)) / scores.counts.sum()
         facts["elpd per row"] = f"{supported(elpd, error / 10)} ± {supported(error, error / 10)}"

@@ -25,6 +25,7 @@ class Comparison(NamedTuple):
     subject: str
     linear: Array
     of_means: Array | None = None
+    by_chance: bool = False  # whether it is the widest of several gaps that chance could explain
 
     @classmethod
     def of(
@@ -44,7 +45,7 @@ class Comparison(NamedTuple):
 
     def is_clear(self, prob: float) -> bool:
         _, lower, upper = centre_and_ends(self.linear, prob)
-        return lower > 0 or upper < 0
+        return (lower > 0 or upper < 0) and not self.by_chance
 
 
 def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
@@ -57,6 +58,11 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
         direction = ("higher" if rising else "lower") if comparison.is_clear(prob) else "uncertain"
         rows.append([comparison.subject, *(row.get(head, "–") for head in heads), direction])
     note = f"Brackets hold {100 * prob:g}% intervals. {units.note}".strip()
+    if any(c.by_chance and c._replace(by_chance=False).is_clear(prob) for c in comparisons):
+        note += (
+            " The highest and the lowest of several values differ by chance alone, so such a gap is "
+            "uncertain unless the predictor as a whole has a clear effect."
+        )
     return Table(["comparison", *heads, "direction"], rows, note)
 
 

@@ -10,17 +10,14 @@ from .._analysis.checks.cautions import cautions_of
 from .._analysis.checks.cautions import findings as findings_of
 from .._analysis.checks.held_out import undercoverage
 from .._analysis.checks.residuals import reliable, validate
-from .._analysis.effects.tables import treatment_column
 from .._analysis.fit import Fit
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import collinearity, meta
 from .._analysis.summaries.derived import Function, derived_draws
 from .._analysis.summaries.importance import importance
 from .._analysis.summaries.summary import as_differences, marginals
-from .._analysis.validation.held_out import HeldOut
 from .._core.cells import by_trial
-from .._core.findings import Finding
-from .._display.labels import labelled, name_of
+from .._display.labels import labelled
 from .._util.atomic import check_writable, replacing
 from .._util.errors import InputError, tail_probabilities
 from .._util.progress import Progress
@@ -28,24 +25,22 @@ from .._util.threads import parallel_map, serial_blas
 from . import (
     checks,
     comparisons,
-    effects,
+    first_screen,
     groups,
     methods,
+    paragraph,
     sections,
     selection,
     studies,
     terms,
-    treatment,
     verdict,
 )
+from .effects import chosen
 from .page import Block, Effect, Overview, Sentences, render
-from .units import Units, counted, estimate
+from .units import estimate
 
 Sections = dict[str, Callable[[], list[Block]]]
 _OF_A_PROJECTION = "Cautions and remedies", "Model and data", "Missing values", "Coefficients"
-_ASSOCIATION = Effect(
-    "", "This is association, not cause.", "Changing one of these need not change the outcome."
-)
 
 
 def write(
@@ -61,6 +56,8 @@ def write(
     search: SelectionResult | None = None,
     meta_analysis: bool | None = None,
     labels: Mapping[str, str] | None = None,
+    effects: Any = None,
+    accept: Mapping[int, str] | None = None,
 ) -> None:
     original, fit = fit, labelled(fit, labels)
     pooled = meta.is_meta(fit, meta_analysis)
@@ -73,7 +70,11 @@ def write(
         "Comparisons": [comparisons.table(fit, compared, prob)] if compared else [],
         "Derived quantities": [Sentences(quantities)] if quantities else [],
     }
-    predictions = [] if new_data is None else sections.predictions(fit, new_data, prob)
+    requested = None if effects is None else chosen(fit, effects, prob)
+    accepted = verdict.accepted(findings_of(original), {} if accept is None else accept)
+    predictions: list[Block] = []
+    if new_data is not None:
+        predictions, asked["The forecast"] = sections.predictions(fit, new_data, prob)
 
     # The cells of a table of trials are checked as the cases that they stand for.
     cases = by_trial(fit.problem)
@@ -84,6 +85,7 @@ def write(
         findings, held = findings_of(original), reliable(validation)
         if held and not (findings or fit.problem.kind.discrete or cautions_of(original).checked):
             findings = list(filter(None, [undercoverage(held)]))  # Only refits could measure this.
+        checked = verdict.in_prose(fit, findings, accepted, cautions_of(original).checked)
         bar.advance()
         shown, columns = as_differences(fit)
         summary = marginals(shown.draws["coef"], prob)
@@ -103,7 +105,7 @@ def write(
             "Correlated predictors": lambda: terms.moving_together(fit, collinear_sets, prob),
         }
         for_analyst: Sections = {
-            "Cautions and remedies": lambda: checks.remedies(fit, findings),
+            "Cautions and remedies": lambda: checks.remedies(fit, findings, accepted),
             "Model and data": lambda: methods.model_and_data(fit),
             "Missing values": lambda: methods.imputation(fit),
             "Model adequacy": lambda: checks.model_adequacy(by_case, findings, validation, prob),
@@ -117,71 +119,27 @@ def write(
             "Correlated coefficients": lambda: terms.correlated(shown, collinear_sets, order),
             "MAP against posterior": lambda: sections.map_against_posterior(fit, summary, prob),
             "Reproducing this fit": lambda: methods.reproduction(fit, command),
-            "Methods": lambda: [methods.paragraph(fit, prob, held)],
+            "Methods": lambda: [*paragraph.paragraphs(fit, prob, held, checked)],
         }
         if fit.projected:
             for_analyst = {name: for_analyst[name] for name in _OF_A_PROJECTION}
         steps = for_reader | for_analyst
         # Figures take turns, but the sections' arithmetic can run beside them.
         built = parallel_map(lambda step: step(), list(steps.values()), most=4, progress=bar)
-        overview = _overview(
-            fit, by_case, asked, collinear_sets, findings, held, search, pooled, prob
-        )
+        parts = first_screen.results(fit, prob, pooled, asked, requested, collinear_sets, search)
+        if fit.problem.names or not pooled:  # Otherwise a new study's interval says it.
+            parts |= first_screen.accuracy(by_case, held, prob)
 
-    overview = overview if title is None else overview._replace(title=str(title))
+    overview = Overview(
+        first_screen.title(fit, pooled) if title is None else str(title),
+        first_screen.subtitle(fit, pooled),
+        verdict.verdict(by_case, findings, accepted, held),
+        parts,
+    )
     present = {name: part for name, part in zip(steps, built, strict=True) if part}
     page = render(overview, present, len(present.keys() & for_reader.keys()))
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
-
-
-def _overview(
-    fit: Fit,
-    by_case: Fit,
-    asked: dict[str, list[Block]],
-    collinear_sets: list[collinearity.CollinearSet],
-    findings: list[Finding],
-    held: HeldOut | None,
-    search: SelectionResult | None,
-    pooled: bool,
-    prob: float,
-) -> Overview:
-    problem, units = fit.problem, Units.of(fit)
-    largest = effects.first_screen(fit, prob, collinear_sets)
-    treated = problem.treatment and name_of(fit, treatment_column(fit) or problem.treatment.name)
-    parts: dict[str, list[Block]] = {}
-    if problem.treatment:
-        parts[f"The effect of {treated}"] = treatment.first_screen(fit, prob)
-    if pooled:
-        parts["The pooled effect"] = [Sentences(studies.headlines(fit, prob))]
-    elif not problem.names and problem.joint.intercept:
-        parts["The overall level"] = [Sentences([effects.overall(fit, prob)])]
-    parts |= {name: blocks for name, blocks in asked.items() if blocks}
-    if mattering := selection.first_screen(fit, search):
-        parts["Which terms matter"] = mattering
-    if largest:
-        kind = "Other associations" if problem.treatment else "Largest effects"
-        parts[f"{kind}, with everything else equal"] = [*largest, _ASSOCIATION]
-    elif asked["Comparisons"] and not problem.treatment:
-        parts["Comparisons"].append(_ASSOCIATION)
-    if problem.groups and (shares := groups.headlines(fit, prob)):
-        parts["How much the groups differ"] = [Sentences(shares)]
-    if problem.names or not pooled:  # Otherwise a new study's interval says it.
-        parts[checks.accuracy_of(fit).HEADING] = [checks.precision(by_case, held, prob)]
-    inputs = problem.schema.features.inputs
-    on = f" on {counted(len(inputs), 'predictor')}" * bool(inputs)
-    subtitle = (
-        f"{methods.model_name(fit)}{on}, from "
-        f"{counted(problem.data._rows, 'row')}. {methods.imputation_note(fit)}"
-    )
-    if problem.treatment:
-        title = f"The effect of {treated} on"
-    else:
-        title = (
-            "What goes with" if problem.names else "Meta-analysis of" if pooled else "The level of"
-        )
-    judged = verdict.verdict(by_case, findings, held)
-    return Overview(f"{title} {units.subject}", subtitle.strip(), judged, parts)
 
 
 def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Effect]:

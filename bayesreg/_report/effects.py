@@ -1,7 +1,7 @@
 """The first screen's main effects: which predictors get a headline, with a table and a figure."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from .._analysis.fit import Fit
 from .._analysis.summaries import importance
 from .._analysis.summaries.collinearity import CollinearSet
 from .._display.labels import name_of
-from .._plots.effects import panels
+from .._plots.effects import Panel, panels
 from .._util.errors import InputError
 from .._util.types import Array
 from . import comparisons
@@ -41,16 +41,60 @@ class Headlines(NamedTuple):
     notes: list[str]
 
 
+def chosen(fit: Fit, effects: Any, prob: float) -> list[Block]:
+    """Show the effects that the user named, each a column or a pair of a column and its `by`."""
+    effects = [effects] if isinstance(effects, str) else effects
+    if not isinstance(effects, list) or not all(map(_is_effect, effects)):
+        raise InputError(
+            "effects must be a list of columns, or of pairs of a column and its by, such as "
+            '["age", ("dose", "sex")].'
+        )
+    rows, drawn, notes = [], [], []
+    for column, *by in ([e] if isinstance(e, str) else e for e in effects):
+        effect = MainEffect(fit, column)
+        rows += effect.comparisons(*by)
+        drawn.append(effect.panel(prob, *by))
+        notes += [interaction(fit, column, by, prob)] if by else []
+    blocks: list[Block] = [comparisons.table(fit, rows, prob)] if rows else []
+    return [*blocks, *figure(drawn, prob), *filter(None, [" ".join(notes)])]
+
+
+def _is_effect(effect: Any) -> bool:
+    is_pair = isinstance(effect, tuple | list) and len(effect) == 2
+    return all(isinstance(name, str) for name in (effect if is_pair else [effect]))
+
+
+def interaction(fit: Fit, column: str, others: Sequence[str], prob: float) -> str:
+    """Say with which of the other columns the data show this one's effect to differ."""
+    name, sentences = name_of(fit, column), []
+    verdicts = {name_of(fit, other): _interacts(fit, column, other, prob) for other in others}
+    for verdict, sentence in (
+        (True, "The effect of {} differs with {}."),
+        (False, "The data do not show that the effect of {} differs with {}."),
+        (None, "The model has no interaction of {} with {}."),
+    ):
+        if names := [other for other in verdicts if verdicts[other] is verdict]:
+            sentences.append(sentence.format(name, joined(names)))
+    return " ".join(sentences)
+
+
+def _interacts(fit: Fit, column: str, other: str, prob: float) -> bool | None:
+    """Return whether an interaction of two columns is evident, or None if the model has none."""
+    terms = importance.terms(fit.problem.schema.features)
+    labels = {t.label for t in terms if {column, other} <= {n for f in t.factors for n in f.inputs}}
+    return bool(importance.evident(fit, labels, prob)) if labels else None
+
+
 def first_screen(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet]) -> list[Block]:
     shown, notes = headlines(fit, prob, collinear_sets)
     rows = [headline.comparison for headline in shown if headline.comparison]
-    drawn = [headline.source for headline in shown if isinstance(headline.source, MainEffect)]
+    drawn = [h.source.panel(prob) for h in shown if isinstance(h.source, MainEffect)]
     blocks: list[Block] = [comparisons.table(fit, rows, prob)] if rows else []
-    return blocks + figure(drawn, prob) + [" ".join(notes)] * bool(notes)
+    return [*blocks, *figure(drawn, prob), *filter(None, [" ".join(notes)])]
 
 
-def figure(effects: Sequence[MainEffect], prob: float) -> list[Block]:
-    if not (every := [panel for effect in effects if (panel := effect.panel(prob))]):
+def figure(drawn: Sequence[Panel | None], prob: float) -> list[Block]:
+    if not (every := [panel for panel in drawn if panel]):
         return []
     caption = (
         "The average prediction if every case had the values shown, and was otherwise as it is. "
@@ -83,7 +127,7 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
     for collinear in collinear_sets:
         for pattern in collinear.patterns:
             name = pattern_name(fit, collinear, pattern)
-            size = pattern.draws.mean() * (
+            size = abs(pattern.draws.mean()) * (
                 not rests_on_few(fit, collinear.columns, pattern.weights)
             )
             found.append(Headline(name, size, Comparison(name, pattern.draws), collinear))
@@ -93,7 +137,7 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
         if len(shown) == _MOST_SHOWN or not headline.size:
             break
         if isinstance(headline.source, MainEffect):
-            headline = headline._replace(comparison=headline.source.headline())
+            headline = headline._replace(comparison=headline.source.headline(prob))
         # Among many predictors, the largest of the uncertain effects is mostly noise.
         if not (many and headline.comparison) or headline.comparison.is_clear(prob):
             shown.append(headline)
@@ -104,8 +148,8 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
         for h in found
         if not h.size and isinstance(h.source, MainEffect) and sizes[h.source.column] > least
     ]
-    notes = ["No single predictor has a clear effect of its own."] * (many and not shown)
-    notes += _notes(fit, shown, collinear_sets)
+    notes = ["No single predictor has a clear effect of its own."] if many and not shown else []
+    notes += _notes(fit, shown, collinear_sets, prob)
     notes += determined[:_MOST_SHOWN]
     if left:
         notes.append(f"These depend on a handful of cases, and are left out: {joined(left, 8)}.")
@@ -144,16 +188,17 @@ def _candidates(fit: Fit, collinear_sets: Sequence[CollinearSet]) -> tuple[dict[
     return {name: size for size, name in ranked[:_CANDIDATES] if size}, many
 
 
-def _notes(fit: Fit, shown: list[Headline], collinear_sets: Sequence[CollinearSet]) -> list[str]:
+def _notes(
+    fit: Fit, shown: list[Headline], collinear_sets: Sequence[CollinearSet], prob: float
+) -> list[str]:
     effects = [headline.source for headline in shown if isinstance(headline.source, MainEffect)]
     pairs = {
         frozenset([e.column, other]): (e.column, other) for e in effects for other in e.partners
     }
-    both = [" and ".join(name_of(fit, name) for name in pair) for pair in pairs.values()]
-    notes = [
-        f"Some effects depend on each other ({'; '.join(both[:4])}), and the table gives their "
-        "average over all cases."
-    ] * bool(both)
+    evident = [pair for pair in pairs.values() if _interacts(fit, *pair, prob)]
+    both = "; ".join(" and ".join(name_of(fit, name) for name in pair) for pair in evident[:4])
+    notes = [f"Some effects depend on each other ({both})."] if both else []
+    notes += ["The table gives each effect's average over all cases."] if pairs else []
     notes += [
         f"The effect of {effect.name} includes that of {joined(names)}, which it determines."
         for effect in effects
@@ -161,7 +206,7 @@ def _notes(fit: Fit, shown: list[Headline], collinear_sets: Sequence[CollinearSe
     ]
     return notes + [
         f"{collinear_name(fit, collinear)} move together, so the data cannot separate their "
-        "effects."
+        "effects. A typical amount is one standard deviation of their common pattern."
         for collinear in collinear_sets
         if any(headline.source is collinear for headline in shown)
     ]

@@ -11,8 +11,9 @@ from .._display.labels import mean_name, name_of
 from .._display.wording import link_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
+from .counting import case_noun, counted, group_noun, plural
 from .page import Alert, Block, Effect, Table, first, picture, supported
-from .units import Units, cell, counted, estimate, joined
+from .units import Units, cell, estimate, joined
 
 _FEW_LEVELS, _EXTREMES = 5, 50
 
@@ -29,7 +30,7 @@ def _name(fit: Fit, grouping: Grouping) -> str:
 
 
 def grouping_names(fit: Fit) -> str:
-    return joined([_name(fit, grouping) for grouping in fit.problem.schema.groups])
+    return joined([group_noun(fit, grouping) for grouping in fit.problem.schema.groups])
 
 
 def headlines(fit: Fit, prob: float) -> list[Effect]:
@@ -39,8 +40,8 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
     of += f", on the scale of the {link_name(fit.problem)}" if fit.problem.kind.linked else ""
     return [
         estimate(
-            f"Of the variance {of}, the {counted(grouping.size, 'level')} of "
-            f"{_name(fit, grouping)} account for",
+            f"Of the variance {of}, differences between the "
+            f"{counted(grouping.size, group_noun(fit, grouping))} account for",
             share,
             prob,
             "%",
@@ -73,12 +74,17 @@ def section(fit: Fit, prob: float) -> list[Block]:
         for source, share in zip([*sources, ["noise", "", ""]], shares, strict=True)
     ]
     note = "Where a slope varies, the share is an average over the cases."
-    head = ["source", "levels", "cases in each", "share of the unexplained variance"]
+    head = [
+        "source",
+        "levels",
+        f"{plural(case_noun(fit))} in each",
+        "share of the unexplained variance",
+    ]
     sds = [
-        [f"{_effect_name(fit, effect)}, between levels of {_name(fit, grouping)}", values[site]]
+        [f"{_effect_name(fit, effect)}, between {plural(group_noun(fit, grouping))}", values[site]]
         for grouping, term in zip(groupings, fit.problem.groups.terms, strict=True)
         for effect, site in zip(term.effects, term.sds, strict=True)
-    ] + [["noise, between cases", np.sqrt(variances(fit)[1])]]
+    ] + [[f"noise, between {plural(case_noun(fit))}", np.sqrt(variances(fit)[1])]]
     blocks: list[Block] = [
         Table(head, rows, note * any(g.effects != (INTERCEPT,) for g in groupings)),
         Table(
@@ -124,5 +130,10 @@ def _levels(fit: Fit, grouping: Grouping, prob: float) -> list[Block]:
     caption = f"How far each {name} lies from the overall fit. Small groups are shrunk towards it."
     return [
         picture(lambda: plots.groups(fit, grouping.name, prob, browser=True), caption),
-        Table([name, "in", "cases", f"departure ({100 * prob:g}% interval)"], rows, note, shown=5),
+        Table(
+            [name, "in", plural(case_noun(fit)), f"departure ({100 * prob:g}% interval)"],
+            rows,
+            note,
+            shown=5,
+        ),
     ]

@@ -10,7 +10,7 @@ from .._core.findings import Finding
 from .._display.labels import response_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
-from .additive_accuracy import scores as coverages
+from .additive_accuracy import coverages, error
 from .groups import grouping_names
 from .page import Block, picture
 from .units import percentage, rough
@@ -71,17 +71,17 @@ def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
         interval = f"from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time"
     else:
         interval = f"from {rough(low)} to {rough(high)}, {100 * prob:g}% of the time"
-    error = f"The typical error (root mean square) was {rough(held.rmse)}"
+    missed = f"The typical error (root mean square) was {rough(held.rmse)}"
     if fit.problem.names:
         offset = rows.offset if kind.has_exposure else np.zeros(len(y))
         exposure = np.exp(offset - offset.max())
         plain = y - exposure * (counts @ y) / (counts @ exposure)
         common = "one common rate" if offset.any() else "a plain average"
-        error += f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for {common}"
+        missed += f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for {common}"
     return [
         f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}. A new "
         f"{kind.noun} there lies {interval}.",
-        f"{error}.",
+        f"{missed}.",
     ]
 
 
@@ -108,10 +108,10 @@ def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float
 
 def scores(fit: Fit, held: HeldOut, prob: float) -> dict[str, str]:
     if not fit.problem.kind.discrete:
-        return coverages(fit, held, prob)
+        return coverages(held, prob) | error(fit, held)
     forecasts = Forecasts.of(fit, held)
     if not (fit.problem.kind.has_outcomes and _ranks(fit, forecasts)):
-        return {}
+        return error(fit, held)
     plain = forecasts.brier(forecasts.y.sum() / forecasts.size.sum())
     return {
         "Area under the ROC curve (AUC)": f"{forecasts.auc:.3f}",

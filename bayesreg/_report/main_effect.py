@@ -1,16 +1,26 @@
 """One predictor as the report shows it: its adjusted means, and comparisons between them."""
 
+import itertools
 from contextlib import suppress
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._analysis.effects.population import RowsNeededError
 from .._analysis.effects.question import Question, is_straight
 from .._analysis.effects.scales import Scale
-from .._analysis.effects.variables import factor_of, level_counts, moments_of, needs_typical_group
+from .._analysis.effects.variables import (
+    Variable,
+    factor_of,
+    level_counts,
+    moments_of,
+    needs_typical_group,
+    variable_of,
+)
 from .._analysis.fit import Fit
+from .._analysis.summaries import importance
 from .._data.tables.column_types import floats
 from .._data.tables.dates import written
 from .._display.display import number
@@ -18,8 +28,10 @@ from .._display.labels import name_of
 from .._plots.effects import COLOURS, Panel, panel_of
 from .._util.errors import InputError
 from .._util.types import Array
+from . import counting
 from .comparisons import TYPICAL, Comparison
-from .units import Units, counted
+from .counting import case_noun, counted
+from .units import Units
 
 _MOST_LEVELS = 12  # in a figure
 
@@ -27,6 +39,17 @@ _MOST_LEVELS = 12  # in a figure
 def handful(fit: Fit) -> float:
     """Return the number of cases below which an effect gets no headline."""
     return float(np.clip(fit.problem.statistics.count // 20, 5, 20))
+
+
+class Step(NamedTuple):
+    """A move from one value of a predictor to another, whose effect is multiplied by `times`."""
+
+    words: str
+    low: Any
+    high: Any
+    times: float = 1.0
+    positions: tuple[int, ...] = ()  # of the two among the levels, with the high one first
+    is_widest: bool = False  # whether the two were picked as the highest and the lowest mean
 
 
 class MainEffect:
@@ -81,34 +104,65 @@ class MainEffect:
         centre = np.average(self.means, weights=common)
         return float(np.sqrt(np.average((self.means - centre) ** 2, weights=common)))
 
-    def headline(self) -> Comparison | None:
-        """Return one comparison, or None for a curve that turns, which only a figure can show."""
+    def headline(self, prob: float) -> Comparison:
+        """Return the one comparison that says most."""
+        step, features = self._main_step(), self.fit.problem.schema.features
+        terms = {features.term_of[j] for j in features.reading(self.column)}
+        by_chance = step.is_widest and not importance.evident(self.fit, terms, prob)
+        return self._compared(step)[0]._replace(by_chance=by_chance)
+
+    def comparisons(self, *by: str) -> list[Comparison]:
+        """Compare each level with the first, overall and then in the subgroups of each `by`."""
+        is_few = not self.variable.is_continuous and len(self.means) <= _MOST_LEVELS
+        steps = [self._between(k, 0) for k in range(1, len(self.means))] if is_few else []
+        return [
+            comparison
+            for step in steps or [self._main_step()]
+            for cells in [None, *map(self._subgroups, by)]
+            for comparison in self._compared(step, cells)
+        ]
+
+    def _subgroups(self, by: str) -> Any:
+        """Return `by` as a question takes it. A number with many values is cut into thirds."""
+        if by == self.column or by not in self.fit.problem.schema.inputs:
+            return by
+        variable = variable_of(self.fit, by, None)
+        if variable.is_factor or 0 < len(variable.distinct) <= len(COLOURS):
+            return by
+        values = floats(self._question.population.column(by))
+        codes, edges = pd.qcut(values, 3, labels=False, retbins=True, duplicates="drop")
+        ends = [self._written(variable, edge, 3) for edge in edges]
+        names = [f"{low} to {high}" for low, high in itertools.pairwise(ends)]
+        codes = np.nan_to_num(codes, nan=-1).astype(int)
+        return {by: pd.Categorical.from_codes(codes, pd.Index(names).unique())}
+
+    def _main_step(self) -> Step:
         if self.variable.is_factor and len(self.means) > 2:
-            common = np.flatnonzero(self.counts >= handful(self.fit))
+            common = np.flatnonzero(self.counts >= min(handful(self.fit), np.sort(self.counts)[-2]))
             top, bottom = common[np.argsort(self.means[common])[[-1, 0]]]
-            return self.between(top, bottom)
+            return self._between(top, bottom)._replace(is_widest=True)
         if not self.variable.is_continuous:
-            return self.between(1, 0)
+            return self._between(1, 0)
         if is_straight(self.variable.values, self._few_draws) and not Units.of(self.fit).mean_scale:
             return self._per_step()
         rises = np.diff(self.means)
-        if min(rises[rises > 0].sum(), -rises[rises < 0].sum()) > 0.05 * np.ptp(self.means):
-            return None
-        low, high = self._round_values()
-        ends = self.variable.at([high, low]).labels
-        words = (written(end) if self.variable.date else number(end, 6) for end in ends)
-        return self._compared(" against ".join(words), low, high)
+        turns = min(rises[rises > 0].sum(), -rises[rises < 0].sum()) > 0.05 * np.ptp(self.means)
+        low, high = self._rounded(self._extremes() if turns else self._quartiles())
+        words = " against ".join(self._written(self.variable, end, 6) for end in (high, low))
+        words += ", the top and the bottom of its curve" if turns else ""
+        return Step(words, low, high, is_widest=bool(turns))
 
-    def between(self, one: int, other: int) -> Comparison:
-        """Compare the values at these two positions."""
-        values, counts = self.variable.values, self.counts[[one, other]]
-        words = " against ".join(map(written, self.variable.labels[[one, other]]))
-        if np.isfinite(counts).all():
-            words += f" ({counts[0]:,.10g} and {counted(counts[1], 'case')})"
-        return self._compared(words, values[other], values[one])
+    @staticmethod
+    def _written(variable: Variable, value: float, digits: int) -> str:
+        return written(variable.at([value]).labels[0]) if variable.date else number(value, digits)
 
-    def panel(self, prob: float) -> Panel | None:
-        """Return its figure, with a line for each level of a factor that it interacts with.
+    def _between(self, one: int, other: int) -> Step:
+        values, labels = self.variable.values, self.variable.labels[[one, other]]
+        words = " against ".join(map(written, labels))
+        return Step(words, values[other], values[one], positions=(one, other))
+
+    def panel(self, prob: float, by: str | None = None) -> Panel | None:
+        """Return its figure, with a line for each level of `by`, or of a factor it interacts with.
 
         There is none if the level of the means depends on an offset that the fit has not kept.
         """
@@ -122,9 +176,10 @@ class MainEffect:
         fewer = len(COLOURS) if self.variable.is_continuous else min(len(self.means) - 1, 3)
         scale = "link" if self._question.population.is_average_row else units.figure_scale
         question = self.ask(None, at, scale)
-        for by in (name for name, count in levels.items() if count <= fewer):
+        for name in [by] if by else (name for name, count in levels.items() if count <= fewer):
             with suppress(InputError):  # One factor may determine the other.
-                if not (divided := self.ask(by, at, scale)).by.dividers:
+                divided = self.ask(self._subgroups(name), at, scale)
+                if len(divided.by.order) <= len(COLOURS) and (by or not divided.by.dividers):
                     question = divided
                     break
         panel = panel_of(question, scale, prob, browser=True)
@@ -134,16 +189,43 @@ class MainEffect:
         remarks = [text for text, holds in (("commonest", at), (TYPICAL, self.is_typical)) if holds]
         return panel._replace(name=f"{panel.name} ({', '.join(remarks)})") if remarks else panel
 
-    def _compared(self, words: str, low: Any, high: Any, times: float = 1.0) -> Comparison:
-        def difference(scale: str) -> tuple[Array, Scale]:
-            question = self.ask(at=[low, high], scale=scale)
+    def _compared(self, step: Step, by: Any = None) -> list[Comparison]:
+        """Return the difference over a step, in each cell of `by` if there is one."""
+
+        @cache
+        def ask(scale: str) -> tuple[Array, Question]:
+            question = self.ask(by, [step.low, step.high], scale)
             draws = question.means(differences=True).draws
-            return times * (draws[1, 0] - draws[0, 0]), question.scale
+            return step.times * (draws[1] - draws[0]), question
 
-        subject = f"{self.name}: {words}"
-        return Comparison.of(self.fit, subject, difference, self.is_typical)
+        def difference(cell: int, scale: str) -> tuple[Array, Scale]:
+            draws, question = ask(scale)
+            return draws[cell], question.scale
 
-    def _per_step(self) -> Comparison:
+        question, found = ask("link")[1], []
+        cells = question.by.labels
+        for k, cell in enumerate([None] if cells is None else cells):
+            subject = f"{self.name}: {step.words}"
+            if cells is not None:
+                subject = f"… where {name_of(self.fit, str(cells.name))} is {written(cell)}"
+            subject += f" ({sizes})" if (sizes := self._sizes(step, question, k)) else ""
+            found.append(Comparison.of(self.fit, subject, partial(difference, k), self.is_typical))
+        return found
+
+    def _sizes(self, step: Step, question: Question, cell: int) -> str:
+        """Say how many cases or groups lie at each end of a step between levels, in one cell."""
+        if not step.positions:
+            return ""
+        population = question.population
+        with suppress(RowsNeededError):
+            own = self.variable.positions(population.column(self.column))
+            inside = question.by.cell_of_rows(population, np.arange(len(own))) == cell
+            return counting.sizes(self.fit, [inside & (own == k) for k in step.positions])
+        first, second = self.counts[list(step.positions)]
+        is_known = np.isfinite(first + second) and question.by.labels is None
+        return f"{first:,.10g} and {counted(second, case_noun(self.fit))}" if is_known else ""
+
+    def _per_step(self) -> Step:
         low, high = self.variable.values[0], self.variable.values[-1]
         sd = np.std(self._quantiles((np.arange(50) + 0.5) / 50)) or (high - low) / 4
         step = 10.0 ** np.floor(np.log10(2.5 * sd))  # It is round, and within the range.
@@ -152,20 +234,28 @@ class MainEffect:
             if self.variable.date
             else f"each increase of {step:,.15g}"
         )
-        return self._compared(words, low, high, step / (high - low))
+        return Step(words, low, high, step / (high - low))
 
-    def _round_values(self) -> tuple[float, float]:
-        """Return two round values near the quartiles, or further out if those are equal."""
-        for tail in (0.25, 0.05, 0.0):
-            low, high = self._quantiles(np.array([tail, 1 - tail]))
-            if low < high:
-                break
-        unit = 10.0 ** np.floor(np.log10((high - low) / 3))
-        ends = np.array([low, high])
-        if self.variable.values[0] >= 0 and low > 0:  # A small quartile is not rounded to zero.
+    def _quartiles(self) -> Array:
+        """Return the quartiles, or two quantiles further out if those are equal."""
+        pairs = (self._quantiles(np.array([tail, 1 - tail])) for tail in (0.25, 0.05, 0.0))
+        return next(ends for ends in pairs if ends[0] < ends[1])
+
+    def _extremes(self) -> Array:
+        """Return where the curve is lowest and highest, leaving out the tails of the data."""
+        at = self._quantiles(np.linspace(0.025, 0.975, 39))
+        at = at if np.ptp(at) else np.array(self.variable.values)
+        means = np.interp(at, self.variable.values, self.means)
+        return at[[means.argmin(), means.argmax()]]
+
+    def _rounded(self, ends: Array) -> tuple[float, float]:
+        """Return round values near these two."""
+        unit = 10.0 ** np.floor(np.log10(np.ptp(ends) / 3))
+        if self.variable.values[0] >= 0 and ends.min() > 0:  # A small value is not rounded to zero.
             unit = np.minimum(unit, 10.0 ** np.floor(np.log10(ends)))
-        ends = np.round(ends / unit) * unit
-        low, high = np.clip(ends, self.variable.values[0], self.variable.values[-1])
+        values = self.variable.values
+        least, most = np.ceil(values[0] / unit - 1e-9), np.floor(values[-1] / unit + 1e-9)
+        low, high = np.clip(np.round(ends / unit), least, most) * unit
         return float(low), float(high)
 
     def _quantiles(self, levels: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The report's account of what was done: the model, the data, the call and a methods paragraph."""
+"""The report's account of what was done: the model, the data, and the call."""
 
 import re
 
@@ -6,11 +6,10 @@ import numpyro.distributions as dist
 
 from .._analysis.fit import Fit
 from .._analysis.summaries.statements import stated_argument, treatment_lines
-from .._analysis.validation.held_out import HeldOut
 from .._display.display import number
 from .._util.errors import listed
+from .counting import counted
 from .page import Block, Code, Facts, Table
-from .units import counted
 
 
 def model_name(fit: Fit) -> str:
@@ -129,65 +128,3 @@ def _imports(call: str) -> list[str]:
     }
     lines = [f"from {home} import {', '.join(names)}" for home, names in homes.items() if names]
     return ["from bayesreg import *", *lines]
-
-
-def paragraph(fit: Fit, prob: float, held: HeldOut | None) -> str:
-    problem, diagnostics, settings = fit.problem, fit.diagnostics, fit.settings
-    priors = dict(fit.priors)
-    data, features = problem.data, len(problem.names)
-    weights = _arguments(fit, *problem.schema.row_arguments)
-    sentences = [
-        f"We fitted a {model_name(fit)} of {problem.schema.response} on {features:,} predictor"
-        f"{'s' * (features != 1)} to {data._rows:,} observations"
-        + f", after excluding {data._dropped:,} with missing values" * bool(data._dropped)
-        + (f", using {weights}." if weights else "."),
-        f"The likelihood was {priors.pop('likelihood')}.",
-        "The intercept had a flat prior."
-        if priors.pop("intercept", None)
-        else "There was no intercept.",
-        f"The prior on the coefficients was {priors.pop('coef')}.",
-    ]
-    if effects := [f"({site}) was {priors.pop(site)}" for site in problem.groups.sites]:
-        sentences.append(f"Of the random effects, {'; '.join(effects)}.")
-    if priors:
-        stated = (
-            f"{name} {text}" if name not in fit.learned else f"{name} ~ {text}"
-            for name, text in priors.items()
-        )
-        sentences.append(f"For the hyperparameters we used {'; '.join(stated)}.")
-    if problem.treatment and problem.treatment.adjusted:
-        sentences.append(
-            f"The treatment, {problem.treatment.name}, had a flat prior, as did its fitted value "
-            "from a regression on the other predictors (Hahn et al., 2018)."
-        )
-    if imputed := problem.schema.imputed:
-        sentences.append(
-            f"Missing values in {counted(len(imputed), 'predictor')} were imputed once: by the "
-            "median with an indicator, or as a level of their own."
-        )
-    software, route = f"bayesreg {fit.versions['bayesreg']}", fit.run.route
-    if not fit.run.exact:
-        software += f" and NumPyro {fit.versions['numpyro']}" * bool(fit.run.statistics)
-        sentences.append(
-            f"We drew {settings.chains} chains of {settings.draws:,} draws, after "
-            f"{fit.run.warmup:,} warm-up iterations, with {software}, by "
-            f"{route}{' (Hoffman and Gelman, 2014)' * bool(fit.run.statistics)}. The largest "
-            f"rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk effective "
-            f"sample size {diagnostics.min_ess:,.0f} (Vehtari et al., 2021)"
-            + f", with {diagnostics.divergences:,} divergent transitions"
-            * ("diverging" in fit.run.statistics)
-            + "."
-        )
-        sentences += fit.run.notes
-    else:
-        sentences.append(
-            f"The posterior is Gaussian, and we drew {fit.predictor.count:,} independent samples "
-            f"from it with {software}."
-        )
-    if held:
-        sentences.append(f"The error of prediction was measured by {held.method}.")
-    last = (
-        "We report posterior means, or medians of transformed quantities, with equal-tailed "
-        f"{100 * prob:g}% credible intervals."
-    )
-    return " ".join([*sentences, last])

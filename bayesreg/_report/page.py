@@ -68,9 +68,10 @@ Block = str | Effect | Sentences | Table | Folded | Facts | Picture | Alert | Co
 
 
 class Verdict(NamedTuple):
-    status: str  # "good", "caution" or "bad"
+    status: str  # "good", "accepted", "caution" or "bad"
     text: str
     reasons: list[str]
+    notes: Sequence[str] = ()  # the cautions that the analyst accepts
 
 
 class Overview(NamedTuple):

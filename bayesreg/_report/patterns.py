@@ -12,23 +12,29 @@ from .units import joined, rough
 _FEW_COLUMNS = 4
 
 
+def pattern_steps(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
+    """Give the change in each column that one sd of a pattern brings, if the columns are few."""
+    if len(collinear.columns) > _FEW_COLUMNS:
+        return pattern_name(fit, collinear, pattern)
+    steps = pattern.loadings * column_sds(fit)[collinear.columns]
+    kept = np.abs(pattern.loadings) > 0.01 * np.abs(pattern.loadings).max()
+    changes = [
+        f"{_name(fit, j)} {'up' if step > 0 else 'down'} by {rough(abs(step), 2)}"
+        for j, step in zip(collinear.columns[kept], steps[kept], strict=True)
+    ]
+    return joined(changes)
+
+
 def pattern_name(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
-    """Name a pattern by the change in each of a few columns, or by those that it moves most."""
-    if len(collinear.columns) <= _FEW_COLUMNS:
-        steps = pattern.loadings * column_sds(fit)[collinear.columns]
-        kept = np.abs(pattern.loadings) > 0.01 * np.abs(pattern.loadings).max()
-        changes = [
-            f"{rough(abs(step), 2)} {'more' if step > 0 else 'less'} {_name(fit, j)}"
-            for j, step in zip(collinear.columns[kept], steps[kept], strict=True)
-        ]
-        return joined(changes)
+    """Name a pattern by the columns that it moves most."""
     strong = np.abs(pattern.loadings) > 0.5 * np.abs(pattern.loadings).max()
     up, down = (
         _column_names(fit, collinear.columns[at], np.abs(pattern.loadings[at]))
         for at in (strong & (pattern.loadings > 0), strong & (pattern.loadings < 0))
     )
-    moves = " with ".join([f"higher {up}"] * bool(up) + [f"lower {down}"] * bool(down))
-    return f"{moves}, by a typical amount"
+    if down:
+        return f"higher {up} with lower {down}, by a typical amount"
+    return f"{up}: a typical rise in {'all together' if strong.sum() > 1 else 'it'}"
 
 
 def collinear_name(fit: Fit, collinear: CollinearSet) -> str:

@@ -20,6 +20,7 @@ from .._engine.mode.check import check as check_estimate
 from .._plots import plots
 from .._util.errors import InputError
 from .._util.types import Array
+from . import forecast
 from .main_effect import handful
 from .page import Alert, Block, Table, first, picture, supported
 from .units import Units, probability
@@ -27,7 +28,8 @@ from .units import Units, probability
 _MOST_COEFFICIENTS, _MOST_ROWS, _FEW = 1000, 25, 30
 
 
-def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
+def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list[Block]]:
+    """Return the section of predictions, and their figure if they are a forecast."""
     if fit.problem.schema.unnamed_offset:
         raise InputError(
             "new_data cannot bring an offset that the fit had as an array. Make it a column of "
@@ -55,6 +57,12 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
             "Some rows have a level that the fit has not seen. It is taken to be like the other "
             "levels, which widens those rows' intervals. Check that it is not a misspelling."
         )
+    known, drawn = table["lower"].notna().to_numpy(), []
+    if times := forecast.times_of(fit, data, known):
+        drawn = forecast.figure(fit, times, table[known], prob)
+        labels = np.array(table.index.to_flat_index(), object)
+        labels[known] = times.labels
+        table.index = pd.Index(labels, name=name_of(fit, times.name))
     rows = []
     for label, row in table.iterrows():
         centre = row["mean" if plain else "median"]
@@ -75,7 +83,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> list[Block]:
     alerts = filter(
         None, [unseen, *new_groups(fit.problem.schema, data), *far.sentences(len(table))]
     )
-    return [*map(Alert, alerts), Table(head, rows, note, shown=10)]
+    return [*map(Alert, alerts), Table(head, rows, note, shown=10)], drawn
 
 
 def _ends(row: pd.Series, prefix: str) -> str:

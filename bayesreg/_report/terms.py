@@ -13,10 +13,11 @@ from .._display.labels import mean_name, term_name
 from .._plots import plots
 from .._util.errors import InputError
 from . import effects
-from .comparisons import TYPICAL
+from .comparisons import TYPICAL, Comparison
+from .counting import case_noun, plural
 from .main_effect import MainEffect, handful
 from .page import Bar, Block, Folded, Table, first, picture, supported
-from .patterns import collinear_name, pattern_name
+from .patterns import collinear_name, pattern_steps
 from .units import Units, cell
 
 _MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
@@ -34,13 +35,16 @@ def by_importance(
         for label, mean, _, lower, upper, _ in ranked.itertuples()
         if terms[label].columns[0] not in collinear_columns
     ]
+    clear = importance.evident(fit, {entry[0] for entry in entries[:_MOST_TERMS]}, prob)
     for collinear in collinear_sets:
         held = collinear.columns
         draws = importance.spread(importance.centred(fit, held), coef, held)
         name = f"{collinear_name(fit, collinear)}, together"
+        if Comparison(name, collinear.patterns[0].draws).is_clear(prob):
+            clear.add(name)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         entries.append((name, draws.mean(), lower, upper))
-    entries.sort(key=lambda entry: -entry[1])
+    entries.sort(key=lambda entry: (entry[0] not in clear, -entry[1]))
     widest = max((entry[3] for entry in entries), default=0) or 1.0
     rows: list[list[str | Bar]] = []
     for label, *sizes in entries[:_MOST_TERMS]:
@@ -48,11 +52,14 @@ def by_importance(
         bar = Bar(*(100 * size / widest for size in sizes))
         at = terms[label].columns if label in terms and len(rows) < 30 else []
         few = at and effects.rests_on_few(fit, at, coef[:, at].mean(axis=0))
-        name = term_name(fit, label) + " (from a handful of cases)" * bool(few)
-        rows.append([name, centre, f"{lower} to {upper}", bar])
+        name = term_name(fit, label) + (" (from a handful of cases)" if few else "")
+        if label in clear:
+            rows.append([name, centre, f"{lower} to {upper}", bar])
+        else:
+            rows.append([name, "no clear effect", f"up to {upper}", Bar(0, 0, bar.upper)])
     note = first(len(entries), len(rows), "largest") + (
         f"How far each term typically moves {units.name} over the rows (one sd of its part of the "
-        "fit). Chance alone moves it a little, so the interval does not show that a term matters."
+        "fit). A term has no clear effect if the data are consistent with its having none."
     )
     head = ["term", units.spread_name, f"{100 * prob:g}% interval", ""]
     blocks: list[Block] = [Table(head, rows, note, shown=10)] if len(rows) > 1 else []
@@ -86,7 +93,11 @@ def _levels(effect: MainEffect, prob: float) -> Table:
         f"Each is the average{group} if every case had that level, with its {100 * prob:g}% "
         "interval."
     )
-    return Table([effect.name, "cases", f"adjusted {median}{mean_name(fit, scale)}"], rows, note)
+    return Table(
+        [effect.name, plural(case_noun(fit)), f"adjusted {median}{mean_name(fit, scale)}"],
+        rows,
+        note,
+    )
 
 
 def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -> list[Block]:
@@ -96,7 +107,7 @@ def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -
         at, patterns = collinear.columns, collinear.patterns
         rows = [
             [
-                f"{k}: {pattern_name(fit, collinear, pattern)}",
+                f"{k}: {pattern_steps(fit, collinear, pattern)}",
                 f"{100 * np.mean(pattern.loadings**2):.2g}%",
                 cell(units.change(pattern.draws), prob, units.suffix, units.transform.is_identity),
             ]

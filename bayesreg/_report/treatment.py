@@ -12,9 +12,9 @@ from .._util.errors import InputError
 from . import comparisons, effects
 from .main_effect import MainEffect, handful
 from .page import Alert, Block
-from .units import Units, cell, joined
+from .units import Units, cell
 
-_MOST_PRINTED = 8
+_MOST_PRINTED, _MOST_MODIFIERS = 8, 3
 
 
 def printed(fit: Fit, prob: float) -> list[str]:
@@ -54,10 +54,6 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
         blocks = ["Without the data, its average effect cannot be shown."]
     except DeterminedError as error:
         return [Alert(effects.confounded(fit, error))]
-    if modifiers := joined([name_of(fit, modifier) for modifier in treatment.modifiers]):
-        blocks.append(
-            f"The effect varies with {modifiers}, and this is its average over all cases."
-        )
     return [
         *blocks,
         f"This is the effect of changing {name} only if it was assigned at random, or if the other "
@@ -68,11 +64,16 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
 
 
 def _effect(effect: MainEffect, prob: float) -> list[Block]:
-    if effect.variable.is_continuous:
-        rows, few = list(filter(None, [effect.headline()])), False
-    else:
-        rows = [effect.between(k, 0) for k in range(1, len(effect.means))]
-        few = bool(effect.counts.min() < handful(effect.fit))
-    blocks: list[Block] = [comparisons.table(effect.fit, rows, prob)] if rows else []
-    blocks += effects.figure([effect], prob)
-    return blocks + [Alert("One of its groups has only a handful of cases.")] * few
+    """Show the average effect, and that in the subgroups of each column that it interacts with."""
+    fit, modifiers = effect.fit, effect.partners[:_MOST_MODIFIERS]
+    try:
+        rows = effect.comparisons(*modifiers)
+    except InputError:  # Subgroups may need rows that the fit has not kept.
+        rows, modifiers = effect.comparisons(), []
+    blocks: list[Block] = [comparisons.table(fit, rows, prob)]
+    if effect.partners:
+        blocks.append(effects.interaction(fit, effect.column, effect.partners, prob))
+    blocks += effects.figure([effect.panel(prob, *modifiers[:1])], prob)
+    if not effect.variable.is_continuous and effect.counts.min() < handful(fit):
+        blocks.append(Alert("One of its groups has only a handful of cases."))
+    return blocks

@@ -65,7 +65,7 @@ class Units:
         if np.isnan(self.typical) or not self.suffix:
             return ""
         typical = float(self.level(self.typical))
-        return f"At a typical {self.name} of {rough(typical)}, 1% is {rough(typical / 100)}."
+        return f"At a typical value of {rough(typical)}, 1% is {rough(typical / 100)}."
 
     def level(self, fitted: Array | float) -> Array:
         return self.transform.inverse(np.asarray(fitted))
@@ -231,7 +231,3 @@ def rough(value: float, digits: int = 3) -> str:
 def joined(names: Sequence[str], most: int = 4) -> str:
     names = [*names[: most - 1], f"{len(names) - most + 1:,} more"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"

@@ -314,6 +314,8 @@ class Posterior(DrawsResult):
         selection: Selection | None = None,
         meta_analysis: bool | None = None,
         labels: Mapping[str, str] | None = None,
+        effects: list[str | tuple[str, str]] | None = None,
+        accept: Mapping[int, str] | None = None,
     ) -> None:
         """Write one self-contained HTML file, with a plain summary followed by the details.
 
@@ -327,9 +329,13 @@ class Posterior(DrawsResult):
             derived: A dict from a description to a function of the parameters, as for `derive`.
             selection: The result of this posterior's `select`.
             meta_analysis: Whether to present the rows as the studies of a meta-analysis. By default
-                that is done for a fit with `row_sigma` and no predictors.
+                that is done for a fit with `row_sigma`, a scatter and no predictors.
             labels: A dict from columns to the names that the reader should see, such as
-                `{"wage": "Wage ($1,000)"}`.
+                `{"wage": "Wage ($1,000)"}`. The key `"(row)"` says what a row is, such as "visit".
+            effects: The effects for the first screen, in place of the largest. Each is a column, or
+                a pair of a column and its `by`.
+            accept: A dict from a caution's index to your reason for accepting it. The reader sees
+                the caution with that reason, in place of a warning.
         """
         from .._report import document
 
@@ -337,6 +343,7 @@ class Posterior(DrawsResult):
         if selection is not None and not (search and search.fit.run is self._drawn.run):
             raise InputError("selection must be the result of this posterior's own select().")
         options: Any = {"search": search, "meta_analysis": meta_analysis, "labels": labels}
+        options |= {"effects": effects, "accept": accept}
         document.write(self._fit, path, title, prob, contrasts, new_data, derived, **options)
 
     def _display(self, prob: float = 0.95, meta_analysis: bool | None = None) -> Display:

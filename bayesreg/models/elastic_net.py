@@ -133,6 +133,7 @@ class ElasticPrior(ScaleFamily, NonSmoothPrior):
 
     name = "elastic-net"
     regression = "elastic-net"
+    in_words = "an elastic-net prior (Li and Lin, 2010)"
     formula = "∝ exp(−l1_ratio·|t| − l2_ratio·t²/2) for coef = t · {scale}"
     penalty_kind = Elastic
 

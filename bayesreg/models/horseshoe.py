@@ -104,6 +104,7 @@ def slab_prior(size: float) -> TransformedDistribution:
 class HorseshoePrior(Prior):
     name = "horseshoe"
     regression = "regularised-horseshoe"
+    in_words = "a regularised horseshoe prior (Piironen and Vehtari, 2017)"
     formula = "Normal(0, (({scale} · local_scale)⁻² + slab_scale⁻²)^−½)"
     scale_site = "prior_scale"
     no_mode = "The horseshoe has no MAP: its density is unbounded at zero."
@@ -124,11 +125,15 @@ class HorseshoePrior(Prior):
 
     def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
         slab = self.hyperparameters["slab_scale"]
-        text = f"√InverseGamma(2, {describe(slab.base_dist.rate)})" if is_learned(slab) else None
+        rate = describe(slab.base_dist.rate) if is_learned(slab) else None
+        text = rate and f"√InverseGamma(2, {rate})"
+        words = f"an inverse-gamma prior on its square, with shape 2 and scale {rate}"
         labels = [names[j] for j in self.columns.shrunk]
         return {
-            "local_scale": HyperparameterDisplay(None, "penalized_feature", labels),
-            "slab_scale": HyperparameterDisplay(text),
+            "local_scale": HyperparameterDisplay(
+                None, "penalized_feature", labels, subject="each local scale"
+            ),
+            "slab_scale": HyperparameterDisplay(text, prior_in_words=words),
         }
 
     def widened(self, draws: Values, factor: float) -> Array:

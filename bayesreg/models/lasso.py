@@ -76,6 +76,7 @@ class Lasso(Penalized):
 
 class LaplacePrior(ScaleFamily, NonSmoothPrior):
     name = regression = "lasso"
+    in_words = "a Laplace prior (Park and Casella, 2008)"
     formula = "Laplace(0, {scale})"
     penalty_kind = L1
     rates = 1.0, 0.0

@@ -72,6 +72,7 @@ class LeastSquares(Model):
 class FlatPrior(Prior):
     name = "least-squares"
     regression = "linear"
+    in_words = "a flat prior"
     formula = "flat"
     scale_site = ""
 

@@ -71,6 +71,7 @@ class Ridge(Penalized):
 
 class GaussianPrior(ScaleFamily):
     name = regression = "ridge"
+    in_words = "a Gaussian prior centred on zero"
     formula = "Normal(0, {scale})"
     penalty_kind = L2
 

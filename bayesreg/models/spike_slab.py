@@ -130,6 +130,7 @@ def _cannot_take(option: str) -> InputError:
 
 class SpikeSlabPrior(Prior, SelectionPrior):
     name, regression = "spike-slab", "spike-and-slab"
+    in_words = "a spike-and-slab prior with a Gaussian slab"
     formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
     scale_site, share_site, options = "prior_scale", "share", ("prior_scale",)
     included_site, slab_site = "included", "slab"

@@ -16,7 +16,10 @@ _CLOSE, _MOST_PATTERNS = 0.7, 5
 
 
 class Component(NamedTuple):
-    """A principal component of standardised columns, signed so that its effect is positive."""
+    """A principal component of standardised columns.
+
+    It is signed so that its effect is positive, unless that would lower all its main columns.
+    """
 
     loadings: Array  # each column's correlation with it
     weights: Array  # it is X·weights, of sd 1
@@ -103,6 +106,8 @@ def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> li
     draws = fit.draws["coef"] @ steps.T
     summary = marginals(draws, prob)
     size, sign = np.abs(summary.mean), np.where(summary.mean < 0, -1.0, 1.0)
+    strong = np.abs(loadings) > 0.5 * np.abs(loadings).max(axis=1, keepdims=True)
+    sign[~np.any(strong & (sign[:, None] * loadings > 0), axis=1)] *= -1
     telling = (summary.lower * summary.upper > 0) & (size > 0.15 * np.linalg.norm(size))
     order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
     return [

@@ -1,7 +1,7 @@
 """The importance of each term: the sd, over the rows, of its part of the linear predictor."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +74,7 @@ def column_totals(fit: Fit) -> Array:
     return np.round((statistics.origin + statistics.plain_mean)[:-1] * statistics.count, 6) + 0.0
 
 
-def spread(X: Array, coef: Array, columns: list[int] | Array) -> Array:
+def spread(X: Array, coef: Array, columns: list[int] | Array | slice) -> Array:
     """Return ‖X·θ‖ for each draw of θ, which is these columns of `coef`."""
     root = triangle(np.array(X, order="F")) if len(X) > X.shape[1] else X
     blocks = slices(len(coef), 2**22 // X.shape[1])
@@ -91,8 +91,8 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
             rows[group[0].label] = alone[:, group[0].columns[0]]
         else:
             rows |= {
-                label: np.ravel(marginals(draws[:, None], prob))
-                for label, draws in _untangled(fit, group)
+                label: np.ravel(marginals(spread(X, draws, slice(None))[:, None], prob))
+                for label, X, draws in _untangled(fit, group)
             }
     columns = ["mean", "sd", "lower", "median", "upper"]
     table = pd.DataFrame(np.reshape(list(rows.values()), (-1, 5)), list(rows), columns)
@@ -100,10 +100,39 @@ def importance(fit: Fit, prob: float) -> pd.DataFrame:
     return table.sort_values("mean", ascending=False, kind="stable").rename_axis("term")
 
 
-def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array]]:
+def evident(fit: Fit, labels: Collection[str], prob: float) -> set[str]:
+    """Return those of these terms whose part of the fit has a credible region without zero."""
+    found = set()
+    for group in groups(fit.problem.schema.features):
+        if any(term.label in labels for term in group):
+            parts = (part for part in _untangled(fit, group) if part[0] in labels)
+            found |= {label for label, X, coef in parts if excludes_zero(X, coef, prob)}
+    return found
+
+
+def excludes_zero(X: Array, coef: Array, prob: float) -> bool:
+    """Return whether X·θ = 0 lies outside the ellipsoid that holds `prob` of the draws.
+
+    For one column that is the equal-tailed interval. Where the draws are too few to give the
+    correlations, the axes are those of X.
+    """
+    _, sizes, axes = np.linalg.svd(X, full_matrices=False)
+    z = coef @ axes[sizes > 1e-8 * sizes[0]].T
+    if z.shape[1] <= 1:
+        return bool(z.size and np.prod(np.quantile(z, [(1 - prob) / 2, (1 + prob) / 2])) > 0)
+    mean = z.mean(axis=0)
+    if 10 * z.shape[1] < len(z):
+        z = z @ np.linalg.svd(z - mean, full_matrices=False)[2].T
+        mean = z.mean(axis=0)
+    sd = np.maximum(z.std(axis=0), 1e-12 * np.abs(mean) + 1e-300)
+    return bool(np.sum((mean / sd) ** 2) > np.quantile(np.sum(((z - mean) / sd) ** 2, 1), prob))
+
+
+def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array, Array]]:
     """Credit each term with what it adds to the simpler terms in it, and credit them with the rest.
 
-    Otherwise the sizes of x, z and x:z would depend on where x and z have their zero.
+    Otherwise the sizes of x, z and x:z would depend on where x and z have their zero. Each
+    term comes with its own columns, and the draws of their coefficients.
     """
     group = sorted(group, key=lambda term: (len(term.inputs), len(term.factors)))
     columns = [j for term in group for j in term.columns]
@@ -119,4 +148,4 @@ def _untangled(fit: Fit, group: list[TermColumns]) -> Iterator[tuple[str, Array]
             shared = np.linalg.lstsq(basis, added, rcond=1e-10)[0]
             added = added - basis @ shared
             coef[:, simpler] += coef[:, columns_of_term] @ shared.T / norms[simpler]
-        yield term.label, spread(added, coef, columns_of_term)
+        yield term.label, added, coef[:, columns_of_term]

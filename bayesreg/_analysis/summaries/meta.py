@@ -41,7 +41,7 @@ class Studies(NamedTuple):
 def is_meta(fit: Fit, requested: bool | None = None) -> bool:
     """Return whether to present a meta-analysis.
 
-    By default, only a fit without predictors is one.
+    By default, only a fit with a scatter between its rows and no predictors is one.
     """
     problem = fit.problem
     check_choice("meta_analysis", requested, None, True, False)
@@ -56,7 +56,9 @@ def is_meta(fit: Fit, requested: bool | None = None) -> bool:
     lacking = [need for need, met in needs.items() if not met]
     if requested and lacking:
         raise InputError(f"A meta-analysis needs {lacking[0]}. Refit, or leave that option out.")
-    return bool(not (lacking or problem.names) if requested is None else requested)
+    if requested is None:
+        return not (lacking or problem.names) and has_scatter(fit)
+    return requested
 
 
 def has_scatter(fit: Fit) -> bool:

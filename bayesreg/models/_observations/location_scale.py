@@ -132,7 +132,12 @@ class LocationScale(AdditiveNoise):
             if isinstance(prior, LevelDifferences):
                 text += ", and correlated so that the levels of a factor are alike"
             shown["noise_coef"] = HyperparameterDisplay(
-                text, "noise_term", schema.noise.names, "noise"
+                text,
+                "noise_term",
+                schema.noise.names,
+                "noise",
+                subject="the coefficients of the log standard deviation",
+                prior_in_words="standard Gaussian priors, on the scale of standardised terms",
             )
         return shown
 
@@ -265,4 +270,6 @@ class StudentErrors(LocationScale):
         steps = getattr(nu, "transforms", ())
         shifted = [(getattr(t, "loc", None), getattr(t, "scale", None)) for t in steps] == [(2, 1)]
         text = f"2 + {describe(nu.base_dist)}" if shifted else None
-        return super().displays(schema) | {"nu": HyperparameterDisplay(text)}
+        words = f"the prior {describe(nu.base_dist)}, shifted to begin at 2" if shifted else ""
+        shown = HyperparameterDisplay(text, subject="the degrees of freedom", prior_in_words=words)
+        return super().displays(schema) | {"nu": shown}

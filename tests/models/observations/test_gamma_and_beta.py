@@ -146,7 +146,7 @@ def test_the_other_priors_selection_and_the_command_find_the_same_effects(family
         assert np.all(np.abs(table["mean"] - [0.6, 0, -0.3]) < 3 * table["sd"])
         assert all(estimate.check().ok for estimate in map_estimates(posterior))
     selection = posterior.select()
-    assert selection.suggested_terms == ["x0", "x2"]
+    assert selection.order[: selection.suggested_size] == ["x0", "x2"]
     assert_allclose(selection.project(3).coef, posterior.coef, atol=1e-3)
     fewer = selection.project(1).draws["dispersion"]
     assert np.all(fewer > posterior.draws["dispersion"])
