@@ -60,8 +60,8 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
     note = f"Brackets hold {100 * prob:g}% intervals. {units.note}".strip()
     if any(c.by_chance and c._replace(by_chance=False).is_clear(prob) for c in comparisons):
         note += (
-            " The highest and the lowest of several values differ by chance alone, so such a gap is "
-            "uncertain unless the predictor as a whole has a clear effect."
+            " The highest and the lowest of several values differ by chance alone, so such a gap "
+            "is uncertain unless the predictor as a whole has a clear effect."
         )
     return Table(["comparison", *heads, "direction"], rows, note)
 

@@ -1,5 +1,6 @@
 """One predictor as the report shows it: its adjusted means, and comparisons between them."""
 
+import calendar
 import itertools
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -39,6 +40,14 @@ _MOST_LEVELS = 12  # in a figure
 def handful(fit: Fit) -> float:
     """Return the number of cases below which an effect gets no headline."""
     return float(np.clip(fit.problem.statistics.count // 20, 5, 20))
+
+
+def _in_calendar_order(levels: list[Any]) -> list[Any] | None:
+    """Order the names of months or of days, which the alphabet would scramble."""
+    for names in (calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr):
+        if set(levels) <= set(names):
+            return sorted(levels, key=list(names).index)
+    return None
 
 
 class Step(NamedTuple):
@@ -172,6 +181,7 @@ class MainEffect:
         if self.variable.is_factor and len(self.means) > _MOST_LEVELS:
             commonest = np.sort(np.argsort(-self.counts, kind="stable")[:_MOST_LEVELS])
             at = [self.variable.values[k] for k in commonest]
+        is_cut, at = at is not None, at or _in_calendar_order(self.variable.values)
         levels = {n: len(f.parts) for n in self.partners if (f := factor_of(schema, n))}
         fewer = len(COLOURS) if self.variable.is_continuous else min(len(self.means) - 1, 3)
         scale = "link" if self._question.population.is_average_row else units.figure_scale
@@ -186,7 +196,9 @@ class MainEffect:
         # The rows would hide the intervals of levels.
         if panel.levels is not None and not self.fit.problem.kind.discrete:
             panel = panel._replace(observed=None)
-        remarks = [text for text, holds in (("commonest", at), (TYPICAL, self.is_typical)) if holds]
+        remarks = [
+            text for text, holds in (("commonest", is_cut), (TYPICAL, self.is_typical)) if holds
+        ]
         return panel._replace(name=f"{panel.name} ({', '.join(remarks)})") if remarks else panel
 
     def _compared(self, step: Step, by: Any = None) -> list[Comparison]:

@@ -26,15 +26,16 @@ def pattern_steps(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
 
 
 def pattern_name(fit: Fit, collinear: CollinearSet, pattern: Component) -> str:
-    """Name a pattern by the columns that it moves most."""
-    strong = np.abs(pattern.loadings) > 0.5 * np.abs(pattern.loadings).max()
+    """Name a pattern by the direction of each of a few columns, or by those that it moves most."""
+    least = 0.5 if len(collinear.columns) > _FEW_COLUMNS else 0.01
+    strong = np.abs(pattern.loadings) > least * np.abs(pattern.loadings).max()
     up, down = (
         _column_names(fit, collinear.columns[at], np.abs(pattern.loadings[at]))
         for at in (strong & (pattern.loadings > 0), strong & (pattern.loadings < 0))
     )
     if down:
         return f"higher {up} with lower {down}, by a typical amount"
-    return f"{up}: a typical rise in {'all together' if strong.sum() > 1 else 'it'}"
+    return f"a typical rise in {up}{' together' if strong.sum() > 1 else ''}"
 
 
 def collinear_name(fit: Fit, collinear: CollinearSet) -> str:

@@ -91,6 +91,7 @@ BLANK = ASSAYS.assign(y=ASSAYS.y.mask(ASSAYS.flag == 1), flag=-ASSAYS.flag)
         ("Surv(time, status) ~ x", TIMES.assign(status=TIMES.index % 3), {}, "status == 2"),
         ("Surv(time, status) ~ x", TIMES.assign(status="dead"), {}, "status == 'dead'"),
         ("Surv(time, status) ~ x", TIMES, {"censored": 0}, "leave out censored"),
+        ("Surv(log(time), status) ~ x", TIMES, {}, "would take it twice"),
         ("Surv(x, time, status) ~ 1", TIMES, {}, "late entry"),
         ("x ~ Surv(time, status)", TIMES, {}, "left of the tilde"),
         ("y ~ x", ASSAYS.assign(y=["ND", *TRUE[1:]]), {}, "'ND' in row 0.*needs the limit"),

@@ -11,7 +11,7 @@ from report.reading import first_screen, numbers_after, report, text, verdict
 import bayesreg as br
 from bayesreg._analysis.summaries.collinearity import collinear_sets
 from bayesreg._analysis.summaries.summary import marginals
-from bayesreg._report import effects
+from bayesreg._report import effects, terms
 
 
 def bundles_of(posterior):
@@ -122,11 +122,12 @@ def test_parts_and_their_total_get_one_headline(table):
     assert posterior.summary().loc["total", "lower"] > 0
     sentence = said(posterior)
     assert "total:" not in sentence
-    x, z, total = (float(n) for n in re.findall(r"([\d.]+) (?:more|less)", sentence)[:3])
-    z *= -1 if re.match(r"[^,]*, [\d.]+ less z", sentence) else 1
+    assert sentence.startswith("a typical rise in x, z and total together +")
+    steps = terms.moving_together(posterior._fit, bundles_of(posterior), 0.95)[1].rows[0][0]
+    x, z, total = (float(n) for n in re.findall(r"up by ([\d.]+)", steps))
     expected = br.LeastSquares().map("y ~ x + z + w", table).coef[:2] @ [x, z]
     assert x + z == pytest.approx(total, abs=0.1)
-    assert numbers_after("total", sentence, 1) == pytest.approx([expected], rel=0.03)
+    assert numbers_after("together", sentence, 1) == pytest.approx([expected], rel=0.03)
 
 
 def test_clear_columns_keep_their_headlines_among_correlated_ones():

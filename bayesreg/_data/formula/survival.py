@@ -7,6 +7,7 @@ from ..._util.errors import InputError
 from .expressions import text, variables
 
 _SIDES = {"right": 1, "left": -1}
+_LOGS = "log", "log2", "log10", "log1p"
 
 
 class Survival(NamedTuple):
@@ -23,6 +24,11 @@ def survival(call: ast.Call) -> Survival:
         raise InputError(
             f"Cannot fit {text(call)}. Write Surv(time, status), with type='left' for left "
             "censoring. For interval censoring and late entry, see docs/unsupported.md."
+        )
+    if isinstance(parts[0], ast.Call) and text(parts[0].func).removeprefix("np.") in _LOGS:
+        raise InputError(
+            f"Surv takes the log of the time itself, so {text(call)} would take it twice. Give it "
+            "the time as it is."
         )
     logged = ast.Call(ast.Name("log"), parts[:1], [])
     return Survival(logged, parts[1], side)
