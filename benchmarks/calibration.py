@@ -42,9 +42,10 @@ class Route(NamedTuple):
     replications: int = 1000
     custom: bool = False  # the first coefficient has a Gaussian prior of its own
     shared: float = 1.0  # the size of what all columns have in common
-    groups: str = ""  # group terms, on g with 5 levels and h with 3
+    groups: str = ""  # group terms, on g and h
     family: str = "gaussian"
     smooth: bool = False  # the last column enters as s(x, k=5)
+    levels: tuple[int, int] = (5, 3)  # of g and h
 
 
 ROUTES = {
@@ -71,6 +72,9 @@ ROUTES = {
     "horseshoe, Student-t": Route("horseshoe", 25, 5, "student", replications=200),
     "ridge, slopes by group": Route("ridge", 20, 2, "weights", groups="(1 + x0 | g)"),
     "lasso, crossed groups": Route("lasso", 20, 3, groups="(1 | g) + (1 | h)"),
+    "lasso, widely crossed": Route(
+        "lasso", 300, 3, "weights", 250, groups="(1 | g) + (1 | h)", levels=(120, 105)
+    ),
     "lasso, wide, groups": Route("lasso", 15, 60, groups="(1 | g)"),
     "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
     "lasso, Student-t, groups": Route(
@@ -165,7 +169,7 @@ def replicate(route, seed):
     options["noise"] = (br.StudentNoise if "nu" in noise else br.NormalNoise)(**noise)
 
     levels, varying = {}, {}  # for each effect: its rows' levels, and the column that it multiplies
-    for name, count in (("g", 5), ("h", 3)):
+    for name, count in zip("gh", route.levels, strict=True):
         if f"| {name})" not in route.groups:
             continue
         levels[name] = np.r_[np.arange(count), random.integers(count, size=n - count)]

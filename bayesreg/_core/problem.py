@@ -9,11 +9,12 @@ import numpy as np
 
 from .._data.design import Design
 from .._data.encoding.encoding import Encoding
+from .._data.encoding.grouping import INTERCEPT
 from .._data.extrapolation import Extrapolation
 from .._data.ranges import Range, Ranges, ranges_of
 from .._data.rows import Rows
 from .._data.schema import Schema
-from .._data.statistics.by_level import ByLevel
+from .._data.statistics.by_level import MOST_SWEPT, ByLevel
 from .._data.statistics.by_series import BySeries
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._data.statistics.partialled_out import PartialledOut
@@ -241,6 +242,14 @@ class Problem:
     def has_variance_components(self) -> bool:
         """Whether random effects, smooths or AR(1) errors add to the covariance of the rows."""
         return bool(self.groups or self.columns.smooth_scales or self.likelihood.correlation_site)
+
+    @property
+    def allows_sweeps(self) -> bool:
+        """Whether its groupings can be drawn one at a time, from sums by level."""
+        plain = self.likelihood.compresses and not self.training.row_cov
+        intercepts = all(term.effects == (INTERCEPT,) for term in self.groups.terms)
+        one_scale = not any(prior.shape() for prior in self.joint.learned.values())
+        return plain and intercepts and one_scale and self.columns.count <= MOST_SWEPT
 
     def as_gaussian(self, values: Values, residual: Array | None = None) -> Self:
         """Return the problem with the statistics of plain Gaussian noise, at these hyperparameters.

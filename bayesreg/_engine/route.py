@@ -18,6 +18,7 @@ from .targets.structure import PriorStructure, structure_of
 _MANY_SCALES = 20  # Beyond this many local scales, Gibbs sweeps are quicker than NUTS.
 _VERY_WIDE = 1000  # From this many columns, Gibbs steps are quicker than NUTS on θ.
 _INTEGRATED = 150  # Up to this many columns, a factorisation at each step is quicker than moving θ.
+_CROSSED = 100  # Beyond this many crossed effects, Gibbs sweeps are quicker than factorising them.
 _FOLLOWED = 48  # Up to this many columns, the approximation may follow the variance components.
 _WELL_KNOWN = 0.05  # a posterior sd of a log scale, or of the logit of ρ
 _CACHED = 2**15  # A matrix with fewer entries stays in a processor's cache.
@@ -40,6 +41,7 @@ class Method(Enum):
     COLLAPSED = auto()  # θ is integrated out, and NUTS moves the hyperparameters.
     LOCAL_SCALES = auto()  # θ is integrated out, and Gibbs sweeps move a scale for each column.
     SCALE_MIXTURE = auto()  # θ is integrated out given its variances, which Gibbs steps move.
+    CROSSED = auto()  # θ is drawn by Gibbs steps, together with each large grouping in turn.
     SUBSETS = auto()  # θ is integrated out given which terms are included.
     REPARAMETERISED = auto()  # NUTS moves z, where θ = m + Az.
     PLAIN = auto()  # NUTS moves θ itself, because the model's function allows no shortcut.
@@ -93,6 +95,8 @@ class Route(NamedTuple):
                 return "Gibbs sweeps and HMC on the scales, with the coefficients integrated out"
             case Method.SCALE_MIXTURE, _:
                 return "NUTS on the hyperparameters, with Gibbs steps for the coefficients"
+            case Method.CROSSED, _:
+                return "collapsed Gibbs sweeps over the crossed groupings"
             case Method.SUBSETS, _:
                 return "moves that add, drop and swap terms, with the coefficients integrated out"
             case Method.REPARAMETERISED, Data.ROWS:
@@ -120,6 +124,8 @@ def choose_route(problem: Problem, fit: InitialFit | None = None, modes: int = 1
     structure = structure_of(problem.joint)
     if not structure.linear:
         return Route(Data.ROWS, Method.PLAIN)
+    if fit is None and _suits_gibbs(problem, structure):
+        return Route(Data.ABSORBED, Method.CROSSED, grouped=True)
     if modes > 1:  # Jumps between modes need every coordinate, and no other moves.
         structure = structure._replace(local=None, as_declared=False)
 
@@ -183,6 +189,17 @@ def _approximation(
     if not structure.one_scale:
         return Approximation.DENSE
     return Approximation.BORDERED if len(problem.columns.custom) else Approximation.SPECTRAL
+
+
+def _suits_gibbs(problem: Problem, structure: PriorStructure) -> bool:
+    """Return whether to draw crossed groupings in turn, which needs no large factorisation."""
+    if not (problem.groups and problem.allows_sweeps):
+        return False
+    levels, has_shrunk = problem.by_level, bool(len(problem.columns.shrunk))
+    is_mixture = structure.gaussian or isinstance(problem.prior, NonSmoothPrior)
+    declared = structure.as_declared if has_shrunk else structure.gaussian
+    is_slow = levels.is_too_large or (levels.crossed > _CROSSED and bool(problem.joint.learned))
+    return is_mixture and declared and is_slow
 
 
 def _suits_mixture(problem: Problem, structure: PriorStructure, fit: InitialFit | None) -> bool:

@@ -55,11 +55,6 @@ def _common_effect(fit: Fit) -> str:
     return text
 
 
-def printed(fit: Fit, prob: float) -> list[str]:
-    """Return the headlines as plain sentences, for the printed result."""
-    return [" ".join(filter(None, effect[:3])) for effect in headlines(fit, prob)]
-
-
 def section(fit: Fit, prob: float) -> list[Block]:
     from .._plots import plots
 

@@ -65,6 +65,8 @@ def _of_groups(problem: Problem, route: Route) -> float:
     """Estimate what random effects and AR(1) errors add. Every step solves their equations."""
     if not (levels := problem.levels) or route.method is Method.EXACT:
         return 0.0
+    if route.method is Method.CROSSED:  # A sweep reads each pair of levels that meet.
+        return 5 + 4e-5 * problem.data._rows + 2e-3 * len(problem.names) ** 2
     solved = len(problem.reduced.kept) if route.approximation is Approximation.MIXED else 0
     width = levels.crossed + len(problem.reduced.flat) + solved + 2
     effects = problem.groups.count - levels.crossed

@@ -142,7 +142,7 @@ def resolve(
     refusals.check_names(problem)
     if rows and features.smooths and not quiet:
         warn_of_flat_group(rows)
-    if problem.levels:
+    if problem.levels and not (problem.groups and problem.allows_sweeps):
         problem.levels.check_size()
     if problem.groups:
         check_groups(problem, quiet)

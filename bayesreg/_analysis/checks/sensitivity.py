@@ -8,7 +8,7 @@ from ..._core.prior import NonSmoothPrior, SelectionPrior
 from ..._core.problem import Problem
 from ..._core.refusals import EXACT
 from ..._data.encoding.encoding import MAX_COLUMNS
-from ..._engine.gaussian.marginal import Marginal
+from ..._engine.gaussian.iterative import marginal_of
 from ..._engine.initialise.initial_fit import initial_fit
 from ..._engine.mcmc.run import Settings
 from ..._engine.mcmc.sample import sample
@@ -105,7 +105,7 @@ def _with_gaussian_noise(fit: Fit) -> Problem | None:
         rows = problem.training
         residual = rows.y - fit.predictor.mean_linear_predictor(rows)
         problem = problem.as_gaussian(likelihood.hyperparameters, residual)
-    problem = Marginal(problem, fit.medians).ungrouped if problem.groups else problem
+    problem = marginal_of(problem, fit.medians).ungrouped if problem.groups else problem
     plain = replace(problem.joint, likelihood=likelihood.plain(likelihood.hyperparameters))
     return replace(problem, joint=plain, levels=None)
 

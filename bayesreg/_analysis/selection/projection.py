@@ -14,7 +14,7 @@ from scipy import linalg
 from ..._core.joint import JointModel
 from ..._core.problem import Problem
 from ..._data.rows import Rows, sample_positions
-from ..._engine.gaussian.marginal import Marginal
+from ..._engine.gaussian.iterative import marginal_of
 from ..._engine.mode.step_halving import halved
 from ..._util.threads import slices
 from ..._util.types import Array, Numeric, Values
@@ -29,7 +29,7 @@ class ProjectionMetric:
     def __init__(self, weighted: Problem, working: bool = False) -> None:
         """With `working`, the problem's response is fitted too. Otherwise it counts as zero."""
         self._marginal = (
-            Marginal(weighted, weighted.joint.hyperparameters) if weighted.groups else None
+            marginal_of(weighted, weighted.joint.hyperparameters) if weighted.groups else None
         )
         self.statistics = (self._marginal.problem if self._marginal else weighted).statistics
         self._working, self._centre = working, self.statistics.centre(weighted.joint.intercept)

@@ -7,13 +7,13 @@ the varying columns of level j, the weighted sum of squares for coefficients c a
     ‖within·c‖² + Σ_j ‖between_j·c + R_j·u_j‖².
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array, hstack
 
 from ..._linalg.qr import triangle
 from ..._util.errors import InputError, listed
@@ -21,11 +21,19 @@ from ..._util.types import Array
 from ..design import Design
 from ..encoding.grouping import spans
 from ..formula.functions import MAX_DENSE_COLUMNS
+from .crossed import crossed_least_squares
 from .weighted import weighted_blocks
 
 MOST_CROSSED = 1_000  # effects, outside the largest grouping
 MOST_COLUMNS = MAX_DENSE_COLUMNS
+MOST_SWEPT = 200  # columns, beside groupings that are too large to factorise
 _MOST_VALUES = 50_000_000
+_SMALL = 40  # Groupings with this many effects between them are drawn with the fixed effects.
+_UNLIMITED = (
+    "There is no limit for a fit of random intercepts under plain Gaussian noise with independent "
+    f"rows and at most {MOST_SWEPT} columns, by least squares, ridge, the lasso or the elastic "
+    "net. Such a fit has no marginal likelihood, and a penalty then needs sigma too."
+)
 
 
 class LevelFactors(NamedTuple):
@@ -66,16 +74,32 @@ class ByLevel:
         """Return the Z of one grouping, with a column for each level of each effect in turn."""
         return _spread(self._varying(k), self._level(k), self.groups[k].size)
 
+    def weighted_columns(self, groupings: Sequence[int] | None = None) -> csr_array:
+        """Return √Ω·Z for these groupings, or for all. The rows' errors must be independent."""
+        every = range(len(self.groups)) if groupings is None else groupings
+        Z, weights = hstack([self.columns(k) for k in every], "csr"), self.rows.total_weights
+        return Z if weights is None else (diags_array(np.sqrt(weights)) @ Z).tocsr()
+
+    @property
+    def small(self) -> list[int]:
+        """The positions of the groupings that have few effects, which are never all of them."""
+        order = np.argsort(self.sizes, kind="stable")[:-1]
+        return order[np.cumsum(np.take(self.sizes, order)) <= _SMALL].tolist()
+
+    @property
+    def is_too_large(self) -> bool:
+        """Whether the groupings cross too widely for `split`."""
+        largest = 0 if self.first is None else self.sizes[self.first]
+        values = largest * (self.crossed + len(self.origin) - 1)
+        return self.crossed > MOST_CROSSED or (self.crossed > 0 and values > _MOST_VALUES)
+
     def check_size(self) -> None:
         columns = len(self.origin) - 1
         if self.crossed > MOST_CROSSED:
             raise InputError(
                 f"The groupings {listed(self.groups[k].name for k in self.others)} have "
-                f"{self.crossed:,} effects, and the limit is {MOST_CROSSED:,}. Only the largest "
-                "grouping may have any number of levels"
-                + ", and only if no correlated errors tie them together"
-                * (self._blocks() is not None)
-                + ". Drop a grouping or a slope, or merge levels."
+                f"{self.crossed:,} effects that cross those of the largest grouping, and the limit "
+                f"is {MOST_CROSSED:,}. Drop a grouping or a slope, or merge levels. {_UNLIMITED}"
             )
         if columns > MOST_COLUMNS:
             raise InputError(
@@ -88,11 +112,12 @@ class ByLevel:
             raise InputError(
                 f"The largest grouping's {largest:,} effects, times {self.crossed + columns:,} "
                 f"columns and other effects, exceed the limit of {_MOST_VALUES:,}. Fit fewer of "
-                "either."
+                f"either. {_UNLIMITED if self.crossed else ''}".strip()
             )
 
     @cached_property
     def split(self) -> LevelFactors:
+        self.check_size()
         rows, n = self.rows, len(self.rows.y)
         Z, level, levels = np.zeros((n, 1)), np.zeros(n, int), 1
         if (k := self.first) is not None:
@@ -117,6 +142,8 @@ class ByLevel:
 
         A column or a residual that is smaller than the share `exact` counts as rounding error.
         """
+        if self.is_too_large:
+            return crossed_least_squares(self.rows, self.origin, self.weighted_columns())
         R, between, within = self.split
         rows = np.vstack([within, between.reshape(len(between), -1).T])
         if not intercept:

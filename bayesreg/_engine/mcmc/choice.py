@@ -9,6 +9,7 @@ from ..targets.planning import Plan
 from ..targets.plans import make_plans
 from ..targets.structure import verify_selection_prior
 from ..targets.surrogate import Surrogate
+from .crossed.sampler import CrossedSampler
 from .hamiltonian import ExactSampler, HamiltonianSampler, PlanSampler
 from .local_scales.hmc import FixedLengthHMC
 from .multimodal.metropolis_shift import MetropolisShift, beyond_shifts
@@ -28,7 +29,10 @@ _CHAINS: dict[Method, type[Chains]] = {
 def choose_sampler(
     problem: Problem, settings: Settings, random: np.random.Generator, bar: Progress
 ) -> Sampler:
-    if choose_route(problem).method is Method.SUBSETS:
+    method = choose_route(problem).method
+    if method is Method.CROSSED:
+        return CrossedSampler(problem, settings, random, bar)
+    if method is Method.SUBSETS:
         verify_selection_prior(problem.joint)
         return SpikeSlabSampler(problem, settings, random, bar)
     plans = make_plans(problem)

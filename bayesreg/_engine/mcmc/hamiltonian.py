@@ -169,15 +169,15 @@ def collected(plan: Plan, flat: Values, statistics: Values, warmup: int, setting
     parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
     together, findings = Mixing(*map(np.concatenate, zip(*parts, strict=True))), plan.findings
     if not joint.likelihood.has_statistics:  # Otherwise the effects were drawn given the rest.
-        findings += _unmixed(effects, settings.for_predictions)
+        findings += unmixed(effects, settings.for_predictions)
     (sigma, scale, *_), profile = plan.initial_fit.estimate, plan.initial_fit.spectral.profile
     edf = degrees_of_freedom(gaussian, sigma, scale * profile, draws)
     route = plan.route.description
     return Run(draws, statistics, together, route, warmup, (), findings, effects, edf=edf)
 
 
-def _unmixed(effects: Values, for_predictions: bool) -> tuple[Finding, ...]:
-    least, most = (0, ROUGH_R_HAT) if for_predictions else (MIN_ESS, MAX_R_HAT)
+def unmixed(effects: Values, lenient: bool) -> tuple[Finding, ...]:
+    least, most = (0, ROUGH_R_HAT) if lenient else (MIN_ESS, MAX_R_HAT)
     for site, draws in effects.items():
         ess, r_hat = mixing(draws)
         if (slow := (ess < least) | (r_hat > most)).any():

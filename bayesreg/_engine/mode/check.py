@@ -13,6 +13,7 @@ from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._data.rows import Rows
 from ..._util.types import Array, Numeric, Values
+from ..gaussian.iterative import eliminated
 from ..gaussian.marginal import net_of
 from .quadratic import Mode
 from .solve import unfolded_mode
@@ -65,7 +66,11 @@ def check(problem: Problem, mode: Mode) -> Check:
     A, Z = _weighted(problem, centred, response, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
-    rows, shares = closed_form._absorbed(A, Z) if problem.groups else (A, np.empty((0, len(A.T))))
+    rows, shares = A, np.empty((0, len(A.T)))
+    if problem.groups:
+        rows, shares = (eliminated if problem.by_level.is_too_large else closed_form._absorbed)(
+            A, Z
+        )
     # The rows of the custom priors must not be centred, so the others are centred here.
     mean = rows[:, 0] @ rows[:, 1:] / (rows[:, 0] @ rows[:, 0]) * joint.intercept
     rows = np.vstack([rows[:, 1:] - np.outer(rows[:, 0], mean), custom])

@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from ..._core.hyperparameters import Improper
 from ..._core.problem import Problem
 from ..._util.errors import InputError, warn
-from ..gaussian.marginal import Marginal
+from ..gaussian.iterative import marginal_of
 from ..initialise.initial_fit import initial_fit
 from ..initialise.variance_components import most_probable
 from ..initialise.variational_irls import typical_sigma
@@ -25,7 +25,7 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
         starts = most_probable(solved, solved.columns.unit, solved.groups.fixed)
         values = {name: start.value for name, start in starts.items()}
         solved = solved.with_smooths_at(values)
-        solved = Marginal(solved, values).ungrouped if solved.groups else solved
+        solved = marginal_of(solved, values).ungrouped if solved.groups else solved
     return problem.rescaled(sigma=_plug_in_sigma(solved))
 
 
@@ -69,7 +69,7 @@ def _plug_in_sigma_by_newton(problem: Problem) -> float:
         solver = Newton(fixed)
         solver.descend(fixed.penalty, 1e-6)
         working, (mode, eta, _) = solver.working(), solver.point
-        marginal = Marginal(working, fixed.joint.hyperparameters) if fixed.groups else None
+        marginal = marginal_of(working, fixed.joint.hyperparameters) if fixed.groups else None
         reduced = (marginal.problem if marginal else working).shrunk_only(sigma)
         used = fixed.penalty[reduced.kept].degrees_of_freedom(reduced.X, mode.coef[reduced.kept])
         left = problem.reduced.dof - used - (marginal.used if marginal else 0)

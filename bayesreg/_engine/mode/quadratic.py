@@ -8,7 +8,7 @@ from ..._core.penalty import Penalty
 from ..._core.problem import Problem
 from ..._data.statistics.partialled_out import PartialledOut
 from ..._util.types import Array, Values
-from ..gaussian.marginal import Marginal
+from ..gaussian.iterative import marginal_of
 
 
 class Mode(NamedTuple):
@@ -22,7 +22,7 @@ def least_squares(
     problem: Problem, penalty: Penalty, start: Array | None = None
 ) -> tuple[Mode, PartialledOut]:
     """Solve penalised least squares. A warm `start` may be quicker, but does not look for ties."""
-    marginal = Marginal(problem, problem.joint.hyperparameters) if problem.groups else None
+    marginal = marginal_of(problem, problem.joint.hyperparameters) if problem.groups else None
     reduced = (marginal.problem if marginal else problem).shrunk_only(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
     if reduced.X.size and start is None:

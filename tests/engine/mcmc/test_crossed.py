@@ -1,0 +1,94 @@
+"""Large crossed groupings: the Gibbs sweeps and conjugate gradients, against the dense route."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from mixed import grouped_table
+from numpy.testing import assert_allclose
+from support import assert_same_posterior
+
+import bayesreg as br
+from bayesreg._data.statistics import by_level
+from bayesreg._engine.mcmc.crossed import statistics
+
+TABLE = grouped_table(90, levels=12).assign(r=np.arange(90) % 7)
+GROUPS = "(1 | g) + (1 | h) + (1 | r)"
+ROWS = {"weights": "w", "counts": "k", "offset": "o"}
+OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
+
+
+@contextmanager
+def as_if_large(small=4):
+    """Lower the limits, so that only `h` is a small grouping and the others are too large."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(by_level, "MOST_CROSSED", 3)
+        patch.setattr(by_level, "_SMALL", small)
+        yield patch
+
+
+@pytest.mark.parametrize(
+    ("model", "terms", "rows", "small"),
+    [
+        (br.Lasso(**OWN), "x + z + v + o", ROWS, 4),
+        pytest.param(br.LeastSquares(intercept=False), "x + z", {}, 0, marks=pytest.mark.slow),
+        pytest.param(
+            br.Ridge(scale_by_sigma=True, group_scale={"g": dist.Uniform(0.5, 2.0), "r": 0.3}),
+            "s(x, k=5) + z + v",
+            {"weights": "w"},
+            4,
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(br.ElasticNet(), "x + z + v", {"row_sigma": "w"}, 4, marks=pytest.mark.slow),
+    ],
+)
+def test_the_sweeps_draw_the_posterior_of_the_dense_route(model, terms, rows, small):
+    formula = f"y ~ {terms} + {GROUPS}"
+    dense = model.fit(formula, TABLE, **rows)
+    with as_if_large(small) as patch:
+        patch.setattr(statistics, "_MOST_PRODUCTS", 10**7 if small else 0)
+        swept = model.fit(formula, TABLE, **rows, warmup=100)
+    assert "Gibbs" in swept.diagnostics.route
+    assert "Gibbs" not in dense.diagnostics.route
+    assert list(swept.summary().index) == list(dense.summary().index)
+    for name, draws in dense.draws.items():
+        change = np.log if name.startswith(("sd ", "prior_scale")) else np.asarray
+        assert_same_posterior(change(swept.draws[name].to_numpy()), change(draws.to_numpy()))
+
+
+def test_the_map_and_the_chi_square_are_those_of_the_dense_route():
+    model = br.Lasso(prior_scale=0.05, standardize=True, group_scale=0.7)
+    table = TABLE.assign(of_g=TABLE.groupby("g").z.transform("mean"), pair=TABLE.h // 2)
+    formula = f"y ~ x + z + v + of_g + {GROUPS} + (1 | pair)"
+    dense = model.fit(formula, table, row_sigma="w", draws=300, chains=2, warmup=100)
+    with as_if_large():
+        swept = model.fit(formula, table, row_sigma="w", draws=300, chains=2, warmup=100)
+        assert swept.map_estimate.check().ok
+    assert swept.map_estimate.coef[2] == 0
+    assert_allclose(swept.map_estimate.coef, dense.map_estimate.coef, atol=1e-11)
+    effects = (fit.map_estimate.group_effects("r")["map"] for fit in (swept, dense))
+    assert_allclose(*effects, atol=1e-11)
+    assert_allclose(swept.diagnostics.chi_square, dense.diagnostics.chi_square)
+
+
+@pytest.mark.parametrize(
+    ("model", "groups"),
+    [
+        (br.Horseshoe(), GROUPS),
+        (br.Ridge(noise=br.StudentNoise()), GROUPS),
+        (br.Ridge(family="poisson"), GROUPS),
+        (br.Ridge(), "(1 + x | g) + (1 | r)"),
+        (br.Ridge(penalty=1.0), GROUPS),
+    ],
+)
+def test_what_is_out_of_reach_is_refused_with_the_limit(model, groups):
+    with as_if_large(), pytest.raises(br.InputError, match=r"the limit is 3\..*There is no limit"):
+        model.fit(f"k ~ x + z + {groups}", TABLE.assign(k=np.arange(90) % 11))
+
+
+def test_a_response_that_the_groupings_fit_exactly_is_refused():
+    exact = TABLE.assign(y=pd.factorize(TABLE.g)[0] + TABLE.r**2 + TABLE.x)
+    with as_if_large(), pytest.raises(br.InputError, match="fitted exactly"):
+        br.Ridge().fit(f"y ~ x + {GROUPS}", exact)
