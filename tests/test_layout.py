@@ -138,6 +138,15 @@ def test_help_and_compression_do_not_wait_for_jax():
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 
+def test_a_printed_fit_does_not_wait_for_matplotlib_or_arviz():
+    script = (
+        "import sys, bayesreg as br; table = {'x': [0, 1, 0, 1, 1], 'y': [3, 5, 2, 6, 4]}; "
+        "print(br.LeastSquares(sigma=1.0, treatment='x').fit('y ~ x', table)); "
+        "assert not {'matplotlib', 'arviz', 'xarray'} & sys.modules.keys()"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
 def public_objects():
     """Every public function and class, the classes of results, and their public members."""
     import bayesreg.sklearn

@@ -15,7 +15,7 @@ from .._analysis.summaries import derived, importance, inclusion, meta, summary
 from .._analysis.validation import comparison, loo
 from .._display import wording
 from .._display.display import Display, Statements
-from .._report import studies, treatment
+from .._report import printed
 from .._util.errors import InputError
 from .drawn import DrawsResult
 from .estimate import Estimate
@@ -361,14 +361,14 @@ class Posterior(DrawsResult):
         notes += wording.penalty_note(fit.at_medians, table)
         standardised = wording.standardised_rows(fit.at_medians, table.index)
         table = table.rename(index={row: f"{row[:-1]}, standardised)" for row in standardised})
-        pooled = studies.printed(fit, prob) if meta.is_meta(fit, meta_analysis) else []
+        pooled = printed.pooled_effect(fit, prob) if meta.is_meta(fit, meta_analysis) else []
         return Display(
             f"Posterior of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             table,
             [
                 *pooled,
-                *treatment.printed(fit, prob),
+                *printed.treatment_effects(fit, prob),
                 *notes,
                 *fit.run.notes,
                 *diagnostics_of(fit)._lines(),

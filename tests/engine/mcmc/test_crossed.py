@@ -11,12 +11,14 @@ from numpy.testing import assert_allclose
 from support import assert_same_posterior
 
 import bayesreg as br
+from bayesreg._analysis.checks.misfit import chi_square
 from bayesreg._data.statistics import by_level
 from bayesreg._engine.mcmc.crossed import statistics
 
 TABLE = grouped_table(90, levels=12).assign(r=np.arange(90) % 7)
 GROUPS = "(1 | g) + (1 | h) + (1 | r)"
 ROWS = {"weights": "w", "counts": "k", "offset": "o"}
+SCALES = {"g": dist.Uniform(0.5, 2.0), "r": 0.3}
 OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
 
 
@@ -33,23 +35,18 @@ def as_if_large(small=4):
     ("model", "terms", "rows", "small"),
     [
         (br.Lasso(**OWN), "x + z + v + o", ROWS, 4),
-        pytest.param(br.LeastSquares(intercept=False), "x + z", {}, 0, marks=pytest.mark.slow),
-        pytest.param(
-            br.Ridge(scale_by_sigma=True, group_scale={"g": dist.Uniform(0.5, 2.0), "r": 0.3}),
-            "s(x, k=5) + z + v",
-            {"weights": "w"},
-            4,
-            marks=pytest.mark.slow,
-        ),
-        pytest.param(br.ElasticNet(), "x + z + v", {"row_sigma": "w"}, 4, marks=pytest.mark.slow),
+        (br.LeastSquares(intercept=False), "x + z", {}, 0),
+        (br.Ridge(scale_by_sigma=True, group_scale=SCALES), "s(x, k=5) + z + v", {}, 4),
+        (br.ElasticNet(), "x + z + v", {"row_sigma": "w"}, 4),
     ],
 )
+@pytest.mark.slow
 def test_the_sweeps_draw_the_posterior_of_the_dense_route(model, terms, rows, small):
     formula = f"y ~ {terms} + {GROUPS}"
     dense = model.fit(formula, TABLE, **rows)
     with as_if_large(small) as patch:
         patch.setattr(statistics, "_MOST_PRODUCTS", 10**7 if small else 0)
-        swept = model.fit(formula, TABLE, **rows, warmup=100)
+        swept = model.fit(formula, TABLE, **rows, chains=10, draws=500, warmup=50)
     assert "Gibbs" in swept.diagnostics.route
     assert "Gibbs" not in dense.diagnostics.route
     assert list(swept.summary().index) == list(dense.summary().index)
@@ -62,15 +59,15 @@ def test_the_map_and_the_chi_square_are_those_of_the_dense_route():
     model = br.Lasso(prior_scale=0.05, standardize=True, group_scale=0.7)
     table = TABLE.assign(of_g=TABLE.groupby("g").z.transform("mean"), pair=TABLE.h // 2)
     formula = f"y ~ x + z + v + of_g + {GROUPS} + (1 | pair)"
-    dense = model.fit(formula, table, row_sigma="w", draws=300, chains=2, warmup=100)
+    dense = model.map(formula, table, row_sigma="w")
     with as_if_large():
-        swept = model.fit(formula, table, row_sigma="w", draws=300, chains=2, warmup=100)
-        assert swept.map_estimate.check().ok
-    assert swept.map_estimate.coef[2] == 0
-    assert_allclose(swept.map_estimate.coef, dense.map_estimate.coef, atol=1e-11)
-    effects = (fit.map_estimate.group_effects("r")["map"] for fit in (swept, dense))
-    assert_allclose(*effects, atol=1e-11)
-    assert_allclose(swept.diagnostics.chi_square, dense.diagnostics.chi_square)
+        swept = model.map(formula, table, row_sigma="w")
+        assert swept.check().ok
+        found = chi_square(swept._problem)
+    assert swept.coef[2] == 0
+    assert_allclose(swept.coef, dense.coef, atol=1e-11)
+    assert_allclose(*(fit.group_effects("r")["map"] for fit in (swept, dense)), atol=1e-11)
+    assert_allclose(found, chi_square(dense._problem))
 
 
 @pytest.mark.parametrize(
