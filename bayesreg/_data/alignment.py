@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from .._util.errors import InputError
-from .._util.types import Array
 from .design import Design
 from .tables.frames import as_frame
 from .tables.row_values import check_labels
@@ -26,7 +25,13 @@ def aligned(rows: Design, values: Any, name: str) -> pd.DataFrame:
     if shared:  # This refuses the same labels in another order.
         frame = frame[frame.index.isin(labels)]
     elif len(frame) == total > len(labels):
-        frame = frame[_kept(rows, total, name)]
+        if rows.kept is None:
+            raise InputError(
+                f"{name} has a value for each of the table's {total:,} rows, but this saved fit "
+                f"does not record which {len(labels):,} of them it used. Give {name} for those "
+                "rows alone, or as a Series with the table's labels."
+            )
+        frame = frame[rows.kept]
     if len(frame) != len(labels):
         raise InputError(
             f"{name} needs a value for each of the {len(labels):,} rows that are used. Give a "
@@ -55,20 +60,3 @@ def _shares_labels(rows: Design, index: pd.Index, total: int) -> bool:
     # The labels 0, …, n − 1 hold all that is left of 1, …, n once the last row is dropped.
     both_sorted = index.is_monotonic_increasing and labels.is_monotonic_increasing
     return bool(rows.dropped.isin(index).all()) and not both_sorted
-
-
-def _kept(rows: Design, total: int, name: str) -> Array:
-    """Return which rows of the table the fit used."""
-    if rows.kept is not None:
-        return rows.kept
-    # Formats 1 and 2 do not record that, but a default index shows it.
-    labels = rows.labels
-    known = labels.append(rows.dropped) if len(rows.dropped) else labels
-    numbered = known.dtype.kind in "iu" and known.is_unique and labels.is_monotonic_increasing
-    if numbered and (known.min(), known.max()) == (0, total - 1):
-        return np.isin(np.arange(total), labels)
-    raise InputError(
-        f"{name} has a value for each of the table's {total:,} rows, but this saved fit does not "
-        f"record which {len(labels):,} of them it used. Give {name} for those rows alone, or as a "
-        "Series with the table's labels."
-    )

@@ -77,10 +77,11 @@ def read_covariance(row_cov: Any, labels: pd.Index, labelled: bool, keep: Array)
     except (TypeError, ValueError):
         matrix = np.empty(())
     if matrix.shape != (n, n) or matrix.dtype.kind == "c":
+        found = f", but has the shape {matrix.shape}" if matrix.shape else ""
         raise InputError(
             f"row_cov must be a matrix of real numbers with a row and a column for each of the "
-            f"{n:,} rows{f', but has the shape {matrix.shape}' * bool(matrix.shape)}. Join blocks "
-            "with scipy.sparse.block_diag; for independent rows, give their sds as row_sigma."
+            f"{n:,} rows{found}. Join blocks with scipy.sparse.block_diag; for independent rows, "
+            "give their sds as row_sigma."
         )
     if isinstance(row_cov, pd.DataFrame):
         for theirs in (row_cov.index, row_cov.columns):

@@ -1,7 +1,6 @@
 """Reading the user's data into a design: a numeric row for each observation that is used."""
 
-import itertools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -16,16 +15,23 @@ from .covariance import Covariance, read_covariance
 from .encoding.assembly import Term
 from .encoding.encoding import Encoding, term_inputs
 from .encoding.factor import Factor
-from .encoding.grouping import Grouping, GroupTerm, by_factor
+from .encoding.grouping import Grouping, by_factor
 from .encoding.imputation import imputing
 from .encoding.trends import with_dates
 from .formula import functions
-from .formula.parser import Event, NoiseTerms, named_columns, parse_formula, parse_noise_terms
+from .formula.parser import NoiseTerms
+from .response import (
+    censored_sides,
+    check_response_cells,
+    learned_response,
+    one_number,
+    response_vector,
+)
+from .roles import Roles, extended, roles_of
 from .row_columns import ROW_COLUMNS, row_arguments
 from .rows import Rows
-from .schema import Schema as Schema
-from .tables.binary import Outcomes, check_no_outcomes, coded, coded_vector
-from .tables.column_types import is_numeric
+from .schema import Schema
+from .tables.binary import Outcomes
 from .tables.dates import in_days
 from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
 from .tables.row_values import (
@@ -117,106 +123,47 @@ def design(
     check_choice("missing", missing, "raise", "drop", "impute")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
-    formula = X if isinstance(X, str) else None
-    passed, impute = X if formula is None else y, missing == "impute"
-    if (data := from_scipy(passed)) is not passed and impute:
-        raise InputError(
-            "A sparse matrix cannot be imputed. Fill in its missing values, or drop those rows."
-        )
-    if is_sparse(data):  # It may have millions of columns, whose names would take gigabytes.
-        functions.check_width(data.shape[1])
-    table = as_table(data)
-    arguments = row_arguments(columns)
+    formula, impute = X if isinstance(X, str) else None, missing == "impute"
+    data = _predictors(X if formula is None else y, impute)
+    table, arguments = as_table(data), row_arguments(columns)
     named = {name: value for name, value in arguments.items() if isinstance(value, str)}
-    roles = _roles(
-        table, formula, y, named, noise_terms, time_columns.inputs if time_columns else ()
-    )
-    _check_together([*arguments, *(["censored"] if roles.event else [])], row_cov)
+    times = time_columns.inputs if time_columns else ()
+    roles = roles_of(table, formula, y, named, noise_terms, times)
+    _check_together([*arguments, "censored"] if roles.event else [*arguments], row_cov)
 
-    # A matrix is used whole where pandas would only slow it down or make it dense.
-    whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
-    whole = whole and (is_sparse(data) or is_clean_matrix(data))
-    inputs = term_inputs(roles.noise) if whole else roles.inputs
-    frame = table.read(_extended(inputs, named.values()), slice(None))
-    vectors = {k: paired(v, k, data, table.labels) for k, v in arguments.items() if k not in named}
-    values, outcomes = row_values(arguments | vectors, frame), Outcomes()
-    if roles.response is None:
-        if np.isscalar(y):
-            raise InputError(f"y must hold one value for each row, not the single value {y!r}.")
-        vector, outcomes = coded_vector(y) if two_labels else (y, ())
-        check_no_outcomes(vector, "y")
-        censoring.check_no_limits(vector, "y")
-        values["y"] = paired(vector, "y", data, table.labels)
-    elif not two_labels:
-        _check_response_cells(roles.response, frame)
-    if roles.event:
-        values["censored"] = roles.event.side * censoring.codes_of_events(roles.event.status, frame)
-    elif "censored" in values:
-        censoring.check_name(arguments["censored"], values["censored"], table)
-        blank = roles.response.lacking(frame) if roles.response else np.isnan(values["y"])
-        censoring.check_limits_given(
-            values["censored"], blank & _counted(values, frame), frame.index
-        )
-    if whole and is_sparse(data):
-        values["X"] = data.worst()  # This represents each row in the search for missing values.
-    frame = select(frame, inputs)
-
-    predictors = set(inputs).difference(roles.needed)
-    keep, dropped, unweighted = _usable(frame, values, missing, quiet, whole, predictors)
+    cells = _read(data, table, y, roles, arguments, impute, two_labels)
+    keep, dropped, unweighted = _usable(cells, roles, missing, quiet)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
-    timeline, times = Timeline.learn(time_columns, frame, keep) if time_columns else (None, {})
-    if not keep.all():
-        frame, values = frame[keep], {name: column[keep] for name, column in values.items()}
-        data = data[keep] if whole else data
+    timeline, steps = (
+        Timeline.learn(time_columns, cells.frame, keep) if time_columns else (None, {})
+    )
+    cells = cells.take(keep)
 
-    # Whatever is learned from the columns, such as a spline's knots, counts each trial as a case.
-    copies = values.get("counts")
-    if "trials" in values:
-        copies = values["trials"] * values.get("counts", 1.0)
-
-    def prepared(terms: Sequence[Term]) -> Sequence[Term]:
-        terms = with_dates(terms, frame, roles.written)
-        return imputing(terms, frame, copies) if impute else terms
-
-    terms = roles.terms
-    if terms is None and (whole or (not impute and all_numeric(select(frame, roles.free)))):
-        functions.check_width(len(roles.free), len(frame))
-        check_width(len(roles.free))
-        features = Encoding(roles.free)
-    else:
-        terms = [(Factor(name),) for name in roles.free] if terms is None else terms
-        features = Encoding.learn(prepared(terms), frame, check_width, copies).completed()
-        if features.smooths:  # No prior can leave fewer columns than these.
-            fewest = features.without_redundant(range(len(features.names)), intercept=True)
-            functions.check_smooth_width(len(fewest.names))
-    noise = Encoding.learn(prepared(roles.noise), frame, counts=copies)
-    noise = noise.without_redundant(range(len(noise.names)), intercept=True)
-    if response := roles.response:
-        response, values["y"], outcomes = _response(response, frame, copies, two_labels)
-    if "censored" in values:
-        values["censored"] = _sides(values, roles, frame)
+    learner = _Learner(cells, roles, impute)
+    features, noise = learner.features(check_width), learner.noise()
+    response, values, outcomes = learner.response(two_labels)
+    groups, frame = learner.groups(), cells.frame
     called = response.name if response else getattr(y, "name", None)
-    groups = [
-        Grouping.learn(same, frame, copies, lambda t: prepared(t)[: len(t)])
-        for same in by_factor(roles.groups)
-    ]
+    given = [*arguments] if row_cov is None else [*arguments, "row_cov"]
     schema = Schema(
-        features,
-        called if isinstance(called, str) and called else "y",
-        noise,
-        formula,
-        roles.intercept,
-        has_names(data),
-        {name: named.get(name) for name in [*arguments, *["row_cov"] * (row_cov is not None)]},
-        tuple(_one_number(factor, frame, copies, "offset") for factor in roles.offsets),
-        response.state if response else "{}",
-        tuple(grouping for grouping, _, _ in groups),
-        outcomes,
+        features=features,
+        response=called if isinstance(called, str) and called else "y",
+        computed_response=bool(response and response.computed),
+        response_state=response.state if response else "{}",
+        outcomes=outcomes,
+        noise=noise,
+        formula=formula,
+        intercept=roles.intercept,
+        named=has_names(data),
+        row_arguments={name: named.get(name) for name in given},
+        offsets=learner.offsets(),
+        groups=tuple(grouping for grouping, _, _ in groups),
         timeline=timeline,
         event=roles.event.status if roles.event else None,
     )
-    X = data if whole else features.encode(frame)
+
+    X = features.encode(frame) if cells.matrix is None else cells.matrix
     rows = Design(
         schema=schema,
         X=X if len(X) > X.shape[1] else np.asarray(X),  # A wide fit stores as many numbers anyway.
@@ -230,13 +177,132 @@ def design(
         offset=schema.total_offset(frame, values.get("offset")),
         level=np.column_stack([level for _, level, _ in groups]) if groups else None,
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
-        columns=observation_columns(values) | times,
+        columns=observation_columns(values) | steps,
         kept=None if keep.all() else keep,
-        inputs={} if whole else _inputs(schema, frame),
+        inputs=_inputs(schema, frame) if cells.matrix is None else {},
     )
     if row_cov is None:
         return rows
     return rows.correlated(read_covariance(row_cov, table.labels, schema.named, keep))
+
+
+class _Cells(NamedTuple):
+    """What the model reads of a table, before anything is learned from it."""
+
+    frame: pd.DataFrame
+    values: dict[str, Array]  # the arguments for the rows, and y if it came as a vector
+    outcomes: Outcomes  # the two labels of such a y
+    matrix: Any  # X itself, if it is used whole and `frame` lacks its columns
+
+    def take(self, keep: Array) -> Self:
+        if keep.all():
+            return self
+        values = {name: column[keep] for name, column in self.values.items()}
+        matrix = None if self.matrix is None else self.matrix[keep]
+        return self._replace(frame=self.frame[keep], values=values, matrix=matrix)
+
+
+def _predictors(passed: Any, impute: bool) -> Any:
+    """Return the user's table or matrix, with a SciPy matrix in our own sparse form."""
+    if (data := from_scipy(passed)) is not passed and impute:
+        raise InputError(
+            "A sparse matrix cannot be imputed. Fill in its missing values, or drop those rows."
+        )
+    if is_sparse(data):  # It may have millions of columns, whose names would take gigabytes.
+        functions.check_width(data.shape[1])
+    return data
+
+
+def _read(
+    data: Any,
+    table: Table,
+    y: Any,
+    roles: Roles,
+    arguments: dict[str, Any],
+    impute: bool,
+    two_labels: bool,
+) -> _Cells:
+    # A matrix is used whole where pandas would only slow it down or make it dense.
+    whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
+    whole = whole and (is_sparse(data) or is_clean_matrix(data))
+    inputs = term_inputs(roles.noise) if whole else roles.inputs
+    named = {name: value for name, value in arguments.items() if isinstance(value, str)}
+    frame = table.read(extended(inputs, named.values()), slice(None))
+    vectors = {k: paired(v, k, data, table.labels) for k, v in arguments.items() if k not in named}
+    values, outcomes = row_values(arguments | vectors, frame), Outcomes()
+    if roles.response is None:
+        vector, outcomes = response_vector(y, two_labels)
+        values["y"] = paired(vector, "y", data, table.labels)
+    elif not two_labels:
+        check_response_cells(roles.response, frame)
+    if roles.event:
+        values["censored"] = roles.event.side * censoring.codes_of_events(roles.event.status, frame)
+    elif "censored" in values:
+        censoring.check_name(arguments["censored"], values["censored"], table)
+        blank = roles.response.lacking(frame) if roles.response else np.isnan(values["y"])
+        censoring.check_limits_given(
+            values["censored"], blank & _counted(values, frame), frame.index
+        )
+    if whole and is_sparse(data):
+        values["X"] = data.worst()  # This represents each row in the search for missing values.
+    return _Cells(select(frame, inputs), values, outcomes, data if whole else None)
+
+
+class _Learner:
+    """Learns levels, knots and the values to impute, for each part of the model."""
+
+    def __init__(self, cells: _Cells, roles: Roles, impute: bool) -> None:
+        self._cells, self._frame, self._roles, self._impute = cells, cells.frame, roles, impute
+        self._counts = cells.values.get("counts")
+        if "trials" in cells.values:  # Each trial counts as a case.
+            self._counts = cells.values["trials"] * cells.values.get("counts", 1.0)
+
+    def features(self, check_width: Callable[[int], None]) -> Encoding:
+        terms, free, frame = self._roles.terms, self._roles.free, self._frame
+        is_matrix = self._cells.matrix is not None
+        if terms is None and (is_matrix or (not self._impute and all_numeric(select(frame, free)))):
+            functions.check_width(len(free), len(frame))
+            check_width(len(free))
+            return Encoding(free)
+        terms = [(Factor(name),) for name in free] if terms is None else terms
+        features = Encoding.learn(self._prepared(terms), frame, check_width, self._counts)
+        if (features := features.completed()).smooths:  # No prior can leave fewer columns.
+            functions.check_smooth_width(len(_fewest_columns(features).names))
+        return features
+
+    def noise(self) -> Encoding:
+        terms = self._prepared(self._roles.noise)
+        return _fewest_columns(Encoding.learn(terms, self._frame, counts=self._counts))
+
+    def response(self, two_labels: bool) -> tuple[Factor | None, dict[str, Array], Outcomes]:
+        """Return it, with the rows' values among which y and any codes for censoring are final."""
+        factor, values, outcomes = self._roles.response, self._cells.values, self._cells.outcomes
+        if factor:
+            factor, y, outcomes = learned_response(factor, self._frame, self._counts, two_labels)
+            values = values | {"y": y}
+        if "censored" in values:
+            values = values | {"censored": censored_sides(values, self._roles, self._frame)}
+        return factor, values, outcomes
+
+    def groups(self) -> list[tuple[Grouping, Array, Array]]:
+        """Return each grouping, with the rows' levels and its varying columns."""
+        return [
+            Grouping.learn(same, self._frame, self._counts, lambda t: self._prepared(t)[: len(t)])
+            for same in by_factor(self._roles.groups)
+        ]
+
+    def offsets(self) -> tuple[Factor, ...]:
+        return tuple(
+            one_number(f, self._frame, self._counts, "offset") for f in self._roles.offsets
+        )
+
+    def _prepared(self, terms: Sequence[Term]) -> Sequence[Term]:
+        terms = with_dates(terms, self._frame, self._roles.written)
+        return imputing(terms, self._frame, self._counts) if self._impute else terms
+
+
+def _fewest_columns(encoding: Encoding) -> Encoding:
+    return encoding.without_redundant(range(len(encoding.names)), intercept=True)
 
 
 def _check_together(arguments: list[str], row_cov: Any) -> None:
@@ -251,24 +317,6 @@ def _check_together(arguments: list[str], row_cov: Any) -> None:
         )
 
 
-def _check_response_cells(response: Factor, frame: pd.DataFrame) -> None:
-    """Refuse text that calls for the binomial family, or for censoring."""
-    if not response.computed:
-        check_no_outcomes(frame[response.name], response.name)
-    for name in _without(response.inputs, response.label_inputs):
-        censoring.check_no_limits(frame[name], name)
-
-
-def _sides(values: dict[str, Array], roles: "_Roles", frame: pd.DataFrame) -> Array:
-    """Return the codes for censoring of the response, given those of the column that it reads."""
-    response, y, sign = roles.response, values["y"], 1
-    if response and response.computed and len(response.inputs) == 1 and not roles.event:
-        column = frame[response.inputs[0]]
-        sign = censoring.direction(column, y) if is_numeric(column) else 1
-    censoring.check_sides(values["censored"], sign * y, values.get("counts", np.ones(len(y))))
-    return sign * values["censored"] + 0.0
-
-
 def _inputs(schema: Schema, frame: pd.DataFrame) -> dict[str, Any]:
     """Copy the predictors that cannot be read back from X, which marginal effects need.
 
@@ -280,81 +328,10 @@ def _inputs(schema: Schema, frame: pd.DataFrame) -> dict[str, Any]:
     return {n: frame[n].array.copy() for n in schema.inputs if n not in plain or n in truths}
 
 
-class _Roles(NamedTuple):
-    """The part that each column of the table plays in the model."""
-
-    response: Factor | None  # None if y was passed as a vector
-    terms: list[Term] | None  # None means every free column, untransformed
-    intercept: bool
-    offsets: tuple[Factor, ...]
-    noise: list[Term]
-    groups: list[GroupTerm]
-    free: tuple[str, ...]
-    inputs: tuple[str, ...]  # all the columns that are read
-    times: tuple[str, ...]  # those that give a row's time and its series
-    event: Event | None
-    written: frozenset[str]  # the columns that are named, and not only taken in by a dot
-
-    @property
-    def needed(self) -> tuple[str, ...]:
-        """The columns that are never imputed."""
-        response = tuple(filter(None, [self.response, self.event and self.event.status]))
-        return (
-            term_inputs([self.offsets, response, *(group.by for group in self.groups)]) + self.times
-        )
-
-
-def _roles(
-    table: Table,
-    formula: str | None,
-    y: Any,
-    named: dict[str, str],
-    noise: NoiseTerms,
-    times: tuple[str, ...],
-) -> _Roles:
-    # As in R, a formula's dot takes in the column of an offset.
-    taken = [column for name, column in named.items() if name != "offset" or formula is None]
-    free = _without(table.variables, [*taken, *times])
-    if formula is None:
-        response = Factor(y) if isinstance(y, str) else None
-        terms, intercept, offsets, groups = None, True, tuple[Factor, ...](), list[GroupTerm]()
-        event = None
-    else:
-        response, terms, intercept, offsets, groups, event = parse_formula(
-            formula, free, table.names
-        )
-    of_response = response.inputs if response else ()
-    of_status = event.status.inputs if event else ()
-    free = _without(free, of_response + of_status)
-    functions.check_width(len(free if terms is None else terms))
-    of_noise = parse_noise_terms(noise, free, table.names)
-    grouped = [term for group in groups for term in (group.by, *group.slopes)]
-    read = _extended(
-        free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise, *grouped])
-    )
-    if response and set(of_response) <= set(read):
-        warn(
-            f"The predictors use {listed(of_response)}, from which the response {response.name} is "
-            "computed, so the model cannot predict new responses. Remove those terms, unless that "
-            "is intended."
-        )
-    inputs = _extended(read, [*of_response, *of_status, *times])
-    written = frozenset(named_columns(formula, noise, table.names))
-    return _Roles(
-        response, terms, intercept, offsets, of_noise, groups, free, inputs, times, event, written
-    )
-
-
-def _usable(
-    frame: pd.DataFrame,
-    values: dict[str, Array],
-    missing: str,
-    quiet: bool,
-    clean: bool,
-    predictors: set[str],
-) -> tuple[Array, pd.Index, int]:
+def _usable(cells: _Cells, roles: Roles, missing: str, quiet: bool) -> tuple[Array, pd.Index, int]:
     """Return which rows to keep, the labels of incomplete rows, and how many have zero weight."""
-    counted = _counted(values, frame)
+    frame, values, clean = cells.frame, cells.values, cells.matrix is not None
+    counted, predictors = _counted(values, frame), set(frame.columns).difference(roles.needed)
     filled = predictors if missing == "impute" else ()
     lacking, where = incomplete(frame, values, missing, counted, clean, filled, predictors)
     dropped = frame.index[lacking] if where else frame.index[:0]
@@ -366,7 +343,7 @@ def _usable(
     if len(dropped) and not quiet:
         warn(
             f"Dropped {len(dropped):,} of {len(frame):,} rows for missing values in "
-            f"{listed(where)}: {row_name(dropped, 0)}{' and others' * (len(dropped) > 1)}."
+            f"{listed(where)}: {row_name(dropped, 0)}{' and others' if len(dropped) > 1 else ''}."
         )
     return counted & ~lacking, dropped, int(np.sum(~counted))
 
@@ -376,30 +353,3 @@ def _counted(values: dict[str, Array], frame: pd.DataFrame) -> Array:
     for name in values.keys() & {"weights", "counts", "trials"}:
         counted &= values[name] != 0
     return counted
-
-
-def _without(names: Iterable[str], unwanted: Iterable[str | None]) -> tuple[str, ...]:
-    return tuple(itertools.filterfalse(set(unwanted).__contains__, names))
-
-
-def _extended(names: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
-    return names + tuple(name for name in dict.fromkeys(more) if name not in names)
-
-
-def _response(
-    factor: Factor, frame: pd.DataFrame, counts: Array | None, two_labels: bool
-) -> tuple[Factor, Array, Outcomes]:
-    if two_labels:
-        factor = factor.learn(frame, counts) if factor.computed else factor
-        if factor.categorical or not factor.parts:
-            column = factor.values(frame)
-            return factor, *coded(column, factor.name, factor.order if factor.parts else None)
-    factor = _one_number(factor, frame, counts, "response")
-    return factor, factor.numbers(frame)[:, 0], ()
-
-
-def _one_number(factor: Factor, frame: pd.DataFrame, counts: Array | None, role: str) -> Factor:
-    factor = factor.learn(frame, counts) if factor.computed else factor
-    if factor.parts:
-        raise InputError(f"The {role} {factor.name} must be one number for each row.")
-    return factor

@@ -88,7 +88,8 @@ class Extrapolation:
         if not self._extreme and max(self._by_column.values(), default=0) <= by_chance:
             return []
         (name, _), *others = self._by_column.most_common()
-        more = f", and in {len(others)} more column{'s' * (len(others) > 1)}" * bool(others)
+        columns = "columns" if len(others) > 1 else "column"
+        more = f", and in {len(others)} more {columns}" if others else ""
         return [
             f"{self._rows:,} of {total:,} rows lie far outside the training data in {name!r}, "
             f"which ran from {self._span(name)}{more}. Their predictions extrapolate, and "

@@ -19,6 +19,7 @@ from .encoding.grouping import Grouping
 from .encoding.levels import UnseenLevelError, same_numbers
 from .encoding.unseen import Unseen, encode_with_unseen
 from .extrapolation import Extrapolation
+from .roles import extended
 from .rows import Rows
 from .schema import Schema
 from .tables.column_types import is_numeric, missing_in
@@ -75,14 +76,14 @@ def read_new_rows(
     features = schema.features
     whole = is_sparse(data) and schema.formula is None and not features.terms
     whole = whole and data.shape[1] == len(features.names)
-    inputs = tuple(dict.fromkeys(inputs * (not whole) + schema.noise.inputs * with_noise))
+    inputs = extended(() if whole else inputs, schema.noise.inputs if with_noise else ())
     width = data.csr.nnz // len(data) if whole else stored(features.terms) or len(features.names)
 
     def encoded() -> Iterator[tuple[Array, Rows]]:
         n, new = len(table.labels), _NewGroups()
         for rows in slices(n, max(2**21 // max(width, 32), 200) if in_blocks else n):
             positions = np.arange(*rows.indices(n))
-            frame = table.read(tuple(dict.fromkeys([*inputs, *named.values()])), rows)
+            frame = table.read(extended(inputs, named.values()), rows)
             argument = named | {name: column[rows] for name, column in vectors.items()}
             values = row_values(argument, frame, zero_sigma=True)
             if whole:
@@ -160,8 +161,11 @@ class _NewGroups:
             yield (
                 f"{count:,} of {total:,} rows have a level of {grouping.name!r} that the fit has "
                 f"not seen, such as {listed(labels[:3])}. They are predicted as new groups."
-                + f" The fit has {listed(twins, 3)}: if that is meant, spell it the same way."
-                * bool(twins)
+                + (
+                    f" The fit has {listed(twins, 3)}: if that is meant, spell it the same way."
+                    if twins
+                    else ""
+                )
             )
 
 

@@ -34,6 +34,7 @@ class Schema:
     source: tuple[str, ...] = ()  # for a projection, the inputs of its full model
     timeline: Timeline | None = None  # for errors that are correlated in time
     event: Factor | None = None  # the status of Surv(time, status)
+    computed_response: bool = False  # whether `response` is an expression, such as log(y)
 
     @property
     def factors(self) -> tuple[Factor, ...]:

@@ -8,6 +8,7 @@ from matplotlib import rcParams
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from .._analysis.predict.predictor import Summary
 from .._util.types import Array
 from .canvas import (
     BLUE,
@@ -163,20 +164,21 @@ def line_fit(
     side: Array,
     errors: Array | None,
     grid: Array,
-    bands: Array,
+    bands: Summary,
     labels: tuple[str, str, str],
 ) -> Figure:
-    """Plot y against one predictor. `bands` has the columns of a prediction table at `grid`."""
+    """Plot y against one predictor. `bands` holds the predictions at `grid`."""
     figure = blank(3.8)
     axes = tidy(figure.subplots(), *labels[:2])
-    if np.isfinite(bands[:, 5]).all():
+    if np.isfinite(bands.obs_lower).all():
+        limits = bands.obs_lower, bands.obs_upper
         axes.fill_between(
-            grid, *bands[:, 5:].T, color=SKY, alpha=0.25, lw=0, label=f"{labels[2]} prediction"
+            grid, *limits, color=SKY, alpha=0.25, lw=0, label=f"{labels[2]} prediction"
         )
     axes.fill_between(
-        grid, *bands[:, 2:4].T, color=SKY, alpha=0.8, lw=0, label=f"{labels[2]} credible"
+        grid, bands.lower, bands.upper, color=SKY, alpha=0.8, lw=0, label=f"{labels[2]} credible"
     )
-    axes.plot(grid, bands[:, 0], color=BLUE, label="mean")
+    axes.plot(grid, bands.mean, color=BLUE, label="mean")
     if errors is not None and len(x) <= 300:
         axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
     _responses(axes, x, y, side, color=rcParams["text.color"], zorder=3)

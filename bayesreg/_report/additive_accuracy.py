@@ -7,7 +7,7 @@ from .._analysis.checks.cases import FEWEST_CASES
 from .._analysis.checks.residuals import unseen_residuals
 from .._analysis.fit import Fit
 from .._analysis.validation.concordance import concordance
-from .._analysis.validation.held_out import FORWARD, HeldOut
+from .._analysis.validation.held_out import HeldOut
 from .._core.findings import Finding
 from .._data.folds import case_count
 from .._display.display import number
@@ -73,7 +73,7 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     if count < FEWEST_CASES:  # their errors may all be small by luck
         cases = fit.problem.training.marginal().take(held.positions)
         bands = fit.predictor.summarize(cases, tail_probabilities(prob), observation=True)
-        reach = max(reach, np.median((bands[:, 6] - bands[:, 5]) / 2 / scale))
+        reach = max(reach, np.median((bands.obs_upper - bands.obs_lower) / 2 / scale))
     low, width, high = (reach * _quantile(scale, counts, level) for level in (0.05, 0.5, 0.95))
     uneven = high > 1.5 * low
     which = "a typical" if uneven else "one"
@@ -124,7 +124,7 @@ def _censored(fit: Fit, held: HeldOut, prob: float) -> str:
 def _forecasts(fit: Fit, held: HeldOut, rho: float, prob: float) -> str:
     far = ndtri(tail_probabilities(prob)[1]) * fit.at_medians.sigma
     near, far = (Units.of(fit).within(width) for width in (far * np.sqrt(1 - rho**2), far))
-    between = "Each was predicted from the times before and after it. " * (held.method != FORWARD)
+    between = "" if held.forward else "Each was predicted from the times before and after it. "
     return (
         f"{between}For a forecast, the model expects at least {near} one step ahead, and {far} far "
         "ahead."

@@ -63,9 +63,8 @@ def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     rows, counts = fit.problem.training.take(held.positions), held.scores.counts
     y, order = rows.y, np.argsort(held.scores.predicted)
     middle = order[[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2, "right")]]
-    mean, *_, low, high = fit.predictor.summarize(
-        rows.take(middle), tail_probabilities(prob), True
-    )[0]
+    case = fit.predictor.summarize(rows.take(middle), tail_probabilities(prob), True)
+    mean, low, high = case.mean[0], case.obs_lower[0], case.obs_upper[0]
     kind = fit.problem.kind
     if kind.discrete:
         interval = f"from {low:,.0f} to {high:,.0f} at least {100 * prob:g}% of the time"

@@ -6,7 +6,7 @@ text.
 
 import numpy as np
 
-from . import schemas
+from . import format1_terms
 from .format4 import ArrayGroups, Header
 
 _PRIORS = {
@@ -29,7 +29,7 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
         priors["prior_scale"][0] = half_cauchy
     first = [n for n in ("intercept", "coef", "sigma", "prior_scale") if n in groups["posterior"]]
     header = {
-        "schema": schemas.from_format1(old["schema"]),
+        "schema": format1_terms.marked(old["schema"]),
         "rows": dict(zip(("used", "dropped", "unweighted"), old["row_counts"], strict=True)),
         "model": (
             "This fit was saved in format 1, which keeps its priors only as text, so it cannot be "

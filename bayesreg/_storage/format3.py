@@ -1,7 +1,11 @@
 """The migration from format 3 to format 4."""
 
-from . import schemas
+import re
+
+from .._data.formula.expressions import LETTER, quoted
+from . import format1_terms
 from .format4 import ArrayGroups, Header
+from .schemas import Record
 
 
 def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
@@ -9,8 +13,18 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
         [name, values, sorted(values, key=_rank) if categorical else None]
         for name, values, categorical in old.get("inputs", ())
     ]
-    schema = schemas.from_format3(old["schema"])
+    schema = migrated_schema(format1_terms.rewritten(old["schema"], groups["bayesreg"]))
     return old | {"schema": schema, "inputs": inputs, "values": {}}, groups
+
+
+def migrated_schema(old: Record) -> Record:
+    if timeline := old.get("timeline"):
+        written = timeline["date_format"] or ""  # such as %d/%m/%Y
+        day_first = {"%d%m": True, "%m%d": False}.get("".join(re.findall("%[dmY]", written)[:2]))
+        timeline = timeline | {"phases": [], "day_first": day_first, "time_of_day": None}
+    name, formula = old["response"], old["formula"]
+    is_column = not formula or re.fullmatch(f"{LETTER}+", name) or quoted(name) in formula
+    return old | {"timeline": timeline, "event": None, "computed_response": not is_column}
 
 
 def _rank(value: float | str) -> tuple[bool, float | str]:

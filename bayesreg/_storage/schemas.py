@@ -1,15 +1,11 @@
 """A `Schema` as JSON: how to read new rows, with every level and knot that was learned."""
 
-import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from .._data.encoding.encoding import Encoding
 from .._data.encoding.factor import Factor, Fill
 from .._data.encoding.grouping import Grouping, Varying
-from .._data.formula.expressions import parse, text
-from .._data.formula.functions import learning_calls
 from .._data.formula.grammar import outside_grammar
 from .._data.schema import Schema
 from .._data.tables.dates import DateColumn
@@ -17,8 +13,6 @@ from .._data.timeline import Timeline
 from .._util.errors import InputError
 
 Record = dict[str, Any]
-
-_FORMAT1_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e-\d+)?")  # as it named such a level
 
 
 def written(schema: Schema) -> Record:
@@ -29,6 +23,7 @@ def written(schema: Schema) -> Record:
         "noise": _written_encoding(schema.noise),
         "response": schema.response,
         "response_state": schema.response_state,
+        "computed_response": schema.computed_response,
         "formula": schema.formula,
         "intercept": schema.intercept,
         "named": schema.named,
@@ -49,6 +44,7 @@ def read(record: Record) -> Schema:
         noise=_read_encoding(record["noise"]),
         response=record["response"],
         response_state=record.get("response_state", "{}"),
+        computed_response=record["computed_response"],
         formula=record["formula"],
         intercept=record["intercept"],
         named=record["named"],
@@ -62,48 +58,6 @@ def read(record: Record) -> Schema:
     )
     check_storable(schema.factors)
     return schema
-
-
-def from_format3(record: Record) -> Record:
-    """Convert the schema of format 3, or of an earlier one that was migrated, to format 4."""
-    if timeline := record.get("timeline"):
-        written = timeline["date_format"] or ""  # such as %d/%m/%Y
-        day_first = {"%d%m": True, "%m%d": False}.get("".join(re.findall("%[dmY]", written)[:2]))
-        timeline = timeline | {"phases": [], "day_first": day_first, "time_of_day": None}
-    return record | {"timeline": timeline, "event": None}
-
-
-def from_format1(record: Record) -> Record:
-    """Convert a format-1 schema to the record of format 2."""
-
-    def encoding(old: Record) -> Record:
-        return old | {"terms": [list(map(_format1_factor, term)) for term in old["terms"]]}
-
-    encodings = {name: encoding(record[name]) for name in ("features", "noise")}
-    return record | encodings | {"offsets": []}
-
-
-def _format1_factor(old: Record) -> Record:
-    """Convert a factor, whose expression keeps the arithmetic that it was fitted with."""
-    numbers = all(map(_FORMAT1_NUMBER.fullmatch, old["parts"]))
-    return old | {
-        "state": _format1_state(old["name"], old["state"]) if old["computed"] else "{}",
-        "by_value": old["computed"] and old["categorical"] and numbers,
-        "sums_to_one": False,
-        "format1": old["computed"],
-    }
-
-
-def _format1_state(expression: str, state: str) -> str:
-    """Format 1 keyed each call's state by its text, with aliases for functions and `names`."""
-    aliases = {f"_quoted_{j}": name for j, name in enumerate(re.findall("`[^`]*`", expression))}
-    states = {
-        re.sub(r"\b_call_|\b_quoted_\d+", lambda alias: aliases.get(alias[0], ""), call): learned
-        for call, learned in json.loads(state).items()
-    }
-    states = {text(parse(call)): learned for call, learned in states.items()}
-    calls = [states[text(call)] for call in learning_calls(parse(expression))]
-    return json.dumps({"calls": calls, "orders": []}, sort_keys=True)
 
 
 def check_storable(factors: Iterable[Factor]) -> None:
@@ -197,7 +151,6 @@ def _written_factor(factor: Factor) -> Record:
         "state": factor.state,
         "by_value": factor.by_value,
         "sums_to_one": factor.sums_to_one,
-        "format1": factor.format1,
         "fills": [[fill.column, fill.value, fill.missing, fill.twin] for fill in factor.fills],
         "indicator": factor.indicator,
         "completed": factor.completed,
@@ -215,7 +168,6 @@ def _read_factor(record: Record) -> Factor:
         state=record["state"],
         by_value=record["by_value"],
         sums_to_one=record["sums_to_one"],
-        format1=record["format1"],
         fills=tuple(
             Fill(column=column, value=value, missing=missing, twin=twin)
             for column, value, missing, twin in record.get("fills", ())

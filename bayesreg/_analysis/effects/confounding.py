@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..._core.problem import Problem
-from ..._data.encoding.encoding import cells, term_inputs
+from ..._data.encoding.encoding import term_inputs
 from ..._data.formula.expressions import quoted
 from ..._util.errors import InputError
 from ..._util.types import Array
@@ -45,10 +45,8 @@ class Confounding:
         self._correlated = problem.schema.known_noise == "row_cov"
         self._partitions: dict[Columns, Partition] = {}
         self._own: dict[str, list[int]] = defaultdict(list)  # the features that read one column
-        every = [(term, cell) for term in features.terms for cell in cells(term)]
         found: dict[tuple, dict] = defaultdict(lambda: defaultdict(list))
-        for j, at in enumerate(features.kept or range(len(every))):
-            term, cell = every[at]
+        for j, (term, cell) in enumerate(features.columns if features.terms else ()):
             if len(inputs := term_inputs([term])) == 1:
                 self._own[inputs[0]].append(j)
             if all(factor.categorical for factor in term):

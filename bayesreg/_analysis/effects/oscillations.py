@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ..._data.encoding.factor import Factor
-from ..._data.formula.expressions import quoted
 from ..._data.schema import Schema
 from ..._util import streams
 from ..._util.errors import InputError
@@ -15,7 +14,7 @@ _PER_TURN = 3  # A curve needs this many values from one turning point to the ne
 _PROBES = 4000
 
 
-def unaliased(
+def fine_enough_grid(
     schema: Schema, name: str, grid: list[float], most: int
 ) -> tuple[list[float], float | None]:
     """Return a grid that can follow the terms, and their period if it covers just one.
@@ -25,7 +24,7 @@ def unaliased(
     """
     low, high = grid[0], grid[-1]
     factors = [f for f in schema.factors if name in f.inputs and not f.indicator]
-    periods = {f.period if f.name.startswith(f"s({quoted(name)},") else None for f in factors}
+    periods = {f.period if f.smoothed == name else None for f in factors}
     if len(periods) == 1 and (period := periods.pop()) and high - low > 2 * period:
         low = period * np.ceil(low / period)
         return np.linspace(low, low + period, len(grid)).tolist(), period

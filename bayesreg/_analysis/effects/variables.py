@@ -20,7 +20,7 @@ from ..._data.tables.frames import as_table
 from ..._util.errors import InputError, unknown_name
 from ..._util.types import Array
 from ..fit import Fit
-from .oscillations import unaliased
+from .oscillations import fine_enough_grid
 from .population import Population, RowsNeededError
 
 GRID = 25
@@ -183,7 +183,7 @@ def _of_range(schema: Schema, name: str, extent: Range) -> Variable:
         truths = isinstance(extent.values[0], bool)
         return Variable(name, list(extent.values), truths, extent=extent)
     grid = np.linspace(extent.low, extent.high, GRID).tolist()
-    values, period = unaliased(schema, name, grid, MOST_VALUES)
+    values, period = fine_enough_grid(schema, name, grid, MOST_VALUES)
     return Variable(name, values, False, period=period, extent=extent)
 
 

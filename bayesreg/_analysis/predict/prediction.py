@@ -19,9 +19,8 @@ from ..fit import Fit
 from .back_transform import summarize_undone
 from .forecasts import read_rows
 from .new_levels import unseen_draws
+from .predictor import Summary
 from .transform import Transform, of_linear_predictor
-
-COLUMNS = ["mean", "sd", "lower", "upper", "obs_sd", "obs_lower", "obs_upper"]
 
 
 def predict(
@@ -34,7 +33,7 @@ def predict(
     if "extrapolation" not in options:
         options["extrapolation"] = fit.problem.extrapolation()
     labels, blocks = _read(fit, X, **options)
-    columns = [COLUMNS[0], *["median"] * undone, *COLUMNS[1:]]
+    columns = ["mean", "median", *Summary._fields[1:]] if undone else Summary._fields
     table = np.full((len(labels), len(columns)), np.nan)
     many, withheld = len(labels) * predictor.count > 2**24, 0
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
@@ -44,7 +43,7 @@ def predict(
                 part = summarize_undone(predictor, rows, tails, observation, transform)
                 withheld += np.isnan(part[:, [0, 2, 5] if observation else [2]]).any(axis=1).sum()
             else:
-                part = predictor.summarize(rows, tails, observation, many, link=bare)
+                part = np.column_stack(predictor.summarize(rows, tails, observation, many, bare))
             table[positions] = part
             bar.advance(len(positions))
     if withheld and moments:

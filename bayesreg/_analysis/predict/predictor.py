@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,8 +16,20 @@ from ..._linalg import batched
 from ..._linalg.sparse import is_sparse
 from ..._util import streams
 from ..._util.threads import parallel_map, slices
-from ..._util.types import Array, Values
+from ..._util.types import Array, Numeric, Values
 from .quantiles import quantiles, tail_quantiles, tails_of_sum
+
+
+class Summary(NamedTuple):
+    """The posterior of each row's mean, and then that of a new observation, which may be NaN."""
+
+    mean: Array
+    sd: Array
+    lower: Array
+    upper: Array
+    obs_sd: Numeric = np.nan
+    obs_lower: Numeric = np.nan
+    obs_upper: Numeric = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +55,8 @@ class Predictor:
 
     @property
     def noise(self) -> AdditiveNoise:
-        assert isinstance(self.model, AdditiveNoise)
-        return self.model
+        """The model. Valid only if its kind is not linked."""
+        return cast(AdditiveNoise, self.model)
 
     @cached_property
     def values(self) -> Values:
@@ -112,8 +124,6 @@ class Predictor:
 
     def blocks(self, n: int, values: int = 2**17) -> list[slice]:
         """Return slices of n rows that each take about `values` numbers for all draws."""
-        # Once it has freed this, glibc reuses the blocks' memory and stops faulting it in afresh.
-        np.empty(31 * 2**17)
         return slices(n, values // self.count)
 
     @cached_property
@@ -208,7 +218,7 @@ class Predictor:
         model, eta, columns = self.model, self.linear_predictor(rows), rows.against_draws()
         density = self.log_likelihood(rows, eta)
         observed = model.completed(eta, self.values, columns).mean(axis=1)
-        if isinstance(model, AdditiveNoise) and not model.robust:
+        if model.normal_errors:
             # Where the noise is narrow beside the spread of η, few draws come near y, and their
             # mean density is far too low. η is then taken to be Gaussian.
             scale, sd = self.scale(rows), eta.std(axis=1, ddof=int(self.count > 1), keepdims=True)
@@ -234,46 +244,56 @@ class Predictor:
         observation: bool,
         many: bool = False,
         link: bool = False,
-    ) -> Array:
-        """Return the mean's posterior mean, sd and limits, and a new observation's sd and limits.
+    ) -> Summary:
+        """Summarise each row's mean, and with `observation` a new observation too.
 
         With `link`, η replaces the mean. For `many` rows the limits are found in float32, to about
         a millionth of an sd.
         """
-        result = np.full((len(rows.X), 7), np.nan)
-        linear = link or isinstance(self.model, AdditiveNoise)
-        if linear:
-            result[:, 0] = self.mean_linear_predictor(rows)
+        table = np.empty((len(rows.X), len(Summary._fields)))
+        linear = link or not self.model.kind.linked
 
         def fill(block: slice) -> None:
-            part, out = rows.take(block), result[block]
             if linear:
-                deviations, out[:, 1] = self._deviations(part, eta := out[:, :1], many)
+                summary = self._linear_summary(rows.take(block), tails, observation, many)
             else:
-                means = self.model.inverse_link(eta := self.linear_predictor(part))
-                out[:, 0] = means.mean(axis=1)
-                out[:, 1] = means.std(axis=1, ddof=int(self.count > 1))
-            if observation:
-                noise = np.atleast_2d(self.model.variance(eta, self.values, part.against_draws()))
-                out[:, 4] = np.sqrt((part.trials * out[:, 1]) ** 2 + noise.mean(axis=1))
-            if observation and linear:
-                errors = self.scale(part) * self.even_noise
-                errors = errors.astype(deviations.dtype) if _fits_float32(out[:, 4]) else errors
-                out[:, 5:] = out[:, :1] + tails_of_sum(deviations, errors, tails)
-            elif observation:
-                out[:, 5:] = self._discrete_limits(part, eta, out[:, :1], tails)
-            if linear:
-                out[:, 2:4] = out[:, :1] + tail_quantiles(deviations, tails)
-            else:
-                out[:, 2:4] = quantiles(means, tails)
+                summary = self._linked_summary(rows.take(block), tails, observation)
+            table[block] = np.column_stack(np.broadcast_arrays(*summary))
 
         parallel_map(fill, self.blocks(len(rows.X), 2**20 if linear else 2**17), most=8)
-        return result
+        return Summary(*table.T)
 
-    def _discrete_limits(
+    def _linear_summary(
+        self, rows: Rows, tails: tuple[float, float], observation: bool, many: bool
+    ) -> Summary:
+        mean = self.mean_linear_predictor(rows)
+        deviations, sd = self._deviations(rows, mean[:, None], many)
+        new: tuple[Array, ...] = ()
+        if observation:
+            obs_sd = self._observation_sd(rows, mean[:, None], sd)
+            errors = self.scale(rows) * self.even_noise
+            errors = errors.astype(deviations.dtype) if _fits_float32(obs_sd) else errors
+            new = obs_sd, *(mean + tails_of_sum(deviations, errors, tails).T)
+        return Summary(mean, sd, *(mean + tail_quantiles(deviations, tails).T), *new)
+
+    def _linked_summary(self, rows: Rows, tails: tuple[float, float], observation: bool) -> Summary:
+        means = self.model.inverse_link(eta := self.linear_predictor(rows))
+        mean, sd = means.mean(axis=1), means.std(axis=1, ddof=int(self.count > 1))
+        new: tuple[Array, ...] = ()
+        if observation:
+            limits = self._drawn_limits(rows, eta, mean[:, None], tails)
+            new = self._observation_sd(rows, eta, sd), *limits.T
+        return Summary(mean, sd, *quantiles(means, tails).T, *new)
+
+    def _observation_sd(self, rows: Rows, eta: Array, sd: Array) -> Array:
+        """Add the noise to the `sd` of the mean."""
+        noise = np.atleast_2d(self.model.variance(eta, self.values, rows.against_draws()))
+        return np.sqrt((rows.trials * sd) ** 2 + noise.mean(axis=1))
+
+    def _drawn_limits(
         self, rows: Rows, eta: Array, mean: Array, tails: tuple[float, float]
     ) -> Array:
-        """Return whole-number limits.
+        """Return the limits of a new observation, which are whole numbers if it is.
 
         Every row uses the same seed, so other rows do not affect it.
         """

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -95,11 +94,9 @@ def transform_of(schema: Schema, positive: bool = False) -> Transform | None:
 
     An even power has one only if y is known to be `positive`.
     """
-    name, formula = schema.response, schema.formula
-    is_word = re.fullmatch(f"{expressions.LETTER}+", name)
-    if not formula or is_word or expressions.quoted(name) in formula:
-        return Transform(name)  # a column's name, whatever it looks like
-    return read_transform(name, schema.response_state, positive)
+    if not schema.computed_response:
+        return Transform(schema.response)
+    return read_transform(schema.response, schema.response_state, positive)
 
 
 def undoable(problem: Problem) -> Transform | None:

@@ -14,7 +14,6 @@ from .loo import LeftOut, leave_out, unreliable
 from .refits import cross_validate, indispensable, left_out_in_turn
 
 LOO, REFITS = "leave-one-out", "leave-one-out with refits"
-FORWARD = "cross-validation forward in time"
 
 
 class HeldOut(NamedTuple):
@@ -23,6 +22,7 @@ class HeldOut(NamedTuple):
     scores: LeftOut
     note: str = ""  # why this method, if it is not plain LOO
     reliable: bool = True
+    forward: bool = False  # whether each row was forecast from earlier ones alone
 
     @property
     def rmse(self) -> float:
@@ -61,15 +61,12 @@ def repaired(fit: Fit, held: HeldOut, by_folds: bool) -> HeldOut:
     """Replace unreliable LOO scores by folds or by refits or mark them unreliable if that fails."""
     bad = unreliable(fit, held.scores)
     try:
-        held = _by_folds(fit) if by_folds else _by_rows(fit, held, bad)
+        return _by_folds(fit, bad) if by_folds else _by_rows(fit, held, bad)
     except InputError as error:
         if not bad.any():
             return held
         note = f"{_doubt(bad)}, and refitting is not possible. {error}"
         return held._replace(method=f"unreliable {LOO}", note=note, reliable=False)
-    by_rows = {LOO: "", REFITS: ", so each of those was left out of a refit"}
-    how = by_rows.get(held.method, f", so the error comes from {held.method}")
-    return held._replace(note=f"{_doubt(bad)}{how}. {held.note}".strip())
 
 
 def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
@@ -88,21 +85,23 @@ def from_refits(fit: Fit, table: pd.DataFrame, method: str) -> HeldOut:
 
 
 def never_held_out(count: int) -> str:
-    return (
+    sentence = (
         f"{count:,} row(s) are not scored: they alone determine an unpenalised coefficient, as the "
         "only rows of a level do, so the other rows cannot predict them."
-    ) * bool(count)
+    )
+    return sentence if count else ""
 
 
-def _by_folds(fit: Fit) -> HeldOut:
+def _by_folds(fit: Fit, bad: Array) -> HeldOut:
     rows = fit.problem.training
     folds = min(FOLDS, max(case_count(rows), 2))
     table = cross_validate(fit, folds, None, 0)
     held = from_refits(fit, table, f"{folds}-fold cross-validation")
-    rough = table.index[table["rough"]].nunique()
+    unscored = len(rows.y) - len(held.positions)
     if rows.schema.timeline:  # The earliest rows are only ever used for fitting.
-        return _with_caveats(held._replace(method=FORWARD), 0, rough)
-    return _with_caveats(held, len(rows.y) - len(held.positions), rough)
+        held, unscored = held._replace(method="cross-validation forward in time", forward=True), 0
+    note = f"{_doubt(bad)}, so the error comes from {held.method}."
+    return _with_caveats(held, note, unscored, table.index[table["rough"]].nunique())
 
 
 def _by_rows(fit: Fit, held: HeldOut, bad: Array) -> HeldOut:
@@ -118,13 +117,14 @@ def _by_rows(fit: Fit, held: HeldOut, bad: Array) -> HeldOut:
     if lost.all():
         raise InputError("No row can be predicted from the others.")
     held = HeldOut(REFITS if again.any() else LOO, held.positions[~lost], scores.take(~lost))
-    return _with_caveats(held, lost.sum(), rough)
+    how = ", so each of those was left out of a refit" if again.any() else ""
+    return _with_caveats(held, f"{_doubt(bad)}{how}.", lost.sum(), rough)
 
 
-def _with_caveats(held: HeldOut, unscored: int, rough: int) -> HeldOut:
+def _with_caveats(held: HeldOut, reason: str, unscored: int, rough: int) -> HeldOut:
     """Note the unscored rows, and the `rough` ones, whose refits did not converge."""
     doubt = f"The refits for {rough:,} row(s) did not converge, so their errors are imprecise."
-    note = f"{never_held_out(unscored)} {doubt if rough else ''}".strip()
+    note = " ".join(filter(None, [reason, never_held_out(unscored), doubt if rough else ""]))
     return held._replace(note=note, reliable=bool(2 * rough <= len(held.positions)))
 
 

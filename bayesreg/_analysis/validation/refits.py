@@ -29,7 +29,6 @@ from ..._util.threads import serial_blas, slices
 from ..._util.types import Array
 from ..fit import Fit, draw
 from ..predict.correlated import errors_of
-from ..predict.prediction import COLUMNS
 from ..predict.predictor import Predictor
 from .folds import folds_of
 from .loo import log_mean
@@ -178,7 +177,7 @@ def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
 
 
 def _score(predictor: Predictor, rows: Rows) -> pd.DataFrame:
-    table = pd.DataFrame(predictor.summarize(rows, tail_probabilities(0.95), True), columns=COLUMNS)
+    table = pd.DataFrame(predictor.summarize(rows, tail_probabilities(0.95), True)._asdict())
     table.insert(0, "observed", rows.y)
     elpd, pit, predicted, completed = np.empty((4, len(rows.y)))
     for at in predictor.blocks(len(rows.y)):

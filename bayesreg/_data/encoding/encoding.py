@@ -37,6 +37,18 @@ class Smooth(NamedTuple):
     curved: list[int]
 
 
+class Column(NamedTuple):
+    """One feature: the product of one level, or one column, of each factor of a term."""
+
+    term: Term
+    cell: tuple[int, ...]
+
+    @property
+    def parts(self) -> Iterable[tuple[Factor, int]]:
+        """Each factor, with the position of its level or column."""
+        return zip(self.term, self.cell, strict=True)
+
+
 @dataclass(frozen=True)
 class Encoding:
     names: tuple[str, ...]
@@ -94,24 +106,26 @@ class Encoding:
         return term_inputs(self.terms) if self.terms else self.names
 
     @cached_property
+    def columns(self) -> tuple[Column, ...]:
+        """What each feature is. A position always means one among these, as among `names`."""
+        every = [Column(term, cell) for term in self._spelled_out() for cell in cells(term)]
+        return tuple(every if self.kept is None else (every[at] for at in self.kept))
+
+    @cached_property
     def term_of(self) -> tuple[str, ...]:
         """The term that each column belongs to."""
-        labels = [term_label(term) for term in self.terms for _ in range(width(term))]
-        if self.kept is not None:
-            labels = [labels[j] for j in self.kept]
-        return tuple(labels) if self.terms else self.names
+        return tuple(term_label(term) for term, _ in self.columns) if self.terms else self.names
 
     @cached_property
     def added(self) -> tuple[int, ...]:
         """The positions of the columns that complete a basis, and that R would not have."""
         if not any(factor.completed for factor in self.factors):
             return ()
-        first = [
-            any(factor.completed and not at for factor, at in zip(term, cell, strict=True))
-            for term in self.terms
-            for cell in cells(term)
-        ]
-        return tuple(j for j, at in enumerate(self.kept or range(len(first))) if first[at])
+        return tuple(
+            j
+            for j, column in enumerate(self.columns)
+            if any(factor.completed and not at for factor, at in column.parts)
+        )
 
     @cached_property
     def plain_columns(self) -> dict[str, int]:
@@ -124,12 +138,7 @@ class Encoding:
     @cached_property
     def logged(self) -> set[str]:
         """The columns of the table whose own logarithm enters a term."""
-        pairs = ((f.name, name) for f in self.factors if f.computed for name in f.inputs)
-        return {
-            name
-            for text, name in pairs
-            if any(f"{log}({quoted(name)})" in text for log in ("log", "log2", "log10"))
-        }
+        return {name for factor in self.factors for name in factor.logged}
 
     @cached_property
     def smooths(self) -> dict[str, Smooth]:
@@ -137,10 +146,9 @@ class Encoding:
         found: dict[str, Smooth] = {}
         if not any(factor.is_smooth for factor in self.factors):
             return found
-        every = [list(zip(t, cell, strict=True)) for t in self.terms for cell in cells(t)]
-        for j, at in enumerate(self.kept or range(len(every))):
-            for part in (factor.parts[k] for factor, k in every[at] if factor.is_smooth):
-                names = (f.name if f.is_smooth else cell_name((f,), (k,)) for f, k in every[at])
+        for j, column in enumerate(self.columns):
+            for part in (factor.parts[k] for factor, k in column.parts if factor.is_smooth):
+                names = (f.name if f.is_smooth else cell_name((f,), (k,)) for f, k in column.parts)
                 smooth = found.setdefault(":".join(names), Smooth([], []))
                 (smooth.linear if part == LINEAR else smooth.curved).append(j)
         return found
@@ -168,9 +176,8 @@ class Encoding:
         terms = tuple(term for term in self.terms if term_label(term) in labels)
         if self.kept is None:
             return Encoding(names, terms)
-        owners = np.repeat([term in terms for term in self.terms], list(map(width, self.terms)))
-        places = np.cumsum(owners) - 1
-        return Encoding(names, terms, tuple(int(places[j]) for j in self.kept if owners[j]))
+        wanted, whole = {self.columns[j] for j in kept}, Encoding(names, terms).columns
+        return Encoding(names, terms, tuple(j for j, c in enumerate(whole) if c in wanted))
 
     def completed(self) -> Self:
         """Return the encoding with the first column restored to every basis that lacks it."""

@@ -29,6 +29,8 @@ from .levels import (
     unseen,
 )
 
+_LOGS = {"log", "log2", "log10", "np.log", "np.log2", "np.log10"}
+
 
 class Fill(NamedTuple):
     """The value that is imputed for the missing values of a column.
@@ -59,7 +61,6 @@ class Factor:
         state: The centres, scales and knots that it learned, as JSON.
         by_value: Whether the levels were numbers, so that a new cell 0.50 is the level 0.5.
         sums_to_one: Whether it is a basis that spans the constant, as a factor's levels do.
-        format1: Whether it was saved in format 1, where exp10(x) was x¹⁰ and True + True was True.
         fills: The imputed value of each column that it reads.
         indicator: Whether it is 1 exactly where the column of its one fill is missing.
         completed: Whether it is a basis with the column 0, which R leaves out.
@@ -74,7 +75,6 @@ class Factor:
     state: str = "{}"
     by_value: bool = False
     sums_to_one: bool = False
-    format1: bool = False
     fills: tuple[Fill, ...] = ()
     indicator: bool = False
     completed: bool = False
@@ -90,7 +90,21 @@ class Factor:
 
     @property
     def is_smooth(self) -> bool:
-        return self.computed and self.name.startswith("s(")
+        return any(call.is_whole and call.function == "s" for call in self._calls)
+
+    @property
+    def smoothed(self) -> str | None:
+        """The x of a smooth s(x), unless that is an expression and not a bare column."""
+        return self._calls[0].column if self.is_smooth else None
+
+    @property
+    def logged(self) -> set[str]:
+        """The columns whose own logarithm it takes."""
+        return {call.column for call in self._calls if call.column and call.function in _LOGS}
+
+    @property
+    def _calls(self) -> tuple[expressions.Call, ...]:
+        return expressions.calls(self.name) if self.computed else ()
 
     @property
     def period(self) -> float | None:
@@ -197,7 +211,7 @@ class Factor:
         frame = frame if self.missing_level is None else self._present(frame)[1]
         if not (self.categorical and len(frame)):
             return self
-        column = self._labels(self._evaluate(frame)[0], frame)
+        column = self._column(self._evaluate(frame)[0], frame)
         new = unseen(column, self.name, self.parts, self.by_value)
         return replace(self, parts=self.parts + new) if new else self
 
@@ -227,12 +241,12 @@ class Factor:
                 {n: medians.get(n, frame[n].array) for n in self.inputs}, frame.index
             )
         if self.computed:
-            return evaluate(self.name, frame, self.state, self.format1, counts, self.completed)
+            return evaluate(self.name, frame, self.state, counts, self.completed)
         return frame[self.name], self.state
 
     def _numbers(self, value: Any, frame: pd.DataFrame) -> Array:
         if self.categorical:
-            column = self._labels(value, frame)
+            column = self._column(value, frame)
             return level_codes(column, self.name, self.parts, self.by_value)[:, None]
         if self.parts:
             matrix = self._matrix(value, frame)
@@ -244,12 +258,6 @@ class Factor:
                 "Drop that row, or choose a transform that is defined there."
             )
         return matrix
-
-    def _labels(self, value: Any, frame: pd.DataFrame) -> pd.Series:
-        column = self._column(value, frame)
-        if self.format1 and self.by_value and has_numerals(column):
-            return pd.Series(floats(column), frame.index)
-        return column
 
     def _present(self, frame: pd.DataFrame) -> tuple[Array, pd.DataFrame]:
         """Return which rows of its one column have a value, and that column in those rows."""

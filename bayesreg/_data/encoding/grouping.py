@@ -39,7 +39,7 @@ class Varying(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (INTERCEPT,) * self.intercept + self.slopes.names
+        return (INTERCEPT, *self.slopes.names) if self.intercept else self.slopes.names
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class Grouping:
     def varying(self, frame: pd.DataFrame) -> Array:
         columns = []
         for part in self.parts:
-            columns += [np.ones((len(frame), 1))] * part.intercept
+            columns += [np.ones((len(frame), 1))] if part.intercept else []
             columns += [np.asarray(part.slopes.encode(frame))] if part.slopes.names else []
         return np.hstack(columns)
 

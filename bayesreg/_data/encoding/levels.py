@@ -13,7 +13,7 @@ from ..._util.audience import flag
 from ..._util.errors import DoubtfulFactorWarning, InputError, listed, warn
 from ..._util.types import Array
 from ..formula.expressions import quoted
-from ..tables.column_types import has_values, label
+from ..tables.column_types import composed, has_values, label
 from ..tables.frames import row_name
 
 _NUMBER = re.compile(r"[-+−(]?[$€£]?\s?(\d[\d.,'\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[%$€£)]?")
@@ -123,7 +123,7 @@ def _spelling(level: str) -> str:
         return level.title()
     if re.fullmatch(r"-?[0-9]+[.,][0-9]+", level):
         return re.sub(r"\.0+$", "", level.replace(",", "."))
-    return unicodedata.normalize("NFC", level.removesuffix(" 00:00:00"))
+    return composed(level.removesuffix(" 00:00:00"))
 
 
 def _value(level: str) -> Decimal | str:

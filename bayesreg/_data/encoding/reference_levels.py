@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..._util.types import Array
 from .assembly import Term
-from .encoding import Encoding, cells, term_label
+from .encoding import Encoding, term_label
 
 Product = frozenset[tuple[str, int]]  # columns of factors, by the factor's name and their position
 
@@ -23,14 +24,14 @@ def dropped_columns(
     """
     if features.kept is None:
         return np.empty(0, int), np.empty(0), np.empty((0, len(features.names)))
-    every = [(term, cell) for term in features.terms for cell in cells(term)]
+    every = replace(features, kept=None).columns
     labels, names = set(map(term_label, terms)), {factor.name for term in terms for factor in term}
     kept, penalized = set(features.kept), set(shrunk.tolist())
     dropped = [j for j, (t, _) in enumerate(every) if j not in kept and term_label(t) in labels]
     sources = {
-        j: _expanded(*every[at])
-        for j, at in enumerate(features.kept)
-        if j not in penalized and any(factor.name in names for factor in every[at][0])
+        j: _expanded(term, cell)
+        for j, (term, cell) in enumerate(features.columns)
+        if j not in penalized and any(factor.name in names for factor in term)
     }
     sums: list[dict[Product, float]] = [{frozenset(): float(intercept)}, *sources.values()]
     sums += [_expanded(*every[j]) for j in dropped]

@@ -41,7 +41,7 @@ def _needs_numbers(factor: Factor, column: pd.Series) -> bool:
     if column.dtype != "category" and like_dates(factorize(column[:_SAMPLE])[1]):
         return True
     try:  # Labels such as 1990Q1 are a factor if they repeat, as they do in a panel.
-        with ignoring(DoubtfulFactorWarning, "Column"):
+        with ignoring(DoubtfulFactorWarning, ""):
             check_factor(column, factor.name)
     except InputError:
         return True

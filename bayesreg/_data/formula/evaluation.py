@@ -3,7 +3,6 @@
 import ast
 import json
 import operator
-import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +12,14 @@ import pandas as pd
 
 from ..._util.errors import InputError
 from ..encoding.levels import level_codes
-from ..tables.column_types import floats, has_numerals, has_values, is_numeric, is_text, kind
+from ..tables.column_types import (
+    composed,
+    floats,
+    has_values,
+    is_numeric,
+    is_text,
+    kind,
+)
 from ..tables.frames import numeric_column
 from .expressions import label_variables, parse, text, too_long, unquoted, variables
 from .functions import COMPLETED, FUNCTIONS, Counts, learning_calls
@@ -47,7 +53,6 @@ def evaluate(
     expression: str,
     frame: pd.DataFrame,
     state: str,
-    format1: bool = False,
     counts: Counts = None,
     completed: bool = False,
 ) -> tuple[Any, str]:
@@ -61,7 +66,7 @@ def evaluate(
         learned["calls"][0][COMPLETED] = True
     try:
         with np.errstate(all="ignore"):
-            value = _Program(expression, frame, learned, format1, counts).run()
+            value = _Program(expression, frame, learned, counts).run()
         return value, json.dumps(learned, default=_to_json, sort_keys=True)
     except RecursionError:
         raise too_long() from None
@@ -78,11 +83,9 @@ class _Program:
         expression: str,
         frame: pd.DataFrame,
         learned: dict[str, Any],
-        format1: bool,
         counts: Counts,
     ) -> None:
-        self.expression, self.frame, self.format1 = expression, frame, format1
-        self.counts = counts
+        self.expression, self.frame, self.counts = expression, frame, counts
         self.root = ast.Expression(tree := parse(expression))
         self.scope: dict[str, Any] = {"np": np}
         self.aliases: dict[str, ast.Name] = {}
@@ -91,10 +94,10 @@ class _Program:
         self.columns, self.labels = set(variables(tree)), set(label_variables(tree)) - self.by_cell
         calls = learning_calls(tree)
         words = _words({unquoted(name.id) for name in self.columns - self.labels}, frame)
-        if not learned:
-            orders = sorted(_orders(tree, frame).items())
-            learned.update(calls=[{} for _ in calls], orders=orders, words=words)
-        _check_words(words, learned.get("words", words), frame)
+        learned.setdefault("calls", [{} for _ in calls])
+        if "orders" not in learned:
+            learned["orders"] = sorted(_orders(tree, frame).items())
+        _check_words(words, learned.setdefault("words", words), frame)
         self.orders = dict(learned["orders"])
         self.states = dict(zip(calls, learned["calls"], strict=True))
 
@@ -121,7 +124,7 @@ class _Program:
                 return ast.Call(self._bound(partial(self._operate, type(sign))), [left, right], [])
             case ast.UnaryOp(op=sign, operand=operand):
                 return ast.Call(self._bound(partial(self._operate, type(sign))), [operand], [])
-            case ast.Compare(left=left, ops=[sign], comparators=[right]) if not self.format1:
+            case ast.Compare(left=left, ops=[sign], comparators=[right]):
                 compare = partial(_compare, type(sign), type(sign) in _ORDER and bool(self.orders))
                 return ast.Call(self._bound(compare), [left, right], [])
             case ast.Call(func=ast.Name() | ast.Attribute(value=ast.Name(id="np"))):
@@ -145,11 +148,11 @@ class _Program:
             codes = level_codes(column, name, tuple(self.orders[name]))
             order = pd.Categorical.from_codes(codes, self.orders[name], ordered=True)
             return pd.Series(order, column.index)
-        if holds == "label" and not (as_label or self.format1) and is_text(column):
+        if holds == "label" and not as_label and is_text(column):
             return column.astype(object)
-        if holds == "label" or (as_label and (has_numerals(column) or not self.format1)):
+        if holds == "label" or as_label:
             return column.copy()
-        if holds == "truth" and (column.dtype == bool or not self.format1):
+        if holds == "truth":
             return column.astype(bool)
         return pd.Series(floats(column), column.index, copy=True)
 
@@ -158,8 +161,6 @@ class _Program:
         function = getattr(np, name[3:]) if name.startswith("np.") else FUNCTIONS[name]
         if call in self.states:
             return partial(function, self.states[call], self.counts)
-        if self.format1:
-            return (lambda x: np.power(x, 10)) if name == "exp10" else function
         if name.startswith(_KEEP_TRUTH):
             return function
         return lambda *values, **options: function(*map(_number, values), **options)
@@ -173,11 +174,11 @@ class _Program:
             raise ValueError("it has an operator that does not apply to columns; 'not' is ~")
         if sign is not ast.Add and any(isinstance(v, list | tuple) or is_text(v) for v in values):
             raise ValueError("it does arithmetic on text or a list")
-        if sign is ast.Mod and not self.format1 and _is_inexact(values[0]):
+        if sign is ast.Mod and _is_inexact(values[0]):
             raise ValueError(_INEXACT)
         if sign is ast.Pow and all(isinstance(value, int) for value in values):
             float(values[0]) ** values[1]  # A float overflows at once, but an integer never ends.
-        return _ARITHMETIC[sign](*(values if self.format1 else map(_number, values)))
+        return _ARITHMETIC[sign](*map(_number, values))
 
 
 def _dtype_kind(value: Any) -> str:
@@ -209,7 +210,7 @@ def _compare(sign: Any, ranked: bool, *sides: Any) -> Any:
     if any(map(is_text, sides)):
         if any(_holds_numbers(side) for side in sides):
             raise ValueError("it compares numbers or truth values with text, which never match")
-        sides = tuple(side if ranked else _composed(side) for side in sides)
+        sides = tuple(side if ranked else _comparable(side) for side in sides)
     return _COMPARISONS[sign](*sides)
 
 
@@ -217,12 +218,12 @@ def _holds_numbers(value: Any) -> bool:
     return has_values(value) if isinstance(value, pd.Series) else _dtype_kind(value) in "biuf"
 
 
-def _composed(value: Any) -> Any:
-    """Return text in one Unicode form, so that the two encodings of ç compare equal."""
+def _comparable(value: Any) -> Any:
+    """Return a string, or a column of them, in the Unicode form in which they are compared."""
     if isinstance(value, pd.Series) and is_text(value):
-        return value.astype(object).map({cell: _composed(cell) for cell in value.unique()})
+        return value.astype(object).map({cell: _comparable(cell) for cell in value.unique()})
     if isinstance(value, str):
-        return unicodedata.normalize("NFC", value)
+        return composed(value)
     return value.astype(object) if hasattr(value, "cat") else value
 
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..._util.errors import InputError
 
@@ -142,3 +143,22 @@ def declared_column(expression: str) -> str | None:
         case ast.Call(func=ast.Name(id="C"), args=[ast.Name(id=name)]):
             return unquoted(name)
     return None
+
+
+class Call(NamedTuple):
+    """A call in an expression."""
+
+    function: str  # such as log or np.log
+    column: str | None  # its first argument, if that is a bare column
+    is_whole: bool  # whether it is the whole expression
+
+
+@lru_cache(maxsize=1024)
+def calls(expression: str) -> tuple[Call, ...]:
+    def column(call: ast.Call) -> str | None:
+        first = next(iter(call.args), None)
+        return unquoted(first.id) if isinstance(first, ast.Name) else None
+
+    tree = parse(expression)
+    found = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return tuple(Call(text(call.func), column(call), call is tree) for call in found)

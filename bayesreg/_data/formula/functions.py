@@ -33,10 +33,10 @@ def check_width(columns: int, rows: int = 1) -> None:
     """Refuse a design that is too wide. A fit stores min(rows, columns) × columns numbers."""
     limit = min(max(MAX_TALL_COLUMNS**2 // max(rows, 1), MAX_TALL_COLUMNS), MAX_COLUMNS)
     if columns > limit:
+        given = f" for {rows:,} rows" if limit < MAX_COLUMNS else ""
         raise InputError(
-            f"The design has {columns:,} columns, and the limit is {limit:,}"
-            f"{f' for {rows:,} rows' * (limit < MAX_COLUMNS)}. Select fewer columns, or merge the "
-            "levels of large factors."
+            f"The design has {columns:,} columns, and the limit is {limit:,}{given}. Select fewer "
+            "columns, or merge the levels of large factors."
         )
 
 
@@ -251,9 +251,8 @@ def _smooth(
             raise ValueError("period must be a positive number")
         state.update(learned_smooth(x, _counts(counts, x), k, period))
     basis = smooth_basis(x, state["knots"], state["values"], periodic)
-    return dict(
-        zip([LINEAR] * (not periodic) + [*range(1, len(basis.T) + 1)], basis.T, strict=False)
-    )
+    names = range(1, len(basis.T) + 1) if periodic else [LINEAR, *range(1, len(basis.T))]
+    return dict(zip(names, basis.T, strict=True))
 
 
 def _counts(counts: Counts, x: Array) -> Array:

@@ -79,10 +79,10 @@ def _check_call(call: ast.Call) -> None:
     if name in _ELSEWHERE:
         raise InputError(f"There is no formula function {name!r}. Write {_ELSEWHERE[name]}.")
     for purpose in (purpose for purpose, names in _NO_EQUIVALENT.items() if name in names):
-        counted = " For successes and failures, give the successes and trials=." * (name == "cbind")
+        counted = " For successes and failures, give the successes and trials=."
         raise InputError(
             f"There is no formula function {name!r}: bayesreg does not support {purpose}. "
-            f"See docs/unsupported.md for what to do instead.{counted}"
+            f"See docs/unsupported.md for what to do instead.{counted if name == 'cbind' else ''}"
         )
     if isinstance(call.func, ast.Name) and name not in FUNCTIONS:
         raise unknown_name("formula function", name, [*sorted(FUNCTIONS), "np.…"])
@@ -98,8 +98,8 @@ def _check_call(call: ast.Call) -> None:
 
 def _check_comparison(comparison: ast.Compare) -> None:
     first, last = comparison.left, comparison.comparators[-1]
-    bare = [first] * (first.col_offset == comparison.col_offset)
-    bare += [last] * (last.end_col_offset == comparison.end_col_offset)
+    bare = [first] if first.col_offset == comparison.col_offset else []
+    bare += [last] if last.end_col_offset == comparison.end_col_offset else []
     joined = any(isinstance(getattr(side, "op", None), ast.BitAnd | ast.BitOr) for side in bare)
     if joined or len(comparison.ops) > 1:
         raise InputError(

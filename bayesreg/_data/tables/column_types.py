@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import unicodedata
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
@@ -66,6 +67,11 @@ def label(value: Any) -> str:
             return str(int(value))
         return str(float(str(value)))  # the digits of a float32, and not of its float64
     return str(value)
+
+
+def composed(text: str) -> str:
+    """Return text in one Unicode form, since systems encode a letter such as ç in two ways."""
+    return unicodedata.normalize("NFC", text)
 
 
 def floats(data: pd.DataFrame | pd.Series) -> Array:

@@ -44,12 +44,12 @@ def cross_validated(
         if rows is None or case_count(rows) < 3 or reduced.dof <= 0:
             return None
         if problem.likelihood.needs_newton:
-            losses = newton_path.held_out(problem, grid, _dealt(rows, seed))
+            losses = newton_path.held_out(problem, grid, _folds_of(rows, seed))
             return _mean_loss(rows, losses, len(grid), bar)
         if exact := penalty.left_out(reduced, rows, grid):
             residuals: Iterator[tuple[Subset, Array]] = ((Subset(at), r) for at, r in exact)
         else:
-            residuals = _folds(problem, rows, grid, seed)
+            residuals = _fold_residuals(problem, rows, grid, seed)
         size = problem.statistics.spread(problem.joint.intercept)[-1] ** 2 or 1.0
         weights = rows.precisions * (problem.statistics.count / problem.statistics.total_weight)
         losses = ((held, weights[held.positions, None] * r**2 / size) for held, r in residuals)
@@ -97,14 +97,14 @@ def _mean_loss(
     return size * mean, size * np.sqrt(np.maximum(second / count - mean**2, 0) / max(count - 1, 1))
 
 
-def _dealt(rows: Design, seed: int) -> list[Fold]:
+def _folds_of(rows: Design, seed: int) -> list[Fold]:
     return deal(rows, min(FOLDS, case_count(rows)), seed, in_blocks=True)
 
 
-def _folds(
+def _fold_residuals(
     problem: Problem, rows: Design, grid: Array, seed: int
 ) -> Iterator[tuple[Subset, Array]]:
-    folds, target = _dealt(rows, seed), rows.net_response
+    folds, target = _folds_of(rows, seed), rows.net_response
     # Flat columns go to the solver too, with no penalty: within a fold they may be dependent.
     everything, custom = np.arange(len(problem.names)), problem.custom_prior_rows(problem.sigma)
     for fold, training in zip(folds, _without_each(rows, folds), strict=True):

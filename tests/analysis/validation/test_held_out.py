@@ -17,6 +17,7 @@ from support import ERRORS, ROOT, regression_data
 import bayesreg as br
 from bayesreg._analysis.validation.held_out import held_out, repaired
 from bayesreg._analysis.validation.loo import leave_out
+from bayesreg._storage import format2, format4
 
 WIDE = regression_data(20, 60)
 WEIGHTS = np.linspace(0.5, 2, 20)
@@ -199,7 +200,8 @@ def test_groups_with_other_labels_than_the_table():
 def test_a_file_that_does_not_record_the_kept_rows():
     def as_in_format_2(posterior):
         problem = posterior._fit.problem
-        problem = replace(problem, rows=replace(problem.rows, kept=None))
+        kept = format2._kept(format4.written(posterior._fit, rows=True)[0]).get("kept")
+        problem = replace(problem, rows=replace(problem.rows, kept=kept))
         return br.Posterior(replace(posterior._fit, problem=problem))
 
     assert keeps_the_pairs(as_in_format_2(without_the_last_row(np.arange(80))), PAIRS)

@@ -16,7 +16,7 @@ import bayesreg as br
 from bayesreg._data.design import design
 from bayesreg._data.formula.functions import FUNCTIONS, LEARNING
 from bayesreg._data.formula.grammar import NUMPY_NAMES
-from bayesreg._storage import schemas
+from bayesreg._storage import format1_terms, format3, schemas
 
 x = np.array([0.1, 0.2, 0.45, 0.5, 0.7, 0.75, 0.9, 0.95])
 TRAIN, NEW = pd.DataFrame({"x": x, "y": 0.0}), pd.DataFrame({"x": [0.3, 0.8]})
@@ -115,22 +115,32 @@ def test_threads_leave_the_warning_filters_alone(table, monkeypatch):
     assert warnings.filters == before
 
 
-def format1(name, parts=(), state=None):
-    """A schema of one term, as format 1 wrote it, and the same after saving again."""
+def format1(name, parts=(), state=None, column=(0.5, 2.0)):
+    """A schema of one term, as format 1 wrote it, and the same after saving again.
+
+    `column` holds the values that the term had in the fit.
+    """
     factor = {"name": name, "computed": True, "categorical": bool(parts), "parts": parts}
     factor |= {"order": [], "state": json.dumps(state or {})}
     record = {"response": "y", "formula": f"y ~ {name}", "intercept": True, "named": True}
     record["features"] = {"names": parts or [name], "terms": [[factor]], "kept": None}
     record |= {"noise": {"names": [], "terms": [], "kept": None}, "row_arguments": {}}
-    loaded = schemas.read(schemas.from_format3(schemas.from_format1(record)))
+    sums = {"origin": np.zeros(1), "plain_mean": np.mean(column), "count": len(column)}
+    sums["plain_squares"] = np.var(column) * len(column)
+    record = format1_terms.rewritten(format1_terms.marked(record), sums)
+    loaded = schemas.read(format3.migrated_schema(record))
     return schemas.read(json.loads(json.dumps(schemas.written(loaded)))).features
 
 
 def test_a_format_1_term_keeps_its_meaning():
     new = pd.DataFrame({"a b": [2.0, 3], "p": True, "q": [True, False], "f": np.float32([0.1, 2])})
     assert_allclose(format1("exp10(`a b`)").encode(new), [[2**10], [3**10]])
-    assert_allclose(format1("I(p + q)").encode(new), [[1], [1]])
-    assert_allclose(format1("I(p + q)").encode(new.convert_dtypes()), [[2], [1]])
+    for table in (new, new.convert_dtypes()):  # The fit decides, and not the types of new rows.
+        assert_allclose(format1("I(p + q)", column=[0, 1, 1]).encode(table), [[1], [1]])
+        assert_allclose(format1("I(p + q)", column=[0, 1, 2]).encode(table), [[2], [1]])
+    assert_allclose(format1("I(3 * ((f > 0) + (f > 1)) + -(f > 1))").encode(new), [[4], [3]])
+    new["size"] = pd.Categorical(["large", "small"], ["small", "large"], ordered=True)
+    assert_allclose(format1("I(size > 'small')").encode(new), [[1], [0]])
     assert_allclose(format1("C(q)", ["0", "1"]).encode(new), [[0, 1], [1, 0]])
     assert_allclose(format1("C(f)", ["0.10000000149011612", "2"]).encode(new), np.eye(2))
     state = {
