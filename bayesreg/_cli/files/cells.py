@@ -1,6 +1,5 @@
 """Converting a chunk's cells to a frame: which are missing, and what type the others have."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._data.tables.column_types import floats, from_arrow, from_text, is_numeric
+from ..._data.tables.column_types import composed, floats, from_arrow, from_text, is_numeric
 from ..._data.tables.frames import numeric_column, row_name
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
@@ -180,12 +179,12 @@ def _iso(cell: str, written: str) -> str:
 
 
 def _composed(cells: Any) -> Any:
-    """Return text in one Unicode form, since systems encode a letter such as ç in two ways."""
+    """Apply `composed` to a column of text."""
     if pc.all(pc.string_is_ascii(cells)).as_py():
         return cells
     distinct = pc.unique(cells).drop_null()
-    composed = [unicodedata.normalize("NFC", cell) for cell in distinct.to_pylist()]
-    return pc.take(pa.array(composed, cells.type), pc.index_in(cells, distinct))
+    normalised = list(map(composed, distinct.to_pylist()))
+    return pc.take(pa.array(normalised, cells.type), pc.index_in(cells, distinct))
 
 
 def _check_stray_words(column: pd.Series) -> None:

@@ -1,7 +1,6 @@
 """Find the row that names the columns of a grid of text."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._data.tables.column_types import composed
 from ..._util.errors import InputError, listed, warn
 from ..._util.types import Array
 from .source import Chunk, Sample, Source
@@ -123,4 +123,4 @@ def _folded(names: Iterable[str]) -> set[str]:
 
 
 def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return composed(name).casefold()
