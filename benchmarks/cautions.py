@@ -4,7 +4,7 @@
 
 Each situation is simulated with 100 to 300 rows and fitted by `Ridge()`. The table gives the
 coverage of the 95% interval for the quantity at risk, the share of data sets in which a caution
-names the real cause, and the coverage after that advice is followed wherever it was given.
+has the right remedy, and the coverage after that is applied wherever it was offered.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayesreg as br
+from bayesreg._analysis.checks.cautions import numbered_findings
 
 from .measure import heading, row
 
@@ -33,12 +34,11 @@ class Fit(NamedTuple):
 
 
 class Situation(NamedTuple):
-    """`simulate` takes a generator and a number of rows. `advice` is in the right caution."""
+    """`simulate` takes a generator and a number of rows. `advice` is in the right remedy."""
 
     simulate: Callable
     fit: Fit
     advice: str = ""
-    remedy: Fit | None = None
     parameter: str = "x"
     truth: float = 0.5
 
@@ -129,6 +129,13 @@ def among_twenty(coef):
     return simulate
 
 
+def confounded(random, n):
+    Z = random.normal(size=(300, 20))
+    shared = Z.sum(axis=1)
+    x, y = (1.0 * (random.random(300) < expit(size * shared)) for size in (0.35, 0.25))
+    return pd.DataFrame(Z, columns=[f"z{j}" for j in range(20)]).assign(x=x, y=y)
+
+
 def exposure(random, n):
     x, t = random.normal(size=n), random.uniform(0.5, 4, n)
     return pd.DataFrame({"x": x, "t": t, "y": random.poisson(t * np.exp(0.88 + 0.3 * x))})
@@ -145,61 +152,41 @@ def two_rows_each(random, n):
 PLAIN, TREATED, AR1 = Fit("y ~ x"), {"treatment": "x"}, Fit("y ~ x", {"noise": br.AR1Noise()})
 FLAT_ARM, POISSON = {"unpenalized": ["arm"]}, {"family": "poisson"}
 SITUATIONS = {
-    "AR(1) errors, ρ = 0.5, a trend in x": Situation(trending(0.5), PLAIN, "AR1Noise", AR1),
-    "AR(1) errors, ρ = 0.9, a trend in x": Situation(trending(0.9), PLAIN, "AR1Noise", AR1),
-    "two unrelated random walks": Situation(walks, PLAIN, "AR1Noise", AR1, truth=0.0),
-    "a season beside AR(1) errors": Situation(
-        seasonal, AR1, "period=12", AR1._replace(formula="y ~ x + s(t, period=12, k=12)")
-    ),
-    "30% of y at a floor": Situation(
-        floor, PLAIN, "censored=", Fit("y ~ x", {}, {"censored": "below"})
-    ),
+    "AR(1) errors, ρ = 0.5, a trend in x": Situation(trending(0.5), PLAIN, "AR1Noise"),
+    "AR(1) errors, ρ = 0.9, a trend in x": Situation(trending(0.9), PLAIN, "AR1Noise"),
+    "two unrelated random walks": Situation(walks, PLAIN, "AR1Noise", truth=0.0),
+    "a season beside AR(1) errors": Situation(seasonal, AR1, "period=12"),
+    "30% of y at a floor": Situation(floor, PLAIN, "censored="),
     "a confounder that enters as a parabola": Situation(
-        parabola, Fit("y ~ x + z", TREATED), "s(z)", Fit("y ~ x + s(z)", TREATED)
+        parabola, Fit("y ~ x + z", TREATED), "s(z)"
     ),
-    "noise that grows with the size of x": Situation(
-        growing_noise,
-        PLAIN,
-        "terms='ns(x, df=2)'",
-        Fit("y ~ x", {"noise": br.NormalNoise(terms="ns(x, df=2)")}),
-    ),
+    "noise that grows with the size of x": Situation(growing_noise, PLAIN, "terms='ns(x, df="),
     "an imputed confounder": Situation(
-        imputed,
-        Fit("y ~ x + z", TREATED, {"missing": "impute"}),
-        "missing='drop'",
-        Fit("y ~ x + z", TREATED, {"missing": "drop"}),
+        imputed, Fit("y ~ x + z", TREATED, {"missing": "impute"}), "missing='drop'"
     ),
-    "random slopes left out": Situation(
-        slopes(0.45), Fit("y ~ x + (1 | g)"), "(1 + x | g)", Fit("y ~ x + (1 + x | g)")
-    ),
-    "four groups, with no term for them": Situation(
-        four_groups, PLAIN, "(1 | g)", Fit("y ~ x + (1 | g)")
-    ),
+    "random slopes left out": Situation(slopes(0.45), Fit("y ~ x + (1 | g)"), "(1 + x | g)"),
+    "four groups, with no term for them": Situation(four_groups, PLAIN, "(1 | g)"),
     "subjects numbered within arms": Situation(
         numbered_within_arms,
         Fit("y ~ arm + (1 | subject)", FLAT_ARM),
         "(1 | arm:subject)",
-        Fit("y ~ arm + (1 | subject) + (1 | arm:subject)", FLAT_ARM),
         "arm[T.b]",
         0.0,
     ),
     "one effect of 0.4 among 20 columns": Situation(
-        among_twenty(lambda random: np.r_[0.4, np.zeros(19)]),
-        Fit("y ~ ."),
+        among_twenty(lambda random: np.r_[0.4, np.zeros(19)]), Fit("y ~ ."), "Horseshoe", truth=0.4
+    ),
+    "an unpenalised x with 20 shrunk confounders": Situation(
+        confounded,
+        Fit("y ~ .", {"family": "binomial", "unpenalized": ["x"]}),
         "treatment='x'",
-        Fit("y ~ .", TREATED),
-        truth=0.4,
+        truth=0.0,
     ),
     "an exposure without its log": Situation(
-        exposure,
-        Fit("y ~ x + offset(t)", POISSON),
-        "offset(log(t))",
-        Fit("y ~ x + offset(log(t))", POISSON),
-        "(intercept)",
-        0.88,
+        exposure, Fit("y ~ x + offset(t)", POISSON), "offset(log(t))", "(intercept)", 0.88
     ),
     "a random slope with two rows for each id": Situation(
-        two_rows_each, Fit("y ~ x + (x | id)"), "not identified", Fit("y ~ x + (1 | id)")
+        two_rows_each, Fit("y ~ x + (x | id)"), "(1 | id)"
     ),
 }
 
@@ -260,12 +247,17 @@ def covers(posterior, situation):
     return lower <= situation.truth <= upper
 
 
+def right_remedy(posterior, situation):
+    """The index of the finding that has the right remedy, or None."""
+    found = enumerate(numbered_findings(posterior._fit))
+    return next((k for k, f in found if f.remedy and situation.advice in f.remedy.words), None)
+
+
 def outcome(situation, table):
-    """Whether the interval covers, the advice is given, and the interval covers after that."""
+    """Whether the interval covers, the remedy is offered, and the interval covers after that."""
     posterior = situation.fit.to(table)
-    said = " ".join(posterior.diagnostics.problems + posterior.diagnostics.cautions)
-    told = situation.advice in said
-    after = situation.remedy.to(table) if told else posterior
+    told = (index := right_remedy(posterior, situation)) is not None
+    after = posterior.apply_remedy(index) if told else posterior
     return covers(posterior, situation), told, covers(after, situation)
 
 
@@ -295,7 +287,7 @@ def main():
     def wanted(name):
         return not arguments.words or any(word in name for word in arguments.words)
 
-    heading("Wrong models", "situation", "coverage", "told", "coverage after the advice")
+    heading("Wrong models", "situation", "coverage", "told", "coverage after the remedy")
     for name, situation in SITUATIONS.items():
         if wanted(f"wrong {name}"):
             shares = np.mean([outcome(situation, t) for t in tables(situation, arguments.sets)], 0)

@@ -71,10 +71,11 @@ def test_ties_are_not_sent_to_student_noise_and_it_refuses_them():
     table = TABLE.assign(y=np.maximum(TABLE.y - 1.2, 0))
     message = refusal(lambda: br.Ridge(noise=br.StudentNoise()).fit("y ~ x + z", table))
     assert f"is 0 in {np.sum(table.y == 0)} of 120 rows" in message
-    (ties,) = br.Ridge().fit("y ~ x + z", table).diagnostics.cautions
+    posterior = br.Ridge().fit("y ~ x + z", table)
+    (ties,) = posterior.diagnostics.cautions
     assert "StudentNoise" not in ties
     assert "censored=" in ties
-    assert not findings(br.Ridge().fit("y ~ x + z", table, censored=-1 * (table.y == 0))._fit)
+    assert not findings(posterior.apply_remedy()._fit)
 
 
 @pytest.mark.slow
@@ -88,26 +89,19 @@ def test_ties_are_not_sent_to_student_noise_and_it_refuses_them():
     ids=["spread", "tails"],
 )
 def test_the_noise_that_a_finding_names_removes_it(kind, code, y):
-    data = "y ~ x + z", TABLE.assign(y=y)
-    (remedy,) = (f.remedy for f in findings(kind().fit(*data)._fit) if f.code == code)
-    noise = eval(
-        re.search(r"\w+Noise\(.*?\)(?=\.)", remedy)[0], {n: getattr(br, n) for n in br.__all__}
-    )
-    kind = br.Horseshoe if "use Horseshoe" in remedy else kind
-    assert code not in [f.code for f in findings(kind(noise=noise).fit(*data)._fit)]
+    posterior = kind().fit("y ~ x + z", TABLE.assign(y=y))
+    after = posterior.apply_remedy([f.code for f in findings(posterior._fit)].index(code))
+    assert isinstance(after.model, br.Horseshoe if kind is br.SpikeSlab else kind)
+    assert code not in [f.code for f in findings(after._fit)]
 
 
 @pytest.mark.filterwarnings("ignore:.*overdispersed")
 @pytest.mark.slow
 def test_the_family_and_the_random_effect_that_overdispersion_names_remove_it():
-    table = TABLE.assign(n=40, k=np.round(40 / (1 + np.exp(-TABLE.y))), row=TABLE.index)
-    (problem,) = br.Ridge(family="poisson").fit("k ~ z", table).diagnostics.problems
-    assert (
-        br.Ridge(family=re.search(r"Use family='(\w+)'", problem)[1])
-        .fit("k ~ z", table)
-        .diagnostics.ok
-    )
-    model = br.Ridge(family="binomial")
-    (problem,) = model.fit("k ~ z", table, trials="n").diagnostics.problems
-    term = re.search(r"\(1 \| \w+\)", problem)[0]
-    assert model.fit(f"k ~ z + {term}", table, trials="n").diagnostics.ok
+    table = TABLE.assign(n=40, k=np.round(40 / (1 + np.exp(-TABLE.y))))[["k", "n", "z"]]
+    counts = br.Ridge(family="poisson").fit("k ~ z", table).apply_remedy()
+    assert counts.model == br.Ridge(family="negative_binomial")
+    assert counts.diagnostics.ok
+    shares = br.Ridge(family="binomial").fit("k ~ z", table, trials="n").apply_remedy()
+    assert len(shares.group_effects("row")) == len(table)
+    assert shares.diagnostics.ok

@@ -5,19 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from importlib import metadata
-from typing import Any
 
 import numpy as np
 
 from .. import __version__
-from .._core.findings import Cautions, warn_of
+from .._core.call import Call
+from .._core.findings import Cautions, Finding, warn_of
 from .._core.problem import Problem
 from .._data.design import Design
 from .._engine.mcmc.convergence import Mixing, mixing
 from .._engine.mcmc.run import Run, Settings, medians
 from .._engine.mcmc.sample import sample
+from .._engine.mode.plug_in_sigma import with_plug_in_sigma
 from .._engine.mode.quadratic import Mode
-from .._engine.mode.solve import find_mode, with_plug_in_sigma
+from .._engine.mode.solve import find_mode
 from .._linalg.sparse import pieces
 from .._util.types import Values
 from .checks.diagnostics import Diagnostics, diagnose
@@ -39,12 +40,18 @@ class Fit:
     projected_rows: Design | None = None  # the rows of that fit, for the averages of a projection
     projected_error: tuple[float, float] | None = None  # the held-out rmse, and that of that fit
     labels: Mapping[str, str] = field(default_factory=dict)  # a reader's names for the columns
-    other_columns: Mapping[str, Any] = field(default_factory=dict)  # See `checks.cases.with_table`.
+    call: Call | None = None  # None for a loaded fit or a projection
+    steps: tuple[Finding, ...] = ()  # the findings whose remedies led to this fit, in order
     stored_cautions: Cautions | None = None  # those of a loaded fit or of a projection
 
     @property
     def draws(self) -> Values:
         return self.run.draws
+
+    @property
+    def as_called(self) -> Call:
+        """The call that made this fit. That of a loaded fit has no table."""
+        return self.call or Call.without_table(self.problem)
 
     @property
     def learned(self) -> tuple[str, ...]:
@@ -112,10 +119,10 @@ def draw(problem: Problem, settings: Settings) -> Run:
     return run._replace(draws=run.draws | {"coef": coef}, mixing=mixed)
 
 
-def run_fit(problem: Problem, settings: Settings) -> Fit:
+def run_fit(problem: Problem, settings: Settings, call: Call) -> Fit:
     problem = with_plug_in_sigma(problem)
     run = draw(problem, settings)
-    diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws))
+    diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws), call)
     warn_of(diagnostics._findings)
     mode = None
     if not problem.prior.no_mode:
@@ -124,7 +131,8 @@ def run_fit(problem: Problem, settings: Settings) -> Fit:
         mean = Mode(intercept, run.draws["coef"].mean(axis=(0, 1)), effects=effects)
         held = problem.condition(medians(problem, run.draws))
         mode = find_mode(held, mean if problem.joint.learned else None)
-    return Fit(problem, run, mode, state_priors(problem), diagnostics, settings, dict(_versions()))
+    priors = state_priors(problem)
+    return Fit(problem, run, mode, priors, diagnostics, settings, dict(_versions()), call=call)
 
 
 @lru_cache(maxsize=1)

@@ -10,6 +10,35 @@ from .model import add_model_flags
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
+    return _parsers()[0].parse_args(argv, argparse.Namespace(argv=argv))
+
+
+def written(arguments: argparse.Namespace) -> list[str]:
+    """Invert `parse` for `bayesreg fit`: return the words that give these values."""
+    words, seen = ["fit", _path(arguments.file)], {"help", "file"}
+    for action in _parsers()[1]._actions:
+        if action.dest in seen or (value := getattr(arguments, action.dest)) == action.default:
+            continue
+        seen.add(action.dest)
+        name = action.option_strings[0]
+        if isinstance(value, bool):
+            words.append(name if value else action.option_strings[-1])
+            continue
+        values = [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
+        if action.nargs == "+" and values and not any(v.startswith("-") for v in values):
+            words += [name, *values]
+            continue
+        for text in ("tab" if text == "\t" else text for text in values):
+            words += [f"{name}={text}"] if text.startswith("-") else [name, text]
+    return words
+
+
+def _path(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
+    """Return the parser of the whole command, and that of `bayesreg fit`."""
     parser = argparse.ArgumentParser(
         prog="bayesreg",
         description="Bayesian ridge, lasso and weighted regression: exact MAP and full posterior.",
@@ -38,6 +67,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     fit.add_argument("--exclude", **columns, help="columns to leave out")
 
     add_model_flags(fit)
+    fit.add_argument(
+        "--apply-remedy",
+        type=int,
+        metavar="N",
+        action="append",
+        default=[],
+        help="refit with the remedy of problem or caution N, from 0; repeat it for more steps",
+    )
     add = _row_arguments(fit, training=True)
     add("--row-labels", **columns, help="columns that name the rows in messages and the report")
 
@@ -87,6 +124,14 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     add("--report", type=Path, metavar="OUT.html", help="write an HTML report")
     add(
+        "--label",
+        type=_label,
+        metavar="COL=TEXT",
+        action="append",
+        default=[],
+        help="the name that the report gives a column; repeat it for more columns",
+    )
+    add(
         "--meta-analysis",
         action=argparse.BooleanOptionalAction,
         help="present the rows as studies (default: with --row-sigma and no predictors)",
@@ -121,7 +166,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="add each group's random effects (default), or predict a typical group",
     )
     add("--output", type=Path, metavar="OUT.csv", help="the file to write (default: stdout)")
-    return parser.parse_args(argv, argparse.Namespace(argv=argv))
+    return parser, fit
 
 
 def _file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -193,6 +238,12 @@ def _separator(text: str) -> str:
     text = "\t" if text in ("tab", r"\t") else text
     if text != "whitespace" and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
         raise argparse.ArgumentTypeError("must be one character, 'tab' or 'whitespace'")
+    return text
+
+
+def _label(text: str) -> str:
+    if not all(text.partition("=")):
+        raise argparse.ArgumentTypeError("must be a column and its name, as in 'bmi=Body mass'")
     return text
 
 

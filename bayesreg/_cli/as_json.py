@@ -45,7 +45,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
         | {problem.likelihood.sigma_site: None}
         | {label[1:-1]: row for label, row in rows.items()}
         | {
-            "family": problem.family.name if problem.family else "gaussian",
+            "family": posterior.model.family,
             "event": (problem.schema.outcomes or [None])[-1],
             "columns": problem.schema.features.inputs,
             "standardized": problem.choices.standardized,
@@ -55,6 +55,7 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
                 for fill in problem.schema.imputed
             },
             "priors": posterior.priors,
+            "steps": [step.remedy.words for step in posterior._fit.steps if step.remedy],
             "diagnostics": {
                 "ok": diagnostics.ok,
                 "problems": diagnostics.problems,

@@ -6,15 +6,17 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._analysis.checks.cases import with_table
+from .._core.call import Call
 from .._data.censoring import LIMIT, UNKNOWN_LIMIT
 from .._data.formula.parser import group_terms, has_smooth, has_survival
 from .._data.row_columns import ROW_COLUMNS
 from .._data.statistics.stream import compress_chunk
-from .._display.display import Display
+from .._display.display import Display, printable
+from .._display.labels import labelled
 from .._results.posterior import Posterior
 from .._results.selection import Selection
 from .._util.errors import (
@@ -25,6 +27,7 @@ from .._util.errors import (
     tail_probabilities,
 )
 from .._util.progress import Progress
+from ..models import FAMILY_CATALOGUE
 from ..models._response import check_response
 from . import effect_tables, files
 from .as_json import as_json, by_row, scores
@@ -32,6 +35,7 @@ from .effect_tables import Tables
 from .files.source import Source
 from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
+from .next_command import next_command
 from .roles import row_columns, wanted_columns
 from .training import streamed, whole
 
@@ -52,6 +56,8 @@ def fit(arguments: Namespace) -> None:
         check_count("--cross-validate", arguments.cross_validate, 2)
     elif arguments.cv_groups and not arguments.select:
         raise InputError("--cv-groups needs --cross-validate or --select.")
+    if arguments.label and not arguments.report:
+        raise InputError("--label names columns in the report, so give --report too.")
     settings, groups = {"draws": arguments.draws, "seed": arguments.seed}, None
 
     def data(frame: object) -> tuple[object, object]:
@@ -83,11 +89,14 @@ def fit(arguments: Namespace) -> None:
             frame, others = whole(source, arguments, bar)
         table = frame.join(others[others.columns.difference(frame.columns, sort=False)])
         effect_tables.check_subgroups(arguments, table)
-        posterior = model.fit(*data(frame), **options(), **settings)
-        posterior = Posterior(with_table(posterior._fit, table))
+        call = Call.of(model, *data(frame), options() | settings)
+        posterior = Posterior(model._fitted(replace(call, aside=table.drop(columns=frame.columns))))
+        for index in arguments.apply_remedy:
+            posterior = posterior.apply_remedy(index)
         groups = others[arguments.cv_groups] if arguments.cv_groups else None
         effects = effect_tables.computed(posterior, arguments, table)
 
+    labelled(posterior._fit, _labels(arguments, posterior))  # A wrong name is refused at once.
     searched: list[Selection | None] = []
 
     def selection() -> Selection | None:
@@ -109,14 +118,33 @@ def fit(arguments: Namespace) -> None:
     _write_files(posterior, arguments, selection)
 
 
+def _labels(arguments: Namespace, posterior: Posterior) -> dict[str, str] | None:
+    """Read each COL=TEXT. Either side may hold an equals sign, so a column's own name decides."""
+    schema, labels = posterior._fit.problem.schema, {}
+    for text in arguments.label:
+        named = [name for name in (*schema.inputs, schema.response) if text.startswith(f"{name}=")]
+        column = max(named, key=len, default=text.partition("=")[0])
+        labels[column] = text[len(column) + 1 :]
+    return labels or None
+
+
+def _effects(arguments: Namespace, posterior: Posterior) -> list[Any] | None:
+    """Put --effect on the report's first screen, with its --by if that is one predictor."""
+    if not arguments.effect:
+        return None
+    by, predictors = arguments.by, posterior._fit.problem.schema.features.inputs
+    return [(arguments.effect, *by) if len(by) == 1 and by[0] in predictors else arguments.effect]
+
+
 def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
     whole_table = {
         "--missing impute": arguments.missing == "impute",
         "--cross-validate": arguments.cross_validate,
         "--select": arguments.select,
+        "--apply-remedy": arguments.apply_remedy,
         "--effect": arguments.effect,
         "--row-labels": arguments.row_labels,
-        f"--family {model.family}": model.family != "gaussian",
+        f"--family {model.family}": model.family in FAMILY_CATALOGUE,
         **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
         "--meta-analysis": arguments.meta_analysis,
         "Surv": has_survival(arguments.formula),
@@ -148,12 +176,15 @@ def _show(
         print("", posterior.cross_validate(folds, groups, arguments.seed), sep="\n", flush=True)
     if selected := selection():
         print("", selected._display().text(None), sep="\n", flush=True)
+    if command := next_command(posterior._fit, arguments.argv):
+        print("", "To refit with the first remedy, run:", printable(command), sep="\n", flush=True)
 
 
 def _show_json(
     posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected, effects: Tables
 ) -> None:
     result = as_json(posterior, arguments.prob)
+    result["next_command"] = next_command(posterior._fit, arguments.argv)
     result |= effect_tables.as_json(effects)
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
@@ -176,6 +207,10 @@ def _write_files(posterior: Posterior, arguments: Namespace, selection: Selected
         command = f"bayesreg {shlex.join(arguments.argv)}"
         search = selected._search if (selected := selection()) else None
         options: Any = {"prob": arguments.prob, "command": command, "search": search}
+        options |= {
+            "labels": _labels(arguments, posterior),
+            "effects": _effects(arguments, posterior),
+        }
         report.write(
             posterior._fit, arguments.report, **options, meta_analysis=arguments.meta_analysis
         )

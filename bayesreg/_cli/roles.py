@@ -21,6 +21,7 @@ from .._data.row_columns import row_arguments
 from .._data.tables.frames import check_columns
 from .._storage.schemas import check_storable
 from .._util.errors import InputError, listed, warn
+from ..models import FAMILY_CATALOGUE
 from . import effect_tables
 from .files.source import Chunk
 
@@ -102,7 +103,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
     if stored and (not formula or has_dot(formula)):
         warn(f"{listed(stored)} is the table's index, and is left out. A formula can name it.")
     used, spelled = inputs.union(per_row.values(), time_columns(arguments)), set(named)
-    measured = arguments.family in (None, "gaussian") and not (response.label_inputs or event)
+    measured = arguments.family not in FAMILY_CATALOGUE and not (response.label_inputs or event)
     return ColumnRoles(
         response=response.inputs[0] if measured and len(response.inputs) == 1 else None,
         used=[name for name in names if name in used],

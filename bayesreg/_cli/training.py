@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._analysis.checks.cases import MOST_COLUMNS
+from .._analysis.checks.table import MOST_COLUMNS
 from .._data.encoding.levels import check_factor, ordered
 from .._data.formula.functions import MAX_COLUMNS
 from .._data.statistics.stream import Partial

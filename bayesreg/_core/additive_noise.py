@@ -59,10 +59,6 @@ class AdditiveNoise(ObservationModel):
     ) -> dict[str, Start]:
         """Move the hyperparameters that are not `held` towards those that fit these residuals."""
 
-    @abstractmethod
-    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
-        """Get the option that adds these noise terms or heavy tails, or None if there is none."""
-
     @property
     def terms_site(self) -> str:
         """The hyperparameter γ in the factor exp(z_i·γ) of each row's scale, if there is one."""

@@ -35,10 +35,6 @@ class Family(ObservationModel):
         return self.kind.has_outcomes
 
     @abstractmethod
-    def remedy(self) -> str:
-        """Say what to do about overdispersion."""
-
-    @abstractmethod
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric: ...
 
     @abstractmethod

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from .._util.errors import ConvergenceWarning, ModelWarning, warn
+from .remedies import Remedy
 
 
 class Severity(Enum):
@@ -18,8 +19,8 @@ _KINDS = {
     "misfit": (Severity.MISFIT, "the model does not suit the data"),
     "binary response": (Severity.MISFIT, "a yes-or-no outcome was fitted as if it were an amount"),
     "stated noise": (Severity.MISFIT, "the scatter of the data does not match their stated errors"),
-    "overdispersion": (Severity.MISFIT, "the counts vary more than the model allows"),
-    "underdispersion": (Severity.MISFIT, "the counts vary less than the model expects"),
+    "overdispersion": (Severity.MISFIT, "the data vary more than the model allows"),
+    "underdispersion": (Severity.MISFIT, "the data vary less than the model expects"),
     "function": (
         Severity.MISFIT,
         "the model was edited, and its predictions do not follow the edit",
@@ -41,6 +42,10 @@ _KINDS = {
     ),
     "ties": (Severity.CAUTION, "many values lie at a limit, so the effects may be understated"),
     "shrinkage": (Severity.CAUTION, "the prior has pulled the effect of {} well towards zero"),
+    "confounding": (
+        Severity.CAUTION,
+        "the effect of {} is only partly adjusted for the other predictors",
+    ),
     "autocorrelation": (
         Severity.CAUTION,
         "neighbouring cases are alike, so the intervals are too narrow",
@@ -73,10 +78,21 @@ _KINDS = {
 
 
 class Finding(NamedTuple):
-    code: str  # This is a key of `_KINDS`, and saved fits store it.
+    """One thing that is wrong with a fit.
+
+    Attributes:
+        code: Its kind, which is a key of `_KINDS`. Saved fits store it.
+        cause: What was seen, and why that matters.
+        advice: What to look at, which is said only if there is no `remedy`.
+        column: The column of the table that it concerns, if any.
+        remedy: A change that the package accepts, if one can be named.
+    """
+
+    code: str
     cause: str
-    remedy: str
-    column: str = ""  # the column of the table that it concerns, if any
+    advice: str
+    column: str = ""
+    remedy: Remedy | None = None
 
     @property
     def severity(self) -> Severity:
@@ -89,7 +105,8 @@ class Finding(NamedTuple):
 
     @property
     def text(self) -> str:
-        return f"{self.cause} {self.remedy}".strip()
+        what = (self.remedy.instruction, self.remedy.note) if self.remedy else (self.advice,)
+        return " ".join(filter(None, [self.cause, *what]))
 
 
 class Cautions(NamedTuple):

@@ -71,7 +71,6 @@ class Prior(Pytree, ABC):
         scale_site: The hyperparameter that scales all shrunk coefficients.
         no_mode: The reason that there is no MAP estimate, or None if there is one.
         options: The hyperparameters that its model lets users fix.
-        limitation: A sentence to follow any advice that this prior cannot take.
         warmup: The default number of warm-up iterations.
         acceptance: The default target acceptance probability.
     """
@@ -87,7 +86,6 @@ class Prior(Pytree, ABC):
     scale_site: ClassVar[str]
     no_mode: ClassVar[str | None] = None
     options: ClassVar[tuple[str, ...]] = ()
-    limitation: ClassVar[str] = ""
     warmup: ClassVar[int] = 150
     acceptance: ClassVar[float] = 0.8
 
@@ -101,10 +99,6 @@ class Prior(Pytree, ABC):
     @abstractmethod
     def start(self, rough: RoughEstimate) -> dict[str, Start]:
         """Return an initial value for each hyperparameter that may be learned."""
-
-    def extending(self, remedy: str) -> str:
-        """Add this prior's `limitation` to a remedy that it may not support."""
-        return f"{remedy} {self.limitation}".strip()
 
     def displays(self, names: Sequence[str]) -> dict[str, HyperparameterDisplay]:
         """Say how to show vectors and unusual priors. `names` are the names of the columns."""

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from .._analysis import arviz
-from .._analysis.checks.cautions import diagnostics_of
+from .._analysis.checks.apply import remedied
+from .._analysis.checks.cautions import diagnostics_of, numbered_findings
 from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.predict import inverse_prediction
 from .._analysis.selection import select
 from .._analysis.summaries import derived, importance, inclusion, meta, summary
 from .._analysis.validation import comparison, loo
-from .._display import wording
+from .._display import remedies, wording
 from .._display.display import Display, Statements
 from .._report import printed
 from .._util.errors import InputError
@@ -53,6 +54,22 @@ class Posterior(DrawsResult):
     def diagnostics(self) -> Diagnostics:
         """The convergence diagnostics, with `ok`, any `problems` and any `cautions`."""
         return diagnostics_of(self._drawn)
+
+    def apply_remedy(self, index: int = 0) -> "Posterior":
+        """Refit with the remedy that a problem or a caution names.
+
+        The new fit remembers the remedies that led to it. Its printed result and its report list
+        them, because a model that was chosen after looking at the data should say so.
+
+        Args:
+            index: Which remedy to apply. It counts from 0, through any problems of the model, then
+                `diagnostics.cautions`, and then any problems of the sampler. The printed fit gives
+                each index.
+
+        Returns:
+            A new `Posterior`, with the same data and settings but for that change.
+        """
+        return Posterior(remedied(self._drawn, index))
 
     def compare_map(self, prob: float = 0.95) -> pd.DataFrame:
         """Compare the MAP of each coefficient with its posterior.
@@ -364,7 +381,7 @@ class Posterior(DrawsResult):
         pooled = printed.pooled_effect(fit, prob) if meta.is_meta(fit, meta_analysis) else []
         return Display(
             f"Posterior of {fit.problem.choices.call}",
-            wording.data_lines(fit.problem),
+            [*wording.data_lines(fit.problem), *remedies.steps(fit.steps)],
             table,
             [
                 *pooled,
@@ -372,6 +389,7 @@ class Posterior(DrawsResult):
                 *notes,
                 *fit.run.notes,
                 *diagnostics_of(fit)._lines(),
+                *remedies.how_to_apply(numbered_findings(fit)),
             ],
         )
 

@@ -16,6 +16,7 @@ from .._core.columns import Columns
 from .._core.findings import Cautions, Finding
 from .._core.joint import JointModel
 from .._core.problem import Choices, Problem, UnknownModel
+from .._core.remedies import Recorded, Remedy
 from .._core.serialisation import rebuilt, recorded
 from .._core.tracing import tracing
 from .._core.treatment import Treatment
@@ -101,11 +102,12 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "max_r_hat": diagnostics.max_r_hat,
             "route": diagnostics.route,
             "chi_square": diagnostics.chi_square,
-            "findings": [[f.code, f.cause, f.remedy, f.column] for f in diagnostics._findings],
+            "findings": list(map(_written_finding, diagnostics._findings)),
             "inclusion_mcse": diagnostics.inclusion_mcse,
-            "cautions": [[f.code, f.cause, f.remedy, f.column] for f in cautions_of(fit).findings],
+            "cautions": list(map(_written_finding, cautions_of(fit).findings)),
             "checked": cautions_of(fit).checked,
         },
+        "steps": list(map(_written_finding, fit.steps)),
         "settings": {
             "draws": settings.draws,
             "chains": settings.chains,
@@ -171,6 +173,17 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     return header, groups
 
 
+def _written_finding(finding: Finding) -> list[Any]:
+    """Record a finding. Its remedy is kept in words, since a saved fit has no table to refit."""
+    remedy = finding.remedy and [finding.remedy.words, finding.remedy.prose, finding.remedy.note]
+    return [finding.code, finding.cause, finding.advice, finding.column, remedy]
+
+
+def _finding(code: str, cause: str, advice: str, column: str = "", remedy: Any = None) -> Finding:
+    remedy = remedy and Remedy((Recorded(remedy[0]),), *remedy[1:])
+    return Finding(code, cause, advice, column, remedy)
+
+
 def _written_model(model: Any) -> Any:
     """Record a model by its public keywords, or else the reason that it is unknown."""
     if isinstance(model, UnknownModel):
@@ -218,7 +231,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
             max_r_hat=diagnostics["max_r_hat"],
             route=diagnostics["route"],
             chi_square=diagnostics["chi_square"] and tuple(diagnostics["chi_square"]),
-            _findings=tuple(Finding(*finding) for finding in diagnostics["findings"]),
+            _findings=tuple(_finding(*finding) for finding in diagnostics["findings"]),
             inclusion_mcse=diagnostics.get("inclusion_mcse"),
         ),
         settings=Settings(
@@ -227,10 +240,11 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         versions=header["versions"],
         stored_hash=header["data_hash"],
         stored_cautions=Cautions(
-            tuple(Finding(*f) for f in diagnostics["cautions"]), diagnostics["checked"]
+            tuple(_finding(*f) for f in diagnostics["cautions"]), diagnostics["checked"]
         )
         if "checked" in diagnostics
         else None,
+        steps=tuple(_finding(*step) for step in header.get("steps", ())),
         projected=header.get("projected", False),
         projected_error=(error := header.get("projected_error")) and tuple(error),
     )

@@ -16,6 +16,10 @@ def command_line() -> Iterator[None]:
         _commands_running -= 1
 
 
+def in_command() -> bool:
+    return bool(_commands_running)
+
+
 def flag(text: str) -> str:
     """Return the words that give an option's flag after its Python form, or none in Python."""
     return f" ({text} on the command line)" if _commands_running else ""

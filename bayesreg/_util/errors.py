@@ -5,7 +5,9 @@ import numbers
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -38,8 +40,23 @@ class NonUniqueModeWarning(ModelWarning):
     """Several coefficient vectors share the mode. The posterior is not affected."""
 
 
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[str]]:
+    """Collect this package's warnings from this thread, in place of showing them."""
+    token = _held.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str, category: type[Warning] = ModelWarning) -> None:
     """Warn at the first line outside this package, however deep the call."""
+    if (held := _held.get()) is not None:
+        return held.append(message)
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep
     frame: FrameType | None = sys._getframe()
     level = 1

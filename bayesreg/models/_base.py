@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import jax
 import numpy as np
 
-from .._analysis.checks.cases import with_table
 from .._analysis.checks.misfit import binary_response
 from .._analysis.fit import Fit, run_fit
 from .._analysis.predict.prior_predictive import prior_predictive
 from .._core import refusals
+from .._core.call import Call
 from .._core.columns import Columns
 from .._core.findings import warn_of
 from .._core.observation import function_arguments
@@ -28,8 +28,9 @@ from .._data.statistics.compressed import Compressed
 from .._engine.evidence.path import probable_sigma
 from .._engine.initialise.initial_fit import initial_fit
 from .._engine.mcmc.run import Settings
+from .._engine.mode.plug_in_sigma import with_plug_in_sigma
 from .._engine.mode.separation import check_overlap
-from .._engine.mode.solve import with_plug_in_sigma, without_sampling
+from .._engine.mode.solve import without_sampling
 from .._results.estimate import Estimate
 from .._results.path import Path, trace_path
 from .._results.posterior import Posterior
@@ -38,10 +39,11 @@ from .._util.threads import serial_blas
 from .._util.types import Array, Values
 from . import model_class
 from ._bases import settle_bases
+from ._changes import Changeable
 from ._cost import warn_if_long
 from ._defaults import REVISIONS
 from ._groups import group_scale
-from ._options import Options, checked_hyperparameter, custom_priors, one_name
+from ._options import checked_hyperparameter, custom_priors, one_name
 from ._placeholder import check_priors_are_stated, needs_a_response, with_response
 from ._resolve import Shrinkage, Sizes, resolve, with_reference_levels
 from ._response import IMPROPER_POWERS, check_arguments, check_options, has_outcomes
@@ -52,7 +54,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Model(Options, ABC):
+class Model(Changeable, ABC):
     """The regression y_i = b + x_i·θ + ε_i, with ε_i ~ Normal(0, σ²/ω_i) and a flat prior on b.
 
     The intercept b is also called the bias. A subclass supplies the prior on θ.
@@ -157,17 +159,9 @@ class Model(Options, ABC):
         Returns:
             A `Posterior`.
         """
-        check_choice("progress", progress, "auto", True, False)
-        settings = Settings(
-            check_count("draws", draws, 1),
-            check_count("chains", chains, 1),
-            None if warmup is None else check_count("warmup", warmup, 0),
-            check_count("seed", seed, 0),
-            progress,
-        )
-        with serial_blas():
-            problem = self._problem(X, y, missing, draws * chains, **row_arguments(locals()))
-            return Posterior(with_table(_fit(problem, settings), y if isinstance(X, str) else X))
+        arguments = row_arguments(locals()) | {"missing": missing, "progress": progress}
+        arguments |= {"draws": draws, "chains": chains, "warmup": warmup, "seed": seed}
+        return Posterior(self._fitted(Call.of(self, X, y, arguments)))
 
     def map(
         self,
@@ -216,7 +210,7 @@ class Model(Options, ABC):
             if held := without_sampling(problem):
                 warn_of([binary_response(problem)])
                 return Estimate._of(held)
-            estimate = Posterior(_fit(problem, settings)).map_estimate
+            estimate = Posterior(_fit(problem, settings, Call.without_table(problem))).map_estimate
         assert estimate is not None
         return estimate
 
@@ -420,6 +414,27 @@ class Model(Options, ABC):
         data = function_arguments(rows) | {"X": np.asarray(rows.X)}
         return function, data | problem.joint.arguments()
 
+    def _fitted(self, call: Call) -> Fit:
+        settings = _settings(call.arguments)
+        with serial_blas():
+            problem = self._problem_of(call)
+            return _fit(problem, settings, call.kept(problem.schema))
+
+    def _problem_of(self, call: Call) -> Problem:
+        settings, missing = _settings(call.arguments), call.arguments.get("missing", "raise")
+        draws, rows = settings.draws * settings.chains, row_arguments(call.arguments)
+        return self._problem(*call.data, missing, draws, **rows)
+
+    def _checked_problem(self, call: Call) -> Problem:
+        """Return the problem of a call, or raise any refusal that would come before its draws."""
+        problem = self._problem_of(call)
+        refusals.check_learnable(problem.adjusted(rows=False))
+        return problem
+
+    def _check_arguments(self, call: Call) -> None:
+        """Refuse whatever can be refused of a call without reading its data."""
+        check_arguments(self, call.formula, row_arguments(call.arguments))
+
     def _problem(
         self,
         X: Any,
@@ -469,6 +484,18 @@ class Model(Options, ABC):
             return resolver(self, data, rows, flat, quiet)
 
 
-def _fit(problem: Problem, settings: Settings) -> Fit:
+def _settings(arguments: Mapping[str, Any]) -> Settings:
+    given = vars(Settings()) | dict(arguments)
+    check_choice("progress", given["progress"], "auto", True, False)
+    return Settings(
+        check_count("draws", given["draws"], 1),
+        check_count("chains", given["chains"], 1),
+        None if given["warmup"] is None else check_count("warmup", given["warmup"], 0),
+        check_count("seed", given["seed"], 0),
+        given["progress"],
+    )
+
+
+def _fit(problem: Problem, settings: Settings, call: Call) -> Fit:
     warn_if_long(problem, settings)
-    return run_fit(problem, settings)
+    return run_fit(problem, settings, call)

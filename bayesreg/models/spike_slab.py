@@ -134,7 +134,6 @@ class SpikeSlabPrior(Prior, SelectionPrior):
     formula = "0, or with the probability share for its whole term, Normal(0, {scale})"
     scale_site, share_site, options = "prior_scale", "share", ("prior_scale",)
     included_site, slab_site = "included", "slab"
-    limitation = "SpikeSlab cannot take that, so use Horseshoe in its place."
     no_mode = "The spike and slab has no MAP: see top_models() for the likeliest sets of terms."
 
     def function(self) -> Callable[..., None]:

@@ -1,27 +1,26 @@
 """A check for residuals that resemble their neighbours in time, or in the order of the rows."""
 
-import shlex
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from ..._core.findings import Finding
+from ..._core.remedies import Change, NewColumn, Remedy, Terms
 from ..._data.formula.expressions import quoted
-from ..._data.tables.column_types import missing_in
-from ..._data.timeline import TimeColumns, Timeline
-from ..._util.audience import flag
-from ..._util.errors import InputError, ModelWarning
-from ..._util.threads import ignoring
+from ..._data.formula.smooths import DEFAULT_SIZE
+from ..._data.tables.column_types import floats, is_numeric, label, missing_in
 from ..._util.types import Array
-from .cases import TIME_NAME, Cases, Explanation
-from .clusters import missing_random_effect
-from .curvature import curvature
-from .orders import Order, orders_of, table_columns
-from .random_slopes import missing_random_slope
+from .cases import Cases, Explanation, Rival, orthonormal
+from .curvature import spline
+from .orders import Order, orders_of, places_in_series
 
 _FALSE_ALARMS = 0.003
 _LEAST = 0.15  # Below this correlation, an interval is too narrow by less than a sixth.
+_FEWEST_PAIRS, _MOST_RIVALS = 15, 4
 
 
 def lagged_correlation(residual: Array, earlier: Array) -> tuple[float, float]:
@@ -35,105 +34,140 @@ def lagged_correlation(residual: Array, earlier: Array) -> tuple[float, float]:
     return products.sum() / size, max(np.linalg.norm(products) / size * 0.75, len(now) ** -0.5)
 
 
-def autocorrelation(cases: Cases) -> Explanation | None:
-    """Test the lag-1 correlation, and then whether groups or a missing curve account for it."""
-    problem = cases.problem
-    if problem.schema.timeline or problem.training.has_counts or problem.training.row_cov:
-        return None
-    orders = [order for order in orders_of(cases) if np.sum(order.previous >= 0) >= 15]
-    tests = [lagged_correlation(cases.residual, order.previous) for order in orders]
-    scores = [rho / error * (rho >= _LEAST) for rho, error in tests]
-    if not orders or max(scores) < -ndtri(_FALSE_ALARMS / len(orders)):
-        return None
-    # The orders that name their columns come first, and are preferred if they do about as well.
-    k = next(k for k, score in enumerate(scores) if score >= 0.9 * max(scores))
-    order, (rho, error) = orders[k], tests[k]
-
-    finding = _finding(cases, order, rho)
-    for rival in (missing_random_effect, missing_random_slope, curvature):
-        if (other := rival(cases)) is None:
-            continue
-        if _accounts_for_it(other, order, rho, error):
-            return other
-        # A curve that remains after whitening is a cause of its own. A high ρ errs towards none.
-        if rival is curvature and curvature(
-            cases.whitened(order.whitening((1 + min(rho, 0.99)) / 2))
-        ):
-            return other._replace(check_again=True)
-        if rival is missing_random_slope:
-            also = f"A random slope may do as well. {other.finding.remedy}"
-            finding = finding._replace(remedy=f"{finding.remedy} {also}")
-
-    innovations = order.whitening(min(rho, 0.995)) @ cases.residual
-    return Explanation(finding, innovations, explains_everything=bool(order.time) or rho > 0.6)
+def autocorrelation(cases: Cases) -> Iterator[Rival]:
+    """Test the lag-1 correlation in each order. Columns that give one order are one rival."""
+    if cases.problem.schema.timeline or cases.problem.training.row_cov:
+        return
+    alike: dict[bytes, list[Order]] = {}
+    for order in orders_of(cases):
+        if np.sum(order.previous >= 0) >= _FEWEST_PAIRS:
+            alike.setdefault(order.previous.tobytes(), []).append(order)
+    least = -ndtri(_FALSE_ALARMS / max(len(alike), 1))
+    tests = [
+        (*lagged_correlation(cases.residual, same[0].previous), same) for same in alike.values()
+    ]
+    clear = [
+        (rho / error, rho, same) for rho, error, same in tests if rho >= max(_LEAST, least * error)
+    ]
+    for _, rho, same in sorted(clear, key=lambda test: -test[0])[:_MOST_RIVALS]:
+        yield _rival(cases, sorted(same, key=_awkwardness), rho)
 
 
-def _accounts_for_it(other: Explanation, order: Order, rho: float, error: float) -> bool:
-    """Return whether another cause is the likelier one.
-
-    That takes less if no column holds times, as such rows are often sorted by a group or a
-    predictor.
-    """
-    assert other.leftover is not None
-    grouped = other.finding.code == "clustering" and not TIME_NAME.search(other.finding.column)
-    if grouped and not order.time:
-        return True
-    # Fitting anything to the residuals lowers their correlation by about the second term.
-    left = lagged_correlation(other.leftover, order.previous)[0]
-    left += other.used / (len(other.leftover) - other.used)
-    return left < max(2 * error, (0.3 if order.time else 0.6) * rho)
+def _awkwardness(order: Order) -> tuple[bool, ...]:
+    """Rank the ways to name one order. Named columns still hold if the rows are shuffled."""
+    return bool(order.made), len(order.series) > 1, order.time is None
 
 
-def _finding(cases: Cases, order: Order, rho: float) -> Finding:
-    problem = cases.problem
+def _rival(cases: Cases, same: list[Order], rho: float) -> Rival:
+    order = same[0]
     where = f"in the order of {order.time!r}" if order.time else "from one row to the next"
-    where += f" within each {order.series!r}" * bool(order.series)
+    if order.series:
+        where += f" within each {' and '.join(map(repr, order.series))}"
     cause = (
         f"The residuals are autocorrelated: {where} they have a correlation of {rho:.2f}, so the "
         "intervals are too narrow, and a trend can look like an effect."
     )
-    named = {"time": order.time, "series": order.series}
-    call = ", ".join(f"{option}={name!r}" for option, name in named.items() if name)
-    flags = "".join(f" --{option} {shlex.quote(name)}" for option, name in named.items() if name)
-    if problem.likelihood.compresses and not problem.schema.noise_arguments:
-        remedy = f"Use noise=AR1Noise({call}){flag(f'--ar1{flags}')}."
-        remedy += _obstacle(cases, order)
+    remedies = [remedy for each in same for remedy in _ar1(cases, each)]
+    if remedies:
+        advice = _obstacle(cases, order, remedies[0])
+        remedies += _ar1_by_rank(cases, order)
     else:
-        remedy = _smooth_of_time(cases, order)
-    if not order.time:
-        remedy += (
-            " If the rows are not in time order, they are sorted by something that the model lacks."
-        )
-    return Finding("autocorrelation", cause, problem.prior.extending(remedy))
+        advice, remedies = _without_ar1(order), list(_smooth_of_time(cases, order))
+    # Whitening at a high ρ errs towards finding no further cause.
+    whitening = order.whitening((1 + min(rho, 0.99)) / 2)
+    explanation = Explanation(Finding("autocorrelation", cause, advice), whitening=whitening)
+    return Rival(
+        explanation, remedies, previous=order.previous, head_start=_head_start(cases, order)
+    )
 
 
-def _obstacle(cases: Cases, order: Order) -> str:
-    """Return a sentence on why `AR1Noise` would refuse these times as they are, if it would."""
-    named, columns = TimeColumns(order.time, order.series), table_columns(cases)
-    if order.time is None:
-        return ""
-    values = {
-        n: columns[n].array if n in columns else cases.rows.table_column(n) for n in named.inputs
-    }
-    frame = pd.DataFrame(values, cases.rows.labels)
-    if (lacking := missing_in(frame[order.time])).any():
-        return f" First fill in {order.time!r} where it is missing, or drop those rows."
-    try:
-        with ignoring(ModelWarning, "The values of .* are usually"):
-            Timeline.learn(named, frame, ~lacking)
-    except InputError as error:
-        return f" The times need mending first. {error}"
-    return ""
+def _head_start(cases: Cases, order: Order) -> float:
+    """Favour what the design implies. Links between its series can gain a little by chance."""
+    if any(order.series == (grouping.name,) for grouping in cases.problem.schema.groups):
+        return 4.0 if order.time else 3.0
+    if order.time:
+        return 1.0
+    return -1.0 if order.series else 0.0
 
 
-def _smooth_of_time(cases: Cases, order: Order) -> str:
-    """Return the remedy for a model that cannot have AR(1) errors."""
-    factors = cases.problem.schema.features.factors
-    if any(f.is_smooth and f.inputs[0] == order.time for f in factors):
-        return (
-            "AR1Noise needs plain Gaussian noise. Raise the k of the smooth of time, or combine "
-            "the rows into longer periods. Otherwise use a tool with AR(1) errors for this "
-            "response, such as glmmTMB."
-        )
-    smooth = f"s({quoted(order.time)})" if order.time else "s(t), where t numbers the steps"
-    return f"AR1Noise needs plain Gaussian noise, so add a smooth of time: {smooth}."
+def _ar1(cases: Cases, order: Order) -> Iterator[Remedy]:
+    changes: list[Change] = cases.supplying([order.time, *order.series])
+    series = order.series[0] if order.series else None
+    if order.made:
+        changes.append(order.made)
+    if len(order.series) > 1:
+        series = cases.trial.call.unused_name("series")
+        meaning = f"joins {' and '.join(map(repr, order.series))}"
+        changes.append(NewColumn(series, meaning, partial(_joined, order.series), order.series))
+    prose = "let the errors follow a first-order autoregressive process"
+    if order.series:
+        prose += f" within each {' and '.join(order.series)}"
+    doubt = "If that is no order in time, the rows are sorted by something that the model lacks."
+    for errors in cases.trial.noise(lambda model, old: model._with_ar1(old, order.time, series)):
+        yield Remedy((*changes, errors), prose, "" if order.is_sure else doubt)
+
+
+def _ar1_by_rank(cases: Cases, order: Order) -> Iterator[Remedy]:
+    """Number the visits of a panel whose series share some unevenly spaced whole times."""
+    labels = cases.labels.get(order.time or "")
+    if order.time and order.series and labels and labels.numbers is not None and labels.shared:
+        name, meaning = cases.trial.call.unused_name("step"), f"ranks the values of {order.time!r}"
+        made = NewColumn(name, meaning, partial(_ranks, order.time), (order.time,))
+        yield from _ar1(cases, order._replace(time=name, made=made))
+
+
+def _joined(names: tuple[str, ...], table: pd.DataFrame) -> Any:
+    return (
+        table[names[0]]
+        .map(label)
+        .astype(str)
+        .str.cat(table[names[1]].map(label).astype(str), sep=":")
+        .array
+    )
+
+
+def _ranks(name: str, table: pd.DataFrame) -> Array:
+    return pd.Series(floats(table[name])).rank(method="dense").to_numpy()
+
+
+def _obstacle(cases: Cases, order: Order, remedy: Remedy) -> str:
+    """Say why AR(1) errors cannot have these times as they are, if that is so."""
+    if order.time not in cases.columns:
+        return "Look at what orders the rows."
+    if missing_in(cases.columns[order.time]).any():
+        reason = f"First fill in {order.time!r} where it is missing, or drop those rows."
+    elif not (reason := cases.trial.refusal(remedy)):
+        return "Apply the earlier remedy first, and look again."
+    return f"The times need mending before you can {remedy.words}. {reason}"
+
+
+def _without_ar1(order: Order) -> str:
+    if not order.is_sure:
+        return "Look for what orders the rows, which may be a predictor or a grouping to add."
+    return (
+        "AR(1) errors cannot be combined with this model. Combine the rows into longer periods, "
+        "or use a tool that has them for this response, such as glmmTMB."
+    )
+
+
+def _smooth_of_time(cases: Cases, order: Order) -> Iterator[Remedy]:
+    """Yield the least smooth that leaves no autocorrelation, for a model without AR(1) errors."""
+    features, time = cases.problem.schema.features, order.time
+    if not (time and order.is_sure) or order.made:
+        return
+    own = [f for f in features.factors if f.inputs == (time,) and not f.indicator]
+    if any(factor.parts for factor in own):
+        return
+    column = cases.columns[time]
+    x = floats(column) if is_numeric(column) else 1.0 * places_in_series(order.previous)[0]
+    for size in (k for k in (DEFAULT_SIZE, 20, 40) if k <= max(len(x) / 5, DEFAULT_SIZE)):
+        curves = orthonormal(cases.net(cases.weighted(spline(np.nan_to_num(x), size))))
+        left = cases.net(cases.residual)
+        rho, error = lagged_correlation(left - curves @ (left @ curves), order.previous)
+        # A penalised smooth takes up less than these columns do.
+        if rho + size / len(x) < max(_LEAST, 2 * error):
+            smooth = f"s({quoted(time)}{'' if size == DEFAULT_SIZE else f', k={size}'})"
+            old = (quoted(time),) if time in features.term_of else ()
+            changes = (*cases.supplying([time]), Terms((smooth,), old, (time,)))
+            yield Remedy(changes, f"added a smooth trend in {time}")
+            return

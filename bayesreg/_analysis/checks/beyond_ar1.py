@@ -1,10 +1,13 @@
 """A check for autocorrelation that AR(1) errors leave in their innovations, as a season does."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from ..._core.findings import Finding
+from ..._core.remedies import Remedy, Terms, row_numbers
 from ..._data.formula.expressions import quoted
 from ..._data.formula.smooths import DEFAULT_SIZE
 from ..._data.tables.dates import DAY
@@ -35,7 +38,7 @@ def remaining_autocorrelation(cases: Cases) -> Explanation | None:
     # A cycle whose length wanders, as that of sunspots does, leaves far more than a season
     # explains.
     if period := _season(cases, list(tests), max(0.7 * strongest, _LEAST_SHARE)):
-        return Explanation(_of_season(cases, period), explains_everything=True)
+        return _of_season(cases, period)
     if not clear:
         return None
     lag = next(lag for lag, r in clear.items() if abs(r) > 0.7 * strongest)
@@ -89,18 +92,26 @@ def _phases(cases: Cases, period: int) -> Array:
     return pd.factorize(cases.rows.columns[TIME] % period)[0]
 
 
-def _of_season(cases: Cases, period: int) -> Finding:
-    timeline, count = cases.problem.schema.timeline, _phases(cases, period).max() + 1
-    assert timeline is not None
-    # A term counts dates in days.
-    units = {"number": 1, "month": 365.25 / 12, "local time": 1 / DAY, "duration": 1 / DAY}
-    named = timeline.time if timeline.unit in units else None
-    length = period * timeline.step * units[timeline.unit] if named else period
-    size = f", k={count}" if count > DEFAULT_SIZE else ""
-    return Finding(
+def _of_season(cases: Cases, period: int) -> Explanation:
+    finding = Finding(
         "season",
         f"The residuals have a season: they repeat every {period} steps, which AR(1) errors cannot "
         "follow, so the intervals and the forecasts are wrong.",
-        f"Give the formula the term s({quoted(named or 't')}, period={length:.10g}{size})"
-        + ("." if named else ", where a column t numbers the steps."),
+        f"Number the steps in a column t, and look at the term s(t, period={period}).",
     )
+    return cases.explained(finding, _periodic_smooth(cases, period), explains_everything=True)
+
+
+def _periodic_smooth(cases: Cases, period: int) -> Iterator[Remedy]:
+    timeline, count = cases.problem.schema.timeline, _phases(cases, period).max() + 1
+    assert timeline is not None
+    size = f", k={count}" if count > DEFAULT_SIZE else ""
+    prose = f"added a periodic smooth for a season of {period} steps"
+    # A term counts dates in days.
+    units = {"number": 1, "month": 365.25 / 12, "local time": 1 / DAY, "duration": 1 / DAY}
+    if timeline.time and timeline.unit in units:
+        length = period * timeline.step * units[timeline.unit]
+        yield Remedy((Terms((f"s({quoted(timeline.time)}, period={length:.10g}{size})",)),), prose)
+    elif not timeline.inputs and cases.trial.call.table is not None:
+        steps = row_numbers(cases.trial.call)
+        yield Remedy((steps, Terms((f"s({steps.name}, period={period}{size})",))), prose)

@@ -1,10 +1,9 @@
-"""How well a fit predicts a binary response or a count: its calibration and discrimination."""
+"""How well a fit predicts a response whose mean has a link: its calibration and discrimination."""
 
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._core.family import Family
 from ..._data.rows import sample_positions
 from ..._util import streams
 from ..._util.types import Array
@@ -40,17 +39,16 @@ class Forecasts(NamedTuple):
     @classmethod
     def of(cls, fit: Fit, held: HeldOut | None) -> Self:
         """Return the forecasts for the `held` rows, or else for a sample of the training rows."""
-        family, every = fit.problem.family, fit.problem.training
-        assert family
+        model, every = fit.problem.likelihood, fit.problem.training
         rows = every.take(held.positions if held else sample_positions(len(every.y), 10_000))
         draws = fit.predictor.thinned(200).linear_predictor(rows)
         predicted = (
-            held.scores.predicted / rows.trials if held else family.inverse_link(draws).mean(axis=1)
+            held.scores.predicted / rows.trials if held else model.inverse_link(draws).mean(axis=1)
         )
-        predicted = inside(family, predicted)
+        predicted = model.kind.inside(predicted)
         parts = max(_FEWEST_PARTS, _ALL_PARTS // len(predicted))
-        eta, share = family.link(predicted), rows.counts / parts
-        variance = family.variance(eta, fit.medians, rows)
+        eta, share = model.link(predicted), rows.counts / parts
+        variance = model.variance(eta, fit.medians, rows)
         blur = np.minimum(draws.std(axis=1), _MOST_BLUR)
         rank = streams.fixed().normal(eta, blur, (parts, len(eta))).ravel()
         whole = rows.trials * share, predicted, rows.y * share, variance * share
@@ -88,8 +86,3 @@ class Forecasts(NamedTuple):
     def brier(self, predicted: Array | float) -> float:
         squares = self.y * (1 - predicted) ** 2 + (self.size - self.y) * predicted**2
         return float(squares.sum() / self.size.sum())
-
-
-def inside(family: Family, mean: Array) -> Array:
-    """Clip a mean to the range in which the link is finite."""
-    return np.clip(mean, 1e-12, 1 - 1e-12 if family.bounded else np.inf)

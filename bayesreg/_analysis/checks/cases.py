@@ -1,88 +1,77 @@
 """What the checks read: a sample of the training cases, with their residuals and their columns."""
 
 import copy
-import re
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..._core.findings import Finding
+from ..._core.remedies import Change, Remedy
 from ..._data.design import Design
-from ..._data.encoding.encoding import term_inputs
+from ..._data.encoding.encoding import term_inputs, term_label, term_text
 from ..._data.folds import case_count
+from ..._data.formula.expressions import quoted
 from ..._data.rows import sample_positions
 from ..._data.tables.column_types import floats, kind
-from ..._data.tables.frames import as_table, has_names, number_columns
-from ..._util.errors import InputError
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.transform import transform_of
 from ..summaries.importance import column_sds
 from ..validation.held_out import LOO, HeldOut
 from ..validation.loo import leave_out, unreliable
-from .residuals import residuals_of, unseen_residuals
+from .residuals import quantile_residuals, residuals_of, unseen_residuals
+from .table import Labels, OtherColumns, other_columns
+from .trial import Trial, runs
 
 FEWEST_CASES = 20
-MOST_COLUMNS = 100  # Only this many of the table's other columns are searched.
-UNREADABLE = InputError, TypeError, ValueError  # A column of lists, say, has no levels.
-TIME_NAME = re.compile(r"(?i)time|date|year|month|week|day|hour|quarter|period|wave|^(t|yr)$")
-_MOST_PREDICTORS, _MOST_HELD_OUT, _RUN = 300, 1000, 50
+_MOST_PREDICTORS, _MOST_HELD_OUT = 300, 1000
 
 
 class Explanation(NamedTuple):
     """What a check found.
 
     Attributes:
-        finding: Its cause and its remedy.
+        finding: Its cause, and its remedy if one was accepted.
         leftover: The residuals without that cause, if it can be taken out.
-        used: The degrees of freedom that this took.
+        whitening: The matrix that takes the cause out, if it is a correlation in time.
         explains_everything: Whether any further finding would only be one of its symptoms.
-        check_again: Whether the same check may find a second cause in the `leftover`.
+        check_again: Whether the same check may find a second cause in what is left.
     """
 
     finding: Finding
     leftover: Array | None = None
-    used: float = 0.0
+    whitening: Any = None
     explains_everything: bool = False
     check_again: bool = False
 
 
-def checked_rows(rows: Design) -> Array:
-    """Return the row of each case to check. Of many rows, runs of neighbours are taken."""
-    most = int(np.clip(6e5 // (rows.X.shape[1] + 1), 2000, 20_000))
-    if case_count(rows) <= most or rows.has_counts:
-        return rows.sample_of_cases(most)
-    starts = _RUN * sample_positions(len(rows.y) // _RUN, most // _RUN)
-    return (starts[:, None] + np.arange(_RUN)).ravel()
+class Rival(NamedTuple):
+    """One of the causes that make neighbouring residuals alike.
+
+    Attributes:
+        explanation: What to say if it wins.
+        remedies: The remedies to try, with the best first.
+        columns: The columns that it would give random coefficients of one variance, or None.
+        previous: If it is an AR(1) process, the position of each case's predecessor, or −1.
+        head_start: What is added to its score, so that it wins or loses a near tie.
+        is_clear: Whether its own test is significant. If not, it needs another's symptom.
+    """
+
+    explanation: Explanation
+    remedies: Iterable[Remedy]
+    columns: Any = None
+    previous: Array | None = None
+    head_start: float = 0.0
+    is_clear: bool = True
 
 
-def with_table(fit: Fit, data: Any) -> Fit:
-    """Keep the checked cases of the table's other columns, if they may be groups or times."""
-    rows, schema = fit.problem.rows, fit.problem.schema
-    if rows is None or not has_names(data):
-        return fit
-    table = as_table(data)
-    taken = {*schema.inputs, *schema.row_arguments.values(), *term_inputs([schema.offsets])}
-    taken.add(getattr(transform_of(schema), "name", schema.response))
-    taken.update(schema.event.inputs if schema.event else ())
-    names = [name for name in table.variables if name not in taken][:MOST_COLUMNS]
-    with suppress(*UNREADABLE):  # One look at a few rows rules out most measurements.
-        head = table.read(tuple(names), slice(0, 20))
-        numeric = [name for name in number_columns(head) if not TIME_NAME.search(name)]
-        fractional = np.any(np.nan_to_num(floats(head[numeric])) % 1, axis=0)
-        measured = {name for name, is_so in zip(numeric, fractional, strict=True) if is_so}
-        names = [name for name in names if name not in measured]
-    at, columns = checked_rows(rows) if names else None, {}
-    at = at if rows.kept is None or at is None else np.flatnonzero(rows.kept)[at]
-    for name in names:
-        with suppress(*UNREADABLE):
-            columns[name] = table.read((name,), slice(None))[name].array[at]
-    return replace(fit, other_columns=columns)
+class Number(NamedTuple):
+    """A numeric predictor as the model has it, such as log(x), and its values on that scale."""
+
+    text: str
+    values: Array
 
 
 class Cases:
@@ -98,32 +87,35 @@ class Cases:
         in_sample: Whether the residuals are the fit's own. If it nearly interpolates its rows, they
             are those of leaving each row out.
         found: What the earlier checks have found.
+        trial: What tries a remedy before it is offered.
     """
 
-    def __init__(self, fit: Fit, positions: Array, fitted: Array, residual: Array) -> None:
-        self.fit, self.problem, self.positions = fit, fit.problem, positions
+    def __init__(
+        self, fit: Fit, trial: Trial, positions: Array, fitted: Array, residual: Array
+    ) -> None:
+        self.fit, self.problem, self.positions, self.trial = fit, fit.problem, positions, trial
         self.rows = fit.problem.training.marginal().take(positions)
         self.fitted, self.residual = fitted, residual
         self.held: HeldOut | None = None
         self.in_sample, self.found = True, list[Finding]()
 
     @classmethod
-    def of(cls, fit: Fit) -> Self | None:
+    def of(cls, fit: Fit, trial: Trial) -> Self | None:
         """Return the cases, or None if their residuals say nothing about the model."""
         rows, held = fit.problem.training, _quickly_held_out(fit)
-        unseen = None if fit.problem.family else unseen_residuals(fit, held)
+        linked = fit.problem.kind.linked
+        unseen = None if linked else unseen_residuals(fit, held)
         wide = len(fit.problem.names) > case_count(rows) / 2
         if wide and unseen:
-            cases = cls(fit, *unseen.of_cases(rows, 10 * _MOST_HELD_OUT))
+            cases = cls(fit, trial, *unseen.of_cases(rows, 10 * _MOST_HELD_OUT))
             cases.in_sample = False
         elif len(fit.problem.names) >= case_count(rows) and held is None:
             return None
         else:
             at, (_, fitted, residual) = checked_rows(rows), residuals_of(fit)
-            if fit.problem.likelihood.robust:  # These scores are normal if the model is right.
-                below = fit.problem.noise.standard_cdf(residual[at], fit.medians)
-                residual[at] = special.ndtri(np.clip(below, 1e-12, 1 - 1e-12))
-            cases = cls(fit, at, fitted[at], residual[at])
+            if not (linked or fit.problem.likelihood.normal_errors):
+                residual[at] = quantile_residuals(fit, at)
+            cases = cls(fit, trial, at, fitted[at], residual[at])
         cases.held = held
         return cases if cases.residual.std() > 1e-9 else None
 
@@ -160,10 +152,47 @@ class Cases:
         return {name: centred_ranks(x) for name, x in self.numbers.items()}
 
     @cached_property
-    def others(self) -> dict[str, pd.Series]:
-        """The table's columns that the model does not use, and that may be groups or times."""
-        columns = self.fit.other_columns if self.in_sample else {}
-        return {name: pd.Series(column, name=name) for name, column in columns.items()}
+    def as_modelled(self) -> dict[str, Number]:
+        """The `numbers` on the model's scale, where just one term of one column reads each."""
+        features = self.problem.schema.features
+        found = {name: Number(quoted(name), x) for name, x in self.numbers.items()}
+        alone: dict[str, list[Any]] = {}
+        for term in features.terms:
+            if len(term) == 1 and len(inputs := term_inputs([term])) == 1 and not term[0].indicator:
+                alone.setdefault(inputs[0], []).append(term)
+        for name, (term, *more) in alone.items():
+            if name in found and term[0].computed and not (more or term[0].parts):
+                x = np.asarray(self.rows.X[:, [features.term_of.index(term_label(term))]])[:, 0]
+                if len(np.unique(x)) == len(np.unique(self.numbers[name])):  # Nothing is lost.
+                    found[name] = Number(term_text(term), x)
+        return found
+
+    @cached_property
+    def _others(self) -> OtherColumns:
+        if not self.in_sample or self.problem.rows is not self.trial.problem.rows:
+            return OtherColumns({}, {})
+        return other_columns(self.trial.call, self.problem.training, self.positions)
+
+    @cached_property
+    def columns(self) -> dict[str, pd.Series]:
+        """The predictors, and the columns of the table that the model does not use."""
+        return self.predictors | self._others.values
+
+    @cached_property
+    def labels(self) -> dict[str, Labels]:
+        """Those of the `columns` that may name groups."""
+        found = ((name, Labels.of(column)) for name, column in self.columns.items())
+        return {name: labels for name, labels in found if labels is not None}
+
+    def leaks(self, labels: Labels) -> bool:
+        return labels.determine(self.rows.y / self.rows.trials)
+
+    def supplying(self, names: Iterable[str | None]) -> list[Change]:
+        """Return the changes that make columns of those among these that are in the index."""
+        return [self._others.moved[name] for name in names if name in self._others.moved]
+
+    def explained(self, finding: Finding, remedies: Iterable[Remedy], **more: Any) -> Explanation:
+        return Explanation(self.trial.offer(finding, remedies), **more)
 
     @cached_property
     def weights(self) -> Array:
@@ -176,8 +205,8 @@ class Cases:
     def _whitening(self) -> Any:
         return self.problem.likelihood.whitening(self.fit.medians, self.rows)
 
-    def weighted(self, columns: Array) -> Array:
-        """Put some columns of the linear predictor on the scale of the residuals."""
+    def weighted(self, columns: Any) -> Any:
+        """Put some dense or sparse columns of the linear predictor on the residuals' scale."""
         columns = columns * self.weights[:, None]
         return columns if self._whitening is None else self._whitening @ columns
 
@@ -186,6 +215,13 @@ class Cases:
         other = copy.copy(self)
         vars(other).pop("basis", None)
         other._whitening, other.residual = matrix, matrix @ self.residual
+        return other
+
+    def refitted(self, fitted: Array, residual: Array) -> Self:
+        """Return the cases with the results of another fit, which had independent errors."""
+        other = copy.copy(self)
+        other.fitted = fitted
+        other.residual = residual if self._whitening is None else self._whitening @ residual
         return other
 
     @cached_property
@@ -204,6 +240,14 @@ class Cases:
     def net(self, columns: Array) -> Array:
         """Return what the model's own columns cannot fit of some weighted ones."""
         return columns - self.basis @ (self.basis.T @ columns)
+
+
+def checked_rows(rows: Design) -> Array:
+    """Return the row of each case to check. Of many rows, runs of neighbours are taken."""
+    most = int(np.clip(6e5 // (rows.X.shape[1] + 1), 2000, 20_000))
+    if case_count(rows) <= most or rows.has_counts:
+        return rows.sample_of_cases(most)
+    return runs(len(rows.y), most)
 
 
 def orthonormal(columns: Array, norms: Array | None = None) -> Array:

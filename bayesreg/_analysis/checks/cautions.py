@@ -1,8 +1,9 @@
 """The one list of cautions, which the printed result, the command's JSON and the report all show.
 
 To add a check, list it in `CHECKS`. Each asks for an effect that is both beyond chance and large
-enough to matter. They run in order, and each sees the residuals without what the earlier ones
-explained, so that a cause is reported without its symptoms.
+enough to matter. Each sees the residuals without what the earlier ones explained, so that a cause
+is reported without its symptoms. Causes that share a symptom are not listed here: they compete in
+`rivals.py`.
 """
 
 from collections import deque
@@ -12,36 +13,34 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..._core.cells import divided
+from ..._core.cells import by_trial
 from ..._core.findings import Cautions, Finding, Severity
 from ..._data.folds import case_count
 from ..._util.threads import serial_blas
 from ..fit import Fit
-from .autocorrelation import autocorrelation
 from .beyond_ar1 import remaining_autocorrelation
 from .cases import FEWEST_CASES, Cases
-from .clusters import missing_random_effect
-from .curvature import curvature
 from .diagnostics import Diagnostics
 from .held_out import coverage, miscalibration
-from .random_slopes import missing_random_slope
-from .response import excess_zeros, exposure_without_log, ties_at_a_limit
-from .shrinkage import shrinkage
+from .response import excess_zeros, exposure_without_log, many_ties, some_ties
+from .rivals import alike_neighbours
+from .scales import changes_the_scale
+from .shrinkage import confounding, shrinkage
 from .spread import heavy_tails, heteroscedasticity
 from .structure import after_selection, imputed_confounder, several_modes, unidentified_noise
+from .trial import Trial
 
 CHECKS_OF_THE_MODEL = [after_selection, several_modes, imputed_confounder, unidentified_noise]
-"""These take the fit, and need no rows."""
+"""These take the fit and its `Trial`, and need no rows."""
 
 CHECKS = [
     exposure_without_log,
-    ties_at_a_limit,
+    many_ties,
+    confounding,
     shrinkage,
-    autocorrelation,
-    missing_random_effect,
-    missing_random_slope,
-    curvature,
+    alike_neighbours,
     remaining_autocorrelation,
+    some_ties,
     heteroscedasticity,
     heavy_tails,
     excess_zeros,
@@ -77,23 +76,28 @@ def _cautions_when_asked(fit: Fit) -> Cautions:
 
 def findings(fit: Fit) -> list[Finding]:
     """Return every finding about the model: those that the fit made at once, and the cautions."""
-    misfits = [f for f in fit.diagnostics._findings if f.severity is Severity.MISFIT]
-    return [*misfits, *cautions_of(fit).findings]
+    return [*fit.diagnostics._of(Severity.MISFIT), *cautions_of(fit).findings]
+
+
+def numbered_findings(fit: Fit) -> list[Finding]:
+    """Return the `findings`, and then the sampler's problems. Every index refers to this list."""
+    return diagnostics_of(fit)._numbered
 
 
 def _checked(fit: Fit) -> Cautions:
     # A fit of an older saved format holds the one caution that its release could find.
-    found = [f for f in fit.diagnostics._findings if f.severity is Severity.CAUTION]
-    found += filter(None, (check(fit) for check in CHECKS_OF_THE_MODEL))
+    found = fit.diagnostics._of(Severity.CAUTION)
+    trial = Trial(fit.as_called, fit.problem)
+    found += filter(None, (check(fit, trial) for check in CHECKS_OF_THE_MODEL))
     problem, codes = fit.problem, {finding.code for finding in fit.diagnostics._findings}
     if problem.rows is None or codes & {"binary response", "exposure", "function"}:
         return Cautions(tuple(found), False)
-    if problem.family and problem.family.bounded and (split := divided(problem, 0)) is not problem:
-        fit = replace(fit, problem=split, other_columns={})
-    if case_count(fit.problem.training) < FEWEST_CASES or (cases := Cases.of(fit)) is None:
+    if (split := by_trial(problem)) is not problem:
+        fit = replace(fit, problem=split)
+    if case_count(fit.problem.training) < FEWEST_CASES or (cases := Cases.of(fit, trial)) is None:
         return Cautions(tuple(found), False)
-
-    return Cautions((*found, *(f for f in _findings_in(cases) if f.code not in codes)), True)
+    found += [finding for finding in _findings_in(cases) if finding.code not in codes]
+    return Cautions(tuple(sorted(found, key=lambda finding: finding.remedy is None)), True)
 
 
 def _findings_in(cases: Cases) -> list[Finding]:
@@ -104,7 +108,10 @@ def _findings_in(cases: Cases) -> list[Finding]:
             cases.found.append(explanation.finding)
             if explanation.leftover is not None:
                 cases.residual = explanation.leftover
-            if explanation.explains_everything or np.std(cases.residual) <= 1e-9:
+            if explanation.whitening is not None:
+                cases = cases.whitened(explanation.whitening)
+            rescaled = changes_the_scale(explanation.finding.remedy)
+            if explanation.explains_everything or rescaled or np.std(cases.residual) <= 1e-9:
                 break
             if explanation.check_again:
                 checks.appendleft(check)

@@ -1,33 +1,47 @@
 """A check for a random intercept that the model lacks, which makes its intervals too narrow."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ..._core.findings import Finding
-from ..._data.encoding.encoding import term_text
+from ..._core.remedies import Remedy, Terms
+from ..._data.encoding.encoding import term_inputs, term_text
 from ..._data.formula.expressions import quoted
-from ..._data.tables.column_types import floats, is_numeric, missing_in
 from ..._util.types import Array
-from .cases import UNREADABLE, Cases, Explanation
-from .curvature import curvature
+from .cases import Cases, Explanation, Rival, orthonormal
+from .orders import orders_of
 from .score_test import score_test
+from .table import Labels
+from .working_model import by_level
 
 _FALSE_ALARMS = 0.003  # for all columns together
+_LIKELY = 0.02  # With a smaller p-value, a grouping may explain what another check has found.
 _MANY_LEVELS = 10  # With fewer, a column may just as well be a predictor that was left out.
+_MOST_NESTED, _MOST_RIVALS = 20, 3
 
 
 class _Candidate(NamedTuple):
-    """A grouping as a formula spells it, each case's level or −1, and any numbers behind those."""
+    """A grouping that the model lacks.
+
+    Attributes:
+        term: The grouping as a formula spells it.
+        name: The grouping in words.
+        columns: The columns that it reads.
+        labels: Each case's level.
+        inner: If it is an unused column within a grouping of the model, that column alone.
+        outer: The levels of the model's grouping that it splits, if it splits one.
+    """
 
     term: str
-    column: str
-    codes: Array
-    numbers: Array | None = None
+    name: str
+    columns: tuple[str, ...]
+    labels: Labels
+    inner: Labels | None = None
+    outer: Array | None = None
 
 
 class _Clustering(NamedTuple):
@@ -38,48 +52,52 @@ class _Clustering(NamedTuple):
     z_score: float  # This still ranks the columns whose chances are all zero.
 
 
-def missing_random_effect(cases: Cases) -> Explanation | None:
-    """Test each column of labels for an intraclass correlation that would change the intervals."""
+def missing_random_effects(cases: Cases) -> Iterator[Rival]:
+    """Test each grouping for an intraclass correlation that would change the intervals."""
     tested = [_tested(candidate, cases) for candidate in _candidates(cases)]
-    clear = [c for c in tested if c.chance * len(tested) < _FALSE_ALARMS and c.correlation >= 0.01]
-    for found in sorted(clear, key=lambda clustering: -clustering.z_score)[:3]:
-        bend = curvature(cases) if found.candidate.column in cases.numbers else None
-        if bend and bend.finding.column == found.candidate.column:
-            continue
-        level = found.candidate.codes + 1
+    likely = [c for c in tested if c.chance < _LIKELY and c.correlation >= 0.01]
+    likely.sort(key=lambda clustering: (clustering.chance, -clustering.z_score))
+    for found in islice((c for c in likely if _is_a_grouping(c.candidate, cases)), _MOST_RIVALS):
+        term, name, columns, labels = found.candidate[:4]
+        level = labels.codes + 1
         sizes = np.maximum(np.bincount(level), 1)
         of_mean = np.sqrt(1 + (sizes @ sizes / len(level) - 1) * found.correlation)
-        name, ratio = _widening(cases, level, found.correlation)
+        widest, ratio = _widening(cases, level, found.correlation)
         if ratio >= 1.25:
-            effect = f"the interval for {name!r} should be about {ratio:.2g} times as wide"
+            effect = f"the interval for {widest!r} should be about {ratio:.2g} times as wide"
         elif found.correlation >= 0.08 or (found.levels >= _MANY_LEVELS and of_mean >= 1.4):
             effect = "the intervals for the intercept and for averages are too narrow"
         else:
             continue
-        term, column = found.candidate[:2]
-        remedy = (
-            f"Add (1 | {term}) to the formula."
-            if cases.problem.schema.formula
-            else f"Fit a formula with (1 | {term})."
-        )
-        if found.levels < _MANY_LEVELS and term == quoted(column):
-            remedy += f" If those levels are the only ones of interest, add C({term}) instead."
         cause = (
             f"The residuals cluster by {term}: within each of its {found.levels:,} levels they "
             f"have a correlation of about {found.correlation:.2f}, so {effect}."
         )
+        advice = "Look at whether the rows were sampled in those groups."
+        if level.min() == 0:
+            advice = "To give it a random effect, first fill in its missing values."
+        few = found.levels < _MANY_LEVELS and len(columns) == 1
+        remedy = Remedy(
+            (*cases.supplying(columns), Terms((f"(1 | {term})",), columns=columns)),
+            f"added a random intercept for each {name}",
+            f"If those levels are the only ones of interest, add C({term}) instead." if few else "",
+        )
         leftover = cases.residual - (np.bincount(level, cases.residual) / sizes)[level]
-        finding = Finding("clustering", cause, cases.problem.prior.extending(remedy), column)
-        return Explanation(finding, leftover, found.levels)
-    return None
+        explanation = Explanation(Finding("clustering", cause, advice, name), leftover)
+        # A predictor's own levels can mimic a curve in it, which is the simpler account.
+        head_start = -2.0 if columns[0] in cases.numbers and len(columns) == 1 else 0.0
+        is_clear = found.chance * len(tested) < _FALSE_ALARMS
+        yield Rival(explanation, [remedy], by_level(labels.codes), None, head_start, is_clear)
 
 
 def _tested(candidate: _Candidate, cases: Cases) -> _Clustering:
     """Test a candidate. If its levels are few, allow for what the predictors absorb of them."""
-    found = _clustering(candidate, cases.residual)
+    if candidate.outer is not None:
+        return _nested_clustering(candidate, candidate.outer, cases.residual)
+    found, codes = _clustering(candidate, cases.residual), candidate.labels.codes
     if found.levels >= _MANY_LEVELS or not cases.is_narrow:
         return found
-    indicators = 1.0 * (candidate.codes[:, None] == np.unique(candidate.codes))
+    indicators = 1.0 * (codes[:, None] == np.unique(codes))
     return found._replace(chance=score_test(cases, cases.net(cases.residual), indicators)[0])
 
 
@@ -100,56 +118,145 @@ def _widening(cases: Cases, level: Array, correlation: float) -> tuple[str, floa
 
 
 def _candidates(cases: Cases) -> Iterator[_Candidate]:
-    """Yield each column of labels or codes, and each grouping within each factor of the model."""
-    schema, order = cases.problem.schema, np.argsort(cases.rows.y, kind="stable")
-    grouped, factors = {grouping.name for grouping in schema.groups}, schema.label_columns
-    for name, column in (cases.others | cases.predictors).items():
-        with suppress(*UNREADABLE):
-            numbers = floats(column) if is_numeric(column) else None
-            if name in grouped or (numbers is not None and np.any(np.nan_to_num(numbers) % 1)):
-                continue
-            codes = np.where(missing_in(column), -1, pd.factorize(column)[0])
-            if name in cases.predictors and (name in factors or codes.max() == 1):
-                for k, grouping in enumerate(schema.groups):
-                    cells = pd.factorize(cases.rows.level[:, k] * (codes.max() + 2) + codes)[0]
-                    if (
-                        name not in grouping.inputs
-                        and cells.max() >= len(np.unique(cases.rows.level[:, k]))
-                        and _shared(cells) >= 5
-                    ):
-                        yield _Candidate(
-                            f"{quoted(name)}:{term_text(grouping.by)}", grouping.name, cells
-                        )
-                continue
-            enough = _shared(codes) >= (_MANY_LEVELS if name in cases.predictors else 3)
-            if (
-                enough
-                and not _cuts(codes[order])
-                and (numbers is None or _are_codes(numbers, codes))
-            ):
-                # A few codes are surely labels, and a cubic would fit them exactly.
-                many = codes.max() >= _MANY_LEVELS - 1
-                yield _Candidate(quoted(name), name, codes, numbers if many else None)
+    """Yield each way to group the cases once, by the fewest columns that give it."""
+    groups = range(len(cases.problem.schema.groups))
+    seen = {Labels(cases.rows.level[:, k]).partition for k in groups}
+    found: dict[bytes, _Candidate] = {}
+    for candidate in (*_columns(cases), *_nested(cases), *_series(cases)):
+        if (partition := candidate.labels.partition) not in seen:
+            found.setdefault(partition, candidate)
+    yield from found.values()
 
 
-def _shared(codes: Array) -> int:
-    """Return the number of levels that have several cases."""
-    return int(np.sum(np.bincount(codes + 1)[1:] > 1))
+def _columns(cases: Cases) -> Iterator[_Candidate]:
+    for name, labels in cases.labels.items():
+        fewest = _MANY_LEVELS if name in cases.predictors else 3
+        if not _is_factor(name, cases) and labels.shared >= fewest and labels.may_be_codes:
+            yield _Candidate(quoted(name), name, (name,), labels, outer=_outer(labels, cases))
 
 
-def _are_codes(numbers: Array, codes: Array) -> bool:
-    """Return whether whole numbers may name groups.
+def _outer(labels: Labels, cases: Cases) -> Array | None:
+    """Return the levels of the model's finest grouping in which these levels are nested."""
+    levels = [] if cases.rows.level is None else cases.rows.level.T
+    outer = [level for level in levels if len(labels.within(level).sizes) == len(labels.sizes)]
+    return max(outer, key=np.max, default=None)
 
-    They do not if one value prevails, as in counts.
+
+def _nested(cases: Cases) -> Iterator[_Candidate]:
+    """Yield each grouping of the model within another, within a factor, or split by a column."""
+    groups = [
+        _Candidate(term_text(g.by), g.name, term_inputs([g.by]), Labels(cases.rows.level[:, k]))
+        for k, g in enumerate(cases.problem.schema.groups)
+    ]
+    for outer, inner in combinations(groups, 2):
+        yield from _crossed(outer, inner, outer)
+    for grouping, written in zip(groups, cases.problem.schema.groups, strict=True):
+        columns = [
+            _Candidate(quoted(name), name, (name,), labels)
+            for name, labels in cases.labels.items()
+            if name not in written.inputs
+        ]
+        for factor in [c for c in columns if _is_factor(c.name, cases)][:_MOST_NESTED]:
+            yield from _crossed(factor, grouping, grouping)
+        unused = [c for c in columns if c.name not in cases.problem.schema.inputs]
+        for column in unused[:_MOST_NESTED]:
+            yield from (
+                c._replace(inner=column.labels) for c in _crossed(grouping, column, grouping)
+            )
+
+
+def _crossed(first: _Candidate, second: _Candidate, outer: _Candidate) -> Iterator[_Candidate]:
+    """Yield the combinations of two groupings, if enough of them have several cases."""
+    cells = second.labels.within(first.labels.codes)
+    finer = len(cells.sizes) > max(len(first.labels.sizes), len(second.labels.sizes))
+    if finer and cells.shared >= 5 and set(first.columns).isdisjoint(second.columns):
+        term, name = f"{first.term}:{second.term}", f"{first.name} and {second.name}"
+        yield _Candidate(
+            term, name, first.columns + second.columns, cells, None, outer.labels.codes
+        )
+
+
+def _series(cases: Cases) -> Iterator[_Candidate]:
+    """Yield the series of a panel that two columns name together."""
+    for order in orders_of(cases):
+        if len(order.series) > 1:
+            term = ":".join(map(quoted, order.series))
+            yield _Candidate(term, " and ".join(order.series), order.series, Labels(order.codes))
+
+
+def _is_factor(name: str, cases: Cases) -> bool:
+    """Return whether each level of this column has a coefficient in the model."""
+    schema = cases.problem.schema
+    labelled = name in schema.label_columns or len(cases.labels[name].sizes) == 2
+    return name in cases.predictors and labelled
+
+
+def _is_a_grouping(candidate: _Candidate, cases: Cases) -> bool:
+    """Rule out a column that leaks the outcome, or that is a predictor which the model lacks.
+
+    A measurement or a rating is known by its levels' mean residuals, which mainly trace a trend.
+    Codes can do so by chance, so more is asked of a column that is laid out as a design would be.
     """
-    whole = (numbers == np.floor(numbers)) & ~np.isinf(numbers) | np.isnan(numbers)
-    return bool(whole.all() and np.bincount(codes + 1)[1:].max() < len(codes) / 2)
+    labels, inner = candidate.labels, candidate.inner
+    if cases.leaks(labels if inner is None else inner):
+        return False
+    if labels.numbers is None and inner is None:
+        return True
+    known = labels.codes >= 0
+    codes, r = labels.codes[known], cases.residual[known] - cases.residual[known].mean()
+    levels = len(labels.sizes)
+    by_chance = (levels - 1) * np.var(r - (means := _fitted_by_levels(codes, r)))
+    between = means @ means - (by_chance if levels >= _MANY_LEVELS else 0.0)
+    if inner is not None:
+        return bool(np.sum(_fitted_by_levels(inner.codes[known], r) ** 2) < 0.5 * between)
+    assert labels.numbers is not None
+    designed = labels.is_balanced or labels.is_contiguous
+    trend = _trend(labels.numbers[known], r, 1 if designed else min((levels - 1) // 2, 3))
+    return bool(trend @ trend < (0.9 if designed else 0.5) * between or (designed and levels < 4))
 
 
-def _cuts(ranked: Array) -> bool:
-    """Return whether the levels of cases in order of y are its ranges, as grades are."""
-    ranked = ranked[ranked >= 0]
-    return bool(np.count_nonzero(np.diff(ranked)) < np.count_nonzero(np.bincount(ranked)))
+def _trend(x: Array, values: Array, degree: int) -> Array:
+    """Return the least-squares polynomial in x through these values."""
+    basis = orthonormal(np.vander((x - x.mean()) / (x.std() or 1.0), degree + 1))
+    return basis @ (values @ basis)
+
+
+def _fitted_by_levels(codes: Array, values: Array) -> Array:
+    return (np.bincount(codes, values) / np.maximum(np.bincount(codes), 1))[codes]
+
+
+def _without_main_effect(candidate: _Candidate, residual: Array) -> Array:
+    """Return the residuals that have a level, less what a fixed effect would explain better."""
+    (codes, numbers), inner = candidate.labels, candidate.inner
+    r = residual[codes >= 0]
+    r = np.clip(r - r.mean(), -2 * r.std(), 2 * r.std())  # A few far rows would hide the rest.
+    if inner is not None:
+        return r - _fitted_by_levels(inner.codes[codes >= 0], r)
+    if numbers is not None and len(candidate.labels.sizes) >= _MANY_LEVELS:
+        return r - _trend(numbers[codes >= 0], r, 3)
+    return r - r.mean()
+
+
+def _nested_clustering(candidate: _Candidate, outer: Array, residual: Array) -> _Clustering:
+    """Apply the F test of a nested analysis of variance.
+
+    The outer effects have been fitted, which makes the products of their residuals negative.
+    """
+    codes, levels = candidate.labels.codes, len(candidate.labels.sizes)
+    r, outer, codes = (
+        _without_main_effect(candidate, residual),
+        outer[codes >= 0],
+        codes[codes >= 0],
+    )
+    means, above = _fitted_by_levels(codes, r), len(np.unique(outer))
+    if levels <= above or len(r) - levels < 5:
+        return _Clustering(candidate, levels, 0.0, 1.0, 0.0)
+    between = np.sum((means - _fitted_by_levels(outer, r)) ** 2) / (levels - above)
+    ratio = between / max(np.sum((r - means) ** 2) / (len(r) - levels), 1e-300)
+    correlation = (ratio - 1) / (ratio - 1 + len(r) / levels)
+    # A spread that differs between the levels makes this test a little too ready.
+    chance = min(3 * fdtrc(levels - above, len(r) - levels, ratio), 1.0)
+    return _Clustering(candidate, levels, correlation, chance, (ratio - 1) * np.sqrt(levels / 2))
 
 
 def _clustering(candidate: _Candidate, residual: Array) -> _Clustering:
@@ -157,14 +264,8 @@ def _clustering(candidate: _Candidate, residual: Array) -> _Clustering:
 
     If the rows were independent, those would have random signs, whatever each level's variance.
     """
-    codes, numbers = candidate.codes, candidate.numbers
-    r, level = residual[codes >= 0], codes[codes >= 0]
-    r = np.clip(r - r.mean(), -2 * r.std(), 2 * r.std())  # a few far rows would hide the rest
-    r -= r.mean()
-    if numbers is not None:  # Curvature in a measurement needs a spline, not a random effect.
-        x = numbers[codes >= 0]
-        powers = np.vander((x - x.mean()) / x.std(), 4)
-        r = r - powers @ np.linalg.lstsq(powers.T @ powers, r @ powers, rcond=1e-12)[0]
+    codes = candidate.labels.codes
+    r, level = _without_main_effect(candidate, residual), codes[codes >= 0]
     size, total, squares, fourths = (np.bincount(level, part) for part in (None, r, r**2, r**4))
     size = np.maximum(size, 1)
     products = np.sum((total**2 - squares) / size)
@@ -172,6 +273,6 @@ def _clustering(candidate: _Candidate, residual: Array) -> _Clustering:
     z_score = products / np.sqrt(2 * variances.sum())
     # A χ² with these df is equally skewed.
     dof = 1 / np.sum((variances / variances.sum()) ** 1.5) ** 2
-    correlation = min(products / np.sum(size - 1) / np.mean(r**2), 1.0)
+    correlation = min(products / np.sum(size - 1) / max(np.mean(r**2), 1e-300), 1.0)
     chance = chdtrc(dof, max(dof + z_score * np.sqrt(2 * dof), 0))
     return _Clustering(candidate, len(np.unique(level)), correlation, chance, z_score)

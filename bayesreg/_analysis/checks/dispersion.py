@@ -1,18 +1,23 @@
-"""A posterior predictive check of overdispersion and underdispersion in counts."""
+"""A posterior predictive check of overdispersion and underdispersion under a link."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._core.findings import Finding
 from ..._core.problem import Problem
+from ..._core.remedies import Argument, Change, Option, Remedy, Response, Terms, row_numbers
+from ..._data.encoding.encoding import term_text
+from ..._data.formula.editing import offset_text
 from ..._data.formula.expressions import quoted
 from ..._data.rows import Rows, sample_positions
 from ..._engine.mcmc.run import Run
 from ..._util import streams
 from ..._util.types import Array
 from ..predict.predictor import Predictor
+from ..predict.transform import transform_of
+from .trial import Trial
 
 CLEAR = 3.5  # standard errors
 _DRAWS, _ROWS = 100, 5000
@@ -35,24 +40,28 @@ def is_testable(problem: Problem) -> bool:
 
     A binary response's variance is fixed by its mean.
     """
-    family, rows = problem.family, problem.rows
-    if family is None or rows is None:
+    kind, rows = problem.kind, problem.rows
+    if not kind.linked or rows is None:
         return False
-    return not family.bounded or bool(np.max(rows.trials) > 1)
+    return not kind.has_outcomes or bool(np.max(rows.trials) > 1)
 
 
 def spread(problem: Problem, run: Run) -> Excess:
     """Compare Pearson's χ².
 
-    A little is added to each variance, so that no rare event decides it.
+    A little is added to the variance of a count, so that no rare event decides it.
     """
 
     def squares(few: Predictor, rows: Rows, y: Array) -> Array:
         eta, columns = few.linear_predictor(rows), rows.against_draws()
         variance = few.model.variance(eta, few.values, columns)
-        return (y - few.model.mean(eta, columns)) ** 2 / (variance + 0.25)
+        return (y - few.model.mean(eta, columns)) ** 2 / (variance + _floor(problem))
 
     return _excess(problem, run, squares)
+
+
+def _floor(problem: Problem) -> float:
+    return 0.25 if problem.kind.discrete else 1e-300
 
 
 def zeros(problem: Problem, run: Run) -> Excess:
@@ -72,34 +81,71 @@ def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], A
     return Excess(observed, expected, (observed - expected) / error if error else 0.0)
 
 
-def misdispersion(problem: Problem, run: Run) -> Finding | None:
+def misdispersion(problem: Problem, run: Run, trial: Trial) -> Finding | None:
     """Report a dispersion that is both statistically clear and large."""
-    family = problem.family
-    if not (family and is_testable(problem)) or run.draws["coef"].shape[1] < 20:
+    if not is_testable(problem) or run.draws["coef"].shape[1] < 20:
         return None
-    excess, allowed = spread(problem, run), f"times as much as family={family.name!r} allows"
+    excess, subject = spread(problem, run), f"The {problem.kind.noun}s"
+    allowed = f"times as much as family={problem.likelihood.name!r} allows"
     if excess.ratio > 1.3 and excess.sds > CLEAR:
-        if cause_of_it := raw_exposure(problem, run, "exposure"):
+        if cause_of_it := raw_exposure(problem, run, "exposure", trial):
             return cause_of_it
-        cause = f"The counts are overdispersed: they vary {excess.ratio:,.1f} {allowed}"
-        return Finding(
-            "overdispersion", f"{cause}, so the intervals are too narrow.", family.remedy()
+        finding = Finding(
+            "overdispersion",
+            f"{subject} are overdispersed: they vary {excess.ratio:,.1f} {allowed}, so the "
+            "intervals are too narrow.",
+            "Look for outliers, and for a predictor or a random effect that is missing.",
         )
+        return trial.offer(finding, [*_learned(problem, trial), *_wider(problem, trial)])
     if excess.ratio < 0.4 and excess.sds < -CLEAR:
-        cause = f"The counts are underdispersed: they vary {excess.ratio:.2g} {allowed}"
-        ceiling = ", or 'binomial' with trials if they have a maximum" * (not family.bounded)
-        return Finding(
+        ceiling = "If they have a known maximum, use family='binomial' with trials."
+        ceiling = ceiling if problem.kind.discrete and problem.kind.has_exposure else ""
+        finding = Finding(
             "underdispersion",
-            f"{cause}, so the intervals are too wide.",
-            f"Use family='gaussian'{ceiling}.",
+            f"{subject} are underdispersed: they vary {excess.ratio:.2g} {allowed}, so the "
+            "intervals are too wide.",
+            f"Look at a Gaussian fit of each row's rate. {ceiling}".strip(),
         )
+        remedies = list(_learned(problem, trial))
+        if not problem.schema.has_offset:  # Without the link, an offset would mean something else.
+            remedies.append(
+                Remedy((Option("family", "gaussian"),), "used Gaussian errors", ceiling)
+            )
+        return trial.offer(finding, remedies)
     return None
 
 
-def raw_exposure(problem: Problem, run: Run, code: str) -> Finding | None:
-    """Report a positive offset whose logarithm fits the counts far better than it does itself."""
-    family, schema = problem.family, problem.schema
-    if family is None or family.bounded or not schema.has_offset:
+def _learned(problem: Problem, trial: Trial) -> Iterator[Remedy]:
+    """Yield the remedy of learning whatever the user has fixed of the likelihood."""
+    chosen = trial.call.model._chosen() if trial.call.model else {}
+    for name in chosen.keys() & problem.likelihood.hyperparameters.keys():
+        yield Remedy(
+            (Option(name, None),), f"learned the {name} from the data", "It is then learned."
+        )
+
+
+def _wider(problem: Problem, trial: Trial) -> Iterator[Remedy]:
+    """Yield a likelihood with a heavier tail, or a variance for one that has none to learn."""
+    if problem.kind.has_exposure and not problem.kind.discrete:
+        name, transform = problem.schema.response, transform_of(problem.schema)
+        inner = quoted(name) if transform and transform.name == name else name
+        changes = Response(f"log({inner})"), Option("family", "gaussian")
+        yield Remedy(changes, f"fitted the logarithm of {name}", "That has a heavier tail.")
+    if not (problem.kind.discrete and problem.likelihood.known):
+        return
+    if not problem.kind.has_outcomes:
+        yield Remedy(
+            (Option("family", "negative_binomial"),), "used a negative binomial likelihood"
+        )
+    elif trial.call.table is not None and not problem.training.has_counts:
+        rows = row_numbers(trial.call)
+        yield Remedy((rows, Terms((f"(1 | {rows.name})",))), "added a random effect for each row")
+
+
+def raw_exposure(problem: Problem, run: Run, code: str, trial: Trial) -> Finding | None:
+    """Report a positive offset whose logarithm fits the response far better than it does itself."""
+    schema = problem.schema
+    if not (problem.kind.has_exposure and schema.has_offset):
         return None
     rows = problem.training.take(sample_positions(len(problem.training.y), _ROWS))
     if rows.offset.min() <= 0 or not np.ptp(rows.offset) or not rows.y.any():
@@ -108,21 +154,33 @@ def raw_exposure(problem: Problem, run: Run, code: str) -> Finding | None:
     rest = few.mean_linear_predictor(rows) - rows.offset
 
     def poisson_fit(offset: Array) -> tuple[float, float]:
-        """Return the log likelihood with the intercept fitted again, and the dispersion."""
+        """Return the quasi-likelihood with the intercept fitted again, and the dispersion."""
         mean = np.exp(rest + offset - np.max(rest + offset)) + 1e-300
         mean *= (rows.counts @ rows.y) / (rows.counts @ mean)
-        squares = np.average((rows.y - mean) ** 2 / (mean + 0.25), weights=rows.counts)
+        squares = np.average((rows.y - mean) ** 2 / (mean + _floor(problem)), weights=rows.counts)
         return rows.counts @ (rows.y * np.log(mean)), squares
 
     (as_given, _), (with_log, squares) = poisson_fit(rows.offset), poisson_fit(np.log(rows.offset))
-    if with_log - as_given < 4 * max(squares, 1.0):
+    if with_log - as_given < 4 * (max(squares, 1.0) if problem.kind.discrete else squares):
         return None
     names = [f.name for f in schema.offsets] or [schema.row_arguments["offset"] or "exposure"]
-    term = names[0] if schema.offsets and schema.offsets[0].computed else quoted(names[0])
     cause = (
-        f"The offset {names[0]!r} looks like an exposure: its logarithm fits the counts far better "
-        "than it does. An offset is added to the log of the mean, so the coefficients are wrong."
+        f"The offset {names[0]!r} looks like an exposure: its logarithm fits the "
+        f"{problem.kind.noun}s far better than it does. An offset is added to the log of the mean, "
+        "so the coefficients are wrong."
     )
-    return Finding(
-        code, cause, f"Write offset(log({term})) in the formula, in place of that offset."
-    )
+    finding = Finding(code, cause, "Give the logarithm of the exposure as the offset.")
+    return trial.offer(finding, _logged_offset(problem))
+
+
+def _logged_offset(problem: Problem) -> Iterator[Remedy]:
+    offsets, arguments = problem.schema.offsets, problem.schema.row_arguments
+    changes: tuple[Change, ...]
+    if len(offsets) == 1 and "offset" not in arguments:
+        logged = f"offset(log({term_text(offsets).strip('{}')}))"
+        changes = (Terms((logged,), (offset_text(offsets),)),)
+    elif not offsets and (column := arguments["offset"]):
+        changes = Terms((f"offset(log({quoted(column)}))",)), Argument("offset", None)
+    else:
+        return
+    yield Remedy(changes, "took the logarithm of the exposure as the offset")

@@ -10,7 +10,7 @@ from .cases import Cases, Explanation
 
 
 def coverage(cases: Cases) -> Explanation | None:
-    if cases.held is None or cases.problem.family or not _unexplained(cases):
+    if cases.held is None or cases.problem.kind.discrete or not _unexplained(cases):
         return None
     finding = undercoverage(cases.held)
     return finding and Explanation(finding)
@@ -29,14 +29,14 @@ def undercoverage(held: HeldOut) -> Finding | None:
 
 def miscalibration(cases: Cases) -> Explanation | None:
     """Compare held-out predictions with outcomes. In sample, any shrunk fit looks too cautious."""
-    family = cases.problem.family
-    if not (family and cases.held and _unexplained(cases)):
+    kind = cases.problem.kind
+    if not (kind.linked and cases.held and _unexplained(cases)):
         return None
     bins = Forecasts.of(cases.fit, cases.held).bins()
     errors = bins.observed - bins.predicted
     # The added term keeps a bin that expects almost no events from deciding the test.
-    scores = errors / np.hypot(bins.error, 0.5 / bins.size)
-    room = np.minimum(bins.predicted, 1 - bins.predicted) if family.bounded else bins.predicted
+    scores = errors / np.hypot(bins.error, 0.5 / bins.size if kind.discrete else 0.0)
+    room = np.minimum(bins.predicted, 1 - bins.predicted) if kind.is_share else bins.predicted
     worst = int(np.abs(scores).argmax())
     if special.chdtrc(len(scores), scores @ scores) >= 0.002 or abs(errors / room)[worst] <= 0.15:
         return None
@@ -44,8 +44,8 @@ def miscalibration(cases: Cases) -> Explanation | None:
         f"Where the fit predicts about {bins.predicted[worst]:.3g}, the left-out rows average "
         f"{bins.observed[worst]:.3g}."
     )
-    remedy = "Add smooths such as s(x), or interactions, and learn any scale that you fixed."
-    return Explanation(Finding("calibration", cause, remedy))
+    advice = "Look for a missing curve or interaction, and learn any scale that you fixed."
+    return Explanation(Finding("calibration", cause, advice))
 
 
 def _unexplained(cases: Cases) -> bool:

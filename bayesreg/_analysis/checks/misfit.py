@@ -1,19 +1,24 @@
 """Checks that need no draws: a binary response under additive noise, and χ² under known noise."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import chdtrc
 
+from ..._core.call import Call
 from ..._core.findings import Finding
 from ..._core.problem import Problem
 from ..._core.refusals import least_squares_residual, within_groups
+from ..._core.remedies import Option, Remedy, Response
+from ..._data.formula.expressions import quoted
 from ..._data.schema import Schema
-from ..._util.audience import flag
+from ..._data.tables.column_types import label
 from ..predict.transform import transform_of
+from .trial import Trial
 
 
-def binary_response(problem: Problem) -> Finding | None:
+def binary_response(problem: Problem, trial: Trial | None = None) -> Finding | None:
     statistics, rows = problem.statistics, problem.rows
     if max(problem.data._rows, statistics.count) < 10 or problem.likelihood.needs_newton:
         return None
@@ -26,14 +31,24 @@ def binary_response(problem: Problem) -> Finding | None:
         binary = binary and math.isclose(variance, mean * (1 - mean), rel_tol=1e-9)
     if not binary:
         return None
-    return Finding(
+    finding = Finding(
         "binary response",
         f"{problem.schema.response!r} has only two values, as a binary response does. A linear "
         "model can give it probabilities below 0 or above 1, and its intervals are unreliable.",
-        problem.prior.extending(
-            f"Use logistic regression: family='binomial'{flag('--family binomial')}."
-        ),
+        "Code it as 0 and 1 for family='binomial', which takes no option for the noise.",
     )
+    trial = trial or Trial(Call.without_table(problem), problem)
+    return trial.offer(finding, _logistic(problem))
+
+
+def _logistic(problem: Problem) -> Iterator[Remedy]:
+    family, prose = Option("family", "binomial"), "used logistic regression"
+    transform = transform_of(problem.schema)
+    if problem.rows is None or np.isin(problem.rows.y, (0, 1)).all():
+        yield Remedy((family,), prose, "That is logistic regression.")
+    elif transform and transform.name == problem.schema.response:
+        event = f"I({quoted(transform.name)} == {label(problem.rows.y.max())})"
+        yield Remedy((Response(event), family), prose, "That is logistic regression.")
 
 
 def chi_square(problem: Problem) -> tuple[float, float] | None:
@@ -59,7 +74,7 @@ def chi_square_sentence(value: float, dof: float) -> str:
     return f"χ² is {value:,.1f} on {dof:,.10g} df (χ²/df = {value / dof:.2f}, p {p})."
 
 
-def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None:
+def excess_scatter(problem: Problem, trial: Trial, value: float, dof: float) -> Finding | None:
     """Report a χ² that is both significant and large.
 
     On many rows, any rounded σ is significant.
@@ -71,23 +86,29 @@ def excess_scatter(problem: Problem, value: float, dof: float) -> Finding | None
         direction, effect = "less", "wide"
     else:
         return None
-    remedy = {
-        None: "Check sigma, or leave it out to learn it.",
+    known = problem.schema.known_noise
+    check = {
+        None: "Check sigma.",
         "row_sigma": "Check that row_sigma holds standard deviations, not variances.",
         "row_cov": "Check that row_cov holds variances and covariances, in the order of the rows.",
-    }[problem.schema.known_noise]
-    remedy = " ".join([*_transform_advice(problem.schema), remedy])
-    if problem.schema.known_noise and direction == "more":
-        remedy += (
-            f" For real scatter between rows use NormalNoise(scatter=True){flag('--scatter')}."
-        )
-        remedy = problem.prior.extending(remedy)
-    return Finding(
-        "stated noise",
+    }[known]
+    # What to check belongs with the cause, since it comes before any remedy.
+    cause = (
         f"The rows scatter {direction} than the stated noise allows (χ² {value:,.1f} on "
-        f"{dof:,.10g} df), so the intervals are too {effect}.",
-        remedy,
+        f"{dof:,.10g} df), so the intervals are too {effect}."
     )
+    cause, remedies = " ".join([cause, *_transform_advice(problem.schema), check]), []
+    if known is None:
+        learned = Option(problem.likelihood.sigma_site, None)
+        remedies = [Remedy((learned,), "learned the size of the noise", "It is then learned.")]
+    elif direction == "more":
+        prose, note = (
+            "added a variance between the rows",
+            "That allows for real scatter between rows.",
+        )
+        changes = trial.noise(lambda model, noise: model._with_scatter(noise))
+        remedies = [Remedy((errors,), prose, note) for errors in changes]
+    return trial.offer(Finding("stated noise", cause, ""), remedies)
 
 
 def _transform_advice(schema: Schema) -> list[str]:

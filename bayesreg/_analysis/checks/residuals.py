@@ -13,7 +13,6 @@ from ..fit import Fit
 from ..predict.correlated import errors_of
 from ..validation.held_out import HeldOut, held_out
 from ..validation.loo import LeftOut, leave_out
-from .calibration import inside
 
 LOO_ROWS = 2500
 
@@ -46,15 +45,15 @@ def residuals_of(fit: Fit) -> Residuals:
 
 
 def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
-    """Return the held-out residuals under a family, or if the fit follows its own rows closely."""
+    """Return the held-out residuals under a link, or if the fit follows its own rows closely."""
     if held is None:
         return None
     rows = fit.problem.training.marginal().take(held.positions)
     scores = held.scores
     model = fit.problem.likelihood
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
-    if family := fit.problem.family:
-        eta = family.link(inside(family, scores.predicted / rows.trials))
+    if model.kind.linked:
+        eta = model.link(model.kind.inside(scores.predicted / rows.trials))
         return Residuals(held.positions, scores.predicted, model.residuals(eta, values, rows))
     in_sample = model.completed(eta, values, rows) - eta
     if scores.counts @ np.abs(scores.residual) < 1.4 * scores.counts @ np.abs(in_sample):

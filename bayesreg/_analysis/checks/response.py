@@ -1,15 +1,29 @@
 """Checks of how the response was recorded: ties at a limit, excess zeros, and a raw exposure."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..._core.findings import Finding, Severity
+from ..._core.remedies import Censoring, Option, Remedy
 from ..._data.formula.expressions import quoted
+from ..._util.types import Array
 from ..predict.transform import transform_of
 from . import dispersion
 from .cases import Cases, Explanation
 
+_MANY_TIES = 0.1  # Such a share of ties bends the residuals in every way.
 
-def ties_at_a_limit(cases: Cases) -> Explanation | None:
+
+def many_ties(cases: Cases) -> Explanation | None:
+    return _ties_at_a_limit(cases, _MANY_TIES)
+
+
+def some_ties(cases: Cases) -> Explanation | None:
+    return _ties_at_a_limit(cases, 0.03)
+
+
+def _ties_at_a_limit(cases: Cases, least_share: float) -> Explanation | None:
     """Look for far more cases at the least or the greatest value than at the values next to it."""
     problem = cases.problem
     if problem.likelihood.needs_newton:
@@ -21,43 +35,47 @@ def ties_at_a_limit(cases: Cases) -> Explanation | None:
     values, counts = np.unique(y, return_counts=True)
     if len(values) < 6:
         return None
-    for side, end, word in ((-1, 0, "smallest"), (1, -1, "largest")):
+    for side, end, word, limit in ((-1, 0, "smallest", "floor"), (1, -1, "largest", "ceiling")):
         tied, beside = counts[end], (counts[1:6] if side < 0 else counts[-6:-1]).max()
-        if tied >= max(0.03 * counts.sum(), 3 * beside, beside + 5 * np.sqrt(beside)):
+        if tied >= max(least_share * counts.sum(), 3 * beside, beside + 5 * np.sqrt(beside)):
             cause = (
                 f"{tied / counts.sum():.0%} of the cases have {name} at exactly {values[end]:.6g}, "
-                f"its {word} value. That looks like a {'floor' if side < 0 else 'ceiling'}, which "
-                "biases the slopes towards zero."
+                f"its {word} value. That looks like a {limit}, which biases the slopes "
+                "towards zero."
             )
-            remedy = (
-                f"If the true values lie beyond it, give censored= a column that is {side} in "
-                "those rows, and 0 in the others."
-            )
+            advice = "Look at whether the true values lie beyond it, or were measured at all."
             if transform is None:
-                remedy += " First add the response to the table as a column."
-            if not problem.likelihood.compresses or problem.training.row_cov:
-                remedy += " That needs NormalNoise and independent rows."
-            if values[0] == 0 and side < 0:
-                whole = not np.any(values % 1)
-                remedy += (
-                    " If they are counts, use family='negative_binomial'."
-                    if whole
-                    else " If zero means none, fit whether it is zero with family='binomial', and "
-                    "the other values apart."
-                )
-            finding = Finding("ties", cause, problem.prior.extending(remedy))
-            return Explanation(finding, explains_everything=tied >= 0.1 * counts.sum())
+                advice += " To censor them, first add the response to the table as a column."
+            remedies = _for_ties(name, values, side, transform.is_identity) if transform else ()
+            finding = Finding("ties", cause, advice)
+            return cases.explained(finding, remedies, explains_everything=least_share >= _MANY_TIES)
     return None
 
 
+def _for_ties(name: str, values: Array, side: int, untransformed: bool) -> Iterator[Remedy]:
+    value = float(values[0 if side < 0 else -1])
+    note = "That is right if the true values lie beyond it."
+    if value == 0 and side < 0:
+        if untransformed and values[:4].tolist() == [0, 1, 2, 3]:
+            prose = "used a negative binomial likelihood"
+            yield Remedy((Option("family", "negative_binomial"),), prose, "They look like counts.")
+        note += (
+            " If zero means none, fit whether it is zero with family='binomial', and the other "
+            "values apart, as with family='gamma'."
+        )
+    prose = f"treated {name} as censored {'below' if side < 0 else 'above'} at {value:.6g}"
+    yield Remedy((Censoring(name, value, side),), prose, note)
+
+
 def exposure_without_log(cases: Cases) -> Explanation | None:
-    finding = dispersion.raw_exposure(cases.problem, cases.fit.run, "raw exposure")
+    finding = dispersion.raw_exposure(cases.problem, cases.fit.run, "raw exposure", cases.trial)
     return finding and Explanation(finding, explains_everything=True)
 
 
 def excess_zeros(cases: Cases) -> Explanation | None:
     fit = cases.fit
-    if not dispersion.is_testable(fit.problem) or fit.diagnostics._texts(Severity.MISFIT):
+    testable = fit.problem.kind.discrete and dispersion.is_testable(fit.problem)
+    if not testable or fit.diagnostics._texts(Severity.MISFIT):
         return None
     zeros = dispersion.zeros(fit.problem, fit.run)
     if (
@@ -70,8 +88,8 @@ def excess_zeros(cases: Cases) -> Explanation | None:
     cause = (
         f"{zeros.observed:.0%} of the rows are zero, where the fit expects {zeros.expected:.0%}."
     )
-    remedy = (
+    advice = (
         f"Use a hurdle model: fit 'I({quoted(response)} > 0) ~ …' with family='binomial', and then "
         "the positive counts separately."
     )
-    return Explanation(Finding("zeros", cause, remedy))
+    return Explanation(Finding("zeros", cause, advice))

@@ -30,9 +30,8 @@ def score_test(
     # If the noise is larger where these columns are, a plain variance would be too small.
     rest = residual - basis @ scores
     plain = rest @ rest / (spare - len(scores))
-    variance = max(
-        plain, np.mean((residual if cases.problem.family else rest) ** 2 @ basis**2), 1e-300
-    )
+    noise = residual if cases.problem.kind.linked else rest
+    variance = max(plain, np.mean(noise**2 @ basis**2), 1e-300)
     size = scores @ scores / variance
     if scores @ scores - len(scores) * variance < _LEAST**2 * plain * len(residual):
         return 1.0, size

@@ -1,6 +1,7 @@
 """Checks of the noise: a spread that changes, and tails that are heavier than a normal's."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +11,20 @@ from scipy import special
 
 from ..._core.findings import Finding
 from ..._core.refusals import TIES_REMEDY, excessive_ties
-from ..._data.encoding.encoding import term_text
+from ..._core.remedies import Remedy
+from ..._data.encoding.encoding import Encoding, term_text
 from ..._data.formula.expressions import quoted
+from ..._data.formula.parser import parse_noise_terms
 from ..._data.tables.frames import row_name
+from ..._util.errors import InputError
 from ..._util.types import Array
 from .cases import Cases, Explanation, centred_ranks
+from .scales import Regression, noise_sds, with_other_scales
 
 _FALSE_ALARMS = 0.002
 _LEAST_RATIO = 1.6  # A smaller change in the spread does little to the intervals.
-_MOST_LEVELS, _MOST_TERMS = 12, 10
+_MOST_LEVELS, _MOST_TERMS, _ROUNDS = 12, 10, 4
+_MARGIN = 0.9  # A remedy must pass the test with this much room, since it is only roughly fitted.
 
 
 class _Trend(NamedTuple):
@@ -27,85 +33,137 @@ class _Trend(NamedTuple):
     z_score: float
     bins: Array
     column: str  # This is empty for the fitted values.
-    terms: list[str]
+
+
+class _Change(NamedTuple):
+    """A clear change in the spread: along what, by what ratio, and each case's spread."""
+
+    column: str
+    ratio: float
+    spreads: Array
 
 
 def heteroscedasticity(cases: Cases) -> Explanation | None:
-    """Test the ranks of the absolute residuals against each predictor and the fitted value."""
-    if cases.problem.family:
+    if cases.problem.kind.linked or (change := _change_in_spread(cases)) is None:
         return None
-    size = np.abs(cases.residual)
+    along = f"values of {change.column!r}" if change.column else "fitted values"
+    cause = (
+        f"The noise is heteroscedastic: the residuals are {change.ratio:.2g} times as wide for "
+        f"some {along} as for others, so the intervals are too narrow there and too wide elsewhere."
+    )
+    advice = {
+        None: "Look for a scale of the response on which its spread is even.",
+        "row_sigma": "Check row_sigma. If it is only relative, give weights=1/row_sigma**2.",
+        "row_cov": "Check the variances in row_cov.",
+    }[cases.problem.schema.known_noise]
+    terms = _noise_terms(cases, change.column)
+    own = map(term_text, cases.problem.schema.noise._spelled_out())
+    written = " + ".join(dict.fromkeys([*own, *(text for text, _ in terms.values())]))
+    prose = f"let the spread of the errors depend on {' and '.join(terms)}"
+    changes = cases.trial.noise(lambda model, noise: model._with_noise_terms(noise, written))
+    Z = np.column_stack([np.empty((len(cases.residual), 0)), *(Z for _, Z in terms.values())])
+    remedies = with_other_scales(
+        cases,
+        [Remedy((errors,), prose) for errors in changes if terms],
+        lambda regression: regression.gaussian(terms=Z),
+        lambda other: _change_in_spread(other, _MARGIN) is None,
+    )
+    finding = cases.trial.offer(
+        Finding("heteroscedasticity", cause, advice, change.column), remedies
+    )
+    leftover = cases.residual / (noise_sds(cases.residual, Z) if terms else change.spreads)
+    return Explanation(finding, leftover)
+
+
+def _change_in_spread(
+    cases: Cases, margin: float = 1.0, scale: Array | float = 1.0
+) -> _Change | None:
+    """Test the ranks of the absolute residuals against each predictor and the fitted value."""
+    size = np.abs(cases.residual / scale)
     trends = list(_trends(cases, centred_ranks(size)))
-    least = -special.ndtri(_FALSE_ALARMS / 2 / max(len(trends), 1))
+    least = -margin * special.ndtri(_FALSE_ALARMS / 2 / max(len(trends), 1))
     clear = [trend for trend in trends if trend.z_score > least]
     for trend in sorted(clear, key=lambda trend: -trend.z_score * (1.0 if trend.column else 0.85)):
         counts = np.bincount(trend.bins)
         spreads = np.bincount(trend.bins, size) / np.maximum(counts, 1)
         common = spreads[counts >= max(0.05 * len(size), 5)]
-        if len(common) and (ratio := common.max() / max(common.min(), 1e-300)) >= _LEAST_RATIO:
-            growing = (
-                any(not other.column for other in clear)
-                and np.corrcoef(cases.fitted, size)[0, 1] > 0
+        if (
+            len(common)
+            and (ratio := common.max() / max(common.min(), 1e-300)) >= _LEAST_RATIO**margin
+        ):
+            return _Change(
+                trend.column, ratio, np.maximum(spreads, common.min() or 1.0)[trend.bins]
             )
-            leftover = cases.residual / np.maximum(spreads, common.min() or 1.0)[trend.bins]
-            return Explanation(_finding(cases, trend, ratio, growing), leftover)
     return None
 
 
 def _trends(cases: Cases, sizes: Array) -> Iterator[_Trend]:
     sizes = sizes / (sizes.std() or 1.0)
 
-    def along(ranks: Array, column: str, terms: list[str]) -> _Trend:
+    def along(ranks: Array, column: str) -> _Trend:
         z_score = abs(ranks @ sizes) / (norm(ranks) or 1.0)
-        return _Trend(
-            float(z_score),
-            np.digitize(ranks, [-1 / 3, 0 if len(np.unique(ranks)) == 2 else 1 / 3]),
-            column,
-            terms,
-        )
+        bins = np.digitize(ranks, [-1 / 3, 0 if len(np.unique(ranks)) == 2 else 1 / 3])
+        return _Trend(float(z_score), bins, column)
 
     for name, column in cases.predictors.items():
-        term = quoted(name)
         if name in cases.ranks:
-            yield along(ranks := cases.ranks[name], name, [term])
+            yield along(ranks := cases.ranks[name], name)
             if len(np.unique(ranks[:200])) >= 5:
-                yield along(centred_ranks(np.abs(ranks)), name, [f"ns({term}, df=2)"])
+                yield along(centred_ranks(np.abs(ranks)), name)
         elif 1 < len((codes := pd.factorize(column, use_na_sentinel=False))[1]) <= _MOST_LEVELS:
             statistic = np.sum(np.bincount(codes[0], sizes) ** 2 / np.bincount(codes[0]))
             chance = max(special.chdtrc(len(codes[1]) - 1, statistic), 1e-300)
-            yield _Trend(-special.ndtri(chance / 2), codes[0], name, [f"C({term})"])
+            yield _Trend(-special.ndtri(chance / 2), codes[0], name)
     if np.ptp(cases.fitted) > 1e-9 * np.abs(cases.fitted).max():
-        yield along(centred_ranks(cases.fitted), "", [])
+        yield along(centred_ranks(cases.fitted), "")
 
 
-def _finding(cases: Cases, trend: _Trend, ratio: float, growing: bool) -> Finding:
-    problem, schema = cases.problem, cases.problem.schema
-    terms = trend.terms if trend.column else list(map(quoted, _main_predictors(cases)))
-    options = problem.noise.remedy([*_noise_terms(cases), *terms])
-    if options and "row_sigma" in schema.row_arguments:
-        options = f"weights=1/row_sigma**2 and {options}"
-    remedy = (
-        problem.prior.extending(f"Model this with {options}.")
-        if options
-        else "Try the response on another scale."
-    )
-    if growing and problem.training.y.min() > 0 and "(" not in schema.response:
-        remedy = (
-            f"The spread grows with the mean, so try log({quoted(schema.response)}) as the "
-            "response."
-        )
-        remedy = (
-            problem.prior.extending(f"{remedy} Or model it with {options}.") if options else remedy
-        )
-    along = f"values of {trend.column!r}" if trend.column else "fitted values"
-    return Finding(
-        "heteroscedasticity",
-        f"The noise is heteroscedastic: the residuals are {ratio:.2g} times as wide for some "
-        f"{along} as for others, so the intervals are too narrow there and too wide "
-        "elsewhere.",
-        "Check the variances in row_cov." if problem.training.row_cov else remedy,
-        trend.column,
-    )
+def _noise_terms(cases: Cases, column: str) -> dict[str, tuple[str, Array]]:
+    """Add terms until the spread is even. Return each by its column, with its text and values."""
+    terms: dict[str, tuple[str, Array]] = {}
+    for _ in range(_ROUNDS):
+        names = [column] if column else _main_predictors(cases)
+        for name in names[: _MOST_TERMS - len(terms)]:
+            others = [Z for other, (_, Z) in terms.items() if other != name]
+            if best := _best_form(cases, name, others, again=name in terms and bool(column)):
+                terms[name] = best
+        if not terms:
+            break
+        sds = noise_sds(cases.residual, np.column_stack([Z for _, Z in terms.values()]))
+        if (left := _change_in_spread(cases, _MARGIN, sds)) is None:
+            break
+        column = left.column
+    return terms
+
+
+def _best_form(
+    cases: Cases, name: str, others: list[Array], again: bool
+) -> tuple[str, Array] | None:
+    """Choose how a column enters the noise. If it is needed `again`, a curve costs less."""
+    if name not in cases.numbers:
+        codes, levels = pd.factorize(cases.predictors[name], use_na_sentinel=False)
+        few = len(levels) <= _MOST_LEVELS
+        return (f"C({quoted(name)})", np.eye(len(levels))[codes, 1:]) if few else None
+    (text, _), x = cases.as_modelled[name], cases.numbers[name]
+    forms, distinct = [text], len(np.unique(x))
+    dated = name in {date.name for date in cases.problem.schema.dates}
+    if text == quoted(name) and x.min() > 0 and distinct > 2 and not dated:
+        forms.append(f"log({text})")
+    forms += [f"ns({text.strip('{}')}, df={df})" for df in (2, 4) if distinct > df]
+    scored = []
+    for form in forms:
+        with suppress(InputError):
+            frame = pd.DataFrame({name: x})
+            Z = np.asarray(Encoding.learn(parse_noise_terms(form, [name]), frame).encode(frame))
+            sds = noise_sds(cases.residual, np.column_stack([*others, Z]))
+            squares = (cases.residual / sds) ** 2
+            score = -np.sum(np.log(sds) + squares / 2)
+            cost = (1 if again else 3) * Z.shape[1] + (form != text)
+            scored.append((score, cost, squares.var() / 2, form, Z))
+    if not scored:
+        return None
+    chance = max(min(form[2] for form in scored), 1.0)  # Heavy tails raise the gains of chance.
+    return max(scored, key=lambda form: form[0] - chance * form[1])[3:]
 
 
 def _main_predictors(cases: Cases) -> list[str]:
@@ -126,28 +184,31 @@ def _main_predictors(cases: Cases) -> list[str]:
 
 
 def heavy_tails(cases: Cases) -> Explanation | None:
-    problem, scores = cases.problem, (cases.residual - cases.residual.mean()) / cases.residual.std()
-    if problem.family or problem.likelihood.robust:
+    problem = cases.problem
+    if not (problem.likelihood.normal_errors and _has_heavy_tails(cases.residual)):
         return None
-    n, kurtosis, largest = len(scores), np.mean(scores**4) - 3, np.abs(scores).max()
-    outlier = largest > max(-special.ndtri(0.001 / n), np.sqrt(0.05 * n))
-    if kurtosis < max(3.0, 6 * np.sqrt(24 / n)) and not outlier:
-        return None
-    options = problem.noise.remedy(_noise_terms(cases), robust=True)
-    if problem.schema.known_noise == "row_cov":
-        options = f"random effects and row_sigma in place of row_cov, and {options}"
-    remedy = problem.prior.extending(f"Check those rows, and model this with {options}.")
-    if options is None:
-        remedy = "Check those rows, and try the response on another scale, such as a power of it."
-    elif ties := excessive_ties(problem):
-        remedy = f"{ties} {TIES_REMEDY}"
+    scores = (cases.residual - cases.residual.mean()) / cases.residual.std()
     row = row_name(cases.rows.labels, int(np.abs(scores).argmax()))
     cause = (
-        f"The residuals have heavy tails: their excess kurtosis is {kurtosis:.1f}, and {row} is "
-        f"{largest:.1f} sds from the fit. A few outliers may dominate the results."
+        f"The residuals have heavy tails: their excess kurtosis is {np.mean(scores**4) - 3:.1f}, "
+        f"and {row} is {np.abs(scores).max():.1f} sds from the fit. A few outliers may dominate "
+        "the results."
     )
-    return Explanation(Finding("heavy tails", cause, remedy))
+    advice = "Check those rows, and look for a scale of the response on which they are not extreme."
+    if ties := excessive_ties(problem):
+        advice = f"{ties} {TIES_REMEDY}"
+    changes = cases.trial.noise(lambda model, noise: model._with_heavy_tails(noise))
+    prose = "used heavy-tailed errors, which discount outliers"
+    remedies = with_other_scales(
+        cases,
+        [Remedy((errors,), prose, "Check those rows too.") for errors in changes],
+        Regression.student,
+        lambda other: not _has_heavy_tails(other.residual, _MARGIN),
+    )
+    return cases.explained(Finding("heavy tails", cause, advice), remedies)
 
 
-def _noise_terms(cases: Cases) -> list[str]:
-    return list(map(term_text, cases.problem.schema.noise._spelled_out()))
+def _has_heavy_tails(residual: Array, margin: float = 1.0) -> bool:
+    scores, n = (residual - residual.mean()) / residual.std(), len(residual)
+    outlier = np.abs(scores).max() > margin * max(-special.ndtri(0.001 / n), np.sqrt(0.05 * n))
+    return bool(outlier or np.mean(scores**4) - 3 >= margin * max(3.0, 6 * np.sqrt(24 / n)))

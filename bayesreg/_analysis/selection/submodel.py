@@ -61,5 +61,5 @@ def submodel(fit: Fit, kept: Array, error: tuple[float, float]) -> Fit:
     found, checked = cautions_of(fit)
     found = tuple(finding for finding in found if finding.code != "shrinkage")
     parts["stored_cautions"] = Cautions((AFTER_SELECTION, *found), checked)
-    parts |= {"other_columns": {}, "projected_rows": rows, "projected_error": error}
+    parts |= {"call": None, "projected_rows": rows, "projected_error": error}
     return replace(fit, **parts, stored_hash=fit.data_hash, projected=True)  # type: ignore[arg-type]

@@ -88,9 +88,6 @@ class AutoregressiveErrors(NormalErrors):
                 errors[i] = r * errors[before] + fresh * errors[i]
         return eta + errors
 
-    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
-        return None
-
     def notes(self, rows: Rows | None) -> list[str]:
         sd = "marginal sd at the mean of the noise terms" if self.terms_site else "marginal sd"
         return [f"The errors are AR(1): sigma is their {sd}, and rho their lag-1 correlation."]

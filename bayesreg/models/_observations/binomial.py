@@ -34,9 +34,6 @@ class Binomial(StandardFamily):
     def start(self, rows: Rows) -> Array:
         return self.link((rows.y + 0.5) / (rows.trials + 1))
 
-    def remedy(self) -> str:
-        return "Number the rows in a column, and add the random effect (1 | row) to the formula."
-
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         """Return y·η − m·log(1 + exp(η)), in a form that stays accurate for extreme η."""
         y, m = rows.y, rows.trials

@@ -122,9 +122,6 @@ class CensoredErrors(NormalErrors):
                 "Add it to the table as a column, with the codes that hold for it."
             )
 
-    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
-        return None if robust else super().remedy(terms)
-
     def notes(self, rows: Rows | None) -> list[str]:
         if rows is None:
             return ["Predictions are of the uncensored value."]

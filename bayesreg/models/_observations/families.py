@@ -57,12 +57,6 @@ class DispersedFamily(StandardFamily):
     def rough_dispersion(self, rows: Rows) -> float:
         """Return an α from which to start, before any predictor is fitted."""
 
-    def remedy(self) -> str:
-        return (
-            "If you gave dispersion, leave it out to learn it. Otherwise look for outliers, and "
-            "for a predictor or a random effect that is missing."
-        )
-
     def guess(self, sigma: float, rows: Rows) -> Values:
         return self.hyperparameters | (
             {} if self.known else {"dispersion": self.rough_dispersion(rows)}

@@ -16,7 +16,6 @@ from ..._core.observation import ObservationModel
 from ..._core.serialisation import describe
 from ..._data.rows import Rows
 from ..._data.schema import Schema
-from ..._util.audience import flag
 from ..._util.types import Array, Numeric, Values
 
 
@@ -151,18 +150,6 @@ class LocationScale(AdditiveNoise):
         scale += " · exp((z_i − z̄)·noise_coef)" if self.terms_site else ""
         scale += " / √w_i" if "weights" in schema.row_arguments else ""
         return self.formula.format(mean=mean, scale=scale)
-
-    def remedy(self, terms: list[str], robust: bool = False) -> str | None:
-        robust = robust or self.robust
-        options, flags = [], ["--robust"] * robust
-        if terms:
-            options.append(f"terms={' + '.join(dict.fromkeys(terms))!r}")
-            flags.append("--noise-terms")
-        elif "scatter" in self.hyperparameters:
-            options.append("scatter=True")
-            flags.append("--scatter")
-        call = f"{'Student' if robust else 'Normal'}Noise({', '.join(options)})"
-        return call + flag(" ".join(flags))
 
 
 class NormalErrors(LocationScale):

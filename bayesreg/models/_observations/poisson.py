@@ -9,7 +9,6 @@ from scipy import special
 
 from ..._core.kinds import Count
 from ..._data.rows import Rows
-from ..._util.audience import flag
 from ..._util.types import Array, Numeric, Values
 from .families import StandardFamily, capped_exp
 
@@ -38,9 +37,6 @@ class Poisson(StandardFamily):
 
     def start(self, rows: Rows) -> Array:
         return self.link((rows.y + 0.5) / rows.trials)
-
-    def remedy(self) -> str:
-        return f"Use family='negative_binomial'{flag('--family negative_binomial')}."
 
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric:
         return rows.y * eta - (self.inverse_link(eta) if xp is np else xp.exp(eta))

@@ -14,25 +14,27 @@ from bayesreg._analysis.checks.cautions import findings
 from bayesreg._cli import main
 from benchmarks import cautions as simulation
 
-
-def clear_case(situation):
-    """Return the first of a few tables in which the advice is given, with its fit."""
-    for table in simulation.tables(situation, 6):
-        posterior = situation.fit.to(table)
-        said = [finding.text for finding in findings(posterior._fit)]
-        if any(situation.advice in sentence for sentence in said):
-            return table, said
-    pytest.fail(f"no caution named {situation.advice}")
+OFTEN_MISSED = {  # The data hardly show these, so they are found in about three tables of five.
+    "random slopes left out",
+    "four groups, with no term for them",
+    "one effect of 0.4 among 20 columns",
+    "an unpenalised x with 20 shrunk confounders",
+}
 
 
 @pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning", "ignore::bayesreg.ConvergenceWarning")
 @pytest.mark.parametrize("name", simulation.SITUATIONS)
 @pytest.mark.slow
 def test_the_cause_is_named_alone_and_its_remedy_removes_it(name):
-    situation = simulation.SITUATIONS[name]
-    table, said = clear_case(situation)
-    assert len(said) == 1
-    assert not any(situation.advice in c for c in situation.remedy.to(table).diagnostics.cautions)
+    """No table may get a wrong remedy first, and most must get the right one."""
+    situation, count = simulation.SITUATIONS[name], 8 if name in OFTEN_MISSED else 3
+    fits = [situation.fit.to(table) for table in simulation.tables(situation, count)]
+    told = [posterior for posterior in fits if findings(posterior._fit)]
+    assert len(told) >= (4 if name in OFTEN_MISSED else 3)
+    for posterior in told:
+        (finding,) = findings(posterior._fit)
+        assert situation.advice in finding.remedy.words
+    assert finding.code not in [left.code for left in findings(told[-1].apply_remedy()._fit)]
 
 
 @pytest.mark.slow
@@ -75,7 +77,7 @@ def test_a_curve_and_autocorrelation_are_both_named_if_both_are_there():
     random = np.random.default_rng(0)
     x, errors = random.normal(size=200), simulation.autoregressive(random, 200, 0.9)
     table = {"x": x, "year": np.arange(200), "y": 0.3 * x**2 + errors}
-    curve, serial = br.Ridge().fit("y ~ x", table).diagnostics.cautions
+    serial, curve = br.Ridge().fit("y ~ x", table).diagnostics.cautions
     assert "s(x)" in curve
     assert "AR1Noise(time='year')" in serial
 
@@ -95,10 +97,11 @@ def test_noise_that_follows_the_mean_gets_only_the_terms_that_make_the_mean():
     table = pd.DataFrame(random.normal(size=(600, 8)), columns=list("abcdefgh"))
     mean = table.c + table.f + table.h
     table["y"] = mean + np.exp(0.3 * mean) * random.normal(size=600)
-    (caution,) = br.Ridge().fit("y ~ .", table).diagnostics.cautions
+    posterior = br.Ridge().fit("y ~ .", table)
+    (caution,) = posterior.diagnostics.cautions
     terms = re.search("terms='(.*)'", caution)[1]
     assert sorted(terms.split(" + ")) == ["c", "f", "h"]
-    assert not br.Ridge(noise=br.NormalNoise(terms=terms)).fit("y ~ .", table).diagnostics.cautions
+    assert not posterior.apply_remedy().diagnostics.cautions
 
 
 @pytest.mark.slow
@@ -106,9 +109,10 @@ def test_a_basis_that_is_too_small_names_k():
     random = np.random.default_rng(0)
     x = random.uniform(0, 6, 400)
     table = {"x": x, "y": np.sin(5 * x) + 0.3 * random.normal(size=400)}
-    (caution,) = br.Ridge().fit("y ~ s(x)", table).diagnostics.cautions
+    posterior = br.Ridge().fit("y ~ s(x)", table)
+    (caution,) = posterior.diagnostics.cautions
     assert "k=20" in caution
-    assert not br.Ridge().fit("y ~ s(x, k=20)", table).diagnostics.cautions
+    assert not posterior.apply_remedy().diagnostics.cautions
 
 
 def test_a_projection_says_that_it_follows_a_selection(table):
@@ -174,14 +178,16 @@ def test_a_table_that_is_sorted_by_its_censoring_is_not_called_autocorrelated():
 
 
 @pytest.mark.slow
-def test_the_smooth_of_time_that_is_advised_can_be_fitted_and_is_not_advised_again():
-    table = serial().assign(date=DAYS, w=1 + DAYS.index % 2 / 10)
-    first, then = (
-        br.Ridge().fit(formula, table, weights="w").diagnostics.cautions[0]
-        for formula in ("y ~ x", "y ~ x + s(date)")
+def test_without_ar1_errors_a_smooth_of_time_is_offered_only_if_it_would_do():
+    days = {"date": DAYS, "w": 1 + DAYS.index % 2 / 10}
+    (caution,) = br.Ridge().fit("y ~ x", serial().assign(**days), weights="w").diagnostics.cautions
+    assert "cannot be combined" in caution
+    table = simulation.line(np.random.default_rng(0), 200, **days)
+    posterior = br.Ridge().fit(
+        "y ~ x", table.assign(y=table.y + np.sin(DAYS.index / 25)), weights="w"
     )
-    assert "add a smooth of time: s(date)." in first
-    assert "Raise the k" in then
+    assert "Add s(date) to the formula." in posterior.diagnostics.cautions[0]
+    assert not posterior.apply_remedy().diagnostics.cautions
 
 
 @pytest.mark.slow
@@ -189,5 +195,6 @@ def test_the_k_that_is_advised_is_no_more_than_the_values():
     random = np.random.default_rng(0)
     z = random.integers(14, size=200)
     table = {"z": z, "y": 3 * np.sin(2.2 * z) + random.normal(size=200)}
-    assert "as in k=14." in br.Ridge().fit("y ~ s(z)", table).diagnostics.cautions[0]
-    assert not br.Ridge().fit("y ~ s(z, k=14)", table).diagnostics.cautions
+    posterior = br.Ridge().fit("y ~ s(z)", table)
+    assert "s(z, k=14)" in posterior.diagnostics.cautions[0]
+    assert not posterior.apply_remedy().diagnostics.cautions
