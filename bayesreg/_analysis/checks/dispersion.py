@@ -17,6 +17,7 @@ from ..._util import streams
 from ..._util.types import Array
 from ..predict.predictor import Predictor
 from ..predict.transform import transform_of
+from .table import row_names
 from .trial import Trial
 
 CLEAR = 3.5  # standard errors
@@ -138,8 +139,11 @@ def _wider(problem: Problem, trial: Trial) -> Iterator[Remedy]:
             (Option("family", "negative_binomial"),), "used a negative binomial likelihood"
         )
     elif trial.call.table is not None and not problem.training.has_counts:
+        prose = "added a random effect for each row"
+        for name in row_names(trial.call, problem.training):
+            yield Remedy((Terms((f"(1 | {quoted(name)})",), columns=(name,)),), prose)
         rows = row_numbers(trial.call)
-        yield Remedy((rows, Terms((f"(1 | {rows.name})",))), "added a random effect for each row")
+        yield Remedy((rows, Terms((f"(1 | {rows.name})",))), prose)
 
 
 def raw_exposure(problem: Problem, run: Run, code: str, trial: Trial) -> Finding | None:

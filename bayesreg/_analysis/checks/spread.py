@@ -192,16 +192,16 @@ def heavy_tails(cases: Cases) -> Explanation | None:
     cause = (
         f"The residuals have heavy tails: their excess kurtosis is {np.mean(scores**4) - 3:.1f}, "
         f"and {row} is {np.abs(scores).max():.1f} sds from the fit. A few outliers may dominate "
-        "the results."
+        "the results, so check those rows."
     )
-    advice = "Check those rows, and look for a scale of the response on which they are not extreme."
+    advice = "Look for a scale of the response on which they are not extreme."
     if ties := excessive_ties(problem):
         advice = f"{ties} {TIES_REMEDY}"
     changes = cases.trial.noise(lambda model, noise: model._with_heavy_tails(noise))
     prose = "used heavy-tailed errors, which discount outliers"
     remedies = with_other_scales(
         cases,
-        [Remedy((errors,), prose, "Check those rows too.") for errors in changes],
+        [Remedy((errors,), prose) for errors in changes],
         Regression.student,
         lambda other: not _has_heavy_tails(other.residual, _MARGIN),
     )

@@ -1,5 +1,6 @@
 """The table's columns that the model does not use, and which of them leak the outcome."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -56,6 +57,16 @@ def other_columns(call: Call, rows: Design, at: Array) -> OtherColumns:
             found.values[name] = pd.Series(level.array[at], name=name)
             found.moved[name] = NewColumn(name, meaning, partial(_level_of_index, k))
     return found
+
+
+def row_names(call: Call, rows: Design) -> Iterator[str]:
+    """Yield the unused columns that only name or number the rows."""
+    found = other_columns(call, rows, np.arange(len(rows.y)))
+    for name, column in found.values.items():
+        labels = None if name in found.moved else Labels.of(column)
+        is_unique = labels is not None and len(labels.sizes) == len(column)
+        if labels and is_unique and (labels.numbers is None or np.all(np.diff(labels.numbers) > 0)):
+            yield name
 
 
 def _level_of_index(level: int, table: pd.DataFrame) -> Any:
