@@ -46,6 +46,7 @@ class Route(NamedTuple):
     family: str = "gaussian"
     smooth: bool = False  # the last column enters as s(x, k=5)
     levels: tuple[int, int] = (5, 3)  # of g and h
+    nested: bool = False  # each level of h contains two of g
 
 
 ROUTES = {
@@ -79,6 +80,27 @@ ROUTES = {
     "horseshoe, groups": Route("horseshoe", 20, 5, groups="(1 | g)"),
     "lasso, Student-t, groups": Route(
         "lasso", 25, 2, "student", 200, groups="(1 + x0 | g) + (1 | h)"
+    ),
+    "ridge, nested groups": Route(
+        "ridge",
+        120,
+        2,
+        "weights",
+        300,
+        groups="(1 | g) + (1 + x0 | h)",
+        levels=(60, 30),
+        nested=True,
+    ),
+    "Poisson ridge, nested groups": Route(
+        "ridge",
+        120,
+        2,
+        "none",
+        100,
+        groups="(1 | g) + (1 | h)",
+        family="poisson",
+        levels=(60, 30),
+        nested=True,
     ),
     "ridge, a smooth": Route("ridge", 20, 2, replications=500, smooth=True),
     "lasso, a smooth, Student-t": Route("lasso", 25, 2, "student", 200, smooth=True),
@@ -173,6 +195,8 @@ def replicate(route, seed):
         if f"| {name})" not in route.groups:
             continue
         levels[name] = np.r_[np.arange(count), random.integers(count, size=n - count)]
+        if route.nested and name == "h":
+            levels[name] = levels["g"] // 2
         scales, z = options.setdefault("group_scale", {}), random.normal(size=(2, count))
         scales[name] = learned(f"sd {name}", 0.8, 0.8)
         truth[f"1 | {name}"], varying[f"1 | {name}"] = truth[f"sd {name}"] * z[0], (levels[name], 1)

@@ -72,7 +72,8 @@ def _of_groups(problem: Problem, route: Route) -> float:
     effects = problem.groups.count - levels.crossed
     if isinstance(levels, BySeries):  # Each step whitens every pair of rows that did not compress.
         effects = len(levels.pairs.gap)
-    # Levels of one size are taken together, unless weights or slopes set them apart.
+    # Levels of one size are taken together, unless weights, slopes or nesting set them apart.
     alike = levels.rows.weights is None and all(len(t.effects) == 1 for t in problem.groups.terms)
-    effects = min(effects, 30 * width) if alike and problem.likelihood.compresses else effects
+    if alike and len(levels.chain) == 1 and problem.likelihood.compresses:
+        effects = min(effects, 30 * width)
     return 3e-6 * width**2 * (effects + 3 * width) + 1e-4 * width * effects

@@ -5,6 +5,9 @@ effects of any others are further columns. With A = √Ω·[those, 1, X − orig
 the varying columns of level j, the weighted sum of squares for coefficients c and effects u_j is
 
     ‖within·c‖² + Σ_j ‖between_j·c + R_j·u_j‖².
+
+Groupings that contain it are split off after it in the same way. Their varying columns are then
+among those of `between_j`, with the effects of the levels that contain j as their coefficients.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,14 +20,16 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from ..._linalg.qr import triangle
 from ..._util.errors import InputError, listed
-from ..._util.types import Array
+from ..._util.types import Array, Numeric
 from ..design import Design
 from ..encoding.grouping import spans
 from ..formula.functions import MAX_DENSE_COLUMNS
 from .crossed import crossed_least_squares
 from .weighted import weighted_blocks
 
-MOST_CROSSED = 1_000  # effects, outside the largest grouping
+MOST_CROSSED = 1_000  # effects, outside the groupings that are split off
+_LEAST_NESTED = 30  # Fewer effects are quicker as further columns, even if they are nested.
+_FEW_CROSSED = 30  # More effects may be sparse beside one grouping, but are dense beside a chain.
 MOST_COLUMNS = MAX_DENSE_COLUMNS
 MOST_SWEPT = 200  # columns, beside groupings that are too large to factorise
 _MOST_VALUES = 50_000_000
@@ -36,22 +41,67 @@ _UNLIMITED = (
 )
 
 
-class LevelFactors(NamedTuple):
-    """The factors of the sum of squares above, with the levels along the last axis."""
+class LevelFactor(NamedTuple):
+    """What the levels of one grouping explain. Both are indexed by (effect, column, level)."""
 
-    R: Array  # (effect, effect, level)
-    between: Array  # (column, effect, level)
+    varying: Numeric  # R, and then the varying columns of any groupings that contain this one
+    between: Numeric
+
+
+class Split(NamedTuple):
+    """The factors of the sum of squares above."""
+
+    factors: list[LevelFactor]
     within: Array  # (row, column)
 
 
 class ByLevel:
+    """The rows, with the way in which their groupings are taken apart.
+
+    Attributes:
+        sizes: Each grouping's number of effects over all its levels.
+        chain: The groupings that are split off. Each is nested in the next.
+        others: The other groupings.
+        crossed: Their number of effects.
+    """
+
     def __init__(self, rows: Design, origin: Array) -> None:
         self.rows, self.origin, self.groups = rows, origin, rows.schema.groups
         self.sizes = [grouping.size * len(grouping.effects) for grouping in self.groups]
+        self.chain = self._chosen_chain()
+        self.others = [k for k in range(len(self.groups)) if k not in self.chain]
+        self.crossed = self._outside(self.chain)
+
+    @property
+    def first(self) -> int | None:
+        """The grouping that is split off first, if any can be."""
+        return self.chain[0] if self.chain else None
+
+    def parents(self, child: int, parent: int) -> Array | None:
+        """Return the level that contains each level of `child`, or None if they are crossed."""
+        found = np.zeros(self.groups[child].size, int)
+        found[self._level(child)] = self._level(parent)
+        return found if np.array_equal(found[self._level(child)], self._level(parent)) else None
+
+    def _outside(self, chain: list[int]) -> int:
+        return sum(size for k, size in enumerate(self.sizes) if k not in chain)
+
+    def _chosen_chain(self) -> list[int]:
         apart = [k for k in range(len(self.groups)) if self._keeps_blocks_whole(k)]
-        self.first = max(apart, key=self.sizes.__getitem__, default=None)
-        self.others = [k for k in range(len(self.groups)) if k != self.first]
-        self.crossed = sum(self.sizes[k] for k in self.others)
+        largest = min(([k] for k in apart), key=self._outside, default=[])
+        if not apart or (before := self._outside(largest)) < _LEAST_NESTED:
+            return largest
+        nested = min(map(self._chain_from, apart), key=self._outside)
+        after = self._outside(nested)
+        helps = before - after >= _LEAST_NESTED and after < _FEW_CROSSED
+        return nested if helps or before > MOST_CROSSED else largest
+
+    def _chain_from(self, finest: int) -> list[int]:
+        chain = [finest]
+        for k in sorted(range(len(self.groups)), key=lambda k: -self.groups[k].size):
+            if k != finest and self.parents(chain[-1], k) is not None:
+                chain.append(k)
+        return chain
 
     def _blocks(self) -> Array | None:
         """Return a code for each set of rows whose errors are correlated, or None if none are."""
@@ -72,7 +122,7 @@ class ByLevel:
 
     def columns(self, k: int) -> csr_array:
         """Return the Z of one grouping, with a column for each level of each effect in turn."""
-        return _spread(self._varying(k), self._level(k), self.groups[k].size)
+        return _in_levels(self._varying(k), self._level(k), self.groups[k].size)
 
     def weighted_columns(self, groupings: Sequence[int] | None = None) -> csr_array:
         """Return √Ω·Z for these groupings, or for all. The rows' errors must be independent."""
@@ -89,8 +139,7 @@ class ByLevel:
     @property
     def is_too_large(self) -> bool:
         """Whether the groupings cross too widely for `split`."""
-        largest = 0 if self.first is None else self.sizes[self.first]
-        values = largest * (self.crossed + len(self.origin) - 1)
+        values = (sum(self.sizes) - self.crossed) * (self.crossed + len(self.origin) - 1)
         return self.crossed > MOST_CROSSED or (self.crossed > 0 and values > _MOST_VALUES)
 
     def check_size(self) -> None:
@@ -107,7 +156,7 @@ class ByLevel:
                 f"{columns:,}. Select fewer; a factor with many levels can be a random effect "
                 "instead."
             )
-        largest = 0 if self.first is None else self.sizes[self.first]
+        largest = sum(self.sizes) - self.crossed
         if largest * (self.crossed + columns) > _MOST_VALUES:
             raise InputError(
                 f"The largest grouping's {largest:,} effects, times {self.crossed + columns:,} "
@@ -116,16 +165,21 @@ class ByLevel:
             )
 
     @cached_property
-    def split(self) -> LevelFactors:
+    def split(self) -> Split:
         self.check_size()
         rows, n = self.rows, len(self.rows.y)
-        Z, level, levels = np.zeros((n, 1)), np.zeros(n, int), 1
-        if (k := self.first) is not None:
-            Z, level, levels = self._varying(k), self._level(k), self.groups[k].size
-        Z = Z if rows.row_cov is None else rows.row_cov.axes @ Z
+        # Without a grouping to split off, one level with a column of zeros stands in.
+        codes = [(self._level(k), self.groups[k].size) for k in self.chain]
+        codes = codes or [(np.zeros(n, int), 1)]
+        parts = [self._varying(k) for k in self.chain] or [np.zeros((n, 1))]
+        Z = np.hstack(parts) if rows.row_cov is None else rows.row_cov.axes @ np.hstack(parts)
         Z = Z if rows.total_weights is None else Z * np.sqrt(rows.total_weights)[:, None]
-        Q, R = _orthonormal(Z, level, levels)
-        basis, crossed = _spread(Q, level, levels), [self.columns(k) for k in self.others]
+        effects = [part.shape[1] for part in parts]
+        by_column = [pair for pair, size in zip(codes, effects, strict=True) for _ in range(size)]
+        Q, R = _orthonormal(Z, by_column)
+        bases = zip(np.hsplit(Q, np.cumsum(effects)[:-1]), codes, strict=True)
+        basis = hstack([_in_levels(part, *pair) for part, pair in bases], "csr")
+        crossed = [self.columns(k) for k in self.others]
 
         def blocks() -> Iterator[tuple[slice, Array]]:
             return weighted_blocks(rows, self.origin, crossed, least=basis.shape[1])
@@ -135,7 +189,9 @@ class ByLevel:
         for at, block in blocks():
             block -= basis[at] @ between
             within = triangle(np.vstack([within, triangle(np.asfortranarray(block))]))
-        return LevelFactors(R, between.T.reshape(-1, *R.shape[1:]), within)
+        explained = np.split(between, np.cumsum([levels for _, levels in by_column])[:-1])
+        factor = [np.vstack([varying, part.T]) for varying, part in zip(R, explained, strict=True)]
+        return Split(level_factors(factor, effects, np), within)
 
     def least_squares(self, intercept: bool, exact: float) -> tuple[int, float, float]:
         """Return the rank, the residual's norm and the norm of y, with no effect penalised.
@@ -144,8 +200,8 @@ class ByLevel:
         """
         if self.is_too_large:
             return crossed_least_squares(self.rows, self.origin, self.weighted_columns())
-        R, between, within = self.split
-        rows = np.vstack([within, between.reshape(len(between), -1).T])
+        factors, within = self.split
+        rows = np.vstack([within, *(part.T for factor in factors for part in factor.between)])
         if not intercept:
             rows[:, self.crossed + 1 :] += np.outer(rows[:, self.crossed], self.origin)
             rows[:, self.crossed] = 0.0
@@ -153,27 +209,44 @@ class ByLevel:
         X, y = rows[: len(within), :-1] / np.maximum(norms[:-1], 1e-300), rows[: len(within), -1]
         Q, upper, _ = linalg.qr(X, mode="economic", pivoting=True)
         Q = Q[:, np.abs(np.diag(upper)) > exact]
-        rank = Q.shape[1] + np.count_nonzero(np.diagonal(R))
+        rank = Q.shape[1] + sum(np.count_nonzero(np.diagonal(f.varying)) for f in factors)
         return int(rank), float(np.linalg.norm(y - Q @ (y @ Q))), float(norms[-1])
 
 
-def _spread(values: Array, level: Array, levels: int) -> csr_array:
+def level_factors(rows: list[Numeric], effects: list[int], xp: Any) -> list[LevelFactor]:
+    """Gather the rows of a triangular factor, given how many belong to each grouping of a chain.
+
+    Each row is indexed by (column, level). All the varying columns come first, and then the rest.
+    """
+    factors, start = [], 0
+    for size in effects:
+        own = xp.stack(rows[start : start + size])
+        factors.append(LevelFactor(own[:, start : len(rows)], own[:, len(rows) :]))
+        start += size
+    return factors
+
+
+def _in_levels(values: Array, level: Array, levels: int) -> csr_array:
     """Return a sparse matrix that has each row's values in the columns of its level."""
     n, width = values.shape
     at = level[:, None] + levels * np.arange(width)
     return csr_array((values.ravel(), at.ravel(), width * np.arange(n + 1)), (n, width * levels))
 
 
-def _orthonormal(Z: Array, level: Array, levels: int) -> tuple[Array, Array]:
-    """Factorise Z = QR within each level by Gram–Schmidt. A dependent column gets zeros."""
-    Q, R = np.array(Z, order="F"), np.zeros((Z.shape[1], Z.shape[1], levels))
+def _orthonormal(Z: Array, codes: list[tuple[Array, int]]) -> tuple[Array, list[Array]]:
+    """Factorise Z = QR within the levels by Gram–Schmidt. A dependent column gets zeros.
+
+    `codes` has each column's levels and their number. Each row of R is indexed by (column, level).
+    """
+    Q, R = np.array(Z, order="F"), [np.zeros((len(codes), levels)) for _, levels in codes]
     for k, column in enumerate(Q.T):
+        level, levels = codes[k]
         whole = np.sqrt(np.bincount(level, column**2, levels))
         for i in 2 * [*range(k)]:  # the second pass removes the rounding error of the first
-            along = np.bincount(level, Q[:, i] * column, levels)
-            column -= Q[:, i] * along[level]
-            R[i, k] += along
+            along = np.bincount(codes[i][0], Q[:, i] * column, codes[i][1])
+            column -= Q[:, i] * along[codes[i][0]]
+            R[i][k] += along
         norm = np.sqrt(np.bincount(level, column**2, levels))
-        R[k, k] = np.where(norm > 1e-12 * whole, norm, 0.0)
-        column /= np.where(R[k, k] > 0, norm, np.inf)[level]
+        R[k][k] = np.where(norm > 1e-12 * whole, norm, 0.0)
+        column /= np.where(R[k][k] > 0, norm, np.inf)[level]
     return Q, R

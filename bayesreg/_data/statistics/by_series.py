@@ -25,11 +25,11 @@ class Pairs(NamedTuple):
     """Pairs of rows, or fewer artificial ones with the same cross-products.
 
     Attributes:
-        both: By column, all the rows and then all their predecessors. The columns are those of the
-            largest grouping if it is split off, and then those of `ByLevel`.
+        both: By column, all the rows and then all their predecessors. The columns are those of any
+            groupings that are split off, and then those of `ByLevel`.
         gap: The number of steps between the two of a pair, or 0 for the first row of a series.
         copies: How many real pairs each stands for in the determinant.
-        level: Each pair's level of the largest grouping.
+        level: Each pair's level of the first of those groupings.
         terms: The columns of the noise terms, laid out as `both` is.
     """
 
@@ -82,7 +82,7 @@ class BySeries(ByLevel):
     def pairs(self) -> Pairs:
         (previous, gap), Z = neighbours(dict(self.rows.columns)), self.rows.Z
         if self.first is not None:
-            A = np.hstack([self._varying(self.first), self._dense(slice(None))])
+            A = np.hstack([*map(self._varying, self.chain), self._dense(slice(None))])
             both, terms = (np.vstack([part, part[previous]]).T for part in (A, Z))
             return Pairs(both, 1.0 * gap, np.ones(len(gap)), self._level(self.first), terms)
         width = self.crossed + len(self.origin) + 1

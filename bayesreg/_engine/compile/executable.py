@@ -23,26 +23,36 @@ from ..targets.densities import Reparameterised, Target
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
 _OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
-# Together these can halve the time to compile, and the kernel runs no slower.
-_CPU_OPTIONS: dict[str, Any] = {
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-    "xla_llvm_disable_expensive_passes": True,
-}
+# These shorten the time to compile, and the kernel runs no slower.
+_CPU_OPTIONS = (
+    ("xla_cpu_parallel_codegen_split_count", 1),
+    ("xla_llvm_disable_expensive_passes", True),
+)
+# XLA's older emitters halve that time again, but are slower on large arrays and scatters.
+_OLDER_EMITTERS = "xla_cpu_use_fusion_emitters", False
+_MOST_INDICES, _MOST_NUMBERS = 512, 2**17
 
 # XLA does not document the hint in `_compile`, so only tested versions of JAX get it.
 _FUSE_BELOW = (0, 13)
 
 
+def _options(shapes: tuple[Any, ...], device: Any) -> dict[str, Any]:
+    if device.platform != "cpu":
+        return _OPTIONS
+    small = all(
+        math.prod(shape) <= (_MOST_INDICES if dtype.kind == "i" else _MOST_NUMBERS)
+        for shape, dtype in shapes
+    )
+    wanted = (*_CPU_OPTIONS, _OLDER_EMITTERS) if small else _CPU_OPTIONS
+    return _OPTIONS | dict(filter(_is_known, wanted))
+
+
 @lru_cache
-def _options(platform: str) -> dict[str, Any]:
-    """Return the compiler's options, without those that this version of XLA does not know."""
-    options = dict(_OPTIONS)
-    for name, value in _CPU_OPTIONS.items() if platform == "cpu" else ():
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: None).lower().compile({name: value})
-            options[name] = value
-    return options
+def _is_known(option: tuple[str, Any]) -> bool:
+    """Return whether this version of XLA has an option."""
+    with suppress(jax.errors.JaxRuntimeError):
+        return bool(jax.jit(lambda: None).lower().compile(dict([option])))
+    return False
 
 
 @lru_cache(maxsize=64)
@@ -93,8 +103,8 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     if fuse:
         # JAX may lack the experimental hint, and XLA may be unable to fuse some operation.
         with suppress(ImportError, jax.errors.JaxRuntimeError):
-            return jax.jit(fused).lower(*arguments).compile(_options(device.platform))
-    return jax.jit(advance).lower(*arguments).compile(_options(device.platform))
+            return jax.jit(fused).lower(*arguments).compile(_options(shapes, device))
+    return jax.jit(advance).lower(*arguments).compile(_options(shapes, device))
 
 
 def bind(

@@ -1,11 +1,12 @@
 """Henderson's mixed model equations, as factors of their sum of squares.
 
-The largest grouping is eliminated level by level (see `elimination`). The effects of any others are
-the first columns of one small regression (see `regression`).
+The largest grouping, with any that contain it, is eliminated level by level (see `elimination`).
+The effects of any others are the first columns of one small regression (see `regression`).
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import jax
@@ -13,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._core.tracing import Pytree, static
-from ..._data.statistics.by_level import ByLevel
+from ..._data.statistics.by_level import ByLevel, Split
 from ..._data.statistics.compressed import SufficientStatistics
 from ..._data.statistics.partialled_out import PartialledOut
 from ..._linalg import batched
 from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric, Values
+from .elimination.nested import Ancestor, Nested
+from .elimination.nested_products import NestedProducts
 from .elimination.one_grouping import ByGrouping, OneGrouping, Roots
 from .elimination.sparsely_crossed import SparselyCrossed
 
@@ -34,7 +37,7 @@ class MixedModelEquations(Pytree):
     columns with a proper one, and y last.
 
     Attributes:
-        eliminated: The part of each column that the levels of the largest grouping explain.
+        eliminated: The part of each column that the levels of those groupings explain.
         within: The part of each column within those levels, indexed by (column, row).
         others: The position of each other grouping, and its number of effects.
         flats: The number of columns with a flat prior.
@@ -52,11 +55,21 @@ class MixedModelEquations(Pytree):
     may_fuse: bool = static(default=False)
 
     @classmethod
-    def of(cls, levels: ByLevel) -> Self:
-        """Build them with the columns of `by_level`."""
-        R, between, within = levels.split
-        largest = OneGrouping(R, between.swapaxes(0, 1), np.ones(R.shape[-1]), levels.first)
-        return cls(largest, within.T, tuple((k, levels.sizes[k]) for k in levels.others))
+    def of(cls, levels: ByLevel, split: Split | None = None, **fields: Any) -> Self:
+        """Build them with the columns of `by_level`, and by default with its factors."""
+        factors, within = split or levels.split
+        (varying, between), size = factors[0], len(factors[0].between)
+        eliminated = OneGrouping(
+            varying[:, :size], between, np.ones(between.shape[2]), levels.first
+        )
+        if ancestors := tuple(
+            Ancestor(*factor, levels.parents(child, k), k)
+            for factor, (child, k) in zip(factors[1:], pairwise(levels.chain), strict=True)
+        ):
+            eliminated = Nested(**vars(eliminated), above=varying[:, size:], ancestors=ancestors)
+        return cls(
+            eliminated, within.T, tuple((k, levels.sizes[k]) for k in levels.others), **fields
+        )
 
     @classmethod
     def ungrouped(cls, statistics: SufficientStatistics) -> Self:
@@ -106,10 +119,14 @@ class MixedModelEquations(Pytree):
         """Add empty levels, so that data of a similar size shares compiled code."""
         return replace(self, eliminated=self.eliminated.padded())
 
-    def sparse(self) -> Self | None:
-        """Return the same equations in a sparse form, if that is quicker."""
-        found = None if self.by_qr else SparselyCrossed.if_quicker(self.eliminated, self.crossed)
-        return replace(self, eliminated=found) if found else None
+    def quicker(self) -> Self | None:
+        """Return a quicker form that works only in JAX, if their structure has one."""
+        if self.by_qr:
+            return None
+        if isinstance(self.eliminated, Nested):
+            return replace(self, eliminated=NestedProducts(**vars(self.eliminated)))
+        sparse = SparselyCrossed.if_quicker(self.eliminated, self.crossed)
+        return replace(self, eliminated=sparse) if sparse else None
 
     def _changed(self, change: Callable[[Numeric], Numeric]) -> Self:
         """Apply a change of columns, which are the last axis but one of its argument."""
@@ -170,7 +187,7 @@ class MixedModelEquations(Pytree):
         return replace(wider, within=np.pad(wider.within, [(0, 0), (0, rows)]))
 
     def whitened(self, roots: Roots, sigma: Numeric, xp: Any) -> tuple[Numeric, Numeric]:
-        """Return the columns with the largest grouping integrated out, and the log determinant."""
+        """Return the columns with `eliminated` integrated out, and the log determinant."""
         between, log_det = self.eliminated.whitened(roots, sigma, xp)
         return xp.concatenate([self.within, between], 1), log_det + self.log_det
 

@@ -3,15 +3,15 @@
 from dataclasses import fields, replace
 from typing import Any, Self
 
-import jax
 import numpy as np
 
 from ..._core.additive_noise import AdditiveNoise
 from ..._core.problem import Problem
 from ..._core.tracing import static
+from ..._data.statistics.by_level import LevelFactor, Split, level_factors
 from ..._data.statistics.by_series import BySeries, correlations, innovations
 from ..._util.types import Numeric, Values
-from .elimination.one_grouping import OneGrouping
+from .elimination.one_grouping import level_sums
 from .equations import MixedModelEquations
 
 
@@ -22,7 +22,7 @@ class SerialEquations(MixedModelEquations):
     `eliminated` only has the right shapes.
 
     Attributes:
-        varying: The largest grouping's columns, laid out as `within` is.
+        varying: The eliminated groupings' columns, laid out as `within` is.
         gap, pair_copies, level, terms: Those of `Pairs`.
         site: The name of ρ.
         terms_site: The name of the noise terms' coefficients γ, if there are any.
@@ -39,11 +39,12 @@ class SerialEquations(MixedModelEquations):
     @classmethod
     def of_series(cls, series: BySeries, noise: AdditiveNoise) -> Self:
         both, gap, copies, level, terms = series.pairs
-        first = None if series.first is None else series.groups[series.first]
-        size, levels = (len(first.effects), first.size) if first else (0, 1)
-        R = np.zeros((max(size, 1), max(size, 1), levels))
-        between = np.zeros((len(R), len(both) - size, 1))
-        others = tuple((k, series.sizes[k]) for k in series.others)
+        groupings = [series.groups[k] for k in series.chain]
+        size = sum(len(grouping.effects) for grouping in groupings)
+        shapes = [(len(grouping.effects), grouping.size) for grouping in groupings] or [(1, 1)]
+        width = max(size, 1) + len(both) - size
+        zeros = [np.zeros((width, levels)) for effects, levels in shapes for _ in range(effects)]
+        factors = level_factors(zeros, [effects for effects, _ in shapes], np)
         pairs: dict[str, Any] = {
             "varying": both[:size],
             "gap": gap,
@@ -53,8 +54,7 @@ class SerialEquations(MixedModelEquations):
             "site": noise.correlation_site,
             "terms_site": noise.terms_site,
         }
-        largest = OneGrouping(R, between, np.ones(levels), series.first)
-        return cls(largest, both[size:], others, **pairs)
+        return cls.of(series, Split(factors, both[size:].T), **pairs)
 
     def fusable_at(self, width: int) -> bool:
         return not self.eliminated.shapes and super().fusable_at(width)
@@ -62,7 +62,7 @@ class SerialEquations(MixedModelEquations):
     def pooled(self) -> Self:
         return self
 
-    def sparse(self) -> None:
+    def quicker(self) -> None:
         return None
 
     def padded(self) -> Self:
@@ -85,35 +85,30 @@ class SerialEquations(MixedModelEquations):
             log_scale = values[self.terms_site] @ self.terms
             within, varying = within * xp.exp(-log_scale), varying * xp.exp(-log_scale)
             log_det += log_scale[: len(r)]
-        largest, within = self.eliminated, innovations(within, r, xp)
-        if largest.shapes:
-            R, between, within = self._split(innovations(varying, r, xp), within, xp)
-            largest = replace(largest, R=R, between=between)
+        eliminated, within = self.eliminated, innovations(within, r, xp)
+        if eliminated.shapes:
+            factors, within = self._split(innovations(varying, r, xp), within, xp)
+            eliminated = eliminated.with_factors(factors)
         log_det = self.pair_copies @ log_det
         kept = {field.name: getattr(self, field.name) for field in fields(MixedModelEquations)}
         return replace(
-            MixedModelEquations(**kept), eliminated=largest, within=within, log_det=log_det
+            MixedModelEquations(**kept), eliminated=eliminated, within=within, log_det=log_det
         )
 
-    def _split(self, Z: Numeric, A: Numeric, xp: Any) -> tuple[Numeric, Numeric, Numeric]:
+    def _split(self, Z: Numeric, A: Numeric, xp: Any) -> tuple[list[LevelFactor], Numeric]:
         """Project each level's rows of A on those of Z, by modified Gram–Schmidt."""
-        size, levels = len(Z), len(self.eliminated.copies)
-        columns, rows = xp.concatenate([Z, A]), []
-
-        def by_level(parts: Numeric) -> Numeric:
-            if xp is np:
-                return np.array([np.bincount(self.level, part, levels) for part in parts])
-            return jax.ops.segment_sum(parts.T, self.level, levels).T
-
-        least = 1e-20 * by_level(Z**2)
-        for k in range(size):
-            products = by_level(columns * columns[k])
-            independent = products[k] > least[k]
-            inverse = xp.where(independent, xp.where(independent, products[k], 1.0) ** -0.5, 0.0)
-            rows.append(products * inverse)
-            columns = columns - (rows[-1] * inverse)[:, self.level] * columns[k]
-        both = xp.stack(rows)
-        return both[:, :size] * np.tri(size).T[..., None], both[:, size:], columns[size:]
+        shapes, columns = self.eliminated.shapes.values(), xp.concatenate([Z, A])
+        rows: list[Numeric] = []
+        for (size, levels), level in zip(shapes, self.eliminated.codes(self.level), strict=True):
+            for k in range(len(rows), len(rows) + size):
+                products = level_sums(columns * columns[k], level, levels, xp)
+                independent = products[k] > 1e-20 * level_sums(Z[k] ** 2, level, levels, xp)
+                inverse = xp.where(
+                    independent, xp.where(independent, products[k], 1.0) ** -0.5, 0.0
+                )
+                rows.append(products * inverse * (np.arange(len(columns)) >= k)[:, None])
+                columns = columns - (rows[-1] * inverse)[:, level] * columns[k]
+        return level_factors(rows, [size for size, _ in shapes], xp), columns[len(Z) :]
 
 
 def equations_for(problem: Problem) -> MixedModelEquations:

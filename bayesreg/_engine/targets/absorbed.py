@@ -23,7 +23,7 @@ from .densities import Collapsed, Target, WithEffects
 from .planning import Plan, Planning
 
 OTHERS = "(others)"  # This records the crossed groupings' effects and the flat parameters' noise.
-_LARGEST = "(largest)"  # This records the largest grouping's effects, if they depend on ρ.
+_ELIMINATED = "(eliminated {})"  # This records a grouping's effects, if their factors depend on ρ.
 
 
 class CollapsedMixed(Collapsed):
@@ -69,9 +69,13 @@ def _recorded(
     roots, sigma = joint.groups.roots(values, jnp), joint.likelihood.sigma(values)
     others = equations.coefficients(unknowns, roots, sigma, jnp)
     drawn = {name: values[name] for name in (*joint.learned, "coef")} | {OTHERS: others}
-    if joint.likelihood.correlation_site and (k := eliminated.position) is not None:
-        noise = {k: jax.random.normal(jax.random.fold_in(key, 2), eliminated.shapes[k])}
-        drawn[_LARGEST] = roots[k] @ eliminated.draw(roots, sigma, others, noise, jnp)[0][k]
+    if joint.likelihood.correlation_site and eliminated.shapes:
+        noise = {
+            k: jax.random.normal(jax.random.fold_in(key, 2 + k), shape)
+            for k, shape in eliminated.shapes.items()
+        }
+        standard, _ = eliminated.draw(roots, sigma, others, noise, jnp)
+        drawn |= {_ELIMINATED.format(k): roots[k] @ z for k, z in standard.items()}
     return drawn
 
 
@@ -118,8 +122,9 @@ def _completed(planning: Planning, draws: Values, random: np.random.Generator) -
         for root in gaussian.groups.roots(values)
     ]
     effects = {k: part.swapaxes(1, 2) for k, part in equations.of_others(others.T, roots).items()}
-    if _LARGEST in draws:
-        effects |= dict.fromkeys(equations.eliminated.shapes, draws.pop(_LARGEST).swapaxes(0, 1))
+    if gaussian.likelihood.correlation_site:
+        for k in equations.eliminated.shapes:
+            effects[k] = draws.pop(_ELIMINATED.format(k)).swapaxes(0, 1)
     elif equations.eliminated.shapes:
         sigma = np.broadcast_to(gaussian.likelihood.sigma(values), count)
         given = np.hstack([others, coef - planning.prior_mean])

@@ -117,7 +117,7 @@ class Planning:
     @cached_property
     def marginal_equations(self) -> MixedModelEquations:
         """The quickest equations with the same marginal likelihood. They cannot draw effects."""
-        equations = self.equations.padded().sparse() or self.equations.pooled().padded()
+        equations = self.equations.padded().quicker() or self.equations.pooled().padded()
         return equations.for_fused_kernel() if self.route.data is Data.ABSORBED else equations
 
     @property

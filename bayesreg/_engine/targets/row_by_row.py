@@ -60,7 +60,7 @@ def plan(planning: Planning) -> Plan:
     approximation, unit = planning.approximation, planning.unit
     target = Reparameterised(joint, coordinates, approximation, unit, fit.kink, data, flats)
     if problem.groups:
-        equations = planning.equations.sparse() or planning.equations
+        equations = planning.equations.quicker() or planning.equations
         target = NonCentred(**vars(target), equations=equations, mean=planning.prior_mean)
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:

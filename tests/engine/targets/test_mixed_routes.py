@@ -18,6 +18,7 @@ from support import assert_moments
 import bayesreg as br
 from bayesreg._core.correlations import Correlations, matrix
 from bayesreg._core.tracing import tracing
+from bayesreg._data.statistics import by_level
 from bayesreg._engine.gaussian.elimination.sparsely_crossed import SparselyCrossed
 from bayesreg._engine.targets.absorbed import CollapsedMixed, EffectsMarginalised
 from bayesreg._engine.targets.plans import make_plans
@@ -33,6 +34,7 @@ ROWS = {"weights": "w", "counts": "k", "offset": "o"}
 OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
 THREE = "y ~ x + z + v + (1 + x + z | g)"
 CROSSED = "y ~ x + z + v + (1 + x | g) + (1 + z | h)"
+NESTED = "y ~ x + z + v + (1 | g:k) + (1 + x | g) + (1 | town) + (1 | h)"
 SCATTER = br.NormalNoise(scatter=True)
 ROUTES = {
     "ridge": (br.Ridge(**OWN), "y ~ x + z + v + (1 | g) + (1 + x | h)", ROWS),
@@ -40,7 +42,15 @@ ROUTES = {
     "lasso": (br.Lasso(**OWN), "y ~ x + z + v + (1 + x || g) + (1 | h)", ROWS),
     "horseshoe": (br.Horseshoe(), "y ~ x + z + (1 | h/g)", ROWS),
     "sparse": (br.Lasso(), "y ~ x + (1 + x | form) + (1 + z | school)", {}),
-    "sparse, Student-t": (br.Ridge(noise=br.StudentNoise()), "y ~ x + (1 | school/form)", {}),
+    "sparse, Student-t": (
+        br.Ridge(noise=br.StudentNoise()),
+        "y ~ x + (1 | school) + (1 | form)",
+        {},
+    ),
+    "nested": (br.Ridge(**OWN), NESTED, ROWS),
+    "nested, lasso": (br.Lasso(), "y ~ x + (1 | g) + (1 + x | town)", {}),
+    "nested, Student-t": (br.Ridge(noise=br.StudentNoise()), NESTED, {}),
+    "nested, by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + (1 | g:h) + (x | g)", {}),
     "by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + v + (1 | g:h) + (x | g)", {}),
     "twenty columns": (br.Ridge(), TWENTY, {}),
     "twenty columns, lasso": (br.Lasso(), TWENTY, {}),
@@ -63,19 +73,24 @@ QUICK = ("ridge",)
 @pytest.mark.parametrize(
     "route", [pytest.param(r, marks=[] if r in QUICK else pytest.mark.slow) for r in ROUTES]
 )
-def test_density_equals_the_plain_models(route):
+def test_density_equals_the_plain_models(route, monkeypatch):
     model, formula, rows = ROUTES[route]
     table = WIDE if formula in (MANY, TWENTY) else TABLE
-    if route == "by QR":
+    if "nested" in route:
+        monkeypatch.setattr(by_level, "_LEAST_NESTED", 1)
+        table = table.assign(town=table.g < "g03")
+    if "by QR" in route:
         table = table.drop_duplicates(["g", "h"])
     if "sparse" in route:
-        table = grouped_table(200).assign(school=np.arange(200) // 4, form=np.arange(200) // 2)
+        at = np.arange(200)  # Every other form straddles two schools.
+        table = grouped_table(200).assign(school=(at + 1) // 4, form=at // 2)
     problem = model._problem(formula, table, **rows)
     plan = make_plans(problem)[0]
     target, reduced = plan.target, plan.initial_fit.problem.reduced
-    assert route != "by QR" or target.approximation.equations.by_qr
+    assert "by QR" not in route or target.approximation.equations.by_qr
     assert "twenty" not in route or target.fusable
     assert "sparse" not in route or isinstance(target.equations.eliminated, SparselyCrossed)
+    assert ("nested" in route) == (len(problem.levels.chain) > 1)
     shapes = {t.standard: np.zeros((len(t.effects), t.levels)) for t in problem.groups.terms}
     shapes |= {"intercept": 0.0} if model.intercept else {}
 

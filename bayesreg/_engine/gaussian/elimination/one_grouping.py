@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from ...._core.tracing import Pytree, static
+from ...._data.statistics.by_level import LevelFactor
 from ...._linalg import batched
 from ...._linalg.qr import triangle
 from ...._util.types import Array, Numeric
@@ -41,6 +43,14 @@ class OneGrouping(Pytree):
     def shapes(self) -> dict[int, tuple[int, int]]:
         """The numbers of effects and of levels, by the position of each eliminated grouping."""
         return {} if self.position is None else {self.position: self.R.shape[1:]}
+
+    def codes(self, level: Numeric) -> list[Numeric]:
+        """Return the level of each eliminated grouping, for rows in these levels of the first."""
+        return [level]
+
+    def with_factors(self, factors: Sequence[LevelFactor]) -> Self:
+        """Return the same structure with a new factor for each eliminated grouping."""
+        return replace(self, R=factors[0].varying, between=factors[0].between)
 
     def columns(self) -> Iterator[Numeric]:
         """Yield each array whose last two axes are the columns and the levels."""
@@ -134,6 +144,14 @@ def residual(between: Numeric, coef: Numeric) -> Numeric:
     """Return the column of y less the other columns times `coef`, which may hold many draws."""
     y = between[:, -1] if coef.ndim == 1 else between[:, -1:]
     return y - coef @ between[:, :-1]
+
+
+def level_sums(parts: Numeric, level: Numeric, levels: int, xp: Any) -> Numeric:
+    """Sum the last axis within each level."""
+    if xp is not np:
+        return jax.ops.segment_sum(parts.T, level, levels).T
+    sums = [np.bincount(level, part, levels) for part in parts.reshape(-1, len(level))]
+    return np.reshape(sums, (*parts.shape[:-1], levels))
 
 
 def with_empty_levels(array: Array) -> Array:

@@ -29,7 +29,7 @@ class SparselyCrossed(OneGrouping):
 
     @classmethod
     def if_quicker(cls, dense: OneGrouping, crossed: int) -> Self | None:
-        if crossed < 30 or type(dense) is not OneGrouping:
+        if crossed < 30:
             return None
         meets = dense.between[:, :crossed].any(axis=0)
         if crossed < 10 * (most := int(meets.sum(axis=0).max())):
