@@ -12,6 +12,9 @@ import pytest
 from support import ROOT
 
 import bayesreg as br
+from bayesreg._core import kinds
+from bayesreg._core.problem import Problem
+from bayesreg.models._response import OBSERVATION_MODELS
 
 PACKAGE = ROOT / "bayesreg"
 MODULES = {
@@ -89,6 +92,32 @@ def test_only_the_models_name_a_prior_or_a_hyperparameter():
     allowed = {"__init__", "_cli.model", "closed_form", "_storage.format1", "_util.console"}
     allowed.add("textbook")  # It holds two models of its own.
     assert {name for name in found if not name.startswith("models.")} == allowed
+
+
+def test_no_layer_above_the_observation_models_asks_which_one_it_has():
+    """They ask the response's kind, or the model for a fact. Only a remedy names a family."""
+    classes = {base.__name__ for model in OBSERVATION_MODELS.values() for base in model.__mro__}
+    classes -= {"ObservationModel", "Pytree", "ABC", "object"}
+    classes |= {kind.__name__ for kind in kinds.Linked.__subclasses__()}
+    names = {"gaussian", *OBSERVATION_MODELS} - {"normal"}  # That word has other uses.
+
+    def asks(node):
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"):
+            return bool(classes & set(re.findall(r"\w+", ast.unparse(node.args[1]))))
+        if isinstance(node, ast.Compare | ast.MatchValue):
+            return any(isinstance(n, ast.Constant) and n.value in names for n in ast.walk(node))
+        return False
+
+    def branches(tree):
+        return [ast.unparse(node) for node in ast.walk(tree) if asks(node)]
+
+    planted = "isinstance(model, Poisson | Gamma); model.name == 'beta'; isinstance(kind, Count)"
+    assert len(branches(ast.parse(planted))) == 3
+    above = {n: tree for n, tree in MODULES.items() if not n.startswith(("models.", "_core."))}
+    # A classifier is logistic by definition, and a migration reads the names in old files.
+    asking = {name for name, tree in above.items() if branches(tree)}
+    assert asking == {"sklearn", "_storage.format2"}
+    assert not hasattr(Problem, "family")
 
 
 def test_only_one_module_starts_a_stream_of_random_numbers():

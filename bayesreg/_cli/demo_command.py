@@ -26,13 +26,15 @@ def demo(arguments: Namespace) -> None:
     )
     with replacing(file) as scratch:
         scratch.write_bytes(text)
-    command = ["fit", str(file), "--target", "progression", "--report", str(report)]
+    command = ["fit", str(file), "--target", "progression"]
     print(
         f"Wrote {file}: the 442 diabetes patients of Efron, Hastie, Johnstone and Tibshirani "
         "(2004)."
     )
-    print(f"\n$ bayesreg {shlex.join(command)}\n", flush=True)
-    fit(parse(command))
+    # The first fit ends in a caution, and the second follows its remedy.
+    for line in (command, [*command, "--apply-remedy", "0", "--report", str(report)]):
+        print(f"\n$ bayesreg {shlex.join(line)}\n", flush=True)
+        fit(parse(line))
 
 
 def _free_name(stem: str, suffix: str, ours: Callable[[bytes], bool]) -> Path:

@@ -30,10 +30,6 @@ class Family(ObservationModel):
 
     kind: ClassVar[Linked]
 
-    @property
-    def bounded(self) -> bool:
-        return self.kind.has_outcomes
-
     @abstractmethod
     def kernel(self, eta: Numeric, values: Values, rows: Rows, xp: Any = np) -> Numeric: ...
 

@@ -24,7 +24,6 @@ from .._util.errors import InputError
 from .._util.types import Array, Values
 from .additive_noise import AdditiveNoise
 from .columns import Columns
-from .family import Family
 from .hyperparameters import HyperparameterDisplay
 from .joint import JointModel
 from .kinds import Kind
@@ -152,13 +151,8 @@ class Problem:
         return self.likelihood.kind
 
     @property
-    def family(self) -> Family | None:
-        """The likelihood if y is binary or a count, and otherwise None."""
-        return self.likelihood if isinstance(self.likelihood, Family) else None
-
-    @property
     def noise(self) -> AdditiveNoise:
-        """The likelihood. Valid only when it is additive noise and not a `family`."""
+        """The likelihood. Valid only when it is additive noise and has no link function."""
         assert isinstance(self.likelihood, AdditiveNoise)
         return self.likelihood
 

@@ -63,6 +63,11 @@ def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
 
 def remedies(fit: Fit, findings: list[Finding], accepted: Mapping[int, str]) -> list[Block]:
     blocks: list[Block] = [*map(Alert, fit.diagnostics._texts(Severity.SAMPLING))]
+    blocks += [
+        f"An earlier fit had this: {step.cause} The remedy was to {step.remedy.words}."
+        for step in fit.steps
+        if step.remedy
+    ]
     for k, finding in enumerate(findings):
         is_accepted = k in accepted
         blocks.append(

@@ -130,10 +130,11 @@ def write(
         if fit.problem.names or not pooled:  # Otherwise a new study's interval says it.
             parts |= first_screen.accuracy(by_case, held, prob)
 
+    judged = verdict.verdict(by_case, findings, accepted, held)
     overview = Overview(
         first_screen.title(fit, pooled) if title is None else str(title),
         first_screen.subtitle(fit, pooled),
-        verdict.verdict(by_case, findings, accepted, held),
+        judged._replace(notes=[*verdict.steps(fit), *judged.notes]),
         parts,
     )
     present = {name: part for name, part in zip(steps, built, strict=True) if part}

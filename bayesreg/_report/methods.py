@@ -114,7 +114,9 @@ def reproduction(fit: Fit, command: str | None) -> list[Block]:
         "Versions": ", ".join(f"{name} {version}" for name, version in fit.versions.items()),
         "Data SHA-256": fit.data_hash,
     }
-    return [Code(command or call), Facts(facts)]
+    changes = "; ".join(step.remedy.words for step in fit.steps if step.remedy)
+    steps = [f"This fit follows these remedies: {changes}."] if changes else []
+    return [Code(command or call), *steps, Facts(facts)]
 
 
 def _imports(call: str) -> list[str]:

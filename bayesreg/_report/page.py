@@ -71,7 +71,7 @@ class Verdict(NamedTuple):
     status: str  # "good", "accepted", "caution" or "bad"
     text: str
     reasons: list[str]
-    notes: Sequence[str] = ()  # the cautions that the analyst accepts
+    notes: Sequence[str] = ()  # on remedies that were applied, and cautions that were accepted
 
 
 class Overview(NamedTuple):

@@ -61,11 +61,25 @@ def verdict(
     return _without_findings(fit, held)
 
 
+def steps(fit: Fit) -> list[str]:
+    """Tell the reader how the model was changed after earlier fits."""
+    changes = [name_of(fit, step.remedy.prose) for step in fit.steps if step.remedy]
+    told = ", and then ".join(changes)
+    return [f"After checks of an earlier fit to the same data, we {told}."] if changes else []
+
+
 def in_prose(
     fit: Fit, findings: list[Finding], accepted: Mapping[int, str], checked: bool
 ) -> list[str]:
     """Tell of the checks in the words of a paper's methods."""
-    sentences = []
+    sentences = [
+        f"Checks of an earlier fit showed that {_headline(fit, step)}. We therefore "
+        f"{name_of(fit, step.remedy.prose)}."
+        for step in fit.steps
+        if step.remedy
+    ]
+    if fit.steps:
+        sentences.append("The model above was thus chosen after a look at the data.")
     if fit.diagnostics._texts(Severity.SAMPLING):
         sentences.append("The sampler did not converge, so these results are not reliable.")
     for k, finding in enumerate(findings):
@@ -73,7 +87,8 @@ def in_prose(
         if k in accepted:
             sentences.append(f"We accepted this for the following reason. {accepted[k]}")
     if not findings and checked:
-        sentences.append("Checks of the residuals showed no clear misfit.")
+        whose = "its" if fit.steps else "the"
+        sentences.append(f"Checks of {whose} residuals showed no clear misfit.")
     return sentences
 
 

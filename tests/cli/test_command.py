@@ -224,11 +224,15 @@ def test_no_output_overwrites_an_input(run, clean, tmp_path):
     assert (tmp_path / "clean.csv").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_demo_keeps_a_file_that_is_not_its_own(run, tmp_path):
     (tmp_path / "diabetes.csv").write_text("mine")
     shown = run("demo")
     assert "$ bayesreg fit diabetes-2.csv --target progression" in shown
-    assert "The sampler converged" in shown
+    before, after = shown.split("--apply-remedy 0")
+    assert "CAUTION" in before
+    assert "CAUTION" not in after
+    assert "The fit passed its checks" in (tmp_path / "diabetes-report.html").read_text()
     assert (tmp_path / "diabetes.csv").read_text() == "mine"
     assert pd.read_csv("diabetes-2.csv").shape == (442, 11)
     assert "MAP against posterior" in (tmp_path / "diabetes-report.html").read_text()

@@ -82,6 +82,10 @@ def test_an_accepted_caution_is_shown_with_its_reason_and_a_problem_cannot_be(ta
     for part in (first_screen(page), methods(page)):
         assert "relation with z bends" in part
         assert "Only <b>the trend</b> is of interest." in part
+    page = report(posterior.apply_remedy(), tmp_path, labels={"z": "dose"})
+    assert verdict(page) == "good"
+    assert re.search("earlier fit to the same data, we .* dose", first_screen(page))
+    assert re.search("relation with dose bends.* We therefore .* after a look", methods(page))
     with pytest.warns(br.ModelWarning, match="scatter more"):
         wrong = br.LeastSquares().fit("y ~ z", table, row_sigma=0.1)
     with pytest.raises(br.InputError, match="cannot be accepted"):
