@@ -114,6 +114,7 @@ ROUTES = {
         "ridge", 15, 2, "row_cov, scatter", 200, groups="(1 | g)"
     ),
     "logistic ridge, own prior": Route("ridge", 25, 3, "none", 500, True, family="binomial"),
+    "logistic ridge, wide": Route("ridge", 15, 70, "none", 300, True, family="binomial"),
     "logistic lasso, wide": Route("lasso", 15, 70, "none", 300, family="binomial"),
     "logistic lasso, trials, groups": Route(
         "lasso", 20, 2, "trials", 300, groups="(1 + x0 | g)", family="binomial"

@@ -14,7 +14,7 @@ from .._core.findings import Cautions, Finding, warn_of
 from .._core.problem import Problem
 from .._data.design import Design
 from .._engine.mcmc.convergence import Mixing, mixing
-from .._engine.mcmc.run import Run, Settings, medians
+from .._engine.mcmc.run import Foresee, Run, Settings, medians
 from .._engine.mcmc.sample import sample
 from .._engine.mode.plug_in_sigma import with_plug_in_sigma
 from .._engine.mode.quadratic import Mode
@@ -107,11 +107,11 @@ def parameter_labels(problem: Problem, draws: Values) -> list[str]:
     return [label for name in draws for label in vectors.get(name, [f"({name})"])]
 
 
-def draw(problem: Problem, settings: Settings) -> Run:
+def draw(problem: Problem, settings: Settings, foresee: Foresee | None = None) -> Run:
     """Sample with any treatment's fitted values as columns and fold those into the coefficients."""
     if (adjusted := problem.adjusted(rows=False)) is problem:
-        return sample(problem, settings)
-    run = sample(adjusted, settings)
+        return sample(problem, settings, foresee)
+    run = sample(adjusted, settings, foresee)
     coef, start = problem.folded(run.draws["coef"]), int(problem.joint.intercept)
     stop = start + len(adjusted.names)
     parts = zip(run.mixing, mixing(coef), strict=True)
@@ -119,9 +119,9 @@ def draw(problem: Problem, settings: Settings) -> Run:
     return run._replace(draws=run.draws | {"coef": coef}, mixing=mixed)
 
 
-def run_fit(problem: Problem, settings: Settings, call: Call) -> Fit:
+def run_fit(problem: Problem, settings: Settings, call: Call, foresee: Foresee | None) -> Fit:
     problem = with_plug_in_sigma(problem)
-    run = draw(problem, settings)
+    run = draw(problem, settings, foresee)
     diagnostics = diagnose(problem, run, parameter_labels(problem, run.draws), call)
     warn_of(diagnostics._findings)
     mode = None

@@ -12,10 +12,12 @@ import numpy as np
 from .._core.prior import NonSmoothPrior, SelectionPrior
 from .._core.problem import Problem
 from .gaussian.approximation import room
+from .initialise.rare_columns import rare_columns
 from .initialise.result import InitialFit
 from .targets.structure import PriorStructure, structure_of
 
 _MANY_SCALES = 20  # Beyond this many local scales, Gibbs sweeps are quicker than NUTS.
+_WIDE = 64  # With fewer columns, a ridge gains too little in their row space.
 _VERY_WIDE = 1000  # From this many columns, Gibbs steps are quicker than NUTS on θ.
 _INTEGRATED = 150  # Up to this many columns, a factorisation at each step is quicker than moving θ.
 _CROSSED = 100  # Beyond this many crossed effects, Gibbs sweeps are quicker than factorising them.
@@ -43,6 +45,7 @@ class Method(Enum):
     SCALE_MIXTURE = auto()  # θ is integrated out given its variances, which Gibbs steps move.
     CROSSED = auto()  # θ is drawn by Gibbs steps, together with each large grouping in turn.
     SUBSETS = auto()  # θ is integrated out given which terms are included.
+    ROW_SPACE = auto()  # A ridge on fewer columns is sampled by its own route, and gives θ.
     REPARAMETERISED = auto()  # NUTS moves z, where θ = m + Az.
     PLAIN = auto()  # NUTS moves θ itself, because the model's function allows no shortcut.
 
@@ -97,6 +100,8 @@ class Route(NamedTuple):
                 return "NUTS on the hyperparameters, with Gibbs steps for the coefficients"
             case Method.CROSSED, _:
                 return "collapsed Gibbs sweeps over the crossed groupings"
+            case Method.ROW_SPACE, _:
+                return "in the row space of the penalised columns"
             case Method.SUBSETS, _:
                 return "moves that add, drop and swap terms, with the coefficients integrated out"
             case Method.REPARAMETERISED, Data.ROWS:
@@ -126,6 +131,8 @@ def choose_route(problem: Problem, fit: InitialFit | None = None, modes: int = 1
         return Route(Data.ROWS, Method.PLAIN)
     if fit is None and _suits_gibbs(problem, structure):
         return Route(Data.ABSORBED, Method.CROSSED, grouped=True)
+    if fit is None and _suits_row_space(problem, structure):
+        return Route(_data(problem), Method.ROW_SPACE, grouped=bool(problem.groups))
     if modes > 1:  # Jumps between modes need every coordinate, and no other moves.
         structure = structure._replace(local=None, as_declared=False)
 
@@ -200,6 +207,17 @@ def _suits_gibbs(problem: Problem, structure: PriorStructure) -> bool:
     declared = structure.as_declared if has_shrunk else structure.gaussian
     is_slow = levels.is_too_large or (levels.crossed > _CROSSED and bool(problem.joint.learned))
     return is_mixture and declared and is_slow
+
+
+def _suits_row_space(problem: Problem, structure: PriorStructure) -> bool:
+    """Return whether a ridge has far more columns than rows, and no SVD already exploits that."""
+    if problem.rows is None or _data(problem) is Data.COMPRESSED:
+        return False
+    wide = len(problem.columns.shrunk) >= max(_WIDE, 2 * len(problem.rows.y))
+    if not (wide and structure.gaussian and structure.as_declared):
+        return False
+    # Metropolis shifts between modes move along the columns themselves.
+    return not (problem.likelihood.robust and len(rare_columns(problem)))
 
 
 def _suits_mixture(problem: Problem, structure: PriorStructure, fit: InitialFit | None) -> bool:

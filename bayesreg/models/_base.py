@@ -497,5 +497,4 @@ def _settings(arguments: Mapping[str, Any]) -> Settings:
 
 
 def _fit(problem: Problem, settings: Settings, call: Call) -> Fit:
-    warn_if_long(problem, settings)
-    return run_fit(problem, settings, call)
+    return run_fit(problem, settings, call, warn_if_long(problem, settings))

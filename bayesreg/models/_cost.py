@@ -7,7 +7,7 @@ factor of about three.
 from .._core.prior import NonSmoothPrior
 from .._core.problem import Problem
 from .._data.statistics.by_series import BySeries
-from .._engine.mcmc.run import Settings
+from .._engine.mcmc.run import Foresee, Settings
 from .._engine.route import Approximation, Data, Method, Route, choose_route
 from .._util.errors import warn
 from .._util.threads import cores
@@ -15,33 +15,35 @@ from .._util.threads import cores
 _LONG = 120.0  # seconds
 
 
-def warn_if_long(problem: Problem, settings: Settings) -> None:
+def warn_if_long(problem: Problem, settings: Settings) -> Foresee | None:
+    """Warn now, or else return a function that warns if the warm-up shows a slower pace."""
     route, (rank, shrunk) = choose_route(problem), problem.reduced.X.shape
     length = settings.chains * (settings.draws + problem.prior.warmup) / 4600
     length /= min(cores(), settings.chains)
     prior, noise, groups = (
         length * seconds(problem, route) for seconds in (_of_prior, _of_noise, _of_groups)
     )
-    factorising = 3e-10 * rank**2 * shrunk
-    if (total := prior + noise + groups + factorising) < _LONG:
-        return
-    quicker = [
-        option
-        for option, saved in (
-            ("Ridge", prior),
-            ("fewer rows or columns" if problem.kind.linked else "plain NormalNoise()", noise),
-            ("fewer random effects", groups),
-        )
-        if saved > total / 4
-    ]
+    total = prior + noise + groups + 3e-10 * rank**2 * shrunk  # The last is for one factorisation.
+    savings = {
+        "Ridge": prior,
+        "fewer rows or columns" if problem.kind.linked else "plain NormalNoise()": noise,
+        "fewer random effects": groups,
+    }
     remedy = "Ridge(penalty=…).map() gives a point estimate far sooner."
-    if quicker:
+    if quicker := [option for option, saved in savings.items() if saved > total / 4]:
         remedy = f"It would be far quicker with {' and '.join(quicker)}."
-    time = f"{total / 60:.0f} minutes" if total < 7200 else f"{total / 3600:,.0f} hours"
-    warn(
-        f"On {problem.data._rows:,} rows and {len(problem.names):,} columns this fit may take "
-        f"{time} or so. {remedy}"
-    )
+
+    def foresee(seconds: float) -> None:
+        if seconds < _LONG:
+            return
+        time = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
+        warn(
+            f"On {problem.data._rows:,} rows and {len(problem.names):,} columns this fit may take "
+            f"{time} or so. {remedy}"
+        )
+
+    foresee(total)
+    return foresee if total < _LONG else None
 
 
 def _of_prior(problem: Problem, route: Route) -> float:
@@ -55,6 +57,8 @@ def _of_prior(problem: Problem, route: Route) -> float:
 
 def _of_noise(problem: Problem, route: Route) -> float:
     rows, columns = problem.data._rows, len(problem.names)
+    if route.method is Method.ROW_SPACE:
+        columns += rows - len(problem.columns.shrunk)
     # With this many rows for each parameter, a surrogate usually passes its trial.
     if route.tries_surrogate and rows >= 200 * (columns + problem.groups.count):
         return (1.5e-4 + 4e-7 * columns) * rows

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import bayesreg as br
 from bayesreg._linalg import whitened
 from bayesreg._util.threads import cores_for, parallel_map, serial_blas
+from bayesreg.models import _cost
 
 
 @pytest.mark.parametrize("decades", [1, 12])
@@ -128,3 +129,11 @@ def test_a_fit_of_minutes_says_so_before_it_starts(model, shape, quicker):
     """The warning is an error here, so nothing is sampled."""
     with pytest.raises(br.ModelWarning, match=f"may take .* {quicker}"):
         model.fit(*regression_data(*shape), chains=1, draws=5000)
+
+
+def test_a_fit_that_the_estimate_missed_says_so_after_its_warm_up(monkeypatch):
+    """The estimate for this ridge is under the limit, and no real pace is."""
+    monkeypatch.setattr(_cost, "_LONG", 1e-6)
+    with pytest.warns(br.ModelWarning, match="may take") as caught:
+        br.Ridge().fit(*regression_data(30, 3))
+    assert len(caught) == 1

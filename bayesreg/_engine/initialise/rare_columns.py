@@ -26,13 +26,24 @@ class Shift(NamedTuple):
     gain: float  # in the log likelihood
 
 
+def rare_columns(problem: Problem) -> Array:
+    """Return the positions of the columns that have one value in all but a few rows."""
+    X = np.asarray(problem.training.X)
+    return np.flatnonzero(np.sum(_common(problem) != X, axis=0) <= min(_FEW_ROWS, len(X) // 4))
+
+
+def _common(problem: Problem) -> Array:
+    origin = problem.statistics.origin[:-1]
+    return origin if problem.joint.intercept else np.zeros_like(origin)
+
+
 def shifts(problem: Problem, noise: Values, residual: Array, coef: Array) -> Iterator[Shift]:
     """Yield, for each such coefficient, the best distant step up and the best distant step down."""
     training, model = problem.training, problem.noise
-    X, common = np.asarray(training.X), problem.statistics.origin[:-1] * problem.joint.intercept
+    X, common = np.asarray(training.X), _common(problem)
     scale = model.scale(noise, training) * np.ones(len(X))
     counts = training.counts
-    for j in np.flatnonzero(np.sum(common != X, axis=0) <= min(_FEW_ROWS, len(X) // 4)):
+    for j in rare_columns(problem):
         rows = np.flatnonzero(X[:, j] != common[j])
         slope, t = (X[rows, j] - common[j]) / scale[rows], residual[rows] / scale[rows]
         steps = np.append(t / slope, -coef[j])  # to fit one row, or to zero

@@ -94,6 +94,8 @@ class HamiltonianSampler(PlanSampler):
         self._acceptance = acceptance or needs.acceptance
         self.notes = (note,) if acceptance else ()
         self.plans, self._chains = warm_up(plans, self.warmup, self._acceptance)
+        if isinstance(self._chains, Chains):
+            self.seconds_per_draw = self._chains.seconds_per_draw
         self._mode_ess = np.inf
 
     def draw(self, count: int) -> Transitions:

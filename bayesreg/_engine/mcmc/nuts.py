@@ -24,6 +24,8 @@ class Move(Protocol):
 class Chains:
     """Chains that share one step size and one diagonal metric, estimated from all of them."""
 
+    seconds_per_draw = 0.0  # in the last stage of the warm-up that was long enough to time
+
     def __init__(
         self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
     ) -> None:
@@ -54,7 +56,10 @@ class Chains:
             count = max(round(share * length) - done, 0) + (not self.chains[0].started)
             if not count:
                 continue
+            began = time.perf_counter()
             block, first, done = self._run(count, acceptance), not done, round(share * length)
+            if count >= 20:
+                self.seconds_per_draw = (time.perf_counter() - began) / count
             step = np.exp(np.median([float(chain.tuning[1]) for chain in self.chains]))
             self.step_size = float(rounded(step))
             if share < 1 and count >= 10:

@@ -1,7 +1,7 @@
 """What a sampler is asked for, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +14,8 @@ from ..._util.types import Array, Values
 from .convergence import Mixing
 
 MOST_THINNING = 8
+
+Foresee = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Run(NamedTuple):
 
 class Sampler(ABC):
     """Chains that are warmed up and ready to draw. `sample` runs any of them in the same way."""
+
+    seconds_per_draw = 0.0  # of all chains together, if the warm-up has measured that
 
     @abstractmethod
     def draw(self, count: int) -> Any:

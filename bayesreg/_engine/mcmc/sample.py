@@ -10,18 +10,32 @@ from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.progress import Progress
 from ..._util.streams import Stream
+from ..route import Method, choose_route
 from .choice import choose_sampler
 from .convergence import MAX_R_HAT, MIN_ESS
 from .nuts import joined
-from .run import MOST_THINNING, Run, Settings
+from .row_space import RowSpace
+from .run import MOST_THINNING, Foresee, Run, Settings
 from .within_support import check_support
 
 
-def sample(problem: Problem, settings: Settings) -> Run:
+def sample(problem: Problem, settings: Settings, foresee: Foresee | None = None) -> Run:
+    """Draw from the posterior. After the warm-up, `foresee` is told the seconds that remain."""
     check_learnable(problem)
     random = Stream.SAMPLER.of(settings.seed)
+    if choose_route(problem).method is not Method.ROW_SPACE:
+        return _converged(problem, settings, random, foresee)
+    space = RowSpace(problem)
+    return space.widened(_converged(space.narrow, settings, random, foresee), random)
+
+
+def _converged(
+    problem: Problem, settings: Settings, random: np.random.Generator, foresee: Foresee | None
+) -> Run:
     with Progress("Sampling", shown=settings.progress) as bar:
         sampler = choose_sampler(problem, settings, random, bar)
+        if foresee:
+            foresee(sampler.seconds_per_draw * settings.draws)
         began = time.perf_counter()
         records, thinning = sampler.draw(settings.draws), 1
         seconds, run = time.perf_counter() - began, sampler.collect(records)
