@@ -38,7 +38,8 @@ def prepare_for_workers():
     with warnings.catch_warnings(action="ignore"):
         importlib.import_module("arviz")
     # The sampler's options halve the time that the tests' own JAX programs take to compile.
-    flags = (f"--{name}={str(value).lower()}" for name, value in executable._options("cpu").items())
+    options = executable._options((), jax.devices("cpu")[0])
+    flags = (f"--{name}={str(value).lower()}" for name, value in options.items())
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 
 
