@@ -131,7 +131,7 @@ def choose_route(problem: Problem, fit: InitialFit | None = None, modes: int = 1
         return Route(Data.ROWS, Method.PLAIN)
     if fit is None and _suits_gibbs(problem, structure):
         return Route(Data.ABSORBED, Method.CROSSED, grouped=True)
-    if fit is None and _suits_row_space(problem, structure):
+    if fit is None and _suits_row_space(problem):
         return Route(_data(problem), Method.ROW_SPACE, grouped=bool(problem.groups))
     if modes > 1:  # Jumps between modes need every coordinate, and no other moves.
         structure = structure._replace(local=None, as_declared=False)
@@ -209,10 +209,16 @@ def _suits_gibbs(problem: Problem, structure: PriorStructure) -> bool:
     return is_mixture and declared and is_slow
 
 
-def _suits_row_space(problem: Problem, structure: PriorStructure) -> bool:
-    """Return whether a ridge has far more columns than rows, and no SVD already exploits that."""
-    if problem.rows is None or _data(problem) is Data.COMPRESSED:
+def _suits_row_space(problem: Problem) -> bool:
+    """Return whether a ridge has a row space that no SVD already exploits."""
+    return _data(problem) is not Data.COMPRESSED and has_row_space(problem)
+
+
+def has_row_space(problem: Problem) -> bool:
+    """Return whether this is a ridge on so many columns that the rows span few directions."""
+    if problem.rows is None or isinstance(problem.prior, SelectionPrior):
         return False
+    structure = structure_of(problem.joint)
     wide = len(problem.columns.shrunk) >= max(_WIDE, 2 * len(problem.rows.y))
     if not (wide and structure.gaussian and structure.as_declared):
         return False

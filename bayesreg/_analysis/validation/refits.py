@@ -16,7 +16,9 @@ from ..._data.rows import Rows
 from ..._data.statistics.compressed import SufficientStatistics
 from ..._data.timeline import SERIES, TIME
 from ..._engine.mcmc.convergence import ROUGH_R_HAT
+from ..._engine.mcmc.sample import sample_for_rows
 from ..._engine.mode.plug_in_sigma import with_plug_in_sigma
+from ..._engine.route import has_row_space
 from ..._util.errors import (
     ConvergenceWarning,
     InputError,
@@ -39,11 +41,13 @@ class Refit(NamedTuple):
     predictor: Predictor
     fold: Fold
     rough: bool  # whether it sampled badly
+    X: Array | None = None  # the held-out rows' columns, if the draws are for those rows alone
 
     def cases(self, rows: Design) -> Design:
         """Return its held-out rows, from among all the `rows`."""
         held = self.fold.test.of(rows).marginal()
-        return replace(held, Z=held.Z - self.problem.noise_centre)
+        X = held.X if self.X is None else self.X
+        return replace(held, X=X, Z=held.Z - self.problem.noise_centre)
 
 
 def cross_validate(fit: Fit, folds: Any, groups: Any, seed: int) -> pd.DataFrame:
@@ -128,20 +132,26 @@ def _estimable(problem: Problem, fold: Fold) -> Fold:
     return holding_out(rows, positions[scored], None if counts is None else counts[scored])
 
 
-def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
+def refitted(fit: Fit, folds: list[Fold], only_to_score: bool = False) -> Iterator[Refit]:
+    """Fit each fold. If the draws are `only_to_score` its held-out rows, they may be narrower."""
     rows, model = fit.problem.training, fit.problem.refittable
     if not (count := len(folds)):
         raise InputError("There are too few rows to hold any out. Penalise the columns with Ridge.")
     # Predictions tolerate slower mixing than a coefficient's interval, so no refit is extended.
     warmup = fit.run.warmup or fit.settings.warmup
     settings = replace(fit.settings, warmup=warmup, progress=False, for_predictions=True)
+    is_plain = not (rows.row_cov or rows.schema.timeline or fit.problem.treatment)
     # A sampler is compiled for each number of rows, which dealing copies would leave to chance.
     doubtful, length = 0, max(len(fold.train.positions) for fold in folds)
     with Progress("Refitting", count, fit.settings.progress and "auto") as bar, serial_blas():
         for k, fold in enumerate(folds):
             try:
                 problem = with_plug_in_sigma(model._problem_on(fold.train.padded(length).of(rows)))
-                run = draw(problem, replace(settings, seed=settings.seed + 1 + k))
+                own, X = replace(settings, seed=settings.seed + 1 + k), None
+                if only_to_score and is_plain and has_row_space(problem):
+                    run, X = sample_for_rows(problem, own, np.asarray(rows.X[fold.test.positions]))
+                else:
+                    run = draw(problem, own)
             except InputError as error:
                 held = listed(rows.labels[fold.test.positions].tolist(), 3)
                 copies = "" if fold.test.counts is None else "some copies of "
@@ -154,7 +164,7 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
             rough = bool(unmixed or diverged or np.any(run.mixing.r_hat > ROUGH_R_HAT))
             doubtful += rough
             predictor = Predictor(problem.joint, run.draws | run.effects)
-            yield Refit(problem, predictor, fold, rough)
+            yield Refit(problem, predictor, fold, rough, X)
             bar.advance()
     if doubtful:
         warn(
@@ -166,8 +176,8 @@ def refitted(fit: Fit, folds: list[Fold]) -> Iterator[Refit]:
 
 def _scored(fit: Fit, folds: list[Fold]) -> pd.DataFrame:
     rows, tables = fit.problem.training, []
-    for k, refit in enumerate(refitted(fit, folds)):
-        problem, predictor, fold, rough = refit
+    for k, refit in enumerate(refitted(fit, folds, only_to_score=True)):
+        problem, predictor, fold, rough, _ = refit
         parts = errors_of(problem, predictor).given_the_fitted(refit.cases(rows), fold, rows)
         scores = (_score(predictor, part).set_axis(at) for at, part in parts)
         table = pd.concat(scores).sort_index()

@@ -70,6 +70,20 @@ class RowSpace:
         together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
         return run._replace(draws=draws, mixing=together, route=route)
 
+    def for_rows(self, run: Run, X: Array, random: np.random.Generator) -> tuple[Run, Array]:
+        """Return a narrow run and narrow columns that give these new rows their linear predictor.
+
+        Outside the row space, the new rows span a few directions of their own.
+        """
+        joint, columns = self._wide.joint, self._wide.columns
+        scaled = (X - self._centre)[:, columns.shrunk] * columns.unit
+        along = scaled @ self._basis.T
+        outside = np.linalg.qr((scaled - along @ self._basis).T, mode="r").T
+        scale, coef = joint.scales(joint.fixed | run.draws)[1], run.draws["coef"]
+        z = random.standard_normal((*coef.shape[:2], outside.shape[1]))
+        draws = run.draws | {"coef": np.concatenate([coef, np.asarray(scale)[..., None] * z], 2)}
+        return run._replace(draws=draws), np.hstack([X[:, self._others], along, outside])
+
     def _coef(self, run: Run, random: np.random.Generator) -> Array:
         joint, columns, basis = self._wide.joint, self._wide.columns, self._basis
         shape = run.draws["coef"].shape[:2]

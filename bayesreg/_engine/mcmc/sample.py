@@ -10,6 +10,7 @@ from ..._core.problem import Problem
 from ..._core.refusals import check_learnable
 from ..._util.progress import Progress
 from ..._util.streams import Stream
+from ..._util.types import Array
 from ..route import Method, choose_route
 from .choice import choose_sampler
 from .convergence import MAX_R_HAT, MIN_ESS
@@ -27,6 +28,13 @@ def sample(problem: Problem, settings: Settings, foresee: Foresee | None = None)
         return _converged(problem, settings, random, foresee)
     space = RowSpace(problem)
     return space.widened(_converged(space.narrow, settings, random, foresee), random)
+
+
+def sample_for_rows(problem: Problem, settings: Settings, X: Array) -> tuple[Run, Array]:
+    """Draw only what a ridge that `has_row_space` needs to predict X, and give X in those terms."""
+    check_learnable(problem)
+    random, space = Stream.SAMPLER.of(settings.seed), RowSpace(problem)
+    return space.for_rows(_converged(space.narrow, settings, random, None), X, random)
 
 
 def _converged(

@@ -31,6 +31,15 @@ def test_a_wide_mixed_model_has_its_closed_form():
     assert_moments(draws, views @ mean, np.sqrt(np.diag(views @ covariance @ views.T)))
 
 
+def test_held_out_rows_are_predicted_as_by_a_fit_of_all_the_coefficients():
+    model = br.Ridge(prior_scale=0.2, sigma=0.5, standardize=True, **OWN)
+    held = model.fit(X[1:], y[1:]).cross_validate([(np.arange(8), np.arange(8, 11))]).predictions
+    whole = model.fit(X[1:9], y[1:9]).predict(X[9:])
+    error = 4.5 * np.sqrt(2 / 4000)  # of the difference of two means of independent draws, in sds
+    assert np.all(np.abs(held["mean"].to_numpy() - whole["mean"]) < error * whole["sd"])
+    assert np.all(np.abs(held["sd"].to_numpy() / whole["sd"] - 1) < error / np.sqrt(2))
+
+
 @pytest.mark.slow
 def test_a_wide_poisson_ridge_equals_nuts_on_all_the_coefficients(monkeypatch):
     def fit():
