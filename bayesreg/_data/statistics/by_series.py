@@ -45,9 +45,13 @@ def correlations(rho: Numeric, gap: Numeric, xp: Any = np) -> Numeric:
     return xp.where(gap > 0, rho ** xp.maximum(gap, 1), 0.0)
 
 
-def innovations(both: Numeric, r: Numeric, xp: Any = np) -> Numeric:
-    """Whiten the columns of `Pairs.both`, given each pair's correlation."""
-    return (both[:, : len(r)] - r * both[:, len(r) :]) / xp.sqrt(1 - r**2)
+def innovations(both: Numeric, r: Numeric, log_scale: Numeric = None, xp: Any = np) -> Numeric:
+    """Whiten the columns of `Pairs.both`, given each pair's correlation and any z·γ of its rows."""
+    now = 1 / xp.sqrt(1 - r**2)
+    before = r * now
+    if log_scale is not None:
+        now, before = xp.stack([now, before]) * xp.exp(-log_scale).reshape(2, -1)
+    return now * both[:, : len(r)] - before * both[:, len(r) :]
 
 
 def whitening_matrix(previous: Array, r: Array) -> Any:
@@ -133,8 +137,8 @@ class BySeries(ByLevel):
     ) -> SufficientStatistics:
         """Return the statistics of the rows after whitening them at this ρ, and at any γ."""
         both = self.pairs.both[-len(self.origin) - 1 :]
-        both = both if gamma is None else both * np.exp(-gamma @ self.pairs.terms)
-        rows = innovations(both, correlations(rho, self.pairs.gap)).T
+        log_scale = None if gamma is None else gamma @ self.pairs.terms
+        rows = innovations(both, correlations(rho, self.pairs.gap), log_scale).T
         return replace(statistics, factor=triangle(np.asfortranarray(rows)))
 
 

@@ -80,14 +80,13 @@ class SerialEquations(MixedModelEquations):
 
     def at(self, values: Values, xp: Any) -> MixedModelEquations:
         r = correlations(values[self.site], self.gap, xp)
-        within, varying, log_det = self.within, self.varying, xp.log1p(-(r**2)) / 2
+        log_scale, log_det = None, xp.log1p(-(r**2)) / 2
         if self.terms_site:
             log_scale = values[self.terms_site] @ self.terms
-            within, varying = within * xp.exp(-log_scale), varying * xp.exp(-log_scale)
             log_det += log_scale[: len(r)]
-        eliminated, within = self.eliminated, innovations(within, r, xp)
+        eliminated, within = self.eliminated, innovations(self.within, r, log_scale, xp)
         if eliminated.shapes:
-            factors, within = self._split(innovations(varying, r, xp), within, xp)
+            factors, within = self._split(innovations(self.varying, r, log_scale, xp), within, xp)
             eliminated = eliminated.with_factors(factors)
         log_det = self.pair_copies @ log_det
         kept = {field.name: getattr(self, field.name) for field in fields(MixedModelEquations)}

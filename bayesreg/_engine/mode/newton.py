@@ -73,13 +73,12 @@ class Newton:
         Under the exact curvature that error is about the square of the step. Under any other, such
         as the Fisher information, each step is only a fixed share of the one before.
         """
-        size = np.inf
+        sizes: list[float] = []
         for _ in range(most):
             self._last = self.working()
             self._solution = least_squares(self._last, penalty, self._solution.coef)[0]
-            before, size = size, self._move(penalty, self._solution)
-            at_rounding_error = size >= before
-            if size < tolerance and (at_rounding_error or size**2 / before < tolerance ** (5 / 3)):
+            sizes.append(self._move(penalty, self._solution))
+            if sizes[-1] < tolerance and _error_left(sizes) < tolerance ** (5 / 3):
                 return True
         return False
 
@@ -119,6 +118,15 @@ class Newton:
             return 0.0
         rows = replace(self._rows, counts=self._copies)
         return self._model.typical(rows) - float(np.average(rows.offset, 0, rows.counts))
+
+
+def _error_left(sizes: list[float]) -> float:
+    """Extrapolate the size of the next step. Steps that no longer shrink are rounding error."""
+    if len(sizes) < 2 or sizes[-1] >= sizes[-2]:
+        return 0.0
+    rate = sizes[-1] / sizes[-2]
+    earlier = sizes[-2] / sizes[-3] if len(sizes) > 2 else rate
+    return sizes[-1] * rate * min(rate / earlier, 1.0)
 
 
 def _between(one: Mode, other: Mode, share: float) -> Mode:
