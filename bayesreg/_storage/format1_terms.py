@@ -9,11 +9,8 @@ import json
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from .._data.formula.expressions import parse, text
-from .._data.formula.functions import learning_calls
-from .._util.types import Values
+from .._data.formula.functions import OPERATORS, learning_calls
 from .schemas import Record
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*[1-9])?(e-\d+)?")  # as it named such a level
@@ -34,14 +31,9 @@ def marked(schema: Record) -> Record:
     return _with_factors(schema, factor) | {"offsets": []}
 
 
-def rewritten(schema: Record, statistics: Values) -> Record:
-    """Rewrite the marked terms of a schema in format 3, given the statistics of its columns."""
-    mean = statistics["origin"] + statistics["plain_mean"]
-    square = mean**2 + statistics["plain_squares"] / statistics["count"]
-    is_binary = (mean > 0) & np.isclose(mean, square, rtol=1e-10, atol=0)
-    names = schema["features"]["names"]
-    binary = {name for name, is_so in zip(names, is_binary, strict=False) if is_so}
-    return _with_factors(schema, lambda old: _rewritten(old, binary) if old["format1"] else old)
+def rewritten(schema: Record) -> Record:
+    """Give each marked term of a schema in format 3 the expression that computes it."""
+    return _with_factors(schema, lambda old: _rewritten(old) if old["format1"] else old)
 
 
 def _with_factors(schema: Record, convert: Callable[[Record], Record]) -> Record:
@@ -51,37 +43,37 @@ def _with_factors(schema: Record, convert: Callable[[Record], Record]) -> Record
     }
 
 
-def _rewritten(old: Record, binary: set[str]) -> Record:
-    """Rewrite a factor. `binary` names the features that were 0 or 1 in every row."""
-    tree = _Rewriter().visit(parse(old["name"]))
-    # The types of the columns were not saved, but an or of them leaves a sum that is never 2.
-    match tree.args[0] if isinstance(tree, ast.Call) and text(tree.func) == "I" else tree:
-        case ast.BinOp(op=ast.Add()) as total if old["name"] in binary:
-            tree = parse(f"I({text(total)} > 0)")
-    name = old["name"] if text(tree) == text(parse(old["name"])) else text(tree)
+def _rewritten(old: Record) -> Record:
     # It learned no order of levels, so new rows bring their own.
-    return old | {"name": name, "state": json.dumps({"calls": json.loads(old["state"])["calls"]})}
+    state = {"calls": json.loads(old["state"])["calls"]}
+    if (expression := text(_Rewriter().visit(parse(old["name"])))) != text(parse(old["name"])):
+        state["expression"] = expression
+    return old | {"state": json.dumps(state)}
 
 
 class _Rewriter(ast.NodeTransformer):
+    """The types of the columns were not saved, so any +, − or × may have met truth values."""
+
     def visit(self, node: ast.AST) -> ast.AST:
         match node := self.generic_visit(node):
             case ast.Call(func=ast.Name(id="exp10"), args=[x]):
                 return ast.Call(parse("np.power"), [x, ast.Constant(10)], [])
-            case ast.BinOp(left, ast.Add(), right) if _is_truth(left) and _is_truth(right):
-                return ast.BinOp(left, ast.BitOr(), right)
-            case ast.UnaryOp(ast.USub(), operand) if _is_truth(operand):
-                return ast.UnaryOp(ast.Invert(), operand)
+            case ast.BinOp(left, ast.Add(), right) if _may_be_truth(left) and _may_be_truth(right):
+                return ast.Call(ast.Name("_plus"), [left, right], [])
+            case ast.UnaryOp(ast.USub(), operand) if _may_be_truth(operand):
+                return ast.Call(ast.Name("_minus"), [operand], [])
+            case ast.BinOp(left, ast.Mult(), right) if _may_be_truth(left) and _may_be_truth(right):
+                return ast.Call(ast.Name("_times"), [left, right], [])
         return node
 
 
-def _is_truth(node: ast.AST) -> bool:
+def _may_be_truth(node: ast.AST) -> bool:
     match node:
-        case ast.BinOp(left, ast.Mult(), right):
-            return _is_truth(left) and _is_truth(right)
-        case ast.Compare() | ast.UnaryOp(ast.Invert()) | ast.BinOp(op=ast.BitAnd() | ast.BitOr()):
+        case ast.Name() | ast.Compare() | ast.UnaryOp(ast.Invert()):
             return True
-    return False
+        case ast.Call(func=ast.Name(id=name)):
+            return name in OPERATORS
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
 
 
 def _state(expression: str, state: str) -> str:

@@ -13,7 +13,7 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
         [name, values, sorted(values, key=_rank) if categorical else None]
         for name, values, categorical in old.get("inputs", ())
     ]
-    schema = migrated_schema(format1_terms.rewritten(old["schema"], groups["bayesreg"]))
+    schema = migrated_schema(format1_terms.rewritten(old["schema"]))
     return old | {"schema": schema, "inputs": inputs, "values": {}}, groups
 
 

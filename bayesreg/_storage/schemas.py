@@ -6,6 +6,7 @@ from typing import Any
 from .._data.encoding.encoding import Encoding
 from .._data.encoding.factor import Factor, Fill
 from .._data.encoding.grouping import Grouping, Varying
+from .._data.formula.functions import evaluated_as
 from .._data.formula.grammar import outside_grammar
 from .._data.schema import Schema
 from .._data.tables.dates import DateColumn
@@ -62,7 +63,7 @@ def read(record: Record) -> Schema:
 
 def check_storable(factors: Iterable[Factor]) -> None:
     for factor in factors:
-        if factor.computed and (part := outside_grammar(factor.name)):
+        if factor.computed and (part := outside_grammar(evaluated_as(factor.name, factor.state))):
             raise InputError(
                 f"A saved fit cannot hold the formula term {factor.name!r}: {part!r} is outside "
                 "the grammar that is safe to load (docs/formulas.md, 'Formulas in a saved fit'). "

@@ -22,7 +22,7 @@ from ..tables.column_types import (
 )
 from ..tables.frames import numeric_column
 from .expressions import label_variables, parse, text, too_long, unquoted, variables
-from .functions import COMPLETED, FUNCTIONS, Counts, learning_calls
+from .functions import COMPLETED, FUNCTIONS, OPERATORS, Counts, evaluated_as, learning_calls
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -66,7 +66,7 @@ def evaluate(
         learned["calls"][0][COMPLETED] = True
     try:
         with np.errstate(all="ignore"):
-            value = _Program(expression, frame, learned, counts).run()
+            value = _Program(evaluated_as(expression, state), frame, learned, counts).run()
         return value, json.dumps(learned, default=_to_json, sort_keys=True)
     except RecursionError:
         raise too_long() from None
@@ -93,6 +93,8 @@ class _Program:
         self.by_cell = {node for function in lambdas for node in ast.walk(function)}
         self.columns, self.labels = set(variables(tree)), set(label_variables(tree)) - self.by_cell
         calls = learning_calls(tree)
+        # To NumPy's own operators, only its own bool is a truth value.
+        self.has_operators = any(getattr(node, "id", None) in OPERATORS for node in ast.walk(tree))
         words = _words({unquoted(name.id) for name in self.columns - self.labels}, frame)
         learned.setdefault("calls", [{} for _ in calls])
         if "orders" not in learned:
@@ -152,12 +154,14 @@ class _Program:
             return column.astype(object)
         if holds == "label" or as_label:
             return column.copy()
-        if holds == "truth":
+        if holds == "truth" and (column.dtype == bool or not self.has_operators):
             return column.astype(bool)
         return pd.Series(floats(column), column.index, copy=True)
 
     def _function(self, call: ast.Call) -> Callable[..., Any]:
         name = text(call.func)
+        if name in OPERATORS:
+            return OPERATORS[name]
         function = getattr(np, name[3:]) if name.startswith("np.") else FUNCTIONS[name]
         if call in self.states:
             return partial(function, self.states[call], self.counts)

@@ -4,6 +4,8 @@ Those that learn from the rows keep what they learn in `state`, and take a row a
 """
 
 import ast
+import json
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -309,6 +311,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("abs", "sqrt", "exp", "exp2", "log", "log2", "log10")},
     **LEARNING,
 }
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "_plus": operator.add,
+    "_times": operator.mul,
+    "_minus": operator.neg,
+}
+"""NumPy's operators, which on truth values are or, and, and not. Only a saved term calls them."""
+
+
+def evaluated_as(name: str, state: str) -> str:
+    """Return the expression that computes a term, which is its name unless its state has one."""
+    return str(json.loads(state).get("expression", name))
 
 
 def learning_calls(tree: ast.AST) -> list[ast.Call]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._util.errors import InputError, unknown_name
 from .expressions import as_python, parse, text, variables
-from .functions import FUNCTIONS
+from .functions import FUNCTIONS, OPERATORS
 
 NUMPY_NAMES = frozenset(
     """abs arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh e exp exp2 expm1 floor log
@@ -121,7 +121,7 @@ def _allowed(node: ast.AST) -> bool:
         case ast.Attribute(value=ast.Name(id="np"), attr=name):
             return name in NUMPY_NAMES
         case ast.Call(func=ast.Name(id=name)):
-            return name in FUNCTIONS
+            return name in FUNCTIONS or name in OPERATORS
         case ast.Call(func=function):
             return isinstance(function, ast.Attribute)  # The attribute is checked as its own node.
         case ast.BinOp(op=operator):
