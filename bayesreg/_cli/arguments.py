@@ -17,11 +17,13 @@ def written(arguments: argparse.Namespace) -> list[str]:
     """Invert `parse` for `bayesreg fit`: return the words that give these values."""
     words, seen = ["fit", _path(arguments.file)], {"help", "file"}
     for action in _parsers()[1]._actions:
-        if action.dest in seen or (value := getattr(arguments, action.dest)) == action.default:
+        if action.dest in seen:
             continue
         seen.add(action.dest)
+        if (value := getattr(arguments, action.dest)) == action.default:
+            continue
         name = action.option_strings[0]
-        if isinstance(value, bool):
+        if isinstance(value, bool):  # A flag that is off is written in its --no- form.
             words.append(name if value else action.option_strings[-1])
             continue
         values = [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]

@@ -134,7 +134,8 @@ class Labels(NamedTuple):
     def determine(self, y: Array) -> bool:
         """Return whether a case's level all but gives its response, which is then leaked.
 
-        Either the levels are ranges of y, as grades are, or nearly every level has one value of y.
+        The levels may be ranges of y, as grades are, or say on which side of a threshold it lies.
+        Or nearly every level has one value of y.
         """
         known = self.codes >= 0
         if not known.any():
@@ -144,8 +145,17 @@ class Labels(NamedTuple):
         ranked, ends = y[np.lexsort([y, codes])], np.cumsum(sizes)
         least, most = ranked[ends - sizes], ranked[ends - 1]
         order = np.lexsort([most, least])
-        if np.all(most[order[:-1]] <= least[order[1:]]):
+        apart = np.maximum.accumulate(most[order])[:-1] <= least[order[1:]]
+        few = len(sizes) <= min(10, len(y) / 10)
+        if apart.all() or (few and _has_threshold(y, np.cumsum(sizes[order])[:-1][apart])):
             return True
         within = np.sum((y - (np.bincount(codes, y) / sizes)[codes]) ** 2)
         pure = (sizes - 1) @ (least == most) >= 0.9 * np.sum(sizes - 1)
         return bool(pure and within <= 0.05 * np.sum(sizes - 1) * y.var())
+
+
+def _has_threshold(y: Array, cuts: Array) -> bool:
+    """Return whether the sorted y has no gap at one of these ranks, as real groups would leave."""
+    y, cuts = np.sort(y), cuts[np.minimum(cuts, len(y) - cuts) >= max(0.15 * len(y), 6)]
+    spans, steps = y[10:] - y[:-10], np.diff(np.unique(y))
+    return bool(np.any(spans[cuts - 6] <= max(2.5 * np.median(spans), steps.min())))
