@@ -18,7 +18,7 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bayesreg as br
-from bayesreg._analysis.checks.cautions import numbered_findings
+from bayesreg._analysis.checks.cautions import findings, numbered_findings
 
 from .measure import heading, row
 
@@ -212,6 +212,17 @@ def counts(random, n):
     return table.assign(y=random.poisson(table.t * np.exp(0.3 * table.x - 1)))
 
 
+def amounts(random, n):
+    table = sound(random, n)
+    return table.assign(y=np.exp(0.5 * table.x) * random.gamma(random.choice([0.7, 2, 8]), size=n))
+
+
+def proportions(random, n):
+    table = sound(random, n)
+    mean, precision = expit(0.5 * table.x - 1), random.choice([5, 30])
+    return table.assign(y=random.beta(precision * mean, precision * (1 - mean)))
+
+
 def curved(random, n):
     table = sound(random, n)
     return table.assign(y=table.y + np.sin(1.5 * table.x))
@@ -232,6 +243,8 @@ SOUND = {
         sorted_by(binary, "y"), Fit("y ~ x + z + f", {"family": "binomial"})
     ),
     "counts with an exposure": Situation(counts, Fit("y ~ x + z + offset(log(t))", POISSON)),
+    "gamma amounts": Situation(amounts, Fit("y ~ x + z + f", {"family": "gamma"})),
+    "beta proportions": Situation(proportions, Fit("y ~ x + z + f", {"family": "beta"})),
     "a smooth": Situation(curved, Fit("y ~ s(x) + z + f")),
     "AR(1) errors, fitted as such": Situation(trending(0.7), AR1),
 }
@@ -292,12 +305,10 @@ def main():
         if wanted(f"wrong {name}"):
             shares = np.mean([outcome(situation, t) for t in tables(situation, arguments.sets)], 0)
             row(name, *(f"{share:.0%}" for share in shares))
-    heading("Sound models", "data", "data sets with a caution")
+    heading("Sound models", "data", "data sets with a finding")
     for name, situation in SOUND.items():
         if wanted(f"sound {name}"):
-            found = [
-                situation.fit.to(t).diagnostics.cautions for t in tables(situation, arguments.sets)
-            ]
+            found = [findings(situation.fit.to(t)._fit) for t in tables(situation, arguments.sets)]
             row(name, f"{sum(map(bool, found))} of {arguments.sets}")
     if wanted("extrapolation"):
         heading("Extrapolation", "warned at x = 25", "warned for ordinary held-out rows")

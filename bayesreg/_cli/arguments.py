@@ -136,7 +136,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, argparse.ArgumentParser]:
     add(
         "--meta-analysis",
         action=argparse.BooleanOptionalAction,
-        help="present the rows as studies (default: with --row-sigma and no predictors)",
+        help="present the rows as studies (default: with --row-sigma, --scatter and no predictors)",
     )
     add("--save", type=Path, metavar="OUT.nc", help="save the fit for 'bayesreg predict'")
     add("--json", action="store_true", help="print JSON in place of the table")

@@ -83,7 +83,11 @@ class _Keyword(Change):
 
 
 class Option(_Keyword):
-    """A keyword of the model."""
+    """A keyword of the model. One that is left out is learned."""
+
+    @property
+    def clause(self) -> str:
+        return f"{super().clause} to learn it" if self.value is None else super().clause
 
     def applied(self, call: Call) -> Call:
         return replace(call, model=call.model._with(**{self.name: self.value}))

@@ -73,8 +73,8 @@ def _rival(cases: Cases, same: list[Order], rho: float) -> Rival:
         remedies += _ar1_by_rank(cases, order)
     else:
         advice, remedies = _without_ar1(order), list(_smooth_of_time(cases, order))
-    # Whitening at a high ρ errs towards finding no further cause.
-    whitening = order.whitening((1 + min(rho, 0.99)) / 2)
+    # Residuals understate a high ρ, and whitening too little would leave false curves.
+    whitening = order.whitening(min(rho + min(rho, 1 - rho) / 2, 0.995))
     explanation = Explanation(Finding("autocorrelation", cause, advice), whitening=whitening)
     return Rival(
         explanation, remedies, previous=order.previous, head_start=_head_start(cases, order)

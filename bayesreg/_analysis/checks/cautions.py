@@ -26,7 +26,7 @@ from .response import excess_zeros, exposure_without_log, many_ties, some_ties
 from .rivals import alike_neighbours
 from .scales import changes_the_scale
 from .shrinkage import confounding, shrinkage
-from .spread import heavy_tails, heteroscedasticity
+from .spread import gross_outliers, heavy_tails, heteroscedasticity
 from .structure import after_selection, imputed_confounder, several_modes, unidentified_noise
 from .trial import Trial
 
@@ -36,6 +36,7 @@ CHECKS_OF_THE_MODEL = [after_selection, several_modes, imputed_confounder, unide
 CHECKS = [
     exposure_without_log,
     many_ties,
+    gross_outliers,
     confounding,
     shrinkage,
     alike_neighbours,

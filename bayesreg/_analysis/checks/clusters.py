@@ -82,12 +82,20 @@ def missing_random_effects(cases: Cases) -> Iterator[Rival]:
             f"added a random intercept for each {name}",
             f"If those levels are the only ones of interest, add C({term}) instead." if few else "",
         )
-        leftover = cases.residual - (np.bincount(level, cases.residual) / sizes)[level]
+        leftover = _decorrelated(cases.residual, level, found.correlation)
         explanation = Explanation(Finding("clustering", cause, advice, name), leftover)
         # A predictor's own levels can mimic a curve in it, which is the simpler account.
         head_start = -2.0 if columns[0] in cases.numbers and len(columns) == 1 else 0.0
         is_clear = found.chance * len(tested) < _FALSE_ALARMS
         yield Rival(explanation, [remedy], by_level(labels.codes), None, head_start, is_clear)
+
+
+def _decorrelated(residual: Array, level: Array, correlation: float) -> Array:
+    """Take out the share of each level's mean that makes such errors independent."""
+    means, sizes = _fitted_by_levels(level, residual), np.bincount(level)[level]
+    within = np.sum((residual - means) ** 2) / max(np.sum(1 - 1 / sizes), 1.0)
+    rho = min(max(correlation, 1 - within / residual.var()), 0.9999)
+    return residual - (1 - np.sqrt((1 - rho) / (1 + (sizes - 1) * rho))) * means
 
 
 def _tested(candidate: _Candidate, cases: Cases) -> _Clustering:
@@ -170,10 +178,9 @@ def _crossed(first: _Candidate, second: _Candidate, outer: _Candidate) -> Iterat
     cells = second.labels.within(first.labels.codes)
     finer = len(cells.sizes) > max(len(first.labels.sizes), len(second.labels.sizes))
     if finer and cells.shared >= 5 and set(first.columns).isdisjoint(second.columns):
-        term, name = f"{first.term}:{second.term}", f"{first.name} and {second.name}"
-        yield _Candidate(
-            term, name, first.columns + second.columns, cells, None, outer.labels.codes
-        )
+        columns = first.columns + second.columns
+        term, name = f"{first.term}:{second.term}", f"{', '.join(columns[:-1])} and {columns[-1]}"
+        yield _Candidate(term, name, columns, cells, None, outer.labels.codes)
 
 
 def _series(cases: Cases) -> Iterator[_Candidate]:

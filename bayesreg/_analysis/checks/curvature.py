@@ -21,6 +21,7 @@ from .scales import Refit, Regression, with_other_scales
 from .score_test import score_test
 
 _FALSE_ALARMS = 0.003
+_CURED = 0.01  # A remedy is only roughly fitted, so it must leave a p-value as large as this.
 _MOST_CURVES, _MOST_CROSSED, _MOST_PRODUCTS, _WIDEST_PRODUCT = 4, 5, 3, 16
 
 
@@ -77,12 +78,16 @@ def _bend_in_fitted(cases: Cases, residual: Array, fitted: Array) -> float:
 
 def _smooths(cases: Cases, residual: Array, clear: list[str]) -> Rival:
     """Give a curve to the worst column, and to each other one that still needs it."""
-    names, curves, leftover = list[str](), list[Array](), residual
+    names, curves, sizes, leftover = list[str](), list[Array](), list[str](), residual
     for name in clear:
         x = cases.as_modelled[name].values
         if not names or _bend(cases, leftover, name).chance < _FALSE_ALARMS:
             names.append(name)
-            curves.append(spline(x, DEFAULT_SIZE))
+            usual, larger = spline(x, DEFAULT_SIZE), spline(x, 2 * DEFAULT_SIZE)
+            left = _without(cases, residual, np.hstack([*curves, usual]))
+            is_rough = score_test(cases, left, larger, usual)[0] < _CURED
+            curves.append(larger if is_rough else usual)
+            sizes.append(f", k={len(larger.T)}" if is_rough else "")
             leftover = _without(cases, residual, np.hstack(curves))
         if len(names) == _MOST_CURVES:
             break
@@ -91,7 +96,7 @@ def _smooths(cases: Cases, residual: Array, clear: list[str]) -> Rival:
     finding = Finding("curvature", cause, "Plot the residuals against each.", names[0])
     texts, words = [cases.as_modelled[name].text for name in names], " and ".join(names)
     old = tuple(term_text(term) for term in _own_terms(cases, names))
-    new = tuple(f"s({_argument(text)})" for text in texts)
+    new = tuple(f"s({_argument(text)}{k})" for text, k in zip(texts, sizes, strict=True))
     squares = tuple(f"I(center({_argument(text)})**2)" for text in texts)
     remedies = [
         Remedy((Terms(new, old),), f"replaced the straight line in {words} by a smooth curve"),
@@ -147,7 +152,7 @@ def _additive(cases: Cases, residual: Array, fitted: Array) -> Iterator[Remedy]:
 
     def is_cured(other: Cases) -> bool:
         along = fitted if cases.problem.groups else np.log(other.fitted)
-        return _bend_in_fitted(other, other.net(other.residual), along) > _FALSE_ALARMS
+        return _bend_in_fitted(other, other.net(other.residual), along) > _CURED
 
     terms, product = _interactions(cases, residual, fitted)
     pairs = ", and between ".join(" and ".join(term_inputs([term])) for term in terms)
@@ -177,7 +182,7 @@ def _interactions(cases: Cases, residual: Array, fitted: Array) -> tuple[list[Te
         if score_test(cases, left, products[term])[0] < 0.02:
             chosen.append(term)
             left = _without(cases, residual, columns := np.hstack([columns, products[term]]))
-            if _bend_in_fitted(cases, left, fitted) > _FALSE_ALARMS:
+            if _bend_in_fitted(cases, left, fitted) > _CURED:
                 return chosen, columns
     return [], columns
 

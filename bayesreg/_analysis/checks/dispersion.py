@@ -16,7 +16,6 @@ from ..._engine.mcmc.run import Run
 from ..._util import streams
 from ..._util.types import Array
 from ..predict.predictor import Predictor
-from ..predict.transform import transform_of
 from .table import row_names
 from .trial import Trial
 
@@ -120,16 +119,14 @@ def _learned(problem: Problem, trial: Trial) -> Iterator[Remedy]:
     """Yield the remedy of learning whatever the user has fixed of the likelihood."""
     chosen = trial.call.model._chosen() if trial.call.model else {}
     for name in chosen.keys() & problem.likelihood.hyperparameters.keys():
-        yield Remedy(
-            (Option(name, None),), f"learned the {name} from the data", "It is then learned."
-        )
+        yield Remedy((Option(name, None),), f"learned the {name} from the data")
 
 
 def _wider(problem: Problem, trial: Trial) -> Iterator[Remedy]:
     """Yield a likelihood with a heavier tail, or a variance for one that has none to learn."""
     if problem.kind.has_exposure and not problem.kind.discrete:
-        name, transform = problem.schema.response, transform_of(problem.schema)
-        inner = quoted(name) if transform and transform.name == name else name
+        name = problem.schema.response
+        inner = name if problem.schema.computed_response else quoted(name)
         changes = Response(f"log({inner})"), Option("family", "gaussian")
         yield Remedy(changes, f"fitted the logarithm of {name}", "That has a heavier tail.")
     if not (problem.kind.discrete and problem.likelihood.known):

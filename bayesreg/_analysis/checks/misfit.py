@@ -43,11 +43,10 @@ def binary_response(problem: Problem, trial: Trial | None = None) -> Finding | N
 
 def _logistic(problem: Problem) -> Iterator[Remedy]:
     family, prose = Option("family", "binomial"), "used logistic regression"
-    transform = transform_of(problem.schema)
     if problem.rows is None or np.isin(problem.rows.y, (0, 1)).all():
         yield Remedy((family,), prose, "That is logistic regression.")
-    elif transform and transform.name == problem.schema.response:
-        event = f"I({quoted(transform.name)} == {label(problem.rows.y.max())})"
+    elif not problem.schema.computed_response:
+        event = f"I({quoted(problem.schema.response)} == {label(problem.rows.y.max())})"
         yield Remedy((Response(event), family), prose, "That is logistic regression.")
 
 
@@ -88,7 +87,7 @@ def excess_scatter(problem: Problem, trial: Trial, value: float, dof: float) -> 
         return None
     known = problem.schema.known_noise
     check = {
-        None: "Check sigma.",
+        None: "The value of sigma may be wrong.",
         "row_sigma": "Check that row_sigma holds standard deviations, not variances.",
         "row_cov": "Check that row_cov holds variances and covariances, in the order of the rows.",
     }[known]
@@ -100,7 +99,7 @@ def excess_scatter(problem: Problem, trial: Trial, value: float, dof: float) -> 
     cause, remedies = " ".join([cause, *_transform_advice(problem.schema), check]), []
     if known is None:
         learned = Option(problem.likelihood.sigma_site, None)
-        remedies = [Remedy((learned,), "learned the size of the noise", "It is then learned.")]
+        remedies = [Remedy((learned,), "learned the size of the noise")]
     elif direction == "more":
         prose, note = (
             "added a variance between the rows",

@@ -42,7 +42,11 @@ def alike_neighbours(cases: Cases) -> Explanation | None:
         return None
     scores = np.ones(1)
     if len(rivals) > 1:
-        scores = gains(cases, rivals) + [rival.head_start for rival in rivals]
+        plain = gains(cases, rivals)
+        scores = plain + [rival.head_start for rival in rivals]
+        if (serial := np.array([rival.previous is not None for rival in rivals])).any():
+            # Their head starts choose among the orders, and give no edge over another cause.
+            scores[serial] += plain[serial].max() - scores[serial].max()
         scores[[not rival.is_clear for rival in rivals] & (scores < _CLEAR_GAIN)] = -np.inf
     ranked = [rivals[k] for k in np.argsort(-scores) if scores[k] >= _NEARLY * scores.max()]
     if not ranked:  # Even the best has a score below zero.

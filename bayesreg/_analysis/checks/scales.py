@@ -9,7 +9,6 @@ from scipy.special import gammaln
 from ..._core.remedies import Option, Remedy, Response
 from ..._data.formula.expressions import quoted
 from ..._util.types import Array
-from ..predict.transform import transform_of
 from .cases import Cases, orthonormal
 from .working_model import WorkingModel, random_effects
 
@@ -137,8 +136,7 @@ def changes_the_scale(remedy: Remedy | None) -> bool:
 def _may_be_rescaled(cases: Cases) -> bool:
     """Return whether y is a positive column as it stands, in whose units nothing else is given."""
     problem, schema = cases.problem, cases.problem.schema
-    transform, model = transform_of(schema), cases.trial.call.model
-    if not (cases.is_narrow and model and transform and transform.name == schema.response):
+    if not (cases.is_narrow and (model := cases.trial.call.model)) or schema.computed_response:
         return False
     in_its_units = model.priors or model._chosen().keys() & problem.joint.hyperparameters.keys()
     of_rows = schema.row_arguments.keys() - {"counts"} or schema.has_offset

@@ -82,8 +82,10 @@ def shrinkage(cases: Cases) -> Explanation | None:
     # A learned prior is right for a coefficient that is like the others, however much it shrinks.
     if problem.prior.scale_site in problem.joint.learned and len(tested) > 1:
         others = (z_scores @ z_scores - z_scores**2) / (len(tested) - 1)
+        many = len(tested) >= _FEWEST_FOR_SPARSE
+        tail /= 16 if many else 1  # The test for a lone effect takes most of the false alarms.
         clear &= np.abs(z_scores) > -stdtrit(max(len(tested) - 1, 19), tail) * np.sqrt(others)
-        if len(tested) >= _FEWEST_FOR_SPARSE and gaps.max() >= _LEAST_GAP:
+        if many and gaps.max() >= _LEAST_GAP:
             lone = _are_lone(unshrunk, tested)
     gaps *= clear | lone
     if gaps.max() < _LEAST_GAP:

@@ -46,9 +46,10 @@ class _Change(NamedTuple):
 def heteroscedasticity(cases: Cases) -> Explanation | None:
     if cases.problem.kind.linked or (change := _change_in_spread(cases)) is None:
         return None
+    ratio = f"{change.ratio:.2g}" if change.ratio < 99 else "over 100"
     along = f"values of {change.column!r}" if change.column else "fitted values"
     cause = (
-        f"The noise is heteroscedastic: the residuals are {change.ratio:.2g} times as wide for "
+        f"The noise is heteroscedastic: the residuals are {ratio} times as wide for "
         f"some {along} as for others, so the intervals are too narrow there and too wide elsewhere."
     )
     advice = {
@@ -181,6 +182,15 @@ def _main_predictors(cases: Cases) -> list[str]:
         rest = rest - added * (added @ rest)
         parts = {name: part - added * (added @ part) for name, part in parts.items()}
     return chosen
+
+
+def gross_outliers(cases: Cases) -> Explanation | None:
+    """Look for a few cases with most of the residual variance. They distort the others."""
+    squares = np.sort(cases.residual**2)[::-1]
+    shares = np.cumsum(squares) / squares.sum()
+    is_gross = shares[0] > 0.5 or shares[len(squares) // 100] > 0.8
+    explanation = heavy_tails(cases) if is_gross else None
+    return explanation and explanation._replace(explains_everything=True)
 
 
 def heavy_tails(cases: Cases) -> Explanation | None:

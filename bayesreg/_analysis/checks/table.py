@@ -18,7 +18,6 @@ from ..._data.tables.column_types import floats, is_numeric, missing_in
 from ..._data.tables.frames import as_table, has_names
 from ..._util.errors import InputError
 from ..._util.types import Array
-from ..predict.transform import transform_of
 from .trial import table_positions
 
 MOST_COLUMNS = 100  # Only this many of the table's other columns are searched.
@@ -74,8 +73,8 @@ def _level_of_index(level: int, table: pd.DataFrame) -> Any:
 
 
 def _used(schema: Schema) -> set[str | None]:
-    transform = transform_of(schema)
-    response = [transform.name] if transform else expressions.inputs(schema.response)
+    name = schema.response
+    response = expressions.inputs(name) if schema.computed_response else [name]
     status = schema.event.inputs if schema.event else ()
     offsets = term_inputs([schema.offsets])
     return {*schema.inputs, *schema.row_arguments.values(), *offsets, *response, *status}

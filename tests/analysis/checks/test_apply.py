@@ -46,7 +46,8 @@ def test_the_new_fit_is_the_one_described_and_remembers_its_steps(tmp_path):
     assert "after looking at the data" not in repr(by_hand) + repr(before)
     for posterior in (after, before):
         posterior.save(tmp_path / "fit.nc", rows=True)
-        assert repr(loaded := br.load(tmp_path / "fit.nc")) == repr(posterior)
+        loaded = br.load(tmp_path / "fit.nc")
+        assert repr(loaded) == repr(posterior)
     with pytest.raises(br.InputError, match=r"not have its table.* use noise=AR1Noise"):
         loaded.apply_remedy()
     with pytest.raises(br.InputError, match="no remedy to apply"):

@@ -14,11 +14,10 @@ from bayesreg._analysis.checks.cautions import findings
 from bayesreg._cli import main
 from benchmarks import cautions as simulation
 
-OFTEN_MISSED = {  # The data hardly show these, so they are found in about three tables of five.
+OFTEN_MISSED = {  # The data hardly show these, so they are found in just over half of all tables.
     "random slopes left out",
     "four groups, with no term for them",
     "one effect of 0.4 among 20 columns",
-    "an unpenalised x with 20 shrunk confounders",
 }
 
 
@@ -41,7 +40,7 @@ def test_the_cause_is_named_alone_and_its_remedy_removes_it(name):
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
 def test_false_alarms_are_rare():
     alarms = [
-        bool(situation.fit.to(table).diagnostics.cautions)
+        bool(findings(situation.fit.to(table)._fit))
         for situation in simulation.SOUND.values()
         for table in simulation.tables(situation, 20)
     ]

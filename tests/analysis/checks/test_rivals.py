@@ -159,3 +159,9 @@ def test_a_prior_that_shrinks_confounders_is_named_only_if_they_predict_the_colu
     for size, expected in [(0.6, ["use treatment='x'"]), (0.0, [])]:
         table["x"] = 1.0 * (random.random(300) < expit(size * shared))
         assert remedies("y ~ .", table, family="binomial", unpenalized=["x"]) == expected
+
+
+def test_one_gross_error_is_not_taken_for_a_group_or_a_changing_spread():
+    table = panel(50, 4, 0.0)
+    table.loc[7, "y"] = -9999.0
+    assert remedies("y ~ x + C(t)", table) == ["use noise=StudentNoise()"]
