@@ -65,7 +65,7 @@ def test_a_dot_keeps_a_predictor_that_becomes_the_time():
 
 def test_a_large_table_is_shared_and_an_edit_to_it_is_refused():
     X = np.random.default_rng(0).normal(size=(30_000, 20))
-    posterior = br.Ridge().fit(X, X[:, 0] + X[:, 1] ** 2)
+    posterior = br.Ridge().fit(X, X[:, 1] ** 2 + np.random.default_rng(1).normal(size=len(X)))
     assert "The formula is then 'y ~ . - x1 + s(x1)'." in posterior.diagnostics.cautions[0]
     X[7, 3] += 1
     with pytest.raises(br.InputError, match="changed in place"):
