@@ -40,7 +40,9 @@ def _options(shapes: tuple[Any, ...], device: Any) -> dict[str, Any]:
     if device.platform != "cpu":
         return _OPTIONS
     small = all(
-        math.prod(shape) <= (_MOST_INDICES if dtype.kind == "i" else _MOST_NUMBERS)
+        max(shape, default=0) <= _MOST_INDICES
+        if dtype.kind == "i"
+        else math.prod(shape) <= _MOST_NUMBERS
         for shape, dtype in shapes
     )
     wanted = (*_CPU_OPTIONS, _OLDER_EMITTERS) if small else _CPU_OPTIONS
