@@ -127,6 +127,7 @@ ROUTES = {
     "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),
     "negative-binomial ridge": Route("ridge", 25, 3, "none", 500, family="negative_binomial"),
     "gamma lasso": Route("lasso", 20, 3, "none", 500, family="gamma"),
+    "beta ridge": Route("ridge", 15, 2, "none", 500, family="beta"),
     "beta ridge, groups": Route("ridge", 20, 2, "none", 300, groups="(1 | g)", family="beta"),
     "spike and slab, tall": Route("spike and slab", 15, 5, "weights", 500),
     "spike and slab, wide": Route("spike and slab", 12, 40, replications=500, shared=2.0),

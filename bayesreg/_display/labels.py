@@ -13,6 +13,7 @@ from .._util.errors import InputError, unknown_name
 
 ROW = "(row)"  # The label under this key says what one row stands for.
 
+_FUNCTIONS = {"log": "log", "sqrt": "square root"}
 _SIGNS = {" == ": " is ", " != ": " is not ", " >= ": " ≥ ", " <= ": " ≤ ", " & ": " and "}
 _SIGNS |= {" | ": " or ", " ** ": "^", " * ": " × ", "np.": "", "'": "", "`": ""}
 
@@ -87,8 +88,12 @@ def _in_words(fit: Fit, expression: str) -> str:
     match tree := expressions.parse(expression):
         case ast.Call(func=ast.Name(id="I" | "C" | "center" | "scale"), args=[inner, *_]):
             tree = inner
+    function = ""
+    match tree:
+        case ast.Call(func=called, args=[ast.Name() as column], keywords=[]):
+            function = _FUNCTIONS.get(expressions.text(called).removeprefix("np."), "")
+            tree = column if function else tree
     words = name_of(fit, expressions.text(tree).replace("`", ""))
     for sign, word in _SIGNS.items():
         words = words.replace(sign, word)
-    words = re.sub(r"^(log|sqrt)\(([^()]*)\)$", r"\1 of \2", words)
-    return words.replace("sqrt of", "square root of")
+    return f"{function} of {words}" if function else words

@@ -1,6 +1,7 @@
 """What the reader counts: patients and their visits, events, and censored times."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -43,13 +44,16 @@ def case_noun(fit: Fit) -> str:
 
 
 def group_noun(fit: Fit, grouping: Grouping) -> str:
-    """Name one level of a grouping by its column, unless that is a code such as id2."""
-    columns = term_inputs([grouping.by])
+    return _level_noun(fit, term_inputs([grouping.by]), "group")
+
+
+def _level_noun(fit: Fit, columns: Sequence[str], general: str) -> str:
+    """Name one level by its column, unless that is a code such as id2."""
     if len(columns) == 1 and columns[0] in fit.labels:
         return fit.labels[columns[0]]
     if len(columns) == 1 and re.fullmatch("[A-Za-z]{3,}", columns[0]):
         return columns[0].lower()
-    return f"{'–'.join(name_of(fit, column) for column in columns)} group"
+    return f"{'–'.join(name_of(fit, column) for column in columns)} {general}"
 
 
 def sample(fit: Fit) -> str:
@@ -65,7 +69,8 @@ def sample(fit: Fit) -> str:
     if (timeline := schema.timeline) and timeline.series:
         grouped = {name for g in schema.groups for name in term_inputs([g.by])}
         if grouped.isdisjoint(timeline.series.inputs):
-            units.append(f"{len(timeline.series.parts):,} series")
+            series = _level_noun(fit, timeline.series.inputs, "series")
+            units.insert(0, counted(len(timeline.series.parts), series))
     if units:
         text += f" from {joined(units)}"
     if timeline and timeline.time and rows:

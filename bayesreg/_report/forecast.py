@@ -55,7 +55,10 @@ def times_of(fit: Fit, data: Any, known: Array) -> Times | None:
     else:
         last = pd.Series(steps).groupby(series).max().reindex(codes, fill_value=-1)
         ahead = last.to_numpy() + 1 + places(codes)
-    names = map(written, frame[timeline.series.name]) if timeline.series else ()
+    names = []
+    if timeline.series:
+        column = timeline.series.name
+        names = [f"{name_of(fit, column)} {written(level)}" for level in frame[column]]
     past, new = timeline.times_of(steps, series), timeline.times_of(ahead, codes)
     named = dict(zip(codes, names, strict=False))
     return Times(timeline.time or "step", past, series, new, codes, named)

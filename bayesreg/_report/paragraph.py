@@ -60,8 +60,10 @@ def _model(fit: Fit) -> Iterator[str]:
     on = f" on {counted(len(inputs), 'predictor')}" if inputs else ", with no predictors"
     if 0 < len(inputs) <= _MOST_NAMED:
         on += f" ({joined([name_of(fit, name) for name in inputs], _MOST_NAMED)})"
-    yield f"We fitted a {model_name(fit)} of {response_name(fit)}{on}."
-    if fit.problem.kind.linked:
+    kind, response = fit.problem.kind, _definite(response_name(fit))
+    response = f"the {mean_name(fit, 'fitted')}" if kind.has_outcomes else response
+    yield f"We fitted a {model_name(fit)} of {response}{on}."
+    if kind.linked and not kind.has_outcomes:
         yield f"Its linear predictor was the {mean_name(fit, 'link')}."
     if parts := [*_terms(fit), *_random_effects(fit)]:
         parts[_MOST_NAMED:] = ["other such terms"] if parts[_MOST_NAMED:] else []
@@ -81,7 +83,8 @@ def _terms(fit: Fit) -> Iterator[str]:
         elif term[0].is_smooth:
             yield f"a penalised cubic spline in {name_of(fit, term[0].inputs[0])}"
         elif term[0].computed and not term[0].categorical and not term[0].indicator:
-            yield f"{names[0]}, as {name_of(fit, term[0].name)}" if term[0].parts else names[0]
+            name = names[0]
+            yield f"{name}, as {name_of(fit, term[0].name)}" if term[0].parts else _definite(name)
 
 
 def _random_effects(fit: Fit) -> Iterator[str]:
@@ -217,6 +220,10 @@ def _computation(fit: Fit) -> Iterator[str]:
         f"The largest rank-normalised R̂ was {diagnostics.max_r_hat:.3f} and the smallest bulk "
         f"effective sample size was {diagnostics.min_ess:,.0f} (Vehtari et al., 2021){divergences}."
     )
+
+
+def _definite(name: str) -> str:
+    return f"the {name}" if name.startswith(("log of ", "square root of ")) else name
 
 
 def _sentence(clause: str) -> str:

@@ -65,7 +65,7 @@ class Units:
         if np.isnan(self.typical) or not self.suffix:
             return ""
         typical = float(self.level(self.typical))
-        return f"At a typical value of {rough(typical)}, 1% is {rough(typical / 100)}."
+        return f"Where {self.name} is a typical {rough(typical)}, 1% is {rough(typical / 100)}."
 
     def level(self, fitted: Array | float) -> Array:
         return self.transform.inverse(np.asarray(fitted))

@@ -32,7 +32,7 @@ REPLICATIONS = 250  # The planted errors below are caught with this many.
         "logistic lasso, many rows",
         "negative-binomial ridge",
         "gamma lasso",
-        "beta ridge, groups",
+        "beta ridge",
         "spike and slab, wide",
     ],
 )
