@@ -78,6 +78,8 @@ class Call:
             y=_snapshot(self.y),
             arguments={name: _snapshot(value) for name, value in self.arguments.items()},
             schema=schema,
+            removed=(),
+            added=(),
         )
 
     def on_rows(self, at: Array) -> Self:

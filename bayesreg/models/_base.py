@@ -423,7 +423,8 @@ class Model(Changeable, ABC):
     def _problem_of(self, call: Call) -> Problem:
         settings, missing = _settings(call.arguments), call.arguments.get("missing", "raise")
         draws, rows = settings.draws * settings.chains, row_arguments(call.arguments)
-        return self._problem(*call.data, missing, draws, **rows)
+        by_position = call.schema is not None and not call.schema.named
+        return self._problem(*call.data, missing, draws, by_position=by_position, **rows)
 
     def _checked_problem(self, call: Call) -> Problem:
         """Return the problem of a call, or raise any refusal that would come before its draws."""
@@ -442,8 +443,11 @@ class Model(Changeable, ABC):
         missing: str = "raise",
         draws: int = Settings.chains * Settings.draws,
         to_fit: bool = True,
+        by_position: bool = False,
         **arguments: Any,
     ) -> Problem:
+        """Read the data. With `by_position`, new rows may be an array, as the table once was."""
+
         def check_width(columns: int) -> None:
             refusals.check_draws(draws, columns)
             if columns > self._most_columns:
@@ -456,6 +460,9 @@ class Model(Changeable, ABC):
         check_arguments(self, X, rows)
         reading = self.noise._reading | {"two_labels": has_outcomes(self.family)}
         data, design = read(X, y, check_width, **rows, missing=missing, **reading)
+        if by_position and design:
+            design = replace(design, schema=replace(design.schema, named=False))
+            data = replace(data, _schema=design.schema)
         data, design = settle_bases(self, data, design)
         flat = np.zeros(len(data._schema.features.names), bool)
         problem = self._resolved(data, design and design.detached(), flat)

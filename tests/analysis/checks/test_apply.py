@@ -63,6 +63,12 @@ def test_a_dot_keeps_a_predictor_that_becomes_the_time():
         assert (after.model.noise, after.names) == (br.AR1Noise("year"), ["x", "year"])
 
 
+def test_a_fit_to_an_array_still_predicts_arrays():
+    X = CURVED[["x", "z"]].to_numpy()
+    found = br.Ridge().fit(X, CURVED.y).apply_remedy().predict(X)
+    np.testing.assert_allclose(found, br.Ridge().fit("y ~ x + s(z)", CURVED).predict(CURVED))
+
+
 def test_a_large_table_is_shared_and_an_edit_to_it_is_refused():
     X = np.random.default_rng(0).normal(size=(30_000, 20))
     posterior = br.Ridge().fit(X, X[:, 1] ** 2 + np.random.default_rng(1).normal(size=len(X)))
