@@ -6,6 +6,7 @@ log likelihood.
 """
 
 from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
@@ -54,8 +55,20 @@ def alike_neighbours(cases: Cases) -> Explanation | None:
     for rival in ranked:
         finding = cases.trial.offer(rival.explanation.finding, rival.remedies)
         if finding.remedy:
+            if rival.previous is not None:
+                note = " ".join([finding.remedy.note, *_slope_instead(cases, ranked)]).strip()
+                finding = finding._replace(remedy=finding.remedy._replace(note=note))
             return rival.explanation._replace(finding=finding, check_again=True)
     return ranked[0].explanation._replace(check_again=True)
+
+
+def _slope_instead(cases: Cases, close: list[Rival]) -> list[str]:
+    """Mention a random slope that scores nearly as well. Short series hardly tell the two apart."""
+    slopes = (r for r in close if r.explanation.finding.code == "random slope")
+    accepted = (x for rival in slopes for x in rival.remedies if not cases.trial.refusal(x))
+    return [
+        f"A random slope does nearly as well: {remedy.words}." for remedy in islice(accepted, 1)
+    ]
 
 
 def gains(cases: Cases, rivals: list[Rival]) -> Array:
