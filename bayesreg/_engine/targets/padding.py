@@ -23,13 +23,14 @@ from ..gaussian.equations import MixedModelEquations
 from ..gaussian.mixed import MixedApproximation
 from ..gaussian.spectral import SpectralApproximation
 from ..route import Data
-from .absorbed import OTHERS
+from .absorbed import OTHERS, EffectsMarginalised
 from .densities import FlatApproximation, KinkCorrection, Reparameterised, Target, WithEffects
 from .planning import Plan
 from .row_by_row import NonCentred
 
 _COMPRESSED_WIDTHS = 4, 12
 _WIDTHS = 2, *range(4, 32, 4)
+_FINE_WIDTHS = range(2, 30, 2)  # for columns that add much to the cost of a step
 
 
 def with_padding(plan: Plan) -> Plan:
@@ -52,7 +53,8 @@ def _shrunk_columns(plan: Plan) -> Plan:
         target = replace(target, unit=None if target.unit is None else first.unit)
         return plan._replace(target=_changed(target, Columns, lambda _: first))
 
-    more = _shortfall(len(columns.proper), _COMPRESSED_WIDTHS if compressed else _WIDTHS)
+    widths = _FINE_WIDTHS if isinstance(target, EffectsMarginalised) else _WIDTHS
+    more = _shortfall(len(columns.proper), _COMPRESSED_WIDTHS if compressed else widths)
     target = _with_shrunk(target, more)
     plan = _trimmed(plan._replace(target=target), ["coef"], np.full(more, columns.count))
     if not moved:
@@ -104,7 +106,8 @@ def _flat_columns(plan: Plan) -> Plan:
     gaussian = plan.initial_fit.problem
     if plan.route.data is Data.COMPRESSED or not (count := len(gaussian.reduced.flat)):
         return plan
-    more, crossed = _shortfall(count, _WIDTHS), gaussian.levels.crossed if gaussian.levels else 0
+    more = _shortfall(count, _FINE_WIDTHS if plan.route.data is Data.ABSORBED else _WIDTHS)
+    crossed = gaussian.levels.crossed if gaussian.levels else 0
     unknowns = np.full(more, crossed + gaussian.joint.intercept + count)
     target = _changed(plan.target, MixedModelEquations, lambda old: old.with_flats(more))
     if not isinstance(target, Reparameterised) or (flats := target.flats) is None:

@@ -77,6 +77,8 @@ class OneGrouping(Pytree):
             copies = np.full(len(rows), len(members) / len(rows))
             parts.append((self.R[..., members[: len(rows)]], rows.reshape(size, width, -1), copies))
         R, between, copies = (np.concatenate(part, -1) for part in zip(*parts, strict=True))
+        if len(copies) > 0.8 * levels:  # So small a gain is not worth a kernel of another size.
+            return self
         return replace(self, R=R, between=between, copies=copies)
 
     def padded(self) -> Self:
