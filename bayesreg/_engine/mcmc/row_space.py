@@ -78,7 +78,7 @@ class RowSpace:
         joint, columns = self._wide.joint, self._wide.columns
         scaled = (X - self._centre)[:, columns.shrunk] * columns.unit
         along = scaled @ self._basis.T
-        outside = np.linalg.qr((scaled - along @ self._basis).T, mode="r").T
+        outside = np.transpose(np.linalg.qr((scaled - along @ self._basis).T, mode="r"))
         scale, coef = joint.scales(joint.fixed | run.draws)[1], run.draws["coef"]
         z = random.standard_normal((*coef.shape[:2], outside.shape[1]))
         draws = run.draws | {"coef": np.concatenate([coef, np.asarray(scale)[..., None] * z], 2)}
