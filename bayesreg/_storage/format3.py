@@ -14,7 +14,17 @@ def migrated(old: Header, groups: ArrayGroups) -> tuple[Header, ArrayGroups]:
         for name, values, categorical in old.get("inputs", ())
     ]
     schema = migrated_schema(format1_terms.rewritten(old["schema"]))
-    return old | {"schema": schema, "inputs": inputs, "values": {}}, groups
+    changed = {"schema": schema, "inputs": inputs, "values": {}}
+    return old | changed | {"diagnostics": _diagnostics(old["diagnostics"])}, groups
+
+
+def _diagnostics(old: Record) -> Record:
+    """Move the one caution that a release could find among the cautions, which are then final."""
+    cautions = [finding for finding in old["findings"] if finding[0] == "clustering"]
+    if not cautions:
+        return old
+    problems = [finding for finding in old["findings"] if finding not in cautions]
+    return {"cautions": cautions, "checked": False} | old | {"findings": problems}
 
 
 def migrated_schema(old: Record) -> Record:

@@ -86,10 +86,8 @@ def numbered_findings(fit: Fit) -> list[Finding]:
 
 
 def _checked(fit: Fit) -> Cautions:
-    # A fit of an older saved format holds the one caution that its release could find.
-    found = fit.diagnostics._of(Severity.CAUTION)
     trial = Trial(fit.as_called, fit.problem)
-    found += filter(None, (check(fit, trial) for check in CHECKS_OF_THE_MODEL))
+    found = list(filter(None, (check(fit, trial) for check in CHECKS_OF_THE_MODEL)))
     problem, codes = fit.problem, {finding.code for finding in fit.diagnostics._findings}
     if problem.rows is None or codes & {"binary response", "exposure", "function"}:
         return Cautions(tuple(found), False)

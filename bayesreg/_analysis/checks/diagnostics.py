@@ -75,8 +75,7 @@ class Diagnostics:
             f"largest R̂ {self.max_r_hat:.3f}, smallest ESS {self.min_ess:,.0f}, "
             f"{self.divergences:,} divergences."
         )
-        problems = [f for f in self._findings if f.severity is not Severity.CAUTION]
-        causes = dict.fromkeys(finding.headline_for(finding.column) for finding in problems)
+        causes = dict.fromkeys(finding.headline_for(finding.column) for finding in self._findings)
         lines = [f"DO NOT TRUST THIS FIT YET: {', and '.join(causes)}."] if causes else []
         if self._texts(Severity.SAMPLING):
             lines.append(f"The sampler has {sampling}")

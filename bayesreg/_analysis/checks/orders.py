@@ -188,10 +188,9 @@ def _by_response(cases: Cases, previous: Array) -> bool:
         return False
     # Sorted by a measure of itself, y is a steady rise plus noise. A random walk can rise as
     # steadily, but its successive changes are not negatively correlated.
-    ranks = centred_ranks(y)[np.argsort(places_in_series(previous)[0])]
-    changes = np.diff(ranks)
-    rise = abs(np.corrcoef(ranks, np.arange(len(y)))[0, 1])
-    return bool(rise > 0.9 and changes[1:] @ changes[:-1] < -0.3 * changes @ changes)
+    y = y[np.argsort(places_in_series(previous)[0])]
+    rise, changes = abs(np.corrcoef(centred_ranks(y), np.arange(len(y)))[0, 1]), np.diff(y)
+    return bool(rise > 0.9 and changes[1:] @ changes[:-1] < -0.25 * changes @ changes)
 
 
 def places_in_series(previous: Array) -> tuple[Array, Array]:

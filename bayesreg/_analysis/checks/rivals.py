@@ -56,18 +56,19 @@ def alike_neighbours(cases: Cases) -> Explanation | None:
         finding = cases.trial.offer(rival.explanation.finding, rival.remedies)
         if finding.remedy:
             if rival.previous is not None:
-                note = " ".join([finding.remedy.note, *_slope_instead(cases, ranked)]).strip()
+                note = " ".join([finding.remedy.note, *_slope_instead(cases, rivals)]).strip()
                 finding = finding._replace(remedy=finding.remedy._replace(note=note))
             return rival.explanation._replace(finding=finding, check_again=True)
     return ranked[0].explanation._replace(check_again=True)
 
 
-def _slope_instead(cases: Cases, close: list[Rival]) -> list[str]:
-    """Mention a random slope that scores nearly as well. Short series hardly tell the two apart."""
-    slopes = (r for r in close if r.explanation.finding.code == "random slope")
+def _slope_instead(cases: Cases, rivals: list[Rival]) -> list[str]:
+    """Mention any random slope that lost to AR(1) errors. Short series hardly tell them apart."""
+    slopes = (r for r in rivals if r.explanation.finding.code == "random slope")
     accepted = (x for rival in slopes for x in rival.remedies if not cases.trial.refusal(x))
     return [
-        f"A random slope does nearly as well: {remedy.words}." for remedy in islice(accepted, 1)
+        f"A random slope would explain some of it too: {remedy.words}."
+        for remedy in islice(accepted, 1)
     ]
 
 

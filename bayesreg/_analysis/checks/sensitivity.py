@@ -73,8 +73,8 @@ def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str
     error = at(1.0) - mean
     method = (
         "The prior scale is held at half and at twice its value"
-        f"{' (the posterior median)' * (site in fit.draws)}. The shifts in the means come from a "
-        "Gaussian approximation to the posterior."
+        f"{' (the posterior median)' if site in fit.draws else ''}. The shifts in the means come "
+        "from a Gaussian approximation to the posterior."
     )
     return {name: at(factor) - error for name, factor in factors.items()}, method
 

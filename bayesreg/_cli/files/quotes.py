@@ -54,7 +54,7 @@ class Dialect:
         """Yield the rest of a stream that is positioned at the start of `line`."""
         rest = ""
         while more := stream.read(max(size, len(rest))) + stream.readline():
-            text = rest + more + "\n" * (not more.endswith("\n"))
+            text = rest + more + ("" if more.endswith("\n") else "\n")
             block, rest, line = self._block(text, line)
             if block.text:
                 yield block
