@@ -109,7 +109,7 @@ def test_saving(tmp_path, rows):
     pd.testing.assert_frame_equal(*(fit.predict(new, row_sigma=1) for fit in (loaded, posterior)))
     assert_allclose(loaded.map_estimate.predict(new), posterior.map_estimate.predict(new))
     loaded.report(tmp_path / "report.html")
-    assert "the 9 levels of g account for" in (tmp_path / "report.html").read_text("utf-8")
+    assert "the 9 g groups account for" in (tmp_path / "report.html").read_text("utf-8")
     if rows:
         assert_allclose(loaded.loo().pareto_k, posterior.loo().pareto_k)
         assert loaded.map_estimate.check().ok
