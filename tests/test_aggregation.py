@@ -325,7 +325,7 @@ def test_the_report(kind, grouped, tmp_path):
     pages = [report(posterior, tmp_path) for posterior in fits(kind, grouped)]
     assert verdict(pages[0]) == verdict(pages[1])
     # The subtitle counts rows. After it, the words agree, and the numbers do to Monte Carlo error.
-    one, other = (first_screen(page).split("rows.", 1)[1] for page in pages)
+    one, other = (first_screen(page).split(" Bayesian ", 1)[1] for page in pages)
     number = r"\d[\d,]*(?:\.\d+)?"
     assert re.sub(number, "#", one) == re.sub(number, "#", other)
     figures = (

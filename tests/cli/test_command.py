@@ -92,7 +92,8 @@ def test_a_header_in_another_letter_case(stream, run, table):
     table.rename(columns=str.upper).to_csv("upper.csv", index=False)
     flags = ["--formula", "y ~ log(x) + z + g", "--weights", "w", "--exclude", "h", *EXACT[2:]]
     expected = run("fit", "lower.csv", *flags, stream, "--save", "f.nc")
-    assert run("fit", "upper.csv", *flags, stream) == expected
+    found = run("fit", "upper.csv", *flags, stream, "--save", "f.nc")
+    assert found == expected.replace("lower.csv", "upper.csv")
     assert "'X', 'Z', 'G', 'H', 'W', 'Y' as 'x', 'z', 'g', 'h', 'w', 'y'" in run.warnings
     lower, upper = (run("predict", "f.nc", name) for name in ("lower.csv", "upper.csv"))
     assert upper.splitlines()[1:] == lower.splitlines()[1:]
@@ -326,6 +327,7 @@ def test_a_long_fit_shows_progress_and_stops_at_ctrl_c(clean, tmp_path):
     assert b"100%" not in err
 
 
+@pytest.mark.slow
 def test_the_elastic_net(run, table):
     table.to_csv("a.csv", index=False)
     flags = ["fit", "a.csv", "--formula", "y ~ x + z + w", "--model", "elastic-net", "--json"]

@@ -51,7 +51,7 @@ def test_a_report_predicts_for_a_sparse_matrix(tmp_path):
     for form in [*FORMS, sparse.coo_matrix]:
         assert sections.predictions(posterior._fit, form(X), 0.95) == expected
     posterior.report(tmp_path / "report.html", new_data=sparse.csr_matrix(X))
-    assert expected[0].note in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert expected[0][0].note in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("model", [RIDGE, br.Lasso(penalty=2.0, standardize=True)])

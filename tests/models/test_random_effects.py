@@ -121,7 +121,7 @@ def test_the_reports_shares_are_those_of_the_draws(learned, tmp_path):
     a, b, r = draws["sd g"], draws["sd x | g"], draws["corr g"].squeeze()
     own = a**2 + 2 * r * a * b * TABLE.x.mean() + b**2 * np.mean(TABLE.x**2)
     share = float((own / (own + draws["sd h"] ** 2 + draws["sigma"] ** 2)).median())
-    assert f"{share:.0%}" in page.split("levels of g account for")[1][:40]
+    assert f"{share:.0%}" in page.split("g groups account for")[1][:40]
     assert "check() passed" in page
     assert "h has only 4 levels" in page
 
@@ -167,6 +167,7 @@ def schools(seed, sd, n=400):
 
 
 @pytest.mark.filterwarnings("ignore:The rows scatter")
+@pytest.mark.slow
 def test_clustered_residuals_are_flagged_with_a_term_that_cures_them(tmp_path):
     table = schools(1, 0.7).set_axis([0] * 400)
     table.iloc[:30, 1] = np.nan
@@ -229,8 +230,8 @@ def test_what_groups_cannot_go_with(learned):
     pairs = {"y": np.sin(range(4004)), "a": np.arange(4004) // 2, "b": np.arange(4004) % 1001}
     for call, message in [
         (
-            lambda: br.Ridge().fit("y ~ (1 | a) + (1 | b)", pairs),
-            "1,001 effects, and the limit is 1,000",
+            lambda: br.Ridge(noise=br.StudentNoise()).fit("y ~ (1 | a) + (1 | b)", pairs),
+            "1,001 effects that cross .* and the limit is 1,000",
         ),
         (lambda: br.Ridge().fit("y ~ (1 | a)", pairs, draws=100_000), "2,002 random effects"),
         (lambda: br.Ridge().path(FORMULA, TABLE), "needs independent rows"),

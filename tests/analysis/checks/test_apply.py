@@ -57,12 +57,14 @@ def test_the_new_fit_is_the_one_described_and_remembers_its_steps(tmp_path):
             before.apply_remedy(index)
 
 
+@pytest.mark.slow
 def test_a_dot_keeps_a_predictor_that_becomes_the_time():
     for data in [("y ~ .", SERIAL), (SERIAL, "y"), (SERIAL[["x", "year"]], SERIAL.y)]:
         after = br.Ridge().fit(*data).apply_remedy()
         assert (after.model.noise, after.names) == (br.AR1Noise("year"), ["x", "year"])
 
 
+@pytest.mark.slow
 def test_a_fit_to_an_array_still_predicts_arrays():
     X = CURVED[["x", "z"]].to_numpy()
     found = br.Ridge().fit(X, CURVED.y).apply_remedy().predict(X)

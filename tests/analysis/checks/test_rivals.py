@@ -73,6 +73,7 @@ def test_one_series_is_not_cut_into_years_even_if_its_rows_are_shuffled():
     assert abs(shuffled.summary()["mean"] - expected["mean"]).lt(5 * expected.mcse).all()
 
 
+@pytest.mark.slow
 def test_a_panel_that_two_columns_key_and_an_index_of_times_are_checked():
     table = panel(10, 20, 0.8)
     keyed = table.assign(a=table.g // 2, b=table.g % 2).drop(columns="g")
@@ -83,6 +84,7 @@ def test_a_panel_that_two_columns_key_and_an_index_of_times_are_checked():
         assert abs(after.summary().loc["(rho)", "mean"] - 0.8) < 0.1
 
 
+@pytest.mark.slow
 def test_nested_levels_beat_autocorrelation():
     random = np.random.default_rng(0)
     cell = np.arange(300) // 6

@@ -279,6 +279,7 @@ def test_a_typical_group_has_the_fixed_slope(table):
         ("t + np.sin(0.5235987756 * t)", 12 * 24 * 50 + 1),
     ],
 )
+@pytest.mark.slow
 def test_a_season_is_not_aliased_by_the_grid(terms, rows):
     """The 25 even steps of these ranges would all fall at one point of the season."""
     t = np.arange(rows)

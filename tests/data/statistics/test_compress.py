@@ -102,6 +102,7 @@ def test_a_join_on_a_cluster_keeps_its_rows_paired(client, table):
     assert_same_map(model.map(data), model.map(table[["x"]], table.y, weights=table.w))
 
 
+@pytest.mark.slow
 def test_a_dask_array_outlives_a_killed_worker(client, tmp_path):
     X, y = regression_data(4000, 6)
     weights, victim = np.linspace(1, 2, 4000), tmp_path / "victim"

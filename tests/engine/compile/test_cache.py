@@ -19,7 +19,7 @@ import bayesreg as br
 from bayesreg._core.hyperparameters import HalfStudentT
 from bayesreg._core.tracing import compiling, cpu_device
 from bayesreg._engine.compile import cache, executable, provenance
-from bayesreg._engine.targets import plans
+from bayesreg._engine.mcmc import hamiltonian
 
 SCRIPT = """
 import sys, numpyro.distributions as dist, bayesreg as br
@@ -53,6 +53,7 @@ def test_a_later_process_compiles_nothing_whatever_its_hash_seed(folder):
     assert len(printed) == 1
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_replaced(folder, compilations):
     expected = br.Ridge().fit(x5, y5).coef
     (entry,) = folder.iterdir()
@@ -225,13 +226,13 @@ print(cached(compile_, jax.devices("cpu")[0])(four).item())
 
 
 def test_exact_draws_are_made_on_the_cpu(monkeypatch):
-    devices, exact_draws = [], plans._exact_draws
+    devices, exact_draws = [], hamiltonian._exact_draws
 
     def watched(*arguments):
         devices.append(jax.config.jax_default_device)
         return exact_draws(*arguments)
 
-    monkeypatch.setattr(plans, "_exact_draws", watched)
+    monkeypatch.setattr(hamiltonian, "_exact_draws", watched)
     table = {"y": y5, "x": x5, "g": list("aabbb")}
     br.LeastSquares(sigma=1.0, group_scale=1.0).fit("y ~ x + (1 | g)", table)
     assert set(devices) == {jax.devices("cpu")[0]}

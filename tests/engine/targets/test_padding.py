@@ -28,6 +28,7 @@ TABLE = grouped_table(1600, levels=12).assign(
     ids=["ridge", "lasso", "mixed", "logistic", "mixed lasso", "crossed"],
 )
 @pytest.mark.filterwarnings("ignore::bayesreg.ConvergenceWarning")
+@pytest.mark.slow
 def test_other_columns_rows_and_names_compile_nothing(model, first, second):
     model.fit(first, TABLE, draws=50)
     compiled = executable._compiled.cache_info().misses

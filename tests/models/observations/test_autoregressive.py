@@ -275,6 +275,7 @@ def test_noise_terms_give_nlmes_estimates(terms, rho, gamma, coef):
     assert_allclose(initial_fit(problem).components["noise_coef"].value, gamma, atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_posterior_with_noise_terms_equals_that_by_quadrature(changing):
     A, sigma = np.column_stack([np.ones(70), UNEVEN.x, UNEVEN.y]), np.linspace(0.5, 3, 100)
     rho, gamma = np.meshgrid(np.linspace(0.1, 0.98, 45), np.linspace(0, 0.85, 30))
@@ -341,6 +342,7 @@ def test_the_command_fits_and_forecasts(tmp_path, monkeypatch, capsys):
     )
 
 
+@pytest.mark.slow
 def test_the_command_takes_noise_terms(tmp_path):
     UNEVEN.to_csv(tmp_path / "past.csv", index=False)
     flags = "--formula y~x --model least-squares --ar1 --time t --series g --noise-terms z"
