@@ -39,7 +39,7 @@ def demo(arguments: Namespace) -> None:
 
 def _free_name(stem: str, suffix: str, ours: Callable[[bytes], bool]) -> Path:
     """Return the first of stem, stem-2, … that is unused, or that the demo itself wrote."""
-    paths = (Path(f"{stem}{f'-{k}' * (k > 1)}{suffix}") for k in itertools.count(1))
+    paths = (Path(f"{stem}{f'-{k}' if k > 1 else ''}{suffix}") for k in itertools.count(1))
     return next(
         p
         for p in paths

@@ -25,7 +25,7 @@ def next_command(fit: Fit, argv: list[str]) -> str | None:
     else:
         values |= remedy.flags
         call = remedy.applied(fit.as_called)
-        if call.formula != values["formula"]:
+        if call.formula != fit.as_called.formula:
             values |= {"formula": call.formula, "target": None}
         if call.table is not None:
             used = {*named_columns(call.formula, None, call.columns), *call.model._times}

@@ -99,9 +99,10 @@ def check_flat_columns(
     _, singular, directions = np.linalg.svd(R)
     if singular[-1] <= EXACT:
         involved = np.abs(directions[singular <= EXACT]).max(axis=0) > 1e-6
+        counting = " (counting the intercept)" if intercept else ""
         raise InputError(
             f"The unpenalised columns {listed(flat_names[involved])} are linearly dependent"
-            f"{' (counting the intercept)' * intercept}, so their effects cannot be told apart. "
+            f"{counting}, so their effects cannot be told apart. "
             f"{remedy}"
         )
 
@@ -165,7 +166,7 @@ def excessive_ties(problem: Problem) -> str | None:
     tied, count = sizes.max(), problem.statistics.count
     if tied - (count - problem.reduced.dof) <= max(problem.noise.least_df * (count - tied), 1):
         return None
-    name = f"{rows.schema.response!r}{' less its offset' * rows.schema.has_offset}"
+    name = f"{rows.schema.response!r}{' less its offset' if rows.schema.has_offset else ''}"
     return f"{name} is {values[sizes.argmax()]:g} in {tied:,.10g} of {count:,.10g} rows."
 
 

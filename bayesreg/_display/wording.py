@@ -23,8 +23,8 @@ def data_lines(problem: Problem) -> list[str]:
     smooths = len(problem.schema.features.smooths)
     lines = [
         f"Response {problem.schema.response!r}; {rows}; {features:,} "
-        f"feature{'s' * (features != 1)}"
-        + f" and {smooths} smooth{'s' * (smooths > 1)}" * bool(smooths)
+        f"feature{'' if features == 1 else 's'}"
+        + (f" and {smooths} smooth{'s' if smooths > 1 else ''}" if smooths else "")
         + "."
     ]
     if outcomes := problem.schema.outcomes:
@@ -88,7 +88,7 @@ def selection_lines(search: SelectionResult, name: Callable[[str], str] = str) -
     names = [name(search.candidates.free[k].label) for k in search.order[:size]]
     if size is None:
         lines = [f"No set of up to {len(names)} terms predicts as well as all {free:,}."]
-        lines += ["A longer search may find one."] * (len(names) < free)
+        lines += ["A longer search may find one."] if len(names) < free else []
     elif size:
         verb = "predicts" if size == 1 else "predict"
         lines = [f"{size} of the {free:,} terms {verb} about as well as all: {listed(names, 30)}."]
@@ -96,7 +96,7 @@ def selection_lines(search: SelectionResult, name: Callable[[str], str] = str) -
         lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
     stay = [name(term.label) for term in search.candidates.forced]
     stay += [f"the random effects of {term.name}" for term in search.fit.problem.groups.terms]
-    return lines + [f"These always stay in: {listed(stay)}."] * bool(stay)
+    return lines + ([f"These always stay in: {listed(stay)}."] if stay else [])
 
 
 def event(problem: Problem) -> str:
@@ -163,8 +163,8 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
         scales = set(learned) & set(problem.groups.hyperparameters)
         smooths = set(learned) & set(problem.columns.smooth_scales)
         held = [name for name in learned if name not in scales | smooths]
-        held += ["the sds of the smooths"] * bool(smooths)
-        held += ["the sds of the random effects"] * bool(scales)
+        held += ["the sds of the smooths"] if smooths else []
+        held += ["the sds of the random effects"] if scales else []
         names = " and ".join(filter(None, [", ".join(held[:-1]), held[-1]]))
         notes.append(f"The MAP holds {names} at the posterior median.")
     if problem.likelihood.robust:

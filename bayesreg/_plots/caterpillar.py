@@ -30,7 +30,7 @@ def caterpillars(panels: list[Intervals], titles: list[str], grouping: str, xlab
             axes.set_yticks(ranks + 1, [panel.names[j] for j in order], size=8)
     for axes in grid[len(panels) :]:
         axes.remove()
-    shown = f"{len(ranks):,} of " * (len(ranks) < count)
+    shown = f"{len(ranks):,} of " if len(ranks) < count else ""
     figure.supylabel(
         grouping if named else f"{grouping}\n{shown}{count:,} levels, by rank", size=10, ma="center"
     )

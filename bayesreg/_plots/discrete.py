@@ -39,7 +39,9 @@ def frequencies(y: Array, simulated: Array, response: str) -> Figure:
     x = low + width * np.arange(len(observed)) + (width - 1) / 2
     tail = max(y.max(), simulated.max()) > high
     axes = tidy(
-        figure.subplots(), response + " (the last includes all above)" * int(tail), "share of rows"
+        figure.subplots(),
+        response + (" (the last includes all above)" if tail else ""),
+        "share of rows",
     )
     for k, values in enumerate(simulated):
         label = None if k else "simulated from the fit"

@@ -113,7 +113,7 @@ def panel_of(
     kind, response = fit.problem.kind, mean_name(fit, scale)
     return Panel(
         plain(name_of(fit, variable.name), 36, browser)
-        + ", over one period" * bool(variable.period),
+        + (", over one period" if variable.period else ""),
         plain(f"median {response}" if question.scale.is_median else response, 40, browser),
         np.array(variable.values) if variable.is_continuous else np.arange(len(levels)),
         None if variable.is_continuous else levels,

@@ -124,7 +124,7 @@ def map_vs_posterior(all_of: Intervals, draws: Array, sds: Array, interval: str)
         axes.fill_between(x, density, where=inside, color=SKY, alpha=0.5, lw=0, label=interval)
         axes.axvline(all_of.mean[j], color=BLUE, lw=2.2, label="posterior mean")
         axes.axvline(all_of.mode[j], color=VERMILION, lw=1.6, ls=(0, (3, 2)), label="MAP")
-        axes.set_title(all_of.names[j] + "\nMAP = 0" * bool(all_of.mode[j] == 0), size=9)
+        axes.set_title(all_of.names[j] + ("\nMAP = 0" if all_of.mode[j] == 0 else ""), size=9)
         axes.set(yticks=[], ylim=(0, None))
         axes.spines["left"].set_visible(False)
         axes.xaxis.set_major_locator(MaxNLocator(3))
@@ -273,6 +273,7 @@ def path(
         for axes in panels:
             axes.axvline(penalties[error.argmin()], color=rcParams["text.color"], ls=":", lw=1)
     panels[-1].set(
-        xscale="log", xlabel="penalty λ" + " (dotted: smallest error)" * (held_out is not None)
+        xscale="log",
+        xlabel="penalty λ" + (" (dotted: smallest error)" if held_out is not None else ""),
     )
     return figure

@@ -35,7 +35,7 @@ def path_bands(
     down = -(-len(names) // across)
     figure = blank((height := 1.1 + 1.2 * down) + 2.0)
     top, bottom = stacked(figure, height, 2.0)
-    marker, panels = "o" * (len(grid) == 1), []
+    marker, panels = ("o" if len(grid) == 1 else ""), []
     for j, name in enumerate(names):
         panels.append(axes := tidy(top.add_subplot(down, across, j + 1)))
         axes.axhline(0, color=GREY, lw=0.6)

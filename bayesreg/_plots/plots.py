@@ -196,10 +196,12 @@ def forest(fit: Fit, prob: float, browser: bool = False) -> Figure:
         summarised = summary.marginals(draws, prob)
         return Intervals(names, summarised.mean, summarised.lower, summarised.upper, None)
 
-    totals = {"pooled" + ", at average moderators" * bool(problem.names): pooled.pooled}
+    totals = {"pooled" + (", at average moderators" if problem.names else ""): pooled.pooled}
     totals |= {"a new study": pooled.new_study} if meta.has_scatter(fit) else {}
     xlabel = f"{plain(response_name(fit), 28, browser)}, with {100 * prob:g}% intervals"
-    xlabel += f"\n(the {len(names)} most precise of {len(labels):,})" * (len(names) < len(labels))
+    xlabel += (
+        f"\n(the {len(names)} most precise of {len(labels):,})" if len(names) < len(labels) else ""
+    )
     return forest_plot(
         reported,
         studies.share,

@@ -161,7 +161,7 @@ def convergence(fit: Fit) -> list[Block]:
     facts = {
         "Method": diagnostics.route,
         "Draws": f"{settings.chains} chains of {settings.draws:,}"
-        + f", after {fit.run.warmup:,} of warm-up" * bool(fit.run.warmup),
+        + (f", after {fit.run.warmup:,} of warm-up" if fit.run.warmup else ""),
         "Largest R̂": f"{supported(diagnostics.max_r_hat, 0.001)} (should be at most {MAX_R_HAT})",
         "Smallest bulk ESS": f"{supported(diagnostics.min_ess, 1)} (should be at least {MIN_ESS})",
     }

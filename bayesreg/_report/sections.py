@@ -72,8 +72,8 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list
         rows.append([label, supported(centre, error), average, one])
     note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
-    note += " A prediction is a median: half of such cases lie above it." * (not plain)
-    note += " A row with a missing value has no prediction." * bool(table["lower"].isna().any())
+    note += " A prediction is a median: half of such cases lie above it." if not plain else ""
+    note += " A row with a missing value has no prediction." if table["lower"].isna().any() else ""
     such = f"{'average' if plain else 'median'} of such cases"
     predicted = units.centre if kind.linked else f"predicted {units.name}"
     head = [table.index.name or "row", predicted, such, "one such case"]
@@ -127,10 +127,10 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
                 name_of(fit, row.Index),
                 *(supported(value, row.mcse) for value in (row.mean, row.sd, row.lower, row.upper)),
                 probability(row.prob_positive) if signed else "",
-                *["" if np.isnan(count) else f"{count:,.10g}"] * counted,
+                *(["" if np.isnan(count) else f"{count:,.10g}"] if counted else []),
             ]
         )
-    note = "The 15 largest come first, other than levels with a handful of rows. " * many
+    note = "The 15 largest come first, other than levels with a handful of rows. " if many else ""
     note += first(len(order), len(at), "largest coefficients") + (
         f"In units of {wording.link_name(fit.problem)} for each unit of a column, with "
         f"equal-tailed {100 * prob:g}% intervals. Each row is rounded to the digits that its Monte "
@@ -146,7 +146,7 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
         "lower limit",
         "upper limit",
         "P(>\N{NO-BREAK SPACE}0)",
-        *["rows"] * counted,
+        *(["rows"] if counted else []),
     ]
     blocks: list[Block] = [Table(head, rows, note, shown)]
     if order:

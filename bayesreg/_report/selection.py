@@ -44,7 +44,7 @@ def _probable(fit: Fit) -> list[Effect]:
     for low, high, words in ((0.95, 1.01, "Almost surely"), (0.75, 0.95, "Probably")):
         probable = [names[t] for t in np.argsort(-share, kind="stable") if low <= share[t] < high]
         if probable := [name for name in probable if name not in shared]:
-            after = f"(probability {low:.0%} or more{' each' * (len(probable) > 1)})."
+            after = f"(probability {low:.0%} or more{' each' if probable[1:] else ''})."
             sentences.append(Effect(f"{words} not zero:", joined(probable, 12), after))
     for members, chance in rivals[:5]:
         after = f"matters (probability {probability(chance)}). They move together, so the data"

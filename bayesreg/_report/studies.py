@@ -14,8 +14,8 @@ from .units import Units, alike, cell, centre_and_ends, estimate, rough
 
 def headlines(fit: Fit, prob: float) -> list[Effect]:
     units, pool, problem = _units(fit), meta.pool(fit), fit.problem
-    where = ", at their average moderators," * bool(problem.names)
-    where += " and leaving aside the offset," * problem.schema.has_offset
+    where = ", at their average moderators," if problem.names else ""
+    where += " and leaving aside the offset," if problem.schema.has_offset else ""
     before = f"Pooled over {problem.statistics.count:,.10g} studies{where} {units.name} is"
     before = before if where else before.replace("studies", "studies,", 1)
     pooled = estimate(before, units.level(pool.pooled), prob, mean=units.transform.is_identity)
@@ -23,16 +23,20 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
         return [pooled, Effect(_common_effect(fit))]
     _, lower, upper = alike(*centre_and_ends(units.level(pool.new_study), prob))
     kind = "an sd" if problem.likelihood.normal_errors else "a scale"
-    left = " beyond what the moderators explain," * bool(problem.names)
+    left = " beyond what the moderators explain," if problem.names else ""
     differ = f"The true {response_name(fit)} differs between studies{left} with {kind} τ of"
+    alike_in = " with those moderators" if problem.names else ""
     share = "The share of a typical study's variance that this makes up, I², is"
     return [
         pooled,
         estimate(differ, pool.tau, prob),
-        *[estimate(share, 100 * pool.i_squared, prob, "%")] * int(np.isfinite(pool.i_squared[0])),
+        *(
+            [estimate(share, 100 * pool.i_squared, prob, "%")]
+            if np.isfinite(pool.i_squared[0])
+            else []
+        ),
         Effect(
-            f"In a new study{' with those moderators' * bool(problem.names)}, expect the true "
-            f"{units.name} to be",
+            f"In a new study{alike_in}, expect the true {units.name} to be",
             f"from {lower} to {upper}",
             f"({100 * prob:g}% interval).",
         ),
@@ -70,8 +74,11 @@ def section(fit: Fit, prob: float) -> list[Block]:
         for k, at in enumerate(studies.positions)
     ]
     note = (
-        f"The {len(rows)} most precise of {len(labels):,} studies. "
-        * (len(rows) < len(labels))
+        (
+            f"The {len(rows)} most precise of {len(labels):,} studies. "
+            if len(rows) < len(labels)
+            else ""
+        )
         + "A shrunken effect is the study's true effect in the light of all the others, with its "
         f"{100 * prob:g}% interval."
     )

@@ -82,7 +82,7 @@ def _levels(effect: MainEffect, prob: float) -> Table:
     rows = [
         [
             level_label(level),
-            f"{count_of[level]:,.10g}" + " (few)" * bool(count_of[level] < handful(fit)),
+            f"{count_of[level]:,.10g}" + (" (few)" if count_of[level] < handful(fit) else ""),
             cell(means, prob, mean=True),
         ]
         for level, means in zip(at, draws, strict=True)
@@ -140,11 +140,13 @@ def correlated(fit: Fit, collinear_sets: list[CollinearSet], order: list[int]) -
     term = np.unique([fit.problem.schema.features.term_of[j] for j in at], return_inverse=True)[1]
     correlation = np.triu(centred.T @ centred, 1) * (term[:, None] != term)
     one, other = np.nonzero(np.abs(correlation) > 0.7)
-    among = f" among the {len(at):,} most important" * (
-        len(at) + len(collinear_columns) < len(names)
+    among = (
+        f" among the {len(at):,} most important"
+        if len(at) + len(collinear_columns) < len(names)
+        else ""
     )
     if not len(one):
-        which = "other " * bool(collinear_columns)
+        which = "other " if collinear_columns else ""
         return [f"No two {which}terms have coefficients{among} that correlate beyond ±0.7."]
     strongest = np.argsort(-np.abs(correlation[one, other]))[:10]
     rows = [

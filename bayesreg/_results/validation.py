@@ -50,7 +50,7 @@ class CrossValidation(Displayed):
         self.elpd = float(weights @ elpd)
         self.elpd_se = float(np.sqrt(weights @ (elpd - self.elpd / weights.sum()) ** 2))
         hidden = ["pit", "completed", "residual", "rough"]
-        hidden += ["count"] * ("counts" not in rows.schema.row_arguments)
+        hidden += ["count"] if "counts" not in rows.schema.row_arguments else []
         self.predictions = table.drop(columns=hidden).set_axis(rows.labels[table.index])
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [

@@ -71,10 +71,10 @@ def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str
         return fit.problem.folded(initial_fit(other).coef)
 
     error = at(1.0) - mean
+    median = " (the posterior median)" if site in fit.draws else ""
     method = (
-        "The prior scale is held at half and at twice its value"
-        f"{' (the posterior median)' if site in fit.draws else ''}. The shifts in the means come "
-        "from a Gaussian approximation to the posterior."
+        f"The prior scale is held at half and at twice its value{median}. The shifts in the means "
+        "come from a Gaussian approximation to the posterior."
     )
     return {name: at(factor) - error for name, factor in factors.items()}, method
 

@@ -179,7 +179,7 @@ def _peeled(
                 case ast.Add() | ast.Sub():
                     return inner, [_affine(1 if isinstance(sign, ast.Add) else -1, c)]
                 case ast.Mult() | ast.Div() if c:
-                    return inner, [_affine(c)] + [_power(-1)] * isinstance(sign, ast.Div)
+                    return inner, [_affine(c)] + ([_power(-1)] if isinstance(sign, ast.Div) else [])
     return None
 
 

@@ -39,7 +39,7 @@ def prior_groups(fit: Fit) -> dict[str, Values]:
     flat = {
         name for name, distribution in joint.learned.items() if isinstance(distribution, Improper)
     }
-    names = [name for name in fit.learned if name not in flat] + ["coef"] * bool(len(proper))
+    names = [name for name in fit.learned if name not in flat] + (["coef"] if len(proper) else [])
     if not names:
         raise InputError("Every parameter of this model has a flat prior, which has no draws.")
     drawn = {name: values[name] for name in fit.learned} | {"coef": values["coef"][:, proper]}

@@ -18,19 +18,26 @@ def state_priors(problem: Problem) -> dict[str, str]:
     choices = problem.choices
     columns = problem.columns
     prior, likelihood, names = joint.prior, joint.likelihood, problem.names
-    mean = "intercept + " * joint.intercept + "x_i·coef" + " + offset_i" * problem.schema.has_offset
+    mean = (
+        ("intercept + " if joint.intercept else "")
+        + "x_i·coef"
+        + (" + offset_i" if problem.schema.has_offset else "")
+    )
     for term in problem.groups.terms:
         mean += "".join(f" + ({site})" for site in term.sites)
     stated = {"likelihood": f"{schema.response} ~ {likelihood.statement(mean, schema)}"}
     stated["likelihood"] += f", where 1 is {schema.outcomes[-1]!r}" if schema.outcomes else ""
-    stated["likelihood"] += ", k_i times" * ("counts" in schema.row_arguments)
+    stated["likelihood"] += ", k_i times" if "counts" in schema.row_arguments else ""
     if joint.intercept:
         stated["intercept"] = "flat"
 
     in_sigmas = prior.in_sigmas and not problem.kind.linked
-    scale = prior.scale_site + f" · {likelihood.sigma_site}" * in_sigmas
-    parts = [prior.formula.format(scale=scale) + ", per sd of its column" * choices.standardized]
-    parts[0] += " (the columns of a factor's term share one sd)" * choices.by_term
+    scale = prior.scale_site + (f" · {likelihood.sigma_site}" if in_sigmas else "")
+    parts = [
+        prior.formula.format(scale=scale)
+        + (", per sd of its column" if choices.standardized else "")
+    ]
+    parts[0] += " (the columns of a factor's term share one sd)" if choices.by_term else ""
     if len(columns.shrunk) and len(problem.reduced.flat):
         parts.append(f"flat for {listed((names[j] for j in problem.reduced.flat), 50)}")
     custom = list(zip(columns.custom, columns.custom_mean, columns.custom_sd, strict=True))
@@ -41,7 +48,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
         for name in schema.features.smooths
     ]
     parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in custom[:50]]
-    parts += [f"custom Normal priors for {len(custom) - 50:,} more"] * (len(custom) > 50)
+    parts += [f"custom Normal priors for {len(custom) - 50:,} more"] if len(custom) > 50 else []
     stated["coef"] = "; ".join(parts[0 < len(columns.custom) == len(names) :])
     if (treatment := problem.treatment) and treatment.adjusted:
         stated["coef"] += (

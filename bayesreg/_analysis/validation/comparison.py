@@ -47,7 +47,7 @@ def compare(fits: Mapping[Any, Fit]) -> pd.DataFrame:
     held |= {n: repaired(fits[n], held[n], by_folds) for n in fits if by_folds or bad[n].any()}
     for name, result in held.items():
         if bad[name].any() or not result.reliable:
-            warn(f"For {name!r}, {result.note}{' Nothing is ranked.' * (not result.reliable)}")
+            warn(f"For {name!r}, {result.note}{'' if result.reliable else ' Nothing is ranked.'}")
 
     shared = reduce(np.intersect1d, (result.positions for result in held.values()))
     scores = {n: r.scores.take(np.isin(r.positions, shared)) for n, r in held.items()}

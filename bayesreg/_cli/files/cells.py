@@ -154,8 +154,11 @@ class Reading:
                 raise InputError(
                     f"Column {column.name!r} has the spreadsheet error {cell} in {where}. Correct "
                     "the formula there, or leave out such rows with --drop-missing."
-                    + f" To impute it, list it with --na {cell!r}."
-                    * (self.missing == "impute")
+                    + (
+                        f" To impute it, list it with --na {cell!r}."
+                        if self.missing == "impute"
+                        else ""
+                    )
                 )
             if cell in _ERRORS - self.source.markers and not self.quiet:
                 warn(f"Dropping the rows with the spreadsheet error {cell} in {column.name!r}.")

@@ -108,6 +108,16 @@ def test_the_command_prints_a_line_that_runs(table, first, then, tmp_path, monke
     assert len(result["steps"]) == ("--apply-remedy" in then)
 
 
+def test_the_line_after_a_streamed_fit_keeps_its_formula(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    CURVED.to_csv("a.csv", index=False)
+    flags = ["--formula", "y ~ x", "--model", "least-squares", "--sigma", "0.01", "--stream"]
+    with pytest.warns(br.ModelWarning, match="scatter more"):
+        main(["fit", "a.csv", *flags])
+    line = capsys.readouterr().out.splitlines()[-1]
+    assert line == "bayesreg fit a.csv --formula 'y ~ x' --model least-squares"
+
+
 def test_every_kind_of_flag_is_written_as_it_was_meant():
     argv = ["fit", "./-a.csv", "--target=-y", "--sep", "tab", "--na", "?", "--na=-x", "--select"]
     argv += ["--drop-missing", "--no-standardize", "--by", "a", "--by", "b", "--cross-validate"]
