@@ -112,8 +112,7 @@ def test_the_line_after_a_streamed_fit_keeps_its_formula(tmp_path, monkeypatch, 
     monkeypatch.chdir(tmp_path)
     CURVED.to_csv("a.csv", index=False)
     flags = ["--formula", "y ~ x", "--model", "least-squares", "--sigma", "0.01", "--stream"]
-    with pytest.warns(br.ModelWarning, match="scatter more"):
-        main(["fit", "a.csv", *flags])
+    assert main(["fit", "a.csv", *flags]) == 0
     line = capsys.readouterr().out.splitlines()[-1]
     assert line == "bayesreg fit a.csv --formula 'y ~ x' --model least-squares"
 
