@@ -108,6 +108,7 @@ def test_the_command_prints_a_line_that_runs(table, first, then, tmp_path, monke
     assert len(result["steps"]) == ("--apply-remedy" in then)
 
 
+@pytest.mark.filterwarnings("ignore:The rows scatter more")
 def test_the_line_after_a_streamed_fit_keeps_its_formula(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     CURVED.to_csv("a.csv", index=False)
