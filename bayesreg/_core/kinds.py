@@ -63,6 +63,10 @@ class Kind:
         """Name the unit of η in a word or two, for an axis or a table."""
         return response
 
+    def for_density(self, values: Array, response: str) -> tuple[Array, str]:
+        """Return values on the scale on which their density is best drawn, and its name."""
+        return values, response
+
     def notes(self) -> list[str]:
         """Return sentences for the printed result that say how to read the coefficients."""
         return []
@@ -177,6 +181,9 @@ class Positive(Linked):
             "this family is for amounts above zero. If zero means none, fit whether "
             f"{name!r} is above zero with family='binomial', and the other rows with this family.",
         )
+
+    def for_density(self, values: Array, response: str) -> tuple[Array, str]:
+        return np.log10(values), f"log10 of {response}"
 
 
 class Proportion(Linked):

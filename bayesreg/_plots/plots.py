@@ -136,12 +136,11 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     simulated = errors_of(fit.problem, few).replicated(which, random).T
     rows = design.marginal().take(which)
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
-    draw = discrete.frequencies if fit.problem.kind.discrete else figures.predictive
-    return draw(
-        fit.problem.likelihood.completed(eta, values, rows),
-        simulated,
-        plain(response_name(fit), 40, browser),
-    )
+    y, name = fit.problem.likelihood.completed(eta, values, rows), response_name(fit)
+    if (kind := fit.problem.kind).discrete:
+        return discrete.frequencies(y, simulated, plain(name, 40, browser))
+    (y, label), (simulated, _) = (kind.for_density(part, name) for part in (y, simulated))
+    return figures.predictive(y, simulated, plain(label, 40, browser))
 
 
 def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:
