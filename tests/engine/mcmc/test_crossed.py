@@ -55,6 +55,18 @@ def test_the_sweeps_draw_the_posterior_of_the_dense_route(model, terms, rows, sm
         assert_same_posterior(change(swept.draws[name].to_numpy()), change(draws.to_numpy()))
 
 
+def test_a_level_that_a_fold_leaves_out_is_predicted_from_its_prior():
+    model, formula = br.LeastSquares(sigma=1.2, group_scale=0.7), f"y ~ x + z + {GROUPS}"
+    fold = [(np.flatnonzero(TABLE.g != "g00"), np.flatnonzero(TABLE.g == "g00"))]
+    dense = model.fit(formula, TABLE).cross_validate(fold).predictions
+    with as_if_large():
+        swept = model.fit(formula, TABLE, chains=20, draws=200, warmup=20)
+        swept = swept.cross_validate(fold).predictions
+    error = 4.5 * np.sqrt(1 / 4000 + 1 / 1000)  # in sds, if one sweep in four is independent
+    assert np.all(np.abs(swept["mean"] - dense["mean"]) < error * dense["sd"])
+    assert_allclose(swept["sd"], dense["sd"], rtol=error)
+
+
 def test_the_map_and_the_chi_square_are_those_of_the_dense_route():
     model = br.Lasso(prior_scale=0.05, standardize=True, group_scale=0.7)
     table = TABLE.assign(of_g=TABLE.groupby("g").z.transform("mean"), pair=TABLE.h // 2)

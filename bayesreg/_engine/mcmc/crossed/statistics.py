@@ -33,7 +33,9 @@ class LargeGrouping:
     def __init__(self, weights: Array, sums: Array, cross_counts: dict[int, Any]) -> None:
         self.weights, self.cross_counts = weights, cross_counts
         self.columns, self.y = np.ascontiguousarray(sums[:, :-1]), sums[:, -1]
-        self.pools, self._pool, self.sizes = np.unique(weights, False, True, True)
+        # A fold may leave a level without rows. Its sums are zero, whatever they are divided by.
+        positive = np.maximum(weights, 1e-150)
+        self.pools, self._pool, self.sizes = np.unique(positive, False, True, True)
         levels, width = self.columns.shape
         self._members = csr_array((np.ones(levels), (self._pool, np.arange(levels))))
         at, j = np.nonzero(self.columns)
