@@ -239,6 +239,7 @@ def test_demo_keeps_a_file_that_is_not_its_own(run, tmp_path):
     assert "MAP against posterior" in (tmp_path / "diabetes-report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_reader_that_stops_early_does_not_cost_the_saved_fit(clean, tmp_path):
     command = ["fit", tmp_path / "clean.csv", *EXACT[:-1], "--save", tmp_path / "fit.nc"]
     with subprocess.Popen(

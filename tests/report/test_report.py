@@ -117,6 +117,7 @@ def test_only_supported_digits_are_shown(value, error, shown):
     assert supported(value, error) == shown
 
 
+@pytest.mark.slow
 def test_in_a_browser(hostile, tmp_path):
     playwright = pytest.importorskip("playwright.sync_api")
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -230,6 +230,7 @@ br.LeastSquares(sigma=1.0).fit([-2, -1, 0, 1, 2], [-1, 1, 2, 2, 6]).to_arviz()
     assert "ArviZ is undergoing" not in done.stderr
 
 
+@pytest.mark.slow
 def test_importing_arviz_first_breaks_neither_us_nor_numpyro():
     script = """
 import arviz, bayesreg as br

@@ -34,6 +34,7 @@ def test_a_formula_keeps_what_a_remedy_does_not_touch(formula, old, new, expecte
     assert with_terms(formula, old, new, list("yxab")) == expected
 
 
+@pytest.mark.slow
 def test_the_new_fit_is_the_one_described_and_remembers_its_steps(tmp_path):
     table = SERIAL.copy()
     before = br.Ridge().fit("y ~ x", table, seed=3)
@@ -71,6 +72,7 @@ def test_a_fit_to_an_array_still_predicts_arrays():
     np.testing.assert_allclose(found, br.Ridge().fit("y ~ x + s(z)", CURVED).predict(CURVED))
 
 
+@pytest.mark.slow
 def test_a_large_table_is_shared_and_an_edit_to_it_is_refused():
     X = np.random.default_rng(0).normal(size=(30_000, 20))
     posterior = br.Ridge().fit(X, X[:, 1] ** 2 + np.random.default_rng(1).normal(size=len(X)))
@@ -95,6 +97,7 @@ def test_a_short_run_is_lengthened():
     ],
     ids=["formula", "noise", "new column"],
 )
+@pytest.mark.slow
 def test_the_command_prints_a_line_that_runs(table, first, then, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     table.to_csv("my data.csv", index=False)

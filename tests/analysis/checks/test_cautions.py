@@ -66,6 +66,7 @@ def test_print_json_report_and_saved_fit_have_the_same_list(tmp_path, monkeypatc
     assert json.loads(capsys.readouterr().out)["diagnostics"]["cautions"] == [with_flag]
 
 
+@pytest.mark.slow
 def test_the_time_and_the_series_of_an_unsorted_panel_are_named():
     table = grunfeld.load_pandas().data.sample(frac=1, random_state=0)
     (caution,) = br.Ridge().fit("log(invest) ~ log(value) + (1 | firm)", table).diagnostics.cautions

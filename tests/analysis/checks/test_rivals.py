@@ -104,6 +104,7 @@ def test_a_random_slope_is_that_of_the_term_in_the_model():
     assert remedy == "write (1 + log(x) | g) in the formula, in place of (1 | g)"
 
 
+@pytest.mark.slow
 def test_no_column_that_leaks_the_outcome_is_a_grouping():
     random = np.random.default_rng(0)
     table = line(random, 300)
@@ -153,6 +154,7 @@ def test_the_scale_that_predicts_best_comes_first(name):
         assert remedies(f"{written} ~ x", {"x": x, name: y}) == [expected]
 
 
+@pytest.mark.slow
 def test_a_prior_that_shrinks_confounders_is_named_only_if_they_predict_the_column():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(300, 20))).add_prefix("z")

@@ -67,6 +67,7 @@ def test_a_report_asks_for_weights_that_its_rows_lack(experiment, tmp_path):
     assert numbers_after("B or A", page, 4)[3] == pytest.approx(0.67, abs=0.03)
 
 
+@pytest.mark.slow
 def test_an_exposure_weighs_a_treatments_rows(tmp_path):
     model = br.LeastSquares(family="poisson", treatment="arm")
     page = first_screen(report(model.fit("k ~ arm*device + offset(log(n))", AB), tmp_path))
@@ -75,6 +76,7 @@ def test_an_exposure_weighs_a_treatments_rows(tmp_path):
 
 
 @pytest.mark.parametrize("arms", [["control", "drug"], [0, 1]])
+@pytest.mark.slow
 def test_the_report_gives_the_difference_in_probability(arms, tmp_path):
     table = pd.DataFrame(
         {"arm": np.repeat(arms, 2), "cured": [1, 0, 1, 0], "n": [100, 400, 400, 100]}
@@ -95,6 +97,7 @@ def test_a_prediction_says_how_many_rows_have_new_groups(table, tmp_path):
         assert "2 of 3 rows have a level" in text(report(posterior, tmp_path, new_data=new))
 
 
+@pytest.mark.slow
 def test_a_report_gives_no_prediction_if_no_new_row_has_its_group(table, tmp_path):
     table["id"] = [f"g{k % 12}" for k in range(len(table))]
     posterior = br.Ridge().fit("y ~ x + (1 | id)", table)
@@ -129,6 +132,7 @@ def test_a_lognormal_has_its_moments_in_every_row():
     assert few["obs_sd"].isna().all()
 
 
+@pytest.mark.slow
 def test_a_regression_with_known_errors_is_a_meta_analysis_only_on_request(table, tmp_path):
     posterior = br.LeastSquares().fit("y ~ log(x) + z + g", table, row_sigma=0.5)
     assert "Pooled" not in repr(posterior) + first_screen(report(posterior, tmp_path))

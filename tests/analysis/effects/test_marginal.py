@@ -39,6 +39,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_they_are_averages_of_predictions(name, table):
     model, formula, options = CASES[name]
     posterior = model.fit(formula, table)

@@ -30,6 +30,7 @@ def ticked(name):
 
 
 @pytest.mark.parametrize("start", range(0, len(NAMES), 4))
+@pytest.mark.slow
 def test_renaming_columns_changes_nothing(start, table):
     for turn, formula in enumerate(FORMULAS):
         chosen = (NAMES * 2)[start : start + 6]

@@ -66,6 +66,7 @@ def test_a_damaged_entry_is_replaced(folder, compilations):
             assert len(compilations) == compiled
 
 
+@pytest.mark.slow
 def test_what_is_not_kept(folder, monkeypatch):
     class Mine(dist.HalfNormal):
         pass
@@ -80,6 +81,7 @@ def test_what_is_not_kept(folder, monkeypatch):
     assert br.LeastSquares().fit(x5, y5).diagnostics.ok
 
 
+@pytest.mark.slow
 def test_the_oldest_entries_make_room(folder, monkeypatch):
     folder.mkdir(mode=0o700)
     for name in ("old.sampler", "notes.txt"):
@@ -154,6 +156,7 @@ class Wider(dist.Normal):
         (HalfStudentT, "log_prob", lambda self, value: -value),
     ],
 )
+@pytest.mark.slow
 def test_a_patched_process_writes_no_entry(owner, name, patch, folder, monkeypatch):
     with monkeypatch.context() as patching:
         patching.setattr(owner, name, patch)

@@ -48,6 +48,7 @@ def test_counts_of_1e8_give_the_answer_for_counts_of_1e6(groups):
 
 
 @pytest.mark.parametrize("groups", ["", pytest.param(" + (1 | g)", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_tiny_covariance_gives_the_answer_for_a_small_one(groups):
     with pytest.warns(br.ModelWarning, match="scatter more than the stated noise"):
         fits = [

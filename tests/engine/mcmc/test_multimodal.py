@@ -71,6 +71,7 @@ def test_two_lines_are_drawn_in_proportion(tmp_path):
     assert "more than one explanation" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_modes_that_were_not_weighed_are_a_problem():
     x, y = two_lines()
     x[12], y[12] = 1.0, 0.2

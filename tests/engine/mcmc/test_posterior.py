@@ -114,6 +114,7 @@ def test_learned_hyperparameters_against_quadrature(model, log_prior):
     assert_moments(np.log(draws.sigma), *grid_moments(density, log_sigma))
 
 
+@pytest.mark.slow
 def test_lasso_with_correlated_and_unpenalised_columns_against_quadrature():
     X, y = regression_data(12, 2)
     a, b = np.meshgrid(*[np.linspace(-6, 6, 1201)] * 2, indexing="ij", sparse=True)
@@ -129,6 +130,7 @@ def test_lasso_with_correlated_and_unpenalised_columns_against_quadrature():
 
 
 @pytest.mark.parametrize("model", [br.Ridge(), br.Lasso(), br.LeastSquares()], ids=repr)
+@pytest.mark.slow
 def test_a_shift_changes_only_the_bias_and_units_only_the_units(model, diabetes):
     X, y = diabetes
     units = np.logspace(-3, 6, 10)
