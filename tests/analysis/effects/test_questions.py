@@ -118,6 +118,7 @@ def test_the_original_scale_integrates_the_noise_out(response, undone, table):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:For .* rows, the mean or an sd")  # obs_sd, at the ends of x
 def test_a_column_that_is_set_changes_the_noise_too(table):
     table["y"] = np.exp(np.where(table.h == "u", 0.3, 0.9) * table.z)
     posterior = br.Ridge(noise=br.NormalNoise(terms="h + x")).fit("log(y) ~ h + x", table)
