@@ -136,7 +136,7 @@ def test_density_equals_the_plain_models(route):
         whole = jax.jit(jax.grad(type(target).log_density, argnums=1), **quick)
         if not plan.moving.all():
             assert not whole(target, plan.placed(positions[0]))[~plan.moving].any()
-        if by_row and not problem.family:  # jumps between modes need the constant too
+        if by_row and not problem.kind.linked:  # jumps between modes need the constant too
             assert abs(gap[0] + plan.log_padding) < 1e-5
         x, step = positions[0], 1e-4 * positions[1]
         assert_allclose(2 * ours(x)[1] @ step, ours(x + step)[0] - ours(x - step)[0], rtol=1e-3)
