@@ -137,7 +137,8 @@ def test_through_the_whole_product(model, table, tmp_path):
     assert loaded.summary().equals(posterior.summary())
     assert loaded.predict(table, **rows).equals(posterior.predict(table, **rows))
     assert loaded.predict(table, **rows).notna().all(axis=None)
-    assert br.compare({"a": posterior, "b": loaded})["elpd_diff"].eq(0).all()
+    # The order in which an array lies in memory is not saved, and decides how its sums round.
+    assert br.compare({"a": posterior, "b": loaded})["elpd_diff"].abs().max() < 1e-12
     assert loaded.to_arviz(log_likelihood=True).log_likelihood["y"].shape == (4, 200, 90)
     loaded.report(tmp_path / "report.html")
     assert ("scatter" if rows else "noise_coef") in (tmp_path / "report.html").read_text()
