@@ -12,7 +12,7 @@ import typing as _typing
 
 from . import models as _models
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AR1Noise",
@@ -21,6 +21,7 @@ __all__ = [
     "ElasticNet",
     "Estimate",
     "Horseshoe",
+    "Hurdle",
     "InputError",
     "Lasso",
     "LeastSquares",
@@ -44,6 +45,7 @@ _MODULES = {
     "_util.errors": ("ConvergenceWarning", "InputError", "ModelWarning"),
     "_data.statistics.compressed": ("Compressed",),
     "_data.intake": ("compress",),
+    "models.hurdle": ("Hurdle",),
     "models.noise": ("AR1Noise", "NormalNoise", "StudentNoise"),
     "_results.estimate": ("Estimate",),
     "_results.path": ("Path",),
@@ -62,6 +64,7 @@ if _typing.TYPE_CHECKING:
     from .models._load import load
     from .models.elastic_net import ElasticNet
     from .models.horseshoe import Horseshoe
+    from .models.hurdle import Hurdle
     from .models.lasso import Lasso
     from .models.least_squares import LeastSquares
     from .models.noise import AR1Noise, NormalNoise, StudentNoise
@@ -72,11 +75,16 @@ else:
     def __getattr__(name: str) -> object:
         # These imports make a million lasting objects, and a tenth of their time would go on
         # searching those for garbage.
-        collecting = _gc.isenabled()
+        collecting, modules = _gc.isenabled(), len(_sys.modules)
         _gc.disable()
         try:
             return _imported(name)
         finally:
+            # Thawing leaves them all in the oldest generation, which saves two more searches. It
+            # must not undo a program's own freeze. Python 3.12 freezes a few hundred by itself.
+            if collecting and len(_sys.modules) > modules and _gc.get_freeze_count() < 1000:
+                _gc.freeze()
+                _gc.unfreeze()
             if collecting:
                 _gc.enable()
 

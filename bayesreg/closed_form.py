@@ -19,6 +19,7 @@ __all__ = [
     "ridge_log_marginal_likelihood",
     "ridge_posterior",
     "soft_threshold",
+    "york",
 ]
 
 
@@ -34,6 +35,15 @@ class _Gaussian(NamedTuple):
     coef: Array
     mean: Array
     covariance: Array
+
+
+class _Line(NamedTuple):
+    """`covariance` is that of (b, θ), with the errors taken as known and not scaled by χ²."""
+
+    intercept: float
+    coef: Array
+    covariance: Array
+    chi_square: float
 
 
 def least_squares(
@@ -196,6 +206,71 @@ def soft_threshold(value: ArrayLike, threshold: ArrayLike) -> Array:
     """
     value = np.asarray(value, float)
     return np.sign(value) * np.maximum(np.abs(value) - threshold, 0.0) + 0.0  # never -0.0
+
+
+def york(x: ArrayLike, y: ArrayLike, *, x_sigma: ArrayLike, row_sigma: ArrayLike) -> _Line:
+    """Fit York's line, which minimises χ² = Σ W_i r_i² with W_i = 1/(σ_y,i² + θ²σ_x,i²).
+
+    It treats each true x as a free parameter, and the errors in x and y as independent. With equal
+    errors in all rows it is Deming's regression.
+
+    Args:
+        x: The one predictor.
+        y: The response.
+        x_sigma: The sd of x, as one number or one for each row.
+        row_sigma: The sd of y, as one number or one for each row.
+
+    Returns:
+        A named tuple of the `intercept`, the array `coef` that holds the slope, the `covariance` of
+        those two, and `chi_square`, which has n − 2 degrees of freedom.
+    """
+    from scipy.optimize import brentq
+
+    X, v, x_mean, y_mean, _ = _centred(x, y, None, 0.0)
+    if X.shape[1] != 1 or not X.any():
+        raise InputError("York's line needs one predictor, which must not be constant.")
+    u, of_x, of_y = (
+        X[:, 0],
+        _variances("x_sigma", x_sigma, v),
+        _variances("row_sigma", row_sigma, v),
+    )
+    if not np.all(of_x + of_y > 0):
+        raise InputError("Each row needs an error in x or in y.")
+
+    def at(slope: float) -> tuple[Array, float, Array, Array]:
+        """Return the weights, the best intercept, the residuals and the adjusted x."""
+        W = 1 / (of_y + slope**2 * of_x)
+        residual = v - slope * u - (level := W @ (v - slope * u) / W.sum())
+        return W, level, residual, u + slope * of_x * W * residual
+
+    def descent(slope: float) -> float:
+        """Return −½ dχ²/dθ."""
+        W, _, residual, adjusted = at(slope)
+        return W @ (residual * adjusted)
+
+    # χ² may have several minima, so each is bracketed on a grid of directions.
+    grid = np.tan(np.linspace(-1, 1, 400) * (np.pi / 2 - 1e-9)) * (v.std() or 1.0) / u.std()
+    falls = np.array([descent(slope) > 0 for slope in grid])
+    brackets = np.column_stack([grid[:-1], grid[1:]])[falls[:-1] & ~falls[1:]]
+    if not len(brackets):
+        raise InputError("York's line is vertical here, so it has no slope.")
+    minima = [brentq(descent, *ends, xtol=1e-16 * grid[200], rtol=1e-15) for ends in brackets]
+    chi_square, slope = min((at(slope)[0] @ at(slope)[2] ** 2, slope) for slope in minima)
+
+    W, level, _, adjusted = at(slope)
+    centre = W @ adjusted / W.sum()
+    lever = np.array([-(centre + x_mean[0]), 1.0])
+    covariance = np.outer(lever, lever) / (W @ (adjusted - centre) ** 2)
+    covariance[0, 0] += 1 / W.sum()
+    intercept = y_mean + level - slope * x_mean[0]
+    return _Line(float(intercept), np.array([slope]), covariance, float(chi_square))
+
+
+def _variances(name: str, sds: ArrayLike, y: Array) -> Array:
+    sds = np.asarray(sds, float).reshape(-1)
+    if len(sds) not in (1, len(y)) or not np.all(np.isfinite(sds) & (sds >= 0)):
+        raise InputError(f"{name} must be one number ≥ 0, or one for each of {len(y)} rows.")
+    return np.broadcast_to(sds**2, len(y))
 
 
 def _lasso_given_signs(X: Array, y: Array, penalty: Array, signs: Array, weights: Array) -> Array:

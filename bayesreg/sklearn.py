@@ -21,6 +21,7 @@ from ._util.threads import ignoring
 from ._util.types import Array
 from .models._base import Model
 from .models._options import Options
+from .models._response import family_of
 from .models.noise import AR1Noise
 from .models.ridge import Ridge
 
@@ -94,6 +95,8 @@ class _Estimator(BaseEstimator):
         return pd.DataFrame(X, columns=names, copy=False)
 
     def _fit(self, model: Model, X: Array, y: Array, sample_weight: Any) -> None:
+        if family := family_of(model.family):
+            family.kind.check_has_mean(type(self).__name__, "Call the model's own fit.")
         if sample_weight is not None:
             sample_weight = np.asarray(sample_weight, dtype=float)
             if not sample_weight.any():
@@ -114,6 +117,8 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, _readable(X), reset=False, dtype=float, accept_sparse="csr")
         fit = self.posterior_._drawn
+        if fit.problem.kind.has_hurdle:  # Its terms have to be encoded.
+            return self.posterior_.predict(self._named(X))["mean"].to_numpy()
         etas = (
             fit.predictor.linear_predictor(Rows(X[at])) for at in fit.predictor.blocks(X.shape[0])
         )
@@ -126,7 +131,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
     Args:
         model: Any model of this package. The default is `Ridge()`.
         estimate: What `coef_` and `predict` use: the posterior "mean", or the "map", which is
-            sparse for the lasso.
+            sparse for the lasso and for a model with `positive`.
         draws: The number of draws to keep from each chain.
         chains: The number of chains.
         warmup: The number of warm-up iterations of each chain, or None to choose it automatically.
@@ -155,6 +160,7 @@ class BayesRegressor(RegressorMixin, _Estimator):
     def penalty(self) -> str | None:
         """This is "l1" for a sparse MAP, so that `SelectFromModel` keeps every nonzero entry."""
         sparse = isinstance(self.model, Model) and issubclass(self.model._kind(), NonSmoothPrior)
+        sparse = sparse or bool(getattr(self.model, "positive", False))
         return "l1" if sparse and self._uses_map else None
 
     @property

@@ -1,19 +1,27 @@
 """Ridge and the lasso as plain NumPyro models, to read, to copy and to run.
 
 Nothing here depends on the rest of the package. Both functions run under NumPyro's `MCMC`, `SVI`
-and `Predictive`. Given the same `prior_scale` and `sigma`, `Ridge` and `Lasso` have the same
-posterior as these, and sample it faster.
+and `Predictive`. Given the same `prior_scale`, `sigma` and `positive`, `Ridge` and `Lasso` have the
+same posterior as these, and sample it faster.
 """
 
 from typing import Any
 
 from numpyro import plate, sample
-from numpyro.distributions import Distribution, ImproperUniform, Laplace, Normal, constraints
+from numpyro.distributions import (
+    Distribution,
+    Exponential,
+    HalfNormal,
+    ImproperUniform,
+    Laplace,
+    Normal,
+    constraints,
+)
 
 __all__ = ["lasso", "ridge"]
 
 
-def ridge(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
+def ridge(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any, positive: bool = False) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Normal(0, s²) and p(b) ∝ 1.
 
     Given s and σ_i, the mode minimises Σ r_i²/σ_i² + ‖θ‖₂²/s². With one σ, that is ridge regression
@@ -24,6 +32,7 @@ def ridge(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
         y: The response, as an array of shape (rows,), or None to simulate it.
         prior_scale: The prior scale s, as a number, or a distribution under which it is learned.
         sigma: The noise sd, as a number, an array with a σ_i for each row, or a distribution.
+        positive: Whether θ_j ≥ 0, which makes its prior the half-Normal.
     """
     if isinstance(sigma, Distribution):
         sigma = sample("sigma", sigma)
@@ -31,12 +40,12 @@ def ridge(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
         prior_scale = sample("prior_scale", prior_scale)
     intercept = sample("intercept", ImproperUniform(constraints.real, (), ()))  # never penalised
     with plate("features", X.shape[1]):
-        coef = sample("coef", Normal(0.0, prior_scale))
+        coef = sample("coef", HalfNormal(prior_scale) if positive else Normal(0.0, prior_scale))
     with plate("rows", X.shape[0]):
         sample("y", Normal(intercept + X @ coef, sigma), obs=y)
 
 
-def lasso(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
+def lasso(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any, positive: bool = False) -> None:
     """y_i ~ Normal(b + x_i·θ, σ_i²), with θ_j ~ Laplace(0, s) and p(b) ∝ 1.
 
     Given s and σ_i, the mode minimises Σ r_i²/σ_i² + 2‖θ‖₁/s. With one σ, that is the lasso with
@@ -47,6 +56,7 @@ def lasso(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
         y: The response, as an array of shape (rows,), or None to simulate it.
         prior_scale: The prior scale s, as a number, or a distribution under which it is learned.
         sigma: The noise sd, as a number, an array with a σ_i for each row, or a distribution.
+        positive: Whether θ_j ≥ 0, which makes its prior the exponential with mean s.
     """
     if isinstance(sigma, Distribution):
         sigma = sample("sigma", sigma)
@@ -54,6 +64,7 @@ def lasso(X: Any, y: Any = None, *, prior_scale: Any, sigma: Any) -> None:
         prior_scale = sample("prior_scale", prior_scale)
     intercept = sample("intercept", ImproperUniform(constraints.real, (), ()))  # never penalised
     with plate("features", X.shape[1]):
-        coef = sample("coef", Laplace(0.0, prior_scale))
+        prior = Exponential(1 / prior_scale) if positive else Laplace(0.0, prior_scale)
+        coef = sample("coef", prior)
     with plate("rows", X.shape[0]):
         sample("y", Normal(intercept + X @ coef, sigma), obs=y)

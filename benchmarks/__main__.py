@@ -6,7 +6,8 @@ import platform
 from importlib import import_module, metadata
 
 PARTS = ("sampling", "elastic", "point", "startup", "scale", "columns", "sparse", "hard", "groups")
-PARTS += ("series", "families", "selection", "evidence", "effects")
+PARTS += ("series", "families", "ordinal", "selection", "evidence", "effects", "positive")
+PARTS += ("hurdle", "errors_in_x")
 PACKAGES = ("bayesreg", "jax", "numpyro", "scikit-learn", "pymc", "nutpie", "bambi", "kulprit")
 
 

@@ -5,10 +5,13 @@
 Each replication draws parameters from the prior with NumPy, simulates data, fits through the
 package, and ranks the truth among the draws. If the posterior is right the ranks are uniform. The
 bias needs no prior: under a flat one its rank is uniform whatever its true value. That holds only
-for additive noise, so the families are calibrated without a bias.
+for additive noise, so the families are calibrated without a bias. Thresholds cannot be
+left out. They are drawn evenly from a wide range, and a data set is kept only if it has enough rows
+at each level, which leaves the posterior far from the ends of that range.
 """
 
 import argparse
+import itertools
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -26,6 +29,7 @@ from bayesreg._engine.mcmc.run import Settings
 from bayesreg._engine.mcmc.sample import sample
 from bayesreg.models.horseshoe import slab_prior
 
+from .hurdle import above_zero
 from .measure import figure, heading, row, timed
 
 FALSE_ALARM = 0.001
@@ -46,7 +50,10 @@ class Route(NamedTuple):
     family: str = "gaussian"
     smooth: bool = False  # the last column enters as s(x, k=5)
     levels: tuple[int, int] = (5, 3)  # of g and h
+    hurdle: bool = False  # a hurdle in x0 stands before the family
     nested: bool = False  # each level of h contains two of g
+    positive: int = 0  # the number of first coefficients that cannot be negative
+    measured: int = 0  # the number of first columns that have errors, up to two
 
 
 ROUTES = {
@@ -127,8 +134,33 @@ ROUTES = {
     "Poisson elastic net": Route("elastic net", 15, 3, "none", 500, family="poisson"),
     "negative-binomial ridge": Route("ridge", 25, 3, "none", 500, family="negative_binomial"),
     "gamma lasso": Route("lasso", 20, 3, "none", 500, family="gamma"),
+    "Poisson hurdle, groups": Route(
+        "lasso", 40, 2, "none", 300, groups="(1 | g)", family="poisson", hurdle=True
+    ),
+    "Poisson hurdle, many rows": Route(
+        "ridge", 2000, 3, "none", 300, family="poisson", hurdle=True
+    ),
+    "negative-binomial hurdle": Route(
+        "ridge", 25, 3, "none", 500, family="negative_binomial", hurdle=True
+    ),
+    "gamma hurdle": Route("elastic net", 25, 3, "none", 500, family="gamma", hurdle=True),
     "beta ridge": Route("ridge", 15, 2, "none", 500, family="beta"),
     "beta ridge, groups": Route("ridge", 20, 2, "none", 300, groups="(1 | g)", family="beta"),
+    "positive ridge": Route("ridge", 12, 3, replications=500, positive=3),
+    "positive ridge, wide": Route("ridge", 8, 70, replications=300, positive=70),
+    "partly positive lasso, own prior": Route("lasso", 12, 3, "plain", 500, True, positive=2),
+    "positive elastic net, groups": Route(
+        "elastic net", 20, 3, "weights", 300, groups="(1 | g)", positive=3
+    ),
+    "positive logistic lasso": Route("lasso", 15, 3, "trials", 500, family="binomial", positive=3),
+    "ridge, errors in x": Route("ridge", 20, 2, replications=500, measured=1),
+    "lasso, errors in two columns, scatter": Route("lasso", 30, 3, "scatter", 300, measured=2),
+    "ordinal lasso": Route("lasso", 25, 3, "none", 500, family="ordinal"),
+    "ordinal horseshoe": Route("horseshoe", 30, 5, "none", 300, family="ordinal"),
+    "ordinal ridge, groups, a smooth": Route(
+        "ridge", 40, 2, "none", 300, groups="(1 | g)", family="ordinal", smooth=True
+    ),
+    "ordinal elastic net, many rows": Route("elastic net", 1000, 3, "none", 300, family="ordinal"),
     "spike and slab, tall": Route("spike and slab", 15, 5, "weights", 500),
     "spike and slab, wide": Route("spike and slab", 12, 40, replications=500, shared=2.0),
 }
@@ -140,17 +172,38 @@ def _elastic(random, size):
     return sizes * random.choice([-1, 1], size)
 
 
+def _true_columns(random, exact, count):
+    """Columns from their population, with its true parameters and their priors."""
+    n, width = len(exact), exact.shape[1] + 1
+    U = np.linalg.qr(np.column_stack([np.ones(n), exact]))[0] * n**0.5
+    sds, r = np.exp(0.3 * random.normal(size=count)), random.uniform(-1, 1)
+    root = sds[:, None] * np.array([[1, 0], [r, np.sqrt(1 - r**2)]])[:count, :count]
+    true = U @ random.normal(size=(width, count)) + random.normal(size=(n, count)) @ root.T
+    # Like the intercept, the level of each column is calibrated by a nearly flat prior.
+    spread = np.tile(np.append(100.0, np.ones(width - 1)), count)
+    priors = {"true_mean": dist.Normal(0.0, spread), "true_sd": dist.LogNormal(0 * sds, 0.3)}
+    return true, {"true_sd": sds} | ({"true_corr": np.array([r])} if count > 1 else {}), priors
+
+
 def replicate(route, seed):
-    """The rank, from 0 to `KEPT`, of each true quantity among the draws."""
+    """The rank, from 0 to `KEPT`, of each true quantity among the draws, or None if not kept."""
     random = np.random.default_rng([seed, route.n, route.p])
     n, p = route.n, route.p
     X = random.normal(size=(n, p)) + route.shared * random.normal(size=(n, 1)) + 1.0
     truth, options, rows, noise = {"intercept": 2.0}, {}, {}, {}
+    replaced = {}  # the default priors that take their size from the data
+    if k := route.measured:
+        X[:, :k], population, replaced = _true_columns(random, X[:, k:], k)
+        truth |= population
 
     if route.noise == "censored":  # The limits break the symmetry that calibrates a flat intercept.
         truth, options = {}, {"intercept": False}
     if linked := route.family != "gaussian":
-        truth, options, X = {}, {"family": route.family, "intercept": False}, X / 2
+        truth, options, X = (
+            {},
+            {"family": route.family, "intercept": route.family == "ordinal"},
+            X / 2,
+        )
 
     def learned(name, median, spread):
         if linked:  # as by default
@@ -225,7 +278,6 @@ def replicate(route, seed):
         grouped = sum(values[site][..., at] * column for site, (at, column) in varying.items())
         return np.asarray(values.get("intercept", 0))[..., None] + values["coef"] @ X.T + grouped
 
-    replaced = {}
     if route.prior == "flat":
         model, truth["coef"] = br.LeastSquares(**options), np.arange(p, dtype=float)
     elif route.prior == "horseshoe":
@@ -254,10 +306,14 @@ def replicate(route, seed):
             "elastic net": (br.ElasticNet, partial(_elastic, random)),
         }[route.prior]
         options["priors"] = {"x0": dist.Normal(1.0, 0.5)} if route.custom else None
+        options["positive"] = range(route.positive)
         model = kind(prior_scale=learned("prior_scale", p**-0.5, 0.8), standardize=False, **options)
         truth["coef"] = truth["prior_scale"] * draw(size=p)
         if route.custom:
             truth["coef"][0] = random.normal(1.0, 0.5)
+            while route.positive and truth["coef"][0] < 0:
+                truth["coef"][0] = random.normal(1.0, 0.5)
+        truth["coef"][: route.positive] = np.abs(truth["coef"][: route.positive])
     if route.smooth:
         site = f"sd {terms[-1]}"
         replaced[site] = learned(site, 1.0, 0.8)
@@ -269,6 +325,12 @@ def replicate(route, seed):
     if route.family == "binomial":
         rows["trials"] = random.integers(1, 9, n) if route.noise == "trials" else None
         y = random.binomial(rows["trials"] if route.noise == "trials" else 1, expit(line(truth)))
+    elif route.family == "ordinal":
+        thresholds = line(truth).mean() + np.sort(random.uniform(-10, 10, 2))
+        y = np.digitize(random.logistic(line(truth)), thresholds)
+        if np.bincount(y, minlength=3).min() < 0.12 * n:
+            return None
+        truth |= {"threshold": thresholds, "gaps": np.diff(thresholds)}
     elif route.family in ("gamma", "beta"):
         # Under the default prior, some y would be too near a limit for a float to tell.
         alpha = truth["dispersion"] = 0.1 * np.exp(0.7 * random.normal())
@@ -286,18 +348,39 @@ def replicate(route, seed):
             alpha = truth["dispersion"] = 4 * random.weibull(0.5)
             rate *= random.gamma(1 / alpha, alpha, n)
         y = random.poisson(rate)
+    if route.hurdle:
+        centred, slope = 2.5 * random.normal(size=2) / [1, X[:, 0].std()]
+        truth["hurdle_coef"] = np.array([centred - slope * X[:, 0].mean(), slope])
+        clears = random.random(n) < expit(truth["hurdle_coef"][0] + slope * X[:, 0])
+        if clears.sum() < 6:  # Choosing among data sets by their y leaves each posterior as it is.
+            return replicate(route, seed + 10**6)
+        mean = np.exp(line(truth) + rows["offset"])
+        y = clears * above_zero(random, route.family, mean, truth.get("dispersion"))
+        model = replace(model, family=br.Hurdle(route.family, "x0"))
+
+    if route.measured:
+        rows["x_sigma"] = dict(enumerate(sds := random.uniform(0.2, 0.8, (k, n))))
+        X[:, :k] += (sds * random.normal(size=(k, n))).T
 
     formula = f"y ~ {' + '.join(filter(None, [*terms, route.groups]))}"
     data = (formula, table | {"y": y}) if levels or route.smooth else (X, y)
-    problem = model._problem(*data, **rows).condition(replaced)
+    try:
+        problem = model._problem(*data, **rows).condition(replaced)
+    except br.InputError as error:  # A refusal depends on the data alone, so it biases no rank.
+        if "cannot identify its slope" not in str(error):
+            raise
+        return replicate(route, seed + 10**6)
     settings = Settings(KEPT * THINNING, chains=1, seed=seed, progress=False)
     run = sample(problem, settings)
-    draws = {name: d[0, THINNING - 1 :: THINNING] for name, d in (run.draws | run.effects).items()}
+    drawn = problem.likelihood.reported(run.draws) | run.effects
+    drawn |= {site: run.draws[site] for site in problem.likelihood.rough_gaps}
+    draws = {name: d[0, THINNING - 1 :: THINNING] for name, d in drawn.items()}
 
     def quantities(values):
         """Misfit depends on all parameters and on the data, so it sees what the marginals miss."""
         residual = y - line(values)
         shown = {name: values[name] for name in truth} | {"misfit": np.sum(residual**2, axis=-1)}
+        shown |= {"hurdle's slope": values["hurdle_coef"][..., 1]} if route.hurdle else {}
         return {k: v[..., 0] if np.ndim(truth.get(k)) else v for k, v in shown.items()}
 
     true = quantities(truth)
@@ -324,7 +407,8 @@ def least_p_value(ranks):
 
 def calibrate(route, replications):
     with warnings.catch_warnings(action="ignore"):
-        return least_p_value([replicate(route, seed) for seed in range(replications)])
+        kept = filter(None, map(partial(replicate, route), itertools.count()))
+        return least_p_value(list(itertools.islice(kept, replications)))
 
 
 TRUTHS = {

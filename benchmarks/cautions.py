@@ -20,6 +20,7 @@ from scipy.special import expit
 import bayesreg as br
 from bayesreg._analysis.checks.cautions import findings, numbered_findings
 
+from .hurdle import above_zero
 from .measure import heading, row
 
 
@@ -136,6 +137,17 @@ def confounded(random, n):
     return pd.DataFrame(Z, columns=[f"z{j}" for j in range(20)]).assign(x=x, y=y)
 
 
+def with_zeros(family):
+    def simulate(random, n):
+        x = random.normal(size=n)
+        clears = random.random(n) < expit(0.5 + x)
+        return pd.DataFrame(
+            {"x": x, "y": clears * above_zero(random, family, np.exp(2 + 0.5 * x), 0.2)}
+        )
+
+    return simulate
+
+
 def exposure(random, n):
     x, t = random.normal(size=n), random.uniform(0.5, 4, n)
     return pd.DataFrame({"x": x, "t": t, "y": random.poisson(t * np.exp(0.88 + 0.3 * x))})
@@ -182,6 +194,12 @@ SITUATIONS = {
         "treatment='x'",
         truth=0.0,
     ),
+    "excess zeros": Situation(
+        with_zeros("negative_binomial"), Fit("y ~ x", {"family": "negative_binomial"}), "Hurdle("
+    ),
+    "a hurdle without x": Situation(
+        with_zeros("poisson"), Fit("y ~ x", {"family": br.Hurdle("poisson", "1")}), "'x')"
+    ),
     "an exposure without its log": Situation(
         exposure, Fit("y ~ x + offset(t)", POISSON), "offset(log(t))", "(intercept)", 0.88
     ),
@@ -212,6 +230,12 @@ def counts(random, n):
     return table.assign(y=random.poisson(table.t * np.exp(0.3 * table.x - 1)))
 
 
+def overdispersed(random, n):
+    table, alpha = sound(random, n), random.choice([0.3, 1, 4])
+    rate = np.exp(random.uniform(-0.5, 2) + 0.5 * table.x) * random.gamma(1 / alpha, alpha, n)
+    return table.assign(y=random.poisson(rate))
+
+
 def amounts(random, n):
     table = sound(random, n)
     return table.assign(y=np.exp(0.5 * table.x) * random.gamma(random.choice([0.7, 2, 8]), size=n))
@@ -221,6 +245,14 @@ def proportions(random, n):
     table = sound(random, n)
     mean, precision = expit(0.5 * table.x - 1), random.choice([5, 30])
     return table.assign(y=random.beta(precision * mean, precision * (1 - mean)))
+
+
+def ratings(random, n, spread=0.0):
+    """Four levels. If the `spread` of the latent noise grows with x, no odds ratio describes x."""
+    table = sound(random, n)
+    noise = np.exp(spread * table.x) * random.logistic(size=n)
+    latent = 0.7 * table.x + (table.f == "a") + noise
+    return table.assign(y=1 + np.digitize(latent, [-1.0, 0.3, 1.8]))
 
 
 def curved(random, n):
@@ -243,8 +275,13 @@ SOUND = {
         sorted_by(binary, "y"), Fit("y ~ x + z + f", {"family": "binomial"})
     ),
     "counts with an exposure": Situation(counts, Fit("y ~ x + z + offset(log(t))", POISSON)),
+    "overdispersed counts": Situation(overdispersed, Fit("y ~ x", {"family": "negative_binomial"})),
+    "counts with a hurdle": Situation(
+        with_zeros("poisson"), Fit("y ~ x", {"family": br.Hurdle("poisson", "x")})
+    ),
     "gamma amounts": Situation(amounts, Fit("y ~ x + z + f", {"family": "gamma"})),
     "beta proportions": Situation(proportions, Fit("y ~ x + z + f", {"family": "beta"})),
+    "ordered levels": Situation(ratings, Fit("y ~ x + z + f", {"family": "ordinal"})),
     "a smooth": Situation(curved, Fit("y ~ s(x) + z + f")),
     "AR(1) errors, fitted as such": Situation(trending(0.7), AR1),
 }

@@ -86,6 +86,8 @@ def main():
             1.3,
             XDG_CACHE_HOME=folder,
         )
+        needed = ["-c", "import gc; gc.disable(); import numpyro, pandas"]
+        _row("importing NumPyro and pandas alone", needed, "`LassoCV`", ["-c", SKLEARN, file], 1.3)
         command = ["-m", "bayesreg", "fit", file, "--target", "target"]
         again = "`bayesreg fit`, run again"
         _row(again, command, "Bambi, run again", ["-c", BAMBI, file], 0.4, XDG_CACHE_HOME=folder)

@@ -38,7 +38,7 @@ def prepare_for_workers():
     with warnings.catch_warnings(action="ignore"):
         importlib.import_module("arviz")
     # The sampler's options halve the time that the tests' own JAX programs take to compile.
-    options = executable._options((), jax.devices("cpu")[0])
+    options = executable._options((), (), jax.devices("cpu")[0])
     flags = (f"--{name}={str(value).lower()}" for name, value in options.items())
     os.environ.setdefault("XLA_FLAGS", " ".join(flags))
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from numpyro.infer.util import log_density
 from report.reading import first_screen, report, verdict
 from scipy.special import expit
-from support import ERRORS, assert_same_posterior
+from support import ERRORS, assert_mean, assert_same_posterior, mean_and_error
 
 import bayesreg as br
 from bayesreg._analysis.checks.cautions import findings
@@ -94,6 +94,15 @@ def assert_close_summaries(one, other, ess, columns=("mean", "sd", "lower", "upp
     for column in columns:
         error = other["sd"] * np.sqrt(2 / ess) * (1 if column == "mean" else 2.7)
         assert np.all(np.abs(one[column] - other[column]) <= ERRORS * error), column
+
+
+def assert_same_tails(one, other):
+    """Compare the mass beyond each 95% limit, whose error does not assume Normal tails.
+
+    With few groups the intercept's tails are heavy, so its quantiles are far noisier than a mean.
+    """
+    for limit in np.quantile([one, other], [0.025, 0.975]):
+        assert_mean(1.0 * (one < limit), *mean_and_error(1.0 * (other < limit)))
 
 
 def least_ess(pair):
@@ -234,8 +243,12 @@ def test_select_and_project(kind, grouped):
     assert one.suggested_size == other.suggested_size >= 1
     columns = ["elpd", "elpd_diff", "elpd_diff_se"]
     assert_allclose(one.table[columns], other.table[columns], atol=elpd_tolerance(grouped, 100))
-    tables = (s.project(1).summary().loc[["(intercept)", one.order[0]]] for s in (one, other))
-    assert_close_summaries(*tables, least_ess(pair))
+    projections = [s.project(1) for s in (one, other)]
+    tables = [p.summary().loc[["(intercept)", one.order[0]]] for p in projections]
+    assert_close_summaries(*tables, least_ess(pair), columns=("mean", "sd"))
+    light_tailed = [one.order[0]] if grouped else tables[0].index
+    assert_close_summaries(*(table.loc[light_tailed] for table in tables), least_ess(pair))
+    assert_same_tails(*(p.draws["intercept"].values for p in projections))
 
 
 @slow

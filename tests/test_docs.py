@@ -3,11 +3,10 @@
 import re
 import shlex
 
-import arviz
 import numpy as np
 import pandas as pd
 import pytest
-from support import ERRORS, ROOT, reference
+from support import ROOT
 
 import bayesreg as br
 from bayesreg._cli import main
@@ -36,8 +35,6 @@ def write_the_tables_of_the_jobs():
         "genes": {"response": y, "g1": x, "g2": z, "patient": np.arange(60) // 3},
         "assays": {"lead": np.where(y < -1, "<-1", y.round(2).astype(str)), "depth": x},
         "cohort": {"outcome": y, "dose": x, "age": z},
-        "loans": {"repaid": np.where(y > 0, "yes", "no"), "income": x},
-        "exam": {"score": y, "intake": x, "school": np.arange(60) % 6},
         "trials": {"yi": y, "sei": np.exp(z / 4), "author": list("abc") * 20, "year": range(60)},
     }.items():
         pd.DataFrame(columns).to_csv(f"{name}.csv", index=False)
@@ -66,20 +63,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
-
-
-@pytest.mark.slow
-def test_the_measurement_error_example_gives_the_pearson_york_posterior():
-    table, expected = reference("xyerrors_pearson_york")
-    scope = {}
-    exec(blocks(ROOT / "docs/unsupported.md", "python")[0], scope)
-    draws = scope["fit_with_errors_in_x"](table.x, table.x_sd, table.y, table.y_sd, draws=4000)
-    exact = expected["values"]["flat_posterior"]
-    for name, values in {"slope": draws["coef"][:, 0], "intercept": draws["intercept"]}.items():
-        for statistic in ("mean", "sd"):
-            error = arviz.mcse(values[None], method=statistic)
-            value = values.mean() if statistic == "mean" else values.std()
-            assert abs(value - exact[f"{name}_{statistic}"]) < ERRORS * error
 
 
 def test_the_readme_shows_the_lasso_as_it_is():

@@ -167,6 +167,16 @@ def test_help_and_compression_do_not_wait_for_jax():
     assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
 
 
+@pytest.mark.parametrize("before", ["pass", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_garbage_collector_as_it_was(before):
+    script = (
+        f"import gc, numpy, bayesreg; {before}; "
+        "state = lambda: (gc.isenabled(), gc.get_freeze_count() > 5000); "
+        "was = state(); bayesreg.compress; assert state() == was"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+
+
 def test_a_printed_fit_does_not_wait_for_matplotlib_or_arviz():
     script = (
         "import sys, bayesreg as br; table = {'x': [0, 1, 0, 1, 1], 'y': [3, 5, 2, 6, 4]}; "

@@ -58,6 +58,15 @@ def test_the_density_is_the_general_functions(function, kind, setting):
         assert_allclose(log_density(function, (X, Y), keywords, at)[0], expected, rtol=1e-12)
 
 
+@pytest.mark.parametrize(("function", "kind"), PAIRS)
+def test_the_truncated_density_is_the_half_normal_or_the_exponential(function, kind):
+    general, arguments = kind(**LEARNED, positive=True).numpyro_model(X, Y)
+    at = {"coef": np.linspace(0.1, 2, 5), "intercept": 0.3, "prior_scale": 0.7, "sigma": 1.2}
+    expected = log_density(function, (X, Y), LEARNED | {"positive": True}, at)[0]
+    assert_allclose(log_density(general, (), arguments, at)[0], expected, rtol=1e-12)
+    assert log_density(general, (), arguments, at | {"coef": at["coef"] - 0.2})[0] == -np.inf
+
+
 @pytest.mark.parametrize("setting", ["fixed", "by row"])
 @pytest.mark.parametrize(("function", "kind"), PAIRS)
 def test_the_mode_is_the_map(function, kind, setting):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._core.cumulative import THRESHOLD
 from .._data.design import Design
 from .._data.tables.column_types import floats, is_numeric, label
 from .._util import streams
@@ -70,6 +71,7 @@ def _axes(fit: Fit) -> tuple[dict[str, str], dict[str, Array]]:
     """Return the dimension of each vector, and the labels along each dimension."""
     vectors = {n: (h.dimension, h.labels) for n, h in fit.problem.displays.items() if h.dimension}
     vectors["coef"] = "feature", fit.problem.names
+    vectors[THRESHOLD] = "between", fit.problem.schema.thresholds
     for term, grouping in zip(fit.problem.groups.terms, fit.problem.schema.groups, strict=True):
         vectors |= dict.fromkeys(term.sites, (f"{term.name}_level", grouping.levels))
     dimensions = {name: variable_name(dimension) for name, (dimension, _) in vectors.items()}
@@ -82,7 +84,7 @@ def sample_groups(fit: Fit, copy: bool = True) -> dict[str, Any]:
     # Exact draws have no sampler, but ArviZ's plots look for divergences.
     statistics = fit.run.statistics or {"diverging": np.zeros(fit.draws["coef"].shape[:2], bool)}
     return {
-        "posterior": _dataset(fit.draws | fit.run.effects, *_axes(fit), copy),
+        "posterior": _dataset(fit.reported_draws | fit.run.effects, *_axes(fit), copy),
         "sample_stats": _dataset(statistics, {}, {}),
     }
 
@@ -122,7 +124,7 @@ def to_arviz(fit: Fit, log_likelihood: bool, predictive: bool, prior: bool, mean
 
     if mean:
         own = design.marginal()
-        means = predictor.model.mean(predictor.linear_predictor(own), own.against_draws())
+        means = predictor.trial_means(own) * own.against_draws().trials
         groups["posterior"] = groups["posterior"].assign(mu=group(means[copies])["y"])
     if log_likelihood:
         density = np.empty((len(y), predictor.count))

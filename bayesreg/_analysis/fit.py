@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib import metadata
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import __version__
 from .._core.call import Call
+from .._core.cumulative import THRESHOLD
 from .._core.findings import Cautions, Finding, warn_of
 from .._core.problem import Problem
 from .._data.design import Design
@@ -59,13 +60,29 @@ class Fit:
 
     @cached_property
     def at_medians(self) -> Problem:
-        """The problem with each learned hyperparameter fixed at its posterior median."""
-        return self.problem.condition(medians(self.problem, self.draws))
+        """The problem whose mode is the MAP, with the `medians` and any of that mode's gaps."""
+        return self.problem.condition(self._drawn_medians | (self.mode.gaps if self.mode else {}))
 
     @property
     def medians(self) -> Values:
-        """Every hyperparameter, at its posterior median if it was learned."""
-        return self.at_medians.joint.hyperparameters
+        """Every hyperparameter, at its posterior median if it was learned, and θ at its mean."""
+        held = self.at_medians.joint.hyperparameters | self._drawn_medians
+        return held | {"coef": self.predictor.mean_coef}
+
+    @cached_property
+    def _drawn_medians(self) -> Values:
+        return medians(self.problem, self.draws)
+
+    @property
+    def reported_draws(self) -> Values:
+        """The draws as results show them, with any thresholds in the intercept's place."""
+        return self.problem.likelihood.reported(self.draws)
+
+    @property
+    def main_part(self) -> "Fit":
+        """The fit of `Problem.main_part`, which has the same draws."""
+        part = self.problem.main_part
+        return self if part is self.problem else replace(self, problem=part)
 
     @property
     def averaged_rows(self) -> Design | None:
@@ -99,7 +116,7 @@ class Fit:
 
 def parameter_labels(problem: Problem, draws: Values) -> list[str]:
     """Return a name for each column of `side_by_side(draws)`."""
-    vectors = {"coef": problem.names} | {
+    vectors = {"coef": problem.names, THRESHOLD: problem.intercept_labels} | {
         name: [f"({hyper.prefix or name}: {label})" for label in hyper.labels]
         for name, hyper in problem.displays.items()
         if hyper.dimension

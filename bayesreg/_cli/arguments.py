@@ -23,11 +23,14 @@ def written(arguments: argparse.Namespace) -> list[str]:
         if (value := getattr(arguments, action.dest)) == action.default:
             continue
         name = action.option_strings[0]
+        if action.nargs == "*" and not value:  # With no values it means all, and False means none.
+            words += [] if value is False else [name]
+            continue
         if isinstance(value, bool):  # A flag that is off is written in its --no- form.
             words.append(name if value else action.option_strings[-1])
             continue
         values = [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
-        if action.nargs == "+" and values and not any(v.startswith("-") for v in values):
+        if action.nargs in ("+", "*") and values and not any(v.startswith("-") for v in values):
             words += [name, *values]
             continue
         for text in ("tab" if text == "\t" else text for text in values):
@@ -219,7 +222,9 @@ def _row_arguments(parser: argparse.ArgumentParser, training: bool) -> Any:
         help="the same as --missing drop",
     )
     for name, column in ROW_COLUMNS.items():
-        if training or column.for_new_rows:
+        if name == "x_sigma":
+            add("--x-sigma", type=_sd, metavar="COL=SD", action="append", help=column.help)
+        elif training or column.for_new_rows:
             add(f"--{name.replace('_', '-')}", metavar="COL", help=column.help)
     return add
 
@@ -246,6 +251,12 @@ def _separator(text: str) -> str:
 def _label(text: str) -> str:
     if not all(text.partition("=")):
         raise argparse.ArgumentTypeError("must be a column and its name, as in 'bmi=Body mass'")
+    return text
+
+
+def _sd(text: str) -> str:
+    if not all(text.rpartition("=")):
+        raise argparse.ArgumentTypeError("must be a predictor and its sd, as in x=0.5 or x=x_sd")
     return text
 
 

@@ -27,6 +27,9 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
     rows = by_row(posterior.summary(prob))
     result = {"format": 1, "model": problem.choices.call, "response": problem.schema.response}
     result |= {"prob": prob, "intercept": rows.pop("(intercept)", None)}
+    if levels := problem.schema.levels:
+        labels = zip(problem.schema.thresholds, problem.intercept_labels, strict=True)
+        result |= {"levels": levels, "thresholds": {name: rows.pop(row) for name, row in labels}}
     result["coef"] = {name: rows.pop(name) for name in posterior.names if name in rows}
     pairs = LevelPairs.of(problem)
     result["differences"] = {pairs.names[j]: rows.pop(pairs.names[j]) for j in pairs.first + 1}
@@ -45,9 +48,9 @@ def as_json(posterior: Posterior, prob: float) -> dict[str, Any]:
         | {problem.likelihood.sigma_site: None}
         | {label[1:-1]: row for label, row in rows.items()}
         | {
-            "family": posterior.model.family,
+            "family": getattr(posterior.model.family, "family", posterior.model.family),
             "event": (problem.schema.outcomes or [None])[-1],
-            "columns": problem.schema.features.inputs,
+            "columns": problem.schema.predictors,
             "standardized": problem.choices.standardized,
             "rows": {"used": data._rows, "dropped": data._dropped, "zero_weight": data._unweighted},
             "imputed": {

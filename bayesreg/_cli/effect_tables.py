@@ -61,24 +61,29 @@ def computed(posterior: Posterior, arguments: Namespace, table: pd.DataFrame) ->
     return tables
 
 
-def displays(tables: Tables, arguments: Namespace) -> Iterator[Display]:
+def displays(tables: Tables, arguments: Namespace, by_level: bool) -> Iterator[Display]:
+    lines = ["These are of the probability of a level, which ends each label."] if by_level else []
     within = f", by {' and '.join(arguments.by)}" if arguments.by else ""
     for name, table in tables.items():
         yield Display(
-            f"Marginal {name} of {arguments.effect}{within}", [], table, table.attrs["notes"]
+            f"Marginal {name} of {arguments.effect}{within}", lines, table, table.attrs["notes"]
         )
 
 
-def as_json(tables: Tables) -> dict[str, Any]:
-    result: dict[str, Any] = {f"marginal_{name}": _records(table) for name, table in tables.items()}
+def as_json(tables: Tables, by_level: bool) -> dict[str, Any]:
+    result: dict[str, Any] = {
+        f"marginal_{name}": _records(table, by_level) for name, table in tables.items()
+    }
     notes = [note for table in tables.values() for note in table.attrs["notes"]]
     return result | {"effect_notes": notes} if tables else result
 
 
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+def _records(table: pd.DataFrame, by_level: bool) -> list[dict[str, Any]]:
     """Return a table as a list of rows, with their labels as text."""
     records = []
     for key, row in zip(table.index, by_row(table.reset_index(drop=True)).values(), strict=True):
         value, *by = map(written, key if isinstance(key, tuple) else [key])
-        records.append({"value": value} | ({"by": by if by[1:] else by[0]} if by else {}) | row)
+        level = {"level": by.pop()} if by_level else {}
+        cell = {"by": by if by[1:] else by[0]} if by else {}
+        records.append({"value": value} | cell | level | row)
     return records

@@ -36,7 +36,7 @@ from .files.source import Source
 from .model import chosen_model, needs_rows
 from .named_files import check_outputs, source_of
 from .next_command import next_command
-from .roles import row_columns, wanted_columns
+from .roles import row_keywords, wanted_columns
 from .training import streamed, whole
 
 Selected = Callable[[], Selection | None]  # It needs refits, so it runs after the fit is shown.
@@ -63,8 +63,8 @@ def fit(arguments: Namespace) -> None:
     def data(frame: object) -> tuple[object, object]:
         return (arguments.formula, frame) if arguments.formula else (frame, arguments.target)
 
-    def options() -> dict[str, str]:
-        return row_columns(arguments) | {"missing": arguments.missing}
+    def options() -> dict[str, Any]:
+        return row_keywords(arguments) | {"missing": arguments.missing}
 
     total, effects = None, Tables()
     if _streams(arguments, model, source):
@@ -132,7 +132,7 @@ def _effects(arguments: Namespace, posterior: Posterior) -> list[Any] | None:
     """Put --effect on the report's first screen, with its --by if that is one predictor."""
     if not arguments.effect:
         return None
-    by, predictors = arguments.by, posterior._fit.problem.schema.features.inputs
+    by, predictors = arguments.by, posterior._fit.problem.schema.predictors
     return [(arguments.effect, *by) if len(by) == 1 and by[0] in predictors else arguments.effect]
 
 
@@ -144,8 +144,12 @@ def _streams(arguments: Namespace, model: Any, source: Source) -> bool:
         "--apply-remedy": arguments.apply_remedy,
         "--effect": arguments.effect,
         "--row-labels": arguments.row_labels,
-        f"--family {model.family}": model.family in FAMILY_CATALOGUE,
-        **{f"--{name}": getattr(arguments, name) for name, c in ROW_COLUMNS.items() if c.needs},
+        f"--family {arguments.family}": arguments.family in FAMILY_CATALOGUE,
+        **{
+            f"--{name.replace('_', '-')}": getattr(arguments, name)
+            for name, column in ROW_COLUMNS.items()
+            if column.needs
+        },
         "--meta-analysis": arguments.meta_analysis,
         "Surv": has_survival(arguments.formula),
         "A smooth": has_smooth(arguments.formula),
@@ -163,10 +167,10 @@ def _show(
     posterior: Posterior, arguments: Namespace, groups: Any, selection: Selected, effects: Tables
 ) -> None:
     shown = posterior._display(arguments.prob, arguments.meta_analysis)
-    if inputs := posterior._fit.problem.schema.features.inputs:
+    if inputs := posterior._fit.problem.schema.predictors:
         shown = shown._replace(above=[*shown.above, f"Columns used: {listed(inputs, 60)}."])
     print(shown.text(most_rows=None), flush=True)
-    for shown in effect_tables.displays(effects, arguments):
+    for shown in effect_tables.displays(effects, arguments, posterior._fit.problem.kind.has_levels):
         print("", shown.text(None), sep="\n", flush=True)
     if arguments.importance:
         table = posterior.importance(arguments.prob)
@@ -185,7 +189,7 @@ def _show_json(
 ) -> None:
     result = as_json(posterior, arguments.prob)
     result["next_command"] = next_command(posterior._fit, arguments.argv)
-    result |= effect_tables.as_json(effects)
+    result |= effect_tables.as_json(effects, posterior._fit.problem.kind.has_levels)
     if arguments.importance:
         result["importance"] = by_row(posterior.importance(arguments.prob))
     if folds := arguments.cross_validate:

@@ -19,6 +19,12 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
     )
     uses = ", ".join(f"{name} for {use}" for name, (_, use) in FAMILY_CATALOGUE.items())
     add("--family", choices=("gaussian", *FAMILY_CATALOGUE), help=f"{uses} (default: gaussian)")
+    add(
+        "--hurdle-terms",
+        metavar="F",
+        help="for counts or amounts with many zeros: the terms, such as 'a + b' or '1', that "
+        "predict whether the response is above zero",
+    )
     for name, (metavar, text) in FLAGS.items():
         add(f"--{name.replace('_', '-')}", type=float, metavar=metavar, help=text)
     add(
@@ -27,6 +33,14 @@ def add_model_flags(fit: argparse.ArgumentParser) -> None:
         help="apply the prior to columns of unit sd (default: unless λ or s is given)",
     )
     add("--unpenalized", **columns, help="columns or terms to leave unpenalised, with a flat prior")
+    add(
+        "--positive",
+        metavar="COL",
+        nargs="*",
+        action="extend",
+        help="keep the coefficients of these columns or terms at or above zero (default: of all "
+        "that are penalised, or of all under least squares)",
+    )
     add("--treatment", metavar="COL", help="the column whose effect is under study")
     add(
         "--sigma", type=_sigma, metavar="S", help="the noise sd, or its prior: 'jeffreys' or 'flat'"
@@ -54,6 +68,7 @@ def _sigma(text: str) -> float | str:
 
 
 def chosen_model(arguments: argparse.Namespace) -> Any:
+    from ..models.hurdle import HURDLES, Hurdle
     from ..models.noise import AR1Noise, NormalNoise, StudentNoise
 
     kind = model_class(arguments.model)
@@ -68,8 +83,14 @@ def chosen_model(arguments: argparse.Namespace) -> Any:
     elif arguments.time or arguments.series:
         raise InputError("--time and --series describe autocorrelated errors, so give --ar1 too.")
     shared = "family", "standardize", "unpenalized", "treatment", "sigma", "dispersion"
-    for name in (*FLAGS, *shared):
-        if (value := getattr(arguments, name)) not in (None, []):
+    given = {name: getattr(arguments, name) for name in (*FLAGS, *shared)}
+    given["positive"] = True if arguments.positive == [] else arguments.positive
+    if arguments.hurdle_terms is not None:
+        if arguments.family not in HURDLES:
+            raise InputError(f"--hurdle-terms needs --family {' or '.join(HURDLES)}.")
+        given["family"] = Hurdle(arguments.family, arguments.hurdle_terms)
+    for name, value in given.items():
+        if value not in (None, []):
             if name not in (field.name for field in fields(kind)):
                 raise InputError(
                     f"--{name.replace('_', '-')} has no meaning for --model {arguments.model}."

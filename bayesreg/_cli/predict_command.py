@@ -14,6 +14,7 @@ from .. import load
 from .._data.schema import Schema
 from .._data.tables.column_types import from_text, kind
 from .._data.tables.frames import check_columns
+from .._data.x_sigma import entry_by_entry, sds_among
 from .._util.atomic import replacing
 from .._util.errors import InputError
 from .._util.progress import Progress
@@ -22,7 +23,7 @@ from .echo import echoed
 from .files.cells import Reading
 from .files.source import Chunk, Source, joined
 from .named_files import check_outputs, source_of
-from .roles import in_arithmetic, row_columns
+from .roles import in_arithmetic, row_columns, row_keywords
 
 
 def predict(arguments: Namespace) -> None:
@@ -33,6 +34,7 @@ def predict(arguments: Namespace) -> None:
     wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
     wanted.update(
         filter(None, schema.row_arguments.values()),
+        (sd for sd in schema.x_sigma.values() if isinstance(sd, str)),
         schema.timeline.inputs if schema.timeline else (),
     )
     source = source_of(arguments, lambda names: wanted)
@@ -51,9 +53,14 @@ def predict(arguments: Namespace) -> None:
                 reading, keywords = _plan(schema, source, arguments, chunk.renamed(names))
             frame = reading.frame(chunk.renamed(names))
             result = posterior.predict(frame, arguments.prob, **options, **keywords)
+            cells = echoed(chunk)
+            if len(result.index.names) > len(frame.index.names):  # A line is one level of a row.
+                result = result.reset_index(-1)
+                cells = cells.loc[cells.index.repeat(len(schema.levels))]
+                cells, result = (part.reset_index(drop=True) for part in (cells, result))
             while result.columns.isin(names).any():
                 result = result.add_prefix("predicted_")
-            table = pd.concat([echoed(chunk), result], axis=1)
+            table = pd.concat([cells, result], axis=1)
             table.to_csv(
                 out,
                 sep=sep,
@@ -79,12 +86,14 @@ def _plan(
     schema: Schema, source: Source, arguments: Namespace, first: Chunk
 ) -> tuple[Reading, dict[str, Any]]:
     """Return how to read the file, and the keywords that name its columns."""
-    names, keywords = first.names, row_columns(arguments)
+    names, keywords = first.names, row_keywords(arguments)
     trained = {keyword: name for keyword, name in schema.row_arguments.items() if name in names}
     noise = {"row_sigma", "weights", "trials"}
     for keyword in noise if noise.isdisjoint(keywords) else ():
         if column := trained.get(keyword):
             keywords[keyword] = column
+    if "x_sigma" not in keywords and (sds := sds_among(schema, names)):
+        keywords["x_sigma"] = sds
     if "offset" in schema.row_arguments and "offset" not in keywords:
         if not (column := trained.get("offset")):
             raise InputError(
@@ -92,7 +101,7 @@ def _plan(
                 "--offset; it may hold zeros."
             )
         keywords["offset"] = column
-    needed = [*schema.inputs, *keywords.values()]
+    needed = [*schema.inputs, *(c for c in entry_by_entry(keywords).values() if isinstance(c, str))]
     if set(schema.noise.inputs) <= set(names):
         needed += schema.noise.inputs
     needed += [name for name in schema.timeline.inputs if name in names] if schema.timeline else []

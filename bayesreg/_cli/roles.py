@@ -4,7 +4,7 @@ import itertools
 import re
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,6 +19,7 @@ from .._data.formula.parser import (
 )
 from .._data.row_columns import row_arguments
 from .._data.tables.frames import check_columns
+from .._data.x_sigma import X_SIGMA, entry_by_entry
 from .._storage.schemas import check_storable
 from .._util.errors import InputError, listed, warn
 from ..models import FAMILY_CATALOGUE
@@ -30,6 +31,7 @@ _COUNTER = re.compile(
     r"|row|#|unnamed: 0|__index_level_0__",
     re.IGNORECASE,
 )
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _ON_TEXT = re.compile(r"""['"]|[=!]=|\bC\(|(?<!\bnp)\.[A-Za-z]""")
 
 
@@ -43,9 +45,20 @@ class ColumnRoles(NamedTuple):
     unnamed: list[str]  # used, though no argument names them
 
 
+def row_keywords(arguments: Namespace) -> dict[str, Any]:
+    """Return the keywords that give each row a value."""
+    x_sigma: dict[str, float | str] = {}
+    for predictor, _, sd in (text.rpartition("=") for text in arguments.x_sigma or ()):
+        if predictor in x_sigma:
+            raise InputError(f"--x-sigma names {predictor!r} twice. Keep one of them.")
+        x_sigma[predictor] = float(sd) if _NUMBER.fullmatch(sd) else sd
+    return row_arguments(vars(arguments) | {X_SIGMA: x_sigma or None})
+
+
 def row_columns(arguments: Namespace) -> dict[str, str]:
-    """Return the keywords that give each row a value, with their columns."""
-    return row_arguments(vars(arguments))
+    """Return the columns that those keywords name, by keyword or by entry of `x_sigma`."""
+    entries = entry_by_entry(row_keywords(arguments))
+    return {name: value for name, value in entries.items() if isinstance(value, str)}
 
 
 def time_columns(arguments: Namespace) -> list[str]:
@@ -84,7 +97,8 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
         terms = [(Factor(name),) for name in free if name != arguments.target]
     of_response = response.inputs + (event.status.inputs if event else ())
     others = [name for name in free if name not in of_response]
-    terms = [*terms, *parse_noise_terms(arguments.noise_terms, others, names)]
+    has_hurdle = arguments.hurdle_terms is not None
+    terms = [*terms, *parse_noise_terms(_second_terms(arguments), others, names, has_hurdle)]
     terms += [slope for group in groups for slope in group.slopes]
     by = tuple(factor for group in groups for factor in group.by)
     factors = list(itertools.chain(*terms))
@@ -108,7 +122,7 @@ def choose_columns(arguments: Namespace, chunk: Chunk) -> ColumnRoles:
         response=response.inputs[0] if measured and len(response.inputs) == 1 else None,
         used=[name for name in names if name in used],
         subtracted=[name for name in names if name in spelled and name not in used],
-        labels=label_columns(formula, arguments.noise_terms, names).union(
+        labels=label_columns(formula, _second_terms(arguments), names).union(
             filter(None, [arguments.series])
         ),
         bare={factor.name for factor in factors if not factor.computed},
@@ -132,12 +146,19 @@ def warn_of_counters(frame: pd.DataFrame, names: Iterable[str]) -> None:
             warn(f"Column {name!r} looks like an ID, and is fitted as a number. See --exclude.")
 
 
+def _second_terms(arguments: Namespace) -> str | None:
+    """Return the terms of the noise or of a hurdle. No model has both."""
+    return arguments.noise_terms or arguments.hurdle_terms
+
+
 def _singled(arguments: Namespace) -> list[str]:
     """Return the columns or terms that the model treats differently from the others."""
-    return list(filter(None, [*arguments.unpenalized, arguments.treatment]))
+    return list(
+        filter(None, [*arguments.unpenalized, *(arguments.positive or ()), arguments.treatment])
+    )
 
 
 def _named(arguments: Namespace, names: list[str]) -> list[str]:
     target = [] if arguments.formula else [arguments.target]
-    in_formulas = named_columns(arguments.formula, arguments.noise_terms, names)
+    in_formulas = named_columns(arguments.formula, _second_terms(arguments), names)
     return [*target, *in_formulas, *row_columns(arguments).values(), *time_columns(arguments)]

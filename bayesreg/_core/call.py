@@ -16,6 +16,7 @@ from .._data.row_columns import row_arguments
 from .._data.schema import Schema
 from .._data.statistics.compressed import Compressed
 from .._data.tables.frames import as_frame, as_table, has_names
+from .._data.x_sigma import X_SIGMA, entry_by_entry
 from .._linalg.sparse import from_scipy, is_scipy_sparse, is_sparse
 from .._util.errors import InputError
 from .._util.types import Array
@@ -84,7 +85,10 @@ class Call:
 
     def on_rows(self, at: Array) -> Self:
         """Return the call for the rows at these positions of the table."""
-        rows = {name: _rows_of(value, at) for name, value in row_arguments(self.arguments).items()}
+        given = row_arguments(self.arguments)
+        rows = {name: _rows_of(value, at) for name, value in given.items() if name != X_SIGMA}
+        if X_SIGMA in given:
+            rows[X_SIGMA] = {name: _rows_of(sd, at) for name, sd in given[X_SIGMA].items()}
         parts = {name: _rows_of(getattr(self, name), at) for name in ("table", "y", "aside")}
         return replace(self, **parts, arguments={**self.arguments, **rows})
 
@@ -128,7 +132,7 @@ class Call:
         """
         if self.formula is None or self.table is None or not has_dot(self.formula):
             return self
-        rows = row_arguments(self.arguments).items()
+        rows = entry_by_entry(row_arguments(self.arguments)).items()
         taken = {value for name, value in rows if isinstance(value, str) and name != "offset"}
         taken.update(self.model._times)
         columns = self.columns

@@ -14,6 +14,7 @@ from .._data.encoding.encoding import Smooth
 from .._util.types import Array, Numeric, Values
 from .hyperparameters import hyperparameter, is_learned
 from .tracing import Pytree, static
+from .truncation import Truncated
 
 
 class Columns(Pytree):
@@ -31,6 +32,8 @@ class Columns(Pytree):
         smooth_scales: By its site, each smooth's sd, as a number or a distribution. Its curved
             columns count as custom, and `custom_sd` holds their current sd or a guess at it.
         smooth_masks: By the same sites, a vector that is 1 at that smooth's custom columns.
+        positive: A mask of the columns whose coefficients cannot be negative, or None.
+        exempt: A mask of the shrunk columns that are in fact flat, or None. See `keeping`.
     """
 
     shrunk: Numeric
@@ -43,14 +46,16 @@ class Columns(Pytree):
     terms: int = static(default=0)
     smooth_scales: Values = field(default_factory=dict)
     smooth_masks: Values = field(default_factory=dict)
+    positive: Numeric = None
+    exempt: Numeric = None
 
     def prior(self, shrinkage: dist.Distribution) -> dist.Distribution:
         """Return the joint prior of all coefficients, given the prior of the shrunk ones."""
-        shrinkage = shrinkage.expand((len(self.unit),)).to_event(1)
+        shrinkage = shrinkage.expand((len(self.unit),))
+        prior = (shrinkage if self.exempt is None else shrinkage.mask(~self.exempt)).to_event(1)
         sds = {site: hyperparameter(site, value) for site, value in self.smooth_scales.items()}
-        return (
-            shrinkage if len(self.unit) == self.count else _WithExceptions(shrinkage, self.at(sds))
-        )
+        prior = prior if len(self.unit) == self.count else _WithExceptions(prior, self.at(sds))
+        return prior if self.positive is None else Truncated(prior, self)
 
     def with_smooths(self, smooths: Mapping[str, Smooth], scales: Values) -> Self:
         """Return these columns with the priors in `scales` for the sds of the smooths."""
@@ -85,16 +90,59 @@ class Columns(Pytree):
         """The positions of the columns that are not flat, in the order that the engine uses."""
         return np.concatenate([self.custom, self.shrunk])
 
+    @property
+    def constrained(self) -> Array:
+        """The positions of the columns whose coefficients cannot be negative."""
+        return np.flatnonzero(() if self.positive is None else self.positive)
+
+    def keeping(self, positions: Array) -> Self:
+        """List any flat columns at these positions as shrunk, but `exempt` from the prior.
+
+        The engine integrates out all other flat columns, which it cannot do under a constraint.
+        """
+        flat = np.setdiff1d(positions, self.proper)
+        if not len(flat):
+            return self
+        at = np.searchsorted(self.shrunk, flat)
+        shrunk, unit = np.insert(self.shrunk, at, flat), np.insert(self.unit, at, 1.0)
+        return replace(self, shrunk=shrunk, unit=unit, exempt=np.isin(shrunk, flat))
+
+    def with_flat(self, count: int) -> Self:
+        """Return `count` columns, of which the new last ones are flat."""
+        positive = None if self.positive is None else np.pad(self.positive, (0, count - self.count))
+        return replace(self, count=count, positive=positive)
+
+    def without_flat(self) -> Self:
+        """Return the columns that are not flat, in their present order."""
+        proper = np.sort(self.proper)
+        shrunk, custom = (np.searchsorted(proper, at) for at in (self.shrunk, self.custom))
+        positive = None if self.positive is None else self.positive[proper]
+        return replace(self, shrunk=shrunk, custom=custom, count=len(proper), positive=positive)
+
+    def with_normals(self, mean: Array, sd: Array) -> Self:
+        """Return these columns, followed by new ones that have these Normal priors."""
+        count = self.count + len(sd)
+        return replace(
+            self.with_flat(count),
+            custom=np.append(self.custom, np.arange(self.count, count)),
+            custom_mean=np.append(self.custom_mean, mean),
+            custom_sd=np.append(self.custom_sd, sd),
+            smooth_masks={site: np.pad(m, (0, len(sd))) for site, m in self.smooth_masks.items()},
+        )
+
     def padded(self, count: int) -> Self:
         """Return `count` columns, of which the new last ones are shrunk."""
         new = np.arange(self.count, count)
         shrunk, unit = np.append(self.shrunk, new), np.append(self.unit, np.ones(len(new)))
-        return replace(self, shrunk=shrunk, unit=unit, count=count)
+        exempt = None if self.exempt is None else np.pad(self.exempt, (0, len(new)))
+        return replace(self.with_flat(count), shrunk=shrunk, unit=unit, exempt=exempt)
 
     def last_of(self, count: int) -> Self:
         """Get the positions for an X of `count` columns whose last ones are the `proper` ones."""
         custom, shrunk = np.split(np.arange(count - len(self.proper), count), [len(self.custom)])
-        return replace(self, shrunk=shrunk, custom=custom, count=count)
+        flat = count - len(self.proper)
+        positive = None if self.positive is None else np.pad(self.positive[self.proper], (flat, 0))
+        return replace(self, shrunk=shrunk, custom=custom, count=count, positive=positive)
 
 
 def scale_site(smooth: str) -> str:
@@ -138,7 +186,7 @@ def _taken(value: Numeric, at: Numeric) -> Numeric:
 
 
 def shrinkage_of(prior: Any) -> Any:
-    """Return the distribution that `Columns.prior` was given."""
+    """Return the distribution that `Columns.prior` was given, unless it is now `Truncated`."""
     while isinstance(prior, _WithExceptions | dist.Independent | dist.ExpandedDistribution):
         prior = prior.base_dist
     return prior

@@ -47,6 +47,15 @@ class Family(ObservationModel):
         total = jnp.sum(rows.counts * self.kernel(mean + rows.offset, noise, rows, jnp))
         numpyro.sample("y", dist.Unit(total), obs=jnp.empty(0))
 
+    def for_rows(self, rows: Design, intercept: bool) -> Self:
+        """Return the family with whatever hyperparameters depend on the training rows."""
+        return self
+
+    def total_information(self, rows: Rows) -> float:
+        """Return the Fisher information in all the rows, if nothing explains y."""
+        eta, values = np.array([self.typical(rows)]), self.guess(1.0, rows)
+        return float(rows.observations.sum() * self.information(eta, values, Rows(None)).item())
+
     def for_sampling(self) -> Self:
         return replace(self, bare=True)
 

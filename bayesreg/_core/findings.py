@@ -41,6 +41,7 @@ _KINDS = {
         "there are too few cases for each {} to tell its variation from noise",
     ),
     "ties": (Severity.CAUTION, "many values lie at a limit, so the effects may be understated"),
+    "constraint": (Severity.CAUTION, "the data contradict the sign that was assumed for {}"),
     "shrinkage": (Severity.CAUTION, "the prior has pulled the effect of {} well towards zero"),
     "confounding": (
         Severity.CAUTION,
@@ -70,9 +71,21 @@ _KINDS = {
         "a few cases lie far from the rest, and may sway the results",
     ),
     "curvature": (Severity.CAUTION, "the relation with {} bends in a way that the model misses"),
+    "proportional odds": (
+        Severity.CAUTION,
+        "the effect of {} changes along the scale, so one odds ratio does not describe it",
+    ),
     "coverage": (Severity.CAUTION, "its intervals are too narrow for new cases"),
     "calibration": (Severity.CAUTION, "its predictions are too high or too low for some cases"),
     "zeros": (Severity.CAUTION, "there are more zeros than the model expects"),
+    "hurdle terms": (
+        Severity.CAUTION,
+        "the share of zeros changes with {} in a way that the model misses",
+    ),
+    "clustered zeros": (
+        Severity.CAUTION,
+        "the share of zeros differs with {}, so the intervals may be too narrow",
+    ),
 }
 """Each kind's severity, and what a reader is told. Braces stand for the column concerned."""
 

@@ -87,14 +87,17 @@ class HalfStudentT(dist.Distribution):
 
 
 class Improper(dist.Distribution):
-    """The improper prior p(σ) ∝ σ^power. A power of −1 is Jeffreys' prior, and 0 is flat."""
+    """The improper prior p(σ) ∝ σ^power. A power of −1 is Jeffreys' prior, and 0 is flat.
+
+    With a `size`, it is the prior of that many positive numbers.
+    """
 
     support = constraints.positive
-    pytree_aux_fields = ("power",)
+    pytree_aux_fields = ("power", "size")
 
-    def __init__(self, power: int) -> None:
-        self.power = power
-        super().__init__(validate_args=False)
+    def __init__(self, power: int, size: int | None = None) -> None:
+        self.power, self.size = power, size
+        super().__init__(() if size is None else (size,), validate_args=False)
 
     def log_prob(self, value: Numeric, intermediates: Any = None) -> Numeric:
         return self.power * jnp.log(value)

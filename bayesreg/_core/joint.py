@@ -101,7 +101,8 @@ class JointModel(Pytree):
         return self.prior.arguments() | shared | ({"groups": self.groups} if self.groups else {})
 
     def log_density(self, values: Values, data: Values) -> Numeric:
-        return log_density(self.function, (), self.arguments() | data, values)[0]
+        function = self.likelihood.around(self.function)
+        return log_density(function, (), self.arguments() | data, values)[0]
 
     def log_prior(self, values: Values) -> Numeric:
         """Return the log prior density of every parameter except the random effects."""

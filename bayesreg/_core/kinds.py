@@ -11,9 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._data.design import Design
+from .._data.formula.expressions import quoted
+from .._data.response import Coding
 from .._data.tables.frames import row_name
 from .._data.tables.row_values import check_whole
-from .._util.errors import InputError
+from .._util.audience import flag
+from .._util.errors import InputError, listed
 from .._util.types import Array
 
 
@@ -26,8 +29,13 @@ class Kind:
         discrete: Whether the values are whole numbers, which have a probability and no density.
         has_outcomes: Whether each trial is a yes or a no, so that a fit can rank the cases.
         has_exposure: Whether an offset is the log of an exposure, which multiplies the mean.
+        has_hurdle: Whether a regression of its own says if a value is above zero. Then η describes
+            only the values that are, and effects on the mean are no longer effects on η.
+        has_levels: Whether a value is the position of a level. Results are then the probabilities
+            of the levels, and thresholds take the intercept's place.
         limits: The range of the mean of one trial.
         scales: The scales on which its means can be compared.
+        coding: Which labels it may be written in.
         noun: What one value is called.
     """
 
@@ -35,12 +43,18 @@ class Kind:
     discrete: ClassVar[bool] = False
     has_outcomes: ClassVar[bool] = False
     has_exposure: ClassVar[bool] = False
+    has_hurdle: ClassVar[bool] = False
+    has_levels: ClassVar[bool] = False
+    coding: ClassVar[Coding] = Coding.NUMBERS
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     scales: ClassVar[tuple[str, ...]] = ("fitted", "original", "median", "link")
     noun: ClassVar[str] = "value"
 
     def validate(self, rows: Design) -> None:
         """Refuse a response with a value outside the range, and give its row and a remedy."""
+
+    def check_has_mean(self, method: str, remedy: str) -> None:
+        """Refuse a method that needs the mean of the response, if that has no meaning."""
 
     def inside(self, mean: Array) -> Array:
         """Clip a mean to the range in which the link is finite."""
@@ -108,6 +122,7 @@ class Binary(Linked):
 
     discrete, has_outcomes, limits, noun = True, True, (0.0, 1.0), "count"
     logged, ratio, sized_by = "odds", "odds ratio", "trials for a row's size"
+    coding = Coding.TWO_LABELS
 
     def validate(self, rows: Design) -> None:
         name, y = repr(rows.schema.response), rows.y
@@ -178,8 +193,9 @@ class Positive(Linked):
         _refuse(
             rows,
             y == 0,
-            "this family is for amounts above zero. If zero means none, fit whether "
-            f"{name!r} is above zero with family='binomial', and the other rows with this family.",
+            "this family is for amounts above zero. If zero means none, use "
+            f"family=Hurdle('gamma', terms){flag('--hurdle-terms F')}, whose terms predict whether "
+            f"{name!r} is above zero.",
         )
 
     def for_density(self, values: Array, response: str) -> tuple[Array, str]:
@@ -215,6 +231,49 @@ class Proportion(Linked):
 
     def notes(self) -> list[str]:
         return ["The coefficients are changes in the log odds of the mean, log(μ/(1 − μ))."]
+
+
+class Ordered(Linked):
+    """One of three or more levels that have an order, but no distances between them."""
+
+    discrete, has_levels, limits, noun = True, True, (0.0, np.inf), "level"
+    logged, ratio, coding = "odds", "odds ratio", Coding.ORDERED_LEVELS
+
+    def validate(self, rows: Design) -> None:
+        name, levels = rows.schema.response, rows.schema.levels
+        seen = np.bincount(rows.y.astype(int), minlength=len(levels)) > 0
+        used = [level for level, is_seen in zip(levels, seen, strict=True) if is_seen]
+        if len(used) < 3:
+            remedy = "For two, use family='binomial'." if used[1:] else "Check the column."
+            raise InputError(
+                f"An ordered response needs three or more levels, and the rows of {name!r} have "
+                f"only {listed(used)}. {remedy}"
+            )
+        if empty := [level for level in levels if level not in used]:
+            written = name if rows.schema.computed_response else quoted(name)
+            raise InputError(
+                f"No row that is used has the level {listed(empty)} of {name!r}, so the data "
+                f"cannot place its thresholds. Leave it out, as in C({written}, levels={used!r}) "
+                "left of the tilde, or with remove_unused_categories()."
+            )
+
+    def check_has_mean(self, method: str, remedy: str) -> None:
+        raise InputError(
+            f"{method} needs the mean of the response, and under family='ordinal' its levels have "
+            f"none. {remedy}"
+        )
+
+    def mean_name(self, response: str) -> str:
+        return f"share at each level of {response}"
+
+    def multiplied(self, response: str) -> str:
+        return f"the odds of a higher level of {response}"
+
+    def link_name(self, response: str) -> str:
+        return f"log odds of a higher level of {response}"
+
+    def notes(self) -> list[str]:
+        return ["The coefficients are changes in the log odds of being above any threshold."]
 
 
 def _event(response: str) -> str:

@@ -5,8 +5,9 @@ parameters as `values`, and the `rows`. All three broadcast, so one call can ser
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import numpyro
@@ -21,9 +22,24 @@ from .correlated_normal import Axes
 from .hyperparameters import HyperparameterDisplay, Start, hyperparameter, is_learned
 from .kinds import Kind
 from .tracing import Pytree
+from .true_predictors import TruePredictors
 
 # A working response lies within this many noise units of η, since more would cost digits.
 _REACH = 100.0
+
+
+class SecondPart(NamedTuple):
+    """A regression that shares no parameter with that of η, so that its posterior is independent.
+
+    Attributes:
+        problem: Its `Problem`.
+        site: The hyperparameter of the whole model that holds its coefficients.
+        loadings: The matrix that takes the coefficients of `problem` to that hyperparameter.
+    """
+
+    problem: Any
+    site: str
+    loadings: Array
 
 
 class ObservationModel(Pytree, ABC):
@@ -90,21 +106,46 @@ class ObservationModel(Pytree, ABC):
         with numpyro.plate("rows", len(mean)), numpyro.handlers.scale(scale=rows.counts):
             numpyro.sample("y", self.distribution(mean + rows.offset, noise, rows), obs=y)
 
+    @property
+    def true_predictors(self) -> TruePredictors | None:
+        """The model of any predictors that have errors. Every `values` must then hold "coef"."""
+        return None
+
+    def around(self, function: Callable[..., None]) -> Callable[..., None]:
+        """Wrap a model's function, if `declare` needs more of it than the linear predictor."""
+        return function
+
+    def on_columns(self, origin: Array, order: Array | slice = slice(None)) -> Self:
+        """Return the same model for the matrix (X − origin)[:, order]."""
+        return self
+
+    def shift(self, values: Values, rows: Rows) -> Numeric:
+        """Return what the rows' true predictors are expected to add to η, beyond those in X."""
+        return 0.0
+
     @abstractmethod
     def distribution(self, eta: Numeric, values: Values, rows: Rows) -> dist.Distribution: ...
 
     @staticmethod
     @abstractmethod
     def link(mean: Numeric) -> Numeric:
-        """Return the η that has this mean for a single trial."""
+        """Apply the link function to a mean."""
 
     @staticmethod
     @abstractmethod
     def inverse_link(eta: Numeric) -> Numeric:
-        """Return the mean of a single trial."""
+        """Invert the link function."""
 
-    def mean(self, eta: Numeric, rows: Rows) -> Numeric:
-        return rows.trials * self.inverse_link(eta)
+    def trial_mean(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        """Return the mean of a single trial. In most models it depends on η alone."""
+        return self.inverse_link(eta)
+
+    def eta_at(self, mean: Numeric, values: Values, rows: Rows) -> Numeric:
+        """Invert `trial_mean`."""
+        return self.link(mean)
+
+    def mean(self, eta: Numeric, values: Values, rows: Rows) -> Numeric:
+        return rows.trials * self.trial_mean(eta, values, rows)
 
     @abstractmethod
     def variance(self, eta: Numeric, values: Values, rows: Rows) -> Numeric: ...
@@ -150,7 +191,7 @@ class ObservationModel(Pytree, ABC):
 
         Fitting it minimises the Kullback–Leibler divergence. Usually it is the mean.
         """
-        return self.mean(eta, rows)
+        return self.mean(eta, values, rows)
 
     def pit(self, eta: Numeric, values: Values, rows: Rows) -> Array:
         """Return the randomised probability integral transform, which should be uniform."""
@@ -163,7 +204,8 @@ class ObservationModel(Pytree, ABC):
 
     def residuals(self, eta: Array, values: Values, rows: Rows) -> Array:
         """Return the Pearson residuals."""
-        return (rows.y - self.mean(eta, rows)) / np.sqrt(self.variance(eta, values, rows) + 1e-300)
+        sd = np.sqrt(self.variance(eta, values, rows) + 1e-300)
+        return (rows.y - self.mean(eta, values, rows)) / sd
 
     def whitening(self, values: Values, rows: Rows) -> Any:
         """Return a sparse matrix that makes errors/`scale` independent, or None if they are."""
@@ -234,6 +276,46 @@ class ObservationModel(Pytree, ABC):
     def widened(self, values: Values, eta: Array, projected: Array, rows: Rows) -> Values:
         """Get draws of any hyperparameter that absorbs what a `projected` η leaves unexplained."""
         return {}
+
+    @property
+    def rough_gaps(self) -> Values:
+        """A guess at any gaps between thresholds, by their site.
+
+        They are part of the intercept, so the MAP includes them and does not hold them fixed.
+        """
+        return {}
+
+    def reported(self, values: Values) -> Values:
+        """Return parameters, or their draws, with any thresholds in the intercept's place."""
+        return values
+
+    def separable(self, X: Array, rows: Rows) -> tuple[Array, Array]:
+        """Return the matrix in which to look for separation, and `unbounded` for its rows.
+
+        X holds the flat columns, and those are the matrix's last ones.
+        """
+        return X, self.unbounded(rows)
+
+    def indispensable(self, rows: Rows, at: Array, counts: Array) -> Array:
+        """Return which of these copies of some rows alone determine a flat hyperparameter."""
+        return np.zeros(len(at), bool)
+
+    def main_part(self, problem: Any) -> Any:
+        """Return the `Problem` that has all that this one says of η, and no second regression."""
+        return problem
+
+    def second_part(self, problem: Any) -> "SecondPart | None":
+        """Return any regression whose likelihood multiplies that of `main_part`."""
+        return None
+
+    @property
+    def modes(self) -> Values:
+        """The modes of the coefficients of any `second_part`, which do not depend on η."""
+        return {}
+
+    def terms_centre(self, rows: Rows) -> Array:
+        """Return the origin from which the columns of `rows.Z` are measured."""
+        return np.average(rows.Z, 0, rows.counts)
 
     def check_schema(self, schema: Schema) -> None:
         """Refuse a response that this model cannot read."""

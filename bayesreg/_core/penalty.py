@@ -43,6 +43,11 @@ class Penalty(ABC):
     def curvature(self) -> Array:
         """Half the second derivative of the penalty along each coefficient, away from zero."""
 
+    @property
+    def kink(self) -> Array:
+        """The slope of the penalty along each coefficient, just above zero."""
+        return 0 * self.weights[0]
+
     @abstractmethod
     def value(self, coef: Array) -> float: ...
 

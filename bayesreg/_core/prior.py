@@ -112,6 +112,10 @@ class Prior(Pytree, ABC):
         """Return the penalty on coefficients whose priors have these scales."""
         raise NotImplementedError
 
+    def non_negative(self, penalty: Penalty, positive: Array) -> Penalty:
+        """Return the penalty that also keeps the `positive` coefficients at or above zero."""
+        raise NotImplementedError
+
     def with_penalty(self, penalty: Penalty, sigma: float) -> Self:
         """Return this prior with its common scale fixed so that it implies this penalty."""
         raise NotImplementedError

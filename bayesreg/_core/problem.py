@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from .._util.errors import InputError
 from .._util.types import Array, Values
 from .additive_noise import AdditiveNoise
 from .columns import Columns
+from .cumulative import Cumulative
 from .hyperparameters import HyperparameterDisplay
 from .joint import JointModel
 from .kinds import Kind
@@ -157,6 +158,23 @@ class Problem:
         return self.likelihood
 
     @property
+    def cumulative(self) -> Cumulative:
+        """The likelihood. Valid only if its kind has levels."""
+        return cast(Cumulative, self.likelihood)
+
+    @property
+    def intercept_labels(self) -> list[str]:
+        """The labels of the intercept in a summary, or of the thresholds that take its place."""
+        if thresholds := self.schema.thresholds:
+            return [f"(threshold {between})" for between in thresholds]
+        return ["(intercept)"] if self.joint.intercept else []
+
+    @cached_property
+    def main_part(self) -> "Problem":
+        """The regression of η alone. Under a hurdle, it has only the rows that are above zero."""
+        return self.likelihood.main_part(self)
+
+    @property
     def groups(self) -> RandomEffects:
         return self.joint.groups
 
@@ -181,7 +199,8 @@ class Problem:
     def penalty(self) -> Penalty:
         """The penalty on all columns in the user's units. Every hyperparameter must be fixed."""
         (sigma, scale), columns = self.joint.scales(self.joint.hyperparameters), self.columns
-        return self.prior.penalty(scale * columns.unit, sigma).among(columns.count, columns.shrunk)
+        free = self.prior.penalty(scale * columns.unit, sigma).among(columns.count, columns.shrunk)
+        return free if columns.positive is None else self.prior.non_negative(free, columns.positive)
 
     def adjusted(self, rows: bool = True) -> Self:
         """Return the problem that is solved, whose last columns are a treatment's fitted values.
@@ -200,7 +219,7 @@ class Problem:
         else:
             X = self.treatment.appended(design.X)
             design = replace(design, schema=schema, X=X, borrowed=False)
-        prior = replace(self.prior, columns=replace(self.columns, count=len(names)))
+        prior = replace(self.prior, columns=self.columns.with_flat(len(names)))
         data = replace(self.data, _schema=schema, _statistics=statistics)
         joint = replace(self.joint, prior=prior)
         return self.on(data, design, joint)
@@ -243,7 +262,8 @@ class Problem:
         plain = self.likelihood.compresses and not self.training.row_cov
         intercepts = all(term.effects == (INTERCEPT,) for term in self.groups.terms)
         one_scale = not any(prior.shape() for prior in self.joint.learned.values())
-        return plain and intercepts and one_scale and self.columns.count <= MOST_SWEPT
+        few_and_free = self.columns.count <= MOST_SWEPT and self.columns.positive is None
+        return plain and intercepts and one_scale and few_and_free
 
     def as_gaussian(self, values: Values, residual: Array | None = None) -> Self:
         """Return the problem with the statistics of plain Gaussian noise, at these hyperparameters.
@@ -259,8 +279,19 @@ class Problem:
 
     def with_smooths_at(self, values: Values) -> Self:
         """Return the problem with other guesses at the sds of its smooths, which stay learned."""
-        prior = replace(self.prior, columns=self.columns.at(values))
-        return replace(self, joint=replace(self.joint, prior=prior))
+        return self.with_columns(self.columns.at(values))
+
+    def with_columns(self, columns: Columns) -> Self:
+        """Return the problem with other priors on the same columns."""
+        joint = replace(self.joint, prior=replace(self.prior, columns=columns))
+        if np.array_equal(columns.proper, self.columns.proper):
+            return replace(self, joint=joint)
+        return replace(self, joint=joint).with_statistics(self.statistics)
+
+    def keeping_constrained(self) -> Self:
+        """Return the problem as a sampler needs it, with no constrained column partialled out."""
+        columns = self.columns.keeping(self.columns.constrained)
+        return self if columns is self.columns else self.with_columns(columns)
 
     @cached_property
     def last_rows(self) -> Rows:
@@ -285,10 +316,19 @@ class Problem:
 
     def shrunk_only(self, sigma: float) -> PartialledOut:
         """Partial out all but the shrunk columns, after adding the rows of the custom priors."""
-        if not len(self.columns.custom):
+        return self._partialled_out(self.columns.shrunk, sigma)
+
+    def for_solver(self, sigma: float) -> PartialledOut:
+        """Do the same but keep the constrained columns too, which have no linear solution."""
+        return self._partialled_out(
+            np.union1d(self.columns.shrunk, self.columns.constrained), sigma
+        )
+
+    def _partialled_out(self, kept: Array, sigma: float) -> PartialledOut:
+        if not len(self.columns.custom) and len(kept) == len(self.reduced.kept):
             return self.reduced
         extra = self.custom_prior_rows(sigma)
-        return PartialledOut.of(self.statistics, self.columns.shrunk, self.joint.intercept, extra)
+        return PartialledOut.of(self.statistics, kept, self.joint.intercept, extra)
 
     @property
     def training(self) -> Design:

@@ -121,6 +121,17 @@ class Errors(Change):
 
 
 @dataclass(frozen=True)
+class SplitOption(Option):
+    """A keyword of the model that the command gives as several `options`."""
+
+    options: Mapping[str, Any]
+
+    @property
+    def flags(self) -> Mapping[str, Any]:
+        return self.options
+
+
+@dataclass(frozen=True)
 class OtherPrior(Change):
     """The model of this name in the catalogue, with the options that it shares with the old one."""
 

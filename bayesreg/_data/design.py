@@ -21,6 +21,8 @@ from .encoding.trends import with_dates
 from .formula import functions
 from .formula.parser import NoiseTerms
 from .response import (
+    Coding,
+    Labels,
     censored_sides,
     check_response_cells,
     learned_response,
@@ -31,9 +33,9 @@ from .roles import Roles, extended, roles_of
 from .row_columns import ROW_COLUMNS, row_arguments
 from .rows import Rows
 from .schema import Schema
-from .tables.binary import Outcomes
 from .tables.dates import in_days
 from .tables.frames import Table, all_numeric, as_table, has_names, row_name, select
+from .tables.ordered import positions
 from .tables.row_values import (
     incomplete,
     is_clean_matrix,
@@ -43,6 +45,7 @@ from .tables.row_values import (
     row_values,
 )
 from .timeline import TimeColumns, Timeline
+from .x_sigma import X_SIGMA, entry_by_entry, sd_columns, sources
 
 _MOST_COPIED = 2**25  # bytes
 
@@ -109,29 +112,31 @@ def design(
     row_cov: Any = None,
     missing: str = "raise",
     noise_terms: NoiseTerms = None,
+    has_hurdle: bool = False,
     time_columns: TimeColumns | None = None,
-    two_labels: bool = False,
+    coding: Coding = Coding.NUMBERS,
     quiet: bool = False,
     check_width: Callable[[int], None] = lambda columns: None,
     **columns: Any,
 ) -> Design | Emptied:
     """Read `(X, y)` or `(formula, table)`. Unless `quiet`, warn of any rows that are dropped.
 
-    `check_width` may refuse the number of features before they are built. With `two_labels`, the
-    response may be a binary variable written as text.
+    `check_width` may refuse the number of features before they are built. `coding` says which
+    labels the response may have. With `has_hurdle`, the `noise_terms` are those of a hurdle.
     """
     check_choice("missing", missing, "raise", "drop", "impute")
     if y is None:
         raise InputError("Give the data as (X, y), as (formula, table), or as one Compressed.")
     formula, impute = X if isinstance(X, str) else None, missing == "impute"
     data = _predictors(X if formula is None else y, impute)
-    table, arguments = as_table(data), row_arguments(columns)
+    table, given = as_table(data), row_arguments(columns)
+    arguments, x_sigma = entry_by_entry(given), given.get(X_SIGMA)
     named = {name: value for name, value in arguments.items() if isinstance(value, str)}
     times = time_columns.inputs if time_columns else ()
-    roles = roles_of(table, formula, y, named, noise_terms, times)
-    _check_together([*arguments, "censored"] if roles.event else [*arguments], row_cov)
+    roles = roles_of(table, formula, y, named, noise_terms, times, has_hurdle)
+    _check_together([*given, "censored"] if roles.event else [*given], row_cov)
 
-    cells = _read(data, table, y, roles, arguments, impute, two_labels)
+    cells = _read(data, table, y, roles, arguments, impute, coding)
     keep, dropped, unweighted = _usable(cells, roles, missing, quiet)
     if not keep.any():
         return Emptied(len(dropped), unweighted)
@@ -142,17 +147,21 @@ def design(
 
     learner = _Learner(cells, roles, impute)
     features, noise = learner.features(check_width), learner.noise()
-    response, values, outcomes = learner.response(two_labels)
+    called = getattr(y, "name", None)
+    called = called if isinstance(called, str) and called else "y"
+    response, values, labels = learner.response(coding, called)
     groups, frame = learner.groups(), cells.frame
-    called = response.name if response else getattr(y, "name", None)
-    given = [*arguments] if row_cov is None else [*arguments, "row_cov"]
+    given |= {} if row_cov is None else {"row_cov": row_cov}
+    elsewhere = *roles.needed, named.get("offset", "")
     schema = Schema(
         features=features,
-        response=called if isinstance(called, str) and called else "y",
+        response=response.name if response else called,
         computed_response=bool(response and response.computed),
         response_state=response.state if response else "{}",
-        outcomes=outcomes,
+        outcomes=labels if coding is Coding.TWO_LABELS else (),
+        levels=labels if coding is Coding.ORDERED_LEVELS else (),
         noise=noise,
+        has_hurdle=has_hurdle,
         formula=formula,
         intercept=roles.intercept,
         named=has_names(data),
@@ -161,6 +170,7 @@ def design(
         groups=tuple(grouping for grouping, _, _ in groups),
         timeline=timeline,
         event=roles.event.status if roles.event else None,
+        x_sigma=sources(x_sigma, features, elsewhere) if x_sigma else {},
     )
 
     X = features.encode(frame) if cells.matrix is None else cells.matrix
@@ -177,7 +187,7 @@ def design(
         offset=schema.total_offset(frame, values.get("offset")),
         level=np.column_stack([level for _, level, _ in groups]) if groups else None,
         varying=np.hstack([varying for _, _, varying in groups]) if groups else None,
-        columns=observation_columns(values) | steps,
+        columns=observation_columns(values) | steps | sd_columns(x_sigma, values, schema),
         kept=None if keep.all() else keep,
         inputs=_inputs(schema, frame) if cells.matrix is None else {},
     )
@@ -191,7 +201,7 @@ class _Cells(NamedTuple):
 
     frame: pd.DataFrame
     values: dict[str, Array]  # the arguments for the rows, and y if it came as a vector
-    outcomes: Outcomes  # the two labels of such a y
+    labels: Labels  # those of such a y
     matrix: Any  # X itself, if it is used whole and `frame` lacks its columns
 
     def take(self, keep: Array) -> Self:
@@ -220,7 +230,7 @@ def _read(
     roles: Roles,
     arguments: dict[str, Any],
     impute: bool,
-    two_labels: bool,
+    coding: Coding,
 ) -> _Cells:
     # A matrix is used whole where pandas would only slow it down or make it dense.
     whole = roles.terms is None and len(roles.free) == len(table.names) and not impute
@@ -229,12 +239,12 @@ def _read(
     named = {name: value for name, value in arguments.items() if isinstance(value, str)}
     frame = table.read(extended(inputs, named.values()), slice(None))
     vectors = {k: paired(v, k, data, table.labels) for k, v in arguments.items() if k not in named}
-    values, outcomes = row_values(arguments | vectors, frame), Outcomes()
+    values, labels = row_values(arguments | vectors, frame), Labels()
     if roles.response is None:
-        vector, outcomes = response_vector(y, two_labels)
+        vector, labels = response_vector(y, coding)
         values["y"] = paired(vector, "y", data, table.labels)
-    elif not two_labels:
-        check_response_cells(roles.response, frame)
+    else:
+        check_response_cells(roles.response, frame, coding)
     if roles.event:
         values["censored"] = roles.event.side * censoring.codes_of_events(roles.event.status, frame)
     elif "censored" in values:
@@ -245,7 +255,7 @@ def _read(
         )
     if whole and is_sparse(data):
         values["X"] = data.worst()  # This represents each row in the search for missing values.
-    return _Cells(select(frame, inputs), values, outcomes, data if whole else None)
+    return _Cells(select(frame, inputs), values, labels, data if whole else None)
 
 
 class _Learner:
@@ -274,15 +284,18 @@ class _Learner:
         terms = self._prepared(self._roles.noise)
         return _fewest_columns(Encoding.learn(terms, self._frame, counts=self._counts))
 
-    def response(self, two_labels: bool) -> tuple[Factor | None, dict[str, Array], Outcomes]:
+    def response(self, coding: Coding, name: str) -> tuple[Factor | None, dict[str, Array], Labels]:
         """Return it, with the rows' values among which y and any codes for censoring are final."""
-        factor, values, outcomes = self._roles.response, self._cells.values, self._cells.outcomes
+        factor, values, labels = self._roles.response, self._cells.values, self._cells.labels
         if factor:
-            factor, y, outcomes = learned_response(factor, self._frame, self._counts, two_labels)
+            factor, y, labels = learned_response(factor, self._frame, self._counts, coding)
+            values = values | {"y": y}
+        elif coding is Coding.ORDERED_LEVELS and not labels:  # The rows that remain set the levels.
+            y, labels = positions(pd.Series(values["y"], self._frame.index), name)
             values = values | {"y": y}
         if "censored" in values:
             values = values | {"censored": censored_sides(values, self._roles, self._frame)}
-        return factor, values, outcomes
+        return factor, values, labels
 
     def groups(self) -> list[tuple[Grouping, Array, Array]]:
         """Return each grouping, with the rows' levels and its varying columns."""

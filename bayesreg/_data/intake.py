@@ -24,6 +24,7 @@ def compress(
     counts: Any = None,
     offset: Any = None,
     censored: Any = None,
+    x_sigma: Any = None,
     missing: str = "raise",
 ) -> Compressed:
     """Reduce a data set to O(p²) sufficient statistics, which give the same fit as its rows.
@@ -39,6 +40,7 @@ def compress(
         counts: How many times each row was observed (frequency weights).
         offset: A known part of the linear predictor, with a coefficient of 1.
         censored: This is always refused, since a censored likelihood needs every row.
+        x_sigma: This is always refused, for the same reason.
         missing: Whether a missing value is an error ("raise"), or its row is left out ("drop").
 
     Returns:

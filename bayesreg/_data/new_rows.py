@@ -33,6 +33,7 @@ from .tables.row_values import (
     precisions,
     row_values,
 )
+from .x_sigma import X_SIGMA, check_fitted, entry_by_entry, sd_columns
 
 
 def read_new_rows(
@@ -60,19 +61,21 @@ def read_new_rows(
             f"{flag('--missing impute')}."
         )
     filled = schema.fillable if missing != "drop" and schema.imputes else set()
-    imputable = () if schema.imputes else schema.features.inputs
+    imputable = () if schema.imputes else schema.predictors
     data = from_scipy(data, copy=False)
     table = data if isinstance(data, Table) else table_of(schema, data)
     groups = _present(schema, table, any_group)
     inputs = replace(schema, groups=groups).inputs
-    arguments["offset"] = _offset(schema, offset, table)
+    x_sigma = arguments.get(X_SIGMA)
+    arguments = entry_by_entry(arguments) | {"offset": _offset(schema, offset, table)}
+    check_fitted(x_sigma or {}, schema)
     named = {name: argument for name, argument in arguments.items() if isinstance(argument, str)}
     vectors = {
         name: paired(argument, name, data, table.labels)
         for name, argument in arguments.items()
         if argument is not None and name not in named
     }
-    with_noise = noise and set(schema.noise.inputs) <= set(table.names)
+    with_noise = schema.has_hurdle or (noise and set(schema.noise.inputs) <= set(table.names))
     features = schema.features
     whole = is_sparse(data) and schema.formula is None and not features.terms
     whole = whole and data.shape[1] == len(features.names)
@@ -113,7 +116,7 @@ def read_new_rows(
                     Z=Z,
                     level=level,
                     varying=varying,
-                    columns=observation_columns(values),
+                    columns=observation_columns(values) | sd_columns(x_sigma, values, schema),
                     absolute="row_sigma" in values,
                     unseen=unseen,
                 )

@@ -43,6 +43,7 @@ def roles_of(
     named: dict[str, str],
     noise: NoiseTerms,
     times: tuple[str, ...],
+    has_hurdle: bool = False,
 ) -> Roles:
     # As in R, a formula's dot takes in the column of an offset.
     taken = [column for name, column in named.items() if name != "offset" or formula is None]
@@ -59,7 +60,7 @@ def roles_of(
     of_status = event.status.inputs if event else ()
     free = without(free, of_response + of_status)
     functions.check_width(len(free if terms is None else terms))
-    of_noise = parse_noise_terms(noise, free, table.names)
+    of_noise = parse_noise_terms(noise, free, table.names, has_hurdle)
     grouped = [term for group in groups for term in (group.by, *group.slopes)]
     read = extended(
         free if terms is None else term_inputs(terms), term_inputs([offsets, *of_noise, *grouped])

@@ -42,6 +42,13 @@ ROW_COLUMNS = {
         needs="Gaussian noise",
         codes={-1: "the true value is at or below y", 1: "it is at or above y", 0: "y is exact"},
     ),
+    # This one is a dict, with such a number for each of some predictors. See `x_sigma.py`.
+    "x_sigma": RowColumn(
+        "known errors in x",
+        "a predictor's known sd, as a number or a column; repeat it for more predictors",
+        "non-negative",
+        needs="a Gaussian model that is fitted with x_sigma",
+    ),
 }
 
 

@@ -26,7 +26,7 @@ class Rows:
         offset: The known part of the linear predictor.
         weights: The precisions ω_i, or None if they are equal. With `row_cov`, they are those of
             the rotated rows.
-        Z: The columns of the noise terms.
+        Z: The columns of the noise terms, or of a hurdle's terms.
         level: For each grouping, the row's position among its levels; negative for a new level.
         varying: The columns that have random effects, grouping by grouping.
         columns: The further columns that the observation model reads, such as `trials`.

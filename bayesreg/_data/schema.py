@@ -1,6 +1,7 @@
 """What a fit remembers of its table."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,9 @@ from .encoding.grouping import Grouping
 from .tables.dates import DateColumn
 from .tables.row_values import check_size
 from .timeline import Timeline
+
+Sources = dict[str, float | str | None]
+"""For each feature with errors, its one sd or the name of their column, or None for an array."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Schema:
     timeline: Timeline | None = None  # for errors that are correlated in time
     event: Factor | None = None  # the status of Surv(time, status)
     computed_response: bool = False  # whether `response` is an expression, such as log(y)
+    x_sigma: Sources = field(default_factory=dict)  # the features that have known errors
+    has_hurdle: bool = False  # whether `noise` holds a hurdle's terms, on which the mean depends
+    levels: tuple[str | int, ...] = ()  # those of an ordered response, from the lowest
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -42,10 +49,27 @@ class Schema:
         return self.features.factors + self.noise.factors + self.offsets + grouped
 
     @property
+    def thresholds(self) -> list[str]:
+        """The names of the thresholds between the levels of an ordered response."""
+        return [f"{below}|{above}" for below, above in pairwise(self.levels)]
+
+    @property
+    def level_index(self) -> pd.Index:
+        """The levels of an ordered response, as an index that keeps their order when sorted."""
+        return pd.CategoricalIndex(self.levels, self.levels, ordered=True, name="level")
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns that the features read, and those of any hurdle."""
+        if not self.has_hurdle:
+            return self.features.inputs
+        return tuple(dict.fromkeys(self.features.inputs + self.noise.inputs))
+
+    @property
     def inputs(self) -> tuple[str, ...]:
-        """The columns that η depends on, through features, offsets and random effects."""
+        """The columns that the mean depends on, as predictors, offsets and random effects."""
         grouped = tuple(name for grouping in self.groups for name in grouping.inputs)
-        return tuple(dict.fromkeys(self.features.inputs + term_inputs([self.offsets]) + grouped))
+        return tuple(dict.fromkeys(self.predictors + term_inputs([self.offsets]) + grouped))
 
     @property
     def dates(self) -> tuple[DateColumn, ...]:

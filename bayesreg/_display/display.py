@@ -13,7 +13,7 @@ from .._data.tables.dates import written
 from .._util.console import encodable
 
 _MOST_ROWS = 40
-_OPTIONAL = ("inclusion", "frequency")  # columns that only some rows have
+_OPTIONAL = ("inclusion", "frequency", "prob_positive")  # columns that only some rows have
 _LOCATIONS = ("mean", "median", "lower", "upper", "map")  # Their digits follow the row's sd.
 _FORMATS = {"prob_positive": "{:.3f}", "inclusion": "{:.3f}", "ess": "{:.0f}", "r_hat": "{:.3f}"}
 _FORMATS["log_marginal_likelihood"] = "{:.2f}"
@@ -55,6 +55,14 @@ class Display(NamedTuple):
     above: list[str]
     table: pd.DataFrame
     below: list[str]
+    heading: str = ""  # that of the table
+    second: tuple[str, pd.DataFrame] | None = None  # another table, with its heading
+
+    @property
+    def _tables(self) -> list["Display"]:
+        if self.second is None:
+            return [self]
+        return [self, self._replace(heading=self.second[0], table=self.second[1])]
 
     def text(self, most_rows: int | None = _MOST_ROWS) -> str:
         def wrapped(lines: list[str]) -> str:
@@ -62,13 +70,21 @@ class Display(NamedTuple):
                 textwrap.fill(printable(line), 96, subsequent_indent="  ") for line in lines
             )
 
-        table = self._cells().to_string(max_rows=most_rows) if len(self.table) else ""
-        parts = [wrapped([self._title(), *self.above]), table, wrapped(self.below)]
+        tables = [
+            f"{wrapped([part.heading])}\n{part._cells().to_string(max_rows=most_rows)}".lstrip("\n")
+            for part in self._tables
+            if len(part.table)
+        ]
+        parts = [wrapped([self._title(), *self.above]), *tables, wrapped(self.below)]
         return encodable("\n\n".join(filter(None, parts)))
 
     def html(self) -> str:
         above, below = ("<br>".join(map(escape, lines)) for lines in (self.above, self.below))
-        table = self._cells().to_html(max_rows=_MOST_ROWS, border=0)
+        table = "".join(
+            (f"<p>{escape(part.heading)}</p>" if part.heading else "")
+            + part._cells().to_html(max_rows=_MOST_ROWS, border=0)
+            for part in self._tables
+        )
         body = f"<p><b>{escape(self._title())}</b><br>{above}</p>{table}<p>{below}</p>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._analysis.selection.select import SelectionResult
-from .._analysis.summaries.statements import stated_argument, treatment_lines
+from .._analysis.summaries.statements import constraint_lines, stated_argument, treatment_lines
 from .._core.level_pairs import LevelPairs
 from .._core.problem import Problem
 from .._data.encoding.encoding import term_label
@@ -29,6 +29,8 @@ def data_lines(problem: Problem) -> list[str]:
     ]
     if outcomes := problem.schema.outcomes:
         lines.append(f"The event is {outcomes[1]!r}, and the other outcome is {outcomes[0]!r}.")
+    if levels := problem.schema.levels:
+        lines.append(f"Its levels, from the lowest, are {listed(levels, 12)}.")
     lines += problem.likelihood.notes(problem.rows)
     if problem.rows_edited:
         lines.append("X was changed in place after the fit, so its rows can no longer be read.")
@@ -58,7 +60,7 @@ def data_lines(problem: Problem) -> list[str]:
     for date in problem.schema.dates:
         start = "" if date.durations else " since 1970-01-01"
         lines.append(f"{date.name!r} is counted in days{start}, so a slope is per day.")
-    lines += treatment_lines(problem)
+    lines += treatment_lines(problem) + constraint_lines(problem)
     if problem.choices.standardized:
         lines.append(
             "The prior applies to standardised columns; results are in the original units."
@@ -68,6 +70,7 @@ def data_lines(problem: Problem) -> list[str]:
     encoding = problem.schema.features
     of_factors = {term_label(t) for t in encoding.terms if len(t) == 1 and t[0].categorical}
     of_factors -= {encoding.term_of[j] for j in LevelPairs.of(problem).first}
+    of_factors -= {encoding.term_of[j] for j in problem.columns.constrained}
     if shrunk := of_factors.intersection(encoding.term_of[j] for j in problem.columns.shrunk):
         lines.append(
             f"Each level of {listed(sorted(shrunk))} has a coefficient. Only the differences "
@@ -96,6 +99,7 @@ def selection_lines(search: SelectionResult, name: Callable[[str], str] = str) -
         lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
     stay = [name(term.label) for term in search.candidates.forced]
     stay += [f"the random effects of {term.name}" for term in search.fit.problem.groups.terms]
+    stay += ["the hurdle's terms"] if search.fit.problem.kind.has_hurdle else []
     return lines + ([f"These always stay in: {listed(stay)}."] if stay else [])
 
 
@@ -111,20 +115,29 @@ def link_name(problem: Problem) -> str:
 
 def map_line(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
     """Return the printed remark on a MAP, if it needs one. Every hyperparameter must be fixed."""
-    sentences, shrunk = [], problem.columns.shrunk
+    sentences, sparse = [], _may_be_zero(problem)
+    learned = _held(problem, learned)
     if problem.likelihood.robust:
         held = ", at the median hyperparameters" if learned else ""
         sentences.append(f"The MAP is the highest mode found{held}.")
     elif learned:
         sentences.append("The MAP is at the median hyperparameters.")
-    if _has_zeros(problem) and (zeros := int(np.sum(coef[shrunk] == 0))):
+    if zeros := int(np.sum(coef[sparse] == 0)):
         owner = "Its" if sentences else "The MAP's"
-        sentences.append(f"{owner} zeros ({zeros:,} of {len(shrunk):,}) do not rule out effects.")
+        sentences.append(f"{owner} zeros ({zeros:,} of {len(sparse):,}) do not rule out effects.")
     return [" ".join(sentences)] if sentences else []
 
 
-def _has_zeros(problem: Problem) -> bool:
-    return problem.penalty.sparse and not (problem.treatment and problem.treatment.adjusted)
+def _held(problem: Problem, learned: tuple[str, ...]) -> tuple[str, ...]:
+    at_their_mode = problem.likelihood.rough_gaps | problem.likelihood.modes
+    return tuple(name for name in learned if name not in at_their_mode)
+
+
+def _may_be_zero(problem: Problem) -> Array:
+    """Return the positions of the coefficients whose MAP can be exactly zero."""
+    adjusted = problem.treatment and problem.treatment.adjusted
+    kinked = np.flatnonzero(() if adjusted else problem.penalty.kink)
+    return np.union1d(kinked, problem.columns.constrained)
 
 
 def standardised_rows(problem: Problem, labels: Collection[str]) -> list[str]:
@@ -158,8 +171,8 @@ def penalty_note(problem: Problem, table: pd.DataFrame) -> list[str]:
 
 def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[str]:
     """Return the report's notes on a MAP, for a problem with every hyperparameter fixed."""
-    notes, shrunk = [], problem.columns.shrunk
-    if learned:
+    notes, sparse = [], _may_be_zero(problem)
+    if learned := _held(problem, learned):
         scales = set(learned) & set(problem.groups.hyperparameters)
         smooths = set(learned) & set(problem.columns.smooth_scales)
         held = [name for name in learned if name not in scales | smooths]
@@ -172,9 +185,9 @@ def map_notes(problem: Problem, coef: Array, learned: tuple[str, ...]) -> list[s
             f"Under {problem.likelihood.label} there may be several modes. The MAP is the highest "
             "that reweighted least squares reached from several starts."
         )
-    if _has_zeros(problem):
+    if len(sparse):
         notes.append(
-            f"The MAP sets {int(np.sum(coef[shrunk] == 0))} of {len(shrunk)} coefficients to zero. "
+            f"The MAP sets {int(np.sum(coef[sparse] == 0))} of {len(sparse)} coefficients to zero. "
             "A zero does not show that there is no effect, so read its credible interval."
         )
         if problem.prior.scale_site in learned:

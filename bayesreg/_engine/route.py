@@ -21,9 +21,11 @@ _WIDE = 64  # With fewer columns, a ridge gains too little in their row space.
 _VERY_WIDE = 1000  # From this many columns, Gibbs steps are quicker than NUTS on θ.
 _INTEGRATED = 150  # Up to this many columns, a factorisation at each step is quicker than moving θ.
 _CROSSED = 100  # Beyond this many crossed effects, Gibbs sweeps are quicker than factorising them.
+_NESTED = 300  # From this many nested intercepts, their sds are often known well enough to propose.
 _FOLLOWED = 48  # Up to this many columns, the approximation may follow the variance components.
 _WELL_KNOWN = 0.05  # a posterior sd of a log scale, or of the logit of ρ
 _CACHED = 2**15  # A matrix with fewer entries stays in a processor's cache.
+_IN_STEP = 512  # From this many columns, the chains gain by sharing each product with a matrix.
 _PADDED = 2**17  # With more entries, padding would cost a fit more time than compiling does.
 _LEAST_ROWS = 1000  # With fewer, a surrogate gains little over NUTS on the rows themselves.
 
@@ -68,6 +70,10 @@ class Route(NamedTuple):
         scale_expanded: Whether the approximation grows with the prior's scale.
         pads_levels, pads_columns: Whether these are rounded up, to share a compiled kernel.
         single_precision: Whether leapfrog steps read the approximation in single precision.
+        in_step: Whether the chains take those steps together, by HMC in place of NUTS.
+        tries_independence: Whether to propose the scales independently, in place of NUTS, provided
+            that a trial run accepts most proposals.
+        sheared: Whether the likelihood's hyperparameters move with θ, as errors in x require.
         tries_surrogate: Whether to resample the draws of a Gaussian surrogate for the likelihood,
             provided that a trial run gives them even weights.
     """
@@ -81,6 +87,9 @@ class Route(NamedTuple):
     pads_levels: bool = False
     pads_columns: bool = False
     single_precision: bool = False
+    in_step: bool = False
+    tries_independence: bool = False
+    sheared: bool = False
     tries_surrogate: bool = False
 
     @property
@@ -104,12 +113,20 @@ class Route(NamedTuple):
                 return "in the row space of the penalised columns"
             case Method.SUBSETS, _:
                 return "moves that add, drop and swap terms, with the coefficients integrated out"
+            case Method.REPARAMETERISED, _ if self.sheared:
+                return "NUTS on reparameterised coefficients, with the true x integrated out"
             case Method.REPARAMETERISED, Data.ROWS:
                 return f"NUTS on reparameterised {unknowns}, with the likelihood row by row"
+            case Method.REPARAMETERISED, _ if self.in_step:
+                return "HMC on reparameterised coefficients, with the chains in step"
             case Method.REPARAMETERISED, _:
                 rest = "random effects integrated out" if self.grouped else "data compressed"
                 return f"NUTS on reparameterised coefficients, with the {rest}"
         return "plain NUTS on the model's function"
+
+    @property
+    def description_if_independent(self) -> str:
+        return self.description.replace("NUTS", "independence Metropolis")
 
     @property
     def description_as_surrogate(self) -> str:
@@ -142,6 +159,12 @@ def choose_route(problem: Problem, fit: InitialFit | None = None, modes: int = 1
     paddable = modes == 1 and _gains_by_padding(problem, data)
     # Padding leaves the posterior unchanged only under the priors that the `Prior` declares.
     declared = structure.as_declared or (structure.gaussian and not len(problem.columns.shrunk))
+    rounds = (
+        (data, method, approximation)
+        == (Data.COMPRESSED, Method.REPARAMETERISED, Approximation.SPECTRAL)
+        and structure.as_declared
+        and _suits_single_precision(problem, fit)
+    )
     return Route(
         data,
         method,
@@ -153,12 +176,10 @@ def choose_route(problem: Problem, fit: InitialFit | None = None, modes: int = 1
         pads_columns=(
             paddable and declared and approximation in (Approximation.SPECTRAL, Approximation.MIXED)
         ),
-        single_precision=(
-            (data, method, approximation)
-            == (Data.COMPRESSED, Method.REPARAMETERISED, Approximation.SPECTRAL)
-            and structure.as_declared
-            and _suits_single_precision(problem, fit)
-        ),
+        single_precision=rounds,
+        in_step=rounds and min(problem.reduced.X.shape) >= _IN_STEP,
+        tries_independence=method is Method.COLLAPSED and _suits_independence(problem, structure),
+        sheared=bool(problem.likelihood.true_predictors),
         tries_surrogate=data is Data.ROWS and _suits_surrogate(problem),
     )
 
@@ -207,6 +228,15 @@ def _suits_gibbs(problem: Problem, structure: PriorStructure) -> bool:
     declared = structure.as_declared if has_shrunk else structure.gaussian
     is_slow = levels.is_too_large or (levels.crossed > _CROSSED and bool(problem.joint.learned))
     return is_mixture and declared and is_slow
+
+
+def _suits_independence(problem: Problem, structure: PriorStructure) -> bool:
+    """Return whether there are many nested intercepts, and nothing else but a ridge's scale."""
+    if not (problem.groups and problem.allows_sweeps) or problem.columns.smooth_scales:
+        return False
+    levels, declared = problem.by_level, structure.as_declared or not len(problem.columns.shrunk)
+    nested = len(levels.chain) > 1 and not levels.others and sum(levels.sizes) >= _NESTED
+    return nested and declared and structure.one_scale and problem.columns.count <= _FOLLOWED
 
 
 def _suits_row_space(problem: Problem) -> bool:
@@ -274,7 +304,7 @@ def _is_nearly_separated(
 def _gains_by_padding(problem: Problem, data: Data) -> bool:
     if data is Data.COMPRESSED:
         return True
-    if problem.likelihood.correlation_site:
+    if problem.likelihood.correlation_site or problem.likelihood.true_predictors:
         return False
     rows = len(problem.training.y) if data is Data.ROWS else problem.groups.count
     return problem.columns.count <= _INTEGRATED and rows * problem.columns.count <= _PADDED

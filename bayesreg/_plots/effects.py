@@ -17,10 +17,11 @@ from .._analysis.fit import Fit
 from .._analysis.summaries.summary import marginals
 from .._data.tables.column_types import floats
 from .._data.tables.dates import written
-from .._display.labels import mean_name, name_of
+from .._display.labels import mean_name, name_of, response_name
 from .._util import streams
 from .._util.errors import InputError, tail_probabilities
 from .._util.types import Array
+from . import shares
 from .canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, blank, plain, points, tidy
 
 COLOURS = BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY
@@ -52,6 +53,8 @@ class Panel(NamedTuple):
         logarithmic: Whether the number's axis is logarithmic.
         is_date: Whether the number counts the days since 1970 began, as Matplotlib's dates do.
         log_response: Whether the means are those of a response that was fitted by its logarithm.
+        key: For the shares of an ordered response, its name and its levels. The `bands` are then
+            of the share at or below each threshold, along a further axis.
     """
 
     name: str
@@ -65,6 +68,7 @@ class Panel(NamedTuple):
     logarithmic: bool
     is_date: bool
     log_response: bool
+    key: tuple[str, list[str]] | None = None
 
 
 def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any) -> Figure:
@@ -85,7 +89,7 @@ def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any)
         question = question.at(variable._replace(values=sorted(variable.values)))
     figure = panels([panel_of(question, scale, prob, refine=at is None)])
     question.warn_of_extrapolation()
-    kind = "medians" if question.scale.is_median else "means"
+    kind = "medians" if question.scale.is_median else "shares" if question.scale.levels else "means"
     group = (
         ""
         if question.population.schema.groups == fit.problem.schema.groups
@@ -107,8 +111,9 @@ def panel_of(
     variable = variable.grid(_POINTS_OF_CURVE, logarithmic) if refine else variable
     predictor = fit.predictor.thinned(1000) if browser and variable.is_continuous else None
     _, subgroups, draws = question.at(variable).means(predictor)
+    draws = np.cumsum(draws, axis=2)[:, :, :-1] if question.scale.levels else draws
     summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
-    bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:2]))
+    bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:-1]))
     levels = [plain(written(value), 24, browser) for value in variable.labels]
     kind, response = fit.problem.kind, mean_name(fit, scale)
     return Panel(
@@ -124,7 +129,14 @@ def panel_of(
         logarithmic,
         bool(variable.date and not variable.date.durations),
         bool(question.scale.transform.log_base and not kind.discrete),
+        level_names(fit, browser) if question.scale.levels else None,
     )
+
+
+def level_names(fit: Fit, browser: bool) -> tuple[str, list[str]]:
+    """Return the name of an ordered response, and those of its levels."""
+    levels = [plain(str(level), 24, browser) for level in fit.problem.schema.levels]
+    return plain(response_name(fit), 40, browser), levels
 
 
 def _legend(fit: Fit, cells: pd.Index, browser: bool) -> list[str]:
@@ -157,6 +169,8 @@ def _observed(question: Question, scale: str) -> Observed | None:
 
 def panels(every: list[Panel]) -> Figure:
     """Draw one panel with its data, or several small ones that mark only where the data lie."""
+    if key := every[0].key:
+        return _stacked(every, key)
     alone = len(every) == 1
     lines = [every[k : k + 2] for k in range(0, len(every), 2)]
     heights = [max(_height(panel, alone) for panel in line) for line in lines]
@@ -180,6 +194,42 @@ def panels(every: list[Panel]) -> Figure:
     return figure
 
 
+def _stacked(every: list[Panel], key: tuple[str, list[str]]) -> Figure:
+    """Draw the shares of the levels of an ordered response, with a panel for each subgroup."""
+    every = [
+        panel._replace(bands=panel.bands[:, :, k], subgroups=_title(panel, k))
+        for panel in every
+        for k in range(panel.bands.shape[2])
+    ]
+    alone, lines = len(every) == 1, [every[k : k + 2] for k in range(0, len(every), 2)]
+    heights = [
+        max(2.2 + alone if p.levels is None else 1.0 + 0.25 * len(p.levels) for p in line)
+        for line in lines
+    ]
+    figure = blank(sum(heights) + 0.8)
+    grid = figure.add_gridspec(len(lines), 1 if alone else 2, height_ratios=heights)
+    for k, panel in enumerate(every):
+        axes, titles = figure.add_subplot(grid[k]), panel.subgroups
+        if panel.levels is None:
+            shares.areas(tidy(axes, panel.name, "share"), panel.x, panel.bands)
+            _number_axis(axes, panel, alone)
+            if panel.observed and not titles:
+                _rug(axes, panel.observed.x, "black")
+        else:
+            shares.bars(tidy(axes, "share"), panel.levels, panel.bands)
+            titles = [panel.name, *titles]
+        axes.set_title(", where ".join(titles), loc="left", size=9 + alone, wrap=True)
+        axes.tick_params(labelsize=8 + alone)
+        for text in (axes.xaxis.label, axes.yaxis.label):
+            text.set(size=8 + 2 * alone)
+    shares.key(figure, *key)
+    return figure
+
+
+def _title(panel: Panel, subgroup: int) -> list[str]:
+    return [f"{panel.subgroups[0]} is {panel.subgroups[subgroup + 1]}"] if panel.subgroups else []
+
+
 def _height(panel: Panel, alone: bool) -> float:
     if panel.levels is None:
         return 3.6 if alone else 2.2
@@ -197,14 +247,7 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
         axes.plot(panel.x, mean, color=COLOURS[k], ls=_LINES[k], label=name, zorder=3)
     if panel.is_probability:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if panel.logarithmic:
-        axes.set_xscale("log")
-        _log_ticks(axes.xaxis, with_data)
-    elif panel.is_date:
-        locator = AutoDateLocator(minticks=2, maxticks=7 if with_data else 5)
-        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(7 if with_data else 4))
+    _number_axis(axes, panel, with_data)
     if with_data and _spans_decades(panel):
         axes.set_yscale("log")
         _log_ticks(axes.yaxis, with_data)
@@ -217,10 +260,25 @@ def _curve(axes: Any, panel: Panel, with_data: bool) -> None:
                 x, y = _binned(x, y)
             points(axes, x, y, color=COLOURS[k] if panel.subgroups else GREY, zorder=1)
     if not with_data or observed.y is None or panel.is_probability:
-        ranks = np.linspace(0, len(observed.x) - 1, min(len(observed.x), _MOST_TICKS), dtype=int)
-        rug = np.unique(np.sort(observed.x)[ranks])
-        style = {"color": GREY, "alpha": 0.5, "ms": 5, "transform": axes.get_xaxis_transform()}
-        axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
+        _rug(axes, observed.x, GREY)
+
+
+def _number_axis(axes: Any, panel: Panel, large: bool) -> None:
+    if panel.logarithmic:
+        axes.set_xscale("log")
+        _log_ticks(axes.xaxis, large)
+    elif panel.is_date:
+        locator = AutoDateLocator(minticks=2, maxticks=7 if large else 5)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(7 if large else 4))
+
+
+def _rug(axes: Any, x: Array, colour: str) -> None:
+    ranks = np.linspace(0, len(x) - 1, min(len(x), _MOST_TICKS), dtype=int)
+    rug = np.unique(np.sort(x)[ranks])
+    style = {"color": colour, "alpha": 0.5, "ms": 5, "transform": axes.get_xaxis_transform()}
+    axes.plot(rug, np.full(len(rug), 0.015), "|", **style)
 
 
 def _spans_decades(panel: Panel) -> bool:

@@ -48,6 +48,19 @@ class Intervals(NamedTuple):
         return Intervals(self.names, self.mean * sds, self.lower * sds, self.upper * sds, mode)
 
 
+class ErrorBars(NamedTuple):
+    """The sds of some points along each axis, where they have any."""
+
+    of_y: Array | None = None
+    of_x: Array | None = None
+
+    def draw(self, axes: Any, x: Array, y: Array) -> None:
+        if self.of_y is not None and len(x) <= 300:
+            axes.vlines(x, y - self.of_y, y + self.of_y, color=GREY, lw=0.7)
+        if self.of_x is not None and len(x) <= 300:
+            axes.hlines(y, x - self.of_x, x + self.of_x, color=GREY, lw=0.7)
+
+
 def _bars(axes: Any, x: Array, all_of: Intervals, width: float) -> None:
     """Draw all intervals as one broken line, which is far quicker than one line for each."""
     ends = np.column_stack([all_of.lower, all_of.upper, np.full(len(x), np.nan)]).ravel()
@@ -162,7 +175,7 @@ def line_fit(
     x: Array,
     y: Array,
     side: Array,
-    errors: Array | None,
+    bars: ErrorBars,
     grid: Array,
     bands: Summary,
     labels: tuple[str, str, str],
@@ -179,8 +192,7 @@ def line_fit(
         grid, bands.lower, bands.upper, color=SKY, alpha=0.8, lw=0, label=f"{labels[2]} credible"
     )
     axes.plot(grid, bands.mean, color=BLUE, label="mean")
-    if errors is not None and len(x) <= 300:
-        axes.vlines(x, y - errors, y + errors, color=GREY, lw=0.7)
+    bars.draw(axes, x, y)
     _responses(axes, x, y, side, color=rcParams["text.color"], zorder=3)
     legend(figure, axes)
     return figure
@@ -197,11 +209,18 @@ def _responses(axes: Any, x: Array, y: Array, side: Array, **style: Any) -> None
 
 
 def observed_against_fitted(
-    fitted: Array, y: Array, side: Array, response: str, kind: str = "fitted"
+    fitted: Array,
+    y: Array,
+    side: Array,
+    response: str,
+    kind: str = "fitted",
+    bars: ErrorBars | None = None,
 ) -> Figure:
     figure = blank(3.8)
     axes = tidy(figure.subplots(), f"{kind} {response}", f"observed {response}")
     axes.axline((fitted.mean(), fitted.mean()), slope=1, color=GREY, lw=0.8)
+    if bars:
+        bars.draw(axes, fitted, y)
     _responses(axes, fitted, y, side)
     if side.any():
         legend(figure, axes)

@@ -13,26 +13,31 @@ from .._analysis.summaries import group_effects, meta, summary
 from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
 from .._core.refusals import check_mode
+from .._core.true_predictors import as_exact
 from .._data.rows import Rows, sample_positions
+from .._data.x_sigma import X_SIGMA
+from .._display.hurdle import rows_of_hurdle
 from .._display.labels import name_of, response_name, term_name
 from .._display.wording import link_name
 from .._util import streams
 from .._util.errors import InputError, tail_probabilities
 from .._util.types import Array
-from . import discrete, figures
+from . import discrete, figures, shares
 from .canvas import plain
 from .caterpillar import MOST_NAMED, caterpillars
+from .effects import level_names
 from .figures import Intervals
 from .forest import forest_plot
 from .sizes import MOST_SHOWN, by_size
 
 _MOST_POINTS = 3000
+_NO_COEFFICIENTS = "The model has no coefficients to plot. For a smooth, use plot_effect."
 
 
 def _marginals(fit: Fit, prob: float, most: int, reported: summary.Marginals | None) -> Intervals:
     """Return the intervals. The report passes its own marginals, and a browser draws its text."""
     if not len(fit.problem.schema.features.outside_smooths):
-        raise InputError("The model has no coefficients to plot. For a smooth, use plot_effect.")
+        raise InputError(_NO_COEFFICIENTS)
     summarised = reported or summary.marginals(fit.draws["coef"], prob)
     names = [plain(name_of(fit, name), most, bool(reported)) for name in fit.problem.names]
     return Intervals(
@@ -51,6 +56,8 @@ def coefficients(
     reported: summary.Marginals | None = None,
     shown: Array | None = None,
 ) -> Figure:
+    if fit.problem.kind.has_hurdle and not reported:
+        return _of_both_parts(fit, prob, standardized)
     all_of = _marginals(fit, prob, 28, reported)
     all_of = all_of.times(_sds(fit)) if standardized else all_of
     all_of = all_of.take(fit.problem.schema.features.outside_smooths if shown is None else shown)
@@ -59,6 +66,19 @@ def coefficients(
     response = plain(name_of(fit, link_name(fit.problem)), 18, bool(reported))
     xlabel = f"change in {response} per {'sd' if standardized else 'unit'}"
     return figures.coefficients(all_of, xlabel, f"{100 * prob:g}% interval")
+
+
+def _of_both_parts(fit: Fit, prob: float, standardized: bool) -> Figure:
+    table = summary.summarize(fit, prob, standardized)
+    own = np.array(fit.problem.names)[fit.problem.schema.features.outside_smooths]
+    if not (labels := [*own, *list(rows_of_hurdle(fit.problem))[1:]]):
+        raise InputError(_NO_COEFFICIENTS)
+    names, table = [plain(label, 28) for label in labels], table.loc[labels]
+    mean, lower, upper, mode = (table[c].to_numpy() for c in ("mean", "lower", "upper", "map"))
+    per = "sd" if standardized else "unit"
+    xlabel = f"change per {per} in the {link_name(fit.problem)}, or in the hurdle's log odds"
+    intervals = Intervals(names, mean, lower, upper, fit.mode and mode)
+    return figures.coefficients(intervals, xlabel, f"{100 * prob:g}% interval")
 
 
 def map_vs_posterior(
@@ -77,7 +97,12 @@ def map_vs_posterior(
 
 def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = False) -> Figure:
     kind, forecasts = fit.problem.kind, Forecasts.of(fit, held)
-    bins, z = forecasts.bins(), special.ndtri(tail_probabilities(prob)[1])
+    z = special.ndtri(tail_probabilities(prob)[1])
+    if kind.has_levels:
+        bins = forecasts.level_bins(fit)
+        ends = np.clip([bins.observed - z * bins.error, bins.observed + z * bins.error], 0, 1)
+        return shares.calibration(bins.predicted, bins.observed, ends, *level_names(fit, browser))
+    bins = forecasts.bins()
     ends = np.clip(bins.observed + np.outer([-z, z], bins.error), *kind.limits)
     name = "probability" if kind.has_outcomes else plain(response_name(fit), 28, browser)
     roc = forecasts.roc() if kind.has_outcomes else None
@@ -85,7 +110,8 @@ def calibration(fit: Fit, prob: float, held: HeldOut | None, browser: bool = Fal
 
 
 def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None = None) -> Figure:
-    if fit.problem.kind.discrete:  # Its points would lie in a few rows, and hide each other.
+    # The points of such a response would lie in a few rows, and hide each other.
+    if fit.problem.kind.discrete or fit.problem.kind.has_hurdle:
         return calibration(fit, prob, None)
     design, schema = fit.problem.training, fit.problem.schema
     which = design.sample_of_cases(_MOST_POINTS)
@@ -97,16 +123,31 @@ def fit(fit: Fit, prob: float, browser: bool = False, unseen: Residuals | None =
             unseen.fitted, y, side, response, "held-out prediction of"
         )
     if len(fit.problem.names) != 1 or schema.has_offset or schema.groups:
-        return figures.observed_against_fitted(residuals_of(fit).fitted[which], y, side, response)
+        fitted, bars = residuals_of(fit).fitted[which], _error_bars(fit, which, of_fitted=True)
+        return figures.observed_against_fitted(fitted, y, side, response, bars=bars)
     x = design.X[:, 0]
     grid = np.linspace(x.min(), x.max(), 100)
     known = design.weights is None and schema.noise.names in ((), schema.features.names)
     Z = grid[:, None] - fit.problem.noise_centre if schema.noise.names else None
     rows = Rows(grid[:, None], Z=Z)
-    bands = fit.predictor.summarize(rows, tails, observation=known)
-    errors = fit.problem.training.marginal().weights[which] ** -0.5 if schema.known_noise else None
+    # A band for the true x would not hold the measured points.
+    bands = fit.predictor.summarize(rows, tails, observation=known and not schema.x_sigma)
     labels = plain(name_of(fit, fit.problem.names[0]), 40, browser), response, f"{100 * prob:g}%"
-    return figures.line_fit(x[which], y, side, errors, grid, bands, labels)
+    return figures.line_fit(x[which], y, side, _error_bars(fit, which), grid, bands, labels)
+
+
+def _error_bars(fit: Fit, which: Array, of_fitted: bool = False) -> figures.ErrorBars:
+    """Return the rows' sds along y, and along the one predictor or else the fitted values."""
+    rows, model = fit.problem.training, fit.problem.likelihood
+    if (truth := model.true_predictors) is None:
+        is_shown = fit.problem.schema.known_noise and not of_fitted
+        return figures.ErrorBars(rows.marginal().weights[which] ** -0.5 if is_shown else None)
+    rows, sds = rows.take(which), rows.columns[X_SIGMA][which]
+    is_known = fit.problem.schema.known_noise
+    of_y = rows.weights**-0.5 if is_known else model.scale(fit.medians, as_exact(rows))
+    return figures.ErrorBars(
+        of_y, truth.variance(fit.medians, sds) ** 0.5 if of_fitted else sds[:, 0]
+    )
 
 
 def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
@@ -130,6 +171,9 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
 
 
 def predictive(fit: Fit, browser: bool = False) -> Figure:
+    # A density cannot show a mass at zero, and a hurdle's intercept reproduces its size anyway.
+    above_zero = fit.problem.kind.has_hurdle and not fit.problem.kind.discrete
+    fit = fit.main_part if above_zero else fit
     design = fit.problem.training
     which = design.sample_of_cases(_MOST_POINTS)
     few, random = fit.predictor.thinned(40), streams.fixed()
@@ -137,10 +181,13 @@ def predictive(fit: Fit, browser: bool = False) -> Figure:
     rows = design.marginal().take(which)
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     y, name = fit.problem.likelihood.completed(eta, values, rows), response_name(fit)
-    if (kind := fit.problem.kind).discrete:
+    if (kind := fit.problem.kind).has_levels:
+        return shares.frequencies(y, simulated, *level_names(fit, browser))
+    if kind.discrete:
         return discrete.frequencies(y, simulated, plain(name, 40, browser))
     (y, label), (simulated, _) = (kind.for_density(part, name) for part in (y, simulated))
-    return figures.predictive(y, simulated, plain(label, 40, browser))
+    label = plain(label, 40, browser) + (", where it is above zero" if above_zero else "")
+    return figures.predictive(y, simulated, label)
 
 
 def groups(fit: Fit, name: str | None, prob: float, browser: bool = False) -> Figure:

@@ -89,6 +89,8 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     if count >= FEWEST_CASES and unseen_residuals(fit, held):
         basis += " The fit is much closer to its own rows, so do not judge it by those."
     sentences.append(basis)
+    if fit.problem.schema.x_sigma:
+        sentences.append("That includes the errors of the measured predictors.")
     if fit.problem.training.row_cov:
         sentences.append("Each was predicted with the help of the rows correlated with it.")
     if site := fit.problem.likelihood.correlation_site:

@@ -18,7 +18,7 @@ from .._display.display import number
 from .._display.labels import name_of, response_name
 from .._engine.mcmc.convergence import MAX_R_HAT, MIN_ESS
 from .._util.errors import InputError
-from . import additive_accuracy, linked_accuracy
+from . import additive_accuracy, linked_accuracy, ordered_accuracy
 from .page import Alert, Block, Facts, Table, first, supported
 
 _MOST_ROWS = 25
@@ -30,6 +30,8 @@ _NO_ROWS = (
 
 def accuracy_of(fit: Fit) -> Any:
     """Return the module that describes the accuracy of this kind of response."""
+    if fit.problem.kind.has_levels:
+        return ordered_accuracy
     return linked_accuracy if fit.problem.kind.linked else additive_accuracy
 
 
@@ -127,8 +129,9 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
     influence, kind = left.in_sample - left.elpd, design.labels.name or "row"
 
     def cells(i: int) -> list[Any]:
+        error, levels = np.abs(design.y - fitted).mean() / 100, design.schema.levels
         values = (
-            supported(v[i], np.abs(design.y - fitted).mean() / 100) for v in (design.y, fitted)
+            levels[round(v[i])] if levels else supported(v[i], error) for v in (design.y, fitted)
         )
         return [design.labels[i], *values, supported(residual[i], 0.1)]
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from .._analysis.effects.contrasts import contrast_draws
 from .._analysis.effects.population import GroupsNeededError, RowsNeededError, WeightsNeededError
-from .._analysis.effects.scales import Scale
+from .._analysis.effects.scales import Named, OfHurdle, Scale
 from .._analysis.fit import Fit
+from .._analysis.summaries.signs import is_away_from_zero, is_constrained
 from .._util.errors import InputError
 from .._util.types import Array
-from .page import Table
+from . import hurdle
+from .page import Block, Table
 from .units import Units, centre_and_ends
 
 TYPICAL = "in a typical group"
@@ -26,26 +28,48 @@ class Comparison(NamedTuple):
     linear: Array
     of_means: Array | None = None
     by_chance: bool = False  # whether it is the widest of several gaps that chance could explain
+    parts: tuple[Array, ...] = ()  # the changes in a hurdle's log odds, and in η
+    assumed: bool = False  # whether a constraint may have decided its sign
 
     @classmethod
     def of(
         cls,
         fit: Fit,
         subject: str,
-        difference: Callable[[str], tuple[Array, Scale]],
+        difference: Callable[[Named], tuple[Array, Scale]],
         is_typical: bool = False,
     ) -> "Comparison":
         """Build it from a function that gives the draws on any scale."""
-        (linear, _), of_means = difference("link"), None
+        (linear, _), of_means = difference(Units.of(fit).linear_scale), None
         if scale := Units.of(fit).mean_scale:
             with suppress(RowsNeededError):  # That scale needs the rows and their offset.
                 of_means, on = difference(scale)
                 subject += ", in medians" if on.is_median else ""
-        return cls(f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means)
+        scales: tuple[Named, ...] = (
+            (OfHurdle.LOG_ODDS, "link") if fit.problem.kind.has_hurdle else ()
+        )
+        parts = tuple(difference(scale)[0] for scale in scales)
+        return cls(
+            f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means, parts=parts
+        )
+
+    def on_columns(self, fit: Fit, columns: Array | list[int]) -> "Comparison":
+        """Note whether its sign is assumed, given the coefficients on which it depends."""
+        one_sign = np.all(self.linear > 0) or np.all(self.linear < 0)
+        return self._replace(assumed=bool(one_sign) and is_constrained(fit.problem, columns))
 
     def is_clear(self, prob: float) -> bool:
+        if self.assumed and not is_away_from_zero(self.linear.mean(), self.linear.std(), prob):
+            return False
         _, lower, upper = centre_and_ends(self.linear, prob)
         return (lower > 0 or upper < 0) and not self.by_chance
+
+
+def tables(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> list[Block]:
+    """Return the table of any comparisons, and under a hurdle that of their two parts."""
+    blocks: list[Block] = [table(fit, comparisons, prob)] if comparisons else []
+    parts = [(c.subject, c.parts[0], c.parts[1]) for c in comparisons if c.parts]
+    return [*blocks, hurdle.table(fit, parts, prob)] if parts else blocks
 
 
 def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
@@ -54,8 +78,7 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
     heads = list(dict.fromkeys(head for row in cells for head in row))
     rows = []
     for comparison, row in zip(comparisons, cells, strict=True):
-        rising = np.median(units.change(comparison.linear)) > 0
-        direction = ("higher" if rising else "lower") if comparison.is_clear(prob) else "uncertain"
+        direction = _direction(comparison, units, prob)
         rows.append([comparison.subject, *(row.get(head, "–") for head in heads), direction])
     note = f"Brackets hold {100 * prob:g}% intervals. {units.note}".strip()
     if any(c.by_chance and c._replace(by_chance=False).is_clear(prob) for c in comparisons):
@@ -63,7 +86,19 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
             " The highest and the lowest of several values differ by chance alone, so such a gap "
             "is uncertain unless the predictor as a whole has a clear effect."
         )
+    if any(c.assumed for c in comparisons):
+        note += (
+            " Where a direction is assumed, the model allowed no other, so the interval lies on "
+            "that side whatever the data say."
+        )
     return Table(["comparison", *heads, "direction"], rows, note)
+
+
+def _direction(comparison: Comparison, units: Units, prob: float) -> str:
+    side = "higher" if np.median(units.change(comparison.linear)) > 0 else "lower"
+    if comparison.assumed:
+        return f"assumed {side}" if comparison.is_clear(prob) else f"assumed {side}, may be none"
+    return side if comparison.is_clear(prob) else "uncertain"
 
 
 def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Comparison]:
@@ -80,17 +115,20 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Compar
         options = {"weights": weights, "group_effects": not is_typical}
         ask = cache(partial(contrast_draws, fit, a, b, **options))
 
-        def difference(scale: str) -> tuple[Array, Scale]:
+        def difference(scale: Named) -> tuple[Array, Scale]:
             found = ask(scale)
             return found.draws, found.scale
 
         try:
             linear = ask("link")
-            if fit.problem.kind.has_exposure and abs(linear.offset) > 1e-9:
+            kind = fit.problem.kind  # The mean of a hurdle is not in proportion to its exposure.
+            if kind.has_exposure and not kind.has_hurdle and abs(linear.offset) > 1e-9:
                 # A rate is per unit of exposure, and totals under two exposures do not compare.
                 subject = f"{name}, {TYPICAL}" if is_typical else name
-                return Comparison(subject, linear.draws - linear.offset)
-            return Comparison.of(fit, name, difference, is_typical)
+                comparison = Comparison(subject, linear.draws - linear.offset)
+            else:
+                comparison = Comparison.of(fit, name, difference, is_typical)
+            return comparison.on_columns(fit, linear.constrained)
         except GroupsNeededError:
             return of(name, a, b, weights, is_typical=True)
         except WeightsNeededError as error:

@@ -81,7 +81,7 @@ def sample(fit: Fit) -> str:
 
 
 def outcomes(fit: Fit) -> str:
-    """Say how many of the rows had the event, or were censored, if there are such rows."""
+    """Say how many of the rows had the event, had each level, or were zero or censored."""
     problem, rows = fit.problem, fit.problem.rows
     if rows is None:
         return ""
@@ -89,6 +89,13 @@ def outcomes(fit: Fit) -> str:
         return (
             f"The outcome ({response_name(fit)}) occurred {counted(rows.counts @ rows.y, 'time')}."
         )
+    if levels := problem.schema.levels:
+        counts = np.bincount(rows.y.astype(int), rows.counts)
+        each = [f"{count:,.10g} at “{level}”" for level, count in zip(levels, counts, strict=True)]
+        return f"By the level of {response_name(fit)}, there were {joined(each, 12)}."
+    if problem.kind.has_hurdle:
+        zeros, total = rows.counts @ (rows.y == 0), rows.counts.sum()
+        return f"Of the {total:,.10g} values, {zeros:,.10g} ({zeros / total:.0%}) were zero."
     exact = problem.likelihood.has_density(rows)
     if problem.kind.discrete or exact.all():
         return ""

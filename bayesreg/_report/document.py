@@ -37,7 +37,7 @@ from . import (
 )
 from .effects import chosen
 from .page import Block, Effect, Overview, Sentences, render
-from .units import estimate
+from .units import Units, estimate
 
 Sections = dict[str, Callable[[], list[Block]]]
 _OF_A_PROJECTION = "Cautions and remedies", "Model and data", "Missing values", "Coefficients"
@@ -67,7 +67,7 @@ def write(
     compared = comparisons.requested(fit, {} if contrasts is None else contrasts)
     quantities = _derived(fit, {} if derived is None else derived, prob)
     asked: dict[str, list[Block]] = {
-        "Comparisons": [comparisons.table(fit, compared, prob)] if compared else [],
+        "Comparisons": comparisons.tables(fit, compared, prob),
         "Derived quantities": [Sentences(quantities)] if quantities else [],
     }
     requested = None if effects is None else chosen(fit, effects, prob)
@@ -99,7 +99,7 @@ def write(
             "Differences between groups": lambda: groups.section(fit, prob),
             "Variable selection": lambda: selection.selection(fit, search),
             "Inclusion probabilities": lambda: selection.probabilities(fit),
-            "What matters most": lambda: terms.by_importance(
+            Units.of(fit).importance_heading: lambda: terms.by_importance(
                 fit, importance(fit, prob), collinear_sets, prob
             ),
             "Correlated predictors": lambda: terms.moving_together(fit, collinear_sets, prob),
@@ -151,7 +151,7 @@ def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Eff
         )
     sentences = []
     for name, function in derived.items():
-        labels, draws = derived_draws(fit, function)
+        labels, draws, _ = derived_draws(fit, function)
         for k, label in enumerate(labels):
             before = f"{name}:" if labels == ["derived"] else f"{name}, {label}:"
             sentences.append(estimate(before, draws[..., k], prob))

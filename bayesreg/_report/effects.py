@@ -8,13 +8,15 @@ import numpy as np
 from .._analysis.effects.confounding import DeterminedError
 from .._analysis.effects.population import RowsNeededError
 from .._analysis.fit import Fit
+from .._analysis.predict.levels import probabilities
 from .._analysis.summaries import importance
 from .._analysis.summaries.collinearity import CollinearSet
+from .._data.rows import Rows
 from .._display.labels import name_of
 from .._plots.effects import Panel, panels
 from .._util.errors import InputError
 from .._util.types import Array
-from . import comparisons
+from . import comparisons, hurdle
 from .comparisons import Comparison
 from .main_effect import MainEffect, handful
 from .page import Block, Effect, picture
@@ -55,7 +57,7 @@ def chosen(fit: Fit, effects: Any, prob: float) -> list[Block]:
         rows += effect.comparisons(*by)
         drawn.append(effect.panel(prob, *by))
         notes += [interaction(fit, column, by, prob)] if by else []
-    blocks: list[Block] = [comparisons.table(fit, rows, prob)] if rows else []
+    blocks = comparisons.tables(fit, rows, prob)
     return [*blocks, *figure(drawn, prob), *filter(None, [" ".join(notes)])]
 
 
@@ -86,10 +88,11 @@ def _interacts(fit: Fit, column: str, other: str, prob: float) -> bool | None:
 
 
 def first_screen(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet]) -> list[Block]:
-    shown, notes = headlines(fit, prob, collinear_sets)
+    # A pattern's effect is one on η, which under a hurdle is not the effect on the mean.
+    shown, notes = headlines(fit, prob, () if fit.problem.kind.has_hurdle else collinear_sets)
     rows = [headline.comparison for headline in shown if headline.comparison]
     drawn = [h.source.panel(prob) for h in shown if isinstance(h.source, MainEffect)]
-    blocks: list[Block] = [comparisons.table(fit, rows, prob)] if rows else []
+    blocks = comparisons.tables(fit, rows, prob)
     return [*blocks, *figure(drawn, prob), *filter(None, [" ".join(notes)])]
 
 
@@ -100,7 +103,12 @@ def figure(drawn: Sequence[Panel | None], prob: float) -> list[Block]:
         "The average prediction if every case had the values shown, and was otherwise as it is. "
         f"Bands and bars are {100 * prob:g}% intervals."
     )
-    if any(panel.observed for panel in every if len(every) == 1 or panel.levels is None):
+    if every[0].key:
+        caption = (
+            "The share at each level if every case had the values shown, and was otherwise as it "
+            f"is. Thin lines are {100 * prob:g}% intervals for the boundaries between the levels."
+        )
+    elif any(panel.observed for panel in every if len(every) == 1 or panel.levels is None):
         caption += " Grey marks show the data." if len(every) == 1 else " Ticks mark the data."
     return [picture(lambda: panels(every), caption)]
 
@@ -122,7 +130,7 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
         except InputError:  # It has too many levels to compare, or a value that a term refuses.
             continue
         at = features.reading(column)
-        few = not effect.variable.is_factor and rests_on_few(fit, at, mean[at])
+        few = not effect.variable.is_factor and len(at) and rests_on_few(fit, at, mean[at])
         found.append(Headline(effect.name, 0.0 if few else effect.spread, None, effect))
     for collinear in collinear_sets:
         for pattern in collinear.patterns:
@@ -130,7 +138,8 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
             size = abs(pattern.draws.mean()) * (
                 not rests_on_few(fit, collinear.columns, pattern.weights)
             )
-            found.append(Headline(name, size, Comparison(name, pattern.draws), collinear))
+            comparison = Comparison(name, pattern.draws).on_columns(fit, collinear.columns)
+            found.append(Headline(name, size, comparison, collinear))
 
     shown: list[Headline] = []
     for headline in sorted(found, key=lambda headline: -headline.size):
@@ -183,9 +192,13 @@ def _candidates(fit: Fit, collinear_sets: Sequence[CollinearSet]) -> tuple[dict[
         part = sds[at] * mean[at] if len(at) == 1 else importance.centred(fit, at) @ mean[at]
         return float(np.linalg.norm(part))
 
-    ranked = sorted(((size(at), name) for name, at in columns.items()), key=lambda pair: -pair[0])
-    many = len(columns) + len(elsewhere) > _CANDIDATES
-    return {name: size for size, name in ranked[:_CANDIDATES] if size}, many
+    sizes = {name: size(at) for name, at in columns.items()}
+    for name, through_hurdle in hurdle.sizes(fit).items():
+        if name in sizes or name not in problem.schema.features.inputs:
+            sizes[name] = float(np.hypot(sizes.get(name, 0.0), through_hurdle))
+    ranked = sorted(sizes, key=lambda name: -sizes[name])
+    many = len(sizes) + len(elsewhere) > _CANDIDATES
+    return {name: sizes[name] for name in ranked[:_CANDIDATES] if sizes[name]}, many
 
 
 def _notes(
@@ -212,14 +225,24 @@ def _notes(
     ]
 
 
-def overall(fit: Fit, prob: float) -> Effect:
+def overall(fit: Fit, prob: float) -> list[Effect]:
     """Describe the overall level, for a model with only an intercept."""
+    if levels := fit.problem.schema.levels:
+        draws = probabilities(fit.predictor, Rows(np.empty((1, 0))), len(levels))[0]
+        where = f", {comparisons.TYPICAL}," if fit.problem.groups else ""
+        where += ", at an offset of 0," if fit.problem.schema.has_offset else ""
+        return [
+            estimate(f"The share at “{level}”{where} is", 100 * part, prob, "%", mean=True)
+            for level, part in zip(levels, draws, strict=True)
+        ]
+    if fit.problem.kind.has_hurdle:
+        return hurdle.levels(fit, prob)
     units, intercept = Units.of(fit), fit.draws["intercept"]
     if fit.problem.schema.has_offset:
         before = f"Beyond the known part, {units.name} differs by"
-        return estimate(before, units.change(intercept), prob, units.suffix)
+        return [estimate(before, units.change(intercept), prob, units.suffix)]
     plain = units.transform.is_identity
-    return estimate(f"The {units.centre} is", units.level(intercept), prob, mean=plain)
+    return [estimate(f"The {units.centre} is", units.level(intercept), prob, mean=plain)]
 
 
 def rests_on_few(fit: Fit, columns: list[int] | Array, coef: Array) -> bool:

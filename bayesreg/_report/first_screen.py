@@ -6,7 +6,18 @@ from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries.collinearity import CollinearSet
 from .._analysis.validation.held_out import HeldOut
 from .._display.labels import name_of
-from . import checks, counting, effects, groups, measurement, methods, selection, studies, treatment
+from . import (
+    checks,
+    counting,
+    effects,
+    errors_in_x,
+    groups,
+    measurement,
+    methods,
+    selection,
+    studies,
+    treatment,
+)
 from .counting import counted
 from .page import Block, Effect, Sentences
 from .units import Units, joined
@@ -26,14 +37,15 @@ def title(fit: Fit, pooled: bool) -> str:
         return f"Meta-analysis of {subject}"
     if measurement.is_measurement(fit) and not pooled:
         return measurement.title(fit)
-    return f"{'What goes with' if fit.problem.names else 'The level of'} {subject}"
+    return f"{'What goes with' if fit.problem.schema.predictors else 'The level of'} {subject}"
 
 
 def subtitle(fit: Fit, pooled: bool) -> str:
     problem, features = fit.problem, fit.problem.schema.features
     sample = counted(problem.statistics.count, "study") if pooled else counting.sample(fit)
     model = methods.model_name(fit)
-    model += f" on {counted(len(features.inputs), 'predictor')}" if features.inputs else ""
+    predictors = problem.schema.predictors
+    model += f" on {counted(len(predictors), 'predictor')}" if predictors else ""
     curves = [f.inputs[0] for f in features.factors if f.computed and f.parts and not f.categorical]
     curves = [name_of(fit, name) for name in dict.fromkeys(curves)]
     additions = [f"a curve in {joined(curves)}"] if curves else []
@@ -68,8 +80,9 @@ def results(
         parts["The pooled effect"] = [Sentences(studies.headlines(fit, prob))]
     elif is_measurement:
         parts["The result"] = measurement.result(fit, prob)
-    elif not problem.names and problem.joint.intercept:
-        parts["The overall level"] = [Sentences([effects.overall(fit, prob)])]
+    elif not problem.schema.predictors and problem.joint.intercept:
+        parts["The overall level"] = [Sentences(effects.overall(fit, prob))]
+    parts[errors_in_x.HEADING] = errors_in_x.correction(fit, prob)
     parts |= asked
     parts["Which terms matter"] = selection.first_screen(fit, search)
     shown, heading = requested, "Other associations" if problem.treatment else "Effects"

@@ -24,14 +24,15 @@ def precision_without_rows(fit: Fit, prob: float) -> None:
 
 
 def precision(fit: Fit, held: HeldOut, prob: float) -> str:
-    problem = fit.problem
-    sentences = (_ranking if problem.kind.has_outcomes else _typical_case)(fit, held, prob)
-    sentences.append(f"This was measured on rows left out of the fit ({held.method}).")
-    if problem.groups:
-        sentences.append(
-            f"It is for a known {grouping_names(fit)}. A new one is harder to predict."
-        )
-    return " ".join(sentences)
+    sentences = (_ranking if fit.problem.kind.has_outcomes else _typical_case)(fit, held, prob)
+    return " ".join([*sentences, how_measured(fit, held)])
+
+
+def how_measured(fit: Fit, held: HeldOut) -> str:
+    text = f"This was measured on rows left out of the fit ({held.method})."
+    if fit.problem.groups:
+        text += f" It is for a known {grouping_names(fit)}. A new one is harder to predict."
+    return text
 
 
 def _ranking(fit: Fit, held: HeldOut, prob: float) -> list[str]:
@@ -71,7 +72,7 @@ def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     else:
         interval = f"from {rough(low)} to {rough(high)}, {100 * prob:g}% of the time"
     missed = f"The typical error (root mean square) was {rough(held.rmse)}"
-    if fit.problem.names:
+    if fit.problem.schema.predictors:
         offset = rows.offset if kind.has_exposure else np.zeros(len(y))
         exposure = np.exp(offset - offset.max())
         plain = y - exposure * (counts @ y) / (counts @ exposure)
@@ -90,15 +91,16 @@ def figures(fit: Fit, findings: list[Finding], held: HeldOut | None, prob: float
     caption = f"{rows}, in bins of similar predictions. The line should cross most of the bars."
     if fit.problem.kind.has_outcomes:
         caption += " The further the ROC curve bows upwards, the better the fit tells cases apart."
-    if problem.names or problem.groups:
+    if problem.schema.predictors or problem.groups:
         blocks.append(picture(lambda: plots.calibration(fit, prob, held, browser=True), caption))
     if not problem.kind.discrete:
         caption = "Residuals should form a level band (left) and follow the line (right)."
         blocks.append(picture(lambda: plots.residuals(fit), caption))
     elif dispersion.is_testable(problem):
-        ratio = dispersion.spread(problem, fit.run).ratio
+        ratio = dispersion.spread(problem.main_part, fit.run).ratio
+        subject = f"The {problem.main_part.kind.noun}s"
         blocks.append(
-            f"The counts vary {ratio:,.2f} times as much about the fit as simulated ones do."
+            f"{subject} vary {ratio:,.2f} times as much about the fit as simulated ones do."
         )
     else:  # Any fit reproduces the share of each outcome.
         return blocks

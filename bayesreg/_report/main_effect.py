@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._analysis.effects.population import RowsNeededError
 from .._analysis.effects.question import Question, is_straight
-from .._analysis.effects.scales import Scale
+from .._analysis.effects.scales import Named, Scale
 from .._analysis.effects.variables import (
     Variable,
     factor_of,
@@ -29,7 +29,7 @@ from .._display.labels import name_of
 from .._plots.effects import COLOURS, Panel, panel_of
 from .._util.errors import InputError
 from .._util.types import Array
-from . import counting
+from . import counting, hurdle
 from .comparisons import TYPICAL, Comparison
 from .counting import case_noun, counted
 from .units import Units
@@ -73,7 +73,7 @@ class MainEffect:
         self.fit, self.column, self.name = fit, column, name_of(fit, column)
         self.is_typical = needs_typical_group(fit, column)
         self.ask = partial(Question.of, fit, column, group_effects=not self.is_typical)
-        self._question = self.ask(scale="link")
+        self._question = self.ask(scale=Units.of(fit).linear_scale)
         self.variable = self._question.variable
         self._few_draws = self._question.means(fit.predictor.thinned(100), differences=True).draws
         self.means = self._few_draws[:, 0].mean(axis=1)  # These are rough, and only set an order.
@@ -117,7 +117,10 @@ class MainEffect:
         """Return the one comparison that says most."""
         step, features = self._main_step(), self.fit.problem.schema.features
         terms = {features.term_of[j] for j in features.reading(self.column)}
-        by_chance = step.is_widest and not importance.evident(self.fit, terms, prob)
+        by_chance = step.is_widest and not (
+            importance.evident(self.fit, terms, prob)
+            or hurdle.is_evident(self.fit, self.column, prob)
+        )
         return self._compared(step)[0]._replace(by_chance=by_chance)
 
     def comparisons(self, *by: str) -> list[Comparison]:
@@ -185,7 +188,10 @@ class MainEffect:
         levels = {n: len(f.parts) for n in self.partners if (f := factor_of(schema, n))}
         fewer = len(COLOURS) if self.variable.is_continuous else min(len(self.means) - 1, 3)
         scale = "link" if self._question.population.is_average_row else units.figure_scale
-        question = self.ask(None, at, scale)
+        try:
+            question = self.ask(None, at, scale)
+        except RowsNeededError:  # A curved scale needs each row's true values.
+            question = self.ask(None, at, scale := "link")
         for name in [by] if by else (name for name, count in levels.items() if count <= fewer):
             with suppress(InputError):  # One factor may determine the other.
                 divided = self.ask(self._subgroups(name), at, scale)
@@ -205,12 +211,12 @@ class MainEffect:
         """Return the difference over a step, in each cell of `by` if there is one."""
 
         @cache
-        def ask(scale: str) -> tuple[Array, Question]:
+        def ask(scale: Named) -> tuple[Array, Question]:
             question = self.ask(by, [step.low, step.high], scale)
             draws = question.means(differences=True).draws
             return step.times * (draws[1] - draws[0]), question
 
-        def difference(cell: int, scale: str) -> tuple[Array, Scale]:
+        def difference(cell: int, scale: Named) -> tuple[Array, Scale]:
             draws, question = ask(scale)
             return draws[cell], question.scale
 
@@ -222,7 +228,10 @@ class MainEffect:
                 subject = f"… where {name_of(self.fit, str(cells.name))} is {written(cell)}"
             subject += f" ({sizes})" if (sizes := self._sizes(step, question, k)) else ""
             found.append(Comparison.of(self.fit, subject, partial(difference, k), self.is_typical))
-        return found
+        if step.positions and 0 not in step.positions:  # Only the first level bounds the others.
+            return found
+        columns = self.fit.problem.schema.features.reading(self.column)
+        return [comparison.on_columns(self.fit, columns) for comparison in found]
 
     def _sizes(self, step: Step, question: Question, cell: int) -> str:
         """Say how many cases or groups lie at each end of a step between levels, in one cell."""

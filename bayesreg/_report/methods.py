@@ -27,6 +27,8 @@ def model_and_data(fit: Fit) -> list[Block]:
             "Paasiniemi and Vehtari, 2020). The formula and the priors are the full model's."
         )
     facts["Columns"] = listed(schema.features.inputs, 40) or "none"
+    if schema.has_hurdle:
+        facts["Columns of the hurdle"] = listed(schema.noise.inputs, 40) or "none"
     facts["Rows used"] = f"{data._rows:,}"
     if "counts" in schema.row_arguments:
         facts["Rows used"] += f", standing for N = {problem.statistics.count:,.10g}"
@@ -40,7 +42,7 @@ def model_and_data(fit: Fit) -> list[Block]:
     facts["Weights"] = weights or "none: all rows count equally"
     for name in ("offset", *problem.likelihood.columns):
         if name in schema.row_arguments:
-            facts[name.title()] = _arguments(fit, name)
+            facts["Errors in x" if name == "x_sigma" else name.title()] = _arguments(fit, name)
     if problem.treatment:
         facts["Treatment"] = " ".join(treatment_lines(problem))
     facts["Standardisation"] = _standardisation(fit)
@@ -50,6 +52,8 @@ def model_and_data(fit: Fit) -> list[Block]:
             "between levels have meaning. An unpenalised one is measured from its first level, as "
             "in g[T.b], and so is any factor with two levels."
         )
+        if len(problem.columns.constrained):
+            facts["Coding"] += " So is one whose coefficients are kept at or above zero."
     return [Facts(dict(fit.priors)), Facts(facts)]
 
 
@@ -96,10 +100,10 @@ def _standardisation(fit: Fit) -> str:
 def reproduction(fit: Fit, command: str | None) -> list[Block]:
     problem, schema, settings = fit.problem, fit.problem.schema, fit.settings
     arguments = [f"{schema.formula!r}, table" if schema.formula else "X, y"]
-    arguments += [
-        f"{name}={repr(column) if column else name}"
-        for name, column in schema.row_arguments.items()
-    ]
+    given: dict[str, object] = dict(schema.row_arguments)
+    if schema.x_sigma and None not in schema.x_sigma.values():
+        given["x_sigma"] = schema.x_sigma
+    arguments += [f"{name}={repr(value) if value else name}" for name, value in given.items()]
     if schema.imputes or problem.data._dropped:
         arguments.append(f"missing={'impute' if schema.imputes else 'drop'!r}")
     arguments += [

@@ -7,13 +7,14 @@ import numpy as np
 import numpyro.distributions as dist
 
 from .._analysis.fit import Fit
+from .._analysis.summaries.signs import names_of
 from .._analysis.validation.held_out import HeldOut
 from .._core.hyperparameters import HalfStudentT, Improper, is_learned
 from .._core.serialisation import arguments_of, describe
 from .._core.support import Bounded
 from .._data.encoding.grouping import INTERCEPT
 from .._display.labels import factor_name, mean_name, name_of, response_name, term_name
-from . import counting
+from . import counting, hurdle
 from .counting import counted
 from .methods import model_name
 from .units import joined
@@ -38,7 +39,12 @@ def paragraphs(fit: Fit, prob: float, held: HeldOut | None, checks: Sequence[str
         value, dof = fit.diagnostics.chi_square
         validation = [f"The fit had a χ² of {value:,.1f} on {dof:,.10g} degrees of freedom."]
     return [
-        " ".join(filter(None, [*_data(fit), *_model(fit), *_errors(fit), *_priors(fit)])),
+        " ".join(
+            filter(
+                None,
+                [*_data(fit), *_model(fit), *hurdle.in_prose(fit), *_errors(fit), *_priors(fit)],
+            )
+        ),
         " ".join([*_computation(fit), *validation, *checks, last]),
     ]
 
@@ -110,6 +116,13 @@ def _errors(fit: Fit) -> Iterator[str]:
         within = f" within each {name_of(fit, series.name)}" if series else ""
         features.append(f"first-order autocorrelation over time{within}")
     yield f"We assumed {problem.noise.label}{f' with {joined(features)}' if features else ''}."
+    if measured := [name_of(fit, name) for name in schema.x_sigma]:
+        exact = len(problem.names) > len(measured)
+        mean = ", whose mean was linear in the other predictors," if exact else ""
+        yield (
+            f"We allowed for Gaussian measurement errors of known size in {joined(measured)}. The "
+            f"true values had a Gaussian population{mean} and were integrated out (Kelly, 2007)."
+        )
     if "censored" in problem.likelihood.columns:
         yield "A censored value contributed the probability of lying beyond its limit."
 
@@ -118,6 +131,7 @@ def _priors(fit: Fit) -> Iterator[str]:
     problem = fit.problem
     columns, flat, names = problem.columns, len(problem.reduced.flat), problem.names
     unpenalised = ["the intercept"] if problem.joint.intercept else []
+    unpenalised = ["the thresholds"] if problem.kind.has_levels else unpenalised
     if len(columns.shrunk):
         standardised = "standardised " if problem.choices.standardized else ""
         yield f"The coefficients of the {standardised}predictors had {problem.prior.in_words}."
@@ -127,7 +141,7 @@ def _priors(fit: Fit) -> Iterator[str]:
         is_all = flat == len(names)
         unpenalised.append("the coefficients" if is_all else "the unpenalised coefficients")
     if unpenalised:
-        verb = "had a flat prior" if len(unpenalised) == 1 and not flat else "had flat priors"
+        verb = "had a flat prior" if unpenalised == ["the intercept"] else "had flat priors"
         yield _sentence(f"{joined(unpenalised, 8)} {verb}")
     curved = set(problem.schema.features.curved_columns.tolist())
     own = [
@@ -137,6 +151,13 @@ def _priors(fit: Fit) -> Iterator[str]:
     ]
     if own:
         yield f"We gave Gaussian priors of their own to {joined(own, 6)}."
+    if len(at := columns.constrained):
+        which = joined([term_name(fit, name) for name in names_of(problem, at)], 8)
+        which = "every predictor" if len(at) == len(names) > 1 else which
+        yield f"We ruled out a negative coefficient for {which}, by truncating the prior at zero."
+        yield (
+            "The hurdle's coefficients could have either sign." if problem.schema.has_hurdle else ""
+        )
     if problem.treatment and problem.treatment.adjusted:
         yield (
             "To avoid regularisation-induced confounding, we also adjusted for the treatment's "

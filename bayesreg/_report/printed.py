@@ -19,7 +19,8 @@ def treatment_effects(fit: Fit, prob: float) -> list[str]:
     if (column := treatment_column(fit)) is None:
         return []
     is_typical, is_linked = needs_typical_group(fit, column), fit.problem.kind.linked
-    for scale in ("fitted", "link"):  # The first may need rows that the fit has not kept.
+    # The fitted scale may need rows that the fit has not kept, or have an effect for each level.
+    for scale in ("link",) if fit.problem.kind.has_levels else ("fitted", "link"):
         try:
             question = Question.of(fit, column, scale=scale, group_effects=not is_typical)
             (values, _, draws), levels = question.effects(), question.variable.values

@@ -5,16 +5,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._analysis.fit import Fit
+from .._analysis.fit import Fit, parameter_labels
 from .._analysis.predict import prediction
 from .._analysis.summaries import importance
 from .._analysis.summaries.summary import Marginals, as_differences, summarize
+from .._core.true_predictors import SD
 from .._data.new_rows import new_groups
 from .._data.row_columns import ROW_COLUMNS
 from .._data.tables.frames import first_rows, has_names
-from .._display import wording
+from .._data.x_sigma import sds_among
+from .._display import hurdle, wording
 from .._display.display import number
-from .._display.labels import name_of
+from .._display.labels import name_of, response_name
 from .._engine.mcmc.convergence import standard_error
 from .._engine.mode.check import check as check_estimate
 from .._plots import plots
@@ -23,7 +25,7 @@ from .._util.types import Array
 from . import forecast
 from .main_effect import handful
 from .page import Alert, Block, Table, first, picture, supported
-from .units import Units, probability
+from .units import Units, alike, joined, probability
 
 _MOST_COEFFICIENTS, _MOST_ROWS, _FEW = 1000, 25, 30
 
@@ -40,6 +42,7 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list
     for name, column in fit.problem.schema.row_arguments.items():
         if name in keywords and has_names(data) and column in data:
             keywords[name] = column
+    keywords["x_sigma"] = sds_among(fit.problem.schema, data if has_names(data) else ())
     units, kind, unseen = Units.of(fit), fit.problem.kind, ""
     plain = units.transform.is_identity or kind.linked
     options: dict[str, Any] = keywords | {
@@ -57,6 +60,12 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list
             "Some rows have a level that the fit has not seen. It is taken to be like the other "
             "levels, which widens those rows' intervals. Check that it is not a misspelling."
         )
+    sentences = far.sentences(len(table) // (len(fit.problem.schema.levels) or 1))
+    alerts = [
+        *map(Alert, filter(None, [unseen, *new_groups(fit.problem.schema, data), *sentences]))
+    ]
+    if levels := fit.problem.schema.levels:
+        return [*alerts, _by_level(table, levels, total, prob)], []
     known, drawn = table["lower"].notna().to_numpy(), []
     if times := forecast.times_of(fit, data, known):
         drawn = forecast.figure(fit, times, table[known], prob)
@@ -73,6 +82,8 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list
     note = first(total, len(rows), "first rows")
     note += f"Both are {100 * prob:g}% intervals."
     note += " A prediction is a median: half of such cases lie above it." if not plain else ""
+    if true := [n for n in fit.problem.schema.x_sigma if n not in (keywords["x_sigma"] or ())]:
+        note += f" The values of {joined([name_of(fit, n) for n in true])} are taken as exact."
     note += " A row with a missing value has no prediction." if table["lower"].isna().any() else ""
     such = f"{'average' if plain else 'median'} of such cases"
     predicted = units.centre if kind.linked else f"predicted {units.name}"
@@ -80,10 +91,21 @@ def predictions(fit: Fit, new_data: Any, prob: float) -> tuple[list[Block], list
     if kind.has_outcomes and not keywords["trials"]:
         head, rows = head[:-1], [row[:-1] for row in rows]  # one case is simply a yes or a no
         note = note.replace("Both are", "These are")
-    alerts = filter(
-        None, [unseen, *new_groups(fit.problem.schema, data), *far.sentences(len(table))]
-    )
-    return [*map(Alert, alerts), Table(head, rows, note, shown=10)], drawn
+    return [*alerts, Table(head, rows, note, shown=10)], drawn
+
+
+def _by_level(table: pd.DataFrame, levels: tuple[str | int, ...], total: int, prob: float) -> Table:
+    """Tabulate the predictions of an ordered response, with a column for each level."""
+    labels = table.index.droplevel(-1)[:: len(levels)]
+    percent = 100 * table[["mean", "lower", "upper"]].to_numpy().reshape(len(labels), -1, 3)
+    rows = [
+        [label, *("–" if np.isnan(p[0]) else "{}% ({}% to {}%)".format(*alike(*p)) for p in row)]
+        for label, row in zip(labels, percent, strict=True)
+    ]
+    note = first(total, len(rows), "first rows")
+    note += f"Each is the probability of that level, with its {100 * prob:g}% interval."
+    note += " A row with a missing value has no prediction." if np.isnan(percent).any() else ""
+    return Table([labels.name or "row", *map(str, levels)], rows, note, shown=10)
 
 
 def _ends(row: pd.Series, prefix: str) -> str:
@@ -116,17 +138,17 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
     at = np.array(order[:_MOST_COEFFICIENTS] if many else sorted(order), dtype=int)
     if many:  # the first few by size, and the rest where they can be looked up
         at[15:].sort()
-    table, start = summarize(fit, prob, columns=at), int(fit.problem.joint.intercept)
-    counted = bool(np.isfinite(counts).any())
+    table, start = summarize(fit, prob, columns=at), len(fit.problem.intercept_labels)
+    table, of_hurdle = hurdle.apart(fit.problem, table)
+    counted, sds = bool(np.isfinite(counts).any()), parameter_labels(fit.problem, {SD: None})
     rows = []
     for k, row in enumerate(table.itertuples(), -start):
-        signed = k < len(at) or ": " in row.Index
+        signed = k < len(at) or (": " in row.Index and row.Index not in sds)
         count = counts[at[k]] if 0 <= k < len(at) else np.nan
         rows.append(
             [
-                name_of(fit, row.Index),
-                *(supported(value, row.mcse) for value in (row.mean, row.sd, row.lower, row.upper)),
-                probability(row.prob_positive) if signed else "",
+                *_estimate(fit, row),
+                _sign(row.prob_positive) if signed else "",
                 *(["" if np.isnan(count) else f"{count:,.10g}"] if counted else []),
             ]
         )
@@ -157,7 +179,23 @@ def coefficients(fit: Fit, summary: Marginals, order: list[int], prob: float) ->
             0,
             picture(lambda: plots.coefficients(fit, prob, True, summary, np.sort(order)), caption),
         )
-    return blocks
+    if not len(of_hurdle):
+        return blocks
+    name = response_name(fit)
+    rows = [[*_estimate(fit, r), probability(r.prob_positive)] for r in of_hurdle.itertuples()]
+    note = "In units of log odds for each unit of a column."
+    whether: list[Block] = [f"Whether {name} is above zero:", Table(head[:6], rows, note, _FEW)]
+    return [f"How large {name} is, where it is above zero:", *blocks, *whether]
+
+
+def _estimate(fit: Fit, row: Any) -> list[str]:
+    """Write a summary's row: its name, mean, sd and limits."""
+    values = row.mean, row.sd, row.lower, row.upper
+    return [name_of(fit, row.Index), *(supported(value, row.mcse) for value in values)]
+
+
+def _sign(prob_positive: float) -> str:
+    return "assumed" if np.isnan(prob_positive) else probability(prob_positive)
 
 
 def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> list[Block]:
@@ -180,6 +218,8 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
         for j, error in zip(at, errors, strict=True)
     ]
     misfit, variance = ("the deviance", "") if linked else ("Σω_i r_i²", "σ²")
+    if fit.problem.schema.x_sigma:  # S_i depends on θ, so its logarithm stays.
+        misfit = "σ²Σ(r_i²/S_i + log S_i), where S_i is a row's variance given its measured x,"
     note = first(len(shown), len(rows), "widest gaps")
     note += f"The MAP minimises {misfit} + Σ{penalty.formula}"
     if len(fit.problem.columns.custom):
@@ -187,6 +227,8 @@ def map_against_posterior(original: Fit, summary: Marginals, prob: float) -> lis
     if fit.problem.groups:
         note += f", plus {variance}uᵀΣ⁻¹u for each group's effects"
     note += ", with λ in the data's own units."
+    if len(fit.problem.columns.constrained):
+        note += " It is the minimum among the values that the constraints allow."
     assert original.mode
     notes = wording.map_notes(original.at_medians, original.mode.coef, fit.learned)
     caption = "Each coefficient's posterior beside its MAP."

@@ -18,7 +18,7 @@ from .counting import case_noun, plural
 from .main_effect import MainEffect, handful
 from .page import Bar, Block, Folded, Table, first, picture, supported
 from .patterns import collinear_name, pattern_steps
-from .units import Units, cell
+from .units import Units, cell, shares
 
 _MOST_TERMS, _MOST_LEVELS, _MOST_PAIRED = 200, 60, 500
 
@@ -40,7 +40,7 @@ def by_importance(
         held = collinear.columns
         draws = importance.spread(importance.centred(fit, held), coef, held)
         name = f"{collinear_name(fit, collinear)}, together"
-        if Comparison(name, collinear.patterns[0].draws).is_clear(prob):
+        if Comparison(name, collinear.patterns[0].draws).on_columns(fit, held).is_clear(prob):
             clear.add(name)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         entries.append((name, draws.mean(), lower, upper))
@@ -79,11 +79,14 @@ def _levels(effect: MainEffect, prob: float) -> Table:
     question = effect.ask(at=at, scale=scale)
     draws, median = question.means().draws, "median " if question.scale.is_median else ""
     count_of = dict(zip(effect.variable.values, counts, strict=True))
+    heads = [f"adjusted {median}{mean_name(fit, scale)}"]
+    if by_level := question.scale.levels:
+        heads = [f"share at “{level}”" for level in fit.problem.schema.levels]
     rows = [
         [
             level_label(level),
             f"{count_of[level]:,.10g}" + (" (few)" if count_of[level] < handful(fit) else ""),
-            cell(means, prob, mean=True),
+            *(shares(means[0], prob) if by_level else [cell(means, prob, mean=True)]),
         ]
         for level, means in zip(at, draws, strict=True)
     ]
@@ -93,11 +96,7 @@ def _levels(effect: MainEffect, prob: float) -> Table:
         f"Each is the average{group} if every case had that level, with its {100 * prob:g}% "
         "interval."
     )
-    return Table(
-        [effect.name, plural(case_noun(fit)), f"adjusted {median}{mean_name(fit, scale)}"],
-        rows,
-        note,
-    )
+    return Table([effect.name, plural(case_noun(fit)), *heads], rows, note)
 
 
 def moving_together(fit: Fit, collinear_sets: list[CollinearSet], prob: float) -> list[Block]:

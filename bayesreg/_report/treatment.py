@@ -24,10 +24,11 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
         blocks = ["Without the data, its average effect cannot be shown."]
     except DeterminedError as error:
         return [Alert(effects.confounded(fit, error))]
+    outcome = Units.of(fit).subject if fit.problem.kind.has_hurdle else Units.of(fit).name
     return [
         *blocks,
         f"This is the effect of changing {name} only if it was assigned at random, or if the other "
-        f"predictors hold everything that influences both it and {Units.of(fit).name}, in the form "
+        f"predictors hold everything that influences both it and {outcome}, in the form "
         "that the model gives them. None of them may be a result of it, and cases that are alike "
         "must differ in it. The data cannot confirm these assumptions.",
     ]
@@ -40,7 +41,7 @@ def _effect(effect: MainEffect, prob: float) -> list[Block]:
         rows = effect.comparisons(*modifiers)
     except InputError:  # Subgroups may need rows that the fit has not kept.
         rows, modifiers = effect.comparisons(), []
-    blocks: list[Block] = [comparisons.table(fit, rows, prob)]
+    blocks = comparisons.tables(fit, rows, prob)
     if effect.partners:
         blocks.append(effects.interaction(fit, effect.column, effect.partners, prob))
     blocks += effects.figure([effect.panel(prob, *modifiers[:1])], prob)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._analysis.effects.scales import Named, OfHurdle
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import Transform, read_transform, transform_of
 from .._analysis.summaries.summary import marginals
@@ -23,7 +24,8 @@ class Units:
     def of(cls, fit: Fit) -> "Units":
         problem, fitted = fit.problem, Transform(response_name(fit))
         if isinstance(problem.kind, Linked):
-            return RatioUnits.of_kind(problem.kind, fit)
+            units = LevelUnits if problem.kind.has_levels else RatioUnits
+            return (HurdleUnits if problem.kind.has_hurdle else units).of_kind(problem.kind, fit)
         transform = (transform_of(problem.schema) or fitted)._replace(name=response_name(fit, True))
         if (rows := fit.averaged_rows) is not None:
             return cls(transform, float(np.median(rows.y[rows.sample_of_cases(100_000)])))
@@ -41,6 +43,11 @@ class Units:
         return self.name
 
     @property
+    def importance_heading(self) -> str:
+        """The heading of the terms' parts in η."""
+        return "What matters most"
+
+    @property
     def centre(self) -> str:
         """The name of the quantity that `level` gives."""
         return f"{'average' if self.transform.is_identity else 'typical'} {self.name}"
@@ -49,6 +56,11 @@ class Units:
     def suffix(self) -> str:
         """The unit that follows a change."""
         return "%" if self.transform.log_base else ""
+
+    @property
+    def linear_scale(self) -> Named:
+        """The scale of the differences that `change` converts."""
+        return "link"
 
     @property
     def mean_scale(self) -> str | None:
@@ -113,13 +125,14 @@ class RatioUnits(Units):
     kind: Linked
     inverse_link: Callable[[Array], Array]
     response: str
+    levels: tuple[str | int, ...]
 
     @classmethod
     def of_kind(cls, kind: Linked, fit: Fit) -> "RatioUnits":
         response, log = response_name(fit), read_transform("log(y)")
         assert log
-        ratios = log._replace(name=kind.multiplied(response))
-        return cls(ratios, np.nan, kind, fit.problem.likelihood.inverse_link, response)
+        ratios, levels = log._replace(name=kind.multiplied(response)), fit.problem.schema.levels
+        return cls(ratios, np.nan, kind, fit.problem.likelihood.inverse_link, response, levels)
 
     @property
     def subject(self) -> str:
@@ -146,12 +159,63 @@ class RatioUnits(Units):
         return "fitted"
 
     def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
-        ratios = np.maximum(centre_and_ends(1 + self.change(linear) / 100, prob), 1e-16)
-        cells = {self.kind.ratio: "{} ({} to {})".format(*_ratios_alike(ratios))}
+        cells = {self.kind.ratio: ratio_cell(1 + self.change(linear) / 100, prob)}
         if of_means is not None:
             head, factor = ("percentage points", 100) if self.kind.is_share else (self.centre, 1)
             cells[f"difference in {head}"] = _signed(cell(factor * of_means, prob, mean=True))
         return cells
+
+
+class HurdleUnits(RatioUnits):
+    """The units under a hurdle, where a comparison is a ratio of the overall means."""
+
+    @property
+    def subject(self) -> str:
+        return self.response
+
+    @property
+    def importance_heading(self) -> str:
+        return "What matters most among the values above zero"
+
+    @property
+    def linear_scale(self) -> Named:
+        return OfHurdle.LOG_MEAN
+
+    @property
+    def note(self) -> str:
+        return f"These means count the zeros too. {super().note}"
+
+
+class LevelUnits(RatioUnits):
+    """The units of an ordered response, whose means are the shares of its levels."""
+
+    @property
+    def subject(self) -> str:
+        return self.response
+
+    @property
+    def note(self) -> str:
+        return (
+            f"An odds ratio is for a higher level of {self.response}, and 1 means no difference. "
+            "Points are percentage points of the share at its lowest and at its highest level."
+        )
+
+    def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
+        cells = super().differences(linear, None, prob)
+        for k in () if of_means is None else (0, -1):
+            points = cell(100 * np.asarray(of_means)[k], prob, mean=True)
+            cells[f"points at “{self.levels[k]}”"] = _signed(points)
+        return cells
+
+
+def shares(draws: Array, prob: float) -> list[str]:
+    """Write the share at each level of an ordered response, from draws by level."""
+    return [cell(100 * part, prob, "%", mean=True) for part in draws]
+
+
+def ratio_cell(draws: Array, prob: float) -> str:
+    """Write a ratio with its interval for a table."""
+    return "{} ({} to {})".format(*_ratios_alike(np.maximum(centre_and_ends(draws, prob), 1e-16)))
 
 
 def _signed(text: str) -> str:

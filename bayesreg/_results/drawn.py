@@ -14,10 +14,11 @@ from .._analysis.fit import Fit
 from .._analysis.predict import prediction
 from .._analysis.summaries import summary
 from .._analysis.summaries.group_effects import group_effects as level_effects
+from .._core.cumulative import THRESHOLD
 from .._display import wording
 from .._display.display import Displayed
 from .._display.labels import labelled
-from .._util.types import Array
+from .._util.types import Array, Values
 from .noted import NotedFrame
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ class DrawsResult(Displayed):
         return verified(self._drawn)
 
     @property
+    def _reported(self) -> Values:
+        return self._drawn.problem.likelihood.reported(self._drawn.draws)
+
+    @property
     def names(self) -> list[str]:
         """The names of the features, in the order of `coef`."""
         return self._drawn.problem.names
@@ -46,7 +51,12 @@ class DrawsResult(Displayed):
     @property
     def intercept(self) -> float:
         """The posterior mean of the intercept, or 0 for a model without one."""
-        return float(np.mean(self._drawn.draws.get("intercept", 0.0)))
+        return float(np.mean(self._reported.get("intercept", 0.0)))
+
+    @property
+    def thresholds(self) -> Array:
+        """The posterior means of the thresholds under `family="ordinal"`, or an empty array."""
+        return self._reported.get(THRESHOLD, np.empty((1, 1, 0))).mean(axis=(0, 1))
 
     @property
     def draws(self) -> "xr.Dataset":
@@ -108,6 +118,7 @@ class DrawsResult(Displayed):
         *,
         offset: Any = None,
         trials: Any = None,
+        x_sigma: Mapping[Any, Any] | None = None,
         scale: str = "fitted",
         new_levels: str = "raise",
         group_effects: bool = True,
@@ -123,6 +134,8 @@ class DrawsResult(Displayed):
             missing: "raise" for an error, "drop" for NaN in incomplete rows, or "impute".
             offset: The new rows' offset. By default it is read from the column that the fit used.
             trials: The number of trials of each new binomial observation.
+            x_sigma: The sds of the new rows' predictors, as for `fit`. Without its sd, a new value
+                is the true one. With it, the mean response allows for the unknown true value.
             scale: "fitted" for the mean of the response as it was fitted, "original" to
                 back-transform a response such as log(y), or "link" for the linear predictor.
             new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
@@ -136,10 +149,11 @@ class DrawsResult(Displayed):
             `obs_sd`, `obs_lower` and `obs_upper` describe a new observation. They are NaN if the
             fit had `row_sigma`, `weights` or `trials` and the new rows lack theirs. With
             `scale="original"`, `median`, `sd`, `lower` and `upper` describe the median of y, and
-            `mean` is its expected value.
+            `mean` is its expected value. Under `family="ordinal"` it has a row for each row and
+            level, and its first four columns describe that level's probability.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options |= {"trials": trials, "group_effects": group_effects}
+        options |= {"trials": trials, "x_sigma": x_sigma, "group_effects": group_effects}
         return prediction.predict(self._drawn, X, prob, scale, new_levels=new_levels, **options)
 
     def predict_draws(
@@ -153,6 +167,7 @@ class DrawsResult(Displayed):
         *,
         offset: Any = None,
         trials: Any = None,
+        x_sigma: Mapping[Any, Any] | None = None,
         scale: str = "fitted",
         new_levels: str = "raise",
         group_effects: bool = True,
@@ -170,6 +185,8 @@ class DrawsResult(Displayed):
             seed: The seed of the noise.
             offset: The new rows' offset. By default it is read from the column that the fit used.
             trials: The number of trials of each new binomial observation.
+            x_sigma: The sds of the new rows' predictors, as for `fit`. Without its sd, a new value
+                is the true one. With it, the mean response allows for the unknown true value.
             scale: "fitted" for the mean of the response as it was fitted, "original" to
                 back-transform a response such as log(y), or "link" for the linear predictor.
             new_levels: "raise" to refuse a level of a factor that the fit has not seen, or "prior"
@@ -178,10 +195,11 @@ class DrawsResult(Displayed):
                 typical group, and then the rows need no grouping column.
 
         Returns:
-            An xarray DataArray with the dimensions chain, draw and row.
+            An xarray DataArray with the dimensions chain, draw and row. Under `family="ordinal"`
+            the probabilities also have the dimension level, and an observation is a level.
         """
         options = {"row_sigma": row_sigma, "weights": weights, "offset": offset, "missing": missing}
-        options |= {"trials": trials, "group_effects": group_effects}
+        options |= {"trials": trials, "x_sigma": x_sigma, "group_effects": group_effects}
         return prediction.predict_draws(
             self._drawn, X, observation, seed, scale, new_levels=new_levels, **options
         )
@@ -213,7 +231,8 @@ class DrawsResult(Displayed):
             group_effects: Whether each row has its random effects. False gives a typical group.
 
         Returns:
-            A data frame with one row, and the columns of `summary`.
+            A data frame with one row, and the columns of `summary`. Under `family="ordinal"` it has
+            a row for each level.
         """
         options = {"new_levels": new_levels, "weights": weights, "group_effects": group_effects}
         return NotedFrame.of(
@@ -254,7 +273,8 @@ class DrawsResult(Displayed):
         Returns:
             A data frame indexed by the value or level, and then by `by`, with the columns `mean`,
             `sd`, `lower`, `upper` and `prob_positive`. It prints any notes on how to read it, which
-            are in its `attrs["notes"]`.
+            are in its `attrs["notes"]`. Under `family="ordinal"` the means are probabilities, and
+            the response's level is the last index.
         """
         rows = {"by": by, "scale": scale, "data": data, "weights": weights}
         rows |= {"column": column, "at": at, "group_effects": group_effects}

@@ -32,7 +32,7 @@ class _NoPosteriorError(InputError, AttributeError):
     """It is also an AttributeError, so that `hasattr` and tab completion work on any path."""
 
 
-@copied("penalties", "coef", "intercept")
+@copied("penalties", "coef", "intercept", "thresholds")
 @dataclass(frozen=True, eq=False, repr=False)
 class Path(Displayed):
     """The regularisation path, which is the MAP at each of a grid of penalties.
@@ -40,12 +40,14 @@ class Path(Displayed):
     Attributes:
         penalties: The grid of penalties λ.
         coef: The coefficients, with a row for each penalty.
-        intercept: The intercept at each penalty.
+        intercept: The intercept at each penalty, or 0 for a model without one.
+        thresholds: Under `family="ordinal"`, the thresholds, with a row for each penalty.
     """
 
     penalties: Array
     coef: Array
     intercept: Array
+    thresholds: Array
     _problem: Problem  # at a penalty of 1
     _held_out: Errors | None
     _empty: Array  # where the penalty leaves nothing of the shrunk coefficients
@@ -60,9 +62,9 @@ class Path(Displayed):
     def cv_error(self) -> Array:
         """The cross-validated error at each penalty.
 
-        It is the weighted mean squared error, by exact leave-one-out for ridge and otherwise by 10
-        folds. Under a family or censoring it is the mean deviance over 10 folds. A fold holds out
-        cases: some of a row's `counts`, and in a table of cells some of its trials or exposure.
+        It is the weighted mean squared error, by exact leave-one-out for ridge without `positive`,
+        and otherwise by 10 folds. Under a family or censoring it is the mean deviance. A fold holds
+        out cases: some of a row's `counts`, and in a table of cells some of its trials or exposure.
         """
         return self._cross_validated()[0].copy()
 
@@ -208,6 +210,9 @@ class Path(Displayed):
             displays = self._problem.displays
             held = {n: v for n, v in model.hyperparameters.items() if not displays[n].hidden}
             notes.append("The error is the mean deviance.")
+            if held.keys() & model.modes:
+                held = {name: held[name] for name in held.keys() - model.modes}
+                notes.append("The hurdle is the same at every penalty, and is left out of it.")
             notes += [f"The {name} is held at {value:.3g}." for name, value in held.items()]
         title = f"Path of {self._problem.choices.call} over {len(table)} penalties"
         return Display(title, wording.data_lines(self._problem), table.iloc[sorted(shown)], notes)
@@ -241,7 +246,10 @@ def trace_path(problem: Problem, penalties: Any, seed: int, posterior: bool = Fa
         if posterior and penalties is None and not is_exact(problem):
             some = np.linspace(0, len(grid) - 1, _SAMPLED_GRID).round().astype(int)
             grid, held_out = grid[some], held_out and (held_out[0][some], held_out[1][some])
-        intercept, coef = along(adjusted, grid)
+        first, coef = along(adjusted, grid)
+    intercept, thresholds = first, np.empty((len(grid), 0))
+    if problem.kind.has_levels:
+        intercept, thresholds = np.zeros(len(grid)), first
     empty = np.count_nonzero(coef[:, problem.columns.shrunk], axis=1) == 0
     bands = posterior_along(problem, grid, seed) if posterior else None
-    return Path(grid, problem.folded(coef), intercept, problem, held_out, empty, bands)
+    return Path(grid, problem.folded(coef), intercept, thresholds, problem, held_out, empty, bands)

@@ -14,7 +14,7 @@ from .._analysis.predict import inverse_prediction
 from .._analysis.selection import select
 from .._analysis.summaries import derived, importance, inclusion, meta, summary
 from .._analysis.validation import comparison, loo
-from .._display import remedies, wording
+from .._display import hurdle, remedies, wording
 from .._display.display import Display, Statements
 from .._report import printed
 from .._util.errors import InputError
@@ -35,10 +35,7 @@ class Posterior(DrawsResult):
     def map_estimate(self) -> Estimate | None:
         """The MAP of the same model, or None for the horseshoe and the spike and slab."""
         fit = self._drawn
-        mode = fit.mode
-        return mode and Estimate(
-            mode.coef, mode.intercept, fit.at_medians, fit.learned, mode.effects
-        )
+        return fit.mode and Estimate._at(fit.at_medians, fit.mode, fit.learned)
 
     @property
     def model(self) -> Any:
@@ -220,6 +217,15 @@ class Posterior(DrawsResult):
     ) -> Any:
         """Convert the fit for use with ArviZ. If it has its rows, they are in `constant_data`.
 
+        Flat parameters have no prior draws. So give ArviZ's `plot_dist_comparison` (0.23) or
+        `plot_prior_posterior` (1.x) the `var_names` of the prior group, and if a column is
+        unpenalised, also that group's `feature` in `coords`.
+
+        To check sensitivity by power-scaling, set `log_likelihood` and `prior`, and scale only the
+        top-level priors, such as those of `sigma` and `prior_scale`. Scaling `coef` too, as ArviZ
+        does by default, overstates it if `prior_scale` is learned. Their names go to `psens` (0.23)
+        as `component_var_names`, or to `psense_summary` (1.x) as `prior_var_names`.
+
         Args:
             log_likelihood: Whether to add each row's log likelihood.
             predictive: Whether to add posterior predictive draws for the training rows.
@@ -379,7 +385,7 @@ class Posterior(DrawsResult):
         standardised = wording.standardised_rows(fit.at_medians, table.index)
         table = table.rename(index={row: f"{row[:-1]}, standardised)" for row in standardised})
         pooled = printed.pooled_effect(fit, prob) if meta.is_meta(fit, meta_analysis) else []
-        return Display(
+        display = Display(
             f"Posterior of {fit.problem.choices.call}",
             [*wording.data_lines(fit.problem), *remedies.steps(fit.steps)],
             table,
@@ -392,6 +398,7 @@ class Posterior(DrawsResult):
                 *remedies.how_to_apply(numbered_findings(fit)),
             ],
         )
+        return hurdle.in_two_parts(fit.problem, display)
 
 
 def compare(posteriors: Mapping[Any, Posterior]) -> pd.DataFrame:

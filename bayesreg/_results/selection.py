@@ -10,7 +10,7 @@ from .._analysis.checks.cautions import cautions_of, verified
 from .._analysis.selection.select import SelectionResult
 from .._analysis.selection.submodel import submodel
 from .._analysis.summaries import summary
-from .._display import wording
+from .._display import hurdle, wording
 from .._display.display import Display, Displayed
 from .._util.errors import InputError, check_count
 from .drawn import DrawsResult
@@ -118,9 +118,10 @@ class Projection(DrawsResult):
     def _display(self) -> Display:
         fit = self._fit
         cautions = [f"CAUTION: {finding.text}" for finding in cautions_of(fit).findings]
-        return Display(
+        display = Display(
             f"Projection of {fit.problem.choices.call}",
             wording.data_lines(fit.problem),
             summary.printed(fit, 0.95).drop(columns=["mcse", "map"]),
             [*fit.diagnostics.problems, *cautions],
         )
+        return hurdle.in_two_parts(fit.problem, display)

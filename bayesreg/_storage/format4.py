@@ -20,6 +20,7 @@ from .._core.remedies import Recorded, Remedy
 from .._core.serialisation import rebuilt, recorded
 from .._core.tracing import tracing
 from .._core.treatment import Treatment
+from .._core.true_predictors import TruePredictors
 from .._data.covariance import Covariance
 from .._data.design import Design
 from .._data.ranges import Range, ranges_of
@@ -39,11 +40,12 @@ ArrayGroups = dict[str, Values]
 
 
 class Parts(NamedTuple):
-    """The classes of the models, the noise and the families, by their saved names."""
+    """The classes of the models, the noise and the families by their saved names, and `Hurdle`."""
 
     model: Callable[[str], Any]
     noise: Mapping[str, Any]
     observation: Mapping[str, Any]
+    hurdle: Callable[..., Any]
 
 
 def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
@@ -132,6 +134,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "own_mean": columns.custom_mean,
             "own_sd": columns.custom_sd,
             "term": columns.term,
+            "positive": None if columns.positive is None else columns.positive.astype(np.int8),
             "noise_centre": problem.noise_centre,
             "ranges": np.reshape(
                 [ranges.get(n, (np.nan,) * 3)[:3] for n in problem.schema.inputs], (-1, 3)
@@ -143,12 +146,21 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
     }
     for k, site in enumerate(problem.groups.sites if fit.mode else ()):
         groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
+    for site in fit.draws.keys() - fit.problem.likelihood.reported(
+        fit.draws
+    ):  # Thresholds are derived from these.
+        groups["bayesreg"][f"drawn_{site}"] = fit.draws[site]
+    for site, gaps in fit.mode.gaps.items() if fit.mode else ():
+        groups["bayesreg"][f"map_{site}"] = gaps
     for k, site in enumerate(columns.smooth_scales):
         groups["bayesreg"][f"edf{k}"] = run.edf.get(site)
     if problem.schema.timeline:
         last = problem.last_rows
         of_last = {"X": np.asarray(last.X), "y": last.y, **last.arrays()}
         groups["bayesreg"] |= {f"last_{name}": array for name, array in of_last.items()}
+    if truth := problem.likelihood.true_predictors:
+        of_truth = {"selector": truth.selector, "centre": truth.centre, "basis": truth.basis}
+        groups["bayesreg"] |= {f"true_{name}": array for name, array in of_truth.items()}
     if treatment := problem.treatment:
         header["treatment"] = {"name": treatment.name, "modifiers": treatment.modifiers}
         groups["bayesreg"] |= {"treated": treatment.columns, "directions": treatment.directions}
@@ -189,6 +201,8 @@ def _written_model(model: Any) -> Any:
     if isinstance(model, UnknownModel):
         return model.reason
     options = {name: recorded(value) for name, value in model._chosen().items() if name != "noise"}
+    if not isinstance(family := model.family, str):
+        options |= {"family": family.family, "hurdle_terms": recorded(family.terms)}
     noise = {name: recorded(value) for name, value in model.noise._chosen().items()}
     names = {"name": model._kind().name, "noise_name": model.noise._kind.name}
     return names | {"options": options, "noise": noise, "defaults": model._revision}
@@ -199,14 +213,18 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         problem = _problem(header, groups, parts)
     arrays, run = groups["bayesreg"], header["run"]
     diagnostics, settings = header["diagnostics"], header["settings"]
+    posterior = groups["posterior"] | {
+        name.removeprefix("drawn_"): arrays[name] for name in arrays if name.startswith("drawn_")
+    }
     draws, effects = (
-        {name: groups["posterior"][variable_name(name)] for name in names}
+        {name: posterior[variable_name(name)] for name in names}
         for names in (run["order"], problem.groups.sites)
     )
     mode = None
     if "map" in arrays:
         at_mode = {site: arrays[f"map_effect{k}"] for k, site in enumerate(effects)}
-        mode = Mode(header["map_intercept"], arrays["map"], effects=at_mode)
+        gaps = {site: arrays[f"map_{site}"] for site in problem.likelihood.rough_gaps}
+        mode = Mode(header["map_intercept"], arrays["map"], effects=at_mode, gaps=gaps)
     widths = draws["coef"].shape[2], len(arrays["ess"])
     if widths != (len(problem.names), len(parameter_labels(problem, draws))):
         raise ValueError("the draws do not match the features")
@@ -306,11 +324,12 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
         count=len(schema.features.names),
         term=arrays.get("term"),
         terms=len(np.unique(arrays.get("term", []))),
+        positive=arrays["positive"].astype(bool) if "positive" in arrays else None,
     ).with_smooths(schema.features.smooths, _priors(header.get("smooth_scales", {})))
     prior, likelihood = header["prior"], header["likelihood"]
     joint = JointModel.of(
         parts.model(prior["name"])._kind()(_priors(prior["given"]), columns, prior["in_sigmas"]),
-        parts.observation[likelihood["name"]](_priors(likelihood["given"])),
+        parts.observation[likelihood["name"]](_priors(likelihood["given"]), **_truth(arrays)),
         header["intercept"],
         random_effects.RandomEffects.of(schema.groups, _priors(header.get("group_scales", {}))),
     )
@@ -327,6 +346,14 @@ def _problem(header: Header, groups: ArrayGroups, parts: Parts) -> Problem:
         treatment = Treatment(name, arrays["treated"], modifiers, arrays["directions"])
     problem = Problem.of(data, rows, joint, arrays["noise_centre"], made, model, treatment)
     return replace(problem, stored_last_rows=_last_rows(arrays)) if schema.timeline else problem
+
+
+def _truth(arrays: Values) -> dict[str, TruePredictors]:
+    """Return the further argument of a likelihood with errors in x."""
+    if "true_selector" not in arrays:
+        return {}
+    parts = arrays["true_selector"], arrays["true_centre"], arrays["true_basis"]
+    return {"true_predictors": TruePredictors(*parts)}
 
 
 def _last_rows(arrays: Values) -> Rows:
@@ -364,6 +391,8 @@ def _model(record: Any, parts: Parts) -> Any:
             f"This fit's model has a prior that a file cannot hold ({error}), so it cannot be "
             "refitted or give draws from its prior. Build the model again, and fit that."
         )
+    if "hurdle_terms" in options:
+        options["family"] = parts.hurdle(options["family"], options.pop("hurdle_terms"))
     model = parts.model(record["name"])(
         **options, noise=parts.noise[record["noise_name"]](**of_noise)
     )

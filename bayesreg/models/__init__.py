@@ -23,6 +23,7 @@ FAMILY_CATALOGUE = {
     "negative_binomial": ("NegativeBinomial", "overdispersed counts"),
     "gamma": ("Gamma", "amounts above zero"),
     "beta": ("Beta", "proportions"),
+    "ordinal": ("Ordinal", "ordered levels"),
 }
 """Each family's class and its use, by its name, which also names its file in `_observations`."""
 

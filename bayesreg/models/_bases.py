@@ -19,6 +19,7 @@ from .._data.encoding.encoding import Encoding, term_label
 from .._data.statistics.compressed import Compressed
 from .._util.errors import InputError
 from .._util.types import Array
+from ._positive import constrained_terms
 from ._resolve import per_feature
 from ._treatment import unpenalized_terms
 
@@ -45,6 +46,8 @@ def _completed_terms(model: Any, whole: Encoding, intercept: bool) -> set[str]:
     labels -= {whole.term_of[j] for name in shrinkage.unpenalized for j in whole.find(name)}
     for name in model.priors or {}:
         labels -= set(_terms_named(name, whole))
+    # With the added column, the intercept could make every coefficient of a basis positive.
+    labels -= constrained_terms(model, whole, np.zeros(len(whole.names), bool))
     if model.treatment is not None:
         labels -= set(map(term_label, unpenalized_terms(model.treatment, whole)))
     if not shrinkage.strengths:

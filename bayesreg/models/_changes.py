@@ -3,10 +3,11 @@
 from dataclasses import fields, replace
 from typing import Any
 
-from .._core.remedies import Errors, OtherPrior
+from .._core.remedies import Errors, OtherPrior, SplitOption
 from .._util.errors import InputError
 from . import CATALOGUE, model_class
 from ._options import Options
+from .hurdle import Hurdle
 from .noise import AR1Noise, Noise, StudentNoise
 
 _SPARSE = "horseshoe"  # It takes every option that the other priors share.
@@ -34,6 +35,16 @@ class Changeable(Options):
     def _to_sparse_prior(self) -> OtherPrior:
         dropped = tuple(sorted(self._chosen().keys() - _options_of(model_class(_SPARSE))))
         return OtherPrior(_SPARSE, CATALOGUE[_SPARSE], type(self).__name__, dropped)
+
+    def _with_family(self: Any, name: str) -> SplitOption:
+        """Return the change to this family, behind any hurdle that the model has."""
+        family = replace(self.family, family=name) if isinstance(self.family, Hurdle) else name
+        return SplitOption("family", family, {"family": name})
+
+    def _with_hurdle(self: Any, terms: str, name: str | None = None) -> SplitOption:
+        """Return the change to a hurdle with these terms, by default in place of its own."""
+        name = name or self.family.family
+        return SplitOption("family", Hurdle(name, terms), {"family": name, "hurdle_terms": terms})
 
     @staticmethod
     def _with_ar1(noise: Noise, time: str | None, series: str | None) -> Errors:

@@ -17,6 +17,7 @@ _LONG = 120.0  # seconds
 
 def warn_if_long(problem: Problem, settings: Settings) -> Foresee | None:
     """Warn now, or else return a function that warns if the warm-up shows a slower pace."""
+    every_row, problem = problem.data._rows, problem.main_part.keeping_constrained()
     route, (rank, shrunk) = choose_route(problem), problem.reduced.X.shape
     length = settings.chains * (settings.draws + problem.prior.warmup) / 4600
     length /= min(cores(), settings.chains)
@@ -25,7 +26,7 @@ def warn_if_long(problem: Problem, settings: Settings) -> Foresee | None:
     )
     total = prior + noise + groups + 3e-10 * rank**2 * shrunk  # The last is for one factorisation.
     savings = {
-        "Ridge": prior,
+        "Ridge without positive" if len(problem.columns.constrained) else "Ridge": prior,
         "fewer rows or columns" if problem.kind.linked else "plain NormalNoise()": noise,
         "fewer random effects": groups,
     }
@@ -38,7 +39,7 @@ def warn_if_long(problem: Problem, settings: Settings) -> Foresee | None:
             return
         time = f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:,.0f} hours"
         warn(
-            f"On {problem.data._rows:,} rows and {len(problem.names):,} columns this fit may take "
+            f"On {every_row:,} rows and {len(problem.names):,} columns this fit may take "
             f"{time} or so. {remedy}"
         )
 
@@ -52,7 +53,9 @@ def _of_prior(problem: Problem, route: Route) -> float:
         return 6e-6 * rank**2 * shrunk
     if route.method is Method.SCALE_MIXTURE:
         return 2e-7 * (rank + 100) * rank * shrunk
-    return 1e-4 * rank * shrunk if isinstance(problem.prior, NonSmoothPrior) else 0.0
+    per_entry = 2e-5 if route.in_step else 1e-4
+    moves = isinstance(problem.prior, NonSmoothPrior) or len(problem.columns.constrained)
+    return per_entry * rank * shrunk if moves else 0.0
 
 
 def _of_noise(problem: Problem, route: Route) -> float:

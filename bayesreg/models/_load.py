@@ -7,6 +7,7 @@ from .._results.posterior import Posterior
 from .._results.selection import Projection
 from . import model_class
 from ._response import OBSERVATION_MODELS
+from .hurdle import Hurdle
 from .noise import NOISES
 
 
@@ -21,5 +22,5 @@ def load(path: str | os.PathLike[str]) -> Posterior:
     """
     from .._storage import container, format4
 
-    fit = container.load(path, format4.Parts(model_class, NOISES, OBSERVATION_MODELS))
+    fit = container.load(path, format4.Parts(model_class, NOISES, OBSERVATION_MODELS, Hurdle))
     return cast(Posterior, Projection(fit)) if fit.projected else Posterior(fit)

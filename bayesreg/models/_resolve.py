@@ -24,6 +24,14 @@ from ._custom_priors import custom_normals, with_all_levels
 from ._defaults import REVISIONS
 from ._groups import check_groups, resolve_groups
 from ._noise_levels import with_levels_alike
+from ._positive import (
+    Positive,
+    constrained_terms,
+    contrasted_columns,
+    find_column,
+    positive_columns,
+    terms_named,
+)
 from ._references import check_uncorrelated_slopes
 from ._response import resolve_response
 from ._smooths import smooth_priors, warn_of_flat_group
@@ -36,6 +44,7 @@ class Shrinkage(NamedTuple):
     unpenalized: Sequence[str | int] | None  # None for all
     standardize: bool | str
     textbook: bool = False  # the strengths are penalties, and σ is fixed
+    positive: Positive = False
 
 
 class Sizes(NamedTuple):
@@ -77,7 +86,9 @@ def resolve(
     if defaults.levels_alike:
         flat &= ~with_all_levels(priors, data._schema.features, flat, unpenalized, intercept)
     empty = _empty_cells(data, flat)
-    features = data._schema.features.without_redundant(np.flatnonzero(flat).tolist(), intercept)
+    whole = data._schema.features
+    contrasted = flat | contrasted_columns(constrained_terms(model, whole, flat), whole)
+    features = whole.without_redundant(np.flatnonzero(contrasted).tolist(), intercept)
     kept = np.arange(len(flat)) if features.kept is None else np.array(features.kept, dtype=int)
     data, rows = _select(data, rows, features, kept)
     statistics, schema = data._statistics, data._schema
@@ -107,9 +118,12 @@ def resolve(
     size = _term_spread(features, spread, shrunk) if automatic and standardized else spread
     unit = 1 / np.where((size > 0) & standardized, size, 1.0)
     normals = np.flatnonzero(custom), custom_mean[custom], custom_sd[custom]
-    columns = Columns(np.flatnonzero(shrunk), unit[shrunk], *normals, len(custom))
-
     unshrunk = shrinkage.unpenalized is None
+    positive = positive_columns(shrinkage.positive, whole, features, shrunk | unshrunk)
+    columns = Columns(
+        np.flatnonzero(shrunk), unit[shrunk], *normals, len(custom), positive=positive
+    )
+
     response = resolve_response(model, data, rows, intercept, shrinkage.textbook, unshrunk)
     sizes = Sizes(
         schema.response,
@@ -133,7 +147,7 @@ def resolve(
     if defaults.levels_alike and rows:
         likelihood = with_levels_alike(likelihood, rows)
     joint = JointModel.of(prior, likelihood, intercept, groups)
-    centre = np.average(rows.Z, 0, rows.counts) if rows and rows.Z.size else np.empty(0)
+    centre = likelihood.terms_centre(rows) if rows and rows.Z.size else np.empty(0)
     rows = replace(rows, Z=rows.Z - centre) if rows and len(centre) else rows
     by_term = bool(np.any(size != spread))
     standardized &= bool(shrunk.any())
@@ -176,7 +190,7 @@ def _flat_columns(
         flat[features.find(name)] = True
     none = 0.0 if shrinkage.textbook else np.inf  # the strength that means no shrinkage
     strengths = {
-        option: per_feature(option, strength, features, none, intercept)
+        option: per_feature(option, strength, features, none, intercept, shrinkage.positive)
         if isinstance(strength, tuple | dict)
         else strength
         for option, strength in shrinkage.strengths.items()
@@ -187,20 +201,26 @@ def _flat_columns(
 
 
 def per_feature(
-    option: str, strength: Any, features: Encoding, none: float, intercept: bool
+    option: str,
+    strength: Any,
+    features: Encoding,
+    none: float,
+    intercept: bool,
+    positive: Positive = False,
 ) -> Array:
     """Expand a dict by column or term, or a sequence, to one value for each column or NaN."""
     names = features.names
     values = np.full(len(names), np.nan)
     if isinstance(strength, dict):
         for name, value in strength.items():
-            values[features.find(name)] = value
+            values[find_column(name, features) if positive else features.find(name)] = value
         return values
     if len(strength) == len(names):
         return np.array(strength, dtype=float)
     # A result's own values lack the reference levels of its flat terms. Put those back.
     term_of, at = np.array(features.term_of), 0
     flat: list[int] = []
+    constrained = set(term_of) if positive is True else terms_named(positive or (), features)
     for term in dict.fromkeys(features.term_of):
         columns = np.flatnonzero(term_of == term).tolist()
         width = len(columns)
@@ -208,6 +228,9 @@ def per_feature(
             width = features.without_redundant(flat + columns, intercept).term_of.count(term)
         if strength[at : at + width] == (none,) * width:
             values[columns], flat, at = none, flat + columns, at + width
+        elif term in constrained and at + width <= len(strength):  # So do its constrained terms.
+            own = strength[at : (at := at + width)]
+            values[columns], flat = own[:1] * (len(columns) - width) + own, flat + columns
         elif (at := at + len(columns)) <= len(strength):
             values[columns] = strength[at - len(columns) : at]
     if at != len(strength):

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.family import Family, pooled
+from .._core.family import Family
 from .._core.hyperparameters import HalfStudentT, Improper
 from .._core.observation import ObservationModel
 from .._data.design import Design
 from .._data.formula.parser import has_survival
+from .._data.response import Coding
 from .._data.row_columns import ROW_COLUMNS
-from .._data.rows import Rows
 from .._data.statistics.compressed import Compressed
 from .._util.audience import flag
 from .._util.errors import InputError, check_choice
@@ -21,16 +21,22 @@ from . import FAMILY_CATALOGUE, family_class
 from ._defaults import REVISIONS
 from ._observations.autoregressive import AutoregressiveErrors
 from ._observations.censored import CensoredErrors
+from ._observations.errors_in_x import ErrorsInX
 from ._observations.families import DispersedFamily
+from ._observations.hurdle import HURDLES
 from ._observations.location_scale import NormalErrors, StudentErrors
+from ._x_sigma import check_combination, with_population
+from .hurdle import Hurdle
 from .noise import NormalNoise
 
 IMPROPER_POWERS = {"jeffreys": -1, "flat": 0}
 
 FAMILIES = {name: family_class(name) for name in FAMILY_CATALOGUE}
 
-_ADDITIVE = NormalErrors, StudentErrors, CensoredErrors, AutoregressiveErrors
-OBSERVATION_MODELS: dict[str, Any] = {kind.name: kind for kind in _ADDITIVE} | FAMILIES
+_ADDITIVE = NormalErrors, StudentErrors, CensoredErrors, AutoregressiveErrors, ErrorsInX
+OBSERVATION_MODELS: dict[str, Any] = {
+    kind.name: kind for kind in (*_ADDITIVE, *FAMILIES.values(), *HURDLES.values())
+}
 """The observation models, by their names in saved fits."""
 
 _WITH_TRIALS = re.compile(
@@ -50,32 +56,50 @@ class Response(NamedTuple):
     plug_in: bool = False  # σ is to be estimated at the MAP
 
 
+def family_of(option: str | Hurdle | None) -> Any:
+    """Return the class of this `family`, or None for additive noise."""
+    return option._kind if isinstance(option, Hurdle) else FAMILIES.get(option or "")
+
+
 def check_options(model: Any) -> None:
-    check_choice("family", model.family, "gaussian", *FAMILIES)
+    plain = model.family.family if isinstance(model.family, Hurdle) else model.family
+    if isinstance(plain, str) and ("hurdle" in plain.lower() or "inflated" in plain.lower()):
+        raise InputError(
+            f"There is no family {plain!r}. For a response with many zeros, use a Hurdle, such as "
+            "family=Hurdle('poisson', '~ x + g')."
+        )
+    check_choice("family", plain, "gaussian", *FAMILIES)
     for option, present in [
         ("sigma", model.sigma is not None),
         ("noise", model.noise != NormalNoise()),
         ("scale_by_sigma", getattr(model, "scale_by_sigma", False)),
     ]:
-        if present and model.family in FAMILIES:
+        if present and plain in FAMILIES:
             raise _no_noise(option, model.family, "Leave it out.")
     dispersed = [name for name, kind in FAMILIES.items() if issubclass(kind, DispersedFamily)]
-    if model.dispersion is not None and model.family not in dispersed:
-        hint = "" if model.family in FAMILIES else " For the sd of the noise, give sigma."
+    if model.dispersion is not None and plain not in dispersed:
+        hint = "" if plain in FAMILIES else " For the sd of the noise, give sigma."
         raise InputError(
             f"dispersion is for family={' or '.join(map(repr, dispersed))}, and the family is "
             f"{model.family!r}. Leave it out, or change the family.{hint}"
         )
 
 
-def has_outcomes(family: str | None) -> bool:
-    """Return whether the family is for a yes or a no, so that two labels can be its response."""
-    return family in FAMILIES and FAMILIES[family].kind.has_outcomes
+def coding_of(option: str | Hurdle | None) -> Coding:
+    """Return which labels the response of this family may be written in."""
+    return family.kind.coding if (family := family_of(option)) else Coding.NUMBERS
 
 
-def check_response(family: str, formula: Any) -> None:
+def reading_of(model: Any) -> dict[str, Any]:
+    """Return the keywords with which `design` reads the data of this model."""
+    of_hurdle = model.family._reading if isinstance(model.family, Hurdle) else {}
+    return model.noise._reading | of_hurdle | {"coding": coding_of(model.family)}
+
+
+def check_response(family: str | Hurdle, formula: Any) -> None:
     """Refuse the ways in which R, brms and Bambi write successes among trials."""
-    if has_outcomes(family) and isinstance(formula, str) and _WITH_TRIALS.match(formula):
+    is_binary = coding_of(family) is Coding.TWO_LABELS
+    if is_binary and isinstance(formula, str) and _WITH_TRIALS.match(formula):
         raise InputError(
             "Write the number of successes alone left of the tilde, as in 'k ~ x', and give the "
             f"successes and failures together as trials='n'{flag('--trials n')}."
@@ -86,8 +110,10 @@ def check_arguments(model: Any, data: Any, arguments: dict[str, Any]) -> None:
     """Refuse, before the data is read, the `arguments` for its rows that this model cannot use."""
     if has_survival(data):
         arguments = arguments | {"censored": "Surv"}
+    if "x_sigma" in arguments:
+        check_combination(model, data, arguments)
     model.noise._check_arguments(arguments)
-    family = FAMILIES.get(model.family)
+    family = family_of(model.family)
     kind = observation_model(family or model.noise._kind, arguments)
     check_response(model.family, data)
     if isinstance(data, Compressed) and (family or kind.columns):
@@ -111,7 +137,7 @@ def observation_model(base: Any, arguments: Collection[str]) -> Any:
     raise InputError(f"{name} is for {ROW_COLUMNS[name].needs}, which this model does not have.")
 
 
-def _no_noise(option: str, family: str, remedy: str) -> InputError:
+def _no_noise(option: str, family: str | Hurdle, remedy: str) -> InputError:
     return InputError(
         f"{option} describes the noise that is added to a mean, and under family={family!r} a "
         f"row's variance follows from its mean. {remedy}"
@@ -123,10 +149,10 @@ def resolve_response(
 ) -> Response:
     """Build the likelihood. `textbook` says that the model has a penalty, and `flat` no prior."""
     defaults = REVISIONS[model._revision]
-    if kind := FAMILIES.get(model.family):
+    if kind := family_of(model.family):
         assert rows is not None
         dispersion = defaults.dispersion if model.dispersion is None else model.dispersion
-        return _under_link(kind.of(dispersion), rows)
+        return _under_link(kind.of(dispersion), rows, intercept)
     statistics, schema, sigma = data._statistics, data._schema, model.sigma
     # ‖centred y‖/√N is the size of σ if nothing explains y; it carries the units of the weights.
     size = float(np.linalg.norm(statistics.matrix(intercept)[:, -1]) / np.sqrt(statistics.count))
@@ -134,7 +160,8 @@ def resolve_response(
     if schema.known_noise or plug_in:
         sigma = 1.0
     elif sigma is None:
-        classical = flat and model.noise._plain and not (schema.groups or schema.features.smooths)
+        other_variances = schema.groups or schema.features.smooths or schema.x_sigma
+        classical = flat and model.noise._plain and not other_variances
         sigma = "jeffreys" if classical else HalfStudentT(3, size)
     sigma = Improper(IMPROPER_POWERS[sigma]) if isinstance(sigma, str) else sigma
     spread = row_spread = statistics.spread(intercept)[-1]
@@ -147,6 +174,8 @@ def resolve_response(
     kind = observation_model(model.noise._kind, rows.columns if rows else ())
     likelihood = kind(model.noise._hyperparameters(sigma, rows, row_spread))
     likelihood.check_schema(schema)
+    if rows and schema.x_sigma:
+        likelihood = with_population(likelihood, rows)
     size = sigma if isinstance(sigma, float) else size
     return Response(likelihood, spread, size, statistics.total_weight, row_spread, plug_in)
 
@@ -164,11 +193,8 @@ def _relative_sds(data: Compressed, rows: Design | None) -> Array:
     return np.array([np.average(precision, weights=rows.counts), median]) ** -0.5
 
 
-def _under_link(family: Family, rows: Design) -> Response:
+def _under_link(family: Family, rows: Design, intercept: bool) -> Response:
     family.kind.validate(rows)
+    family = family.for_rows(rows, intercept)
     # The information in the rows if nothing explains y, as Piironen & Vehtari (2017) advise.
-    information = family.information(
-        family.start(pooled(rows)), family.guess(1.0, rows), Rows(None)
-    )
-    weight = rows.observations.sum() * information.item()
-    return Response(family, LINK_SPREAD, 1.0, float(weight), LINK_SPREAD)
+    return Response(family, LINK_SPREAD, 1.0, family.total_information(rows), LINK_SPREAD)

@@ -17,10 +17,11 @@ from .._util.errors import InputError, check_choice
 from .._util.types import Numeric, Values
 from ._base import Model
 from ._options import names, per_feature
+from ._positive import Positive, Truncatable, checked_positive
 from ._resolve import Shrinkage, Sizes
 
 
-class ScaleFamily(Prior):
+class ScaleFamily(Truncatable):
     """A prior with θ_j = s · unit_j · t_j, for a standard distribution of t."""
 
     scale_site, options = "prior_scale", ("prior_scale",)
@@ -95,6 +96,7 @@ class Scaled(Shrinking):
 
     prior_scale: Any = None
     scale_by_sigma: bool = False
+    positive: Positive = False
 
     @staticmethod
     @abstractmethod
@@ -104,6 +106,7 @@ class Scaled(Shrinking):
         super().__post_init__()
         check_choice("scale_by_sigma", self.scale_by_sigma, True, False)
         self._set("scale_by_sigma", bool(self.scale_by_sigma))
+        self._set("positive", checked_positive(self.positive))
         self._set("prior_scale", per_feature("prior_scale", self.prior_scale, flat=np.inf))
         for name in self._kind().penalty_kind.names:
             self._set(name, per_feature(name, getattr(self, name), flat=0.0))
@@ -129,10 +132,11 @@ class Scaled(Shrinking):
         return {}
 
     def _shrinkage(self) -> Shrinkage:
-        if penalties := self._penalties():
-            return Shrinkage(penalties, self.unpenalized, self.standardize, textbook=True)
+        penalties = self._penalties()
         scale = {} if self.prior_scale is None else {"prior_scale": self.prior_scale}
-        return Shrinkage(scale, self.unpenalized, self.standardize)
+        return Shrinkage(
+            penalties or scale, self.unpenalized, self.standardize, bool(penalties), self.positive
+        )
 
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         prior = self._kind()({"prior_scale": 1.0} | self._constants(), columns, self.scale_by_sigma)

@@ -16,7 +16,7 @@ from .._data.encoding.reference_levels import dropped_columns
 from .._data.schema import Schema
 from .._data.statistics.compressed import Compressed, SufficientStatistics
 from .._engine.initialise.initial_fit import initial_fit
-from .._util.errors import InputError
+from .._util.errors import InputError, listed
 from .._util.progress import Progress
 from .._util.types import Array
 from . import model_class
@@ -36,6 +36,7 @@ def resolve_with_treatment(
     problem = resolve(model, data, rows, flat | _among(features, margins), quiet)
     columns = np.flatnonzero(_among(problem.schema.features, terms))
 
+    _check_constraints(name, problem)
     directions = _directions(name, data, problem, terms, columns)
     if _absorb_all(problem, directions):
         varying = problem.statistics.spread(problem.joint.intercept)[:-1] > 0
@@ -101,6 +102,16 @@ def _check(
         raise InputError(
             f"The treatment {name!r} is a factor, whose effects are differences from its first "
             "level. That level needs the intercept, so keep it in the model."
+        )
+
+
+def _check_constraints(name: str, problem: Problem) -> None:
+    if len(both := np.intersect1d(problem.columns.constrained, problem.columns.shrunk)):
+        raise InputError(
+            f"The adjustment for the treatment {name!r} is added to every penalised coefficient, "
+            f"so positive cannot keep those of {listed(problem.names[j] for j in both)} above "
+            "zero. Name only the treatment or unpenalised columns in positive, or put those "
+            "columns in unpenalized."
         )
 
 

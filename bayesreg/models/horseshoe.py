@@ -59,7 +59,7 @@ class Horseshoe(Sparse):
 
     Args:
         expected_nonzero: A guess at how many coefficients matter. The default is half, up to 10.
-        family: The distribution of y, such as "gaussian", "binomial", "poisson" or "gamma".
+        family: The distribution of y, such as "gaussian", "binomial", "poisson" or a `Hurdle`.
         sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
             default is a half-t₃ prior with the scale of y.
         dispersion: The α of a family that has one, such as the negative binomial: a number, or a

@@ -52,7 +52,7 @@ class Lasso(Penalized):
         penalty: The penalty λ in place of s, as a number or one for each feature. σ is then fixed
             too, at `sigma` or else at its estimate from the MAP's residuals.
         scale_by_sigma: Whether s is measured in units of σ.
-        family: The distribution of y, such as "gaussian", "binomial", "poisson" or "gamma".
+        family: The distribution of y, such as "gaussian", "binomial", "poisson" or a `Hurdle`.
         sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
             default is a half-t₃ prior with the scale of y.
         dispersion: The α of a family that has one, such as the negative binomial: a number, or a
@@ -60,6 +60,8 @@ class Lasso(Penalized):
         noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         unpenalized: The columns or terms that get a flat prior, as the intercept does.
         priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        positive: The columns or terms whose coefficients cannot be negative, or True for all that
+            are penalised. Their prior is then exponential.
         treatment: The column under study. It is unpenalised, and adjusted so that shrinking the
             other columns does not bias its effect.
         group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict

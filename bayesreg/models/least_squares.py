@@ -17,6 +17,7 @@ from .._engine.mode.penalties.l2 import L2
 from .._util.types import Numeric, Values
 from ._base import Model
 from ._observations.location_scale import NormalErrors
+from ._positive import Positive, Truncatable, checked_positive
 from ._resolve import Shrinkage, Sizes
 
 
@@ -45,31 +46,40 @@ class LeastSquares(Model):
     classical t intervals.
 
     Args:
-        family: The distribution of y, such as "gaussian", "binomial", "poisson" or "gamma".
+        family: The distribution of y, such as "gaussian", "binomial", "poisson" or a `Hurdle`.
         sigma: The noise sd σ, as a number, a NumPyro distribution, "jeffreys" or "flat". The
             default is Jeffreys' prior for plain Gaussian noise, and otherwise a half-t₃.
         dispersion: The α of a family that has one, such as the negative binomial: a number, or a
             NumPyro distribution. By default √α has an exponential prior with mean 2.
         noise: The distribution of the errors: `NormalNoise`, `StudentNoise` or `AR1Noise`.
         priors: A dict that gives columns or terms their own NumPyro `Normal`, in the data's units.
+        positive: The columns or terms whose coefficients cannot be negative, or True for all. The
+            MAP is then non-negative least squares.
         treatment: The column under study, with whose effect the report begins.
         group_scale: The sds of the random effects, as a number, a NumPyro distribution, or a dict
             of those by term. By default each has a half-t₃ prior with the scale of y.
         intercept: Whether there is an intercept b, which always has a flat prior.
     """
 
+    positive: Positive = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._set("positive", checked_positive(self.positive))
+
     @staticmethod
     def _kind() -> type[Prior]:
         return FlatPrior
 
     def _shrinkage(self) -> Shrinkage:
-        return Shrinkage({}, None if _is_flat(least_squares) else (), standardize=False)
+        unpenalized = None if _is_flat(least_squares) else ()
+        return Shrinkage({}, unpenalized, standardize=False, positive=self.positive)
 
     def _prior(self, columns: Columns, strengths: Values, sizes: Sizes) -> Prior:
         return FlatPrior({}, columns)
 
 
-class FlatPrior(Prior):
+class FlatPrior(Truncatable):
     name = "least-squares"
     regression = "linear"
     in_words = "a flat prior"

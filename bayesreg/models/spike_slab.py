@@ -124,7 +124,7 @@ class SpikeSlab(Sparse):
 def _cannot_take(option: str) -> InputError:
     return InputError(
         f"SpikeSlab needs plain Gaussian noise and independent priors, so it cannot take {option}. "
-        "Fit Horseshoe instead, and use its select() to see which terms matter."
+        "Fit Horseshoe instead, which also shrinks the terms that do not matter."
     )
 
 

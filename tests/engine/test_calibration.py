@@ -22,6 +22,7 @@ REPLICATIONS = 250  # The planted errors below are caught with this many.
         "elastic net, tall",
         "horseshoe, tall",
         "ridge, scatter",
+        "ridge, errors in x",
         "lasso, censored",
         "ridge, slopes by group",
         "ridge, a smooth",
@@ -33,6 +34,9 @@ REPLICATIONS = 250  # The planted errors below are caught with this many.
         "negative-binomial ridge",
         "gamma lasso",
         "beta ridge",
+        "ordinal lasso",
+        "negative-binomial hurdle",
+        "positive ridge",
         "spike and slab, wide",
     ],
 )

@@ -179,7 +179,7 @@ def test_a_dispersion_is_refused_where_it_has_no_meaning(kind, options, message)
 def test_a_saved_model_refits_under_its_own_revision_of_the_defaults():
     def reopened(model, **changes):
         record = json.loads(json.dumps(format4._written_model(model))) | changes
-        return format4._model(record, format4.Parts(model_class, NOISES, {}))
+        return format4._model(record, format4.Parts(model_class, NOISES, {}, br.Hurdle))
 
     def refitted(model, y, **rows):
         design = model._problem("y ~ 1", {"y": y}, **rows).rows

@@ -169,7 +169,8 @@ class Cases:
 
     @cached_property
     def _others(self) -> OtherColumns:
-        if not self.in_sample or self.problem.rows is not self.trial.problem.rows:
+        rows = self.problem.training  # Rows that were divided have no place in the table.
+        if not self.in_sample or (rows.kept is None and rows is not self.trial.problem.rows):
             return OtherColumns({}, {})
         return other_columns(self.trial.call, self.problem.training, self.positions)
 
@@ -200,6 +201,12 @@ class Cases:
         model, values = self.problem.likelihood, self.fit.medians
         eta = self.fit.predictor.mean_linear_predictor(self.rows)
         return np.sqrt(model.information(eta, values, self.rows)) / model.scale(values, self.rows)
+
+    @cached_property
+    def X(self) -> Array:
+        """The model's columns, with the expected true value of any that has errors."""
+        truth = self.problem.likelihood.true_predictors
+        return truth.calibrated(self.fit.medians, self.rows) if truth else np.asarray(self.rows.X)
 
     @cached_property
     def _whitening(self) -> Any:
@@ -234,7 +241,7 @@ class Cases:
     @cached_property
     def basis(self) -> Array:
         """An orthonormal basis of the weighted columns, or of a constant if those are too many."""
-        X = np.asarray(self.rows.X) if self.is_narrow else np.empty((len(self.fitted), 0))
+        X = self.X if self.is_narrow else np.empty((len(self.fitted), 0))
         return orthonormal(self.weighted(np.column_stack([np.ones(len(X)), X - X.mean(axis=0)])))
 
     def net(self, columns: Array) -> Array:

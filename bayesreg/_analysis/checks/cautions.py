@@ -20,9 +20,12 @@ from ..._util.threads import serial_blas
 from ..fit import Fit
 from .beyond_ar1 import remaining_autocorrelation
 from .cases import FEWEST_CASES, Cases
+from .constraints import contradicted_constraint
 from .diagnostics import Diagnostics
 from .held_out import coverage, miscalibration
-from .response import excess_zeros, exposure_without_log, many_ties, some_ties
+from .hurdle_terms import missing_hurdle_terms
+from .proportional_odds import odds_not_proportional
+from .response import excess_zeros, exposure_without_log, many_ties, some_ties, zeros_among_trials
 from .rivals import alike_neighbours
 from .scales import changes_the_scale
 from .shrinkage import confounding, shrinkage
@@ -30,11 +33,19 @@ from .spread import gross_outliers, heavy_tails, heteroscedasticity
 from .structure import after_selection, imputed_confounder, several_modes, unidentified_noise
 from .trial import Trial
 
-CHECKS_OF_THE_MODEL = [after_selection, several_modes, imputed_confounder, unidentified_noise]
-"""These take the fit and its `Trial`, and need no rows."""
+CHECKS_OF_THE_MODEL = [
+    after_selection,
+    several_modes,
+    contradicted_constraint,
+    imputed_confounder,
+    unidentified_noise,
+    missing_hurdle_terms,
+]
+"""These take the fit and its `Trial`, and need no residuals of η."""
 
 CHECKS = [
     exposure_without_log,
+    excess_zeros,
     many_ties,
     gross_outliers,
     confounding,
@@ -44,7 +55,8 @@ CHECKS = [
     some_ties,
     heteroscedasticity,
     heavy_tails,
-    excess_zeros,
+    zeros_among_trials,
+    odds_not_proportional,
     miscalibration,
     coverage,
 ]
@@ -91,10 +103,12 @@ def _checked(fit: Fit) -> Cautions:
     problem, codes = fit.problem, {finding.code for finding in fit.diagnostics._findings}
     if problem.rows is None or codes & {"binary response", "exposure", "function"}:
         return Cautions(tuple(found), False)
-    if (split := by_trial(problem)) is not problem:
+    if (split := by_trial(problem.main_part)) is not problem:
         fit = replace(fit, problem=split)
     if case_count(fit.problem.training) < FEWEST_CASES or (cases := Cases.of(fit, trial)) is None:
         return Cautions(tuple(found), False)
+    if any(finding.code == "constraint" for finding in found):  # It leaves a trend in them.
+        cases.residual = cases.net(cases.residual)
     found += [finding for finding in _findings_in(cases) if finding.code not in codes]
     return Cautions(tuple(sorted(found, key=lambda finding: finding.remedy is None)), True)
 

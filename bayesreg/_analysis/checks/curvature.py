@@ -93,7 +93,13 @@ def _smooths(cases: Cases, residual: Array, clear: list[str]) -> Rival:
             break
     bias = " That can bias the treatment's effect." if cases.problem.treatment else ""
     cause = f"The residuals show curvature in {listed(names)}.{bias}"
-    finding = Finding("curvature", cause, "Plot the residuals against each.", names[0])
+    advice = "Plot the residuals against each."
+    if cases.problem.schema.x_sigma.keys() & {cases.as_modelled[name].text for name in names}:
+        advice += (
+            " A column with errors also bends them if its true values are far from Gaussian, which "
+            "does little to its slope."
+        )
+    finding = Finding("curvature", cause, advice, names[0])
     texts, words = [cases.as_modelled[name].text for name in names], " and ".join(names)
     old = tuple(term_text(term) for term in _own_terms(cases, names))
     new = tuple(f"s({_argument(text)}{k})" for text, k in zip(texts, sizes, strict=True))

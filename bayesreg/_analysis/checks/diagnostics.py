@@ -16,6 +16,7 @@ from ..._engine.mcmc.run import Run, Settings
 from ..._util.console import encodable
 from ..summaries.inclusion import largest_error
 from .dispersion import misdispersion
+from .errors_in_x import overstated_errors
 from .misfit import binary_response, chi_square, chi_square_sentence, excess_scatter
 from .trial import Trial
 
@@ -103,7 +104,8 @@ def diagnose(problem: Problem, run: Run, labels: list[str], call: Call) -> Diagn
     misfits = [
         binary_response(problem, trial),
         statistic and excess_scatter(problem, trial, *statistic),
-        misdispersion(problem, run, trial),
+        overstated_errors(problem),
+        misdispersion(problem.main_part, run, trial),
     ]
     return Diagnostics(
         int(np.sum(run.statistics.get("diverging", 0))),

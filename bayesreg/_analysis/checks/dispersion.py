@@ -16,6 +16,7 @@ from ..._engine.mcmc.run import Run
 from ..._util import streams
 from ..._util.types import Array
 from ..predict.predictor import Predictor
+from . import zeros
 from .table import row_names
 from .trial import Trial
 
@@ -38,10 +39,10 @@ class Excess(NamedTuple):
 def is_testable(problem: Problem) -> bool:
     """Return whether dispersion can be tested.
 
-    A binary response's variance is fixed by its mean.
+    A binary response's variance is fixed by its mean, and thresholds fit that of ordered levels.
     """
     kind, rows = problem.kind, problem.rows
-    if not kind.linked or rows is None:
+    if not kind.linked or kind.has_levels or rows is None:
         return False
     return not kind.has_outcomes or bool(np.max(rows.trials) > 1)
 
@@ -55,7 +56,7 @@ def spread(problem: Problem, run: Run) -> Excess:
     def squares(few: Predictor, rows: Rows, y: Array) -> Array:
         eta, columns = few.linear_predictor(rows), rows.against_draws()
         variance = few.model.variance(eta, few.values, columns)
-        return (y - few.model.mean(eta, columns)) ** 2 / (variance + _floor(problem))
+        return (y - few.model.mean(eta, few.values, columns)) ** 2 / (variance + _floor(problem))
 
     return _excess(problem, run, squares)
 
@@ -64,7 +65,7 @@ def _floor(problem: Problem) -> float:
     return 0.25 if problem.kind.discrete else 1e-300
 
 
-def zeros(problem: Problem, run: Run) -> Excess:
+def share_of_zeros(problem: Problem, run: Run) -> Excess:
     """Compare the share of rows that are zero."""
     return _excess(problem, run, lambda few, rows, y: 1.0 * (y == 0))
 
@@ -96,7 +97,9 @@ def misdispersion(problem: Problem, run: Run, trial: Trial) -> Finding | None:
             "intervals are too narrow.",
             "Look for outliers, and for a predictor or a random effect that is missing.",
         )
-        return trial.offer(finding, [*_learned(problem, trial), *_wider(problem, trial)])
+        many = zeros.excess(problem, run)  # They would be the cause, or a part of it.
+        hurdles = zeros.hurdles(problem, many, trial) if many else ()
+        return trial.offer(finding, [*_learned(problem, trial), *hurdles, *_wider(problem, trial)])
     if excess.ratio < 0.4 and excess.sds < -CLEAR:
         ceiling = "If they have a known maximum, use family='binomial' with trials."
         ceiling = ceiling if problem.kind.discrete and problem.kind.has_exposure else ""
@@ -108,9 +111,8 @@ def misdispersion(problem: Problem, run: Run, trial: Trial) -> Finding | None:
         )
         remedies = list(_learned(problem, trial))
         if not problem.schema.has_offset:  # Without the link, an offset would mean something else.
-            remedies.append(
-                Remedy((Option("family", "gaussian"),), "used Gaussian errors", ceiling)
-            )
+            changes = trial.family("gaussian")
+            remedies += [Remedy((change,), "used Gaussian errors", ceiling) for change in changes]
         return trial.offer(finding, remedies)
     return None
 
@@ -127,14 +129,14 @@ def _wider(problem: Problem, trial: Trial) -> Iterator[Remedy]:
     if problem.kind.has_exposure and not problem.kind.discrete:
         name = problem.schema.response
         inner = name if problem.schema.computed_response else quoted(name)
-        changes = Response(f"log({inner})"), Option("family", "gaussian")
-        yield Remedy(changes, f"fitted the logarithm of {name}", "That has a heavier tail.")
+        for family in trial.family("gaussian"):
+            changes = Response(f"log({inner})"), family
+            yield Remedy(changes, f"fitted the logarithm of {name}", "That has a heavier tail.")
     if not (problem.kind.discrete and problem.likelihood.known):
         return
     if not problem.kind.has_outcomes:
-        yield Remedy(
-            (Option("family", "negative_binomial"),), "used a negative binomial likelihood"
-        )
+        for family in trial.family("negative_binomial"):
+            yield Remedy((family,), "used a negative binomial likelihood")
     elif trial.call.table is not None and not problem.training.has_counts:
         prose = "added a random effect for each row"
         for name in row_names(trial.call, problem.training):

@@ -15,6 +15,7 @@ from ..._data.formula.expressions import quoted
 from ..._data.schema import Schema
 from ..._data.tables.column_types import label
 from ..predict.transform import transform_of
+from .errors_in_x import york_chi_square
 from .trial import Trial
 
 
@@ -52,6 +53,8 @@ def _logistic(problem: Problem) -> Iterator[Remedy]:
 
 def chi_square(problem: Problem) -> tuple[float, float] | None:
     """Return the χ² of the unpenalised fit, which is valid under any prior, and its df."""
+    if problem.likelihood.true_predictors:
+        return york_chi_square(problem)
     known = problem.likelihood.known and not problem.choices.plug_in_sigma
     if not (known and problem.likelihood.gaussian):
         return None
@@ -79,8 +82,11 @@ def excess_scatter(problem: Problem, trial: Trial, value: float, dof: float) -> 
     On many rows, any rounded σ is significant.
     """
     chance = chdtrc(dof, value)
-    if value > 1.5 * dof and chance < 0.01:
-        direction, effect = "more", "narrow"
+    # With errors in x, a steeper slope takes up any excess, so a smaller one matters.
+    has_errors = bool(problem.schema.x_sigma)
+    if value > (1.2 if has_errors else 1.5) * dof and chance < 0.01:
+        direction = "more"
+        effect = "narrow, and a slope may be too steep" if has_errors else "narrow"
     elif value < 0.4 * dof and chance > 0.999 and dof >= 5:
         direction, effect = "less", "wide"
     else:
@@ -91,6 +97,8 @@ def excess_scatter(problem: Problem, trial: Trial, value: float, dof: float) -> 
         "row_sigma": "Check that row_sigma holds standard deviations, not variances.",
         "row_cov": "Check that row_cov holds variances and covariances, in the order of the rows.",
     }[known]
+    if has_errors:
+        check += " Check the standard deviations in x_sigma too."
     # What to check belongs with the cause, since it comes before any remedy.
     cause = (
         f"The rows scatter {direction} than the stated noise allows (χ² {value:,.1f} on "

@@ -41,7 +41,7 @@ def residuals_of(fit: Fit) -> Residuals:
     values = fit.medians
     eta = fit.predictor.mean_linear_predictor(design)
     standardised = model.residuals(eta, values, design)
-    return Residuals(np.arange(len(eta)), model.mean(eta, design), standardised)
+    return Residuals(np.arange(len(eta)), model.mean(eta, values, design), standardised)
 
 
 def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
@@ -53,7 +53,7 @@ def unseen_residuals(fit: Fit, held: HeldOut | None) -> Residuals | None:
     model = fit.problem.likelihood
     eta, values = fit.predictor.mean_linear_predictor(rows), fit.medians
     if model.kind.linked:
-        eta = model.link(model.kind.inside(scores.predicted / rows.trials))
+        eta = model.eta_at(model.kind.inside(scores.predicted / rows.trials), values, rows)
         return Residuals(held.positions, scores.predicted, model.residuals(eta, values, rows))
     in_sample = model.completed(eta, values, rows) - eta
     if scores.counts @ np.abs(scores.residual) < 1.4 * scores.counts @ np.abs(in_sample):

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..._core.findings import Finding, Severity
 from ..._core.remedies import Censoring, Option, Remedy
-from ..._data.formula.expressions import quoted
+from ..._util.audience import flag
 from ..._util.types import Array
 from ..predict.transform import transform_of
-from . import dispersion
+from . import dispersion, zeros
 from .cases import Cases, Explanation
 
 _MANY_TIES = 0.1  # Such a share of ties bends the residuals in every way.
@@ -60,8 +60,8 @@ def _for_ties(name: str, values: Array, side: int, untransformed: bool) -> Itera
             prose = "used a negative binomial likelihood"
             yield Remedy((Option("family", "negative_binomial"),), prose, "They look like counts.")
         note += (
-            " If zero means none, fit whether it is zero with family='binomial', and the other "
-            "values apart, as with family='gamma'."
+            " If zero means none, use family=Hurdle('gamma', terms)"
+            f"{flag('--family gamma --hurdle-terms F')}."
         )
     prose = f"treated {name} as censored {'below' if side < 0 else 'above'} at {value:.6g}"
     yield Remedy((Censoring(name, value, side),), prose, note)
@@ -73,23 +73,23 @@ def exposure_without_log(cases: Cases) -> Explanation | None:
 
 
 def excess_zeros(cases: Cases) -> Explanation | None:
+    """Look at the zeros of a count. They bend its residuals in every way, so this comes early."""
+    many = zeros.excess(cases.problem, cases.fit.run)
+    return many and Explanation(
+        zeros.finding(cases.problem, many, cases.trial), explains_everything=True
+    )
+
+
+def zeros_among_trials(cases: Cases) -> Explanation | None:
     fit = cases.fit
-    testable = fit.problem.kind.discrete and dispersion.is_testable(fit.problem)
-    if not testable or fit.diagnostics._texts(Severity.MISFIT):
+    testable = fit.problem.kind.has_outcomes and dispersion.is_testable(fit.problem)
+    if not testable or cases.found or fit.diagnostics._texts(Severity.MISFIT):
         return None
-    zeros = dispersion.zeros(fit.problem, fit.run)
-    if (
-        cases.found
-        or zeros.sds <= dispersion.CLEAR
-        or zeros.observed <= 1.1 * zeros.expected + 0.01
-    ):
+    share = dispersion.share_of_zeros(fit.problem, fit.run)
+    if share.sds <= dispersion.CLEAR or share.observed <= 1.1 * share.expected + 0.01:
         return None
-    response = fit.problem.schema.response
     cause = (
-        f"{zeros.observed:.0%} of the rows are zero, where the fit expects {zeros.expected:.0%}."
+        f"{share.observed:.0%} of the rows are zero, where the fit expects {share.expected:.0%}."
     )
-    advice = (
-        f"Use a hurdle model: fit 'I({quoted(response)} > 0) ~ …' with family='binomial', and then "
-        "the positive counts separately."
-    )
+    advice = "Look for a predictor that marks the rows in which there can be no success."
     return Explanation(Finding("zeros", cause, advice))

@@ -33,7 +33,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         reweighted = shares @ values["coef"] / shares.sum(axis=1, keepdims=True)
         means = dict(zip(factors, reweighted, strict=True))
         method = "The draws are reweighted to a prior on the global scale half and twice as wide."
-    elif fit.problem.likelihood.needs_newton and fit.problem.rows is not None:
+    elif gaussian is None and fit.problem.rows is not None:
         return _shifted(fit, factors)
     elif gaussian is None:
         raise InputError("Refitting this model needs the training rows.")
@@ -47,7 +47,7 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
         means = dict(zip(factors, parallel_map(_refitted, others), strict=True))
         method = "The model is refitted with the prior scale held at half and at twice its value"
         method += " (the posterior median)." if site in fit.draws else "."
-        if isinstance(prior, NonSmoothPrior):
+        if _is_propagated(fit.problem):
             method += " Those means are approximate, by expectation propagation."
         if not fit.problem.likelihood.has_statistics:
             method += " The noise is held as fitted, in the form of a weight for each row."
@@ -58,7 +58,13 @@ def sensitivity(fit: Fit) -> tuple[dict[str, Array], str]:
     unpenalised = _least_squares(gaussian, near=fit.predictor.values["coef"].mean(axis=0))
     if unpenalised is None:
         return means, f"{method} There is no unpenalised fit: the columns are linearly dependent."
-    return means | {"unpenalised": unpenalised}, method
+    name = "unpenalised, of any sign" if len(fit.problem.columns.constrained) else "unpenalised"
+    return means | {name: unpenalised}, method
+
+
+def _is_propagated(problem: Problem) -> bool:
+    """Return whether the initial fit finds the posterior mean by expectation propagation."""
+    return isinstance(problem.prior, NonSmoothPrior) or problem.columns.positive is not None
 
 
 def _shifted(fit: Fit, factors: dict[str, float]) -> tuple[dict[str, Array], str]:
@@ -96,7 +102,7 @@ def _least_squares(problem: Problem, near: Array) -> Array | None:
 
 
 def _with_gaussian_noise(fit: Fit) -> Problem | None:
-    if fit.problem.likelihood.needs_newton:
+    if fit.problem.likelihood.needs_newton or fit.problem.likelihood.true_predictors:
         return None
     problem, likelihood = fit.at_medians, fit.at_medians.noise
     if problem.rows is None:
@@ -116,7 +122,7 @@ def _refitted(problem: Problem) -> Array:
     structure = None if selects(solved) else structure_of(solved.joint)
     if structure and structure.gaussian:
         coef = find_mode(solved).coef
-    elif structure and isinstance(solved.prior, NonSmoothPrior):
+    elif _is_propagated(solved):
         # Expectation propagation is as accurate as a thousand draws, and far quicker.
         coef = initial_fit(solved).coef
     else:

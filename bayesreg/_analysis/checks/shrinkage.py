@@ -27,19 +27,25 @@ class _Unshrunk:
         problem = cases.problem
         self.cases, self.pairs = cases, LevelPairs.of(problem)
         self.kept = np.delete(np.arange(len(problem.names)), self.pairs.first)
+        if mode := cases.fit.mode:  # A coefficient that is at its bound stays there.
+            bound = problem.columns.constrained
+            self.kept = np.setdiff1d(self.kept, bound[mode.coef[bound] == 0])
         single = [t.columns[0] for t in terms(problem.schema.features) if len(t.columns) == 1]
-        self.single = np.union1d(single, self.pairs.first + 1).astype(int)
+        self.single = np.intersect1d(np.union1d(single, self.pairs.first + 1), self.kept).astype(
+            int
+        )
 
     @classmethod
     def of(cls, cases: Cases) -> "_Unshrunk | None":
         complete = len(cases.residual) == case_count(cases.problem.training)
         shrinks = len(cases.problem.columns.shrunk)
-        return cls(cases) if shrinks and cases.is_narrow and complete else None
+        unshrunk = cls(cases) if shrinks and cases.is_narrow and complete else None
+        return unshrunk if unshrunk and len(unshrunk.kept) else None
 
     @cached_property
     def columns(self) -> Array:
         """The weighted columns, without what the intercept can fit of them."""
-        X = self.cases.weighted(np.asarray(self.cases.rows.X))
+        X = self.cases.weighted(self.cases.X)
         if self.cases.problem.joint.intercept:
             ones = orthonormal(self.cases.weighted(np.ones((len(X), 1))))
             X = X - ones @ (ones.T @ X)
@@ -132,7 +138,8 @@ def _less_shrinkage(cases: Cases, term: str, lone: bool) -> Iterator[Remedy]:
     model, prose = cases.trial.call.model, f"left the effect of {term} unshrunk"
     if model is None:
         return
-    if lone and not cases.problem.prior.no_mode:  # Those without a mode are sparse already.
+    # Those without a mode are sparse already, and they take no constraint.
+    if lone and not (cases.problem.prior.no_mode or len(cases.problem.columns.constrained)):
         sparse = model._to_sparse_prior()
         note = "Its sparse prior lets a few effects escape."
         if not cases.problem.treatment:

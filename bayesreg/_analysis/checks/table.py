@@ -77,7 +77,8 @@ def _used(schema: Schema) -> set[str | None]:
     response = expressions.inputs(name) if schema.computed_response else [name]
     status = schema.event.inputs if schema.event else ()
     offsets = term_inputs([schema.offsets])
-    return {*schema.inputs, *schema.row_arguments.values(), *offsets, *response, *status}
+    sds = (sd for sd in schema.x_sigma.values() if isinstance(sd, str))
+    return {*schema.inputs, *schema.row_arguments.values(), *sds, *offsets, *response, *status}
 
 
 class Labels(NamedTuple):

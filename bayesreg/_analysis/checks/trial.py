@@ -11,16 +11,19 @@ from ..._core.call import Call
 from ..._core.findings import Finding
 from ..._core.prior import SelectionPrior
 from ..._core.problem import Problem
-from ..._core.remedies import Change, Errors, Remedy
+from ..._core.remedies import Change, Errors, Option, Remedy, Terms
 from ..._data.design import Design
+from ..._data.encoding.encoding import term_text
 from ..._data.rows import sample_positions
 from ..._data.tables.column_types import missing_in
 from ..._data.tables.frames import as_table
 from ..._util.errors import InputError, holding_warnings
 from ..._util.types import Array
+from ..summaries.signs import MOST_NAMED, names_of
 
 _MOST_TRIED, _SAMPLE = 20_000, 5000  # A table of more rows is first tried on a sample.
 _RUN = 50
+_FEW_COLUMNS = 20  # A remedy that adds more to a sample may add far more to the whole table.
 _LONGEST_FORMULA = 150  # A longer one is not quoted.
 
 
@@ -30,6 +33,9 @@ class _Reading(NamedTuple):
     warnings: frozenset[str] = frozenset()
     dropped: int = 0
     columns: tuple[str, ...] = ()
+    constrained: frozenset[str] = frozenset()  # the terms with a coefficient that is kept positive
+    width: int = 0  # the number of columns in the design
+    grouped: bool = False
 
 
 class Trial:
@@ -44,12 +50,14 @@ class Trial:
         One that would bring a new warning is the last resort.
         """
         chosen = None
-        for remedy in self._with_other_priors(remedies):
+        for remedy in self._with_other_priors(self._with_constraints_named(remedies)):
             with suppress(InputError):
-                warnings = self._read(remedy).warnings
+                reading = self._read(remedy)
+                if not reading.constrained <= _constrained_terms(self.problem):
+                    continue  # A remedy must not assume the sign of a term that it adds.
                 if self._offered:
                     self._read(*self._offered, remedy)
-                if not warnings or warnings <= self._as_it_is.warnings:
+                if not reading.warnings or reading.warnings <= self._as_it_is.warnings:
                     chosen = remedy
                     break
                 chosen = chosen or remedy
@@ -81,6 +89,12 @@ class Trial:
             return [errors]
         return []
 
+    def family(self, name: str) -> list[Change]:
+        """Return the change to this family, or none if the model's hurdle rules it out."""
+        with suppress(InputError):
+            return [self.call.model._with_family(name)] if self.call.model else []
+        return []
+
     @property
     def _is_limited(self) -> bool:
         """Whether the prior takes only plain Gaussian noise, with no other variance to learn."""
@@ -94,6 +108,19 @@ class Trial:
                 prose = f"{remedy.prose}, under a {other.name} prior"
                 yield remedy._replace(changes=(other, *remedy.changes), prose=prose)
 
+    def _with_constraints_named(self, remedies: Iterable[Remedy]) -> Iterator[Remedy]:
+        """Follow each change of terms by one that also lists the constraints that remain."""
+        problem = self.problem
+        for remedy in remedies:
+            yield remedy
+            changes = [change for change in remedy.changes if isinstance(change, Terms)]
+            if changes and len(at := problem.columns.constrained):
+                old, columns = {t for c in changes for t in c.old}, problem.schema.features.columns
+                kept = names_of(problem, [j for j in at if term_text(columns[j].term) not in old])
+                if len(kept) <= MOST_NAMED:
+                    named = Option("positive", tuple(kept) or False)
+                    yield remedy._replace(changes=(*remedy.changes, named))
+
     def _with_its_formula(self, remedy: Remedy) -> Remedy:
         """Tell a user who gave X and y the formula that this remedy needs."""
         formula = None if self.call.formula else remedy.applied(self._sample or self.call).formula
@@ -105,7 +132,10 @@ class Trial:
         """Read the data as the remedies would have it, or raise the package's own refusal."""
         if self._sample:  # A sample may be refused for a level that it lacks, so that is not final.
             with suppress(InputError):
-                if self._are_complete((reading := self._read_on(self._sample, remedies)).columns):
+                reading = self._read_on(self._sample, remedies)
+                # A sample lacks levels, so it can keep to limits that the whole table breaks.
+                may_grow = reading.grouped or reading.width > self._as_it_is.width + _FEW_COLUMNS
+                if not may_grow and self._are_complete(reading.columns):
                     return reading
         return self._read_on(self.call, remedies)
 
@@ -157,8 +187,17 @@ def _reading(call: Call) -> _Reading:
     with holding_warnings() as warnings:
         problem = call.model._checked_problem(call)
     return _Reading(
-        frozenset(warnings), problem.data._dropped, problem.schema.inputs + call.model._times
+        warnings=frozenset(warnings),
+        dropped=problem.data._dropped,
+        columns=problem.schema.inputs + call.model._times,
+        constrained=_constrained_terms(problem),
+        width=problem.columns.count,
+        grouped=bool(problem.groups),
     )
+
+
+def _constrained_terms(problem: Problem) -> frozenset[str]:
+    return frozenset(problem.schema.features.term_of[j] for j in problem.columns.constrained)
 
 
 def runs(count: int, most: int) -> Array:

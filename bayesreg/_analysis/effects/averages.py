@@ -44,7 +44,7 @@ class _Rowwise:
 
     def __init__(self, of: Intervention, scale: Scale, predictor: Predictor) -> None:
         self.whole, self.part = predictor, predictor.of_columns(of.features)
-        self.curve, self._of, self._noisy = scale.curve(predictor), of, bool(scale.nodes)
+        self.curve, self._of, self._scale = scale.curve(predictor), of, scale
 
     def rest(self, at: Array | slice) -> Array:
         """Return the part of η that no setting changes."""
@@ -57,9 +57,11 @@ class _Rowwise:
             return self.part.linear_predictor(changed.terms)
         return self.part.linear_predictor(changed.terms.take(changed.codes))
 
-    def sd(self, changed: Changed | None, at: Array | slice) -> Numeric:
-        """Return the sd of the noise, if the values depend on it."""
-        return self.whole.scale(self._of.noise(changed, at)) if self._noisy else np.zeros((1, 1))
+    def noise(self, changed: Changed | None, at: Array | slice) -> Numeric:
+        """Return `Scale.of_noise`, if the values depend on it."""
+        if not self._scale.reads_noise:
+            return np.zeros((1, 1))
+        return self._scale.of_noise(self.whole, self._of.noise(changed, at))
 
 
 class Averages:
@@ -93,7 +95,7 @@ class Averages:
                 return self._total_tangent(changed, self._tangent(changed), others)
 
             totals += parallel_map(tangents, settings, most=4)
-        return totals
+        return np.log(np.maximum(totals, 1e-300)) if self._scale.is_logged else totals
 
     def subsample(self, anchors: Sequence[Setting], contrasts: Array) -> Array | None:
         """Return vᵢ that make these contrasts of the anchors' averages accurate, or None for all.
@@ -122,7 +124,7 @@ class Averages:
             changed = self._of.changed(settings[k], at)
             for block, rest in zip(blocks, rests, strict=True):
                 own, rows = changed.take(block), at[block]
-                values = draws.curve(rest + draws.changed(own), draws.sd(own, rows))
+                values = draws.curve(rest + draws.changed(own), draws.noise(own, rows))
                 present = np.unique(self._subgroup[rows])
                 shares = (self._subgroup[rows] == present[:, None]) * weights[rows]
                 with np.errstate(invalid="ignore"):
@@ -151,11 +153,12 @@ class Averages:
     def _tangent(self, changed: Changed) -> Tangent:
         """Return the tangent. Any slopes keep the estimate unbiased, so secants serve."""
         centre, step = self._centre, self._step
-        eta, sd = self._mean_rest + centre.changed(changed), centre.sd(changed, _ALL)
+        eta, sd = self._mean_rest + centre.changed(changed), centre.noise(changed, _ALL)
         value = centre.curve(eta, sd)
         with np.errstate(all="ignore"):
             slope = (centre.curve(eta + step, sd) - centre.curve(eta - step, sd)) / (2 * step)
-            noise = (centre.curve(eta, 1.01 * sd) - value) / 0.01 if self._scale.nodes else 0 * eta
+            noisier = centre.curve(eta, 1.01 * sd) if self._scale.reads_noise else value
+            noise = (noisier - value) / 0.01
         parts = (np.where(np.isfinite(part), part, 0.0) for part in (value, slope, noise))
         return Tangent(eta[:, 0], *(part[:, 0] for part in parts))
 
@@ -172,15 +175,15 @@ class Averages:
                     mean, value, slope, noise_slope = (part[block, None] for part in tangent)
                     eta = rest + pilot.changed(own)
                     line = value + slope * (eta - mean) + noise_slope * noise_change
-                    remainders.append(pilot.curve(eta, pilot.sd(own, block)) - line)
+                    remainders.append(pilot.curve(eta, pilot.noise(own, block)) - line)
                 return np.sqrt(np.mean(np.tensordot(contrasts, remainders, 1) ** 2, axis=-1))
 
         return np.hstack(parallel_map(sizes, pilot.whole.blocks(len(self._weights))))
 
     def _noise_change(self, draws: _Rowwise) -> Numeric:
-        """Return each draw's relative change in the sd of the noise of a typical row."""
-        at_mean = np.mean(self._centre.sd(None, self._typical))
-        return np.mean(draws.sd(None, self._typical), axis=0) / at_mean - 1 if at_mean else 0.0
+        """Return each draw's relative change in `Scale.of_noise` for a typical row."""
+        at_mean = np.mean(self._centre.noise(None, self._typical))
+        return np.mean(draws.noise(None, self._typical), axis=0) / at_mean - 1 if at_mean else 0.0
 
     @cached_property
     def _centre(self) -> _Rowwise:

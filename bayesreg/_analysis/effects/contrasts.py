@@ -7,23 +7,26 @@ import numpy as np
 import pandas as pd
 
 from ..._data.encoding.grouping import Grouping
-from ..._util.types import Array
+from ..._util.types import Array, Numeric
 from ..fit import Fit
+from ..predict.levels import by_level
 from ..predict.predictor import Predictor
+from ..summaries import signs
 from ..summaries.derived import describe_with_median
 from ..summaries.summary import describe_draws
 from . import notes
-from .averages import Averages
+from .by_level import averages_on
 from .intervention import Intervention
 from .population import Population, population_of
-from .scales import Scale, scale_of
+from .scales import Named, Scale, scale_of
 
 
 class Contrast(NamedTuple):
-    draws: Array  # by chain
-    mode: float
+    draws: Array  # by any level of the response, chain and draw
+    mode: Numeric
     offset: float  # On the linear scale, this part of it is the difference between the offsets.
     scale: Scale
+    constrained: Array  # the positions of those constrained columns in which the two sets differ
 
 
 def contrast(
@@ -31,13 +34,18 @@ def contrast(
 ) -> pd.DataFrame:
     found = contrast_draws(fit, rows_a, rows_b, scale, **options)
     describe = describe_with_median if scale in ("original", "median") else describe_draws
-    table = describe(found.draws[..., None], ["contrast"], prob).assign(map=found.mode)
-    table.attrs["notes"] = notes.of_scale(found.scale, scale)
-    return table
+    draws = np.moveaxis(found.draws.reshape(-1, *found.draws.shape[-2:]), 0, -1)
+    table = describe(draws, ["contrast"] * draws.shape[-1], prob).assign(map=found.mode)
+    if found.scale.levels:
+        table.index = by_level(pd.Index(["contrast"]), fit.problem.schema)
+    table.attrs["notes"] = notes.of_scale(found.scale, scale) + notes.of_hurdle(
+        fit.problem.schema, scale
+    )
+    return signs.without_assumed(table, fit.problem, found.constrained)
 
 
 def contrast_draws(
-    fit: Fit, rows_a: Any, rows_b: Any, scale: str = "fitted", weights: Any = None, **options: Any
+    fit: Fit, rows_a: Any, rows_b: Any, scale: Named = "fitted", weights: Any = None, **options: Any
 ) -> Contrast:
     """Average over every row, since two subsamples' errors would not cancel in the difference."""
     pair = weights if isinstance(weights, tuple) and len(weights) == 2 else (weights, weights)
@@ -51,19 +59,29 @@ def contrast_draws(
         population.check_known((lambda g: _cancels(g, a, b)) if on.is_linear else None)
 
     draws = _average(fit, fit.predictor, a, on) - _average(fit, fit.predictor, b, on)
-    mode = np.nan
+    mode: Numeric = np.nan
     if fit.mode:  # There, a level that the fit has not seen has no effect.
         seen = [replace(p, rows=replace(p.rows, unseen=None)) for p in (a, b)]
         at_mode = Predictor.at_mode(fit.at_medians.joint, fit.mode)
-        mode = (_average(fit, at_mode, seen[0], on) - _average(fit, at_mode, seen[1], on)).item()
+        mode = (_average(fit, at_mode, seen[0], on) - _average(fit, at_mode, seen[1], on))[..., 0]
     offsets = [np.average(p.rows.offset, weights=p.weights) for p in (a, b)]
-    return Contrast(draws.reshape(fit.draws["coef"].shape[:2]), mode, offsets[0] - offsets[1], on)
+    by_chain = draws.reshape(*draws.shape[:-1], *fit.draws["coef"].shape[:2])
+    return Contrast(by_chain, mode, offsets[0] - offsets[1], on, _constrained(fit, a, b))
+
+
+def _constrained(fit: Fit, *sets: Population) -> Array:
+    """Return the positions of the constrained columns whose means differ between the two sets."""
+    if not len(at := fit.problem.columns.constrained):
+        return at
+    a, b = (np.average(np.asarray(p.rows.X[:, at]), 0, p.weights) for p in sets)
+    return at[~np.isclose(a, b, rtol=1e-9, atol=0)]
 
 
 def _average(fit: Fit, predictor: Predictor, population: Population, scale: Scale) -> Array:
     weights, as_they_are = population.weights, Intervention(fit, population, ())
     together = np.zeros(len(weights), int)
-    return Averages(as_they_are, scale, predictor, together, weights / weights.sum()).under([{}])
+    averages = averages_on(as_they_are, scale, predictor, together, weights / weights.sum())
+    return averages.under([{}])[0, 0]
 
 
 def _cancels(grouping: Grouping, *sets: Population) -> bool:

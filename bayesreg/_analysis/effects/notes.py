@@ -24,6 +24,16 @@ def of_scale(scale: Scale, asked: str) -> list[str]:
     return [note]
 
 
+def of_hurdle(schema: Schema, asked: str) -> list[str]:
+    """Say that the link scale leaves out a hurdle."""
+    if not (schema.has_hurdle and asked == "link"):
+        return []
+    return [
+        f"The link scale describes only how large {schema.response!r} is above zero. For the "
+        "overall mean, through the hurdle too, leave out scale."
+    ]
+
+
 def unadjusted(question: Question) -> list[str]:
     """Say which gaps between adjusted means are not adjusted."""
     if not (names := question.by.dividers):
@@ -76,6 +86,7 @@ def of_slopes(question: Question, effects: Margins) -> list[str]:
 def _modifiers(schema: Schema, column: str) -> set[str]:
     """Return the columns on which a column's effect depends, with itself if it is a curve."""
     together = [term_inputs([term]) for term in schema.features.terms]
+    together += [term_inputs([term]) for term in schema.noise.terms if schema.has_hurdle]
     together += [factor.inputs for factor in schema.offsets]
     for grouping in schema.groups:
         by = term_inputs([grouping.by])

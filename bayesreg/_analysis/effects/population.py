@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._core.true_predictors import as_exact
 from ..._data.alignment import aligned
 from ..._data.design import Design
 from ..._data.encoding.encoding import term_inputs
@@ -123,7 +124,7 @@ def population_of(
     fit: Fit,
     data: Any = None,
     weights: Any = None,
-    scale: str = "fitted",
+    scale: Any = "fitted",
     group_effects: bool = True,
     **reading: Any,
 ) -> Population:
@@ -157,7 +158,7 @@ def _of_training(schema: Schema, rows: Design) -> Population:
             raise RowsNeededError.of(f"the column {listed(lacking)}")
         return pd.DataFrame(columns, rows.labels, copy=False)
 
-    own = rows.marginal()
+    own = as_exact(rows.marginal())
     groups = {"level": own.level, "varying": own.varying} if schema.groups else {}
     sizes = {"counts": own.counts, "weights": own.weights, "columns": own.columns}
     plain = Rows(own.X, own.y, offset=own.offset, Z=own.Z, **sizes, **groups)

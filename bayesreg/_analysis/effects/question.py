@@ -13,17 +13,21 @@ from ..._util.types import Array
 from ..fit import Fit
 from ..predict.predictor import Predictor
 from . import slopes, subgroups
-from .averages import Averages
+from .by_level import averages_on
 from .confounding import Confounding, DeterminedError
 from .intervention import Intervention, Setting
+from .measured import over_true_values
 from .population import Population, RowsNeededError, population_of
-from .scales import Scale, scale_of
+from .scales import Named, Scale, scale_of
 from .subgroups import By
 from .variables import MOST_VALUES, Variable, check_predictor, variable_of
 
 
 class Margins(NamedTuple):
-    """The draws behind a table, by value of its column, cell of `by` and draw."""
+    """The draws behind a table, by value of its column, cell of `by` and draw.
+
+    The probabilities of an ordered response have an axis for its levels, before the last.
+    """
 
     values: pd.Index
     cells: pd.Index | None
@@ -60,7 +64,7 @@ class Question:
         column: str,
         by: Any = None,
         at: Any = None,
-        scale: str = "fitted",
+        scale: Named = "fitted",
         data: Any = None,
         weights: Any = None,
         group_effects: bool = True,
@@ -101,6 +105,7 @@ class Question:
             if factor.is_factor and (names := confounding.determined_by(factor.name))
         }
         on_scale, population = scale_of(fit, scale, population)
+        population = over_true_values(fit, population, on_scale, placeholders)
         ends = np.unique(np.linspace(0, len(whole.values) - 1, 3, dtype=int))
         anchors = [whole.values[k] for k in ends]
         return cls(fit, variable, population, on_scale, cells, anchors, dependents)
@@ -114,21 +119,22 @@ class Question:
         With `differences`, the means may all be off by a part of η that the rows lack.
         """
         variable, by, predictor = self.variable, self.by, predictor or self.fit.predictor
-        cells = len(variable.values) * len(by.order)
+        cells = len(variable.values) * len(by.order) * max(self.scale.levels, 1)
         if cells * predictor.count > MAX_VALUES:
             raise InputError(
                 f"{predictor.count:,} draws for {cells:,} means exceed the limit of {MAX_VALUES:,} "
                 "values. Choose fewer with at= and by=."
             )
         of = self._intervention(differences)
-        averages = Averages(of, self.scale, predictor, by.subgroup, self._shares())
+        averages = averages_on(of, self.scale, predictor, by.subgroup, self._shares())
         drawn = None
         if not self.scale.is_linear:
             anchors = [self._setting(value, by.settings[-1]) for value in self.anchors]
             levels = np.eye(len(anchors))
             drawn = averages.subsample(anchors, np.vstack([levels, np.diff(levels, axis=0)]))
         settings = [self._setting(value, s) for value in variable.values for s in by.settings]
-        draws = averages.under(settings, drawn).reshape(len(variable.values), -1, predictor.count)
+        draws = averages.under(settings, drawn)
+        draws = draws.reshape(len(variable.values), -1, *draws.shape[2:])
         return Margins(variable.labels, by.labels, draws[:, by.order])
 
     def effects(self) -> Margins:
@@ -160,7 +166,7 @@ class Question:
         below, above = slopes.ends(of, self.variable)
         known = ~np.isnan(below)
         weights = self._shares(known) / np.where(known, above - below, 1.0)
-        averages = Averages(of, self.scale, self.fit.predictor, by.subgroup, weights)
+        averages = averages_on(of, self.scale, self.fit.predictor, by.subgroup, weights)
         settings = [{name: below}, {name: above}]
         lower, upper = averages.under(settings, averages.subsample(settings, np.array([[-1, 1]])))
         present = (np.bincount(by.subgroup, weights) > 0)[by.order]
@@ -177,7 +183,7 @@ class Question:
             return set(columns).isdisjoint(grouping.inputs)
 
         self.population.check_known(cancels if differences and self.scale.is_linear else None)
-        return Intervention(self.fit, self.population, columns, with_noise=bool(self.scale.nodes))
+        return Intervention(self.fit, self.population, columns, with_noise=self.scale.reads_noise)
 
     def _shares(self, counted: Array | bool = True) -> Array:
         """Return each row's share of the weight of its subgroup, among those that are counted."""

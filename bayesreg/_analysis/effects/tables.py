@@ -10,7 +10,9 @@ from ..._data.tables.dates import written
 from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
+from ..predict.levels import by_level
 from ..predict.transform import undoable
+from ..summaries import signs
 from ..summaries.summary import marginals
 from . import notes
 from .question import Margins, Question
@@ -27,7 +29,8 @@ def marginal_means(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) ->
         differences=pairwise not in (False, "ratio") and not question.by.dividers
     )
     question.warn_of_extrapolation()
-    return _table(question, asked["scale"], means, prob, pairwise, notes.unadjusted(question))
+    table = _table(question, asked["scale"], means, prob, pairwise, notes.unadjusted(question))
+    return _without_assumed_signs(question, table) if pairwise else table
 
 
 def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) -> pd.DataFrame:
@@ -38,7 +41,7 @@ def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) 
         question, asked["scale"], effects, prob, pairwise, notes.no_interaction(question)
     )
     table.attrs["notes"] += notes.of_slopes(question, effects)
-    return table
+    return _without_assumed_signs(question, table)
 
 
 def treatment_column(fit: Fit) -> str | None:
@@ -59,18 +62,27 @@ def _table(
     caveats: list[str],
 ) -> pd.DataFrame:
     """Summarise the draws. `caveats` are about the gaps between subgroups."""
-    index, draws = _crossed(margins), margins.draws.reshape(-1, margins.draws.shape[-1])
+    index, draws = _crossed(margins), margins.draws.reshape(-1, *margins.draws.shape[2:])
     if pairwise:
         index, draws = _pairs(index, draws, pairwise == "ratio")
         for caveat in caveats:  # The table then shows the very numbers that could mislead.
             warn(caveat)
+    if question.scale.levels:
+        index, draws = by_level(index, question.fit.problem.schema), np.concatenate(draws)
     with np.errstate(invalid="ignore"):
         mean, sd, lower, _, upper = marginals(draws.T, prob)
     positive = np.mean(draws > (1 if pairwise == "ratio" else 0), axis=1)
     columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "prob_positive": positive}
     table = pd.DataFrame(columns, index)
-    table.attrs["notes"] = notes.of_scale(question.scale, scale) + caveats
+    of_hurdle = notes.of_hurdle(question.population.schema, scale)
+    table.attrs["notes"] = notes.of_scale(question.scale, scale) + of_hurdle + caveats
     return table
+
+
+def _without_assumed_signs(question: Question, table: pd.DataFrame) -> pd.DataFrame:
+    problem = question.fit.problem
+    columns = problem.schema.features.reading(question.variable.name)
+    return signs.without_assumed(table, problem, columns)
 
 
 def _check(prob: float, pairwise: bool | str) -> None:
@@ -104,7 +116,7 @@ def _crossed(margins: Margins) -> pd.Index:
 
 
 def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]:
-    """Compare each row with every earlier one."""
+    """Compare each row with every earlier one, within any level of the response."""
     if not 2 <= len(index) <= _MOST_PAIRED:
         raise InputError(
             f"pairwise needs a table of 2 to {_MOST_PAIRED} rows, and this one has {len(index):,}. "
@@ -112,7 +124,7 @@ def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]
         )
     names = [", ".join(map(written, row if isinstance(row, tuple) else [row])) for row in index]
     for name, below in zip(names, draws[:-1], strict=False) if ratio else ():
-        if below.min() <= 0 <= below.max():
+        if np.any((below.min(axis=-1) <= 0) & (below.max(axis=-1) >= 0)):
             raise InputError(
                 f"The row {name!r} may be zero, so a ratio to it has no mean or useful interval. "
                 "Take differences with pairwise=True."

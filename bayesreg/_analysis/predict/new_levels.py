@@ -57,6 +57,11 @@ def _unit(fit: Fit, term: str, name: str) -> Array:
     """Return the unit of a new level's prior. If the levels' units differ, it takes the largest."""
     columns, term_of = fit.problem.columns, np.array(fit.problem.schema.features.term_of)
     shrunk = term_of[columns.shrunk] == term
+    if term in term_of[columns.constrained]:
+        raise InputError(
+            f"The fit has not seen {name!r}, and positive constrains the levels of {term!r} that "
+            "it has seen. Leave that term out of positive, or leave out those rows."
+        )
     if not 0 < shrunk.sum() == np.sum(term_of == term):
         raise InputError(
             f"The fit has not seen {name!r}, and {term!r} is not penalised, so it has no prior for "

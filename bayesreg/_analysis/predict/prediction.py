@@ -16,30 +16,36 @@ from ..._util.progress import Progress
 from ..._util.streams import Stream
 from ..._util.types import Array
 from ..fit import Fit
+from . import levels
 from .back_transform import summarize_undone
 from .forecasts import read_rows
+from .measured_rows import at_true_values
 from .new_levels import unseen_draws
 from .predictor import Summary
-from .transform import Transform, of_linear_predictor
+from .transform import of_linear_predictor
 
 
 def predict(
     fit: Fit, X: Any, prob: float, scale: Any = "fitted", moments: bool = True, **options: Any
 ) -> pd.DataFrame:
     """Return the table of `Posterior.predict`. With `moments`, warn of any that are withheld."""
-    tails, predictor = tail_probabilities(prob), fit.predictor
+    tails, predictor = tail_probabilities(prob), fit.predictor.on(scale)
     transform, linked = of_linear_predictor(fit.problem, scale), fit.problem.kind.linked
     undone, bare = scale == "original" and not linked, scale == "link" and linked
     if "extrapolation" not in options:
         options["extrapolation"] = fit.problem.extrapolation()
     labels, blocks = _read(fit, X, **options)
-    columns = ["mean", "median", *Summary._fields[1:]] if undone else Summary._fields
-    table = np.full((len(labels), len(columns)), np.nan)
+    columns = ["mean", "median", *Summary._fields[1:]] if undone else [*Summary._fields]
+    if count := levels.levels_on(fit.problem, scale):
+        columns = [*levels.COLUMNS]
+    table = np.full((len(labels), max(count, 1) * len(columns)), np.nan)
     many, withheld = len(labels) * predictor.count > 2**24, 0
     with Progress("Predicting", len(labels), fit.settings.progress and "auto") as bar:
         for positions, rows in blocks:
             observation = not (bare or _lacking(fit, rows))
-            if undone:
+            if count:
+                part = levels.summarize(predictor, rows, count, tails).reshape(len(positions), -1)
+            elif undone:
                 part = summarize_undone(predictor, rows, tails, observation, transform)
                 withheld += np.isnan(part[:, [0, 2, 5] if observation else [2]]).any(axis=1).sum()
             else:
@@ -52,7 +58,8 @@ def predict(
             "NaN: on its original scale the tails are so heavy that the moment is infinite, or "
             "depends on a few draws. Report the median and the intervals, which remain valid."
         )
-    return pd.DataFrame(table, index=labels, columns=columns, copy=False)
+    index = levels.by_level(labels, fit.problem.schema) if count else labels
+    return pd.DataFrame(table.reshape(-1, len(columns)), index, columns, copy=False)
 
 
 def predict_draws(
@@ -60,28 +67,35 @@ def predict_draws(
 ) -> Any:
     import xarray as xr
 
-    predictor, random = fit.predictor, Stream.NEW_ROWS.of(check_count("seed", seed, 0))
-    transform = of_linear_predictor(fit.problem, scale)
-    if observation and fit.problem.kind.linked:
-        if scale == "link":
-            raise InputError("An observation has no value on the link scale. Leave out scale.")
-        transform = Transform(transform.name)
+    predictor, random = fit.predictor.on(scale), Stream.NEW_ROWS.of(check_count("seed", seed, 0))
+    transform, linked = of_linear_predictor(fit.problem, scale), fit.problem.kind.linked
+    if observation and linked and scale == "link":
+        raise InputError("An observation has no value on the link scale. Leave out scale.")
     options["extrapolation"] = fit.problem.extrapolation()
-    labels, blocks = _read(fit, X, noise=observation, paths=observation, **options)
-    check_matrix_size(predictor.count, len(labels), "Use predict, or take the rows in parts.")
-    draws = np.full((predictor.count, len(labels)), np.nan)
+    labels, blocks = _read(fit, X, noise=observation, paths=observation, random=random, **options)
+    schema, count = fit.problem.schema, 0 if observation else levels.levels_on(fit.problem, scale)
+    size = len(labels) * max(count, 1)
+    check_matrix_size(predictor.count, size, "Use predict, or take the rows in parts.")
+    shape: tuple[int, ...] = (len(labels), count) if count else (len(labels),)
+    draws = np.full((predictor.count, *shape), np.nan)
     for positions, rows in blocks:
         if observation:
             part = predictor.observations(_with_noise(fit, rows), random)
+        elif count:
+            part = levels.probabilities(predictor, rows, count)
+        elif linked and scale != "link":
+            part = predictor.trial_means(rows)
         else:
             part = predictor.linear_predictor(rows)
-        draws[:, positions] = transform.inverse(part).T
-    shape = (*fit.draws["coef"].shape[:2], len(labels))
+        draws[:, positions] = np.moveaxis(part if linked else transform.inverse(part), -1, 0)
+    draws = levels.as_levels(draws, schema.levels) if observation else draws
+    shape = (*fit.draws["coef"].shape[:2], *shape)
     coords = {
         "chain": np.arange(shape[0]),
         "draw": np.arange(shape[1]),
         "row": labels.to_flat_index().to_numpy(),
     }
+    coords |= {"level": schema.level_index.to_numpy()} if count else {}
     return xr.DataArray(draws.reshape(shape), coords, list(coords), transform.name)
 
 
@@ -103,6 +117,7 @@ def _read(
     X: Any,
     noise: bool = True,
     group_effects: bool = True,
+    random: np.random.Generator | None = None,
     **options: Any,
 ) -> tuple[pd.Index, Iterator[tuple[Array, Rows]]]:
     problem = fit.problem
@@ -123,7 +138,7 @@ def _read(
             )
         return positions, with_unseen_draws(fit, rows)
 
-    return labels, itertools.starmap(prepared, blocks)
+    return labels, at_true_values(fit.predictor, itertools.starmap(prepared, blocks), random)
 
 
 def with_unseen_draws(fit: Fit, rows: Rows) -> Rows:

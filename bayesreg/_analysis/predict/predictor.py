@@ -8,9 +8,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._core.additive_noise import AdditiveNoise
+from ..._core.cumulative import Cumulative
 from ..._core.joint import JointModel
 from ..._core.observation import ObservationModel
+from ..._core.two_parts import TwoParts
 from ..._data.rows import Rows
+from ..._data.x_sigma import X_SIGMA
 from ..._engine.mode.quadratic import Mode
 from ..._linalg import batched
 from ..._linalg.sparse import is_sparse
@@ -57,6 +60,21 @@ class Predictor:
     def noise(self) -> AdditiveNoise:
         """The model. Valid only if its kind is not linked."""
         return cast(AdditiveNoise, self.model)
+
+    @property
+    def two_parts(self) -> TwoParts:
+        """The model. Valid only if its kind has a hurdle."""
+        return cast(TwoParts, self.model)
+
+    @property
+    def cumulative(self) -> Cumulative:
+        """The model. Valid only if its kind has levels."""
+        return cast(Cumulative, self.model)
+
+    def on(self, scale: str) -> Self:
+        """Return the predictor for results on this scale. Thresholds leave η no intercept."""
+        draws = self.model.reported(self.draws) if scale == "link" else self.draws
+        return self if draws is self.draws else replace(self, draws=draws)
 
     @cached_property
     def values(self) -> Values:
@@ -127,7 +145,7 @@ class Predictor:
         return slices(n, values // self.count)
 
     @cached_property
-    def _mean_coef(self) -> Array:
+    def mean_coef(self) -> Array:
         return self.values["coef"].mean(axis=0)
 
     @cached_property
@@ -147,7 +165,11 @@ class Predictor:
 
     def mean_linear_predictor(self, rows: Rows) -> Array:
         """Return the posterior mean of η. The prior of an unseen level is centred at zero."""
-        eta = np.mean(self.values["intercept"]) + rows.X @ self._mean_coef + rows.offset
+        if X_SIGMA in rows.columns:  # η is then not linear in the parameters.
+            few = self.thinned(max(50, 2**22 // len(rows.X)))
+            parts = (rows.take(block) for block in few.blocks(len(rows.X)))
+            return np.concatenate([few.linear_predictor(part).mean(axis=1) for part in parts])
+        eta = np.mean(self.values["intercept"]) + rows.X @ self.mean_coef + rows.offset
         if rows.level is not None:
             eta += self.joint.groups.contribution(self.mean_effects, rows.level, rows.varying)
         return eta + rows.conditional[0].mean(axis=1) if rows.conditional else eta
@@ -161,6 +183,8 @@ class Predictor:
             eta += self.of_groups(rows)
         if rows.conditional:
             eta += rows.conditional[0]
+        if X_SIGMA in rows.columns:
+            eta += self.model.shift(self.values, rows.against_draws())
         return eta + rows.offset[:, None] if rows.offset.any() else eta
 
     def errors(self, rows: Rows) -> Array:
@@ -194,6 +218,11 @@ class Predictor:
         """Return the noise scale, in a shape that broadcasts against η."""
         return np.atleast_2d(self.model.scale(self.values, rows.against_draws()))
 
+    def trial_means(self, rows: Rows, eta: Array | None = None) -> Array:
+        """Return the mean of a single trial."""
+        eta = self.linear_predictor(rows) if eta is None else eta
+        return self.model.trial_mean(eta, self.values, rows.against_draws())
+
     def observations(self, rows: Rows, random: np.random.Generator) -> Array:
         eta = self.linear_predictor(rows)
         return self.model.sample(random, eta, self.values, rows.against_draws())
@@ -206,7 +235,7 @@ class Predictor:
     def comparison(self, rows: Rows, eta: Array) -> tuple[Array, Array, Array]:
         """Return each row's randomised PIT, its expected response, and its completed response."""
         model, arguments = self.model, (eta, self.values, rows.against_draws())
-        return model.pit(*arguments), model.mean(eta, arguments[2]), model.completed(*arguments)
+        return model.pit(*arguments), model.mean(*arguments), model.completed(*arguments)
 
     def noise_variance(self, rows: Rows) -> Array:
         """Return draws of the noise's variance on the scale of η, averaged over these rows."""
@@ -226,7 +255,7 @@ class Predictor:
                 few &= np.exp(density - density.max(axis=1, keepdims=True)).sum(axis=1) < 10
                 wider = replace(columns, conditional=(0 * sd, np.hypot(scale, sd)))
                 density[few] = model.log_density(eta.mean(axis=1, keepdims=True), {}, wider)[few]
-        return density, model.mean(eta, columns).mean(axis=1), observed
+        return density, model.mean(eta, self.values, columns).mean(axis=1), observed
 
     @cached_property
     def even_noise(self) -> Array:
@@ -277,7 +306,7 @@ class Predictor:
         return Summary(mean, sd, *(mean + tail_quantiles(deviations, tails).T), *new)
 
     def _linked_summary(self, rows: Rows, tails: tuple[float, float], observation: bool) -> Summary:
-        means = self.model.inverse_link(eta := self.linear_predictor(rows))
+        means = self.trial_means(rows, eta := self.linear_predictor(rows))
         mean, sd = means.mean(axis=1), means.std(axis=1, ddof=int(self.count > 1))
         new: tuple[Array, ...] = ()
         if observation:
@@ -299,17 +328,18 @@ class Predictor:
         """
         if "trials" in self.model.columns and np.all(rows.trials == 1):
             return 1.0 * (1 - mean < tails)
-        drawn = [
-            self.model.sample(streams.fixed(), row, self.values, Rows(None, columns={"trials": m}))
-            for row, m in zip(eta, np.broadcast_to(rows.trials, len(eta)), strict=True)
-        ]
+        trials, drawn = np.broadcast_to(rows.trials, len(eta)), []
+        for i, draws in enumerate(eta):
+            row = Rows(None, Z=None if rows.Z is None else rows.Z[i], columns={"trials": trials[i]})
+            drawn.append(self.model.sample(streams.fixed(), draws, self.values, row))
         return np.sort(drawn, axis=1)[:, np.ceil(np.array(tails) * self.count).astype(int) - 1]
 
     def _deviations(self, rows: Rows, mean: Array, many: bool) -> tuple[Array, Array]:
         """Return the draws of the linear predictor less their mean, and their sd."""
         dof = max(self.count - 1, 1)
         narrow = isinstance(rows.X, np.ndarray) and 4 * rows.X.shape[1] < self.count
-        if many and narrow and not (rows.unseen or rows.conditional) and rows.level is None:
+        is_plain = not (rows.unseen or rows.conditional or X_SIGMA in rows.columns)
+        if many and narrow and is_plain and rows.level is None:
             root, basis = self._whitened
             along = rows.X @ root[1:] + root[0]
             if _fits_float32(sd := np.linalg.norm(along, axis=1) / dof**0.5):

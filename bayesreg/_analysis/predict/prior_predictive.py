@@ -1,5 +1,6 @@
 """Responses simulated from the prior. A flat prior has no draws, so its parameters are held."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from ..._core.hyperparameters import Improper
 from ..._core.prior import SelectionPrior
 from ..._core.problem import Problem
 from ..._core.tracing import compiling
+from ..._core.true_predictors import as_exact
 from ..._engine.initialise.variational_irls import typical_sigma
 from ..._linalg import batched
 from ..._util.errors import listed
@@ -31,14 +33,13 @@ def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> S
     """Simulate the responses of the training rows at the positions `which`."""
     check_matrix_size(count, max(len(which), len(problem.names)), "Ask for fewer draws.")
     random, (joint, proper) = Stream.PRIOR_PREDICTIVE.of(seed), proper_part(problem)
-    held = {
-        n: typical_sigma(problem)
-        for n, prior in joint.learned.items()
-        if isinstance(prior, Improper)
-    }
+    gaps = joint.likelihood.rough_gaps
+    sigmas = [n for n, p in joint.learned.items() if isinstance(p, Improper) and n not in gaps]
+    held = {name: typical_sigma(problem) for name in sigmas}
+    constants = {name: np.full((count, *np.shape(v)), v) for name, v in (held | gaps).items()}
     with compiling():
         keys = jax.random.split(prior_key(seed), count)
-        sites = draw_sites(joint, {name: np.full(count, v) for name, v in held.items()}, keys)
+        sites = draw_sites(joint, constants, keys)
         draws = {name: np.asarray(part) for name, part in sites.items()}
     if isinstance(joint.prior, SelectionPrior):
         kept = [joint.prior.columns.kept(flags) for flags in draws[joint.prior.included_site]]
@@ -46,14 +47,16 @@ def prior_predictive(problem: Problem, which: Array, count: int, seed: int) -> S
 
     coef, statistics = np.zeros((count, len(problem.names))), problem.statistics
     coef[:, proper] = draws.get("coef", 0.0)
-    draws |= {name: np.full(count, value) for name, value in held.items()} | {"coef": coef}
+    draws |= constants | {"coef": coef}
     if problem.joint.intercept:
         level = _level(problem) if _has_level(problem) else 0.0
         draws["intercept"] = level - coef @ (statistics.origin + statistics.plain_mean)[:-1]
     draws |= _random_effects(problem, problem.joint.fixed | draws, count, random)
     predictor = Predictor(problem.joint, {name: part[None] for name, part in draws.items()})
     with np.errstate(over="ignore"):
-        responses = errors_of(problem, predictor).replicated(which, random)
+        # Under their vague prior, the true predictors would lie far from the measured ones.
+        exact = replace(problem, rows=as_exact(problem.training))
+        responses = errors_of(exact, predictor).replicated(which, random)
         return Simulated(responses.T, _statement(problem, held))
 
 
@@ -65,9 +68,11 @@ def _has_level(problem: Problem) -> bool:
 
 def _level(problem: Problem) -> float:
     """Return the linear predictor, without the offset, that gives the average row the mean of y."""
-    rows = problem.training
+    rows = problem.main_part.training
     total = pooled(rows)
     level = problem.likelihood.link(total.y / total.trials).item()
+    if problem.kind.has_levels:
+        level = problem.likelihood.typical(rows)
     if problem.kind.has_exposure:  # The average row has the mean exposure.
         return level - logsumexp(rows.offset, b=rows.counts / rows.counts.sum())
     return level - np.average(rows.offset, weights=rows.observations)
@@ -85,7 +90,9 @@ def _random_effects(
 
 def _statement(problem: Problem, held: Values) -> str:
     parts = []
-    if problem.joint.intercept:
+    if problem.kind.has_levels:
+        parts.append("the thresholds so that the average row has the observed shares of the levels")
+    elif problem.joint.intercept:
         level = (
             "the mean of y" if _has_level(problem) else "a linear predictor of 0 plus its offset"
         )
@@ -94,5 +101,7 @@ def _statement(problem: Problem, held: Values) -> str:
         parts.append(f"the coefficients of {listed(problem.names[j] for j in flat)} at 0")
     if problem.treatment and problem.treatment.adjusted:
         parts.append("the treatment's adjustment at 0")
+    if problem.schema.x_sigma:
+        parts.append(f"the true {listed(problem.schema.x_sigma)} at the measured values")
     parts += [f"{name} at the sd of y, {value:.4g}" for name, value in held.items()]
     return f"A flat prior has no draws, so these hold {'; '.join(parts)}." if parts else ""

@@ -243,4 +243,4 @@ class LinkProjector(Projector):
 
 
 def projector_of(problem: Problem, predictor: Predictor) -> Projector:
-    return (LinkProjector if problem.kind.linked else Projector)(problem, predictor)
+    return (LinkProjector if problem.kind.linked else Projector)(problem.main_part, predictor)

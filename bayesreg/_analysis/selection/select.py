@@ -43,10 +43,20 @@ def select(
     fit: Fit, max_size: int | None, folds: Any, seed: int, groups: Any = None
 ) -> SelectionResult:
     problem, candidates = fit.problem, Candidates(fit.problem)
+    problem.kind.check_has_mean("select", "Fit a few formulas and compare() them, or use path().")
+    if len(problem.columns.constrained):
+        raise InputError(
+            "select cannot keep a projection's coefficients positive. Fit without positive and "
+            "select from that, or use the zeros of path().best_1se, which keeps the constraint."
+        )
     if problem.schema.timeline:
         raise InputError(
             "select cannot project AR(1) errors. Fit a few formulas, and compare the results of "
             "their cross_validate()."
+        )
+    if problem.schema.x_sigma:
+        raise InputError(
+            "select cannot project a fit with x_sigma. Fit a few formulas, and compare() those."
         )
     if isinstance(folds, int | np.integer) and groups is None:  # Other folds hold whole rows.
         problem = divided(problem, check_count("seed", seed, 0))

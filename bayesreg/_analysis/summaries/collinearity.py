@@ -10,6 +10,7 @@ import numpy as np
 from ..._util.types import Array
 from ..fit import Fit
 from .importance import TermColumns, centred, column_sds, groups
+from .signs import is_away_from_zero, is_constrained
 from .summary import Marginals, marginals
 
 _CLOSE, _MOST_PATTERNS = 0.7, 5
@@ -40,7 +41,9 @@ def collinear_sets(fit: Fit, summary: Marginals, prob: float) -> list[CollinearS
     if len(columns) < 2 or problem.statistics.count < 5:
         return []
     effect = (summary.mean * sds)[columns]
-    clear = ((summary.lower > 0) | (summary.upper < 0))[columns]
+    clear, at = (summary.lower > 0) | (summary.upper < 0), problem.columns.constrained
+    clear[at] = is_away_from_zero(summary.mean[at], summary.sd[at], prob)
+    clear = clear[columns]
     Z = centred(fit, columns) / sds[columns]
     # This exceeds the largest correlation that chance gives among so many pairs.
     chance = np.tanh((2 * np.log(len(columns)) ** 0.5 + 1) / (problem.statistics.count - 3) ** 0.5)
@@ -109,6 +112,8 @@ def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> li
     strong = np.abs(loadings) > 0.5 * np.abs(loadings).max(axis=1, keepdims=True)
     sign[~np.any(strong & (sign[:, None] * loadings > 0), axis=1)] *= -1
     telling = (summary.lower * summary.upper > 0) & (size > 0.15 * np.linalg.norm(size))
+    if is_constrained(fit.problem, columns):
+        telling &= is_away_from_zero(summary.mean, summary.sd, prob)
     order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
     return [
         Component(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,24 @@ from .summary import describe_draws
 Function = Callable[[Mapping[str, Any]], Any]
 
 
+class Derived(NamedTuple):
+    """What a user's function returned, and which parameters it read."""
+
+    labels: list[str]
+    draws: Array
+    parameters: set[str]
+
+
 class _Draw(Mapping[str, float]):
     """One value of every parameter, drawn or fixed, by its label in a summary."""
 
-    def __init__(self, places: dict[str, tuple[Array, int]], draw: int) -> None:
-        self._places, self._draw = places, draw
+    def __init__(self, places: dict[str, tuple[Array, int]], draw: int, read: set[str]) -> None:
+        self._places, self._draw, self._read = places, draw, read
 
     def __getitem__(self, label: str) -> float:
         if label not in self._places:
             raise unknown_name("parameter", label, self._places)
+        self._read.add(label)
         draws, column = self._places[label]
         return draws[self._draw, column]
 
@@ -39,28 +48,32 @@ class _Draw(Mapping[str, float]):
         return len(self._places)
 
 
-def derived_draws(fit: Fit, function: Function) -> tuple[list[str], Array]:
-    """Return the quantities' labels, and their draws by chain, draw and quantity."""
+def derived_draws(fit: Fit, function: Function) -> Derived:
+    """Return the quantities, whose draws are indexed by chain, draw and quantity."""
     if not callable(function):
         raise InputError(f'Give a function, such as lambda p: p["a"] / p["b"], not {function!r}.')
     values = {n: v for n, v in fit.predictor.values.items() if n not in fit.run.effects}
-    labels, draws = _evaluate(fit, function, values, fit.predictor.count)
+    labels, draws, parameters = _evaluate(fit, function, values, fit.predictor.count)
     for label, lacking in zip(labels, np.mean(~np.isfinite(draws), axis=0), strict=True):
         if lacking:
             raise InputError(
                 f"{label!r} is undefined or infinite in {100 * lacking:.3g}% of the draws. Derive "
                 "something that is defined wherever the parameters may lie."
             )
-    return labels, draws.reshape(*fit.draws["coef"].shape[:2], -1)
+    return Derived(labels, draws.reshape(*fit.draws["coef"].shape[:2], -1), parameters)
 
 
 def derive(fit: Fit, function: Function, prob: float) -> pd.DataFrame:
-    labels, draws = derived_draws(fit, function)
+    labels, draws, parameters = derived_draws(fit, function)
     table = describe_with_median(draws, labels, prob)
+    # A sign that a constraint may have made certain is assumed, and has no probability.
+    if parameters.intersection(fit.problem.names[j] for j in fit.problem.columns.constrained):
+        table.loc[table["prob_positive"].isin([0, 1]), "prob_positive"] = np.nan
     if fit.mode:
-        mode = {"intercept": fit.mode.intercept, "coef": fit.mode.coef} | fit.medians
+        mode = fit.medians | {"intercept": fit.mode.intercept, "coef": fit.mode.coef}
+        mode |= fit.mode.gaps
         with suppress(ArithmeticError, ValueError):  # math.log of a lasso's exact zero
-            table["map"] = _evaluate(fit, function, mode, 1)[1][0]
+            table["map"] = _evaluate(fit, function, mode, 1).draws[0]
     if (wild := table["mean"].isna()).any():
         warn(
             f"{wild.idxmax()!r} has such heavy tails that it has no mean, as when a denominator "
@@ -94,10 +107,13 @@ def lacking_moments(draws: Array, median: Array) -> tuple[Array, Array]:
     return k > 0.7, k > 0.5
 
 
-def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> tuple[list[str], Array]:
+def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> Derived:
     """Call the function on each draw in turn, so that `max` and `if` act on parameters."""
     places: dict[str, tuple[Array, int]] = {}
-    for name, value in values.items():
+    internal = {name for name, shown in fit.problem.displays.items() if shown.hidden}
+    for name, value in fit.problem.likelihood.reported(values).items():
+        if name in internal and np.ndim(value):
+            continue
         labels = parameter_labels(fit.problem, {name: value})
         draws = np.reshape(value, (count if np.size(value) != len(labels) else 1, len(labels)))
         draws = np.broadcast_to(draws, (count, len(labels)))
@@ -105,14 +121,16 @@ def _evaluate(fit: Fit, function: Function, values: Values, count: int) -> tuple
     pairs, coef = LevelPairs.of(fit.problem), np.atleast_2d(values["coef"])
     differences = coef[:, pairs.first + 1] - coef[:, pairs.first]
     places |= {pairs.names[j + 1]: (differences, k) for k, j in enumerate(pairs.first)}
+    read: set[str] = set()
     with np.errstate(all="ignore"):
-        results = [function(_Draw(places, draw)) for draw in range(count)]
+        results = [function(_Draw(places, draw, read)) for draw in range(count)]
     named = [r if isinstance(r, Mapping) else {"derived": r} for r in results]
     if not named[0] or not all(
         row.keys() == named[0].keys() and all(map(_is_number, row.values())) for row in named
     ):
         raise InputError("The function must return one number, or always the same dict of numbers.")
-    return list(map(str, named[0])), np.array([[r[k] for k in named[0]] for r in named], float)
+    draws = np.array([[r[k] for k in named[0]] for r in named], float)
+    return Derived(list(map(str, named[0])), draws, read)
 
 
 def _is_number(value: Any) -> bool:

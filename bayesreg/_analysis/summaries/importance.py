@@ -13,6 +13,7 @@ from ..._linalg.qr import triangle
 from ..._util.threads import slices
 from ..._util.types import Array
 from ..fit import Fit
+from .signs import is_away_from_zero, is_constrained
 from .summary import marginals
 
 
@@ -64,8 +65,12 @@ def centred(fit: Fit, columns: list[int] | Array) -> Array:
 
 
 def column_sds(fit: Fit) -> Array:
+    """Return the sd of each column, or of its true values if it has errors."""
     matrix = fit.problem.statistics.matrix(True)[:, :-1]
-    return np.sqrt(np.einsum("ij,ij->j", matrix, matrix) / fit.problem.statistics.total_weight)
+    sds = np.sqrt(np.einsum("ij,ij->j", matrix, matrix) / fit.problem.statistics.total_weight)
+    if truth := fit.problem.likelihood.true_predictors:
+        sds[truth.positions] = truth.sds(fit.medians)
+    return sds
 
 
 def column_totals(fit: Fit) -> Array:
@@ -107,7 +112,16 @@ def evident(fit: Fit, labels: Collection[str], prob: float) -> set[str]:
         if any(term.label in labels for term in group):
             parts = (part for part in _untangled(fit, group) if part[0] in labels)
             found |= {label for label, X, coef in parts if excludes_zero(X, coef, prob)}
+            found -= {term.label for term in group if _may_be_at_its_bound(fit, term, prob)}
     return found
+
+
+def _may_be_at_its_bound(fit: Fit, term: TermColumns, prob: float) -> bool:
+    """Return whether a term is constrained, and none of its coefficients is clearly not zero."""
+    if not is_constrained(fit.problem, term.columns):
+        return False
+    coef, each = fit.predictor.values["coef"][:, term.columns], prob ** (1 / len(term.columns))
+    return not is_away_from_zero(coef.mean(axis=0), coef.std(axis=0), each).any()
 
 
 def excludes_zero(X: Array, coef: Array, prob: float) -> bool:

@@ -49,6 +49,7 @@ def is_meta(fit: Fit, requested: bool | None = None) -> bool:
         "each study's standard error as row_sigma": "row_sigma" in problem.schema.row_arguments,
         "the training rows": problem.rows is not None,
         "exactly reported effects": not problem.likelihood.needs_newton,
+        "exact moderators, and so no x_sigma": not problem.schema.x_sigma,
         "two studies or more": problem.data._rows > 1,
         "an intercept": problem.joint.intercept,
         "independent studies, and so no random effects": not problem.groups,
@@ -77,6 +78,8 @@ def _training(fit: Fit) -> Design:
         )
     if fit.problem.groups:
         raise InputError("A forest plot is for independent studies. Use plot_group_effects.")
+    if fit.problem.schema.x_sigma:
+        raise InputError("A forest plot cannot be combined with x_sigma. Use plot_fit.")
     return fit.problem.training
 
 

@@ -67,10 +67,8 @@ def prior_key(seed: int) -> Numeric:
 
 def proper_part(problem: Problem) -> tuple[JointModel, Array]:
     """Return the model without its intercept and flat columns, and the positions of the others."""
-    columns, proper = problem.columns, np.sort(problem.columns.proper)
-    at = {name: np.searchsorted(proper, getattr(columns, name)) for name in ("shrunk", "custom")}
-    prior = replace(problem.prior, columns=replace(columns, **at, count=len(proper)))
-    return replace(problem.joint, prior=prior, intercept=False), proper
+    prior = replace(problem.prior, columns=problem.columns.without_flat())
+    return replace(problem.joint, prior=prior, intercept=False), np.sort(problem.columns.proper)
 
 
 @jax.jit

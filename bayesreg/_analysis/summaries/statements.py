@@ -3,13 +3,16 @@
 import numpy as np
 
 from ..._core.columns import scale_site
+from ..._core.cumulative import THRESHOLD
 from ..._core.hyperparameters import is_learned
 from ..._core.problem import Problem
 from ..._core.serialisation import describe
 from ..._data.row_columns import describe_argument
 from ..._data.schema import Schema
+from ..._data.x_sigma import X_SIGMA, describe_sources
 from ..._util.errors import listed
 from ..predict.transform import transform_of
+from .signs import names_of
 
 
 def state_priors(problem: Problem) -> dict[str, str]:
@@ -29,7 +32,7 @@ def state_priors(problem: Problem) -> dict[str, str]:
     stated["likelihood"] += f", where 1 is {schema.outcomes[-1]!r}" if schema.outcomes else ""
     stated["likelihood"] += ", k_i times" if "counts" in schema.row_arguments else ""
     if joint.intercept:
-        stated["intercept"] = "flat"
+        stated[THRESHOLD if schema.levels else "intercept"] = "flat"
 
     in_sigmas = prior.in_sigmas and not problem.kind.linked
     scale = prior.scale_site + (f" · {likelihood.sigma_site}" if in_sigmas else "")
@@ -50,6 +53,8 @@ def state_priors(problem: Problem) -> dict[str, str]:
     parts += [f"Normal({describe(m)}, {describe(sd)}) for {names[j]!r}" for j, m, sd in custom[:50]]
     parts += [f"custom Normal priors for {len(custom) - 50:,} more"] if len(custom) > 50 else []
     stated["coef"] = "; ".join(parts[0 < len(columns.custom) == len(names) :])
+    if len(columns.constrained):
+        stated["coef"] += f"; truncated below at 0 for {_constrained(problem, 50)}"
     if (treatment := problem.treatment) and treatment.adjusted:
         stated["coef"] += (
             f"; plus any multiple (flat) of the coefficients of {treatment.name!r} in its own "
@@ -75,6 +80,21 @@ def state_priors(problem: Problem) -> dict[str, str]:
     return stated
 
 
+def _constrained(problem: Problem, most: int) -> str:
+    at = problem.columns.constrained
+    if len(at) == len(problem.names) > 1:
+        return "every coefficient"
+    return f"the coefficient{'s' if len(at) > 1 else ''} of {listed(names_of(problem, at), most)}"
+
+
+def constraint_lines(problem: Problem) -> list[str]:
+    if not len(problem.columns.constrained):
+        return []
+    line = f"The model keeps {_constrained(problem, 8)} at or above zero."
+    hurdle = " The hurdle's own coefficients are free." if problem.schema.has_hurdle else ""
+    return [f"{line} That sign is assumed, and is not a finding.{hurdle}"]
+
+
 def treatment_lines(problem: Problem) -> list[str]:
     if (treatment := problem.treatment) is None:
         return []
@@ -93,6 +113,8 @@ def treatment_lines(problem: Problem) -> list[str]:
 
 def stated_argument(schema: Schema, name: str) -> str:
     """Describe an argument of the rows. Known errors of a transformed response get their scale."""
+    if name == X_SIGMA:
+        return describe_sources(schema.x_sigma)
     text, transform = describe_argument(name, schema.row_arguments[name]), transform_of(schema)
     if name == schema.known_noise and not (transform and transform.is_identity):
         return f"{text}, on the scale of {schema.response}"

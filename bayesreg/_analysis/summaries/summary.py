@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..._core.columns import scale_site
+from ..._core.cumulative import THRESHOLD
 from ..._core.level_pairs import LevelPairs
+from ..._core.problem import Problem
 from ..._core.refusals import MAX_VALUES, check_mode
 from ..._engine.mcmc.convergence import Mixing, mixing, standard_error
 from ..._engine.mcmc.run import side_by_side
@@ -18,6 +20,8 @@ from ..._util.types import Array, Values
 from ..fit import Fit, parameter_labels
 from ..predict.transform import transform_of
 from .inclusion import selects
+
+_ON_ETA = "intercept", THRESHOLD, "coef"  # These are in the units of the linear predictor.
 
 
 class Marginals(NamedTuple):
@@ -73,7 +77,7 @@ def summarize(
     problem, joint, mode = fit.problem, fit.at_medians.joint, fit.mode
     if columns is None and problem.schema.features.smooths:
         columns = problem.schema.features.outside_smooths
-    draws = _shown_draws(fit)
+    draws, of_hurdle = dict(fit.draws), problem.likelihood.modes
     modes: Values = joint.hyperparameters | (
         {"intercept": mode.intercept, "coef": mode.coef} if mode else {}
     )
@@ -83,47 +87,54 @@ def summarize(
             if joint.intercept:
                 values["intercept"] = values["intercept"] + values["coef"] @ means
             values["coef"] = values["coef"] * problem.statistics.spread(joint.intercept)[:-1]
+            values |= {site: fit.predictor.two_parts.per_sd(values[site]) for site in of_hurdle}
     check_choice("exponentiate", exponentiate, True, False)
     base = _ratio_base(fit) if exponentiate else None
-    tables, start = [], 0
-    for name in fit.draws:
+    draws, modes = _shown(problem, draws), problem.likelihood.reported(modes)
+    tables, known = [], {} if standardized else _mixing_by_site(fit)
+    for name in draws:
         labels = np.array(parameter_labels(problem, {name: None}), dtype=object)
-        known = np.array(fit.run.mixing)[:, start : (start := start + len(labels))]
-        if name in draws:
-            at = columns if name == "coef" and columns is not None else slice(None)
-            part = np.atleast_3d(draws[name])[..., at]
-            mixed = None if standardized else Mixing(*known[:, at])
-            tables.append(describe_draws(part, list(labels[at]), prob, mixed))
-            if mode:
-                tables[-1]["map"] = np.ravel(modes[name])[at]
-            if base and name in ("intercept", "coef"):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    ratios = describe_draws(base**part, list(labels[at]), prob, mixed)
-                    ratios["map"] = base ** tables[-1]["map"]
-                tables[-1] = ratios.assign(prob_positive=np.mean(base**part > 1, axis=(0, 1)))
-            if name == "coef" and selects(problem):
-                tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
+        at = columns if name == "coef" and columns is not None else slice(None)
+        part = np.atleast_3d(draws[name])[..., at]
+        mixed = Mixing(*known[name][:, at]) if name in known else None
+        tables.append(describe_draws(part, list(labels[at]), prob, mixed))
+        if mode:
+            tables[-1]["map"] = np.ravel(modes[name])[at]
+        if base and name in (*_ON_ETA, *of_hurdle):
+            with np.errstate(over="ignore", invalid="ignore"):
+                ratios = describe_draws(base**part, list(labels[at]), prob, mixed)
+                ratios["map"] = base ** tables[-1]["map"]
+            tables[-1] = ratios.assign(prob_positive=np.mean(base**part > 1, axis=(0, 1)))
+        if name == "coef":  # A sign that was assumed has no probability.
+            assumed = np.isin(np.arange(len(labels)), problem.columns.constrained)[at]
+            tables[-1].loc[assumed, "prob_positive"] = np.nan
+        if name == "coef" and selects(problem):
+            tables[-1]["inclusion"] = np.mean(fit.draws[name][..., at] != 0, axis=(0, 1))
     for name, smooth in problem.schema.features.smooths.items():
         if (edf := fit.run.edf.get(scale_site(name))) is not None:
             edf = edf + len(smooth.linear)
             row = describe_draws(edf[..., None], [f"(edf {name})"], prob)
             tables.append(row.assign(map=np.median(edf) if mode else np.nan))
     table = pd.concat([part for part in tables if len(part)] or tables)
-    if mode is None:
-        return table
-    if problem.choices.one_scale and len(problem.columns.shrunk):
+    if mode and problem.choices.one_scale and len(problem.columns.shrunk):
         drawn, held = (joint.prior.penalty(*joint.scales(v)[::-1]) for v in (modes | draws, modes))
         for name, weight, median in zip(held.names, drawn.weights, held.weights, strict=True):
             if np.ptp(weight) > 1e-12 * np.max(weight):
                 row = describe_draws(weight[..., None], [f"({name})"], prob)
                 table = pd.concat([table, row.assign(map=median)])
-    return table
+    last = table.index.isin(parameter_labels(problem, of_hurdle))
+    return table.iloc[np.argsort(last, kind="stable")]
 
 
-def _shown_draws(fit: Fit) -> Values:
-    """Return the draws without any hyperparameter that has an entry for each coefficient."""
-    long = {n for n, hyper in fit.problem.displays.items() if hyper.dimension and not hyper.prefix}
-    return {name: values for name, values in fit.draws.items() if name not in long}
+def _shown(problem: Problem, draws: Values) -> Values:
+    """Return the reported draws, without any hyperparameter that has an entry for each column."""
+    long = {n for n, hyper in problem.displays.items() if hyper.dimension and not hyper.prefix}
+    return {n: values for n, values in problem.likelihood.reported(draws).items() if n not in long}
+
+
+def _mixing_by_site(fit: Fit) -> Values:
+    ends = np.cumsum([np.atleast_3d(draws).shape[2] for draws in fit.draws.values()])
+    return dict(zip(fit.draws, np.hsplit(np.array(fit.run.mixing), ends), strict=False))
 
 
 def with_differences(fit: Fit, prob: float, standardized: bool, exponentiate: bool) -> pd.DataFrame:
@@ -132,12 +143,13 @@ def with_differences(fit: Fit, prob: float, standardized: bool, exponentiate: bo
     if not len(second := LevelPairs.of(fit.problem).first + 1):
         return table
     differences = summarize(as_differences(fit)[0], prob, standardized, second, exponentiate)
-    end = 1 + len(fit.problem.schema.features.outside_smooths)  # Such a fit has an intercept.
-    return pd.concat([table[:end], differences[1 : 1 + len(second)], table[end:]])
+    start = len(fit.problem.intercept_labels)
+    end = start + len(fit.problem.schema.features.outside_smooths)
+    return pd.concat([table[:end], differences[start : start + len(second)], table[end:]])
 
 
 def covariance(fit: Fit) -> pd.DataFrame:
-    draws = _shown_draws(fit)
+    draws = _shown(fit.problem, fit.draws)
     labels = parameter_labels(fit.problem, draws)
     if len(labels) ** 2 > MAX_VALUES:
         raise InputError(
@@ -171,9 +183,8 @@ def as_differences(fit: Fit) -> tuple[Fit, Array]:
     for old, new in zip(known, changed, strict=True):
         old[np.append(0, pairs.first + 2)] = new
     run = fit.run._replace(draws=fit.draws | {"intercept": intercept, "coef": coef}, mixing=known)
-    mode = fit.mode and Mode(
-        *pairs.moved(fit.mode.intercept, fit.mode.coef), effects=fit.mode.effects
-    )
+    if mode := fit.mode:
+        mode = Mode(*pairs.moved(mode.intercept, mode.coef), effects=mode.effects, gaps=mode.gaps)
     schema = replace(problem.schema, features=replace(problem.schema.features, names=pairs.names))
     problem = replace(problem, data=replace(problem.data, _schema=schema))
     return replace(fit, problem=problem, run=run, mode=mode), pairs.shown
@@ -187,9 +198,12 @@ def printed(fit: Fit, prob: float) -> pd.DataFrame:
 
 def compare_map(fit: Fit, prob: float) -> pd.DataFrame:
     check_mode(fit.problem.prior)
-    draws = {name: value for name, value in fit.draws.items() if name in ("intercept", "coef")}
-    draws["coef"] = draws["coef"][..., fit.problem.schema.features.outside_smooths]
-    table = summarize(fit, prob).iloc[: fit.problem.joint.intercept + draws["coef"].shape[2]]
+    problem, of_hurdle = fit.problem, fit.problem.likelihood.modes
+    draws = {n: value for n, value in fit.reported_draws.items() if n in (*_ON_ETA, *of_hurdle)}
+    draws["coef"] = draws["coef"][..., problem.schema.features.outside_smooths]
+    table = summarize(fit, prob)
+    first = np.arange(len(table)) < len(problem.intercept_labels) + draws["coef"].shape[2]
+    table = table[first | table.index.isin(parameter_labels(problem, of_hurdle))]
     table = table.assign(
         median=np.concatenate([marginals(np.atleast_3d(d), prob).median for d in draws.values()]),
         gap_in_sd=(table["map"] - table["mean"]) / table["sd"].where(table["sd"] > 0, np.inf),

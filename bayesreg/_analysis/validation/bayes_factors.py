@@ -46,6 +46,11 @@ def check_covered(fit: Fit) -> None:
             "marginal likelihood. Leave out treatment. "
             f"{_GIVE_A_PRIOR.format(problem.treatment.name)}."
         )
+    if problem.schema.x_sigma:
+        raise InputError(
+            "With x_sigma the marginal likelihood would depend on the vague priors of the true "
+            f"predictors, so it is not available. {instead}"
+        )
     if problem.choices.plug_in_sigma:
         raise InputError(
             "With a penalty, σ was estimated from y and then held fixed, which a marginal "
@@ -93,6 +98,15 @@ def check_comparable(first: Problem, second: Problem) -> None:
         }
         for problem, rows in ((first, a), (second, b))
     ]
+    bounded = [
+        {np.asarray(rows.X[:, j] + 0.0).tobytes() for j in problem.columns.constrained}
+        for problem, rows in ((first, a), (second, b))
+    ]
+    for key in sorted(flat[0].keys() & flat[1].keys() & (bounded[0] ^ bounded[1])):
+        raise InputError(
+            f"{flat[0][key]!r} has a flat prior, which only one fit keeps positive. {arbitrary} "
+            f"{_GIVE_A_PRIOR.format(flat[0][key])} in both fits."
+        )
     if odd := [(flat[0] | flat[1])[key] for key in sorted(flat[0].keys() ^ flat[1].keys())]:
         smooths = {
             f.name for p in (first, second) for f in p.schema.features.factors if f.is_smooth

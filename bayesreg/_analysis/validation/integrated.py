@@ -47,7 +47,7 @@ def conditional(fit: Fit, rows: int, least: int, quick: bool = False) -> Conditi
     if problem.groups and integrated_effect.possible(fit.problem):
         predictor = predictor.thinned(max(least, _GROUPED_VALUES // rows))
         return Conditional(predictor, partial(integrated_effect.moments, fit.problem, predictor))
-    if problem.training.row_cov:
+    if problem.training.row_cov or problem.columns.positive is not None:
         return None
     with tracing():
         ends = [_scales(problem.joint, _hypers(fit, predictor, at)) for at in (0, -1)]

@@ -102,8 +102,9 @@ def left_out_in_turn(fit: Fit, which: Array) -> pd.DataFrame:
 def indispensable(problem: Problem, held: Subset) -> Array:
     """Get which of these rows alone determine an unpenalised parameter and cannot be predicted."""
     rows, reduced, test = problem.training, problem.reduced, held.positions
+    needed = problem.likelihood.indispensable(rows, test, held.counts_in(rows))
     if not len(reduced.flat):
-        return np.zeros(len(test), bool)
+        return needed
     if rows.row_cov:  # which rows those are does not depend on the errors
         rows = replace(rows, row_cov=None, weights=None)
         reduced = problem.with_statistics(SufficientStatistics.of(rows)).reduced
@@ -119,7 +120,7 @@ def indispensable(problem: Problem, held: Subset) -> Array:
     blocks = slices(len(test), 2**22 // len(rows.schema.features.names))
     share, directions = np.linalg.eigh(sum(X.T @ X for X in map(whitened, blocks)))
     only_theirs = directions[:, share > 1 - 1e-10]
-    return np.concatenate(
+    return needed | np.concatenate(
         [np.any(np.abs(whitened(at) @ only_theirs) > 1e-6, axis=1) for at in blocks]
     )
 

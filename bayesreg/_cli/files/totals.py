@@ -1,4 +1,10 @@
-"""Detecting rows of totals or averages, by their labels and by their arithmetic."""
+"""Detecting rows of totals or averages, by their labels and by their arithmetic.
+
+A row labelled Total, Sum, Mean or the like stops a fit if such rows add up to the others, or if the
+label is Subtotal or Grand total. So does a label that occurs once, at the foot of the table, in a
+predictor or beside the columns' means. Any other single Total gets a warning. A last row that is
+the sum of those above it stops a fit whatever its label.
+"""
 
 import re
 from collections import Counter

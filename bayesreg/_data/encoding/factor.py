@@ -202,6 +202,11 @@ class Factor:
         """Return the values before encoding, whether they are numbers or labels."""
         return self._column(self._evaluate(frame)[0], frame)
 
+    def declared_levels(self, frame: pd.DataFrame) -> Any:
+        """Return the levels of C(…, levels=…) as they were written, or None for anything else."""
+        value = self._evaluate(frame)[0]
+        return value.levels if isinstance(value, Declared) else None
+
     def lacking(self, frame: pd.DataFrame) -> Array:
         """Return which rows have a missing value in a column that it reads."""
         return np.any([missing_in(frame[name]) for name in self.inputs], axis=0)

@@ -38,6 +38,8 @@ _ELSEWHERE = {
     "cens": "the response alone, and mark its rows with censored=",
     "trials": "the successes as the response, and give trials=",
     "se": "the response alone, and give its standard errors as row_sigma=",
+    "me": "the column alone, and give its standard errors in x_sigma=",
+    "thres": "the response alone, and give family='ordinal'",
     "weights": "the response alone, and give weights=",
     **dict.fromkeys(["Error", "cluster", "frailty", "gr"], "a random effect, such as (1 | g)"),
 }
@@ -45,13 +47,11 @@ _NO_EQUIVALENT = {
     "lags and differences": ("lag", "lead", "diff", "L", "d", "shift", "cumsum"),
     "binning and ranks": ("cut", "ntile", "rank"),
     "smooths of several variables": ("te", "ti", "t2", "gp"),
-    "measurement error in x": ("me",),
     "multiple imputation": ("mi",),
-    "sign or monotonicity constraints": ("mo",),
+    "monotonic effects": ("mo",),
     "correlated errors other than AR1Noise": ("ma", "arma", "cosy", "unstr", "car", "sar", "fcor"),
     "several responses at once": ("cbind", "mvbind"),
     "truncation": ("trunc",),
-    "ordinal responses": ("thres",),
     "the Cox model": ("strata", "tt"),
     "multiple membership": ("mm",),
 }

@@ -76,32 +76,49 @@ def parse_formula(
     return Formula(response, terms, intercept, offsets, groups, reader.event)
 
 
+class _Words(NamedTuple):
+    """What the messages about a second set of terms say."""
+
+    name: str
+    quantity: str
+    for_an_offset: str
+
+
+_NOISE = _Words("The noise terms", "a σ", "Give a known spread as weights.")
+_HURDLE = _Words("The hurdle's terms", "a probability", "Write the log exposure as a term.")
+
+
 def parse_noise_terms(
-    written: NoiseTerms, available: Sequence[str], columns: Collection[str] | None = None
+    written: NoiseTerms,
+    available: Sequence[str],
+    columns: Collection[str] | None = None,
+    has_hurdle: bool = False,
 ) -> list[Term]:
-    """Parse `~ a + b`, `a + b`, one column's name, or a list of names and positions."""
+    """Parse `~ a + b`, `a + b`, one column's name, or a list of names and positions.
+
+    With `has_hurdle` they are a hurdle's terms, which are written in the same way.
+    """
     if not isinstance(written, str) or written in (available if columns is None else columns):
         at: dict[str | int, str] = dict(enumerate(available))
         names = [written] if isinstance(written, str) else written or ()
         return [(Factor(at.get(name, str(name))),) for name in names]
-    reader = _Reader(written, available, columns)
+    reader, words = _Reader(written, available, columns), _HURDLE if has_hurdle else _NOISE
+    subject = f"{words.name} {written!r}"
     with reader.advising():
         left, right = _sides(written)
         if left:
-            raise InputError(
-                f"The noise terms {written!r} take no response: write them as '~ a + b'."
-            )
-        terms, _, offsets, groups = reader.terms(right)
+            raise InputError(f"{subject} take no response: write them as '~ a + b'.")
+        terms, intercept, offsets, groups = reader.terms(right)
+    if has_hurdle and not intercept:
+        raise InputError(f"{subject} always have an intercept, so leave out the 0 or the -1.")
     if groups:
         raise InputError(
-            f"The noise terms {written!r} cannot have a random effect. For a σ for each level, "
-            "write the factor alone."
+            f"{subject} cannot have a random effect. For {words.quantity} for each level, write "
+            "the factor alone."
         )
-    _check_no_smooth(terms, "The noise terms")
+    _check_no_smooth(terms, words.name)
     if offsets:
-        raise InputError(
-            f"The noise terms {written!r} take no offset. Give a known spread as weights."
-        )
+        raise InputError(f"{subject} take no offset. {words.for_an_offset}")
     return terms
 
 

@@ -37,7 +37,8 @@ _SMALL = 40  # Groupings with this many effects between them are drawn with the 
 _UNLIMITED = (
     "There is no limit for a fit of random intercepts under plain Gaussian noise with independent "
     f"rows and at most {MOST_SWEPT} columns, by least squares, ridge, the lasso or the elastic "
-    "net. Such a fit has no marginal likelihood, and a penalty then needs sigma too."
+    "net, without positive. Such a fit has no marginal likelihood, and a penalty then needs sigma "
+    "too."
 )
 
 

@@ -10,7 +10,7 @@ from ..._util.errors import InputError, listed
 from ..._util.types import Array
 from ..encoding.levels import factorize, near_duplicates, ordered
 from .column_types import floats, is_numeric, missing_in
-from .frames import as_frame
+from .frames import as_column
 
 Outcomes = tuple[str, ...]  # the other label and then the event's; empty for numbers
 
@@ -35,7 +35,7 @@ def coded(column: pd.Series, name: str, order: Outcomes | None = None) -> tuple[
         raise InputError(
             f"A binary response has two labels, but {name!r} has {len(outcomes):,}: "
             f"{listed(outcomes)}. Correct the others, or choose the event in a formula, as in "
-            f'"I({name} == {outcomes[-1]!r}) ~ …".'
+            f"\"I({name} == {outcomes[-1]!r}) ~ …\". If they have an order, use family='ordinal'."
         )
     values = np.full(len(column), np.nan)
     values[observed] = np.isin(labels, outcomes[1:])[codes]
@@ -46,7 +46,7 @@ def check_no_outcomes(y: Any, name: str) -> None:
     """Refuse a response with two labels under Gaussian noise, and suggest the binomial family."""
     if isinstance(y, np.ndarray) and y.dtype.kind in "biuf":
         return
-    column = as_frame(y).iloc[:, :1].squeeze(axis=1)
+    column = as_column(y).iloc[:, :1].squeeze(axis=1)
     if not isinstance(column, pd.Series) or is_numeric(column):
         return
     labels = pd.Series(column[~missing_in(column)].astype(str).unique())
@@ -61,7 +61,7 @@ def coded_vector(y: Any) -> tuple[Any, Outcomes]:
     """Apply `coded` to a y that was passed as a vector, and keep any row labels."""
     if np.isscalar(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biuf" and y.ndim == 1):
         return y, ()
-    if (frame := as_frame(y)).shape[1] != 1:
+    if (frame := as_column(y)).shape[1] != 1:
         raise InputError(
             f"y has {frame.shape[1]} columns. For successes and failures, give the successes as y "
             "and their sum as trials."

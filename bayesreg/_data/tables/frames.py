@@ -43,6 +43,12 @@ def as_frame(data: Any) -> pd.DataFrame:
     return table.read(tuple(table.names), slice(None))
 
 
+def as_column(y: Any) -> pd.DataFrame:
+    """Do as `as_frame` does, but keep the order of a categorical that has no name."""
+    y = pd.Series(y) if isinstance(y, pd.Categorical) else y
+    return as_frame(y.to_frame() if hasattr(y, "to_frame") else y)
+
+
 def as_table(data: Any) -> Table:
     """Wrap the data as `as_frame` does, but convert no column until it is asked for."""
     if type(data).__module__.startswith("dask"):

@@ -87,7 +87,7 @@ def row_values(
         values[name] = (
             numeric_column(frame[argument], called) if isinstance(argument, str) else argument
         )
-        column, allowed = values[name], ROW_COLUMNS[name].values
+        column, allowed = values[name], ROW_COLUMNS[name.partition("[")[0]].values
         if allowed == "code":
             _check_codes(
                 name,

@@ -18,8 +18,11 @@ from ..._core.tracing import compiling, cpu_device, float64
 from ..._util.types import Array, Numeric
 from ..compile import stable_order
 from ..compile.cache import cached
+from ..mcmc.in_step.kernel import advance_in_step
 from ..mcmc.kernel import Chain, Transitions, advance_chain
 from ..targets.densities import Reparameterised, Target
+
+Shape = tuple[int, ...]  # that of a position, which has a row for each chain if they move in step
 
 # Heavier optimisation would cost a first fit more than it saves in dozens of later ones.
 _OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}
@@ -31,12 +34,14 @@ _CPU_OPTIONS = (
 # XLA's older emitters halve that time again, but are slower on large arrays and scatters.
 _OLDER_EMITTERS = "xla_cpu_use_fusion_emitters", False
 _MOST_INDICES, _MOST_NUMBERS = 512, 2**17
+# For chains in step, XLA's library of kernels is quicker at products but slower at sums.
+_PRODUCTS_ONLY = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
 
 # XLA does not document the hint in `_compile`, so only tested versions of JAX get it.
 _FUSE_BELOW = (0, 13)
 
 
-def _options(shapes: tuple[Any, ...], device: Any) -> dict[str, Any]:
+def _options(shapes: tuple[Any, ...], size: Shape, device: Any) -> dict[str, Any]:
     if device.platform != "cpu":
         return _OPTIONS
     small = all(
@@ -45,7 +50,11 @@ def _options(shapes: tuple[Any, ...], device: Any) -> dict[str, Any]:
         else math.prod(shape) <= _MOST_NUMBERS
         for shape, dtype in shapes
     )
-    wanted = (*_CPU_OPTIONS, _OLDER_EMITTERS) if small else _CPU_OPTIONS
+    wanted: list[tuple[str, Any]] = [*_CPU_OPTIONS]
+    if small:
+        wanted.append(_OLDER_EMITTERS)
+    if len(size) > 1:
+        wanted.append(_PRODUCTS_ONLY)
     return _OPTIONS | dict(filter(_is_known, wanted))
 
 
@@ -58,7 +67,7 @@ def _is_known(option: tuple[str, Any]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _compiled(code: Any, structure: Any, shapes: Any, size: int, device: Any, fuse: bool) -> Any:
+def _compiled(code: Any, structure: Any, shapes: Any, size: Shape, device: Any, fuse: bool) -> Any:
     def compile_() -> Any:
         return _compile(structure, shapes, size, device, fuse)
 
@@ -76,9 +85,10 @@ def _code(function: Any) -> tuple[Any, ...]:
     )
 
 
-def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fuse: bool) -> Any:
+def _compile(structure: Any, shapes: tuple[Any, ...], size: Shape, device: Any, fuse: bool) -> Any:
     def advance(leaves: list[Numeric], *arguments: Any) -> tuple[Chain, Transitions]:
-        return advance_chain(stable_order.unflatten(structure, leaves), *arguments)
+        kernel = advance_in_step if len(size) > 1 else advance_chain
+        return kernel(stable_order.unflatten(structure, leaves), *arguments)
 
     def unpacking(packed: Numeric, *arguments: Any) -> tuple[Chain, Transitions]:
         parts = jnp.split(packed, np.cumsum([math.prod(shape) for shape, _ in shapes[:-1]]))
@@ -100,17 +110,17 @@ def _compile(structure: Any, shapes: tuple[Any, ...], size: int, device: Any, fu
     leaves = [jax.ShapeDtypeStruct(*shape, sharding=where) for shape in shapes]
     target = stable_order.unflatten(structure, leaves)
     chain = Chain.at(np.zeros(size), np.zeros(2, np.uint32), target.latent)
-    variance = np.eye(size) if target.sweeps else chain.position
+    variance = np.eye(size[-1]) if target.sweeps else np.zeros(size[-1])
     arguments = leaves, chain, variance, np.float64(0), np.int64(0)
     if fuse:
         # JAX may lack the experimental hint, and XLA may be unable to fuse some operation.
         with suppress(ImportError, jax.errors.JaxRuntimeError):
-            return jax.jit(fused).lower(*arguments).compile(_options(shapes, device))
-    return jax.jit(advance).lower(*arguments).compile(_options(shapes, device))
+            return jax.jit(fused).lower(*arguments).compile(_options(shapes, size, device))
+    return jax.jit(advance).lower(*arguments).compile(_options(shapes, size, device))
 
 
 def bind(
-    target: Target, size: int
+    target: Target, size: Shape
 ) -> Callable[[Chain, Array, float, int], tuple[Chain, Transitions]]:
     """Return the compiled kernel for this target, which gives its transitions as NumPy arrays."""
     leaves, structure = stable_order.flatten(target)

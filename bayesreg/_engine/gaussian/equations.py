@@ -22,6 +22,7 @@ from ..._linalg.qr import triangle
 from ..._util.types import Array, Numeric, Values
 from .elimination.nested import Ancestor, Nested
 from .elimination.nested_products import NestedProducts
+from .elimination.nested_sums import NestedSums
 from .elimination.one_grouping import ByGrouping, OneGrouping, Roots
 from .elimination.sparsely_crossed import SparselyCrossed
 
@@ -124,7 +125,8 @@ class MixedModelEquations(Pytree):
         if self.by_qr:
             return None
         if isinstance(self.eliminated, Nested):
-            return replace(self, eliminated=NestedProducts(**vars(self.eliminated)))
+            kind = NestedSums if NestedSums.suits(self.eliminated) else NestedProducts
+            return replace(self, eliminated=kind(**vars(self.eliminated)))
         sparse = SparselyCrossed.if_quicker(self.eliminated, self.crossed)
         return replace(self, eliminated=sparse) if sparse else None
 

@@ -9,6 +9,7 @@ from ..._core.joint import JointModel
 from ..._util.types import Numeric, Values
 from .approximation import GaussianApproximation, Transformed
 from .equations import MixedModelEquations
+from .pseudo_observations import PseudoObservations
 from .regression import Regression, regression_of
 
 
@@ -24,6 +25,7 @@ class MixedApproximation(GaussianApproximation):
     custom_sd: Numeric
     profile: Numeric
     offset: Numeric
+    pseudo_observations: PseudoObservations | None = None
     roots: list[Numeric] | None = None
 
     by_column = True
@@ -41,6 +43,8 @@ class MixedApproximation(GaussianApproximation):
         return self._regression(scale, sigma).log_integral()
 
     def transform(self, scale: Numeric, sigma: Numeric, z: Numeric) -> Transformed:
+        if not len(z):  # Tracing the regression would only slow a first fit.
+            return Transformed(z, 0.0)
         regression = self._regression(scale, sigma)
         w, log_det = regression.transform(z)
         return Transformed(self.mean + regression.sds * w, log_det + jnp.log(regression.sds).sum())
@@ -53,5 +57,7 @@ class MixedApproximation(GaussianApproximation):
 
     def _regression(self, scale: Numeric, sigma: Numeric) -> Regression:
         assert self.roots is not None
-        sds = jnp.concatenate([self.custom_sd, scale * self.profile])
-        return regression_of(self.equations, self.roots, sigma, sds, self.offset)
+        sds, offset = jnp.concatenate([self.custom_sd, scale * self.profile]), self.offset
+        if self.pseudo_observations is not None:
+            sds, offset = self.pseudo_observations.combined(self.mean, sds, offset, sigma)
+        return regression_of(self.equations, self.roots, sigma, sds, offset)

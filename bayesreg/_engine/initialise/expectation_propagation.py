@@ -23,7 +23,7 @@ def propagate(start: InitialFit, known: Values) -> InitialFit:
     X = reduced.X * unit
 
     def kink(variance: Array) -> KinkCorrection:
-        return KinkCorrection(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), np.linalg.norm(X, axis=0))
+        return KinkCorrection.of(variance, np.linalg.norm(X, axis=0))
 
     precision, shift = np.full(len(unit), 0.5), np.zeros(len(unit))  # of t = θ/(s·unit)
     for _ in range(60):

@@ -1,7 +1,10 @@
 """The initial fit under Gaussian errors, which all other likelihoods repeat under their weights."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..._core.hyperparameters import Start
 from ..._core.prior import NonSmoothPrior, RoughEstimate
 from ..._core.problem import Problem
 from ..._data.statistics.partialled_out import PartialledOut
@@ -13,6 +16,7 @@ from ..targets.structure import PriorStructure
 from .expectation_propagation import propagate
 from .result import InitialFit
 from .scale_peaks import Peak, peaks
+from .truncation import constrained, held_at_zero
 from .variance_components import most_probable
 
 
@@ -25,6 +29,27 @@ def gaussian_fits(
     if not problem.has_variance_components:
         return _ungrouped(problem, structure, known, near, norms)
     starts = most_probable(problem, structure.unit, known)
+    fit = _at_components(problem, structure, known, norms, starts)
+    if len(held := held_at_zero(fit)):  # What those columns cannot explain goes to the variances.
+        fit = _at_components(problem, structure, known, norms, _without(problem, held, known))
+    return [fit]
+
+
+def _without(problem: Problem, held: Array, known: Values) -> dict[str, Start]:
+    """Return the most probable variance components if the coefficients at `held` are zero."""
+    columns = problem.columns.keeping(held)
+    columns = replace(columns, unit=np.where(np.isin(columns.shrunk, held), 0.0, columns.unit))
+    no_scale = {} if len(problem.columns.shrunk) else {problem.prior.scale_site: 1.0}
+    return most_probable(problem.with_columns(columns), columns.unit, known | no_scale)
+
+
+def _at_components(
+    problem: Problem,
+    structure: PriorStructure,
+    known: Values,
+    norms: Array,
+    starts: dict[str, Start],
+) -> InitialFit:
     sigma_site = problem.likelihood.sigma_site
     values = {name: start.value for name, start in starts.items()}
     smoothed, (sigma, scale) = problem.with_smooths_at(values), problem.joint.scales(values)
@@ -32,7 +57,7 @@ def gaussian_fits(
     absorbed = marginal.problem if marginal else smoothed
     (fit,) = _ungrouped(absorbed, structure, known | {sigma_site: sigma}, scale, norms)
     del starts[problem.prior.scale_site]
-    return [fit._replace(components=starts, marginal=marginal)]
+    return fit._replace(components=starts, marginal=marginal)
 
 
 def _ungrouped(
@@ -60,7 +85,9 @@ def _ungrouped(
     for top in tops:
         reduced, spectral = same or anchored(top.sigma)
         fit = InitialFit(problem, reduced, _estimate(spectral, top), spectral)
-        if isinstance(problem.prior, NonSmoothPrior) and not structure.gaussian:
+        if problem.columns.positive is not None:
+            fit = constrained(fit, known)
+        elif isinstance(problem.prior, NonSmoothPrior) and not structure.gaussian:
             fit = propagate(fit, known if same else known | {sigma_site: top.sigma})
         fits.append(fit)
     return fits

@@ -37,6 +37,13 @@ def log_scale_prior(prior: Any, values: Array) -> Array:
     return np.fmax(density, -1e100) - 1e6 * np.log(values / inside) ** 2
 
 
+def log_prior_of_log(prior: Any, values: Array) -> Array:
+    """Return the log prior of the logs of these scales, which is −∞ outside its support."""
+    lower, upper = bounds(prior)
+    is_inside = (lower < values) & (values < upper)
+    return np.where(is_inside, log_scale_prior(prior, values) + np.log(values), -np.inf)
+
+
 def log_correlation_prior(prior: Any, rho: float) -> float:
     if type(prior) is Uniform or not is_learned(prior):
         return 0.0

@@ -9,6 +9,7 @@ import numpy as np
 from ..._core.problem import Problem
 from ..._util.types import Values
 from ..targets.structure import PriorStructure, structure_of
+from .errors_in_x import scored_fit
 from .gaussian_noise import gaussian_fits
 from .result import InitialFit
 from .reweighting import linearised_fits, noise_fits
@@ -20,6 +21,8 @@ def initial_fits(
     """Return a fit of each mode. `known` holds the hyperparameters that are not estimated."""
     if problem.likelihood.has_statistics:
         fits = gaussian_fits(problem, structure, known)
+    elif problem.likelihood.true_predictors:
+        fits = [scored_fit(problem, structure, known)]
     elif problem.likelihood.needs_newton:
         fits = linearised_fits(problem, structure, known)
     else:

@@ -10,8 +10,9 @@ from ..._core.problem import Problem
 from ..._data.statistics.partialled_out import PartialledOut
 from ..._util.types import Array, Values
 from ..gaussian.marginal import Marginal, net_of
+from ..gaussian.pseudo_observations import PseudoObservations
 from ..gaussian.spectral import SpectralApproximation
-from ..targets.densities import KinkCorrection
+from ..targets.densities import KinkCorrection, Softplus
 
 
 class InitialFit(NamedTuple):
@@ -28,6 +29,8 @@ class InitialFit(NamedTuple):
         marginal: The random effects integrated out at those values.
         stretch: For a binary response, the `share` of a `ScaleExpanded`.
         working: The working weights and response, if the likelihood has nothing to learn.
+        softplus: The map that keeps any constrained coefficients above zero.
+        pseudo_observations: What imitates those bounds. `shrunk_only` includes them.
     """
 
     problem: Problem
@@ -40,6 +43,8 @@ class InitialFit(NamedTuple):
     marginal: Marginal | None = None
     stretch: float | None = None
     working: tuple[Array, Array] | None = None
+    softplus: Softplus | None = None
+    pseudo_observations: PseudoObservations | None = None
 
     @property
     def coef(self) -> Array:

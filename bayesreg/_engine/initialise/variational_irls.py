@@ -46,7 +46,7 @@ class VariationalIRLS(IRLS):
         self._eta = self._eta + pace * scale * np.clip(step, *model.largest_steps)
         self._variance = _common_variance(total, used + self._flats, np.median(scale))
         self._sd += pace * ((total + 1 / self._variance) ** -0.5 - self._sd)
-        if not model.known:
+        if model.rough_gaps or not model.known:
             self.noise = model.estimated(self._nodes(), _SHARES, self.values, rows)
         self._linearise()
         # A dispersion may still be far from its estimate when η has stopped moving.

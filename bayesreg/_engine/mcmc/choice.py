@@ -11,6 +11,8 @@ from ..targets.structure import verify_selection_prior
 from ..targets.surrogate import Surrogate
 from .crossed.sampler import CrossedSampler
 from .hamiltonian import ExactSampler, HamiltonianSampler, PlanSampler
+from .in_step.chains import ChainsInStep
+from .independence.sampler import IndependenceSampler
 from .local_scales.hmc import FixedLengthHMC
 from .multimodal.metropolis_shift import MetropolisShift, beyond_shifts
 from .multimodal.mode_jumping import ModeJumping, modes_that_matter
@@ -36,6 +38,10 @@ def choose_sampler(
         verify_selection_prior(problem.joint)
         return SpikeSlabSampler(problem, settings, random, bar)
     plans = make_plans(problem)
+    if plans[0].route.tries_independence and (
+        independent := IndependenceSampler.if_efficient(problem, plans[0], settings, random)
+    ):
+        return independent
     if plans[0].route.tries_surrogate and (surrogate := Surrogate.of(problem, plans[0], random)):
         ResampledSampler.reserve(bar, surrogate, settings)
         # The weights cost far more than the transitions, so these may as well take small steps.
@@ -66,7 +72,8 @@ def following(
             plans, pilots = modes_that_matter(plans, settings.chains, random, length, acceptance)
             if len(plans) > 1:
                 return plans, ModeJumping(pilots, random, bar.advance)
-        kind = _CHAINS.get(plans[0].route.method, Chains)
+        route = plans[0].route
+        kind = ChainsInStep if route.in_step else _CHAINS.get(route.method, Chains)
         chains = kind(plans[0], settings.chains, random, bar.advance)
         chains.moves += MetropolisShift.needed_by(chains)
         chains.warm_up(length, max(acceptance, least_acceptance))

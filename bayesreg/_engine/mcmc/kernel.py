@@ -37,8 +37,8 @@ class Chain(NamedTuple):
         That avoids compiling the density a second time. No real energy is as high as its initial
         one.
         """
-        gradient = np.zeros(len(position))
-        return cls(key, position, np.float64(1e300), gradient, tuning(1.0), np.int64(0), latent)
+        potential, gradient = np.full(position.shape[:-1], 1e300), np.zeros(position.shape)
+        return cls(key, position, potential, gradient, tuning(1.0), np.int64(0), latent)
 
 
 def tuning(step_size: float) -> tuple[Any, ...]:
@@ -48,7 +48,8 @@ def tuning(step_size: float) -> tuple[Any, ...]:
 
 def block_length(chain: Chain) -> int:
     """Return the largest number of transitions in one call."""
-    return 1000 if len(chain.position) <= 64 and chain.latent is None else 100
+    is_small = chain.position.ndim == 1 and len(chain.position) <= 64 and chain.latent is None
+    return 1000 if is_small else 100
 
 
 class Transitions(NamedTuple):
@@ -146,15 +147,19 @@ def advance_chain(
         parameters = target.at_latent(chain.latent).parameters(new.position, for_coefficients)
         return new, Transitions(new.position, new.gradient, statistics, parameters)
 
+    return recorded(step, chain, jax.eval_shape(target.parameters, chain.position, key), count)
+
+
+def recorded(
+    step: Callable[[Chain], tuple[Chain, Transitions]], chain: Chain, like: Values, count: Numeric
+) -> tuple[Chain, Transitions]:
+    """Take `count` steps, and record them. Their parameters have the shapes of `like`."""
+
     def body(i: Numeric, carry: tuple[Chain, Transitions]) -> tuple[Chain, Transitions]:
         chain, record = step(carry[0])
         return chain, jax.tree.map(lambda kept, new: kept.at[i].set(new), carry[1], record)
 
-    shapes = Transitions(
-        chain.position,
-        chain.gradient,
-        np.zeros(len(STATISTICS)),
-        jax.eval_shape(target.parameters, chain.position, key),
-    )
+    statistics = np.zeros((*chain.position.shape[:-1], len(STATISTICS)))
+    shapes = Transitions(chain.position, chain.gradient, statistics, like)
     empty = jax.tree.map(lambda part: jnp.zeros((block_length(chain), *part.shape)), shapes)
     return jax.lax.fori_loop(0, count, body, (chain, empty))

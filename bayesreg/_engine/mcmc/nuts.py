@@ -27,9 +27,14 @@ class Chains:
     seconds_per_draw = 0.0  # in the last stage of the warm-up that was long enough to time
 
     def __init__(
-        self, plan: Plan, chains: int, random: np.random.Generator, tick: Callable[[int], None]
+        self,
+        plan: Plan,
+        chains: int,
+        random: np.random.Generator,
+        tick: Callable[[int], None],
+        in_step: tuple[int, ...] = (),
     ) -> None:
-        size = len(plan.moving)
+        size = *in_step, len(plan.moving)
         self.plan, self.kernel = plan, bind(plan.target, size)
         self.finish: Finish = plan.finish
         self._tick, self.moves = tick, list[Move]()

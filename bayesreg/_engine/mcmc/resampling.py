@@ -74,7 +74,8 @@ class ResampledSampler(Sampler):
         return _taken(records, np.tile(at, (self._chains, 1)))
 
     def collect(self, records: Weighted) -> Run:
-        draws = {n: part.reshape(-1, *part.shape[2:]) for n, part in records.draws.items()}
+        count = records.log_weights.size  # A model may have no coefficient, and so an empty array.
+        draws = {n: part.reshape(count, *part.shape[2:]) for n, part in records.draws.items()}
         statistics = dict(records.statistics)
         if statistics:
             statistics["lp"] = statistics["lp"] + records.log_weights
@@ -95,7 +96,8 @@ class ResampledSampler(Sampler):
             inner.thinned(records, thinning) if thinning > 1 else records
         )
         shape = self._chains, count
-        draws = {name: part.reshape(*shape, *part.shape[1:]) for name, part in flat.items()}
+        exact = self._surrogate.in_exact_terms(flat)
+        draws = {name: part.reshape(*shape, *part.shape[1:]) for name, part in exact.items()}
         return Weighted(draws, statistics, self._surrogate.log_weights(flat).reshape(shape))
 
     def _lengths(self, records: Weighted) -> Array:

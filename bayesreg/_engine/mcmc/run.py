@@ -92,10 +92,9 @@ def side_by_side(draws: Values) -> Array:
 
 
 def medians(problem: Problem, draws: Values) -> Values:
-    """Return the posterior median of each hyperparameter that was drawn."""
-    return {
-        n: np.median(draws[n], axis=(0, 1)) for n in draws if n in problem.joint.hyperparameters
-    }
+    """Return the posterior median of each hyperparameter that was drawn, or any mode of its own."""
+    drawn = (name for name in draws if name in problem.joint.hyperparameters)
+    return {name: np.median(draws[name], axis=(0, 1)) for name in drawn} | problem.likelihood.modes
 
 
 def by_chain(draws: Values, names: Iterable[str], chains: int) -> Values:

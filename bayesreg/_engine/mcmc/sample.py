@@ -12,8 +12,10 @@ from ..._util.progress import Progress
 from ..._util.streams import Stream
 from ..._util.types import Array
 from ..route import Method, choose_route
+from ..targets.structure import structure_of
 from .choice import choose_sampler
 from .convergence import MAX_R_HAT, MIN_ESS
+from .in_parts import together
 from .nuts import joined
 from .row_space import RowSpace
 from .run import MOST_THINNING, Foresee, Run, Settings
@@ -24,6 +26,16 @@ def sample(problem: Problem, settings: Settings, foresee: Foresee | None = None)
     """Draw from the posterior. After the warm-up, `foresee` is told the seconds that remain."""
     check_learnable(problem)
     random = Stream.SAMPLER.of(settings.seed)
+    # A function that was edited may tie the two parts together.
+    if (second := problem.likelihood.second_part(problem)) and structure_of(problem.joint).linear:
+        main = _by_its_route(problem.main_part, settings, random, foresee)
+        return together(main, _by_its_route(second.problem, settings, random, None), second)
+    return _by_its_route(problem, settings, random, foresee)
+
+
+def _by_its_route(
+    problem: Problem, settings: Settings, random: np.random.Generator, foresee: Foresee | None
+) -> Run:
     if choose_route(problem).method is not Method.ROW_SPACE:
         return _converged(problem, settings, random, foresee)
     space = RowSpace(problem)

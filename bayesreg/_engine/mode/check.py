@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from scipy import linalg
 
 from ... import closed_form
 from ..._core.joint import JointModel
@@ -13,6 +14,7 @@ from ..._core.problem import Problem
 from ..._core.tracing import compiling
 from ..._data.rows import Rows
 from ..._util.types import Array, Numeric, Values
+from ..gaussian.fisher_scoring import Scoring
 from ..gaussian.iterative import eliminated
 from ..gaussian.marginal import net_of
 from .quadratic import Mode
@@ -49,6 +51,16 @@ class Check:
 
 
 def check(problem: Problem, mode: Mode) -> Check:
+    """Check the mode of (b, θ), and that of any second part. Return the worse of the two."""
+    checks = [_check(problem, mode)]
+    if second := problem.likelihood.second_part(problem):
+        held = problem.joint.hyperparameters[second.site]
+        coef = linalg.solve_triangular(second.loadings, held, lower=True)
+        checks.append(_check(second.problem, Mode(0.0, coef)))
+    return max(checks, key=lambda one: (not one.ok, max(one.closed_form, one.density)))
+
+
+def _check(problem: Problem, mode: Mode) -> Check:
     intercept, coef = mode.intercept, mode.coef
     if (treatment := problem.treatment) and treatment.adjusted:
         problem = problem.adjusted()
@@ -58,12 +70,10 @@ def check(problem: Problem, mode: Mode) -> Check:
     if not joint.likelihood.gaussian:  # The mean of y may be on another scale, or far from η.
         centre = np.append(centre[:-1], intercept + centre[:-1] @ coef)
     centred_intercept = intercept - centre[-1] + centre[:-1] @ coef
-    centred, weights, response = _centred_rows(
-        problem, centre, centred_intercept, coef, mode.effects
-    )
+    centred, A, Z = _working(problem, centre, Mode(centred_intercept, coef, effects=mode.effects))
     data = function_arguments(centred)
+    joint = replace(joint, likelihood=joint.likelihood.on_columns(centre[:-1]))
     standard, custom = problem.groups.standardised(mode.effects), problem.custom_prior_rows(sigma)
-    A, Z = _weighted(problem, centred, response, weights)
     ones, X, y = A[:, 0], A[:, 1:-1], A[:, -1]
 
     rows, shares = A, np.empty((0, len(A.T)))
@@ -94,12 +104,16 @@ def check(problem: Problem, mode: Mode) -> Check:
             )
             for side in (kink, -kink)
         )
+    bound = 1 + np.intersect1d(problem.columns.constrained, np.flatnonzero(coef == 0))
+    left = np.where(np.isin(np.arange(len(left)), bound), 0.0, left)  # A bound has only one side.
     climb = np.maximum(np.maximum(right, -left), 0) * sigma**2
     by_z = np.concatenate([[], *(np.abs(by_z[site]).ravel() for site in standard)])
     # A column with no spread has no curvature either: there the estimate must simply be zero.
     steps = climb / np.sqrt(np.where(curvature > 0, curvature, 1.0))
     steps[1:][(curvature[1:] == 0) & (coef != 0)] = np.inf
     steps = np.append(steps, sigma * by_z / np.sqrt(1 + (Z**2).sum(axis=0)))
+    at = np.append(centred_intercept, coef)
+    steps = np.append(steps, _gap_steps(joint, data, at, standard, centred.counts.sum()))
 
     level = np.linalg.norm(ones) * (abs(intercept) + np.abs(statistics.mean[:-1]) @ np.abs(coef))
     size = np.linalg.norm(y) or level or 1.0
@@ -112,6 +126,24 @@ def check(problem: Problem, mode: Mode) -> Check:
     return Check(bool(np.max(differences) <= tolerance), *differences, float(tolerance))
 
 
+def _gap_steps(joint: JointModel, data: Values, at: Array, standard: Values, count: float) -> Array:
+    """Return the steps along the logs of any gaps, whose curvature is about the count of cases."""
+    gaps = {site: joint.hyperparameters[site] for site in joint.likelihood.rough_gaps}
+    with compiling():
+        slopes = (
+            jax.tree.map(np.asarray, _gap_slope(gaps, joint, data, at, standard)) if gaps else {}
+        )
+    return np.concatenate([[], *(np.abs(gaps[site] * slopes[site]) for site in gaps)]) / count**0.5
+
+
+@jax.jit
+@jax.grad
+def _gap_slope(
+    gaps: Values, joint: JointModel, data: Values, at: Numeric, standard: Values
+) -> Numeric:
+    return joint.condition(gaps).log_density({"intercept": at[0], "coef": at[1:]} | standard, data)
+
+
 @jax.jit
 def _slope(
     joint: JointModel, data: Values, at: Numeric, standard: Values
@@ -120,6 +152,18 @@ def _slope(
         return joint.log_density({"intercept": at[0], "coef": at[1:]} | standard, data)
 
     return jax.grad(density, (0, 1))(at, standard)
+
+
+def _working(problem: Problem, centre: Array, mode: Mode) -> tuple[Rows, Array, Any]:
+    """Return the rows measured from `centre`, and the least-squares problem that has this mode."""
+    if problem.likelihood.true_predictors:
+        values = problem.joint.hyperparameters | {"intercept": mode.intercept, "coef": mode.coef}
+        A = problem.sigma * (scoring := Scoring.of(problem, centre)).working_rows(values)
+        return scoring.rows, A, A[:, :0]
+    rows, weights, response = _centred_rows(
+        problem, centre, mode.intercept, mode.coef, mode.effects
+    )
+    return rows, *_weighted(problem, rows, response, weights)
 
 
 def _weighted(problem: Problem, rows: Rows, y: Array, weights: Array) -> tuple[Array, Any]:

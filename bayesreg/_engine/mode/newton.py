@@ -16,6 +16,7 @@ from ..._util.errors import ConvergenceWarning, warn
 from ..._util.types import Array, Numeric
 from .quadratic import Mode, least_squares, log_prior
 from .step_halving import halved
+from .working import split, working_problem
 
 _MANY = 1000  # With this many rows for each column, a tenth of them give a cheap start.
 
@@ -38,7 +39,8 @@ class Newton:
         self._model, self._values = problem.likelihood, problem.joint.hyperparameters
         self._copies = shares * self._rows.counts
         effects = {s: np.zeros(term.levels) for term in problem.groups.terms for s in term.sites}
-        self._solution = Mode(0.0, np.zeros(len(problem.names)), effects=effects)
+        gaps = self._model.rough_gaps
+        self._solution = Mode(0.0, np.zeros(len(problem.names)), effects=effects, gaps=gaps)
         self.point = self._at(self._solution._replace(intercept=self._first_intercept()))
 
     def mode(self) -> Mode:
@@ -51,14 +53,14 @@ class Newton:
                 ConvergenceWarning,
             )
         # Columns that tie under some weights do so under all, so the last step's will serve.
-        return least_squares(self._last, problem.penalty)[0] if penalty.sparse else self._solution
+        return self._solved(problem.penalty) if penalty.sparse else self._solution
 
     def start_from_some_rows(self, penalty: Penalty) -> None:
         problem, n = self._problem, len(self._rows.y)
         if n < _MANY * (len(problem.names) + 1) or problem.groups or len(problem.reduced.flat):
             return
         some = problem.training.take(np.sort(streams.fixed().choice(n, n // 10)))
-        if np.ptp(some.y):
+        if len(np.unique(some.y)) >= max(len(problem.schema.levels), 2):
             rough = Newton(replace(problem, rows=some), 10.0)
             rough.descend(penalty, 0.5, 10)
             self._move(penalty, rough.point.mode)
@@ -75,18 +77,26 @@ class Newton:
         """
         sizes: list[float] = []
         for _ in range(most):
-            self._last = self.working()
-            self._solution = least_squares(self._last, penalty, self._solution.coef)[0]
+            self._last = self.working(), self.point.mode.gaps
+            self._solution = self._solved(penalty, self._solution.coef)
             sizes.append(self._move(penalty, self._solution))
             if sizes[-1] < tolerance and _error_left(sizes) < tolerance ** (5 / 3):
                 return True
         return False
 
     def working(self) -> Problem:
-        weights, response = self._model.working(
-            self.point.linear_predictor, self._values, self._rows
-        )
-        return self._problem.reweighted(weights * self._shares, response)
+        mode, eta, _ = self.point
+        return working_problem(self._problem, eta, self._values | mode.gaps, self._shares)
+
+    def _solved(self, penalty: Penalty, start: Array | None = None) -> Mode:
+        """Return the mode of the last working problem, which may have columns for gaps."""
+        (working, gaps), count = self._last, len(self._problem.names)
+        if more := len(working.names) - count:
+            penalty = penalty.among(count + more, np.arange(count))
+            start = None if start is None else np.pad(start, (0, more))
+        mode = least_squares(working, penalty, start)[0]
+        coef, gaps = split(mode.coef, gaps)
+        return mode._replace(coef=coef, gaps=gaps)
 
     def _move(self, penalty: Penalty, goal: Mode, tries: int = 60) -> float:
         """Move towards `goal` by step halving, and return the size of the whole step."""
@@ -101,7 +111,9 @@ class Newton:
 
         if halved(height_at, self._height(penalty, now), tries=tries)[0]:
             self.point = new
-        return float(np.abs(step / self._model.scale(self._values, self._rows)).max())
+        sizes = [step / self._model.scale(self._values, self._rows)]
+        sizes += [np.log(gaps / now.mode.gaps[site]) for site, gaps in goal.gaps.items()]
+        return max(float(np.abs(size).max()) for size in sizes)
 
     def _height(self, penalty: Penalty, point: Point) -> float:
         return point.fit + log_prior(self._problem, penalty, point.mode)
@@ -110,7 +122,7 @@ class Newton:
         rows, eta = self._rows, mode.intercept + self._rows.X @ mode.coef
         if mode.effects:
             eta += self._problem.groups.contribution(mode.effects, rows.level, rows.varying)
-        density = self._model.kernel(eta + rows.offset, self._values, rows)
+        density = self._model.kernel(eta + rows.offset, self._values | mode.gaps, rows)
         return Point(mode, eta, float(np.sum(self._copies * density)))
 
     def _first_intercept(self) -> float:
@@ -134,4 +146,6 @@ def _between(one: Mode, other: Mode, share: float) -> Mode:
         return a + share * (b - a)
 
     effects = {site: mixed(effect, other.effects[site]) for site, effect in one.effects.items()}
-    return Mode(mixed(one.intercept, other.intercept), mixed(one.coef, other.coef), effects=effects)
+    gaps = {site: old * (other.gaps[site] / old) ** share for site, old in one.gaps.items()}
+    intercept, coef = mixed(one.intercept, other.intercept), mixed(one.coef, other.coef)
+    return Mode(intercept, coef, effects=effects, gaps=gaps)

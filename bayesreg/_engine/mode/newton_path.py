@@ -6,8 +6,9 @@ import numpy as np
 
 from ..._core.problem import Problem
 from ..._data.folds import Fold, Subset
-from ..._util.types import Array
+from ..._util.types import Array, Values
 from .newton import Newton, Point
+from .quadratic import Mode
 
 # A held-out row keeps this share. A flat coefficient that only such rows bound then stays finite.
 _TRACE = 1e-10
@@ -21,23 +22,33 @@ def at_null(problem: Problem) -> Problem:
 
 
 def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
-    intercept, coef = np.empty(len(grid)), np.empty((len(grid), len(problem.names)))
+    """Return the intercept, or else a row of thresholds, and the coefficients at each penalty."""
+    intercept, coef, modes = np.empty(len(grid)), np.empty((len(grid), len(problem.names))), {}
     for i, point in _downwards(problem, grid, 1.0, 1e-6):
-        intercept[i], coef[i] = point.mode[:2]
-    return intercept, coef
+        (intercept[i], coef[i]), modes[i] = point.mode[:2], point.mode
+    (first,) = problem.likelihood.reported({"intercept": intercept} | _gaps(modes)).values()
+    return first, coef
 
 
 def held_out(problem: Problem, grid: Array, folds: list[Fold]) -> Iterator[tuple[Subset, Array]]:
     """Yield each fold's held-out cases, with one copy's deviance by row and penalty."""
-    rows, values = problem.training, problem.joint.hyperparameters
+    rows, model = problem.training, problem.likelihood
     for train, test in folds:
-        at = test.positions
-        shares, eta = np.full(len(rows.y), _TRACE), np.empty((len(grid), len(at)))
+        scored = ~model.indispensable(rows, test.positions, test.counts_in(rows))
+        test = Subset(test.positions[scored], test.counts_in(rows)[scored])
+        at, shares = test.positions, np.full(len(rows.y), _TRACE)
         shares[train.positions] = train.counts_in(rows) / rows.counts[train.positions]
         shares /= np.average(shares, weights=rows.observations)  # Each case keeps the same λ.
+        eta, modes = np.empty((len(at), len(grid))), {}
         for i, point in _downwards(problem, grid, shares, 0.02):
-            eta[i] = point.linear_predictor[at] + rows.offset[at]
-        yield test, problem.likelihood.deviance(eta, values, rows.take(at)).T
+            eta[:, i], modes[i] = point.linear_predictor[at] + rows.offset[at], point.mode
+        values = problem.joint.hyperparameters | _gaps(modes)
+        yield test, model.deviance(eta, values, rows.take(at).against_draws())
+
+
+def _gaps(modes: dict[int, Mode]) -> Values:
+    """Return any gaps between thresholds, with a row for each penalty."""
+    return {site: np.array([modes[i].gaps[site] for i in sorted(modes)]) for site in modes[0].gaps}
 
 
 def _downwards(

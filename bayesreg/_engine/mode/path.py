@@ -26,7 +26,7 @@ def along(problem: Problem, grid: Array) -> tuple[Array, Array]:
     """Return the intercept and the coefficients at each point of the grid."""
     if problem.likelihood.needs_newton:
         return newton_path.along(problem, grid)
-    reduced = problem.shrunk_only(problem.sigma)
+    reduced = problem.for_solver(problem.sigma)
     if not reduced.X.size:
         return reduced.complete(np.zeros((len(grid), len(reduced.kept))))
     return reduced.complete(problem.penalty[reduced.kept].path(reduced.X, reduced.y, grid))
@@ -37,7 +37,7 @@ def cross_validated(
 ) -> tuple[Array, Errors | None]:
     """Return the grid and its errors. The default grid is extended while the error falls."""
     quadratic = newton_path.at_null(problem) if problem.likelihood.needs_newton else problem
-    reduced, rows = quadratic.shrunk_only(problem.sigma), problem.rows
+    reduced, rows = quadratic.for_solver(problem.sigma), problem.rows
     penalty = problem.penalty[reduced.kept]
 
     def errors(grid: Array) -> Errors | None:

@@ -30,7 +30,7 @@ def with_plug_in_sigma(problem: Problem) -> Problem:
 
 
 def _plug_in_sigma(problem: Problem) -> float:
-    plain, custom = problem.reduced, problem.columns.custom
+    plain, custom = problem.keeping_constrained().reduced, problem.columns.custom
     total = plain.squares(np.zeros(len(plain.kept))) + plain.flat_y @ plain.flat_y
     sigma = float(np.sqrt(total / problem.statistics.count)) or 1.0
     for _ in range(500 if len(custom) else 1):  # under priors of their own, the MAP depends on σ
@@ -39,7 +39,8 @@ def _plug_in_sigma(problem: Problem) -> float:
         used = problem.penalty[reduced.kept].degrees_of_freedom(reduced.X, coef)
         # Each such coefficient takes a degree of freedom, less the leverage of its prior's row.
         rows = problem.custom_prior_rows(sigma)[:, reduced.flat]
-        used += len(custom) - np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
+        used += rows.any(axis=1).sum()
+        used -= np.sum(solve_triangular(reduced.flat_R, rows.T, trans="T") ** 2)
         left = plain.dof - used
         constant = "" if total else " (y is constant)"
         if left < 1 - 1e-9:
@@ -70,9 +71,9 @@ def _plug_in_sigma_by_newton(problem: Problem) -> float:
         solver.descend(fixed.penalty, 1e-6)
         working, (mode, eta, _) = solver.working(), solver.point
         marginal = marginal_of(working, fixed.joint.hyperparameters) if fixed.groups else None
-        reduced = (marginal.problem if marginal else working).shrunk_only(sigma)
+        reduced = (marginal.problem if marginal else working).for_solver(sigma)
         used = fixed.penalty[reduced.kept].degrees_of_freedom(reduced.X, mode.coef[reduced.kept])
-        left = problem.reduced.dof - used - (marginal.used if marginal else 0)
+        left = problem.keeping_constrained().reduced.dof - used - (marginal.used if marginal else 0)
         if left < 1:
             raise _unknown_sigma(f"{max(left, 0):.2g} degrees of freedom")
         values = fixed.joint.hyperparameters

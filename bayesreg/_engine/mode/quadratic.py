@@ -16,6 +16,7 @@ class Mode(NamedTuple):
     coef: Array
     tied: Array = np.empty(0, dtype=int)  # the columns among which the mode is not unique
     effects: Values = {}  # noqa: RUF012
+    gaps: Values = {}  # between any thresholds, by their site  # noqa: RUF012
 
 
 def least_squares(
@@ -23,7 +24,7 @@ def least_squares(
 ) -> tuple[Mode, PartialledOut]:
     """Solve penalised least squares. A warm `start` may be quicker, but does not look for ties."""
     marginal = marginal_of(problem, problem.joint.hyperparameters) if problem.groups else None
-    reduced = (marginal.problem if marginal else problem).shrunk_only(problem.sigma)
+    reduced = (marginal.problem if marginal else problem).for_solver(problem.sigma)
     coef, tied = np.zeros(len(reduced.kept)), np.empty(0, dtype=int)
     if reduced.X.size and start is None:
         coef, tied = penalty[reduced.kept].solve(reduced.X, reduced.y)

@@ -21,6 +21,7 @@ from .penalties.l2 import L2
 def check_overlap(original: Problem) -> None:
     if not original.likelihood.needs_newton:
         return
+    original = original.main_part
     rows, response = original.training, original.schema.response
     y, ends = rows.y, original.likelihood.unbounded(rows)
     if original.joint.intercept and abs(ends.sum()) == len(y):
@@ -40,10 +41,12 @@ def check_overlap(original: Problem) -> None:
     centre = problem.statistics.centre(problem.joint.intercept)[flat]
     X = np.asarray(problem.training.X[:, flat]) - centre
     X = np.c_[np.ones((len(y), int(problem.joint.intercept))), X / np.abs(X).max(axis=0)]
-    if (direction := _separating(X, ends)) is None:
+    X, ends = problem.likelihood.separable(X, problem.training)
+    positive = np.isin(flat, problem.columns.constrained)
+    if (direction := _separating(X, ends, np.pad(positive, (len(X.T) - len(flat), 0)))) is None:
         return
     culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
-    if original.kind.has_outcomes:
+    if original.kind.has_outcomes or original.kind.has_levels:
         finding = (
             f"separate the outcomes of {response!r}: they predict some rows perfectly (separation)"
         )
@@ -82,8 +85,11 @@ def _flat_part(problem: Problem) -> Problem:
     return problem.on(data, rows, joint)
 
 
-def _separating(X: Array, ends: Array) -> Array | None:
-    """Find the β of least L1 norm with ends·Xβ ≥ 0 and not all zero, and Xβ = 0 in other rows."""
+def _separating(X: Array, ends: Array, positive: Array) -> Array | None:
+    """Find the β of least L1 norm with ends·Xβ ≥ 0 and not all zero, and Xβ = 0 in other rows.
+
+    Its `positive` entries cannot be negative.
+    """
     from scipy.optimize import linprog
 
     distinct = np.unique(np.c_[X, ends], axis=0)
@@ -91,7 +97,8 @@ def _separating(X: Array, ends: Array) -> Array | None:
     towards, inner = X[ends != 0] * ends[ends != 0, None], X[ends == 0]
     bounds = np.append(np.zeros(len(towards)), -1.0)
     constraints = -np.vstack([towards, towards.sum(axis=0)]), bounds, inner, np.zeros(len(inner))
-    result = linprog(np.ones(X.shape[1]), *constraints)
+    limits = [(0, 0 if barred else None) for barred in np.pad(positive, (len(positive), 0))]
+    result = linprog(np.ones(X.shape[1]), *constraints, limits)
     if not result.success:
         return None
     direction = np.subtract(*np.split(result.x, 2))

@@ -5,6 +5,7 @@ import numpy as np
 from ..._core.level_pairs import LevelPairs
 from ..._core.problem import Problem
 from ..._util.errors import NonUniqueModeWarning, listed, warn
+from .errors_in_x import scored_mode
 from .newton import Newton
 from .plug_in_sigma import with_plug_in_sigma
 from .quadratic import Mode, least_squares
@@ -13,12 +14,16 @@ from .robust import highest_mode
 
 def without_sampling(problem: Problem) -> Problem | None:
     """Return the problem with every hyperparameter fixed, if nothing learned affects its mode."""
+    if modes := problem.likelihood.modes:
+        problem = problem.condition(modes)
     # Priors whose scales are in the units of y make the mode depend on σ.
     joint, absolute = problem.joint, len(problem.columns.custom) or problem.groups
     if not joint.learned:
         return (
             with_plug_in_sigma(problem) if absolute or not problem.likelihood.gaussian else problem
         )
+    if joint.learned.keys() == (gaps := joint.likelihood.rough_gaps).keys():
+        return problem.condition(gaps)  # The search for the mode starts from these.
     only_sigma = list(joint.learned) == [joint.likelihood.sigma_site]
     if absolute or not problem.likelihood.gaussian or not only_sigma:
         return None
@@ -56,6 +61,8 @@ def unfolded_mode(adjusted: Problem, near: Mode | None) -> Mode:
     if model.gaussian:  # The weights are known, so one least-squares fit is exact.
         plain = adjusted.as_gaussian(adjusted.joint.hyperparameters)
         return least_squares(plain, adjusted.penalty)[0]
+    if model.true_predictors:  # The weights depend on θ.
+        return scored_mode(adjusted, near)
     if model.robust:  # There may be several modes.
         return highest_mode(adjusted, near)
     return Newton(adjusted).mode()

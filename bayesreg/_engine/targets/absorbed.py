@@ -13,6 +13,7 @@ from ..._data.statistics.by_series import BySeries
 from ..._linalg import batched
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Numeric, Values
+from ..gaussian.elimination.nested_sums import NestedSums
 from ..gaussian.elimination.one_grouping import OneGrouping, Roots
 from ..gaussian.equations import MixedModelEquations
 from ..gaussian.mixed import MixedApproximation
@@ -88,7 +89,7 @@ def plan(planning: Planning) -> Plan:
         coordinates = InnovationCoordinates.where_useful(joint, coordinates, gap)
 
     def finish(draws: Values, count: int, random: np.random.Generator) -> Values:
-        return _completed(planning, {original.get(n, n): part for n, part in draws.items()}, random)
+        return completed(planning, {original.get(n, n): part for n, part in draws.items()}, random)
 
     approximation, unit, dof = planning.approximation, planning.unit, problem.reduced.dof
     if planning.route.method is not Method.REPARAMETERISED:
@@ -110,7 +111,7 @@ def plan(planning: Planning) -> Plan:
     return planning.plan(target, sds, finish, width)
 
 
-def _completed(planning: Planning, draws: Values, random: np.random.Generator) -> Values:
+def completed(planning: Planning, draws: Values, random: np.random.Generator) -> Values:
     """Add the flat parameters and all the effects to the target's records."""
     gaussian, equations = planning.fit.problem, planning.equations
     others, coef = draws.pop(OTHERS), draws["coef"]
@@ -128,7 +129,10 @@ def _completed(planning: Planning, draws: Values, random: np.random.Generator) -
     elif equations.eliminated.shapes:
         sigma = np.broadcast_to(gaussian.likelihood.sigma(values), count)
         given = np.hstack([others, coef - planning.prior_mean])
-        effects |= _eliminated_effects(equations.eliminated, roots, sigma, given, random)
+        eliminated = equations.eliminated
+        if NestedSums.suits(eliminated) and not equations.by_qr:
+            eliminated = NestedSums(**vars(eliminated))
+        effects |= _eliminated_effects(eliminated, roots, sigma, given, random)
     for k, part in effects.items():
         draws |= zip(gaussian.groups.terms[k].sites, part, strict=True)
     return draws

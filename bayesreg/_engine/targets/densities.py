@@ -15,7 +15,7 @@ from ..._core.columns import shrinkage_of
 from ..._core.joint import JointModel
 from ..._core.tracing import Pytree
 from ..._data.rows import Rows
-from ..._util.types import Numeric, Values
+from ..._util.types import Array, Numeric, Values
 from ..gaussian.approximation import GaussianApproximation
 from ..gaussian.elimination.one_grouping import Roots
 from ..gaussian.equations import MixedModelEquations
@@ -132,8 +132,31 @@ class KinkCorrection(Pytree):
     most: Numeric
     column_norm: Numeric
 
+    @classmethod
+    def of(cls, variance: Array, column_norm: Array) -> Self:
+        """Build it from each coefficient's posterior variance, in units of its prior's scale."""
+        return cls(0.2 * np.sqrt(np.clip(variance, 1e-12, 1)), column_norm)
+
     def strength(self, ratio: Numeric) -> Numeric:
         return 1 / (1 / self.most + ratio * self.column_norm)
+
+
+class Softplus(Pytree):
+    """The map θ = w·softplus(t/w), which keeps the `positive` coefficients above zero.
+
+    Its width w is near a coefficient's sd given the others. So it is linear wherever the bound is
+    far away, and it keeps the Gaussian approximation's correlations, which exp(t) would bend.
+    """
+
+    positive: Numeric
+    of_data: Numeric  # the precision given the others is of_data/σ² + of_prior/s²
+    of_prior: Numeric
+
+    def __call__(self, t: Numeric, scale: Numeric, sigma: Numeric) -> tuple[Numeric, Numeric]:
+        """Return θ, and the log Jacobian."""
+        width = 0.7 * jax.lax.rsqrt(self.of_data / sigma**2 + self.of_prior / scale**2)
+        bent = jax.nn.softplus(ratio := t / width)
+        return jnp.where(self.positive, width * bent, t), jnp.sum(self.positive * (ratio - bent))
 
 
 class FlatApproximation(Pytree):
@@ -157,6 +180,7 @@ class Reparameterised(Target):
     kink: KinkCorrection | None
     data: Values  # the keywords of the model's function
     flats: FlatApproximation | None
+    softplus: Softplus | None = field(default=None, kw_only=True)
 
     @property
     def fusable(self) -> bool:
@@ -178,6 +202,9 @@ class Reparameterised(Target):
             strength = self.kink.strength(scale / sigma)
             t, log_slope = joint.prior.smooth(coef[custom:] / size, strength)  # type: ignore[attr-defined]
             coef, log_det = jnp.concatenate([coef[:custom], size * t]), log_det + log_slope.sum()
+        if self.softplus is not None:
+            coef, log_slope = self.softplus(coef, scale, sigma)
+            log_det += log_slope
         values["intercept"] = jnp.zeros(())
         if flats is not None:
             z_flat, more, log_slope = self._before(values, sigma, coef, before)

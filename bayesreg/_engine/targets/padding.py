@@ -55,6 +55,9 @@ def _shrunk_columns(plan: Plan) -> Plan:
 
     widths = _FINE_WIDTHS if isinstance(target, EffectsMarginalised) else _WIDTHS
     more = _shortfall(len(columns.proper), _COMPRESSED_WIDTHS if compressed else widths)
+    # Rows whose length is a multiple of 64 would all compete for the same lines of the cache.
+    if plan.route.single_precision and (len(columns.proper) + more) % 64 == 0:
+        more += 16
     target = _with_shrunk(target, more)
     plan = _trimmed(plan._replace(target=target), ["coef"], np.full(more, columns.count))
     if not moved:

@@ -21,7 +21,7 @@ from ..gaussian.scale_expanded import ScaleExpanded
 from ..gaussian.serial import equations_for
 from ..initialise.result import InitialFit
 from ..route import Approximation, Data, Route
-from .densities import Target
+from .densities import Reparameterised, Target
 from .structure import PriorStructure
 
 Finish = Callable[[Values, int, np.random.Generator], Values]
@@ -71,6 +71,8 @@ class Planning:
     def plan(self, target: Target, sds: Array, finish: Finish, standard: int = 0) -> Plan:
         """Return the plan whose last `standard` coordinates are nearly standard normal."""
         sds = np.append(sds, np.ones(standard))
+        if isinstance(target, Reparameterised):
+            target = replace(target, softplus=self.fit.softplus)
         return Plan(self.route, target, sds, np.ones(len(sds), bool), finish, self.fit)
 
     @property
@@ -125,20 +127,20 @@ class Planning:
         """The approximation that the route names."""
         fit, spectral = self.fit, self.fit.spectral
         reduced, columns = fit.problem.reduced, fit.problem.columns
+        pseudo = fit.pseudo_observations
         found: GaussianApproximation
         match self.route.approximation:
             case Approximation.SPECTRAL:
                 found = spectral
             case Approximation.BORDERED:
-                found = BorderedApproximation.of(
-                    reduced, columns, spectral.profile, spectral.offset
-                )
+                rows = pseudo.added_to(reduced) if pseudo else reduced
+                found = BorderedApproximation.of(rows, columns, spectral.profile, spectral.offset)
             case Approximation.DENSE:
                 found = DenseApproximation.of(reduced, columns, fit.estimate.sigma)
             case Approximation.MIXED:
                 offset = np.append(0 * columns.custom_sd, spectral.offset)
                 prior = self.prior_mean, columns.custom_sd, spectral.profile, offset
-                found = MixedApproximation(self.marginal_equations, *prior)
+                found = MixedApproximation(self.marginal_equations, *prior, pseudo)
         if self.route.scale_expanded:
             return ScaleExpanded(found, fit.estimate.scale, fit.stretch)
         return found

@@ -5,7 +5,7 @@ from ..._util.types import Values
 from ..initialise.initial_fit import initial_fits
 from ..initialise.result import InitialFit
 from ..route import Data, Method, choose_route
-from . import absorbed, compressed, plain, row_by_row
+from . import absorbed, compressed, errors_in_x, plain, row_by_row
 from .padding import with_padding
 from .planning import Plan, Planning
 from .single_precision import SinglePrecision
@@ -26,11 +26,12 @@ def make_plans(
     fits, plans = initial_fits(problem, structure, known, near), []
     for fit in fits:
         route = choose_route(problem, fit, len(fits))
-        planning = Planning(problem, structure, fit, known, route)
+        planning = Planning(problem.keeping_constrained(), structure, fit, known, route)
         if route.method is Method.PLAIN:
             return [plain.plan(planning)]
-        plan = with_padding(_PLANNERS[route.data](planning))
+        planner = errors_in_x.plan if route.sheared else _PLANNERS[route.data]
+        plan = with_padding(planner(planning))
         if route.single_precision:
-            plan = plan._replace(target=SinglePrecision.of(plan.target))
+            plan = plan._replace(target=SinglePrecision.of(plan.target, plan.route.in_step))
         plans.append(plan)
     return plans

@@ -38,6 +38,10 @@ def structure_of(joint: JointModel) -> PriorStructure:
     for _ in range(2):
         values = _random_values(joint, random) | {"coef": random.normal(size=columns.count)}
         sites, linear = _probe(joint, values, values["coef"], random)
+        if columns.positive is not None:  # A truncated prior is never integrated out.
+            if not linear:
+                raise unsupported(joint, "the standard linear model that positive needs")
+            return PriorStructure(False, True, columns.unit)
         if not linear:
             return PriorStructure(False, True, columns.unit, linear=False)
         prior = shrinkage_of(sites["coef"]["fn"])

@@ -1,5 +1,7 @@
 """With the scales fixed, everything has a closed form in dense matrices."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,7 +74,7 @@ def test_the_draws_have_its_mean_and_covariance(kind):
 def test_check_notices_a_wrong_effect(fitted):
     estimate = fitted.map_estimate
     wrong = estimate._effects | {"x | g": estimate._effects["x | g"] * (1 + 1e-6)}
-    found = type(estimate)(estimate.coef, estimate.intercept, estimate._problem, (), wrong).check()
+    found = replace(estimate, _effects=wrong).check()
     assert min(found.closed_form, found.density) > 10 * found.tolerance
 
 

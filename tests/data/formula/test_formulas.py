@@ -236,8 +236,7 @@ def test_what_a_reader_of_files_asks():
     [
         ("y ~ lag(x)", "lags"),
         ("y ~ te(x, z)", "smooths of several variables"),
-        ("y ~ me(x, z)", "measurement error"),
-        ("y ~ mo(x)", "monotonicity"),
+        ("y ~ mo(x)", "monotonic effects"),
         ("cbind(y, z) ~ x", "several responses"),
     ],
 )

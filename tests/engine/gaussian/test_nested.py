@@ -1,5 +1,8 @@
 """Nested groupings, eliminated up their tree, against dense algebra and the dense route."""
 
+from functools import partial
+
+import jax
 import numpy as np
 import pytest
 from mixed import blocks_covariance, grouped_table
@@ -8,7 +11,9 @@ from scipy.linalg import block_diag
 from support import assert_same_posterior
 
 import bayesreg as br
+from bayesreg._core.tracing import tracing
 from bayesreg._data.statistics import by_level
+from bayesreg._engine.gaussian.elimination.nested_sums import NestedSums
 from bayesreg._engine.gaussian.marginal import Marginal
 from bayesreg._engine.gaussian.serial import equations_for
 
@@ -66,6 +71,40 @@ def test_draws_down_the_tree_have_the_exact_covariance():
     root = z[:, 1:] - z[:, :1]
     assert_allclose(root @ root.T, np.linalg.inv(precision), atol=1e-12)
     assert_allclose(log_jacobian, -np.linalg.slogdet(precision)[1] / 2)
+
+
+@pytest.mark.parametrize(
+    ("effects", "by_sums"),
+    [
+        (["1", "1", "1"], True),
+        (["0 + z", "0 + z", "0 + z"], True),
+        (["1", "0 + z", "1"], False),
+        (["1", "1", "0 + size"], False),  # Within a form, this column is a multiple of the other.
+    ],
+)
+def test_the_quicker_forms_equal_the_elimination_by_rows(effects, by_sums, monkeypatch):
+    monkeypatch.setattr(by_level, "_LEAST_NESTED", 1)
+    terms = "({} | form) + ({} | school) + ({} | town)".format(*effects)
+    table = TABLE.assign(size=1.0 + FORM % 3)
+    problem = br.Ridge()._problem(f"y ~ x + (1 | h) + {terms}", table, weights="w")
+    equations = equations_for(problem).padded()
+    by_rows, quick = equations.eliminated, equations.quicker().eliminated
+    assert (len(by_rows.shapes), isinstance(quick, NestedSums)) == (3, by_sums)
+
+    random = np.random.default_rng(0)
+    roots, coef = list(random.uniform(0.2, 2, (4, 1, 1))), random.normal(size=equations.width - 1)
+    noise = {k: random.normal(size=shape) for k, shape in by_rows.shapes.items()}
+    rows, log_det = by_rows.whitened(roots, 0.6, np)
+    expected = (rows @ rows.T, log_det), by_rows.draw(roots, 0.6, coef, noise, np)
+    with tracing():
+        found = jax.jit(lambda q: (q.gram(roots, 0.6), q.draw(roots, 0.6, coef, noise, jax.numpy)))
+        jax.tree.map(partial(assert_allclose, rtol=1e-9, atol=1e-9), found(quick), expected)
+    if by_sums:  # It also makes many draws at once.
+        roots, sigma = list(random.uniform(0.2, 2, (4, 1, 1, 5))), random.uniform(0.5, 1, 5)
+        coef = random.normal(size=(5, equations.width - 1))
+        noise = {k: random.normal(size=(1, 5, levels)) for k, (_, levels) in quick.shapes.items()}
+        draws = (form.draw(roots, sigma, coef, noise, np) for form in (quick, by_rows))
+        jax.tree.map(partial(assert_allclose, rtol=1e-9, atol=1e-9), *draws)
 
 
 def test_nested_groupings_have_no_limit_on_their_levels():

@@ -11,9 +11,13 @@ from numpy.testing import assert_allclose
 from support import assert_same_posterior
 
 import bayesreg as br
+from bayesreg._analysis.checks import trial
 from bayesreg._analysis.checks.misfit import chi_square
 from bayesreg._data.statistics import by_level
 from bayesreg._engine.mcmc.crossed import statistics
+from bayesreg._engine.mcmc.crossed.sampler import CrossedSampler
+from bayesreg._engine.mcmc.run import Settings
+from bayesreg._util.progress import Progress
 
 TABLE = grouped_table(90, levels=12).assign(r=np.arange(90) % 7)
 GROUPS = "(1 | g) + (1 | h) + (1 | r)"
@@ -95,6 +99,30 @@ def test_the_map_and_the_chi_square_are_those_of_the_dense_route():
 def test_what_is_out_of_reach_is_refused_with_the_limit(model, groups):
     with as_if_large(), pytest.raises(br.InputError, match=r"the limit is 3\..*There is no limit"):
         model.fit(f"k ~ x + z + {groups}", TABLE.assign(k=np.arange(90) % 11))
+
+
+def test_thinning_keeps_the_order_that_the_summary_follows():
+    with as_if_large():
+        problem = br.Ridge()._problem(f"y ~ x + z + {GROUPS}", TABLE)
+        random, bar = np.random.default_rng(0), Progress("", shown=False)
+        sampler = CrossedSampler(problem, Settings(warmup=10), random, bar)
+        run = sampler.collect(sampler.thinned(sampler.draw(20), 2))
+    assert list(run.draws) == ["intercept", "coef", "sigma", "prior_scale", "sd g", "sd h", "sd r"]
+
+
+def test_a_remedy_is_not_offered_if_only_a_sample_of_the_rows_would_allow_it(monkeypatch):
+    random, user = np.random.default_rng(0), np.arange(1200) // 20
+    table = pd.DataFrame({"user": user, "item": np.arange(1200) * 7 % 150})
+    table["x"] = random.normal(size=1200)
+    table["y"] = table.x * random.normal(size=60)[user] + random.normal(size=1200)
+    monkeypatch.setattr(trial, "_MOST_TRIED", 1000)
+    monkeypatch.setattr(trial, "_SAMPLE", 300)
+    model, formula = br.LeastSquares(sigma=1.45, group_scale=0.5), "y ~ x + (1 | user) + (1 | item)"
+    for most, offered in [(120, True), (100, False)]:  # The slope would make 120 effects.
+        monkeypatch.setattr(by_level, "MOST_CROSSED", most)
+        printed = " ".join(str(model.fit(formula, table)).split())
+        assert "The slope of 'x' differs" in printed
+        assert ("(1 + x | user)" in printed) == offered
 
 
 def test_a_response_that_the_groupings_fit_exactly_is_refused():

@@ -8,6 +8,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from jax.scipy.linalg import solve_triangular
 from numpyro import infer
 from scipy import stats
 from support import assert_moments, assert_same_posterior
@@ -130,28 +131,36 @@ def test_the_swept_horseshoe_equals_nuts_on_the_plain_model():
     assert "Gibbs" in ours.diagnostics.route
     with jax.enable_x64(True):
         function, kwargs = model.numpyro_model(X, y)
-        shrunk = np.arange(24) < 22
-        unit = np.r_[kwargs["columns"].unit, 1, 1]
+        unit, A = np.asarray(kwargs["columns"].unit), np.c_[X, np.ones(18)]
 
-        def scaled():
-            """The same density in θ over its prior sd, where NUTS meets no funnel."""
+        def whitened():
+            """The same density, with θ whitened given the scales, so that NUTS meets no funnel.
+
+            Dividing θ by its prior sd is not enough, since the data pin it down as σ nears zero.
+            """
             values = {
                 name: jnp.exp(_flat(name, np.shape(ours.draws[name])[2:]))
                 for name in ("sigma", "prior_scale", "local_scale", "slab_scale")
             }
             free = values["sigma"] * values["prior_scale"] * values["local_scale"]
-            sd = jnp.ones(24).at[:22].set((free**-2 + values["slab_scale"] ** -2) ** -0.5) * unit
-            jacobian = sum(jnp.log(value).sum() for value in (*values.values(), sd[shrunk]))
-            values |= {"coef": sd * _flat("coef", (24,)), "intercept": _flat("intercept", ())}
+            prior = jnp.r_[(free**-2 + values["slab_scale"] ** -2) / unit**2, 0.3**-2, 0, 0]
+            precision = A.T @ A / values["sigma"] ** 2 + jnp.diag(prior)
+            root = jnp.linalg.cholesky(precision)
+            pull = A.T @ y / values["sigma"] ** 2 + prior * 0.5 * (np.arange(25) == 22)
+            centre = solve_triangular(root, pull, lower=True)
+            theta = solve_triangular(root.T, centre + _flat("theta", (25,)))
+            jacobian = sum(jnp.log(part).sum() for part in (*values.values(), 1 / jnp.diag(root)))
+            values |= {"coef": theta[:24], "intercept": theta[24]}
             with numpyro.handlers.block():
                 density = infer.util.log_density(function, (), kwargs, values)[0]
             numpyro.sample("all", dist.Unit(density + jacobian), obs=jnp.empty(0))
             for name, value in values.items():
                 numpyro.deterministic(name, value)
 
-        kernel = infer.NUTS(scaled, target_accept_prob=0.99)
+        kernel = infer.NUTS(whitened, target_accept_prob=0.95)
         plain = infer.MCMC(kernel, num_warmup=1000, num_samples=12000, progress_bar=False)
         plain.run(jax.random.key(0))
+    assert not plain.get_extra_fields()["diverging"].any()
     for name, draws in ours.draws.items():
         pair = draws.values, np.asarray(plain.get_samples(group_by_chain=True)[name])
         assert_same_posterior(

@@ -50,8 +50,9 @@ def test_a_surrogate_that_is_off_centre_and_too_narrow_is_corrected(monkeypatch)
     """Uncorrected, the intercept would be off by about 20 standard errors."""
     honest = Surrogate.__init__
 
-    def planted(self, exact, weights, response):
-        honest(self, exact, 1.1 * weights, response + 0.008)
+    def planted(self, exact, fit):
+        weights, response = fit.working
+        honest(self, exact, fit._replace(working=(1.1 * weights, response + 0.008)))
 
     monkeypatch.setattr(Surrogate, "__init__", planted)
     posterior = br.LeastSquares(family="binomial").fit("hits ~ x", TABLE, trials="m", draws=3000)

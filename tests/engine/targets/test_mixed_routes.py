@@ -35,6 +35,7 @@ OWN = {"priors": {"z": dist.Normal(-1.0, 0.3)}, "unpenalized": ["x"]}
 THREE = "y ~ x + z + v + (1 + x + z | g)"
 CROSSED = "y ~ x + z + v + (1 + x | g) + (1 + z | h)"
 NESTED = "y ~ x + z + v + (1 | g:k) + (1 + x | g) + (1 | town) + (1 | h)"
+INTERCEPTS = NESTED.replace("1 + x", "1")
 SCATTER = br.NormalNoise(scatter=True)
 ROUTES = {
     "ridge": (br.Ridge(**OWN), "y ~ x + z + v + (1 | g) + (1 + x | h)", ROWS),
@@ -50,6 +51,8 @@ ROUTES = {
     "nested": (br.Ridge(**OWN), NESTED, ROWS),
     "nested, lasso": (br.Lasso(), "y ~ x + (1 | g) + (1 + x | town)", {}),
     "nested, Student-t": (br.Ridge(noise=br.StudentNoise()), NESTED, {}),
+    "nested intercepts": (br.Ridge(**OWN), INTERCEPTS, ROWS),
+    "nested intercepts, Student-t": (br.Lasso(noise=br.StudentNoise()), INTERCEPTS, {}),
     "nested, by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + (1 | g:h) + (x | g)", {}),
     "by QR": (br.Ridge(sigma=1e-5), "y ~ x + z + v + (1 | g:h) + (x | g)", {}),
     "twenty columns": (br.Ridge(), TWENTY, {}),

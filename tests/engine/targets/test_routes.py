@@ -49,6 +49,9 @@ ROUTES = {
     "binomial": (br.Lasso(family="binomial", unpenalized=[1], priors=OWN), TALL, "trials"),
     "poisson": (br.Horseshoe(family="poisson", intercept=False), WIDE, None),
     "student, flat": (br.LeastSquares(noise=br.StudentNoise()), (25, 3), "weights"),
+    "positive": (br.Lasso(positive=[0, 2], priors=OWN, unpenalized=[1]), TALL, "weights"),
+    "positive, poisson": (br.Ridge(family="poisson", positive=[1, 2], unpenalized=[1]), TALL, None),
+    "hurdle": (br.Ridge(family=br.Hurdle("negative_binomial", [0, 2])), TALL, None),
     "negative binomial": (br.Ridge(family="negative_binomial"), TALL, None),
 }
 QUICK = "flat", "ridge", "lasso"

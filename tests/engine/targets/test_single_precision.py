@@ -13,8 +13,12 @@ from bayesreg._engine.targets.plans import make_plans
 from bayesreg._engine.targets.single_precision import SinglePrecision
 
 
+@pytest.mark.parametrize("in_step", [0, 1000])
 @pytest.mark.parametrize(("shape", "unit"), [((400, 190), 1.0), ((70, 600), 1e40)])
-def test_the_rounded_density_is_close_to_the_exact_one_in_any_units(shape, unit):
+def test_the_rounded_density_is_close_to_the_exact_one_in_any_units(
+    shape, unit, in_step, monkeypatch
+):
+    monkeypatch.setattr(route, "_IN_STEP", in_step)
     X, y = regression_data(*shape)
     (plan,) = make_plans(br.Lasso(sigma=unit)._problem(X / unit, y * unit))
     assert isinstance(plan.target, SinglePrecision)
@@ -36,7 +40,7 @@ def test_double_precision_is_kept_where_sigma_may_be_tiny_beside_the_signal(shap
 
 
 def test_the_metropolis_step_corrects_even_a_gross_rounding_error(monkeypatch):
-    def planted(target):
+    def planted(target, in_step):
         basis = (0.8 * target.approximation.basis).astype(np.float32)
         return SinglePrecision(**vars(target), rounded_basis=basis)
 

@@ -15,9 +15,12 @@ from bayesreg.models._response import OBSERVATION_MODELS
 
 ETA = np.linspace(-2.5, 2.5, 12)
 VALUES = {"sigma": 0.7, "nu": 9.0, "dispersion": 0.4, "rho": 0.0}
+VALUES |= {"gaps": np.array([0.6, 1.3]), "shares": np.array([0.2, 0.1, 0.3, 0.4])}
+VALUES |= {"hurdle_coef": np.array([1.0, 0.7])}
 COLUMNS = {"trials": 1.0 + np.arange(12) % 5, "censored": np.arange(12) % 3 - 1.0}
 CASES = [(name, {}) for name in OBSERVATION_MODELS]
 CASES += [(name, {"dispersion": 2e-4}) for name in ("negative_binomial", "gamma", "beta")]
+CASES += [("hurdle_negative_binomial", {"dispersion": alpha}) for alpha in (2e-4, 3.0)]
 
 
 @pytest.fixture(params=CASES, ids=str)
@@ -27,9 +30,8 @@ def case(request):
     kind, values = OBSERVATION_MODELS[name], VALUES | changes
     values |= {"sigma": 1.0} if kind.kind.linked else {}
     model = kind(values)
-    rows = Rows(
-        np.empty((12, 0)), 0 * ETA, columns={n: COLUMNS[n] for n in COLUMNS if n in kind.columns}
-    )
+    columns = {name: COLUMNS[name] for name in COLUMNS if name in kind.columns}
+    rows = Rows(np.empty((12, 0)), 0 * ETA, Z=np.cos(3 * ETA)[:, None], columns=columns)
     return model, values, replace(rows, y=model.sample(np.random.default_rng(0), ETA, values, rows))
 
 
@@ -52,7 +54,7 @@ def test_the_density_and_its_slopes_are_numpyros(case):
     assert_allclose(model.log_density(ETA, values, rows), density, atol=1e-5)
     ours = model.slopes(ETA, values, rows)
     assert_allclose(ours[0], first, 1e-6, 1e-6)
-    assert np.all(ours[1] > 0)
+    assert np.all((ours[1] > 0) == ((rows.y > 0) | (not model.kind.has_hurdle)))
     # IRLS may use more than the true curvature, where that is small or negative.
     assert np.all(ours[1] >= second * (1 - 1e-5))
     if not model.robust:
@@ -82,13 +84,13 @@ def test_the_cdf_accumulates_the_density(case):
         total = sum(density(np.minimum(k, rows.y)) * (k <= rows.y) for k in counts)
         assert_allclose([below, up_to], [total - density(rows.y), total], atol=1e-9)
         return
-    mean = model.mean(ETA, rows)
+    mean = model.mean(ETA, values, rows)
     gap = rows.y - mean
     between = integrate.quad_vec(lambda t: gap * density(mean + t * gap), 0, 1)[0]
     assert_allclose(
         up_to - model.cdf_range(ETA, values, replace(rows, y=mean))[1], between, 0, 1e-7
     )
-    assert_allclose(below, up_to)
+    assert_allclose(below, up_to * model.has_density(rows))  # A hurdle has a mass at zero.
 
 
 def test_the_draws_have_its_cdf_mean_variance_and_information(case):
@@ -99,12 +101,14 @@ def test_the_draws_have_its_cdf_mean_variance_and_information(case):
     assert np.all((least <= drawn) & (drawn <= most * rows.trials))
     assert model.kind.discrete == (not np.any(drawn % 1))
     assert_mean((drawn <= rows.y).mean(axis=1)[None], model.cdf_range(ETA, values, rows)[1].mean())
-    z = (drawn - model.mean(ETA, rows)) / np.sqrt(model.variance(ETA, values, rows))
+    z = (drawn - model.mean(ETA, values, rows)) / np.sqrt(model.variance(ETA, values, rows))
     assert_mean(z.mean(axis=1)[None], 0.0)
     assert_mean((z**2).mean(axis=1)[None], 1.0)
     if not model.robust:
         slopes = model.slopes(ETA, values, replace(rows, y=drawn))[0] * model.scale(values, rows)
         assert_mean((slopes**2 / model.information(ETA, values, rows)).mean(axis=1)[None], 1.0)
+    # Projections need the rest. Levels have none, and a hurdle's is that of its main part.
+    if not (model.robust or model.kind.has_levels or model.kind.has_hurdle):
         # At another η, the pseudo-response has the slope that the draws have on average.
         pseudo = replace(rows, y=model.pseudo_response(ETA, values, rows))
         mean, each = (
@@ -117,7 +121,10 @@ def test_no_linear_predictor_fits_a_row_better_than_the_saturated_one(case):
     model, values, rows = case
     assert_allclose(model.link(model.inverse_link(ETA)), ETA, atol=1e-12)
     best = model.saturated(values, rows)
-    assert_allclose(model.deviance(best, values, rows), 0)
+    least = model.deviance(best, values, rows)
+    # A saturated model would move the thresholds too, and give each level a probability of 1.
+    assert_allclose(least, -2 * model.log_density(best, values, rows) if model.rough_gaps else 0)
     for eta in (ETA, best - 1e-3, best + 1e-3):
-        assert np.all(model.deviance(eta, values, rows) >= -1e-12)
+        assert np.all(model.deviance(eta, values, rows) >= least - 1e-12)
+    assert_allclose(model.eta_at(model.trial_mean(ETA, values, rows), values, rows), ETA, 0, 1e-9)
     assert np.isfinite([*model.start(rows), model.typical(rows)]).all()

@@ -310,3 +310,12 @@ def test_an_effect_for_each_row_absorbs_a_binomials_overdispersion():
     found = posterior.summary().loc["(sd row)"]
     assert posterior.diagnostics.ok
     assert found["lower"] < effects.std() < found["upper"]
+
+
+@pytest.mark.parametrize("wrap", [lambda y: y, pd.Series, lambda y: pd.Series(y, name="state")])
+def test_a_categorical_keeps_its_order_with_or_without_a_name(wrap):
+    y, model = (
+        pd.Categorical(np.where(YES, "ill", "well"), ["well", "ill"]),
+        br.LeastSquares(**BINOMIAL),
+    )
+    assert_allclose(model.map(TABLE[["a"]], wrap(y)).coef, model.map(TABLE[["a"]], 1.0 * YES).coef)

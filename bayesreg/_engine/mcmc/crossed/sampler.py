@@ -1,5 +1,7 @@
 """The sampler for large crossed groupings, which records and diagnoses the Gibbs sweeps."""
 
+import time
+
 import numpy as np
 
 from ...._core.problem import Problem
@@ -27,9 +29,12 @@ class CrossedSampler(Sampler):
         self._gibbs = CollapsedGibbs(problem, settings.chains, random)
         self._warmup = problem.prior.warmup if settings.warmup is None else settings.warmup
         bar.extend(settings.chains * (self._warmup + settings.draws))
+        began = time.perf_counter()
         for _ in range(self._warmup):
             self._gibbs.sweep(warming=True)
             bar.advance(settings.chains)
+        if self._warmup:
+            self.seconds_per_draw = (time.perf_counter() - began) / self._warmup
 
     def draw(self, count: int) -> Values:
         records = {
@@ -56,7 +61,8 @@ class CrossedSampler(Sampler):
     def collect(self, records: Values) -> Run:
         problem = self._problem
         effects = {site: records[site] for site in problem.groups.sites}
-        draws = {name: part for name, part in records.items() if name not in effects}
+        # Thinning sorts the records by name, and a summary follows the order of the draws.
+        draws = {name: records[name] for name in self._state() if name not in effects}
         parts = [mixing(np.atleast_3d(part)) for part in draws.values()]
         together = Mixing(*map(np.concatenate, zip(*parts, strict=True)))
         some = {s: u[..., sample_positions(u.shape[-1], _JUDGED)] for s, u in effects.items()}

@@ -1,13 +1,14 @@
 """Slice sampling of a positive number in several chains at once (Neal, 2003)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...._core.hyperparameters import bounds
 from ...._util.types import Array
-from ...initialise.hyperpriors import log_scale_prior
+from ...initialise.hyperpriors import log_prior_of_log
 
 
 class LogSlice:
@@ -31,14 +32,14 @@ class LogSlice:
         warming: bool,
     ) -> tuple[Array, Array]:
         """Return the new value in each chain, and its log likelihood, which is now `current`."""
-        start = np.log(value)
-        height = current + self._log_prior(value) - random.exponential(size=len(value))
+        start, log_prior = np.log(value), partial(log_prior_of_log, self._prior)
+        height = current + log_prior(value) - random.exponential(size=len(value))
         low = start - self._width * random.random(len(value))
         high, is_done = low + self._width, np.zeros(len(value), bool)
         for _ in range(60):  # By then the interval is the start itself, but for rounding.
             tried = np.where(is_done, np.log(value), random.uniform(low, high))
             reached = log_likelihood(np.exp(tried))
-            is_new = ~is_done & (reached + self._log_prior(np.exp(tried)) > height)
+            is_new = ~is_done & (reached + log_prior(np.exp(tried)) > height)
             value = np.where(is_new, np.exp(tried), value)
             current, is_done = np.where(is_new, reached, current), is_done | is_new
             if is_done.all():
@@ -47,7 +48,3 @@ class LogSlice:
         if warming:  # Independent draws lie about one sd apart.
             self._width = min(0.9 * self._width + 0.7 * np.abs(np.log(value) - start).mean(), 20.0)
         return value, current
-
-    def _log_prior(self, value: Array) -> Array:
-        is_inside = (self._limits[0] < value) & (value < self._limits[1])
-        return np.where(is_inside, log_scale_prior(self._prior, value) + np.log(value), -np.inf)

@@ -85,10 +85,18 @@ class _ActiveSet:
         return y
 
 
+def pull(slope: Array, positive: Array | None) -> Array:
+    """Return how hard these slopes pull away from zero. A `positive` coefficient can only rise."""
+    return np.abs(slope) if positive is None else np.where(positive, slope, np.abs(slope))
+
+
 class Solver:
     """A solver for one X and y. Successive penalties start from the previous solution."""
 
-    def __init__(self, X: Array, y: Array, start: Array | None = None) -> None:
+    def __init__(
+        self, X: Array, y: Array, start: Array | None = None, positive: Array | None = None
+    ) -> None:
+        self._positive = positive
         norms = np.sqrt(np.einsum("ij,ij->j", X, X))
         self._norms = np.where(norms > 0, norms, 1.0)
         self._active = _ActiveSet(X.T, self._norms)
@@ -103,9 +111,9 @@ class Solver:
         limit = threshold * (1 + 1e-13) + self._rounding
         count = 2 * len(self._y) + 100
         while count < len(penalty) / 2:
-            watched = np.sort(np.argpartition(limit - np.abs(self._slope), count)[:count])
+            watched = np.sort(np.argpartition(limit - self._pull, count)[:count])
             self._slope = active.columns @ self._descend(threshold, limit, watched) / self._norms
-            if not np.delete((np.abs(self._slope) > limit) & (active.signs == 0), watched).any():
+            if not np.delete((self._pull > limit) & (active.signs == 0), watched).any():
                 break
             count += count // 4
         else:
@@ -113,11 +121,15 @@ class Solver:
         slope = self._slope
         coef = np.zeros(len(penalty))
         coef[active.index] = active.signs[active.index] * active.size
-        tied = np.abs(slope) >= threshold * (1 - _TIED)
+        tied = self._pull >= threshold * (1 - _TIED)
         shared = np.empty(0, dtype=int)
         if share_ties and active.index and (tied & (active.signs == 0)).any():
             coef, shared = self._share(coef, np.sign(slope) * (tied & (active.signs == 0)))
         return coef / self._norms + 0.0, shared
+
+    @property
+    def _pull(self) -> Array:
+        return pull(self._slope, self._positive)
 
     def _descend(self, threshold: Array, limit: Array, watched: Array | None = None) -> Array:
         """Iterate until no `watched` column (by default, none at all) would enter.
@@ -126,11 +138,12 @@ class Solver:
         """
         active, at = self._active, slice(None) if watched is None else watched
         columns, norms, limit = active.columns[at], self._norms[at], limit[at]
+        positive = None if self._positive is None else self._positive[at]
         barred: list[int] = []  # columns whose violation proved to be rounding error
         residual = active.settle(self._y, threshold)
         for _ in range(100 * (len(threshold) + 10)):
             slope = columns @ residual / norms
-            violation = np.abs(slope) - limit
+            violation = pull(slope, positive) - limit
             violation[active.signs[at] != 0] = 0.0
             if barred:
                 violation[barred] = 0.0

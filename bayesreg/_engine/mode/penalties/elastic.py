@@ -11,7 +11,7 @@ from ...._data.statistics.partialled_out import PartialledOut
 from ...._linalg import whitened
 from ...._util.errors import InputError
 from ...._util.types import Array
-from .active_set import Solver
+from .active_set import Solver, pull
 from .l1 import L1
 from .l2 import L2
 
@@ -30,12 +30,21 @@ class Elastic(Penalty):
         return L1(l1) if not l2.any() else L2(l2) if l2.all() and not l1.any() else None
 
     @property
+    def _positive(self) -> Array | None:
+        """A mask of the coefficients that cannot be negative, for a subclass that has any."""
+        return None
+
+    @property
     def sparse(self) -> bool:
         return bool(self.weights[0].any())
 
     @property
     def curvature(self) -> Array:
         return self.weights[1]
+
+    @property
+    def kink(self) -> Array:
+        return self.weights[0]
 
     def value(self, coef: Array) -> float:
         return float(self.weights[0] @ np.abs(coef) + self.weights[1] @ coef**2)
@@ -61,7 +70,8 @@ class Elastic(Penalty):
             at = np.flatnonzero(working)
             if not len(at):
                 return at
-            solver = Solver(*_augmented(X[:, at], y, l2[at]), coef[at])
+            positive = None if self._positive is None else self._positive[at]
+            solver = Solver(*_augmented(X[:, at], y, l2[at]), coef[at], positive)
             coef[at], tied = solver.solve(l1[at], share)
             return at[tied]
 
@@ -74,7 +84,7 @@ class Elastic(Penalty):
                     "λ₂ is nearly zero. Raise l1_penalty or l2_penalty."
                 )
             tied = on_working(share=False)
-            excess = (2 * np.abs((y - X @ coef) @ X) - l1 * (1 - 1e-9)) / norms
+            excess = (2 * pull((y - X @ coef) @ X, self._positive) - l1 * (1 - 1e-9)) / norms
             waiting = np.flatnonzero((excess > 0) & ~working)
             if not len(waiting):
                 return coef, on_working(share=True) if share_ties else tied
@@ -85,6 +95,8 @@ class Elastic(Penalty):
         l1, l2 = self.weights
         if np.count_nonzero(coef) <= max(2 * rows, _MANY) or l1[l2 == 0].any():
             return False
+        if self._positive is not None and self._positive[l2 == 0].any():
+            return False
         return bool(l1 @ np.abs(coef) < 1e5 * (l2 @ coef**2))
 
     def _solve_dual(self, X: Array, y: Array, start: Array) -> Array:
@@ -94,11 +106,12 @@ class Elastic(Penalty):
         """
         flat = self.weights[1] == 0
         (l1, l2), basis = self.weights[:, ~flat], _span(X[:, flat])
+        positive = None if self._positive is None else self._positive[~flat]
         A, b = (part - basis @ (basis.T @ part) for part in (X[:, ~flat], y))
 
         def dual(r: Array) -> tuple[float, Array]:
             slope = r @ A
-            excess = np.maximum(np.abs(slope) - l1 / 2, 0)
+            excess = np.maximum(pull(slope, positive) - l1 / 2, 0)
             return r @ (r - 2 * b) + excess**2 @ (1 / l2), np.sign(slope) * (excess > 0)
 
         residual = b - A @ start[~flat]

@@ -19,6 +19,10 @@ class L1(Penalty):
     def curvature(self) -> Array:
         return 0 * self.weights[0]
 
+    @property
+    def kink(self) -> Array:
+        return self.weights[0]
+
     def value(self, coef: Array) -> float:
         return float(self.weights[0] @ np.abs(coef))
 

@@ -1,0 +1,1 @@
+"""Chains that take their leapfrog steps together, so that one product serves them all."""
