@@ -48,11 +48,13 @@ def group_noun(fit: Fit, grouping: Grouping) -> str:
 
 
 def _level_noun(fit: Fit, columns: Sequence[str], general: str) -> str:
-    """Name one level by its column, unless that is a code such as id2."""
+    """Name one level by its column, unless that is a code such as id2 or schoolid."""
     if len(columns) == 1 and columns[0] in fit.labels:
         return fit.labels[columns[0]]
-    if len(columns) == 1 and re.fullmatch("[A-Za-z]{3,}", columns[0]):
-        return columns[0].lower()
+    word = re.sub("(?<=[a-z])I[dD]$|[ _.](id|Id|ID)$", "", columns[0])  # A userId names a user.
+    is_word = re.fullmatch("[A-Za-z][a-z]{2,}|[A-Z]{3,}", word)
+    if len(columns) == 1 and is_word and not re.search("....id$", word.lower()):
+        return word.lower()
     return f"{'–'.join(name_of(fit, column) for column in columns)} {general}"
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,9 +21,9 @@ from .._data.row_columns import row_arguments
 from .._data.statistics.compressed import Compressed
 from .._engine.mcmc.run import Settings
 from .._engine.mode.separation import check_overlap
-from .._util.errors import InputError, check_choice, check_count
+from .._util.errors import InputError, check_choice, check_count, unknown_name
 from .._util.types import Array, Values
-from . import model_class
+from . import CATALOGUE, model_class
 from ._bases import settle_bases
 from ._changes import Changeable
 from ._defaults import REVISIONS
@@ -51,6 +51,19 @@ class Specification(Changeable, ABC):
 
     _most_columns: ClassVar[int] = MAX_COLUMNS
     _revision: ClassVar[int] = max(REVISIONS)  # of the default priors
+
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        """Refuse an option that this model lacks, and name the models that have it."""
+        for name in (name for name in options if name not in _options_of(cls)):
+            owners = [
+                title for key, title in CATALOGUE.items() if name in _options_of(model_class(key))
+            ]
+            if not owners:
+                raise TypeError(str(unknown_name(f"{cls.__name__} option", name, _options_of(cls))))
+            raise TypeError(
+                f"{cls.__name__} does not take {name!r}. These models do: {', '.join(owners)}."
+            )
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         self._set("sigma", checked_hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))
@@ -172,3 +185,7 @@ def settings_of(arguments: Mapping[str, Any]) -> Settings:
         check_count("seed", given["seed"], 0),
         given["progress"],
     )
+
+
+def _options_of(model: Any) -> list[str]:
+    return [field.name for field in fields(model)]

@@ -309,3 +309,11 @@ def test_random_effects_agree_with_numpyros_own_sampler(family):
     plain = plain_nuts(model, formula, rows, draws=1000)
     for site in ("coef", "sd g"):
         assert_same_posterior(posterior.draws[site], plain[site])
+
+
+@pytest.mark.parametrize("model", [br.Horseshoe, br.SpikeSlab])
+def test_a_model_without_the_option_names_those_that_have_it(model):
+    with pytest.raises(TypeError, match="These models do: Lasso, Ridge, ElasticNet, LeastSquares"):
+        model(positive=True)
+    with pytest.raises(TypeError, match="Did you mean 'unpenalized'"):
+        model(unpenalised=["x"])

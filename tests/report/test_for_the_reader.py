@@ -180,3 +180,19 @@ def test_plurals():
     assert " ".join(map(counting.plural, nouns)) == (
         "patients counties batches children Cows series litters"
     )
+
+
+@pytest.mark.parametrize(
+    ("column", "counted"),
+    [
+        ("userId", "40 users"),
+        ("patient_ID", "40 patients"),
+        ("BROOD", "40 broods"),
+        ("schoolid", "40 schoolid groups"),
+        ("PatientNo", "40 PatientNo groups"),
+    ],
+)
+def test_a_grouping_is_counted_by_a_word_only_if_its_name_is_one(trial, column, counted):
+    table = trial[0].rename(columns={"id": column})
+    posterior = br.LeastSquares().fit(f"y ~ week + (1 | {column})", table)
+    assert counting.sample(posterior._fit) == f"120 observations from {counted}"
