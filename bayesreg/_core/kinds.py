@@ -28,6 +28,8 @@ class Kind:
             η is in the units of y, and a transform of y in the formula can be undone.
         discrete: Whether the values are whole numbers, which have a probability and no density.
         has_outcomes: Whether each trial is a yes or a no, so that a fit can rank the cases.
+        is_categorical: Whether each trial falls into one of a few classes, whose probabilities fix
+            its variance.
         has_exposure: Whether an offset is the log of an exposure, which multiplies the mean.
         has_hurdle: Whether a regression of its own says if a value is above zero. Then η describes
             only the values that are, and effects on the mean are no longer effects on η.
@@ -37,11 +39,14 @@ class Kind:
         scales: The scales on which its means can be compared.
         coding: Which labels it may be written in.
         noun: What one value is called.
+        baseline: The name of the parameters that set the overall level.
+        other_terms: The names of any regressions beside that of the model's own formula.
     """
 
     linked: ClassVar[bool] = False
     discrete: ClassVar[bool] = False
     has_outcomes: ClassVar[bool] = False
+    is_categorical: ClassVar[bool] = False
     has_exposure: ClassVar[bool] = False
     has_hurdle: ClassVar[bool] = False
     has_levels: ClassVar[bool] = False
@@ -49,12 +54,18 @@ class Kind:
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     scales: ClassVar[tuple[str, ...]] = ("fitted", "original", "median", "link")
     noun: ClassVar[str] = "value"
+    baseline: ClassVar[str] = "the intercept"
+    other_terms: ClassVar[tuple[str, ...]] = ()
 
     def validate(self, rows: Design) -> None:
         """Refuse a response with a value outside the range, and give its row and a remedy."""
 
     def check_has_mean(self, method: str, remedy: str) -> None:
         """Refuse a method that needs the mean of the response, if that has no meaning."""
+
+    def check_invertible(self) -> None:
+        """Refuse `inverse_predict`, unless the mean is one curve in η."""
+        self.check_has_mean("inverse_predict", "Use predict on a grid of values.")
 
     def inside(self, mean: Array) -> Array:
         """Clip a mean to the range in which the link is finite."""
@@ -83,6 +94,14 @@ class Kind:
 
     def notes(self) -> list[str]:
         """Return sentences for the printed result that say how to read the coefficients."""
+        return []
+
+    def link_notes(self, response: str) -> list[str]:
+        """Return sentences on what an effect on η leaves out."""
+        return []
+
+    def mean_notes(self) -> list[str]:
+        """Return sentences that say how to read an average of the values."""
         return []
 
 
@@ -122,7 +141,7 @@ class Binary(Linked):
 
     discrete, has_outcomes, limits, noun = True, True, (0.0, 1.0), "count"
     logged, ratio, sized_by = "odds", "odds ratio", "trials for a row's size"
-    coding = Coding.TWO_LABELS
+    coding, is_categorical = Coding.TWO_LABELS, True
 
     def validate(self, rows: Design) -> None:
         name, y = repr(rows.schema.response), rows.y
@@ -238,6 +257,7 @@ class Ordered(Linked):
 
     discrete, has_levels, limits, noun = True, True, (0.0, np.inf), "level"
     logged, ratio, coding = "odds", "odds ratio", Coding.ORDERED_LEVELS
+    is_categorical, baseline = True, "the thresholds"
 
     def validate(self, rows: Design) -> None:
         name, levels = rows.schema.response, rows.schema.levels
@@ -274,6 +294,9 @@ class Ordered(Linked):
 
     def notes(self) -> list[str]:
         return ["The coefficients are changes in the log odds of being above any threshold."]
+
+    def mean_notes(self) -> list[str]:
+        return ["These are mean levels, with the lowest counted as 0."]
 
 
 def _event(response: str) -> str:

@@ -9,6 +9,7 @@ from scipy import special
 
 from .._data.design import Design
 from .._data.rows import Rows
+from .._util.errors import InputError
 from .._util.types import Array, Numeric, Values
 from .family import Family
 from .kinds import Count, Linked, Positive
@@ -22,7 +23,14 @@ class WithHurdle(Linked):
     """
 
     has_hurdle, ratio = True, "ratio of means"
+    other_terms = ("the hurdle's terms",)
     ratio_above_zero: ClassVar[str]
+
+    def check_invertible(self) -> None:
+        raise InputError(
+            "inverse_predict cannot invert a Hurdle, whose mean has two parts. Use marginal_means "
+            "on a grid, and see where it crosses the reading."
+        )
 
     def multiplied(self, response: str) -> str:
         return f"the {self.logged} of {response} above zero"
@@ -32,6 +40,12 @@ class WithHurdle(Linked):
 
     def notes(self) -> list[str]:
         return ["Neither part alone is the effect on the mean, which marginal_effects() gives."]
+
+    def link_notes(self, response: str) -> list[str]:
+        return [
+            f"The link scale describes only how large {response!r} is above zero. For the overall "
+            "mean, through the hurdle too, leave out scale."
+        ]
 
 
 class CountOrZero(WithHurdle, Count):

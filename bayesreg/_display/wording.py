@@ -99,7 +99,7 @@ def selection_lines(search: SelectionResult, name: Callable[[str], str] = str) -
         lines = [f"None of the {free:,} terms is needed to predict about as well as with all."]
     stay = [name(term.label) for term in search.candidates.forced]
     stay += [f"the random effects of {term.name}" for term in search.fit.problem.groups.terms]
-    stay += ["the hurdle's terms"] if search.fit.problem.kind.has_hurdle else []
+    stay += search.fit.problem.kind.other_terms
     return lines + ([f"These always stay in: {listed(stay)}."] if stay else [])
 
 

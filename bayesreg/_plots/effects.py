@@ -96,7 +96,7 @@ def effect(fit: Fit, column: str, prob: float, at: Any, scale: str, **rows: Any)
         else " in a typical group"
     )
     lines = [f"Adjusted {kind}{group}, with {100 * prob:g}% intervals"]
-    notes.of_scale(question.scale, scale)
+    notes.of_scale(question.fit.problem, question.scale, scale)
     lines += [textwrap.fill(plain(note, 400), 90) for note in notes.unadjusted(question)]
     figure.supxlabel("\n".join(lines), size="small", color=GREY)
     return figure

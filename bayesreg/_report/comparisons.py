@@ -9,7 +9,7 @@ import numpy as np
 
 from .._analysis.effects.contrasts import contrast_draws
 from .._analysis.effects.population import GroupsNeededError, RowsNeededError, WeightsNeededError
-from .._analysis.effects.scales import Named, OfHurdle, Scale
+from .._analysis.effects.scales import Named, Scale
 from .._analysis.fit import Fit
 from .._analysis.summaries.signs import is_away_from_zero, is_constrained
 from .._util.errors import InputError
@@ -45,10 +45,7 @@ class Comparison(NamedTuple):
             with suppress(RowsNeededError):  # That scale needs the rows and their offset.
                 of_means, on = difference(scale)
                 subject += ", in medians" if on.is_median else ""
-        scales: tuple[Named, ...] = (
-            (OfHurdle.LOG_ODDS, "link") if fit.problem.kind.has_hurdle else ()
-        )
-        parts = tuple(difference(scale)[0] for scale in scales)
+        parts = tuple(difference(scale)[0] for scale in Units.of(fit).part_scales)
         return cls(
             f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means, parts=parts
         )
@@ -121,8 +118,8 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Compar
 
         try:
             linear = ask("link")
-            kind = fit.problem.kind  # The mean of a hurdle is not in proportion to its exposure.
-            if kind.has_exposure and not kind.has_hurdle and abs(linear.offset) > 1e-9:
+            is_rate = fit.problem.kind.has_exposure and Units.of(fit).follows_eta
+            if is_rate and abs(linear.offset) > 1e-9:
                 # A rate is per unit of exposure, and totals under two exposures do not compare.
                 subject = f"{name}, {TYPICAL}" if is_typical else name
                 comparison = Comparison(subject, linear.draws - linear.offset)

@@ -88,8 +88,8 @@ def _interacts(fit: Fit, column: str, other: str, prob: float) -> bool | None:
 
 
 def first_screen(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet]) -> list[Block]:
-    # A pattern's effect is one on η, which under a hurdle is not the effect on the mean.
-    shown, notes = headlines(fit, prob, () if fit.problem.kind.has_hurdle else collinear_sets)
+    # A pattern's effect is known only on η.
+    shown, notes = headlines(fit, prob, collinear_sets if Units.of(fit).follows_eta else ())
     rows = [headline.comparison for headline in shown if headline.comparison]
     drawn = [h.source.panel(prob) for h in shown if isinstance(h.source, MainEffect)]
     blocks = comparisons.tables(fit, rows, prob)

@@ -130,8 +130,7 @@ def _errors(fit: Fit) -> Iterator[str]:
 def _priors(fit: Fit) -> Iterator[str]:
     problem = fit.problem
     columns, flat, names = problem.columns, len(problem.reduced.flat), problem.names
-    unpenalised = ["the intercept"] if problem.joint.intercept else []
-    unpenalised = ["the thresholds"] if problem.kind.has_levels else unpenalised
+    unpenalised = [problem.kind.baseline] if problem.joint.intercept else []
     if len(columns.shrunk):
         standardised = "standardised " if problem.choices.standardized else ""
         yield f"The coefficients of the {standardised}predictors had {problem.prior.in_words}."
@@ -155,9 +154,8 @@ def _priors(fit: Fit) -> Iterator[str]:
         which = joined([term_name(fit, name) for name in names_of(problem, at)], 8)
         which = "every predictor" if len(at) == len(names) > 1 else which
         yield f"We ruled out a negative coefficient for {which}, by truncating the prior at zero."
-        yield (
-            "The hurdle's coefficients could have either sign." if problem.schema.has_hurdle else ""
-        )
+        for other in problem.kind.other_terms:
+            yield f"The coefficients of {other} could have either sign."
     if problem.treatment and problem.treatment.adjusted:
         yield (
             "To avoid regularisation-induced confounding, we also adjusted for the treatment's "

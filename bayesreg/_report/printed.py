@@ -9,7 +9,7 @@ from .._data.tables.column_types import label
 from .._display.labels import mean_name
 from .._util.errors import InputError
 from . import comparisons, studies
-from .units import cell
+from .units import Units, cell
 
 _MOST_PRINTED = 8
 
@@ -19,8 +19,7 @@ def treatment_effects(fit: Fit, prob: float) -> list[str]:
     if (column := treatment_column(fit)) is None:
         return []
     is_typical, is_linked = needs_typical_group(fit, column), fit.problem.kind.linked
-    # The fitted scale may need rows that the fit has not kept, or have an effect for each level.
-    for scale in ("link",) if fit.problem.kind.has_levels else ("fitted", "link"):
+    for scale in Units.of(fit).printed_scales:  # One may need rows that the fit has not kept.
         try:
             question = Question.of(fit, column, scale=scale, group_effects=not is_typical)
             (values, _, draws), levels = question.effects(), question.variable.values

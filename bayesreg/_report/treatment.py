@@ -24,7 +24,7 @@ def first_screen(fit: Fit, prob: float) -> list[Block]:
         blocks = ["Without the data, its average effect cannot be shown."]
     except DeterminedError as error:
         return [Alert(effects.confounded(fit, error))]
-    outcome = Units.of(fit).subject if fit.problem.kind.has_hurdle else Units.of(fit).name
+    outcome = Units.of(fit).outcome
     return [
         *blocks,
         f"This is the effect of changing {name} only if it was assigned at random, or if the other "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from .._analysis.effects.scales import Named, OfHurdle
 from .._analysis.fit import Fit
 from .._analysis.predict.transform import Transform, read_transform, transform_of
 from .._analysis.summaries.summary import marginals
-from .._core.kinds import Linked
+from .._core.kinds import Linked, Ordered
+from .._core.two_parts import WithHurdle
 from .._display.labels import response_name
 from .._util.types import Array
 from .page import Effect, supported
@@ -17,15 +19,25 @@ from .page import Effect, supported
 
 @dataclass(frozen=True)
 class Units:
+    """The units of a response that is η plus noise.
+
+    Attributes:
+        part_scales: The scales of the parts into which a comparison is also taken apart.
+        printed_scales: The scales on which to state a treatment's effect, with the best first.
+    """
+
     transform: Transform  # This is the identity where the response cannot be undone.
     typical: float  # the response, as fitted, from which changes are measured
+
+    part_scales: ClassVar[tuple[Named, ...]] = ()
+    printed_scales: ClassVar[tuple[str, ...]] = ("fitted", "link")
 
     @classmethod
     def of(cls, fit: Fit) -> "Units":
         problem, fitted = fit.problem, Transform(response_name(fit))
         if isinstance(problem.kind, Linked):
-            units = LevelUnits if problem.kind.has_levels else RatioUnits
-            return (HurdleUnits if problem.kind.has_hurdle else units).of_kind(problem.kind, fit)
+            units = next(_BY_KIND[base] for base in type(problem.kind).mro() if base in _BY_KIND)
+            return units.of_kind(problem.kind, fit)
         transform = (transform_of(problem.schema) or fitted)._replace(name=response_name(fit, True))
         if (rows := fit.averaged_rows) is not None:
             return cls(transform, float(np.median(rows.y[rows.sample_of_cases(100_000)])))
@@ -41,6 +53,16 @@ class Units:
     def subject(self) -> str:
         """What the report is about, for its title."""
         return self.name
+
+    @property
+    def outcome(self) -> str:
+        """What a treatment has its effect on."""
+        return self.name
+
+    @property
+    def follows_eta(self) -> bool:
+        """Whether a comparison is just a change in η, from which an exposure can be taken."""
+        return not self.part_scales
 
     @property
     def importance_heading(self) -> str:
@@ -169,6 +191,12 @@ class RatioUnits(Units):
 class HurdleUnits(RatioUnits):
     """The units under a hurdle, where a comparison is a ratio of the overall means."""
 
+    part_scales = OfHurdle.LOG_ODDS, "link"
+
+    @property
+    def outcome(self) -> str:
+        return self.response
+
     @property
     def subject(self) -> str:
         return self.response
@@ -189,6 +217,8 @@ class HurdleUnits(RatioUnits):
 class LevelUnits(RatioUnits):
     """The units of an ordered response, whose means are the shares of its levels."""
 
+    printed_scales = ("link",)  # The fitted scale has an effect for each level.
+
     @property
     def subject(self) -> str:
         return self.response
@@ -206,6 +236,13 @@ class LevelUnits(RatioUnits):
             points = cell(100 * np.asarray(of_means)[k], prob, mean=True)
             cells[f"points at “{self.levels[k]}”"] = _signed(points)
         return cells
+
+
+_BY_KIND: dict[type, type[RatioUnits]] = {
+    Linked: RatioUnits,
+    WithHurdle: HurdleUnits,
+    Ordered: LevelUnits,
+}
 
 
 def shares(draws: Array, prob: float) -> list[str]:

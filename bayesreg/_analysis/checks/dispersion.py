@@ -37,14 +37,11 @@ class Excess(NamedTuple):
 
 
 def is_testable(problem: Problem) -> bool:
-    """Return whether dispersion can be tested.
-
-    A binary response's variance is fixed by its mean, and thresholds fit that of ordered levels.
-    """
+    """Return whether dispersion can be tested. One trial's class has no variance of its own."""
     kind, rows = problem.kind, problem.rows
-    if not kind.linked or kind.has_levels or rows is None:
+    if not kind.linked or rows is None:
         return False
-    return not kind.has_outcomes or bool(np.max(rows.trials) > 1)
+    return not kind.is_categorical or bool(np.max(rows.trials) > 1)
 
 
 def spread(problem: Problem, run: Run) -> Excess:

@@ -44,9 +44,8 @@ def miscalibration(cases: Cases) -> Explanation | None:
         f"Where the fit predicts about {bins.predicted[worst]:.3g}, the left-out rows average "
         f"{bins.observed[worst]:.3g}."
     )
-    cause += " These are mean levels, with the lowest counted as 0." if kind.has_levels else ""
     advice = "Look for a missing curve or interaction, and learn any scale that you fixed."
-    return Explanation(Finding("calibration", cause, advice))
+    return Explanation(Finding("calibration", " ".join([cause, *kind.mean_notes()]), advice))
 
 
 def _unexplained(cases: Cases) -> bool:

@@ -38,9 +38,7 @@ def contrast(
     table = describe(draws, ["contrast"] * draws.shape[-1], prob).assign(map=found.mode)
     if found.scale.levels:
         table.index = by_level(pd.Index(["contrast"]), fit.problem.schema)
-    table.attrs["notes"] = notes.of_scale(found.scale, scale) + notes.of_hurdle(
-        fit.problem.schema, scale
-    )
+    table.attrs["notes"] = notes.of_scale(fit.problem, found.scale, scale)
     return signs.without_assumed(table, fit.problem, found.constrained)
 
 

@@ -1,5 +1,6 @@
 """What a reader must be told of a table or a figure of effects."""
 
+from ..._core.problem import Problem
 from ..._data.encoding.encoding import term_inputs, term_text
 from ..._data.formula.expressions import quoted
 from ..._data.schema import Schema
@@ -9,8 +10,10 @@ from .scales import Scale
 from .variables import factor_of
 
 
-def of_scale(scale: Scale, asked: str) -> list[str]:
-    """Say if the values are medians, and warn if means were asked for."""
+def of_scale(problem: Problem, scale: Scale, asked: str) -> list[str]:
+    """Say what the scale leaves out, and warn if it has medians where means were asked for."""
+    if asked == "link":
+        return problem.kind.link_notes(problem.schema.response)
     if not scale.is_median:
         return []
     name = scale.transform.name
@@ -22,16 +25,6 @@ def of_scale(scale: Scale, asked: str) -> list[str]:
         )
         warn(note)
     return [note]
-
-
-def of_hurdle(schema: Schema, asked: str) -> list[str]:
-    """Say that the link scale leaves out a hurdle."""
-    if not (schema.has_hurdle and asked == "link"):
-        return []
-    return [
-        f"The link scale describes only how large {schema.response!r} is above zero. For the "
-        "overall mean, through the hurdle too, leave out scale."
-    ]
 
 
 def unadjusted(question: Question) -> list[str]:

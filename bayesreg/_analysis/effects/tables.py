@@ -74,8 +74,7 @@ def _table(
     positive = np.mean(draws > (1 if pairwise == "ratio" else 0), axis=1)
     columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "prob_positive": positive}
     table = pd.DataFrame(columns, index)
-    of_hurdle = notes.of_hurdle(question.population.schema, scale)
-    table.attrs["notes"] = notes.of_scale(question.scale, scale) + of_hurdle + caveats
+    table.attrs["notes"] = notes.of_scale(question.fit.problem, question.scale, scale) + caveats
     return table
 
 

@@ -32,17 +32,12 @@ def inverse_predict(
     mean, so it has no noise.
     """
     problem, tails = fit.problem, tail_probabilities(prob)
-    problem.kind.check_has_mean("inverse_predict", "Use predict on a grid of values.")
+    problem.kind.check_invertible()
     if problem.schema.timeline:
         raise InputError(
             "inverse_predict takes a reading to be independent of the fit's rows, which under "
             "AR1Noise it is not. Use predict on a grid, and see where its interval holds the "
             "reading."
-        )
-    if problem.kind.has_hurdle:
-        raise InputError(
-            "inverse_predict cannot invert a Hurdle, whose mean has two parts. Use marginal_means "
-            "on a grid, and see where it crosses the reading."
         )
     if problem.kind.linked and not (options["row_sigma"] is None and options["weights"] is None):
         raise InputError(

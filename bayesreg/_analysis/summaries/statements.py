@@ -91,8 +91,8 @@ def constraint_lines(problem: Problem) -> list[str]:
     if not len(problem.columns.constrained):
         return []
     line = f"The model keeps {_constrained(problem, 8)} at or above zero."
-    hurdle = " The hurdle's own coefficients are free." if problem.schema.has_hurdle else ""
-    return [f"{line} That sign is assumed, and is not a finding.{hurdle}"]
+    free = "".join(f" The signs of {terms} are free." for terms in problem.kind.other_terms)
+    return [f"{line} That sign is assumed, and is not a finding.{free}"]
 
 
 def treatment_lines(problem: Problem) -> list[str]:

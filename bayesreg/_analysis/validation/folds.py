@@ -23,8 +23,7 @@ def folds_of(problem: Problem, folds: Any, groups: Any, seed: int) -> list[Fold]
     if isinstance(folds, str) or not (hasattr(folds, "split") or isinstance(folds, Iterable)):
         if problem.schema.timeline and codes is None:
             return forward_in_time(rows, check_count("folds", folds, 2))
-        kind = problem.kind
-        classes = kind.has_levels or (kind.has_outcomes and "trials" not in rows.columns)
+        classes = problem.kind.is_categorical and "trials" not in rows.columns
         return deal(
             rows, check_count("folds", folds, 2), seed, codes, strata=rows.y if classes else None
         )

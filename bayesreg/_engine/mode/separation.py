@@ -46,7 +46,7 @@ def check_overlap(original: Problem) -> None:
     if (direction := _separating(X, ends, np.pad(positive, (len(X.T) - len(flat), 0)))) is None:
         return
     culprits = flat[np.abs(direction[-len(flat) :]) > 1e-7]
-    if original.kind.has_outcomes or original.kind.has_levels:
+    if original.kind.is_categorical:
         finding = (
             f"separate the outcomes of {response!r}: they predict some rows perfectly (separation)"
         )
