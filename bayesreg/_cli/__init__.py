@@ -1,5 +1,6 @@
 """The `bayesreg` command. Nothing heavy is imported until its arguments are known to be good."""
 
+import gc
 import importlib
 import os
 import re
@@ -38,8 +39,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run() -> int:
-    """Run the console script."""
-    return main()
+    """Run the console script, which has a process of its own."""
+    status = main()
+    gc.freeze()  # Every file is closed, and a last search for garbage would take half a second.
+    return status
 
 
 def _flag_for(error: Exception) -> str:
