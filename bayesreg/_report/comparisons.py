@@ -11,7 +11,7 @@ from .._analysis.effects.contrasts import contrast_draws
 from .._analysis.effects.population import GroupsNeededError, RowsNeededError, WeightsNeededError
 from .._analysis.effects.scales import Named, Scale
 from .._analysis.fit import Fit
-from .._analysis.summaries.signs import is_away_from_zero, is_constrained
+from .._analysis.summaries.signs import is_away_from_zero, is_one_sided
 from .._util.errors import InputError
 from .._util.types import Array
 from . import hurdle
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     of_means: Array | None = None
     by_chance: bool = False  # whether it is the widest of several gaps that chance could explain
     parts: tuple[Array, ...] = ()  # the changes in a hurdle's log odds, and in η
-    assumed: bool = False  # whether a constraint may have decided its sign
+    assumed: bool = False  # whether the constraints on the coefficients decide its sign
 
     @classmethod
     def of(
@@ -50,10 +50,9 @@ class Comparison(NamedTuple):
             f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means, parts=parts
         )
 
-    def on_columns(self, fit: Fit, columns: Array | list[int]) -> "Comparison":
-        """Note whether its sign is assumed, given the coefficients on which it depends."""
-        one_sign = np.all(self.linear > 0) or np.all(self.linear < 0)
-        return self._replace(assumed=bool(one_sign) and is_constrained(fit.problem, columns))
+    def assuming(self, assumed: Array | bool) -> "Comparison":
+        """Note that its sign is assumed, provided that the draws bear that out."""
+        return self._replace(assumed=bool(assumed and is_one_sided(np.mean(self.linear > 0))))
 
     def is_clear(self, prob: float) -> bool:
         if self.assumed and not is_away_from_zero(self.linear.mean(), self.linear.std(), prob):
@@ -125,7 +124,7 @@ def requested(fit: Fit, contrasts: Mapping[str, tuple[Any, ...]]) -> list[Compar
                 comparison = Comparison(subject, linear.draws - linear.offset)
             else:
                 comparison = Comparison.of(fit, name, difference, is_typical)
-            return comparison.on_columns(fit, linear.constrained)
+            return comparison.assuming(ask(Units.of(fit).linear_scale).assumed)
         except GroupsNeededError:
             return of(name, a, b, weights, is_typical=True)
         except WeightsNeededError as error:

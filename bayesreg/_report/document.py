@@ -13,8 +13,9 @@ from .._analysis.checks.residuals import reliable, validate
 from .._analysis.fit import Fit
 from .._analysis.selection.select import SelectionResult
 from .._analysis.summaries import collinearity, meta
-from .._analysis.summaries.derived import Function, derived_draws
+from .._analysis.summaries.derived import Function, assumed_signs, derived_draws
 from .._analysis.summaries.importance import importance
+from .._analysis.summaries.signs import is_one_sided
 from .._analysis.summaries.summary import as_differences, marginals
 from .._core.cells import by_trial
 from .._display.labels import labelled
@@ -151,8 +152,10 @@ def _derived(fit: Fit, derived: Mapping[str, Function], prob: float) -> list[Eff
         )
     sentences = []
     for name, function in derived.items():
-        labels, draws, _ = derived_draws(fit, function)
+        labels, draws = derived_draws(fit, function)
+        assumed = assumed_signs(fit, function, labels) & is_one_sided((draws > 0).mean((0, 1)))
         for k, label in enumerate(labels):
-            before = f"{name}:" if labels == ["derived"] else f"{name}, {label}:"
+            before = f"{name}" if labels == ["derived"] else f"{name}, {label}"
+            before += ", whose sign the model assumes:" if assumed[k] else ":"
             sentences.append(estimate(before, draws[..., k], prob))
     return sentences

@@ -138,7 +138,7 @@ def headlines(fit: Fit, prob: float, collinear_sets: Sequence[CollinearSet] = ()
             size = abs(pattern.draws.mean()) * (
                 not rests_on_few(fit, collinear.columns, pattern.weights)
             )
-            comparison = Comparison(name, pattern.draws).on_columns(fit, collinear.columns)
+            comparison = Comparison(name, pattern.draws).assuming(pattern.assumed)
             found.append(Headline(name, size, comparison, collinear))
 
     shown: list[Headline] = []

@@ -21,6 +21,7 @@ from .._analysis.effects.variables import (
     variable_of,
 )
 from .._analysis.fit import Fit
+from .._analysis.predict.predictor import Predictor
 from .._analysis.summaries import importance
 from .._data.tables.column_types import floats
 from .._data.tables.dates import written
@@ -48,6 +49,12 @@ def _in_calendar_order(levels: list[Any]) -> list[Any] | None:
         if set(levels) <= set(names):
             return sorted(levels, key=list(names).index)
     return None
+
+
+def _rise(question: Question, predictor: Predictor | None = None) -> Array:
+    """Return the mean at the second value less that at the first, by cell and draw."""
+    low, high = question.means(predictor, differences=True).draws
+    return high - low
 
 
 class Step(NamedTuple):
@@ -213,8 +220,7 @@ class MainEffect:
         @cache
         def ask(scale: Named) -> tuple[Array, Question]:
             question = self.ask(by, [step.low, step.high], scale)
-            draws = question.means(differences=True).draws
-            return step.times * (draws[1] - draws[0]), question
+            return step.times * _rise(question), question
 
         def difference(cell: int, scale: Named) -> tuple[Array, Scale]:
             draws, question = ask(scale)
@@ -228,10 +234,8 @@ class MainEffect:
                 subject = f"… where {name_of(self.fit, str(cells.name))} is {written(cell)}"
             subject += f" ({sizes})" if (sizes := self._sizes(step, question, k)) else ""
             found.append(Comparison.of(self.fit, subject, partial(difference, k), self.is_typical))
-        if step.positions and 0 not in step.positions:  # Only the first level bounds the others.
-            return found
-        columns = self.fit.problem.schema.features.reading(self.column)
-        return [comparison.on_columns(self.fit, columns) for comparison in found]
+        assumed = ask(Units.of(self.fit).linear_scale)[1].assumed(_rise)
+        return list(map(Comparison.assuming, found, np.broadcast_to(assumed, len(found))))
 
     def _sizes(self, step: Step, question: Question, cell: int) -> str:
         """Say how many cases or groups lie at each end of a step between levels, in one cell."""

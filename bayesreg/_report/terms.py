@@ -40,7 +40,8 @@ def by_importance(
         held = collinear.columns
         draws = importance.spread(importance.centred(fit, held), coef, held)
         name = f"{collinear_name(fit, collinear)}, together"
-        if Comparison(name, collinear.patterns[0].draws).on_columns(fit, held).is_clear(prob):
+        main = collinear.patterns[0]
+        if Comparison(name, main.draws).assuming(main.assumed).is_clear(prob):
             clear.add(name)
         lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2])
         entries.append((name, draws.mean(), lower, upper))

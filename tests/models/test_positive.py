@@ -1,10 +1,14 @@
 """Coefficients that cannot be negative, against other solvers and against quadrature."""
 
+import math
+import re
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from report.reading import first_screen, report, text
 from scipy import optimize, stats
 from scipy.special import gammaln, logsumexp
 from sklearn import linear_model
@@ -317,3 +321,44 @@ def test_a_model_without_the_option_names_those_that_have_it(model):
         model(positive=True)
     with pytest.raises(TypeError, match="Did you mean 'unpenalized'"):
         model(unpenalised=["x"])
+
+
+def test_a_sign_is_assumed_only_where_the_constraints_decide_it(tmp_path):
+    rows = table(400)
+    rows["y"] += rows.a**2 + rows.b + 3 * (rows.f == "r")
+    model = br.LeastSquares(positive=["f", "I(a**2)"])
+    posterior = model.fit("y ~ a + I(a**2) + f", rows)
+    pairs = posterior.marginal_means("f", pairwise=True)["prob_positive"]
+    assert pairs.isna().to_dict() == {"q - p": True, "r - p": True, "r - q": False}
+    assert pairs["r - q"] == 1
+    for low, high, expected in [(-2, -1, 0), (1, 2, 1), (-1, 1, 1)]:  # The free slope takes part.
+        means = posterior.marginal_means("a", at=[low, high], pairwise=True)
+        contrast = posterior.contrast(rows.assign(a=high), rows.assign(a=low))
+        assert means["prob_positive"].item() == contrast["prob_positive"].item() == expected
+
+    def quantities(p):
+        q, r = p["f[T.q]"], p["f[T.r]"]
+        return {"gap": r - q, "ratio": r / q, "mixed": p["a"] + q, "square": p["a"] ** 2}
+
+    assert posterior.derive(quantities)["prob_positive"].isna().tolist() == [0, 1, 0, 0]
+    assert np.isnan(posterior.derive(lambda p: math.sqrt(p["f[T.q]"]))["prob_positive"].item())
+    page = text(report(posterior, tmp_path, derived={"f": quantities}, effects=["a", "f"]))
+    assert page.count("whose sign the model assumes") == 1
+    assert "f, ratio, whose sign the model assumes" in page
+    assert re.search(r"a: [^:]*?\d\) higher", page)
+    assert re.search(r"f: r against p [^:]*?\d\) assumed higher", page)
+
+
+def test_a_hurdles_terms_free_a_sign_and_a_subsample_does_not(tmp_path):
+    rows, random = table(3000), np.random.default_rng(1)
+    size = random.gamma(2, np.exp(rows.c - 0.05 * rows.b))
+    rows["y"] = size * (random.logistic(size=len(rows)) < 1 - 2 * rows.a)
+    model = br.LeastSquares(family=br.Hurdle("gamma", "a"), positive=["a", "b"])
+    posterior = model.fit("y ~ a + b + c", rows)
+    assert posterior.marginal_effects("a")["prob_positive"].item() == 0
+    assert posterior.contrast(rows.assign(a=1), rows.assign(a=0))["prob_positive"].item() == 0
+    assert posterior.marginal_effects("a", scale="link")["prob_positive"].isna().all()
+    assert posterior.marginal_effects("b")["prob_positive"].isna().all()
+    page = first_screen(report(posterior, tmp_path, effects=["a", "b"]))
+    assert re.search(r"a: [^:]*?\d\) lower", page)
+    assert re.search(r"b: [^:]*?\d\) assumed higher, may be none", page)

@@ -26,7 +26,7 @@ class Contrast(NamedTuple):
     mode: Numeric
     offset: float  # On the linear scale, this part of it is the difference between the offsets.
     scale: Scale
-    constrained: Array  # the positions of those constrained columns in which the two sets differ
+    assumed: Array  # whether its sign follows from the constraints on the coefficients
 
 
 def contrast(
@@ -39,7 +39,7 @@ def contrast(
     if found.scale.levels:
         table.index = by_level(pd.Index(["contrast"]), fit.problem.schema)
     table.attrs["notes"] = notes.of_scale(fit.problem, found.scale, scale)
-    return signs.without_assumed(table, fit.problem, found.constrained)
+    return signs.without_assumed(table, found.assumed)
 
 
 def contrast_draws(
@@ -58,21 +58,28 @@ def contrast_draws(
 
     draws = _average(fit, fit.predictor, a, on) - _average(fit, fit.predictor, b, on)
     mode: Numeric = np.nan
-    if fit.mode:  # There, a level that the fit has not seen has no effect.
-        seen = [replace(p, rows=replace(p.rows, unseen=None)) for p in (a, b)]
+    # At the mode, a level that the fit has not seen has no effect.
+    seen = [replace(p, rows=replace(p.rows, unseen=None)) for p in (a, b)]
+    if fit.mode:
         at_mode = Predictor.at_mode(fit.at_medians.joint, fit.mode)
         mode = (_average(fit, at_mode, seen[0], on) - _average(fit, at_mode, seen[1], on))[..., 0]
     offsets = [np.average(p.rows.offset, weights=p.weights) for p in (a, b)]
     by_chain = draws.reshape(*draws.shape[:-1], *fit.draws["coef"].shape[:2])
-    return Contrast(by_chain, mode, offsets[0] - offsets[1], on, _constrained(fit, a, b))
+    return Contrast(by_chain, mode, offsets[0] - offsets[1], on, _assumed(fit, on, *seen))
 
 
-def _constrained(fit: Fit, *sets: Population) -> Array:
-    """Return the positions of the constrained columns whose means differ between the two sets."""
-    if not len(at := fit.problem.columns.constrained):
-        return at
-    a, b = (np.average(np.asarray(p.rows.X[:, at]), 0, p.weights) for p in sets)
-    return at[~np.isclose(a, b, rtol=1e-9, atol=0)]
+def _assumed(fit: Fit, scale: Scale, a: Population, b: Population) -> Array:
+    """Judge the sign on the link scale, unless the two sets also differ in what acts beside η."""
+    if scale.reads_noise and a.rows.Z is not None:
+        beside = [np.average(p.rows.Z, 0, p.weights) for p in (a, b)]
+        if not np.allclose(beside[0], beside[1], rtol=1e-9, atol=0):
+            return np.zeros((), bool)
+    link = scale_of(fit, "link", a)[0]
+
+    def difference(predictor: Predictor) -> Array:
+        return _average(fit, predictor, a, link) - _average(fit, predictor, b, link)
+
+    return signs.assumed(fit.problem, fit.predictor, difference)
 
 
 def _average(fit: Fit, predictor: Predictor, population: Population, scale: Scale) -> Array:

@@ -1,6 +1,8 @@
 """A question about a population: the columns to set, the rows to average over, and a scale."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from ..._util.errors import InputError, listed
 from ..._util.types import Array
 from ..fit import Fit
 from ..predict.predictor import Predictor
+from ..summaries import signs
 from . import slopes, subgroups
 from .by_level import averages_on
 from .confounding import Confounding, DeterminedError
@@ -137,7 +140,7 @@ class Question:
         draws = draws.reshape(len(variable.values), -1, *draws.shape[2:])
         return Margins(variable.labels, by.labels, draws[:, by.order])
 
-    def effects(self) -> Margins:
+    def effects(self, predictor: Predictor | None = None) -> Margins:
         """Return each level's difference from the first, or the average slope of a number."""
         variable, values = self.variable, self.variable.values
         if len(values) < 2:
@@ -147,26 +150,37 @@ class Question:
             )
         name = pd.Index([variable.name])
         if variable.is_continuous and not self.population.is_average_row:
-            return Margins(name, *self._slopes())
-        levels, cells, draws = self.means(differences=True)
+            return Margins(name, *self._slopes(predictor or self.fit.predictor))
+        levels, cells, draws = self.means(predictor, differences=True)
         if variable.is_factor:
             return Margins(levels[1:], cells, draws[1:] - draws[0])
         if not is_straight(values, draws):
             raise RowsNeededError.of(f"the values of {variable.name!r}")
         return Margins(name, cells, (draws[-1:] - draws[0]) / (values[-1] - values[0]))
 
+    def assumed(self, differences: Callable[[Self, Predictor], Array]) -> Array:
+        """Mark the differences whose sign follows from the constraints on the coefficients.
+
+        They are judged on the link scale. A column that also acts beside η is free to do so.
+        """
+        if self.scale.reads_noise and self.variable.name in self.population.schema.noise.inputs:
+            return np.zeros((), bool)
+        link, population = scale_of(self.fit, "link", self.population)
+        on_link = replace(self, scale=link, population=population)
+        return signs.assumed(self.fit.problem, self.fit.predictor, partial(differences, on_link))
+
     def warn_of_extrapolation(self) -> None:
         if not self.variable.is_factor:
             values = np.array(self.variable.values, float)
             self.fit.problem.extrapolation().warn_of(self.variable.name, values)
 
-    def _slopes(self) -> tuple[pd.Index | None, Array]:
+    def _slopes(self, predictor: Predictor) -> tuple[pd.Index | None, Array]:
         """Return the cells that have a slope, and its draws. An imputed row has none."""
         of, name, by = self._intervention(differences=True), self.variable.name, self.by
         below, above = slopes.ends(of, self.variable)
         known = ~np.isnan(below)
         weights = self._shares(known) / np.where(known, above - below, 1.0)
-        averages = averages_on(of, self.scale, self.fit.predictor, by.subgroup, weights)
+        averages = averages_on(of, self.scale, predictor, by.subgroup, weights)
         settings = [{name: below}, {name: above}]
         lower, upper = averages.under(settings, averages.subsample(settings, np.array([[-1, 1]])))
         present = (np.bincount(by.subgroup, weights) > 0)[by.order]

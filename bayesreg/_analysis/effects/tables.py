@@ -1,6 +1,8 @@
 """The tables of marginal means and marginal effects. Their notes are in `attrs["notes"]`."""
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
 from ..predict.levels import by_level
+from ..predict.predictor import Predictor
 from ..predict.transform import undoable
 from ..summaries import signs
 from ..summaries.summary import marginals
@@ -25,12 +28,13 @@ def marginal_means(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) ->
     if pairwise == "ratio":
         _check_ratio_scale(fit, asked["scale"])
     question = Question.of(fit, **asked)
-    means = question.means(
-        differences=pairwise not in (False, "ratio") and not question.by.dividers
-    )
+    differences = pairwise not in (False, "ratio") and not question.by.dividers
+    means = question.means(differences=differences)
     question.warn_of_extrapolation()
     table = _table(question, asked["scale"], means, prob, pairwise, notes.unadjusted(question))
-    return _without_assumed_signs(question, table) if pairwise else table
+    if not pairwise:
+        return table
+    return _without_assumed(table, question, partial(Question.means, differences=differences), True)
 
 
 def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) -> pd.DataFrame:
@@ -41,7 +45,7 @@ def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) 
         question, asked["scale"], effects, prob, pairwise, notes.no_interaction(question)
     )
     table.attrs["notes"] += notes.of_slopes(question, effects)
-    return _without_assumed_signs(question, table)
+    return _without_assumed(table, question, Question.effects, bool(pairwise))
 
 
 def treatment_column(fit: Fit) -> str | None:
@@ -78,10 +82,19 @@ def _table(
     return table
 
 
-def _without_assumed_signs(question: Question, table: pd.DataFrame) -> pd.DataFrame:
-    problem = question.fit.problem
-    columns = problem.schema.features.reading(question.variable.name)
-    return signs.without_assumed(table, problem, columns)
+def _without_assumed(
+    table: pd.DataFrame,
+    question: Question,
+    ask: Callable[[Question, Predictor], Margins],
+    pairwise: bool,
+) -> pd.DataFrame:
+    def differences(on_link: Question, predictor: Predictor) -> Array:
+        margins = ask(on_link, predictor)
+        draws = np.concatenate(margins.draws)
+        return _pairs(_crossed(margins), draws, ratio=False)[1] if pairwise else draws
+
+    rows = question.assumed(differences)
+    return signs.without_assumed(table, rows.repeat(len(table) // rows.size))
 
 
 def _check(prob: float, pairwise: bool | str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from ..._util.types import Array
 from ..fit import Fit
 from .importance import TermColumns, centred, column_sds, groups
-from .signs import is_away_from_zero, is_constrained
+from .signs import assumed, is_away_from_zero, is_constrained
 from .summary import Marginals, marginals
 
 _CLOSE, _MOST_PATTERNS = 0.7, 5
@@ -25,6 +25,7 @@ class Component(NamedTuple):
     loadings: Array  # each column's correlation with it
     weights: Array  # it is X·weights, of sd 1
     draws: Array  # (chain, draw): the change in η for one sd of it
+    assumed: bool  # whether the constraints on the coefficients decide the sign of that change
 
 
 class CollinearSet(NamedTuple):
@@ -115,9 +116,14 @@ def _patterns(fit: Fit, Z: Array, columns: Array, sds: Array, prob: float) -> li
     if is_constrained(fit.problem, columns):
         telling &= is_away_from_zero(summary.mean, summary.sd, prob)
     order = [k for k in np.argsort(-size) if telling[k]][:_MOST_PATTERNS] or [0]
+    forced = assumed(fit.problem, fit.predictor, lambda probe: steps @ probe.values["coef"].T)
+    forced = np.broadcast_to(forced, len(steps))
     return [
         Component(
-            sign[k] * loadings[k], sign[k] * basis[k] / singular[k] / sds, sign[k] * draws[..., k]
+            sign[k] * loadings[k],
+            sign[k] * basis[k] / singular[k] / sds,
+            sign[k] * draws[..., k],
+            bool(forced[k]),
         )
         for k in order
     ]

@@ -1,16 +1,22 @@
 """Which signs the model assumed, so that no result presents one of them as a finding."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from ..._core.problem import Problem
 from ..._engine.initialise.truncation import truncated_moments
-from ..._util.errors import listed
+from ..._util import streams
 from ..._util.types import Array, Numeric
+from ..predict.predictor import Predictor
 
 MOST_NAMED = 30
 """A remedy lists at most this many constraints."""
+
+_PROBES = 200
 
 
 def is_constrained(problem: Problem, columns: Array | list[int]) -> bool:
@@ -35,15 +41,47 @@ def names_of(problem: Problem, at: Array | list[int]) -> list[str]:
     return list(dict.fromkeys(names[j] if term_of[j] in partly else term_of[j] for j in at))
 
 
-def without_assumed(table: pd.DataFrame, problem: Problem, columns: Array) -> pd.DataFrame:
-    """Blank each sign's probability that a constraint on these columns may have made certain."""
-    certain = table["prob_positive"].isin([0, 1])
-    if problem.schema.thresholds:  # Once the ends are decided, so are the levels between them.
-        certain |= certain.any()
-    if certain.any() and len(at := np.intersect1d(columns, problem.columns.constrained)):
-        table.loc[certain, "prob_positive"] = np.nan
-        table.attrs["notes"].append(
-            f"The model keeps the effect of {listed(names_of(problem, at), 5)} at or above zero. "
-            "A sign that follows from that is assumed, and has no prob_positive."
+def assumed(problem: Problem, posterior: Predictor, answer: Callable[[Predictor], Array]) -> Array:
+    """Mark the quantities whose sign the constraints decide, whatever the data say.
+
+    `answer` gives them for some draws, which are its last axis. It is asked about coefficients of
+    random sizes, first with the signs that the constraints allow, and then with any signs.
+    """
+    if not len(problem.columns.constrained):
+        return np.zeros((), bool)
+    allowed, free = np.split(answer(_probe(problem, posterior)), 2, axis=-1)
+    return _has_one_sign(allowed) & ~_has_one_sign(free)
+
+
+def _probe(problem: Problem, real: Predictor) -> Predictor:
+    random, draws = streams.fixed(), {}
+    coefficients = "intercept", "coef", *problem.groups.sites, *problem.likelihood.modes
+    for name in real.draws:
+        draws[name] = part = real.values[name][random.integers(real.count, size=2 * _PROBES)]
+        if name in coefficients:
+            sizes = np.abs(part).mean(axis=0) * 1e-4 ** random.uniform(size=part.shape)
+            draws[name] = sizes * random.choice([-1, 1], part.shape)
+    at = problem.columns.constrained
+    draws["coef"][:_PROBES, at] = np.abs(draws["coef"][:_PROBES, at])
+    return replace(real, draws={name: part[None] for name, part in draws.items()})
+
+
+def _has_one_sign(values: Array) -> Array:
+    rounding = 1e-7 * np.median(np.abs(values), axis=-1, keepdims=True)
+    return np.all(values >= -rounding, axis=-1) | np.all(values <= rounding, axis=-1)
+
+
+def is_one_sided(prob_positive: Numeric) -> Array:
+    """Return whether the draws bear out an assumed sign. An average of a subsample may stray."""
+    return np.abs(np.asarray(prob_positive) - 0.5) > 0.4
+
+
+def without_assumed(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
+    """Blank the probability of each sign that is `assumed` in these rows, and say so."""
+    if (rows := rows & is_one_sided(table["prob_positive"])).any():
+        table.loc[rows, "prob_positive"] = np.nan
+        table.attrs.setdefault("notes", []).append(
+            "A row without a prob_positive has its sign from the model's positive coefficients. "
+            "That sign is assumed, and is not a finding."
         )
     return table
