@@ -19,6 +19,7 @@ from support import ERRORS, assert_mean, assert_same_posterior, mean_and_error
 
 import bayesreg as br
 from bayesreg._analysis.checks.cautions import findings
+from bayesreg._analysis.checks.dispersion import share_of_zeros, spread
 from bayesreg._analysis.checks.sensitivity import sensitivity
 from bayesreg._analysis.validation.held_out import held_out, repaired
 from bayesreg._core.cells import divided
@@ -363,3 +364,14 @@ def test_the_residual_checks_count_cases():
     assert one == other == ["curvature", "heteroscedasticity"]
     points = [p.plot_residuals().axes[0].collections[0].get_offsets() for p in pair]
     assert_allclose(*points, atol=0.1)
+
+
+def test_a_few_rows_with_large_counts_vary_as_much_as_their_family_allows():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": random.choice(2, 200_000)})
+    table = rows.assign(y=random.poisson(0.1 + 0.2 * rows.a)).value_counts().reset_index(name="n")
+    fit = br.LeastSquares(family="poisson").fit("y ~ a", table, counts="n")._fit
+    for check in (spread, share_of_zeros):
+        assert abs(check(fit.problem, fit.run).sds) < ERRORS
+    expected = np.mean(np.exp([-0.1, -0.3]))
+    assert share_of_zeros(fit.problem, fit.run).expected == pytest.approx(expected, abs=0.005)

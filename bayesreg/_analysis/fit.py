@@ -21,7 +21,7 @@ from .._engine.mode.plug_in_sigma import with_plug_in_sigma
 from .._engine.mode.quadratic import Mode
 from .._engine.mode.solve import find_mode
 from .._linalg.sparse import pieces
-from .._util.types import Values
+from .._util.types import Array, Values
 from .checks.diagnostics import Diagnostics, diagnose
 from .predict.predictor import Predictor
 from .summaries.statements import state_priors
@@ -44,6 +44,7 @@ class Fit:
     call: Call | None = None  # None for a loaded fit or a projection
     steps: tuple[Finding, ...] = ()  # the findings whose remedies led to this fit, in order
     stored_cautions: Cautions | None = None  # those of a loaded fit or of a projection
+    stored_noise_variance: Array | None = None  # its draws, for a mixed model saved without rows
 
     @property
     def draws(self) -> Values:

@@ -65,9 +65,17 @@ def displays(tables: Tables, arguments: Namespace, by_level: bool) -> Iterator[D
     lines = ["These are of the probability of a level, which ends each label."] if by_level else []
     within = f", by {' and '.join(arguments.by)}" if arguments.by else ""
     for name, table in tables.items():
-        yield Display(
-            f"Marginal {name} of {arguments.effect}{within}", lines, table, table.attrs["notes"]
-        )
+        title = f"Marginal {name} of {arguments.effect}{within}"
+        baseline = _baseline(tables, arguments.effect) if name == "effects" else []
+        yield Display(title, baseline + lines, table, table.attrs["notes"])
+
+
+def _baseline(tables: Tables, column: str) -> list[str]:
+    """Name the level from which a factor's effects are measured."""
+    first = {name: table.index.get_level_values(0)[0] for name, table in tables.items()}
+    if first["effects"] == column or "means" not in first:
+        return []
+    return [f"Each is the difference from {column} = {written(first['means'])}."]
 
 
 def as_json(tables: Tables, by_level: bool) -> dict[str, Any]:

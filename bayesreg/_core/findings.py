@@ -82,6 +82,11 @@ _KINDS = {
         Severity.CAUTION,
         "the share of zeros changes with {} in a way that the model misses",
     ),
+    "no zeros": (Severity.CAUTION, "no value is zero, so the data say little about the hurdle"),
+    "separated zeros": (
+        Severity.CAUTION,
+        "{} all but decides which values are zero, so its odds ratio depends on the prior",
+    ),
     "clustered zeros": (
         Severity.CAUTION,
         "the share of zeros differs with {}, so the intervals may be too narrow",

@@ -88,6 +88,10 @@ class Kind:
         """Name the unit of η in a word or two, for an axis or a table."""
         return response
 
+    def error_unit(self, response: str) -> str:
+        """Name the unit in which a prediction's error is measured."""
+        return response
+
     def for_density(self, values: Array, response: str) -> tuple[Array, str]:
         """Return values on the scale on which their density is best drawn, and its name."""
         return values, response
@@ -285,6 +289,9 @@ class Ordered(Linked):
 
     def mean_name(self, response: str) -> str:
         return f"share at each level of {response}"
+
+    def error_unit(self, response: str) -> str:
+        return f"steps between the levels of {response}"
 
     def multiplied(self, response: str) -> str:
         return f"the odds of a higher level of {response}"

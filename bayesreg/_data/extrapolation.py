@@ -21,9 +21,11 @@ class Extrapolation:
     """A count of such rows, by the column that puts them outside."""
 
     def __init__(self, schema: Schema, ranges: Ranges, cases: float) -> None:
-        factors, self._plain = schema.features.factors, schema.features.plain_columns
+        factors = [factor for part in schema.regressions for factor in part.factors]
+        self._plain, logged = schema.features.plain_columns, {n for f in factors for n in f.logged}
         bounded = {name for f in factors if not f.period for name in f.inputs}
-        self._ranges = {n: r for n, r in ranges.items() if n in bounded or n in self._plain}
+        bounded.update(*(part.plain_columns for part in schema.regressions))
+        self._ranges = {name: extent for name, extent in ranges.items() if name in bounded}
         self._names = sorted(self._ranges, key=lambda name: name not in self._plain)
         self._at = [self._plain[name] for name in self._names if name in self._plain]
         self._limits = np.reshape(
@@ -31,7 +33,7 @@ class Extrapolation:
         ).T
         for k, name in enumerate(self._names):
             low, high = self._ranges[name][:2]
-            if name in schema.features.logged and low > 0:  # Towards zero a logarithm has no end.
+            if name in logged and low > 0:  # Towards zero a logarithm has no end.
                 self._limits[0, k] = low * (low / high) ** (0.5 + 10 / max(cases, 1))
         self._dates = {date.name: date for date in schema.dates}
         self._rows, self._by_column = 0, Counter[str]()

@@ -59,11 +59,14 @@ class Schema:
         return pd.CategoricalIndex(self.levels, self.levels, ordered=True, name="level")
 
     @property
+    def regressions(self) -> tuple[Encoding, ...]:
+        """The features, and the terms of any hurdle. The mean depends on both."""
+        return (self.features, self.noise) if self.has_hurdle else (self.features,)
+
+    @property
     def predictors(self) -> tuple[str, ...]:
-        """The columns that the features read, and those of any hurdle."""
-        if not self.has_hurdle:
-            return self.features.inputs
-        return tuple(dict.fromkeys(self.features.inputs + self.noise.inputs))
+        """The columns that the `regressions` read."""
+        return tuple(dict.fromkeys(name for part in self.regressions for name in part.inputs))
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._util.audience import flag
 from .._util.errors import InputError, listed
 from .._util.types import Values
 from .encoding.encoding import Encoding, term_inputs, term_label
@@ -120,7 +121,7 @@ def _check_linear(name: str, features: Encoding, elsewhere: set[str]) -> None:
     if missing := sum(fill.missing for fill in term[0].fills):
         raise InputError(
             f"{name!r} is missing in {missing:,} row(s), and x_sigma cannot be combined with its "
-            "imputation. Drop those rows, or give them any value and a very large sd."
+            f"imputation. Drop those rows, with missing='drop'{flag('--missing drop')}."
         )
     for column in term_inputs([term]):
         others = dict.fromkeys(features.term_of[j] for j in features.reading(column))

@@ -40,7 +40,8 @@ def prior_sensitivity(fit: Fit, summary: Marginals) -> list[Block]:
     if not len(fit.problem.schema.features.outside_smooths):
         return []
     if not len(fit.problem.columns.shrunk):
-        return ["No coefficient is penalised, so there is no prior scale to vary."]
+        fixed = "".join(f" The prior of {part} is fixed." for part in fit.problem.kind.other_terms)
+        return [f"No coefficient is penalised, so there is no prior scale to vary.{fixed}"]
     try:
         means, method = sensitivity(fit)
     except InputError as error:
@@ -135,7 +136,7 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
         )
         return [design.labels[i], *values, supported(residual[i], 0.1)]
 
-    head = [kind, "observed", "fitted", "scaled residual"]
+    head = [kind, "observed", "mean level" if design.schema.levels else "fitted", "scaled residual"]
     rows = [
         [*cells(validation.suspect_rows[k]), number(influence[k], 2)]
         for k in np.argsort(-influence)[:5]

@@ -77,6 +77,8 @@ def table(fit: Fit, comparisons: Sequence[Comparison], prob: float) -> Table:
         direction = _direction(comparison, units, prob)
         rows.append([comparison.subject, *(row.get(head, "–") for head in heads), direction])
     note = f"Brackets hold {100 * prob:g}% intervals. {units.note}".strip()
+    if any(c.of_means is not None for c in comparisons):
+        note = f"{note} {units.means_note}".strip()
     if any(c.by_chance and c._replace(by_chance=False).is_clear(prob) for c in comparisons):
         note += (
             " The highest and the lowest of several values differ by chance alone, so such a gap "

@@ -74,6 +74,9 @@ def section(fit: Fit, prob: float) -> list[Block]:
         for source, share in zip([*sources, ["noise", "", ""]], shares, strict=True)
     ]
     note = "Where a slope varies, the share is an average over the cases."
+    note *= any(g.effects != (INTERCEPT,) for g in groupings)
+    if np.isnan(shares).any():
+        note = "The noise differs between rows, so its size and the shares need the training rows."
     head = [
         "source",
         "levels",
@@ -86,7 +89,7 @@ def section(fit: Fit, prob: float) -> list[Block]:
         for effect, site in zip(term.effects, term.sds, strict=True)
     ] + [[f"noise, between {plural(case_noun(fit))}", np.sqrt(variances(fit)[1])]]
     blocks: list[Block] = [
-        Table(head, rows, note * any(g.effects != (INTERCEPT,) for g in groupings)),
+        Table(head, rows, note),
         Table(
             ["what varies", f"standard deviation, in {mean_name(fit, 'link')}"],
             [[name, cell(np.asarray(draws), prob)] for name, draws in sds],

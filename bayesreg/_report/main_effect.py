@@ -98,6 +98,13 @@ class MainEffect:
         return [name for name in inputs if name != self.column]
 
     @property
+    def has_means(self) -> bool:
+        """Whether the means themselves are known, and not only their differences."""
+        population = self._question.population
+        on_eta = Units.of(self.fit).eta_has_origin
+        return not population.unknown_offset and (on_eta or not population.is_average_row)
+
+    @property
     def dependents(self) -> list[str]:
         """The predictors that this factor determines, whose effects are part of its own."""
         return list(next(iter(self._question.dependents.get(self.column, {None: {}}).values())))
@@ -183,9 +190,9 @@ class MainEffect:
     def panel(self, prob: float, by: str | None = None) -> Panel | None:
         """Return its figure, with a line for each level of `by`, or of a factor it interacts with.
 
-        There is none if the level of the means depends on an offset that the fit has not kept.
+        There is none if the level of the means depends on what the fit has not kept.
         """
-        if self._question.population.unknown_offset:
+        if not self.has_means:
             return None
         schema, units, at = self.fit.problem.schema, Units.of(self.fit), None
         if self.variable.is_factor and len(self.means) > _MOST_LEVELS:

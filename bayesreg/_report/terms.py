@@ -67,7 +67,8 @@ def by_importance(
     factors = (terms[label].factors for label, *_ in entries[:10] if label in terms)
     for column in (f[0].inputs[0] for f in factors if len(f) == 1 and f[0].categorical):
         with suppress(InputError):  # The means may need rows that the fit has not kept.
-            if (effect := MainEffect(fit, column)).variable.is_factor and len(effect.means) > 2:
+            effect = MainEffect(fit, column)
+            if effect.variable.is_factor and len(effect.means) > 2 and effect.has_means:
                 blocks.append(Folded(f"The levels of {effect.name}", [_levels(effect, prob)]))
     return blocks
 

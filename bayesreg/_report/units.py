@@ -24,6 +24,7 @@ class Units:
     Attributes:
         part_scales: The scales of the parts into which a comparison is also taken apart.
         printed_scales: The scales on which to state a treatment's effect, with the best first.
+        eta_has_origin: Whether a value of η means anything, and not only a difference of two.
     """
 
     transform: Transform  # This is the identity where the response cannot be undone.
@@ -31,6 +32,7 @@ class Units:
 
     part_scales: ClassVar[tuple[Named, ...]] = ()
     printed_scales: ClassVar[tuple[str, ...]] = ("fitted", "link")
+    eta_has_origin: ClassVar[bool] = True
 
     @classmethod
     def of(cls, fit: Fit) -> "Units":
@@ -101,6 +103,11 @@ class Units:
         typical = float(self.level(self.typical))
         return f"Where {self.name} is a typical {rough(typical)}, 1% is {rough(typical / 100)}."
 
+    @property
+    def means_note(self) -> str:
+        """A sentence on the differences of means, for a table that has any."""
+        return ""
+
     def level(self, fitted: Array | float) -> Array:
         return self.transform.inverse(np.asarray(fitted))
 
@@ -166,8 +173,11 @@ class RatioUnits(Units):
 
     @property
     def note(self) -> str:
-        points = f" Percentage points are those of the {self.centre}." if self.kind.is_share else ""
-        return f"A ratio of 1 means no difference.{points}"
+        return "A ratio of 1 means no difference."
+
+    @property
+    def means_note(self) -> str:
+        return f"Percentage points are those of the {self.centre}." if self.kind.is_share else ""
 
     def level(self, fitted: Array | float) -> Array:
         return self.inverse_link(np.asarray(fitted))
@@ -218,6 +228,7 @@ class LevelUnits(RatioUnits):
     """The units of an ordered response, whose means are the shares of its levels."""
 
     printed_scales = ("link",)  # The fitted scale has an effect for each level.
+    eta_has_origin = False
 
     @property
     def subject(self) -> str:
@@ -225,10 +236,11 @@ class LevelUnits(RatioUnits):
 
     @property
     def note(self) -> str:
-        return (
-            f"An odds ratio is for a higher level of {self.response}, and 1 means no difference. "
-            "Points are percentage points of the share at its lowest and at its highest level."
-        )
+        return f"An odds ratio is for a higher level of {self.response}, and 1 means no difference."
+
+    @property
+    def means_note(self) -> str:
+        return "Points are percentage points of the share at its lowest and at its highest level."
 
     def differences(self, linear: Array, of_means: Array | None, prob: float) -> dict[str, str]:
         cells = super().differences(linear, None, prob)
@@ -319,6 +331,8 @@ def estimate(
 
 def cell(draws: Array, prob: float, suffix: str = "", mean: bool = False) -> str:
     """Write an estimate with its interval for a table."""
+    if np.isnan(draws).all():
+        return "–"
     centre, lower, upper = (text + suffix for text in alike(*centre_and_ends(draws, prob, mean)))
     if not np.ptp(draws):
         return rough(float(draws.flat[0])) + suffix

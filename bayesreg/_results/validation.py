@@ -55,7 +55,7 @@ class CrossValidation(Displayed):
         self._title = f"Cross-validation of {fit.problem.choices.call}"
         self._lines = [
             f"{len(at):,} of {len(rows.y):,} rows held out, in {table['fold'].nunique():,} "
-            f"folds; errors are in {fit.problem.schema.response}."
+            f"folds; errors are in {fit.problem.kind.error_unit(rows.schema.response)}."
         ]
         if isinstance(folds, int | np.integer) and rows.schema.timeline and groups is None:
             self._lines.append(

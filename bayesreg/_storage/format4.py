@@ -11,6 +11,7 @@ from .._analysis.arviz import variable_name
 from .._analysis.checks.cautions import cautions_of
 from .._analysis.checks.diagnostics import Diagnostics
 from .._analysis.fit import Fit, parameter_labels
+from .._analysis.summaries.group_effects import variances
 from .._core import random_effects
 from .._core.columns import Columns
 from .._core.findings import Cautions, Finding
@@ -144,6 +145,8 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
             "r_hat": run.mixing.r_hat,
         }
     }
+    if problem.groups and not rows:
+        groups["bayesreg"]["noise_variance"] = variances(fit)[1]
     for k, site in enumerate(problem.groups.sites if fit.mode else ()):
         groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
     for site in fit.draws.keys() - fit.problem.likelihood.reported(
@@ -262,6 +265,7 @@ def read(header: Header, groups: ArrayGroups, parts: Parts) -> Fit:
         )
         if "checked" in diagnostics
         else None,
+        stored_noise_variance=arrays.get("noise_variance"),
         steps=tuple(_finding(*step) for step in header.get("steps", ())),
         projected=header.get("projected", False),
         projected_error=(error := header.get("projected_error")) and tuple(error),

@@ -1,6 +1,7 @@
 """Group terms beside the package's other features, and what is refused."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import numpyro.distributions as dist
@@ -12,6 +13,7 @@ from scipy import sparse
 from support import assert_same_posterior
 
 import bayesreg as br
+from bayesreg._analysis.summaries.group_effects import variances
 from bayesreg._cli import main
 
 TABLE = grouped_table()
@@ -113,6 +115,19 @@ def test_saving(tmp_path, rows):
     if rows:
         assert_allclose(loaded.loo().pareto_k, posterior.loo().pareto_k)
         assert loaded.map_estimate.check().ok
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_saved_fit_keeps_its_shares_of_the_variance(family, tmp_path):
+    random = np.random.default_rng(0)
+    table = TABLE.assign(n=random.poisson(np.exp(TABLE.x)), w=random.lognormal(0, 1, len(TABLE)))
+    formula, options = ("y", {"weights": "w"}) if family == "gaussian" else ("n", {})
+    posterior = br.LeastSquares(family=family).fit(f"{formula} ~ x + (1 | g)", table, **options)
+    posterior.save(tmp_path / "fit.nc")
+    loaded = br.load(tmp_path / "fit.nc")._fit
+    assert_allclose(variances(loaded)[1], variances(posterior._fit)[1])
+    # An older file lacks them, and its average row would give other shares.
+    assert np.isnan(variances(replace(loaded, stored_noise_variance=None))[1]).all()
 
 
 def test_the_reports_shares_are_those_of_the_draws(learned, tmp_path):

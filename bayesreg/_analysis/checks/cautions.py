@@ -23,6 +23,7 @@ from .cases import FEWEST_CASES, Cases
 from .constraints import contradicted_constraint
 from .diagnostics import Diagnostics
 from .held_out import coverage, miscalibration
+from .hurdle_separation import separated_zeros
 from .hurdle_terms import missing_hurdle_terms
 from .proportional_odds import odds_not_proportional
 from .response import excess_zeros, exposure_without_log, many_ties, some_ties, zeros_among_trials
@@ -40,6 +41,7 @@ CHECKS_OF_THE_MODEL = [
     imputed_confounder,
     unidentified_noise,
     missing_hurdle_terms,
+    separated_zeros,
 ]
 """These take the fit and its `Trial`, and need no residuals of η."""
 

@@ -66,7 +66,9 @@ def missing_random_effects(cases: Cases) -> Iterator[Rival]:
         if ratio >= 1.25:
             effect = f"the interval for {widest!r} should be about {ratio:.2g} times as wide"
         elif found.correlation >= 0.08 or (found.levels >= _MANY_LEVELS and of_mean >= 1.4):
-            effect = "the intervals for the intercept and for averages are too narrow"
+            effect = (
+                f"the intervals for {cases.problem.kind.baseline} and for averages are too narrow"
+            )
         else:
             continue
         cause = (

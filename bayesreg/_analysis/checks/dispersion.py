@@ -71,11 +71,15 @@ def _excess(problem: Problem, run: Run, of: Callable[[Predictor, Rows, Array], A
     few, y = Predictor(problem.joint, run.draws | run.effects).thinned(_DRAWS), problem.training.y
     which = sample_positions(len(y), _ROWS)
     rows = problem.training.marginal().take(which)
-    copies = rows.counts
-    observed = of(few, rows, y[which, None]).mean(axis=1)
-    simulated = of(few, rows, few.observations(rows, streams.fixed()))
-    error = np.sqrt(copies @ simulated.var(axis=1)) / copies.sum()
-    observed, expected = (np.average(v, weights=copies) for v in (observed, simulated.mean(axis=1)))
+    observed = np.average(of(few, rows, y[which, None]).mean(axis=1), weights=rows.counts)
+    # A row is simulated about as often as it was counted, so that no few draws decide the mean.
+    repeats = np.ceil(rows.counts * min(_ROWS / rows.counts.sum(), 1)).astype(int)
+    at = np.repeat(np.arange(len(which)), repeats)
+    cases, copies = rows.take(at), (rows.counts / np.maximum(repeats, 1))[at]
+    simulated = of(few, cases, few.observations(cases, streams.fixed()))
+    variance = simulated.var(axis=1) @ (copies + copies * np.maximum(copies - 1, 0) / few.count)
+    error = np.sqrt(variance) / copies.sum()
+    expected = float(np.average(simulated.mean(axis=1), weights=copies))
     return Excess(observed, expected, (observed - expected) / error if error else 0.0)
 
 

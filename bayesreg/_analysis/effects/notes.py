@@ -78,8 +78,7 @@ def of_slopes(question: Question, effects: Margins) -> list[str]:
 
 def _modifiers(schema: Schema, column: str) -> set[str]:
     """Return the columns on which a column's effect depends, with itself if it is a curve."""
-    together = [term_inputs([term]) for term in schema.features.terms]
-    together += [term_inputs([term]) for term in schema.noise.terms if schema.has_hurdle]
+    together = [term_inputs([term]) for part in schema.regressions for term in part.terms]
     together += [factor.inputs for factor in schema.offsets]
     for grouping in schema.groups:
         by = term_inputs([grouping.by])

@@ -68,17 +68,21 @@ def group_effects(fit: Fit, name: str | None, prob: float) -> pd.DataFrame:
 
 
 def variances(fit: Fit) -> tuple[list[Array], Array]:
-    """Return draws of what each grouping, and the noise, add to the variance of an average row."""
+    """Return draws of what each grouping, and the noise, add to the variance of an average row.
+
+    That of the noise is NaN if it differs between rows, and the fit has kept neither them nor it.
+    """
     problem, predictor = fit.problem, fit.predictor
     grouped = [
         np.einsum("efs,eg,gfs->s", root, np.array(grouping.moments), root)
         for root, grouping in zip(predictor.roots, problem.schema.groups, strict=True)
     ]
+    if fit.stored_noise_variance is not None:
+        return grouped, fit.stored_noise_variance
     if problem.rows is not None:
         rows: Rows = problem.training.marginal().take(sample_positions(len(problem.rows.y), 1000))
-    else:  # The average row stands for them. Its offset, and so a count's variance, is not known.
-        weight = np.array([problem.statistics.total_weight / problem.statistics.count])
-        offset = np.nan if problem.schema.has_offset else 0.0
-        X, Z = problem.statistics.mean[None, :-1], 0 * problem.noise_centre[None]
-        rows = Rows(X, offset=offset, weights=weight, Z=Z)
+    else:  # Whatever the variance depends on is unknown, and an average row would misstate it.
+        weighted = problem.schema.row_arguments.keys() & {"weights", "row_sigma", "row_cov"}
+        X, Z = problem.statistics.mean[None, :-1], np.nan * problem.noise_centre[None]
+        rows = Rows(X, offset=np.nan, weights=np.array([np.nan if weighted else 1.0]), Z=Z)
     return grouped, predictor.noise_variance(rows)

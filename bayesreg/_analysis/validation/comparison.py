@@ -79,7 +79,10 @@ def _jacobians(designs: dict[Any, Design], transformed: bool) -> dict[Any, Array
     first = next(iter(designs.values()))
     counts = [r.counts for r in designs.values()]
     same_rows = all(np.array_equal(counts[0], other) for other in counts)
-    if same_rows and all(np.array_equal(first.y, rows.y) for rows in designs.values()):
+    values = [rows.y for rows in designs.values()]
+    if any(rows.schema.levels for rows in designs.values()):  # Levels have only their order.
+        values = [np.unique(y, return_inverse=True)[1] for y in values]
+    if same_rows and all(np.array_equal(values[0], y) for y in values):
         return {name: np.zeros(len(first.y)) for name in designs}
     # Each fit's own column may be the y of which all the responses are transforms.
     for source in designs.values() if same_rows and transformed else ():

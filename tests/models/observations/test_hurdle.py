@@ -322,3 +322,24 @@ def test_the_command_saving_and_scikit_learn(posterior, tmp_path, monkeypatch, c
     regressor = BayesRegressor(br.LeastSquares(family=br.Hurdle("poisson", [0, 2])), draws=250)
     predicted = regressor.fit(X, TABLE.y).predict(X[:5])
     assert_allclose(predicted, means_by_hand(regressor.posterior_, TABLE[:5].assign(t=1)).mean(1))
+
+
+def test_a_column_of_the_hurdle_alone_is_watched_for_extrapolation(posterior, tmp_path):
+    posterior.save(tmp_path / "fit.nc")
+    for fit in (posterior, br.load(tmp_path / "fit.nc")):
+        fit.predict(SMALL[:1])
+        with pytest.warns(br.ModelWarning, match="far outside the training data in 'year'"):
+            fit.predict(SMALL[:1].assign(year=20))
+
+
+def test_a_hurdle_that_only_its_prior_bounds_gets_a_caution():
+    def cautions(terms, table):
+        fitted = br.LeastSquares(family=br.Hurdle("poisson", terms)).fit(FORMULA, table)
+        return {finding.code: finding.column for finding in findings(fitted._fit)}
+
+    table = TABLE[:600].assign(twin=lambda rows: rows.x + 1e-3 * rows.z)
+    table["fee"] = (table.y > 0) & (table.index < 25)
+    assert cautions("x + year + fee", table) == {"separated zeros": "fee"}
+    table.loc[table.index[table.y == 0][:3], "fee"] = True
+    assert cautions("x + twin + year + fee", table) == {}
+    assert cautions("x", table[table.y > 0]) == {"no zeros": ""}

@@ -251,3 +251,36 @@ def test_the_caution_names_the_predictor_whose_odds_are_not_proportional():
         fit = br.Ridge(family="ordinal").fit("y ~ x + z + f", table)
         (caution,) = fit.diagnostics.cautions
         assert caution.startswith("The odds are not proportional in x: its effect on whether y is")
+
+
+def test_compare_and_cross_validate_know_that_levels_have_only_an_order(posterior):
+    table = WINE.assign(count=WINE.rating.map({1: 0, 2: 1, 3: 3, 4: 6, 5: 12}))
+    counted = br.LeastSquares(family="negative_binomial").fit("count ~ temp + contact", table)
+    scores = br.compare({"levels": posterior, "counts": counted})["elpd"]
+    for name, fit in (("levels", posterior), ("counts", counted)):
+        assert scores[name] == pytest.approx(leave_out(fit._fit).elpd.sum())
+    with pytest.raises(br.InputError, match="a probability and which a density"):
+        br.compare({"levels": posterior, "amounts": br.LeastSquares().fit("rating ~ temp", WINE)})
+    with pytest.raises(br.InputError, match="different rows or responses"):
+        br.compare({"levels": posterior, "others": FLAT.fit(FORMULA, WINE[::-1])})
+    assert "errors are in steps between the levels of bitter" in str(posterior.cross_validate(2))
+
+
+def test_a_report_without_rows_gives_only_differences_of_the_log_odds(tmp_path):
+    fitted = FLAT.fit("bitter ~ temp + panel", WINE.assign(panel=np.resize(list("abc"), 72)))
+    fitted.save(tmp_path / "fit.nc")
+    whole, loaded = (text(report(p, tmp_path)) for p in (fitted, br.load(tmp_path / "fit.nc")))
+    for words in ("The levels of panel", "Points are"):
+        assert words in whole
+        assert words not in loaded
+    assert "adjusted log odds" not in loaded
+    for page in (whole, loaded):
+        odds_ratio = numbers_after("temp: warm against cold (36 and 36 cases)", page)[0]
+        assert odds_ratio == pytest.approx(np.exp(np.median(fitted.draws["coef"][..., 0])), 0.1)
+
+
+def test_the_command_names_the_level_from_which_effects_are_measured(tmp_path, capsys):
+    WINE.to_csv(path := tmp_path / "wine.csv", index=False)
+    flags = ["--family=ordinal", "--model=least-squares", "--effect=temp"]
+    assert main(["fit", str(path), "--formula", "rating ~ temp + contact", *flags]) == 0
+    assert "Each is the difference from temp = cold." in capsys.readouterr().out
