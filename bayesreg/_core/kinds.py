@@ -39,6 +39,7 @@ class Kind:
         scales: The scales on which its means can be compared.
         coding: Which labels it may be written in.
         noun: What one value is called.
+        fitted_name: What the mean of one row is called, on an axis.
         baseline: The name of the parameters that set the overall level.
         other_terms: The names of any regressions beside that of the model's own formula.
     """
@@ -54,6 +55,7 @@ class Kind:
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     scales: ClassVar[tuple[str, ...]] = ("fitted", "original", "median", "link")
     noun: ClassVar[str] = "value"
+    fitted_name: ClassVar[str] = "fitted value"
     baseline: ClassVar[str] = "the intercept"
     other_terms: ClassVar[tuple[str, ...]] = ()
 
@@ -262,6 +264,7 @@ class Ordered(Linked):
     discrete, has_levels, limits, noun = True, True, (0.0, np.inf), "level"
     logged, ratio, coding = "odds", "odds ratio", Coding.ORDERED_LEVELS
     is_categorical, baseline = True, "the thresholds"
+    fitted_name = "mean level, counted from 0"
 
     def validate(self, rows: Design) -> None:
         name, levels = rows.schema.response, rows.schema.levels

@@ -39,7 +39,7 @@ class WithHurdle(Linked):
         return f"log of {self.multiplied(response)}"
 
     def notes(self) -> list[str]:
-        return ["Neither part alone is the effect on the mean, which marginal_effects() gives."]
+        return ["Neither part is the effect on the mean, which posterior.marginal_effects() gives."]
 
     def link_notes(self, response: str) -> list[str]:
         return [

@@ -112,7 +112,8 @@ def panel_of(
     predictor = fit.predictor.thinned(1000) if browser and variable.is_continuous else None
     _, subgroups, draws = question.at(variable).means(predictor)
     draws = np.cumsum(draws, axis=2)[:, :, :-1] if question.scale.levels else draws
-    summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
+    with np.errstate(invalid="ignore"):  # A mean is infinite beyond the range of a transform.
+        summary = marginals(draws.reshape(-1, draws.shape[-1]).T, prob)
     bands = np.reshape([summary.lower, summary.mean, summary.upper], (3, *draws.shape[:-1]))
     levels = [plain(written(value), 24, browser) for value in variable.labels]
     kind, response = fit.problem.kind, mean_name(fit, scale)

@@ -55,10 +55,12 @@ class ErrorBars(NamedTuple):
     of_x: Array | None = None
 
     def draw(self, axes: Any, x: Array, y: Array) -> None:
+        label: str | None = "error bars (1 sd)"
         if self.of_y is not None and len(x) <= 300:
-            axes.vlines(x, y - self.of_y, y + self.of_y, color=GREY, lw=0.7)
+            axes.vlines(x, y - self.of_y, y + self.of_y, color=GREY, lw=0.7, label=label)
+            label = None
         if self.of_x is not None and len(x) <= 300:
-            axes.hlines(y, x - self.of_x, x + self.of_x, color=GREY, lw=0.7)
+            axes.hlines(y, x - self.of_x, x + self.of_x, color=GREY, lw=0.7, label=label)
 
 
 def _bars(axes: Any, x: Array, all_of: Intervals, width: float) -> None:
@@ -222,7 +224,7 @@ def observed_against_fitted(
     if bars:
         bars.draw(axes, fitted, y)
     _responses(axes, fitted, y, side)
-    if side.any():
+    if axes.get_legend_handles_labels()[0]:
         legend(figure, axes)
     return figure
 
@@ -232,11 +234,12 @@ def residuals(
     standardised: Array,
     expected: Array,
     labels: tuple[str, str] = ("residual / noise scale", "theoretical quantile"),
+    xlabel: str = "fitted value",
 ) -> Figure:
     """Plot the residuals. `expected` holds the noise's quantiles for the sorted residuals."""
     figure = blank(2.9)
     left, right = figure.subplots(1, 2, sharey=True)
-    tidy(left, "fitted value", labels[0]).axhline(0, color=GREY, lw=0.8)
+    tidy(left, xlabel, labels[0]).axhline(0, color=GREY, lw=0.8)
     left.xaxis.set_major_locator(MaxNLocator(4))
     points(left, fitted, standardised)
     tidy(right, labels[1]).axline((0, 0), slope=1, color=GREY, lw=0.8)

@@ -161,7 +161,11 @@ def residuals(fit: Fit, unseen: Residuals | None = None) -> Figure:
         expected = special.ndtri((np.arange(len(which)) + 0.5) / len(which))
         labels = "quantile residual", "normal quantile"
         return figures.residuals(
-            fitted[which], quantile_residuals(fit, positions[which]), expected, labels
+            fitted[which],
+            quantile_residuals(fit, positions[which]),
+            expected,
+            labels,
+            fit.problem.kind.fitted_name,
         )
     # The extremes are what the plot is for, so a sample always keeps them.
     order = np.argsort(standardised)

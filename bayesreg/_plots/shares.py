@@ -50,12 +50,15 @@ def bars(axes: Any, labels: Sequence[str], up_to: Array) -> None:
 
 def key(figure: Figure, title: str, levels: list[str]) -> None:
     shades, named = colours(len(levels)), _some(len(levels))
+    columns = int(np.clip(70 // (max(map(len, levels)) + 6), 2, 7))
+    # Matplotlib fills a legend down its columns, and a reader follows its lines.
+    order = [k for column in range(columns) for k in named[column::columns]]
     figure.legend(
-        [Patch(color=shades[k]) for k in named],
-        [levels[k] for k in named],
+        [Patch(color=shades[k]) for k in order],
+        [levels[k] for k in order],
         title=title,
         loc="outside upper center",
-        ncols=int(np.clip(70 // (max(map(len, levels)) + 6), 2, 7)),
+        ncols=columns,
         frameon=False,
         fontsize=9,
         columnspacing=1.2,

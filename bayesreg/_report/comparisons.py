@@ -42,9 +42,13 @@ class Comparison(NamedTuple):
         """Build it from a function that gives the draws on any scale."""
         (linear, _), of_means = difference(Units.of(fit).linear_scale), None
         if scale := Units.of(fit).mean_scale:
-            with suppress(RowsNeededError):  # That scale needs the rows and their offset.
-                of_means, on = difference(scale)
-                subject += ", in medians" if on.is_median else ""
+            # That scale needs the rows and their offset. It is infinite beyond a transform's range.
+            with suppress(RowsNeededError), np.errstate(invalid="ignore"):
+                draws, on = difference(scale)
+                if np.isfinite(draws).all():
+                    of_means, subject = draws, subject + ", in medians" * on.is_median
+                else:
+                    subject += ", from a typical value"
         parts = tuple(difference(scale)[0] for scale in Units.of(fit).part_scales)
         return cls(
             f"{subject}, {TYPICAL}" if is_typical else subject, linear, of_means, parts=parts

@@ -24,12 +24,13 @@ def precision_without_rows(fit: Fit, prob: float) -> None:
 
 
 def precision(fit: Fit, held: HeldOut, prob: float) -> str:
-    sentences = (_ranking if fit.problem.kind.has_outcomes else _typical_case)(fit, held, prob)
-    return " ".join([*sentences, how_measured(fit, held)])
+    if fit.problem.kind.has_outcomes:
+        return " ".join([*_ranking(fit, held, prob), how_measured(fit, held)])
+    return " ".join([*_typical_case(fit, held, prob), how_measured(fit, held, "That error")])
 
 
-def how_measured(fit: Fit, held: HeldOut) -> str:
-    text = f"This was measured on rows left out of the fit ({held.method})."
+def how_measured(fit: Fit, held: HeldOut, what: str = "This") -> str:
+    text = f"{what} was measured on rows left out of the fit ({held.method})."
     if fit.problem.groups:
         text += f" It is for a known {grouping_names(fit)}. A new one is harder to predict."
     return text
@@ -79,8 +80,8 @@ def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
         common = "one common rate" if offset.any() else "a plain average"
         missed += f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for {common}"
     return [
-        f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}. A new "
-        f"{kind.noun} there lies {interval}.",
+        f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}, and a new "
+        f"{kind.noun} there to lie {interval}.",
         f"{missed}.",
     ]
 

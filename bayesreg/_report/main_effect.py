@@ -213,6 +213,8 @@ class MainEffect:
                     question = divided
                     break
         panel = panel_of(question, scale, prob, browser=True)
+        if not np.isfinite(panel.bands).all():  # Some rows lie beyond the range of the transform.
+            panel = panel_of(question.on_link(), "link", prob, browser=True)
         # The rows would hide the intervals of levels.
         if panel.levels is not None and not self.fit.problem.kind.discrete:
             panel = panel._replace(observed=None)

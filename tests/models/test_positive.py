@@ -338,12 +338,19 @@ def test_a_sign_is_assumed_only_where_the_constraints_decide_it(tmp_path):
 
     def quantities(p):
         q, r = p["f[T.q]"], p["f[T.r]"]
-        return {"gap": r - q, "ratio": r / q, "mixed": p["a"] + q, "square": p["a"] ** 2}
+        return {
+            "gap": r - q,
+            "ratio": r / q,
+            "mixed": p["a"] + q,
+            "square": p["a"] ** 2,
+            "shifted": q - r + 20,
+            "product": q * r,
+        }
 
-    assert posterior.derive(quantities)["prob_positive"].isna().tolist() == [0, 1, 0, 0]
+    assert posterior.derive(quantities)["prob_positive"].isna().tolist() == [0, 1, 0, 0, 0, 1]
     assert np.isnan(posterior.derive(lambda p: math.sqrt(p["f[T.q]"]))["prob_positive"].item())
     page = text(report(posterior, tmp_path, derived={"f": quantities}, effects=["a", "f"]))
-    assert page.count("whose sign the model assumes") == 1
+    assert page.count("whose sign the model assumes") == 2
     assert "f, ratio, whose sign the model assumes" in page
     assert re.search(r"a: [^:]*?\d\) higher", page)
     assert re.search(r"f: r against p [^:]*?\d\) assumed higher", page)
@@ -359,6 +366,29 @@ def test_a_hurdles_terms_free_a_sign_and_a_subsample_does_not(tmp_path):
     assert posterior.contrast(rows.assign(a=1), rows.assign(a=0))["prob_positive"].item() == 0
     assert posterior.marginal_effects("a", scale="link")["prob_positive"].isna().all()
     assert posterior.marginal_effects("b")["prob_positive"].isna().all()
+    with pytest.warns(br.ModelWarning, match="not adjusted"):
+        pairs = posterior.marginal_means("b", at=[0, 1], by=rows.a > 0, pairwise=True)
+    assert pairs["prob_positive"].isna().tolist() == [0, 1, 0, 0, 1, 0]  # Two share their rows.
     page = first_screen(report(posterior, tmp_path, effects=["a", "b"]))
     assert re.search(r"a: [^:]*?\d\) lower", page)
     assert re.search(r"b: [^:]*?\d\) assumed higher, may be none", page)
+
+
+def test_one_slight_free_column_among_many_frees_a_contrast():
+    rows = pd.DataFrame(X, columns=list("abcdefghij")).assign(y=X.sum(axis=1) + Y / 100)
+    posterior = br.LeastSquares(positive=list("abcdefghi")).fit("y ~ .", rows)
+    higher = rows + 1
+    assert np.isnan(posterior.contrast(higher.assign(j=rows.j), rows)["prob_positive"].item())
+    assert posterior.contrast(higher.assign(j=rows.j + 0.01), rows)["prob_positive"].item() == 1
+
+
+def test_a_curve_frees_the_middle_levels_and_differences_of_slopes():
+    rows = table(600).assign(high=lambda rows: rows.b > 0)
+    rows["level"] = np.digitize(rows.y, [-1, 0, 1, 2])
+    model = br.LeastSquares(family="ordinal", positive=["a", "a:high"])
+    posterior = model.fit("level ~ a * high", rows)
+    ends = [True, False, False, False, True]
+    assert posterior.marginal_effects("a")["prob_positive"].isna().tolist() == ends
+    contrast = posterior.contrast(rows.assign(a=1), rows.assign(a=0))
+    assert contrast["prob_positive"].isna().tolist() == ends
+    assert posterior.marginal_effects("a", "high", pairwise=True)["prob_positive"].notna().all()

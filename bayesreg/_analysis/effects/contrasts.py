@@ -39,7 +39,7 @@ def contrast(
     if found.scale.levels:
         table.index = by_level(pd.Index(["contrast"]), fit.problem.schema)
     table.attrs["notes"] = notes.of_scale(fit.problem, found.scale, scale)
-    return signs.without_assumed(table, found.assumed)
+    return signs.without_assumed(table, found.assumed, found.scale.levels)
 
 
 def contrast_draws(

@@ -27,6 +27,16 @@ def of_scale(problem: Problem, scale: Scale, asked: str) -> list[str]:
     return [note]
 
 
+def of_undefined(scale: Scale) -> str:
+    """Warn of differences between infinite averages, and return the warning as a note."""
+    warn(
+        note := f"In some draws a row's prediction lies beyond the range of the transform, so "
+        f"{scale.transform.name!r} is infinite there and differences are undefined. Use "
+        "scale='fitted', or a transform without a limit, such as the logarithm."
+    )
+    return note
+
+
 def unadjusted(question: Question) -> list[str]:
     """Say which gaps between adjusted means are not adjusted."""
     if not (names := question.by.dividers):

@@ -116,6 +116,9 @@ class Question:
     def at(self, variable: Variable) -> Self:
         return replace(self, variable=variable)
 
+    def on_link(self) -> Self:
+        return replace(self, scale=scale_of(self.fit, "link", self.population)[0])
+
     def means(self, predictor: Predictor | None = None, differences: bool = False) -> Margins:
         """Return the adjusted means. `predictor` may hold fewer draws than the fit.
 
@@ -153,7 +156,8 @@ class Question:
             return Margins(name, *self._slopes(predictor or self.fit.predictor))
         levels, cells, draws = self.means(predictor, differences=True)
         if variable.is_factor:
-            return Margins(levels[1:], cells, draws[1:] - draws[0])
+            with np.errstate(invalid="ignore"):
+                return Margins(levels[1:], cells, draws[1:] - draws[0])
         if not is_straight(values, draws):
             raise RowsNeededError.of(f"the values of {variable.name!r}")
         return Margins(name, cells, (draws[-1:] - draws[0]) / (values[-1] - values[0]))
@@ -163,11 +167,16 @@ class Question:
 
         They are judged on the link scale. A column that also acts beside η is free to do so.
         """
-        if self.scale.reads_noise and self.variable.name in self.population.schema.noise.inputs:
+        if self.acts_beside_eta(self.variable.name):
             return np.zeros((), bool)
-        link, population = scale_of(self.fit, "link", self.population)
-        on_link = replace(self, scale=link, population=population)
-        return signs.assumed(self.fit.problem, self.fit.predictor, partial(differences, on_link))
+        return signs.assumed(
+            self.fit.problem, self.fit.predictor, partial(differences, self.on_link())
+        )
+
+    def acts_beside_eta(self, *columns: str) -> bool:
+        """Return whether any of these columns also changes the answer through noise or a hurdle."""
+        inputs = self.population.schema.noise.inputs
+        return self.scale.reads_noise and not set(columns).isdisjoint(inputs)
 
     def warn_of_extrapolation(self) -> None:
         if not self.variable.is_factor:
@@ -187,7 +196,8 @@ class Question:
         if not present.any():
             raise InputError(f"{name!r} is missing in every row, so it has no slope there.")
         cells = None if by.labels is None else by.labels[present]
-        return cells, (upper - lower)[None, by.order[present]]
+        with np.errstate(invalid="ignore"):  # Both may be infinite, which the table explains.
+            return cells, (upper - lower)[None, by.order[present]]
 
     def _intervention(self, differences: bool) -> Intervention:
         columns = [self.variable.name, *(variable.name for variable in self.by.variables)]

@@ -34,7 +34,11 @@ def marginal_means(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) ->
     table = _table(question, asked["scale"], means, prob, pairwise, notes.unadjusted(question))
     if not pairwise:
         return table
-    return _without_assumed(table, question, partial(Question.means, differences=differences), True)
+    by = question.by  # On a curve, η orders two cells only if nothing else sets them apart.
+    alike = not (by.dividers or question.acts_beside_eta(*(other.name for other in by.variables)))
+    ask = partial(Question.means, differences=differences)
+    assumed = _assumed_pairs(question, ask, means, across_cells=alike or question.scale.is_linear)
+    return signs.without_assumed(table, assumed, question.scale.levels)
 
 
 def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) -> pd.DataFrame:
@@ -45,7 +49,13 @@ def marginal_effects(fit: Fit, prob: float, pairwise: bool | str, **asked: Any) 
         question, asked["scale"], effects, prob, pairwise, notes.no_interaction(question)
     )
     table.attrs["notes"] += notes.of_slopes(question, effects)
-    return _without_assumed(table, question, Question.effects, bool(pairwise))
+    if pairwise:  # On a curve, η does not say which of two cells has the larger effect.
+        assumed = _assumed_pairs(question, Question.effects, effects, question.scale.is_linear)
+    else:
+        assumed = question.assumed(
+            lambda on_link, probes: np.concatenate(on_link.effects(probes).draws)
+        )
+    return signs.without_assumed(table, assumed, question.scale.levels)
 
 
 def treatment_column(fit: Fit) -> str | None:
@@ -75,26 +85,31 @@ def _table(
         index, draws = by_level(index, question.fit.problem.schema), np.concatenate(draws)
     with np.errstate(invalid="ignore"):
         mean, sd, lower, _, upper = marginals(draws.T, prob)
-    positive = np.mean(draws > (1 if pairwise == "ratio" else 0), axis=1)
+    positive = np.mean(draws > (neutral := int(pairwise == "ratio")), axis=1)
+    positive[np.all(draws == neutral, axis=1)] = np.nan
     columns = {"mean": mean, "sd": sd, "lower": lower, "upper": upper, "prob_positive": positive}
     table = pd.DataFrame(columns, index)
+    if (undefined := np.isnan(draws).any(axis=1)).any():
+        table[undefined], caveats = np.nan, [*caveats, notes.of_undefined(question.scale)]
     table.attrs["notes"] = notes.of_scale(question.fit.problem, question.scale, scale) + caveats
     return table
 
 
-def _without_assumed(
-    table: pd.DataFrame,
+def _assumed_pairs(
     question: Question,
     ask: Callable[[Question, Predictor], Margins],
-    pairwise: bool,
-) -> pd.DataFrame:
-    def differences(on_link: Question, predictor: Predictor) -> Array:
-        margins = ask(on_link, predictor)
-        draws = np.concatenate(margins.draws)
-        return _pairs(_crossed(margins), draws, ratio=False)[1] if pairwise else draws
+    margins: Margins,
+    across_cells: bool,
+) -> Array:
+    """Mark the pairs whose sign is assumed. Without `across_cells`, only those within a cell."""
+    values, cells = margins.draws.shape[:2]
+    first, second = np.triu_indices(values * cells, 1)
 
-    rows = question.assumed(differences)
-    return signs.without_assumed(table, rows.repeat(len(table) // rows.size))
+    def differences(on_link: Question, probes: Predictor) -> Array:
+        draws = np.concatenate(ask(on_link, probes).draws)
+        return draws[second] - draws[first]
+
+    return question.assumed(differences) & (across_cells | (first % cells == second % cells))
 
 
 def _check(prob: float, pairwise: bool | str) -> None:
@@ -144,4 +159,9 @@ def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]
     first, second = np.transpose(list(itertools.combinations(range(len(index)), 2)))
     sign, compare = ("/", np.divide) if ratio else ("-", np.subtract)
     labels = [f"{names[j]} {sign} {names[i]}" for i, j in zip(first, second, strict=True)]
-    return pd.Index(labels, name="contrast"), compare(draws[second], draws[first])
+    with np.errstate(invalid="ignore"):
+        gaps = compare(draws[second], draws[first])
+        # Two rows that the model makes equal differ by rounding, which has no sign worth giving.
+        spread = draws[first].std(axis=-1, keepdims=True)
+        equal = np.abs(draws[second] - draws[first]).max(axis=-1, keepdims=True) < 1e-6 * spread
+    return pd.Index(labels, name="contrast"), np.where(equal, float(ratio), gaps)

@@ -16,7 +16,9 @@ from ..predict.predictor import Predictor
 MOST_NAMED = 30
 """A remedy lists at most this many constraints."""
 
-_PROBES = 200
+_PROBES, _OF_FREE = 100, 20
+_SIZES = 1.0, 1e3  # against the posterior's. The larger outweighs a constant in a user's function.
+_FAINT = 1e-4  # This is the relative size of the coefficients that do not dominate a probe.
 
 
 def is_constrained(problem: Problem, columns: Array | list[int]) -> bool:
@@ -44,31 +46,37 @@ def names_of(problem: Problem, at: Array | list[int]) -> list[str]:
 def assumed(problem: Problem, posterior: Predictor, answer: Callable[[Predictor], Array]) -> Array:
     """Mark the quantities whose sign the constraints decide, whatever the data say.
 
-    `answer` gives them for some draws, which are its last axis. It is asked about coefficients of
-    random sizes, first with the signs that the constraints allow, and then with any signs.
+    `answer` gives them for some draws, which are its last axis. It is asked about probes that keep
+    the constraints, and then about their mirror images, which break one each.
     """
     if not len(problem.columns.constrained):
         return np.zeros((), bool)
-    allowed, free = np.split(answer(_probe(problem, posterior)), 2, axis=-1)
-    return _has_one_sign(allowed) & ~_has_one_sign(free)
+    values = answer(_probes(problem, posterior))
+    values = values.reshape(*values.shape[:-1], 2, len(_SIZES), _PROBES)
+    rounding = 1e-6 * np.abs(values[..., :1, :, :]).max(axis=-1, keepdims=True)
+    above, below = (np.all(sign * values >= -rounding, axis=(-1, -2)) for sign in (1, -1))
+    return (above[..., 0] & ~above[..., 1]) | (below[..., 0] & ~below[..., 1])
 
 
-def _probe(problem: Problem, real: Predictor) -> Predictor:
-    random, draws = streams.fixed(), {}
+def _probes(problem: Problem, real: Predictor) -> Predictor:
+    """Return draws in which the free coefficients dominate, and then each constrained one does."""
+    random, at, draws = streams.fixed(), problem.columns.constrained, {}
     coefficients = "intercept", "coef", *problem.groups.sites, *problem.likelihood.modes
+    turn, cycle = np.arange(_PROBES) - _OF_FREE, min(len(at), _PROBES - _OF_FREE)
+    leads = (turn[:, None] >= 0) & (turn[:, None] % cycle == np.arange(len(at)) % cycle)
     for name in real.draws:
-        draws[name] = part = real.values[name][random.integers(real.count, size=2 * _PROBES)]
-        if name in coefficients:
-            sizes = np.abs(part).mean(axis=0) * 1e-4 ** random.uniform(size=part.shape)
-            draws[name] = sizes * random.choice([-1, 1], part.shape)
-    at = problem.columns.constrained
-    draws["coef"][:_PROBES, at] = np.abs(draws["coef"][:_PROBES, at])
+        part = real.values[name][random.integers(real.count, size=_PROBES)]
+        if name not in coefficients:
+            draws[name] = np.concatenate([part] * 2 * len(_SIZES))
+            continue
+        part = np.abs(part).mean(axis=0) * random.uniform(-1, 1, part.shape)
+        kept = np.transpose(part.T * np.where(turn < 0, 1.0, _FAINT))
+        mirrored = kept.copy()
+        if name == "coef":
+            kept[:, at] = np.abs(part[:, at]) * np.where(leads, 1.0, _FAINT)
+            mirrored[:, at] = np.where(leads, -kept[:, at], kept[:, at])
+        draws[name] = np.concatenate([size * one for one in (kept, mirrored) for size in _SIZES])
     return replace(real, draws={name: part[None] for name, part in draws.items()})
-
-
-def _has_one_sign(values: Array) -> Array:
-    rounding = 1e-7 * np.median(np.abs(values), axis=-1, keepdims=True)
-    return np.all(values >= -rounding, axis=-1) | np.all(values <= rounding, axis=-1)
 
 
 def is_one_sided(prob_positive: Numeric) -> Array:
@@ -76,8 +84,14 @@ def is_one_sided(prob_positive: Numeric) -> Array:
     return np.abs(np.asarray(prob_positive) - 0.5) > 0.4
 
 
-def without_assumed(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
-    """Blank the probability of each sign that is `assumed` in these rows, and say so."""
+def without_assumed(table: pd.DataFrame, rows: Array, levels: int = 0) -> pd.DataFrame:
+    """Blank the probability of each sign that is `assumed` in these rows, and say so.
+
+    With `levels`, each of them has a row for every level. A rise in η decides only the two ends.
+    """
+    if levels:
+        ends = np.isin(np.arange(levels), [0, levels - 1])
+        rows = np.outer(np.broadcast_to(rows, len(table) // levels), ends).ravel()
     if (rows := rows & is_one_sided(table["prob_positive"])).any():
         table.loc[rows, "prob_positive"] = np.nan
         table.attrs.setdefault("notes", []).append(

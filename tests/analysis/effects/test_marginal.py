@@ -294,3 +294,20 @@ def test_a_season_is_not_aliased_by_the_grid(terms, rows):
         assert (
             np.abs(np.interp(between, grid, curve) - 2 * np.sin(np.pi * between / 6)).max() < 0.35
         )
+
+
+def test_equal_effects_and_infinite_averages_have_no_probability_of_a_sign(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.uniform(0, 1, 60), "g": np.resize(["a", "b"], 60)})
+    table["y"] = 1 / np.maximum(1.02 - table.x + random.normal(0, 0.1, 60), 0.01)
+    posterior = br.LeastSquares().fit("I(1 / y) ~ x + g", table)
+    with pytest.warns(br.ModelWarning, match="no interaction"):
+        gap = posterior.marginal_effects("x", "g", pairwise=True).iloc[0]
+    assert gap["lower"] == gap["upper"] == 0
+    assert np.isnan(gap["prob_positive"])
+    with pytest.warns(br.ModelWarning, match="beyond the range of the transform"):
+        assert posterior.marginal_effects("x", scale="median").isna().all(axis=None)
+    posterior.report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "from a typical value" in page
+    assert "+–" not in page
