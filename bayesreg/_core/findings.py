@@ -76,6 +76,7 @@ _KINDS = {
         "the effect of {} changes along the scale, so one odds ratio does not describe it",
     ),
     "coverage": (Severity.CAUTION, "its intervals are too narrow for new cases"),
+    "overfitting": (Severity.CAUTION, "it predicts new cases worse than a plain average does"),
     "calibration": (Severity.CAUTION, "its predictions are too high or too low for some cases"),
     "zeros": (Severity.CAUTION, "there are more zeros than the model expects"),
     "hurdle terms": (

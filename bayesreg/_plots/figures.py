@@ -168,7 +168,8 @@ def patterns(loadings: Array, ticks: Array, names: Sequence[str]) -> Figure:
     for k, shape in enumerate(loadings[:4]):
         style = {"color": [BLUE, VERMILION, GREEN, PURPLE][k], "ls": ["-", "--", "-.", ":"][k]}
         axes.plot(shape / np.abs(shape).max(), lw=1.3, label=f"pattern {k + 1}", **style)
-    axes.set_xticks(ticks, names)
+    is_long = max(map(len, names)) > 8
+    axes.set_xticks(ticks, names, rotation=20 * is_long, ha="right" if is_long else "center")
     legend(figure, axes)
     return figure
 

@@ -96,7 +96,8 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
     if site := fit.problem.likelihood.correlation_site:
         sentences.append(_forecasts(fit, held, fit.medians[site], prob))
     if fit.problem.groups:
-        sentences.append(groups.new_group(fit, prob))
+        typical = (_quantile(scale, counts, 0.5) / _rms(scale, counts)) ** 2
+        sentences.append(groups.new_group(fit, prob, typical))
     return " ".join(sentences)
 
 

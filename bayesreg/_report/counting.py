@@ -52,7 +52,7 @@ def _level_noun(fit: Fit, columns: Sequence[str], general: str) -> str:
     if len(columns) == 1 and columns[0] in fit.labels:
         return fit.labels[columns[0]]
     word = re.sub("(?<=[a-z])I[dD]$|[ _.](id|Id|ID)$", "", columns[0])  # A userId names a user.
-    is_word = re.fullmatch("[A-Za-z][a-z]{2,}|[A-Z]{3,}", word)
+    is_word = re.fullmatch("[A-Za-z][a-z]{2,}|[A-Z]{3,}", word) and re.search("(?i)[aeiouy]", word)
     if len(columns) == 1 and is_word and not re.search("....id$", word.lower()):
         return word.lower()
     return f"{'–'.join(name_of(fit, column) for column in columns)} {general}"

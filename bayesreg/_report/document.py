@@ -8,7 +8,7 @@ from typing import Any
 
 from .._analysis.checks.cautions import cautions_of
 from .._analysis.checks.cautions import findings as findings_of
-from .._analysis.checks.held_out import undercoverage
+from .._analysis.checks.held_out import failure
 from .._analysis.checks.residuals import reliable, validate
 from .._analysis.fit import Fit
 from .._analysis.selection.select import SelectionResult
@@ -72,7 +72,9 @@ def write(
         "Derived quantities": [Sentences(quantities)] if quantities else [],
     }
     requested = None if effects is None else chosen(fit, effects, prob)
-    accepted = verdict.accepted(findings_of(original), {} if accept is None else accept)
+    findings, accept = findings_of(original), {} if accept is None else accept
+    if findings:  # Otherwise the left-out rows may yet give one.
+        verdict.accepted(findings, accept)
     predictions: list[Block] = []
     if new_data is not None:
         predictions, asked["The forecast"] = sections.predictions(fit, new_data, prob)
@@ -83,10 +85,11 @@ def write(
 
     with serial_blas(), Progress("Report", 2, fit.settings.progress and "auto") as bar:
         validation = validate(by_case)
-        findings, held = findings_of(original), reliable(validation)
-        if held and not (findings or fit.problem.kind.discrete or cautions_of(original).checked):
-            findings = list(filter(None, [undercoverage(held)]))  # Only refits could measure this.
-        checked = verdict.in_prose(fit, findings, accepted, cautions_of(original).checked)
+        held, has_residuals = reliable(validation), cautions_of(original).checked
+        if held and not findings:  # The cautions had fewer rows, or none if those need refits.
+            findings = list(filter(None, [failure(by_case, held)]))
+        accepted = verdict.accepted(findings, accept)
+        checked = verdict.in_prose(fit, findings, accepted, has_residuals)
         bar.advance()
         shown, columns = as_differences(fit)
         summary = marginals(shown.draws["coef"], prob)
@@ -131,7 +134,7 @@ def write(
         if fit.problem.names or not pooled:  # Otherwise a new study's interval says it.
             parts |= first_screen.accuracy(by_case, held, prob)
 
-    judged = verdict.verdict(by_case, findings, accepted, held)
+    judged = verdict.verdict(by_case, findings, accepted, held, has_residuals)
     overview = Overview(
         first_screen.title(fit, pooled) if title is None else str(title),
         first_screen.subtitle(fit, pooled),

@@ -51,15 +51,29 @@ def headlines(fit: Fit, prob: float) -> list[Effect]:
     ]
 
 
-def new_group(fit: Fit, prob: float) -> str:
-    """Return the sentence on new groups that follows one on the error within known groups."""
-    grouped, noise = variances(fit)
-    names = grouping_names(fit)
+def known_group(fit: Fit) -> str:
+    """Say whose cases were held out. The only case of a group leaves nothing known of it."""
+    groupings, text = fit.problem.schema.groups, f"a known {grouping_names(fit)}"
+    alone = max(np.sum(np.equal(g.counts, 1)) / sum(g.counts) for g in groupings)
+    if alone < 0.05:
+        return text
+    return (
+        f"{text}, except for the {alone:.0%} of {plural(case_noun(fit))} that are alone in theirs"
+    )
+
+
+def new_group(fit: Fit, prob: float, typical: float = 1.0) -> str:
+    """Return the sentence on new groups that follows one on the error within known groups.
+
+    `typical` is the variance of the noise of that sentence's case, relative to the average.
+    """
+    (grouped, noise), known = variances(fit), known_group(fit)
+    noise = typical * noise
     reach = ndtri(tail_probabilities(prob)[1]) * np.sqrt(np.mean(np.sum(grouped, axis=0) + noise))
     if not np.isfinite(reach):
-        return f"That is for a known {names}. A new one is harder to predict."
+        return f"That is for {known}. A new one is harder to predict."
     return (
-        f"That is for a known {names}. For a new one the model expects at least "
+        f"That is for {known}. For a new one the model expects at least "
         f"{Units.of(fit).within(reach)}."
     )
 
@@ -93,7 +107,8 @@ def section(fit: Fit, prob: float) -> list[Block]:
         Table(
             ["what varies", f"standard deviation, in {mean_name(fit, 'link')}"],
             [[name, cell(np.asarray(draws), prob)] for name, draws in sds],
-            f"Both tables give medians, with {100 * prob:g}% intervals.",
+            f"Both tables give medians, with {100 * prob:g}% intervals."
+            + " The noise is averaged over the rows." * bool(fit.problem.schema.noise_arguments),
         ),
     ]
     for grouping, term in zip(groupings, fit.problem.groups.terms, strict=True):

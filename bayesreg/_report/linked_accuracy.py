@@ -5,13 +5,13 @@ import numpy as np
 from .._analysis.checks import dispersion
 from .._analysis.checks.calibration import Forecasts
 from .._analysis.fit import Fit
-from .._analysis.validation.held_out import HeldOut
+from .._analysis.validation.held_out import HeldOut, plain_rmse
 from .._core.findings import Finding
 from .._display.labels import response_name
 from .._plots import plots
 from .._util.errors import tail_probabilities
 from .additive_accuracy import coverages, error
-from .groups import grouping_names
+from .groups import known_group
 from .page import Block, picture
 from .units import percentage, rough
 
@@ -32,7 +32,7 @@ def precision(fit: Fit, held: HeldOut, prob: float) -> str:
 def how_measured(fit: Fit, held: HeldOut, what: str = "This") -> str:
     text = f"{what} was measured on rows left out of the fit ({held.method})."
     if fit.problem.groups:
-        text += f" It is for a known {grouping_names(fit)}. A new one is harder to predict."
+        text += f" It is for {known_group(fit)}. A new one is harder to predict."
     return text
 
 
@@ -63,7 +63,7 @@ def _ranks(fit: Fit, forecasts: Forecasts) -> bool:
 
 def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
     rows, counts = fit.problem.training.take(held.positions), held.scores.counts
-    y, order = rows.y, np.argsort(held.scores.predicted)
+    order = np.argsort(held.scores.predicted)
     middle = order[[np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2, "right")]]
     case = fit.predictor.summarize(rows.take(middle), tail_probabilities(prob), True)
     mean, low, high = case.mean[0], case.obs_lower[0], case.obs_upper[0]
@@ -74,11 +74,8 @@ def _typical_case(fit: Fit, held: HeldOut, prob: float) -> list[str]:
         interval = f"from {rough(low)} to {rough(high)}, {100 * prob:g}% of the time"
     missed = f"The typical error (root mean square) was {rough(held.rmse)}"
     if fit.problem.schema.predictors:
-        offset = rows.offset if kind.has_exposure else np.zeros(len(y))
-        exposure = np.exp(offset - offset.max())
-        plain = y - exposure * (counts @ y) / (counts @ exposure)
-        common = "one common rate" if offset.any() else "a plain average"
-        missed += f", against {rough(np.sqrt(np.average(plain**2, weights=counts)))} for {common}"
+        common = "one common rate" if kind.has_exposure and rows.offset.any() else "a plain average"
+        missed += f", against {rough(plain_rmse(fit, held))} for {common}"
     return [
         f"For a typical case the fit expects {response_name(fit)} to be {rough(mean)}, and a new "
         f"{kind.noun} there to lie {interval}.",

@@ -43,9 +43,16 @@ def accepted(findings: list[Finding], accept: Any) -> dict[int, str]:
 
 
 def verdict(
-    fit: Fit, findings: list[Finding], accepted: Mapping[int, str], held: HeldOut | None
+    fit: Fit,
+    findings: list[Finding],
+    accepted: Mapping[int, str],
+    held: HeldOut | None,
+    checked: bool,
 ) -> Verdict:
-    """Judge the fit in words that need no knowledge of the code."""
+    """Judge the fit in words that need no knowledge of the code.
+
+    It was `checked` if it had residuals that say something of the model.
+    """
     if fit.diagnostics._texts(Severity.SAMPLING):
         return Verdict("bad", "Do not rely on this fit: the sampler did not converge.", [_REMEDIES])
     headlines = [_sentence(_headline(fit, finding)) for finding in findings]
@@ -58,7 +65,7 @@ def verdict(
     if accepted:
         text = f"The checks raised {counted(len(accepted), 'caution')}, which the analyst accepts."
         return Verdict("accepted", text, [], notes)
-    return _without_findings(fit, held)
+    return _without_findings(fit, held, checked)
 
 
 def steps(fit: Fit) -> list[str]:
@@ -100,7 +107,7 @@ def _sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}{'' if text[-1] in '.!?' else '.'}"
 
 
-def _without_findings(fit: Fit, held: HeldOut | None) -> Verdict:
+def _without_findings(fit: Fit, held: HeldOut | None, checked: bool) -> Verdict:
     rows = fit.problem.rows
     if rows is None:
         why = "this fit does not include its rows"
@@ -113,7 +120,7 @@ def _without_findings(fit: Fit, held: HeldOut | None) -> Verdict:
         why = "there is no reliable measure of its error on new rows"
     else:
         reason = (
-            "The computation converged, the residuals show no clear misfit, and the "
+            f"The computation converged, {'the residuals show no clear misfit, ' * checked}and the "
             f"{'predictions' if fit.problem.kind.discrete else 'intervals'} "
             f"held for rows that were left out ({held.method})."
         )

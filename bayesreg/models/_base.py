@@ -13,7 +13,7 @@ from .._analysis.predict.levels import as_levels
 from .._analysis.predict.prior_predictive import prior_predictive
 from .._core import refusals
 from .._core.call import Call
-from .._core.findings import warn_of
+from .._core.findings import Severity, warn_of
 from .._core.observation import function_arguments
 from .._core.problem import Problem
 from .._data.row_columns import row_arguments
@@ -25,7 +25,7 @@ from .._engine.mode.solve import without_sampling
 from .._results.estimate import Estimate
 from .._results.path import Path, trace_path
 from .._results.posterior import Posterior
-from .._util.errors import InputError, check_choice, check_count, warn
+from .._util.errors import ConvergenceWarning, InputError, check_choice, check_count, warn
 from .._util.threads import serial_blas
 from ._cost import warn_if_long
 from ._placeholder import check_priors_are_stated, needs_a_response, with_response
@@ -149,7 +149,11 @@ class Model(Specification):
             if held := without_sampling(problem):
                 warn_of([binary_response(problem)])
                 return Estimate._of(held)
-            estimate = Posterior(_fit(problem, settings, Call.without_table(problem))).map_estimate
+            fit = _fit(problem, settings, Call.without_table(problem))
+            estimate = Posterior(fit).map_estimate
+        if fit.diagnostics._texts(Severity.SAMPLING):
+            advice = "map() takes no draws. Give them to fit(), and read its map_estimate."
+            warn(advice, ConvergenceWarning)
         assert estimate is not None
         return estimate
 

@@ -196,3 +196,31 @@ def test_a_grouping_is_counted_by_a_word_only_if_its_name_is_one(trial, column, 
     table = trial[0].rename(columns={"id": column})
     posterior = br.LeastSquares().fit(f"y ~ week + (1 | {column})", table)
     assert counting.sample(posterior._fit) == f"120 observations from {counted}"
+
+
+def test_a_fit_that_predicts_worse_than_an_average_does_not_pass(tmp_path):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(60, 48)), random.normal(size=60)
+    posterior = br.LeastSquares().fit(X, y)
+    page = report(posterior, tmp_path)
+    assert verdict(page) == "caution"
+    A = np.column_stack([np.ones(60), X])
+    hat = A @ np.linalg.pinv(A)
+    left_out = np.sqrt(np.mean(((y - hat @ y) / (1 - np.diag(hat))) ** 2))
+    stated = numbers_after("The error on left-out rows is", text(page), 2)
+    assert stated == pytest.approx([left_out, y.std()], rel=0.1)
+    assert verdict(report(posterior, tmp_path, accept={0: "It is a test."})) == "accepted"
+
+
+def test_the_error_in_a_new_group_is_for_the_same_typical_case(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"site": np.r_[np.arange(720) % 30, 30:110], "w": 1.0})
+    table.loc[:239, "w"] = 0.05
+    table["y"] = random.normal(size=110)[table.site] + random.normal(size=800) / table.w**0.5
+    posterior = br.LeastSquares().fit("y ~ 1 + (1 | site)", table, weights="w")
+    page = text(report(posterior, tmp_path))
+    assert "a known site, except for the 10% of observations that are alone in theirs" in page
+    with pytest.warns(br.ModelWarning, match="new group"):
+        new = posterior.predict({"site": [-1], "w": [1.0]}, weights="w").iloc[0]
+    stated = numbers_after("For a new one the model expects at least", page, 1)[0]
+    assert stated == pytest.approx((new["obs_upper"] - new["obs_lower"]) / 2, rel=0.05)

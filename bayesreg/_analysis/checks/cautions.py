@@ -22,7 +22,7 @@ from .beyond_ar1 import remaining_autocorrelation
 from .cases import FEWEST_CASES, Cases
 from .constraints import contradicted_constraint
 from .diagnostics import Diagnostics
-from .held_out import coverage, miscalibration
+from .held_out import left_out_rows
 from .hurdle_separation import separated_zeros
 from .hurdle_terms import missing_hurdle_terms
 from .proportional_odds import odds_not_proportional
@@ -59,8 +59,7 @@ CHECKS = [
     heavy_tails,
     zeros_among_trials,
     odds_not_proportional,
-    miscalibration,
-    coverage,
+    left_out_rows,
 ]
 
 _FOUND: WeakKeyDictionary[Fit, Cautions] = WeakKeyDictionary()

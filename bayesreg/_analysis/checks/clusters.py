@@ -10,6 +10,7 @@ from scipy.special import chdtrc, fdtrc
 from ..._core.findings import Finding
 from ..._core.remedies import Remedy, Terms
 from ..._data.encoding.encoding import term_inputs, term_text
+from ..._data.folds import case_count
 from ..._data.formula.expressions import quoted
 from ..._util.types import Array
 from .cases import Cases, Explanation, Rival, orthonormal
@@ -62,7 +63,7 @@ def missing_random_effects(cases: Cases) -> Iterator[Rival]:
         level = labels.codes + 1
         sizes = np.maximum(np.bincount(level), 1)
         of_mean = np.sqrt(1 + (sizes @ sizes / len(level) - 1) * found.correlation)
-        widest, ratio = _widening(cases, level, found.correlation)
+        widest, ratio = _widening(cases, level, found.correlation, found.candidate.outer)
         if ratio >= 1.25:
             effect = f"the interval for {widest!r} should be about {ratio:.2g} times as wide"
         elif found.correlation >= 0.08 or (found.levels >= _MANY_LEVELS and of_mean >= 1.4):
@@ -71,8 +72,10 @@ def missing_random_effects(cases: Cases) -> Iterator[Rival]:
             )
         else:
             continue
+        is_sample = len(level) < case_count(cases.problem.training)
+        levels = "levels" if is_sample else f"{found.levels:,} levels"
         cause = (
-            f"The residuals cluster by {term}: within each of its {found.levels:,} levels they "
+            f"The residuals cluster by {term}: within each of its {levels} they "
             f"have a correlation of about {found.correlation:.2f}, so {effect}."
         )
         advice = "Look at whether the rows were sampled in those groups."
@@ -111,13 +114,21 @@ def _tested(candidate: _Candidate, cases: Cases) -> _Clustering:
     return found._replace(chance=score_test(cases, cases.net(cases.residual), indicators)[0])
 
 
-def _widening(cases: Cases, level: Array, correlation: float) -> tuple[str, float]:
-    """Return the column whose standard error a random intercept would raise most, and the ratio."""
+def _widening(
+    cases: Cases, level: Array, correlation: float, outer: Array | None
+) -> tuple[str, float]:
+    """Return the column whose standard error a random intercept would raise most, and the ratio.
+
+    The model already allows for whatever differs only between the levels of an `outer` grouping.
+    """
     at = cases.problem.schema.features.outside_smooths[:100]
     X = np.asarray(cases.rows.X[:, at])
     X, sizes = X - X.mean(axis=0), np.maximum(np.bincount(level), 1)
     if not X.any():
         return "", 1.0
+    if outer is not None:
+        inside = X - np.transpose([_fitted_by_levels(outer, x) for x in X.T])
+        X = inside * (np.sum(inside**2, axis=0) > 0.2 * np.sum(X**2, axis=0))
     total = np.sum(X**2, axis=0)
     between = np.array([np.bincount(level, x) ** 2 / sizes for x in X.T])
     # This is the information on each slope under generalised least squares.
@@ -209,6 +220,8 @@ def _is_a_grouping(candidate: _Candidate, cases: Cases) -> bool:
     labels, inner = candidate.labels, candidate.inner
     if cases.leaks(labels if inner is None else inner):
         return False
+    if inner is not None and _follows_the_response(inner, cases):
+        return False
     if labels.numbers is None and inner is None:
         return True
     known = labels.codes >= 0
@@ -222,6 +235,16 @@ def _is_a_grouping(candidate: _Candidate, cases: Cases) -> bool:
     designed = labels.is_balanced or labels.is_contiguous
     trend = _trend(labels.numbers[known], r, 1 if designed else min((levels - 1) // 2, 3))
     return bool(trend @ trend < (0.9 if designed else 0.5) * between or (designed and levels < 4))
+
+
+def _follows_the_response(labels: Labels, cases: Cases) -> bool:
+    """Return whether a column's numbers all but repeat y, as arrests repeat crimes."""
+    if labels.numbers is None:
+        return False
+    known = labels.codes >= 0
+    y = (cases.rows.y / cases.rows.trials)[known]
+    trend = _trend(labels.numbers[known], y - y.mean(), 1)
+    return bool(trend @ trend > 0.8 * len(y) * y.var())
 
 
 def _trend(x: Array, values: Array, degree: int) -> Array:

@@ -4,19 +4,31 @@ import numpy as np
 from scipy import special
 
 from ..._core.findings import Finding, Severity
-from ..validation.held_out import HeldOut
+from ..fit import Fit
+from ..validation.held_out import HeldOut, plain_rmse
 from .calibration import Forecasts
-from .cases import Cases, Explanation
+from .cases import FEWEST_CASES, Cases, Explanation
+
+_WORSE = 1.5  # A flat prior on some columns of noise costs less than this.
 
 
-def coverage(cases: Cases) -> Explanation | None:
-    if cases.held is None or cases.problem.kind.discrete or not _unexplained(cases):
+def left_out_rows(cases: Cases) -> Explanation | None:
+    if cases.held is None or cases.found or cases.fit.diagnostics._texts(Severity.MISFIT):
         return None
-    finding = undercoverage(cases.held)
+    finding = failure(cases.fit, cases.held)
     return finding and Explanation(finding)
 
 
-def undercoverage(held: HeldOut) -> Finding | None:
+def failure(fit: Fit, held: HeldOut) -> Finding | None:
+    """Return the first way in which the predictions of these rows did not hold."""
+    if held.scores.counts.sum() < FEWEST_CASES and fit.problem.kind.discrete:
+        return None
+    return _miscalibration(fit, held) or _undercoverage(fit, held) or _overfitting(fit, held)
+
+
+def _undercoverage(fit: Fit, held: HeldOut) -> Finding | None:
+    if fit.problem.kind.discrete:
+        return None
     covered, n = held.coverage(0.95), round(min(held.scores.counts.sum(), 1e9))
     if covered >= 0.9 or special.bdtr(round(covered * n), n, 0.95) > 0.002:
         return None
@@ -27,12 +39,25 @@ def undercoverage(held: HeldOut) -> Finding | None:
     )
 
 
-def miscalibration(cases: Cases) -> Explanation | None:
-    """Compare held-out predictions with outcomes. In sample, any shrunk fit looks too cautious."""
-    kind = cases.problem.kind
-    if not (kind.linked and cases.held and _unexplained(cases)):
+def _overfitting(fit: Fit, held: HeldOut) -> Finding | None:
+    """Compare the error with a plain average's. A forecast could not have known that average."""
+    if fit.problem.kind.is_categorical or held.forward or held.scores.counts.sum() < FEWEST_CASES:
         return None
-    bins = Forecasts.of(cases.fit, cases.held).bins()
+    if not held.rmse > _WORSE * (plain := plain_rmse(fit, held)) > 0:
+        return None
+    return Finding(
+        "overfitting",
+        f"The error on left-out rows is {held.rmse:.3g}, and that of a plain average only "
+        f"{plain:.3g} (root mean square, by {held.method}).",
+        "Look at the rows that cross_validate() predicts worst. They may lie far from the others.",
+    )
+
+
+def _miscalibration(fit: Fit, held: HeldOut) -> Finding | None:
+    """Compare held-out predictions with outcomes. In sample, any shrunk fit looks too cautious."""
+    if not (kind := fit.problem.kind).linked:
+        return None
+    bins = Forecasts.of(fit, held).bins()
     errors = bins.observed - bins.predicted
     # The added term keeps a bin that expects almost no events from deciding the test.
     scores = errors / np.hypot(bins.error, 0.5 / bins.size if kind.discrete else 0.0)
@@ -45,8 +70,4 @@ def miscalibration(cases: Cases) -> Explanation | None:
         f"{bins.observed[worst]:.3g}."
     )
     advice = "Look for a missing curve or interaction, and learn any scale that you fixed."
-    return Explanation(Finding("calibration", " ".join([cause, *kind.mean_notes()]), advice))
-
-
-def _unexplained(cases: Cases) -> bool:
-    return not (cases.found or cases.fit.diagnostics._texts(Severity.MISFIT))
+    return Finding("calibration", " ".join([cause, *kind.mean_notes()]), advice)

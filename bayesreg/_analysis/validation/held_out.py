@@ -33,6 +33,19 @@ class HeldOut(NamedTuple):
         return float(np.average(inside, weights=self.scores.counts))
 
 
+def plain_rmse(fit: Fit, held: HeldOut) -> float:
+    """Return the error of a plain average of the same rows, with any offset or exposure."""
+    y, counts = held.scores.predicted + held.scores.residual, held.scores.counts
+    offset, kind = fit.problem.training.offset[held.positions], fit.problem.kind
+    if kind.has_exposure:
+        exposure = np.exp(offset - offset.max())
+        guess = exposure * (counts @ y) / (counts @ exposure)
+    else:
+        offset = offset * (not kind.linked)
+        guess = offset + np.average(y - offset, weights=counts)
+    return float(np.sqrt(np.average((y - guess) ** 2, weights=counts)))
+
+
 def held_out(fit: Fit, which: Array | None = None) -> HeldOut:
     """Score the rows at `which`, or all, by LOO. Refit if the unreliable rows could matter."""
     left = leave_out(fit, which, pit=True, draws=[300])

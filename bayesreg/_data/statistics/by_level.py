@@ -147,9 +147,10 @@ class ByLevel:
         columns = len(self.origin) - 1
         if self.crossed > MOST_CROSSED:
             raise InputError(
-                f"The groupings {listed(self.groups[k].name for k in self.others)} have "
+                f"Grouping by {listed(self.groups[k].name for k in self.others)} gives "
                 f"{self.crossed:,} effects that cross those of the largest grouping, and the limit "
-                f"is {MOST_CROSSED:,}. Drop a grouping or a slope, or merge levels. {_UNLIMITED}"
+                f"is {MOST_CROSSED:,} for this model or method. {_UNLIMITED} Otherwise, drop a "
+                "grouping or a slope, or merge levels."
             )
         if columns > MOST_COLUMNS:
             raise InputError(

@@ -37,14 +37,16 @@ class Check:
     """The distance to the density's peak, as the largest Newton step along any one parameter."""
     tolerance: float
     """The largest distance that passes: 1e-9, plus the rounding error of evaluating b + x·θ."""
+    _solved: bool = False  # Under a link there is no closed form, only optimality conditions.
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
         verdict, limit = ("agrees", "within") if self.ok else ("DOES NOT AGREE", "against")
+        exact = "its optimality conditions" if self._solved else "its closed form"
         return (
-            f"The MAP {verdict} with its closed form (to {self.closed_form:.1g}) and with the peak "
+            f"The MAP {verdict} with {exact} (to {self.closed_form:.1g}) and with the peak "
             f"of the NumPyro model (to {self.density:.1g}), {limit} a tolerance of "
             f"{self.tolerance:.1g}."
         )
@@ -57,7 +59,8 @@ def check(problem: Problem, mode: Mode) -> Check:
         held = problem.joint.hyperparameters[second.site]
         coef = linalg.solve_triangular(second.loadings, held, lower=True)
         checks.append(_check(second.problem, Mode(0.0, coef)))
-    return max(checks, key=lambda one: (not one.ok, max(one.closed_form, one.density)))
+    worst = max(checks, key=lambda one: (not one.ok, max(one.closed_form, one.density)))
+    return replace(worst, _solved=problem.kind.linked)
 
 
 def _check(problem: Problem, mode: Mode) -> Check:

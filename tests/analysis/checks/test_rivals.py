@@ -169,3 +169,33 @@ def test_one_gross_error_is_not_taken_for_a_group_or_a_changing_spread():
     table = panel(50, 4, 0.0)
     table.loc[7, "y"] = -9999.0
     assert remedies("y ~ x + C(t)", table) == ["use noise=StudentNoise()"]
+
+
+def pupils():
+    """Each school's classes of one year are alike, and only `rich` differs between schools."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"school": np.arange(2400) // 60, "grade": np.arange(2400) % 4})
+    table = table.assign(year=table.grade + random.uniform(0, 0.1, 2400))
+    table["rich"] = random.normal(size=40)[table.school]
+    classes = random.normal(0, 0.4, (40, 4))[table.school, table.grade]
+    noise = random.normal(size=40)[table.school] + random.normal(size=2400)
+    return table.assign(y=table.year + classes + noise).sample(frac=1, random_state=0)
+
+
+def test_a_finer_grouping_names_the_interval_that_it_widens():
+    posterior = br.LeastSquares().fit("y ~ year + rich + (1 | school)", pupils())
+    cause = posterior.diagnostics.cautions[0]
+    assert "(1 | school:grade)" in cause
+    stated = float(cause.split("the interval for 'year' should be about ")[1].split()[0])
+    ratios = posterior.apply_remedy().summary()["sd"] / posterior.summary()["sd"]
+    assert ratios["year"] == pytest.approx(stated, rel=0.25)
+    assert ratios["rich"] < 1.2
+
+
+def test_a_near_copy_of_the_response_does_not_split_a_grouping():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"county": np.arange(1200) % 150})
+    table["crimes"] = random.poisson(random.lognormal(0.5, 1.2, 150)[table.county])
+    table["arrests"] = random.binomial(table.crimes, 0.85) + random.poisson(0.2, 1200)
+    posterior = br.LeastSquares(family="poisson").fit("crimes ~ 1 + (1 | county)", table)
+    assert not any("arrests" in text for text in posterior.diagnostics.cautions)

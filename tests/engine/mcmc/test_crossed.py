@@ -97,7 +97,7 @@ def test_the_map_and_the_chi_square_are_those_of_the_dense_route():
     ],
 )
 def test_what_is_out_of_reach_is_refused_with_the_limit(model, groups):
-    with as_if_large(), pytest.raises(br.InputError, match=r"the limit is 3\..*There is no limit"):
+    with as_if_large(), pytest.raises(br.InputError, match=r"the limit is 3 .*There is no limit"):
         model.fit(f"k ~ x + z + {groups}", TABLE.assign(k=np.arange(90) % 11))
 
 
