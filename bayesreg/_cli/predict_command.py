@@ -34,7 +34,7 @@ def predict(arguments: Namespace) -> None:
     wanted = {*schema.inputs, *schema.noise.inputs, *row_columns(arguments).values()}
     wanted.update(
         filter(None, schema.row_arguments.values()),
-        (sd for sd in schema.x_sigma.values() if isinstance(sd, str)),
+        schema.x_sigma_columns.values(),
         schema.timeline.inputs if schema.timeline else (),
     )
     source = source_of(arguments, lambda names: wanted)

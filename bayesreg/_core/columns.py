@@ -95,6 +95,10 @@ class Columns(Pytree):
         """The positions of the columns whose coefficients cannot be negative."""
         return np.flatnonzero(() if self.positive is None else self.positive)
 
+    def at_bound(self, coef: Array) -> Array:
+        """Return the positions of the constrained columns that a mode holds at zero."""
+        return self.constrained[coef[self.constrained] == 0]
+
     def keeping(self, positions: Array) -> Self:
         """List any flat columns at these positions as shrunk, but `exempt` from the prior.
 

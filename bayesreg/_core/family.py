@@ -6,14 +6,12 @@ from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
 
 from .._data.design import Design
 from .._data.rows import Rows
 from .._util.types import Array, Numeric, Values
 from .kinds import Linked
-from .observation import ObservationModel
+from .observation import ObservationModel, factor
 from .tracing import static
 
 
@@ -44,8 +42,7 @@ class Family(ObservationModel):
         if not self.bare:
             return super().observe(mean, noise, y, **arguments)
         rows = Rows.from_arguments(y, **arguments)
-        total = jnp.sum(rows.counts * self.kernel(mean + rows.offset, noise, rows, jnp))
-        numpyro.sample("y", dist.Unit(total), obs=jnp.empty(0))
+        factor("y", rows.counts * self.kernel(mean + rows.offset, noise, rows, jnp))
 
     def for_rows(self, rows: Design, intercept: bool) -> Self:
         """Return the family with whatever hyperparameters depend on the training rows."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -26,6 +27,11 @@ from .true_predictors import TruePredictors
 
 # A working response lies within this many noise units of η, since more would cost digits.
 _REACH = 100.0
+
+
+def factor(name: str, log_densities: Numeric) -> None:
+    """Do as `numpyro.factor` does, which can fail where ArviZ 1 was imported before NumPyro."""
+    numpyro.sample(name, dist.Unit(jnp.sum(log_densities)), obs=jnp.empty(0))
 
 
 class SecondPart(NamedTuple):

@@ -22,7 +22,7 @@ class Extrapolation:
 
     def __init__(self, schema: Schema, ranges: Ranges, cases: float) -> None:
         factors = [factor for part in schema.regressions for factor in part.factors]
-        self._plain, logged = schema.features.plain_columns, {n for f in factors for n in f.logged}
+        self._plain = schema.features.plain_columns
         bounded = {name for f in factors if not f.period for name in f.inputs}
         bounded.update(*(part.plain_columns for part in schema.regressions))
         self._ranges = {name: extent for name, extent in ranges.items() if name in bounded}
@@ -33,7 +33,8 @@ class Extrapolation:
         ).T
         for k, name in enumerate(self._names):
             low, high = self._ranges[name][:2]
-            if name in logged and low > 0:  # Towards zero a logarithm has no end.
+            is_logged = any(name in part.logged for part in schema.regressions)
+            if is_logged and low > 0:  # Towards zero a logarithm has no end.
                 self._limits[0, k] = low * (low / high) ** (0.5 + 10 / max(cases, 1))
         self._dates = {date.name: date for date in schema.dates}
         self._rows, self._by_column = 0, Counter[str]()

@@ -49,6 +49,11 @@ class Schema:
         return self.features.factors + self.noise.factors + self.offsets + grouped
 
     @property
+    def x_sigma_columns(self) -> dict[str, str]:
+        """For each feature whose sds the fit read from a column, the name of that column."""
+        return {name: sd for name, sd in self.x_sigma.items() if isinstance(sd, str)}
+
+    @property
     def thresholds(self) -> list[str]:
         """The names of the thresholds between the levels of an ordered response."""
         return [f"{below}|{above}" for below, above in pairwise(self.levels)]

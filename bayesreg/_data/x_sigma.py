@@ -66,8 +66,9 @@ def sd_columns(x_sigma: Mapping[Any, Any] | None, values: Values, schema: Schema
 
 def sds_among(schema: Schema, columns: Container[str]) -> dict[str, str] | None:
     """Return the `x_sigma` that a new table brings, in the columns that the fit read."""
-    named = {name: sd for name, sd in schema.x_sigma.items() if isinstance(sd, str)}
-    return {name: column for name, column in named.items() if column in columns} or None
+    return {
+        name: column for name, column in schema.x_sigma_columns.items() if column in columns
+    } or None
 
 
 def describe_sources(fitted: Sources) -> str:

@@ -7,7 +7,7 @@ from .._analysis.checks.cases import FEWEST_CASES
 from .._analysis.checks.residuals import unseen_residuals
 from .._analysis.fit import Fit
 from .._analysis.validation.concordance import concordance
-from .._analysis.validation.held_out import HeldOut
+from .._analysis.validation.held_out import HeldOut, plain_average
 from .._core.findings import Finding
 from .._data.folds import case_count
 from .._display.display import number
@@ -148,15 +148,12 @@ def _expect(units: Units, width: float, case: str, prob: float) -> str:
 
 
 def _errors(fit: Fit, held: HeldOut, units: Units) -> str:
-    design, counts = fit.problem.training, held.scores.counts
-    y = held.scores.predicted + held.scores.residual
-    offset = design.offset[held.positions]
-    average = offset + np.average(y - offset, weights=counts)
+    y, counts = held.scores.predicted + held.scores.residual, held.scores.counts
     missed, plain = (
         _quantile(np.abs(units.level(y) - units.level(guess)), counts, 0.5)
         if not slope_of(units.transform)
         else float(units.size(_rms(y - guess, counts)))
-        for guess in (held.scores.predicted, average)
+        for guess in (held.scores.predicted, plain_average(fit, held))
     )
     measure = "root mean square" if slope_of(units.transform) else "median"
     text = (

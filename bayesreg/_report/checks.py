@@ -128,15 +128,15 @@ def influential_rows(fit: Fit, validation: Validation | None) -> list[Block]:
         return []
     left, (_, fitted, residual) = validation.suspects, residuals_of(fit)
     influence, kind = left.in_sample - left.elpd, design.labels.name or "row"
+    error, levels = np.abs(design.y - fitted).mean() / 100, design.schema.levels
 
     def cells(i: int) -> list[Any]:
-        error, levels = np.abs(design.y - fitted).mean() / 100, design.schema.levels
         values = (
             levels[round(v[i])] if levels else supported(v[i], error) for v in (design.y, fitted)
         )
         return [design.labels[i], *values, supported(residual[i], 0.1)]
 
-    head = [kind, "observed", "mean level" if design.schema.levels else "fitted", "scaled residual"]
+    head = [kind, "observed", "mean level" if levels else "fitted", "scaled residual"]
     rows = [
         [*cells(validation.suspect_rows[k]), number(influence[k], 2)]
         for k in np.argsort(-influence)[:5]

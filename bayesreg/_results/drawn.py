@@ -18,7 +18,7 @@ from .._core.cumulative import THRESHOLD
 from .._display import wording
 from .._display.display import Displayed
 from .._display.labels import labelled
-from .._util.types import Array, Values
+from .._util.types import Array
 from .noted import NotedFrame
 
 if TYPE_CHECKING:
@@ -35,10 +35,6 @@ class DrawsResult(Displayed):
         return verified(self._drawn)
 
     @property
-    def _reported(self) -> Values:
-        return self._drawn.problem.likelihood.reported(self._drawn.draws)
-
-    @property
     def names(self) -> list[str]:
         """The names of the features, in the order of `coef`."""
         return self._drawn.problem.names
@@ -51,12 +47,12 @@ class DrawsResult(Displayed):
     @property
     def intercept(self) -> float:
         """The posterior mean of the intercept, or 0 for a model without one."""
-        return float(np.mean(self._reported.get("intercept", 0.0)))
+        return float(np.mean(self._drawn.reported_draws.get("intercept", 0.0)))
 
     @property
     def thresholds(self) -> Array:
         """The posterior means of the thresholds under `family="ordinal"`, or an empty array."""
-        return self._reported.get(THRESHOLD, np.empty((1, 1, 0))).mean(axis=(0, 1))
+        return self._drawn.reported_draws.get(THRESHOLD, np.empty((1, 1, 0))).mean(axis=(0, 1))
 
     @property
     def draws(self) -> "xr.Dataset":

@@ -149,9 +149,7 @@ def written(fit: Fit, rows: bool) -> tuple[Header, ArrayGroups]:
         groups["bayesreg"]["noise_variance"] = variances(fit)[1]
     for k, site in enumerate(problem.groups.sites if fit.mode else ()):
         groups["bayesreg"][f"map_effect{k}"] = fit.mode and fit.mode.effects[site]
-    for site in fit.draws.keys() - fit.problem.likelihood.reported(
-        fit.draws
-    ):  # Thresholds are derived from these.
+    for site in fit.draws.keys() - fit.reported_draws:  # Thresholds are derived from these.
         groups["bayesreg"][f"drawn_{site}"] = fit.draws[site]
     for site, gaps in fit.mode.gaps.items() if fit.mode else ():
         groups["bayesreg"][f"map_{site}"] = gaps

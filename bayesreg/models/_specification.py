@@ -54,16 +54,15 @@ class Specification(Changeable, ABC):
 
     def __new__(cls, *_: Any, **options: Any) -> Self:
         """Refuse an option that this model lacks, and name the models that have it."""
-        for name in (name for name in options if name not in _options_of(cls)):
-            owners = [
-                title for key, title in CATALOGUE.items() if name in _options_of(model_class(key))
-            ]
-            if not owners:
-                raise TypeError(str(unknown_name(f"{cls.__name__} option", name, _options_of(cls))))
-            raise TypeError(
-                f"{cls.__name__} does not take {name!r}. These models do: {', '.join(owners)}."
-            )
-        return super().__new__(cls)
+        own = _options_of(cls)
+        if (name := next((name for name in options if name not in own), None)) is None:
+            return super().__new__(cls)
+        owners = [kind for key, kind in CATALOGUE.items() if name in _options_of(model_class(key))]
+        if not owners:
+            raise TypeError(str(unknown_name(f"{cls.__name__} option", name, own)))
+        raise TypeError(
+            f"{cls.__name__} does not take {name!r}. These models do: {', '.join(owners)}."
+        )
 
     def __post_init__(self) -> None:
         self._set("sigma", checked_hyperparameter("sigma", self.sigma, *IMPROPER_POWERS))

@@ -25,7 +25,7 @@ _FALSE_ALARMS, _MOST_OF_ONE = 0.01, 0.002  # in a fit, and for one coefficient, 
 
 def contradicted_constraint(fit: Fit, trial: Trial) -> Finding | None:
     problem, constrained = fit.problem, fit.problem.columns.constrained
-    if fit.mode is None or not len(held := constrained[fit.mode.coef[constrained] == 0]):
+    if fit.mode is None or not len(held := problem.columns.at_bound(fit.mode.coef)):
         return None
     if problem.rows is None and (problem.groups or not problem.likelihood.compresses):
         return None

@@ -21,8 +21,6 @@ def left_out_rows(cases: Cases) -> Explanation | None:
 
 def failure(fit: Fit, held: HeldOut) -> Finding | None:
     """Return the first way in which the predictions of these rows did not hold."""
-    if held.scores.counts.sum() < FEWEST_CASES and fit.problem.kind.discrete:
-        return None
     return _miscalibration(fit, held) or _undercoverage(fit, held) or _overfitting(fit, held)
 
 
@@ -55,7 +53,8 @@ def _overfitting(fit: Fit, held: HeldOut) -> Finding | None:
 
 def _miscalibration(fit: Fit, held: HeldOut) -> Finding | None:
     """Compare held-out predictions with outcomes. In sample, any shrunk fit looks too cautious."""
-    if not (kind := fit.problem.kind).linked:
+    kind = fit.problem.kind
+    if not kind.linked or (kind.discrete and held.scores.counts.sum() < FEWEST_CASES):
         return None
     bins = Forecasts.of(fit, held).bins()
     errors = bins.observed - bins.predicted

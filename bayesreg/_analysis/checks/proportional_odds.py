@@ -80,7 +80,7 @@ def _terms(cases: Cases, eta: Array) -> Iterator[tuple[importance.TermColumns, A
 
     Where the columns are many, the rest of the linear predictor stands for the others.
     """
-    X, coef = cases.rows.X, cases.fit.predictor.values["coef"].mean(axis=0)
+    X, coef = cases.rows.X, cases.fit.predictor.mean_coef
     sizes = np.abs(coef) * importance.column_sds(cases.fit)
     terms = importance.terms(cases.problem.schema.features)
     is_narrow = cases.is_narrow and X.shape[1] <= _WIDEST

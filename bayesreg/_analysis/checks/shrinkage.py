@@ -28,8 +28,7 @@ class _Unshrunk:
         self.cases, self.pairs = cases, LevelPairs.of(problem)
         self.kept = np.delete(np.arange(len(problem.names)), self.pairs.first)
         if mode := cases.fit.mode:  # A coefficient that is at its bound stays there.
-            bound = problem.columns.constrained
-            self.kept = np.setdiff1d(self.kept, bound[mode.coef[bound] == 0])
+            self.kept = np.setdiff1d(self.kept, problem.columns.at_bound(mode.coef))
         single = [t.columns[0] for t in terms(problem.schema.features) if len(t.columns) == 1]
         self.single = np.intersect1d(np.union1d(single, self.pairs.first + 1), self.kept).astype(
             int

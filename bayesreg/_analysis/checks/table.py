@@ -77,7 +77,7 @@ def _used(schema: Schema) -> set[str | None]:
     response = expressions.inputs(name) if schema.computed_response else [name]
     status = schema.event.inputs if schema.event else ()
     offsets = term_inputs([schema.offsets])
-    sds = (sd for sd in schema.x_sigma.values() if isinstance(sd, str))
+    sds = schema.x_sigma_columns.values()
     return {*schema.inputs, *schema.row_arguments.values(), *sds, *offsets, *response, *status}
 
 

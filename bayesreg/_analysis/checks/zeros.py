@@ -1,4 +1,4 @@
-"""Checks of a count's zeros: whether they need a hurdle, and whether a hurdle lacks a term."""
+"""A check of whether a count's zeros need a hurdle, and the terms that one would take."""
 
 from collections.abc import Iterator
 from contextlib import suppress

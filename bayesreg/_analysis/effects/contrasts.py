@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..._data.encoding.grouping import Grouping
+from ..._data.tables.frames import crossed
 from ..._util.types import Array, Numeric
 from ..fit import Fit
-from ..predict.levels import by_level
 from ..predict.predictor import Predictor
 from ..summaries import signs
 from ..summaries.derived import describe_with_median
@@ -37,7 +37,7 @@ def contrast(
     draws = np.moveaxis(found.draws.reshape(-1, *found.draws.shape[-2:]), 0, -1)
     table = describe(draws, ["contrast"] * draws.shape[-1], prob).assign(map=found.mode)
     if found.scale.levels:
-        table.index = by_level(pd.Index(["contrast"]), fit.problem.schema)
+        table.index = crossed(pd.Index(["contrast"]), fit.problem.schema.level_index)
     table.attrs["notes"] = notes.of_scale(fit.problem, found.scale, scale)
     return signs.without_assumed(table, found.assumed, found.scale.levels)
 

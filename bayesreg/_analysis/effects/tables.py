@@ -1,6 +1,5 @@
 """The tables of marginal means and marginal effects. Their notes are in `attrs["notes"]`."""
 
-import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..._data.tables.dates import written
+from ..._data.tables.frames import crossed
 from ..._util.errors import InputError, check_choice, tail_probabilities, warn
 from ..._util.types import Array
 from ..fit import Fit
-from ..predict.levels import by_level
 from ..predict.predictor import Predictor
 from ..predict.transform import undoable
 from ..summaries import signs
@@ -76,13 +75,17 @@ def _table(
     caveats: list[str],
 ) -> pd.DataFrame:
     """Summarise the draws. `caveats` are about the gaps between subgroups."""
-    index, draws = _crossed(margins), margins.draws.reshape(-1, *margins.draws.shape[2:])
+    index = margins.values if margins.cells is None else crossed(margins.values, margins.cells)
+    draws = margins.draws.reshape(-1, *margins.draws.shape[2:])
     if pairwise:
         index, draws = _pairs(index, draws, pairwise == "ratio")
         for caveat in caveats:  # The table then shows the very numbers that could mislead.
             warn(caveat)
     if question.scale.levels:
-        index, draws = by_level(index, question.fit.problem.schema), np.concatenate(draws)
+        index, draws = (
+            crossed(index, question.fit.problem.schema.level_index),
+            np.concatenate(draws),
+        )
     with np.errstate(invalid="ignore"):
         mean, sd, lower, _, upper = marginals(draws.T, prob)
     positive = np.mean(draws > (neutral := int(pairwise == "ratio")), axis=1)
@@ -132,16 +135,6 @@ def _check_ratio_scale(fit: Fit, scale: str) -> None:
         )
 
 
-def _crossed(margins: Margins) -> pd.Index:
-    """Return the index of the values crossed with the cells of `by`."""
-    values, cells, _ = margins
-    if cells is None:
-        return values
-    inner = cells[np.tile(np.arange(len(cells)), len(values))]
-    levels = map(inner.get_level_values, range(inner.nlevels))
-    return pd.MultiIndex.from_arrays([values.repeat(len(cells)), *levels])
-
-
 def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]:
     """Compare each row with every earlier one, within any level of the response."""
     if not 2 <= len(index) <= _MOST_PAIRED:
@@ -156,12 +149,13 @@ def _pairs(index: pd.Index, draws: Array, ratio: bool) -> tuple[pd.Index, Array]
                 f"The row {name!r} may be zero, so a ratio to it has no mean or useful interval. "
                 "Take differences with pairwise=True."
             )
-    first, second = np.transpose(list(itertools.combinations(range(len(index)), 2)))
-    sign, compare = ("/", np.divide) if ratio else ("-", np.subtract)
+    first, second = np.triu_indices(len(index), 1)
+    sign = "/" if ratio else "-"
     labels = [f"{names[j]} {sign} {names[i]}" for i, j in zip(first, second, strict=True)]
     with np.errstate(invalid="ignore"):
-        gaps = compare(draws[second], draws[first])
+        gaps = draws[second] - draws[first]
         # Two rows that the model makes equal differ by rounding, which has no sign worth giving.
-        spread = draws[first].std(axis=-1, keepdims=True)
-        equal = np.abs(draws[second] - draws[first]).max(axis=-1, keepdims=True) < 1e-6 * spread
-    return pd.Index(labels, name="contrast"), np.where(equal, float(ratio), gaps)
+        equal = np.abs(gaps).max(axis=-1) < 1e-6 * draws.std(axis=-1)[first]
+        compared = draws[second] / draws[first] if ratio else gaps
+    compared[equal] = 1.0 if ratio else 0.0
+    return pd.Index(labels, name="contrast"), compared

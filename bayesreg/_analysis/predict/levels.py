@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from ..._core.problem import Problem
 from ..._data.rows import Rows
-from ..._data.schema import Schema
 from ..._util.threads import parallel_map
 from ..._util.types import Array
 from .predictor import Predictor
@@ -36,14 +34,6 @@ def summarize(predictor: Predictor, rows: Rows, count: int, tails: tuple[float, 
         return np.column_stack([*moments, quantiles(draws, tails)]).reshape(-1, count, len(COLUMNS))
 
     return np.concatenate(parallel_map(of, predictor.blocks(len(rows.X), 2**16), most=8))
-
-
-def by_level(index: pd.Index, schema: Schema) -> pd.Index:
-    """Return an index with an entry for each of these and each level, which comes last."""
-    levels = schema.level_index
-    outer = index.repeat(len(levels))
-    inner = levels[np.tile(np.arange(len(levels)), len(index))]
-    return pd.MultiIndex.from_arrays([*map(outer.get_level_values, range(outer.nlevels)), inner])
 
 
 def as_levels(values: Array, levels: Iterable[str | int]) -> Array:

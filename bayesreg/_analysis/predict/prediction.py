@@ -11,6 +11,7 @@ import pandas as pd
 from ..._core.refusals import MAX_VALUES
 from ..._data.row_columns import ROW_COLUMNS, row_arguments
 from ..._data.rows import Rows
+from ..._data.tables.frames import crossed
 from ..._util.errors import InputError, check_count, listed, tail_probabilities, warn
 from ..._util.progress import Progress
 from ..._util.streams import Stream
@@ -58,7 +59,7 @@ def predict(
             "NaN: on its original scale the tails are so heavy that the moment is infinite, or "
             "depends on a few draws. Report the median and the intervals, which remain valid."
         )
-    index = levels.by_level(labels, fit.problem.schema) if count else labels
+    index = crossed(labels, fit.problem.schema.level_index) if count else labels
     return pd.DataFrame(table.reshape(-1, len(columns)), index, columns, copy=False)
 
 

@@ -33,17 +33,20 @@ class HeldOut(NamedTuple):
         return float(np.average(inside, weights=self.scores.counts))
 
 
-def plain_rmse(fit: Fit, held: HeldOut) -> float:
-    """Return the error of a plain average of the same rows, with any offset or exposure."""
+def plain_average(fit: Fit, held: HeldOut) -> Array:
+    """Predict each of these rows by their plain average, with any offset or exposure."""
     y, counts = held.scores.predicted + held.scores.residual, held.scores.counts
     offset, kind = fit.problem.training.offset[held.positions], fit.problem.kind
     if kind.has_exposure:
         exposure = np.exp(offset - offset.max())
-        guess = exposure * (counts @ y) / (counts @ exposure)
-    else:
-        offset = offset * (not kind.linked)
-        guess = offset + np.average(y - offset, weights=counts)
-    return float(np.sqrt(np.average((y - guess) ** 2, weights=counts)))
+        return exposure * (counts @ y) / (counts @ exposure)
+    offset = offset * (not kind.linked)
+    return offset + np.average(y - offset, weights=counts)
+
+
+def plain_rmse(fit: Fit, held: HeldOut) -> float:
+    errors = held.scores.predicted + held.scores.residual - plain_average(fit, held)
+    return float(np.sqrt(np.average(errors**2, weights=held.scores.counts)))
 
 
 def held_out(fit: Fit, which: Array | None = None) -> HeldOut:

@@ -105,6 +105,14 @@ def row_name(labels: pd.Index, position: int) -> str:
     return f"{'line' if labels.name == 'line' else 'row'} {label!r}"
 
 
+def crossed(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
+    """Return an entry for each label of `outer` with each of `inner`, which varies faster."""
+    parts = outer.repeat(len(inner)), inner[np.tile(np.arange(len(inner)), len(outer))]
+    return pd.MultiIndex.from_arrays(
+        [part.get_level_values(k) for part in parts for k in range(part.nlevels)]
+    )
+
+
 def all_numeric(frame: pd.DataFrame) -> bool:
     return all(getattr(dtype, "kind", "O") in "biuf" for dtype in set(frame.dtypes.tolist()))
 

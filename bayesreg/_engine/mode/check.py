@@ -37,14 +37,14 @@ class Check:
     """The distance to the density's peak, as the largest Newton step along any one parameter."""
     tolerance: float
     """The largest distance that passes: 1e-9, plus the rounding error of evaluating b + x·θ."""
-    _solved: bool = False  # Under a link there is no closed form, only optimality conditions.
+    _linked: bool = False  # Under a link there is no closed form, only optimality conditions.
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __repr__(self) -> str:
         verdict, limit = ("agrees", "within") if self.ok else ("DOES NOT AGREE", "against")
-        exact = "its optimality conditions" if self._solved else "its closed form"
+        exact = "its optimality conditions" if self._linked else "its closed form"
         return (
             f"The MAP {verdict} with {exact} (to {self.closed_form:.1g}) and with the peak "
             f"of the NumPyro model (to {self.density:.1g}), {limit} a tolerance of "
@@ -60,7 +60,7 @@ def check(problem: Problem, mode: Mode) -> Check:
         coef = linalg.solve_triangular(second.loadings, held, lower=True)
         checks.append(_check(second.problem, Mode(0.0, coef)))
     worst = max(checks, key=lambda one: (not one.ok, max(one.closed_form, one.density)))
-    return replace(worst, _solved=problem.kind.linked)
+    return replace(worst, _linked=problem.kind.linked)
 
 
 def _check(problem: Problem, mode: Mode) -> Check:
@@ -107,7 +107,7 @@ def _check(problem: Problem, mode: Mode) -> Check:
             )
             for side in (kink, -kink)
         )
-    bound = 1 + np.intersect1d(problem.columns.constrained, np.flatnonzero(coef == 0))
+    bound = 1 + problem.columns.at_bound(coef)
     left = np.where(np.isin(np.arange(len(left)), bound), 0.0, left)  # A bound has only one side.
     climb = np.maximum(np.maximum(right, -left), 0) * sigma**2
     by_z = np.concatenate([[], *(np.abs(by_z[site]).ravel() for site in standard)])

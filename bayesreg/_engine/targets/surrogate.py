@@ -15,6 +15,7 @@ from ..._data.rows import Rows
 from ..._linalg.qr import triangle
 from ..._util.threads import parallel_map, slices
 from ..._util.types import Array, Values
+from ..gaussian.fisher_scoring import with_factor
 from ..initialise.initial_fit import initial_fit
 from ..initialise.result import InitialFit
 from ..mode.working import split, working_problem
@@ -108,7 +109,7 @@ def _gap_priors_as_rows(working: Problem, exact: Problem) -> Problem:
     factor = triangle(np.vstack([working.statistics.factor, np.pad(extra, [(0, 0), (1, 0)])]))
     prior = replace(exact.prior, columns=exact.columns.with_flat(len(working.names)))
     flat = replace(working, joint=replace(working.joint, prior=prior))
-    return flat.with_statistics(replace(working.statistics, factor=factor))
+    return with_factor(flat, factor)
 
 
 def _gaussian(working: Problem) -> Problem:

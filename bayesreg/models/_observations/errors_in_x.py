@@ -14,6 +14,7 @@ import numpyro.distributions as dist
 
 from ..._core.correlations import pairs
 from ..._core.hyperparameters import HyperparameterDisplay, is_learned
+from ..._core.observation import factor
 from ..._core.true_predictors import (
     CORRELATION,
     MEAN,
@@ -67,7 +68,7 @@ class ErrorsInX(NormalErrors):
             given = Measurements(values, sds, jnp)
             residuals = jnp.stack(given.residuals(truth.departures(values, X)))
             density = dist.Normal(0.0, jnp.sqrt(jnp.stack(given.variances))).log_prob(residuals)
-            _factor("x", arguments.get("counts", 1.0) * density)
+            factor("x", arguments.get("counts", 1.0) * density)
             mean = mean + truth.shift(values, X, sds, jnp)
         super().declare(mean, values, y, **arguments)
 
@@ -159,7 +160,7 @@ class _Kernel(ErrorsInX):
         held = jax.lax.stop_gradient
         squares = dot([r**2 for r in residuals], precisions)
         squares += dot([v - held(v) for v in variances], held(precisions))
-        _factor("y", -(jnp.sum(counts * squares) + _log_determinant(held(variances), counts)) / 2)
+        factor("y", -(jnp.sum(counts * squares) + _log_determinant(held(variances), counts)) / 2)
 
 
 def _log_determinant(variances: Vector, counts: Numeric) -> Numeric:
@@ -171,8 +172,3 @@ def _log_determinant(variances: Vector, counts: Numeric) -> Numeric:
     else:
         logs = counts * jnp.log(ratios)
     return logs.sum() + counts.sum() * sum(map(jnp.log, firsts))
-
-
-def _factor(name: str, log_densities: Numeric) -> None:
-    """Do as `numpyro.factor` does, which can fail where ArviZ 1 was imported before NumPyro."""
-    numpyro.sample(name, dist.Unit(log_densities.sum()), obs=jnp.empty(0))

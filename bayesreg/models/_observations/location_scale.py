@@ -12,7 +12,7 @@ from ..._core.additive_noise import AdditiveNoise
 from ..._core.correlated_normal import CorrelatedNormal
 from ..._core.hyperparameters import HyperparameterDisplay, Start, bounds, is_learned
 from ..._core.level_differences import LevelDifferences
-from ..._core.observation import ObservationModel
+from ..._core.observation import ObservationModel, factor
 from ..._core.serialisation import describe
 from ..._data.rows import Rows
 from ..._data.schema import Schema
@@ -189,9 +189,7 @@ class _Compressed(NormalErrors):
         self, mean: Numeric, noise: Values, y: Numeric, row_axes: Any = None, **arguments: Numeric
     ) -> None:
         squares, sigma = (y - mean) @ (y - mean) + self.leftover, noise["sigma"]
-        # `numpyro.factor` is this, but can fail where ArviZ 1 was imported before NumPyro.
-        factor = dist.Unit(-0.5 * squares / sigma**2 - self.dof * jnp.log(sigma))
-        numpyro.sample("y", factor, obs=jnp.empty(0))
+        factor("y", -0.5 * squares / sigma**2 - self.dof * jnp.log(sigma))
 
 
 def above_two() -> dist.Distribution:
